@@ -1,0 +1,1 @@
+//! Compares ways of talking between two processes on one machine

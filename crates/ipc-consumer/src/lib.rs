@@ -1,0 +1,1 @@
+//! The far side of ipc-bench, for every transport

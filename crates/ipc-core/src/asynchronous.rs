@@ -1,0 +1,109 @@
+//! The async face of a transport.
+
+use std::ffi::OsStr;
+
+use crate::{Endpoint, Info, Options, Result, fill};
+
+/// A connection for async code. It keeps [the delivery contract](crate), and talks to the blocking
+/// form of the same transport.
+///
+/// The runtime's reactor does the waiting, so [`Options::wait`] has no effect. For a deadline,
+/// wrap a call in the runtime's timeout.
+///
+/// ```
+/// use ipc_core::{AsyncTransport, Error, Options};
+///
+/// async fn ping<T: AsyncTransport>(address: &str) -> Result<bool, Error> {
+///     let mut server = T::connect(address, &Options::default()).await?;
+///     server.send(b"ping").await?;
+///     Ok(server.recv().await? == b"pong")
+/// }
+/// ```
+pub trait AsyncTransport: Sized + Send + 'static {
+    /// The transport's name, and its exceptions to the contract.
+    const INFO: Info;
+
+    /// What [`listen`](Self::listen) returns.
+    type Listener: AsyncListener<Transport = Self>;
+    /// The sending half that [`split`](Self::split) returns.
+    type Sender: AsyncSender;
+    /// The receiving half that [`split`](Self::split) returns.
+    type Receiver: AsyncReceiver;
+
+    /// Claims `address`. Call it inside the runtime.
+    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener>;
+
+    /// Connects to a listener, and waits up to [`Options::connect_timeout`] for it to accept.
+    fn connect(
+        address: impl AsRef<OsStr> + Send,
+        options: &Options,
+    ) -> impl Future<Output = Result<Self>> + Send;
+
+    /// The longest message in bytes: the smaller of the two sides' limits.
+    fn max_message(&self) -> usize;
+
+    /// Sends `message`. If this is cancelled, the message is never delivered, not even in part.
+    fn send(&mut self, message: &[u8]) -> impl Future<Output = Result<()>> + Send;
+
+    /// Sends `len` bytes that `fill` writes in place, as
+    /// [`Transport::send_with`](crate::Transport::send_with) does.
+    fn send_with(
+        &mut self,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) + Send,
+    ) -> impl Future<Output = Result<()>> + Send;
+
+    /// Lends the next message until the next call. Cancelling this loses nothing.
+    fn recv(&mut self) -> impl Future<Output = Result<&[u8]>> + Send;
+
+    /// Replaces the contents of `buffer` with the next message. Cancelling this loses nothing.
+    fn recv_into(&mut self, buffer: &mut Vec<u8>) -> impl Future<Output = Result<()>> + Send {
+        async {
+            fill::replace(buffer, self.recv().await?);
+            Ok(())
+        }
+    }
+
+    /// Closes the connection as dropping it does, and reports what a drop would hide.
+    fn close(self) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Splits the connection, so that one task can send while another receives.
+    /// See [`half`](crate::half) for what dropping one half does.
+    fn split(self) -> (Self::Sender, Self::Receiver);
+}
+
+/// A claimed address that async code accepts clients from.
+pub trait AsyncListener: Send + 'static {
+    /// The connections that it accepts.
+    type Transport: AsyncTransport;
+
+    /// Where clients reach it, with the port that was bound.
+    fn endpoint(&self) -> &Endpoint;
+
+    /// Waits for a client to finish its handshake. Cancelling this loses no client.
+    fn accept(&mut self) -> impl Future<Output = Result<Self::Transport>> + Send;
+}
+
+/// The sending half of an [`AsyncTransport`].
+pub trait AsyncSender: Send + 'static {
+    /// See [`AsyncTransport::max_message`].
+    fn max_message(&self) -> usize;
+
+    /// See [`AsyncTransport::send`].
+    fn send(&mut self, message: &[u8]) -> impl Future<Output = Result<()>> + Send;
+
+    /// See [`AsyncTransport::send_with`].
+    fn send_with(
+        &mut self,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) + Send,
+    ) -> impl Future<Output = Result<()>> + Send;
+}
+
+/// The receiving half of an [`AsyncTransport`].
+pub trait AsyncReceiver: Send + 'static {
+    /// See [`AsyncTransport::recv`].
+    fn recv(&mut self) -> impl Future<Output = Result<&[u8]>> + Send;
+}

@@ -1,0 +1,225 @@
+//! What can go wrong.
+
+use std::fmt::Display;
+use std::io;
+use std::process::ExitStatus;
+
+/// A result whose error is [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed.
+///
+/// After `TimedOut`, `TooLarge` and `Codec` the connection still works. After `Protocol`, drop it.
+/// Match variants with `{ .. }`; transports build them with the constructors below.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The deadline passed. Nothing was lost and nothing was delivered.
+    #[error("timed out waiting for {waiting_for}; try again, or allow more time")]
+    #[non_exhaustive]
+    TimedOut {
+        /// What did not happen in time.
+        waiting_for: &'static str,
+    },
+    /// The peer closed the connection or died. From a receive: every message has been received.
+    #[error("the peer closed the connection or died; connect again to go on")]
+    #[non_exhaustive]
+    Disconnected {},
+    /// The message is longer than the connection allows. It was not sent.
+    #[error(
+        "a message of {size} bytes is past the limit of {limit}; \
+         send it in parts, or raise `Options::max_message` on both sides"
+    )]
+    #[non_exhaustive]
+    TooLarge {
+        /// The message's length in bytes.
+        size: usize,
+        /// The most that is allowed.
+        limit: usize,
+    },
+    /// A live listener has the address.
+    #[error("another listener is using {address}; stop it, or choose another address")]
+    #[non_exhaustive]
+    AddrInUse {
+        /// The address that was asked for.
+        address: String,
+    },
+    /// Nobody listens at the address.
+    #[error("nobody is listening at {address}; start the listener first, or check the address")]
+    #[non_exhaustive]
+    NoListener {
+        /// The address that was asked for.
+        address: String,
+    },
+    /// This user may not use the address.
+    #[error(
+        "permission denied for {address}; run as its owner, \
+         or have the listener admit your group with `Options::group`"
+    )]
+    #[non_exhaustive]
+    PermissionDenied {
+        /// The address that was asked for.
+        address: String,
+    },
+    /// The address or endpoint cannot be used as it is written.
+    #[error("cannot use the address {address}: {reason}")]
+    #[non_exhaustive]
+    InvalidAddress {
+        /// The address that was asked for.
+        address: String,
+        /// What is wrong, and what to do about it.
+        reason: String,
+    },
+    /// The peer broke the protocol, or speaks another transport or version.
+    #[error(
+        "protocol error: {reason}; drop the connection, \
+         and check that both sides use the same transport and version"
+    )]
+    #[non_exhaustive]
+    Protocol {
+        /// What the peer did.
+        reason: String,
+    },
+    /// The transport, the build or the platform does not offer this.
+    #[error("unsupported: {reason}")]
+    #[non_exhaustive]
+    Unsupported {
+        /// What is missing, and what to use instead.
+        reason: String,
+    },
+    /// A typed message could not be encoded or decoded. Only that message is affected.
+    #[error("the message does not fit its type ({reason}); use one type and codec on both sides")]
+    #[non_exhaustive]
+    Codec {
+        /// The codec's own words.
+        reason: String,
+    },
+    /// The child ended before it connected.
+    #[error("the child ended before it connected ({status}); it must call `connect_parent`")]
+    #[non_exhaustive]
+    ChildExited {
+        /// How it ended.
+        status: ExitStatus,
+    },
+    /// The operating system, or a wrapped library, refused.
+    #[error("cannot {action}: {cause}")]
+    #[non_exhaustive]
+    Io {
+        /// What was being done.
+        action: String,
+        /// The refusal.
+        cause: io::Error,
+    },
+}
+
+impl Error {
+    /// [`Error::TimedOut`], while waiting for such a thing as `"a message"`.
+    #[inline]
+    pub fn timed_out(waiting_for: &'static str) -> Self {
+        Self::TimedOut { waiting_for }
+    }
+
+    /// [`Error::Disconnected`].
+    #[inline]
+    pub fn disconnected() -> Self {
+        Self::Disconnected {}
+    }
+
+    /// Refuses a `size` past `limit` with [`Error::TooLarge`].
+    #[inline]
+    pub fn check_size(size: usize, limit: usize) -> Result<()> {
+        if size > limit {
+            return Err(Self::TooLarge { size, limit });
+        }
+        Ok(())
+    }
+
+    /// [`Error::InvalidAddress`].
+    #[cold]
+    pub fn invalid_address(address: impl Display, reason: impl Display) -> Self {
+        Self::InvalidAddress { address: address.to_string(), reason: reason.to_string() }
+    }
+
+    /// [`Error::Protocol`].
+    #[cold]
+    pub fn protocol(reason: impl Display) -> Self {
+        Self::Protocol { reason: reason.to_string() }
+    }
+
+    /// [`Error::Unsupported`].
+    #[cold]
+    pub fn unsupported(reason: impl Display) -> Self {
+        Self::Unsupported { reason: reason.to_string() }
+    }
+
+    /// [`Error::Io`], from failing to do such an `action` as `"map 4096 bytes"`. A broken pipe or
+    /// a reset connection becomes [`Error::Disconnected`].
+    #[cold]
+    pub fn io(action: impl Display, cause: impl Into<io::Error>) -> Self {
+        use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, NotConnected};
+        let cause = cause.into();
+        match cause.kind() {
+            BrokenPipe | ConnectionAborted | ConnectionReset | NotConnected => Self::disconnected(),
+            _ => Self::Io { action: action.to_string(), cause },
+        }
+    }
+
+    /// The error for failing to `action` (`"listen at"`, `"connect to"`) an address:
+    /// [`Error::AddrInUse`], [`Error::NoListener`], [`Error::PermissionDenied`] or [`Error::Io`].
+    #[cold]
+    pub fn at_address(action: &str, address: impl Display, cause: impl Into<io::Error>) -> Self {
+        let (address, cause) = (address.to_string(), cause.into());
+        match cause.kind() {
+            io::ErrorKind::AddrInUse => Self::AddrInUse { address },
+            io::ErrorKind::ConnectionRefused => Self::NoListener { address },
+            io::ErrorKind::PermissionDenied => Self::PermissionDenied { address },
+            _ => Self::Io { action: format!("{action} {address}"), cause },
+        }
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        use io::ErrorKind as Kind;
+        let kind = match &error {
+            Error::TimedOut { .. } => Kind::TimedOut,
+            Error::Disconnected { .. } | Error::ChildExited { .. } => Kind::BrokenPipe,
+            Error::TooLarge { .. } | Error::InvalidAddress { .. } => Kind::InvalidInput,
+            Error::AddrInUse { .. } => Kind::AddrInUse,
+            Error::NoListener { .. } => Kind::ConnectionRefused,
+            Error::PermissionDenied { .. } => Kind::PermissionDenied,
+            Error::Protocol { .. } | Error::Codec { .. } => Kind::InvalidData,
+            Error::Unsupported { .. } => Kind::Unsupported,
+            Error::Io { cause, .. } => cause.kind(),
+        };
+        Self::new(kind, error)
+    }
+}
+
+/// Turns a timeout into `None`, for the `try_` calls.
+#[inline]
+pub(crate) fn unless_timed_out<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(Error::TimedOut { .. }) => Ok(None),
+        Err(other) => Err(other),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_io_error_keeps_the_kind_and_the_words() {
+        let error = io::Error::from(Error::check_size(9, 8).unwrap_err());
+        assert_eq!(error.kind(), io::ErrorKind::InvalidInput);
+        assert!(error.to_string().contains("9 bytes is past the limit of 8"));
+    }
+
+    #[test]
+    fn a_broken_pipe_is_a_disconnection() {
+        let error = Error::io("send", io::ErrorKind::BrokenPipe);
+        assert!(matches!(error, Error::Disconnected { .. }));
+    }
+}

@@ -1,0 +1,52 @@
+//! What a transport says about itself.
+
+use crate::Wait;
+
+/// What a transport's address looks like.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum AddressKind {
+    /// A file path.
+    Path,
+    /// `HOST:PORT`. Listening on port 0 picks a free port.
+    HostPort,
+    /// No address: the transport only connects a parent to the child that it starts.
+    None,
+}
+
+/// A transport's name, and where it differs from the delivery contract.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Info {
+    /// The name in endpoints and on command lines, such as `shm_ring`. At most 32 bytes.
+    pub name: &'static str,
+    /// The mechanism, in a few words.
+    pub mechanism: &'static str,
+    /// What its address looks like.
+    pub address: AddressKind,
+    /// The wait modes that it offers. Any other gets [`Error::Unsupported`](crate::Error).
+    pub waits: &'static [Wait],
+    /// Where it falls short: the number of the contract's point, and one sentence that says how.
+    pub exceptions: &'static [(u8, &'static str)],
+}
+
+impl Info {
+    /// A transport that offers every wait mode and keeps the whole contract.
+    pub const fn new(name: &'static str, mechanism: &'static str, address: AddressKind) -> Self {
+        Self { name, mechanism, address, waits: Wait::ALL, exceptions: &[] }
+    }
+
+    /// Sets the wait modes that it offers.
+    #[must_use]
+    pub const fn waits(mut self, waits: &'static [Wait]) -> Self {
+        self.waits = waits;
+        self
+    }
+
+    /// Sets where it falls short of the contract.
+    #[must_use]
+    pub const fn exceptions(mut self, exceptions: &'static [(u8, &'static str)]) -> Self {
+        self.exceptions = exceptions;
+        self
+    }
+}

@@ -1,0 +1,70 @@
+//! One trait for talking between processes, and the contract that its implementations keep.
+//!
+//! Depend on a transport crate such as `ipc-transport-shm-ring`, which re-exports what is here,
+//! or on `ipc-transports` to choose one by name. This crate is for code that is generic over
+//! [`Transport`], and for writing a transport of your own.
+//!
+//! ```
+//! use ipc_core::{Error, Transport};
+//!
+//! /// Sends every message back until the peer leaves.
+//! fn echo(mut peer: impl Transport) -> Result<(), Error> {
+//!     let mut message = Vec::new();
+//!     loop {
+//!         match peer.recv_into(&mut message) {
+//!             Ok(()) => peer.send(&message)?,
+//!             Err(Error::Disconnected { .. }) => return Ok(()),
+//!             Err(other) => return Err(other),
+//!         }
+//!     }
+//! }
+//! ```
+//!
+//! # The delivery contract
+//!
+//! A transport that cannot keep a point says so in [`Info::exceptions`].
+//!
+//! 1. Messages of 0 bytes up to [`Options::max_message`] arrive whole, once and in order. A longer
+//!    one gets [`Error::TooLarge`], and the connection still works.
+//! 2. Either side may send at any time, several times in a row. A full channel makes the sender
+//!    wait; nothing is dropped.
+//! 3. After a peer closes, all that it sent arrives, then [`Error::Disconnected`]. After it is
+//!    killed, whole messages or none arrive, then `Disconnected` within 100 ms (2 s for UDP and
+//!    QUIC). A send that finds room may still succeed. A stopped or slow peer is not dead.
+//! 4. A receive that times out, is cancelled or meets a signal loses nothing. A send that times
+//!    out or is cancelled is never delivered, and the connection still works.
+//! 5. A second listener on a live address gets [`Error::AddrInUse`]; a dead listener's address is
+//!    taken over. A connection outlives its listener. A clean exit leaves nothing behind.
+//! 6. A path is open to its owner alone, unless [`Options::group`] widens it. TCP and UDP
+//!    authenticate nobody.
+//! 7. A malformed frame or control word gets [`Error::Protocol`]: never a panic, a read out of
+//!    bounds or an allocation past the limit. Bytes lent from shared memory trust the peer not to
+//!    rewrite them; [`Transport::recv_into`] does not.
+//! 8. No signal handler is installed, nothing is printed, no descriptor leaks into children, and
+//!    no thread is started (QUIC and D-Bus may start some).
+
+mod asynchronous;
+mod child;
+mod deadline;
+mod endpoint;
+mod error;
+mod fill;
+pub mod half;
+mod info;
+mod options;
+pub mod payload;
+mod transport;
+#[cfg(any(feature = "json", feature = "postcard"))]
+pub mod typed;
+
+pub use asynchronous::{AsyncListener, AsyncReceiver, AsyncSender, AsyncTransport};
+pub use child::Child;
+#[doc(hidden)]
+pub use child::Invitation;
+pub use deadline::Deadline;
+pub use endpoint::Endpoint;
+pub use error::{Error, Result};
+pub use half::{Receiver, Sender};
+pub use info::{AddressKind, Info};
+pub use options::{Options, Wait};
+pub use transport::{Listener, Transport};

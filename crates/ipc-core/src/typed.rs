@@ -1,0 +1,142 @@
+//! Messages as Rust values, through serde.
+//!
+//! [`Typed`] wraps a blocking connection or one of its halves, and [`AsyncTyped`] an async one.
+//! Both keep their buffers, so a message allocates only what its type does. They decode from a
+//! private copy, which the peer cannot rewrite; a decoded value may borrow from it until the next
+//! call. A message that does not decode gets [`Error::Codec`], and the next one still arrives.
+//!
+//! ```
+//! # #[cfg(feature = "json")] {
+//! use ipc_core::typed::{Json, Typed};
+//! use ipc_core::{Error, Transport};
+//!
+//! fn sum(connection: impl Transport) -> Result<u32, Error> {
+//!     let mut server = Typed::new(connection, Json);
+//!     server.send(&("sum", [1, 2, 3]))?;
+//!     server.recv()
+//! }
+//! # }
+//! ```
+
+mod asynchronous;
+mod codec;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use asynchronous::{AsyncTyped, AsyncTypedReceiver, AsyncTypedSender};
+use codec::Buffered;
+pub use codec::Codec;
+#[cfg(feature = "json")]
+pub use codec::Json;
+#[cfg(feature = "postcard")]
+pub use codec::Postcard;
+
+#[cfg(doc)]
+use crate::Error;
+use crate::error::unless_timed_out;
+use crate::{Deadline, Receiver, Result, Sender, Transport};
+
+/// A connection, [`Sender`] or [`Receiver`] that carries serde values in the format of `C`.
+#[derive(Debug)]
+pub struct Typed<T, C> {
+    inner: T,
+    codec: Buffered<C>,
+}
+
+impl<T, C: Codec> Typed<T, C> {
+    /// Wraps a connection or one of its halves. Both sides must use the same codec.
+    pub fn new(inner: T, codec: C) -> Self {
+        Self { inner, codec: Buffered::new(codec) }
+    }
+
+    /// The connection beneath, to send or receive plain bytes.
+    pub fn get_mut(&mut self) -> &mut T {
+        &mut self.inner
+    }
+
+    /// Gives the connection back.
+    pub fn into_inner(self) -> T {
+        self.inner
+    }
+}
+
+/// The methods of whatever has `send_by`.
+macro_rules! sending_methods {
+    () => {
+        /// Sends `value`, waiting for room for as long as it takes.
+        pub fn send<M: Serialize + ?Sized>(&mut self, value: &M) -> Result<()> {
+            self.send_by(value, Deadline::NEVER)
+        }
+
+        /// Sends `value`, waiting for room until `deadline`.
+        pub fn send_by<M: Serialize + ?Sized>(
+            &mut self,
+            value: &M,
+            deadline: Deadline,
+        ) -> Result<()> {
+            let message = self.codec.encode(value)?;
+            self.inner.send_by(message, deadline)
+        }
+
+        /// Sends `value`, waiting for room for at most `timeout`.
+        pub fn send_timeout<M: Serialize + ?Sized>(
+            &mut self,
+            value: &M,
+            timeout: Duration,
+        ) -> Result<()> {
+            self.send_by(value, Deadline::after(timeout))
+        }
+
+        /// Sends `value` if there is room now, and says whether it did.
+        pub fn try_send<M: Serialize + ?Sized>(&mut self, value: &M) -> Result<bool> {
+            Ok(unless_timed_out(self.send_by(value, Deadline::NOW))?.is_some())
+        }
+    };
+}
+
+/// The methods of whatever has `recv_by`.
+macro_rules! receiving_methods {
+    () => {
+        /// Waits for the next message, and decodes it as an `M`.
+        pub fn recv<'a, M: Deserialize<'a>>(&'a mut self) -> Result<M> {
+            self.recv_by(Deadline::NEVER)
+        }
+
+        /// Like [`recv`](Self::recv), waiting until `deadline`.
+        pub fn recv_by<'a, M: Deserialize<'a>>(&'a mut self, deadline: Deadline) -> Result<M> {
+            self.codec.decode(self.inner.recv_by(deadline)?)
+        }
+
+        /// Like [`recv`](Self::recv), waiting for at most `timeout`.
+        pub fn recv_timeout<'a, M: Deserialize<'a>>(&'a mut self, timeout: Duration) -> Result<M> {
+            self.recv_by(Deadline::after(timeout))
+        }
+
+        /// The next message if all of it is here now.
+        pub fn try_recv<'a, M: Deserialize<'a>>(&'a mut self) -> Result<Option<M>> {
+            unless_timed_out(self.recv_by(Deadline::NOW))
+        }
+    };
+}
+
+impl<T: Transport, C: Codec> Typed<T, C> {
+    sending_methods!();
+    receiving_methods!();
+
+    /// Splits the connection, as [`Transport::split`] does.
+    pub fn split(self) -> Result<(Typed<Sender, C>, Typed<Receiver, C>)> {
+        let (sender, receiver) = self.inner.split()?;
+        let codec = self.codec.format();
+        Ok((Typed::new(sender, codec), Typed::new(receiver, codec)))
+    }
+}
+
+impl<C: Codec> Typed<Sender, C> {
+    sending_methods!();
+}
+
+impl<C: Codec> Typed<Receiver, C> {
+    receiving_methods!();
+}

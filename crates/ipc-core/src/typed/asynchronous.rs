@@ -1,0 +1,70 @@
+//! Typed messages over an async connection.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Buffered, Codec};
+use crate::{AsyncReceiver, AsyncSender, AsyncTransport, Result};
+
+/// An async connection that carries serde values in the format of `C`. Its calls can be cancelled
+/// as those of [`AsyncTransport`] can.
+#[derive(Debug)]
+pub struct AsyncTyped<T, C> {
+    inner: T,
+    codec: Buffered<C>,
+}
+
+impl<T: AsyncTransport, C: Codec> AsyncTyped<T, C> {
+    /// Wraps a connection. Both sides must use the same codec.
+    pub fn new(inner: T, codec: C) -> Self {
+        Self { inner, codec: Buffered::new(codec) }
+    }
+
+    /// The connection beneath, to send or receive plain bytes.
+    pub fn get_mut(&mut self) -> &mut T {
+        &mut self.inner
+    }
+
+    /// Gives the connection back.
+    pub fn into_inner(self) -> T {
+        self.inner
+    }
+
+    /// Sends `value`.
+    pub async fn send<M: Serialize + ?Sized>(&mut self, value: &M) -> Result<()> {
+        self.inner.send(self.codec.encode(value)?).await
+    }
+
+    /// Waits for the next message, and decodes it as an `M`.
+    pub async fn recv<'a, M: Deserialize<'a>>(&'a mut self) -> Result<M> {
+        self.codec.decode(self.inner.recv().await?)
+    }
+
+    /// Splits the connection, as [`AsyncTransport::split`] does.
+    pub fn split(self) -> (AsyncTypedSender<T::Sender, C>, AsyncTypedReceiver<T::Receiver, C>) {
+        let (sender, receiver) = self.inner.split();
+        let second = Buffered::new(self.codec.format());
+        (AsyncTypedSender(sender, second), AsyncTypedReceiver(receiver, self.codec))
+    }
+}
+
+/// The sending half of an [`AsyncTyped`].
+#[derive(Debug)]
+pub struct AsyncTypedSender<S, C>(S, Buffered<C>);
+
+impl<S: AsyncSender, C: Codec> AsyncTypedSender<S, C> {
+    /// Sends `value`.
+    pub async fn send<M: Serialize + ?Sized>(&mut self, value: &M) -> Result<()> {
+        self.0.send(self.1.encode(value)?).await
+    }
+}
+
+/// The receiving half of an [`AsyncTyped`].
+#[derive(Debug)]
+pub struct AsyncTypedReceiver<R, C>(R, Buffered<C>);
+
+impl<R: AsyncReceiver, C: Codec> AsyncTypedReceiver<R, C> {
+    /// Waits for the next message, and decodes it as an `M`.
+    pub async fn recv<'a, M: Deserialize<'a>>(&'a mut self) -> Result<M> {
+        self.1.decode(self.0.recv().await?)
+    }
+}

@@ -1,0 +1,1 @@
+//! Messages between processes over two iceoryx2 publish-subscribe services

@@ -1,0 +1,1 @@
+//! Messages between processes through a mapped file and raw_sync events

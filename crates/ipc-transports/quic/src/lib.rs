@@ -1,0 +1,1 @@
+//! Messages between processes over QUIC, on UDP or a Unix datagram socket

@@ -1,0 +1,1 @@
+//! Messages between processes through POSIX shared memory and raw_sync events

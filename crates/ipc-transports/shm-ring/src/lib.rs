@@ -1,0 +1,1 @@
+//! Messages between processes through shared memory that fails as cleanly as a socket

@@ -1,0 +1,1 @@
+//! Messages between a parent and its child over standard input and output

@@ -1,0 +1,1 @@
+//! What the ipc-transport crates share. Not a stable API

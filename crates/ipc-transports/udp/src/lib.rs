@@ -1,0 +1,1 @@
+//! Messages between processes over UDP on loopback
