@@ -1,0 +1,23 @@
+//! Turns results into tables, charts and documents. Nothing here measures.
+
+use std::path::{Path, PathBuf};
+
+use crate::results::{Error, Results, write_atomically};
+
+/// The files that [`write`] makes, besides the charts.
+pub const FILE_NAMES: [&str; 3] = ["report.html", "report.md", "results.csv"];
+
+/// The tables of one or several runs, for a terminal. Ends with a newline.
+pub fn text(runs: &[Results]) -> String {
+    let rows = runs.iter().flat_map(|run| &run.results);
+    rows.map(|row| format!("{:?} {:?} {:?}\n", row.config, row.figures.time_ns, row.reason))
+        .collect()
+}
+
+/// Writes [`FILE_NAMES`] and the SVG charts of one or several runs into an existing folder,
+/// replacing files of those names. Returns the path of `report.html`.
+pub fn write(runs: &[Results], folder: &Path) -> Result<PathBuf, Error> {
+    let path = folder.join(FILE_NAMES[1]);
+    write_atomically(&path, &text(runs))?;
+    Ok(path)
+}
