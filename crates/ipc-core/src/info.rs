@@ -28,12 +28,15 @@ pub struct Info {
     pub waits: &'static [Wait],
     /// Where it falls short: the number of the contract's point, and one sentence that says how.
     pub exceptions: &'static [(u8, &'static str)],
+    /// Whether [`send_with`](crate::Transport::send_with) lends the very memory that the peer
+    /// reads. If not, it lends a private buffer, and `send` is the shorter way for finished bytes.
+    pub in_place: bool,
 }
 
 impl Info {
     /// A transport that offers every wait mode and keeps the whole contract.
     pub const fn new(name: &'static str, mechanism: &'static str, address: AddressKind) -> Self {
-        Self { name, mechanism, address, waits: Wait::ALL, exceptions: &[] }
+        Self { name, mechanism, address, waits: Wait::ALL, exceptions: &[], in_place: false }
     }
 
     /// Sets the wait modes that it offers.
@@ -47,6 +50,13 @@ impl Info {
     #[must_use]
     pub const fn exceptions(mut self, exceptions: &'static [(u8, &'static str)]) -> Self {
         self.exceptions = exceptions;
+        self
+    }
+
+    /// Says that `send_with` lends the very memory that the peer reads.
+    #[must_use]
+    pub const fn in_place(mut self) -> Self {
+        self.in_place = true;
         self
     }
 }
