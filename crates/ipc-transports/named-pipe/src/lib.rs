@@ -1,1 +1,69 @@
-//! Messages between processes over a pair of FIFOs
+//! Messages between unrelated processes over a pair of FIFOs.
+//!
+//! One FIFO at a well-known path could not serve several clients, so the address is a socket that
+//! is used only to meet. For each client the listener makes two FIFOs beside it, opens and unlinks
+//! them, and passes the client its ends. Every message then goes through the FIFOs.
+
+#![cfg(unix)]
+
+use std::ffi::OsStr;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
+use std::{fs, io};
+
+pub use ipc_core::*;
+use ipc_transport_support::rendezvous::{self, Acceptor, Arrival, Detail, Session};
+use ipc_transport_support::stream::{PipeStream, over_pipes};
+use ipc_transport_support::sys;
+use rustix::fs::{Mode, OFlags};
+
+/// A connection over two FIFOs. Its address is a file path.
+#[derive(Debug)]
+pub struct NamedPipe(PipeStream);
+
+impl NamedPipe {
+    fn new(write: OwnedFd, read: OwnedFd, session: &Session) -> Result<Self> {
+        let (sink, source) = over_pipes(write, read, &session.options)?;
+        Ok(Self(PipeStream::new(sink, source, session.max_message)))
+    }
+
+    fn host(arrival: Arrival) -> Result<Self> {
+        let path = arrival.sibling_path("fifo");
+        let failed = |cause| Error::io(format_args!("make the FIFO {}", path.display()), cause);
+        let (their_read, our_write) = open_fifo(&path).map_err(failed)?;
+        let (our_read, their_write) = open_fifo(&path).map_err(failed)?;
+        let theirs = [&their_write, &their_read].map(sys::borrow);
+        Self::new(our_write, our_read, &arrival.welcome(Detail::default(), &theirs)?)
+    }
+}
+
+impl Transport for NamedPipe {
+    const INFO: Info = Info::new("named_pipe", "a pair of FIFOs", AddressKind::Path);
+
+    type Listener = Acceptor<Self>;
+
+    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
+        Acceptor::open(&Self::INFO, address, options, Self::host)
+    }
+
+    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
+        let mut session = rendezvous::connect(&Self::INFO, address, options)?;
+        Self::new(session.take_handle()?, session.take_handle()?, &session)
+    }
+
+    ipc_transport_support::forward_transport!();
+}
+
+/// Makes a FIFO at `path`, and returns its reading and writing ends with the name removed.
+fn open_fifo(path: &Path) -> io::Result<(OwnedFd, OwnedFd)> {
+    if fs::symlink_metadata(path).is_ok_and(|left| left.file_type().is_fifo()) {
+        fs::remove_file(path)?;
+    }
+    sys::make_fifo(path)?;
+    let flags = OFlags::NONBLOCK | OFlags::CLOEXEC | OFlags::NOFOLLOW;
+    let open = |access| rustix::fs::open(path, access | flags, Mode::empty());
+    let ends = open(OFlags::RDONLY).and_then(|read| Ok((read, open(OFlags::WRONLY)?)));
+    fs::remove_file(path)?;
+    Ok(ends?)
+}

@@ -1,1 +1,135 @@
-//! Messages between a parent and its child over standard input and output
+//! Messages between a parent and its child over the child's standard input and output.
+//!
+//! There is no address: the parent calls [`Transport::spawn`] and the child
+//! [`Transport::connect_parent`]. The child then moves the pipes off descriptors 0 and 1, so a
+//! stray `println!` goes to standard error. What it printed before connecting is dropped.
+//!
+//! ```no_run
+//! use std::process::Command;
+//!
+//! use ipc_transport_stdio::{Options, StdinStdout, Transport};
+//!
+//! let (_child, mut worker) = StdinStdout::spawn(&mut Command::new("worker"), &Options::default())?;
+//! worker.send(b"ping")?;
+//! # Ok::<(), ipc_transport_stdio::Error>(())
+//! ```
+
+use std::ffi::OsStr;
+use std::io::{self, IoSlice};
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub use ipc_core::*;
+use ipc_transport_support::rendezvous::Hello;
+use ipc_transport_support::stream::{ByteSink, ByteSource, PipeSource, PipeStream, over_pipes};
+use ipc_transport_support::sys;
+
+/// A connection over a child's standard input and output.
+#[derive(Debug)]
+pub struct StdinStdout(PipeStream);
+
+/// The listener of a transport that has none: no value of this type exists.
+#[derive(Debug)]
+pub enum NoListener {}
+
+impl Transport for StdinStdout {
+    const INFO: Info =
+        Info::new("stdin_stdout", "a child's standard input and output", AddressKind::None);
+
+    type Listener = NoListener;
+
+    fn listen(_: impl AsRef<OsStr>, _: &Options) -> Result<NoListener> {
+        Err(no_address())
+    }
+
+    fn connect(_: impl AsRef<OsStr>, _: &Options) -> Result<Self> {
+        Err(no_address())
+    }
+
+    fn spawn(command: &mut Command, options: &Options) -> Result<(Child, Self)> {
+        let ours = Hello::new(&Self::INFO, options)?;
+        let invitation = Invitation::new(Endpoint::new(Self::INFO.name, ""));
+        let mut child = invitation.start(command.stdin(Stdio::piped()).stdout(Stdio::piped()))?;
+        let (Some(write), Some(read)) = (child.stdin.take(), child.stdout.take()) else {
+            return Err(Error::io("open the child's pipes", io::ErrorKind::NotFound));
+        };
+        let (mut sink, mut source) = over_pipes(write.into(), read.into(), options)?;
+        let deadline = Deadline::after(options.get_connect_timeout());
+        let mut received = Vec::new();
+        let theirs = Invitation::wait_for(&mut child, deadline, |soon| {
+            match hear(&mut source, &ours, &mut received, soon) {
+                // The child has closed its output, and its exit status is what to report.
+                Err(Error::Disconnected { .. }) => {
+                    std::thread::sleep(soon.remaining().unwrap_or_default());
+                    Ok(None)
+                }
+                outcome => outcome.map(Some),
+            }
+        })?;
+        sink.write(&[IoSlice::new(&ours.encode())], deadline)?;
+        Ok((child, Self(PipeStream::new(sink, source, theirs.agreed_limit(options)))))
+    }
+
+    fn connect_parent(options: &Options) -> Result<Self> {
+        static TAKEN: AtomicBool = AtomicBool::new(false);
+        let ours = Hello::new(&Self::INFO, options)?;
+        Invitation::received_for(Self::INFO.name)?;
+        if TAKEN.swap(true, Ordering::Relaxed) {
+            return Err(Error::unsupported("the pipes are in use; call `connect_parent` once"));
+        }
+        let (write, read) = sys::take_standard_streams()
+            .map_err(|cause| Error::io("take over standard input and output", cause))?;
+        let (mut sink, mut source) = over_pipes(write, read, options)?;
+        let deadline = Deadline::after(options.get_connect_timeout());
+        // A write this short to a pipe is never split.
+        sink.write(&[IoSlice::new(&ours.encode())], deadline)?;
+        let theirs = hear(&mut source, &ours, &mut Vec::new(), deadline)?;
+        Ok(Self(PipeStream::new(sink, source, theirs.agreed_limit(options))))
+    }
+
+    ipc_transport_support::forward_transport!();
+}
+
+/// Reads the peer's hello, skipping what was printed before it. `received` keeps the progress.
+fn hear(
+    source: &mut PipeSource,
+    ours: &Hello,
+    received: &mut Vec<u8>,
+    deadline: Deadline,
+) -> Result<Hello> {
+    loop {
+        let mut buffer = [0; Hello::SIZE];
+        let read = source.read(&mut buffer[..Hello::SIZE - received.len()], deadline)?;
+        received.extend(&buffer[..read]);
+        let start = (0..received.len()).find(|&at| could_be_hello(&received[at..]));
+        received.drain(..start.unwrap_or(received.len()));
+        if let Some(theirs) = ours.decode_peer(received)? {
+            return Ok(theirs);
+        }
+        if deadline.has_passed() {
+            return Err(Error::timed_out("the peer's handshake"));
+        }
+    }
+}
+
+/// Whether `bytes` start with the magic and the high byte of a version, which no text holds.
+fn could_be_hello(bytes: &[u8]) -> bool {
+    bytes.iter().zip(&Hello::MAGIC).all(|(byte, magic)| byte == magic)
+        && bytes.get(Hello::MAGIC.len() + 1).is_none_or(|&byte| byte == 0)
+}
+
+fn no_address() -> Error {
+    Error::unsupported("stdin_stdout has no address; use `spawn` and `connect_parent`")
+}
+
+impl Listener for NoListener {
+    type Transport = StdinStdout;
+
+    fn endpoint(&self) -> &Endpoint {
+        match *self {}
+    }
+
+    fn accept_by(&mut self, _: Deadline) -> Result<StdinStdout> {
+        match *self {}
+    }
+}

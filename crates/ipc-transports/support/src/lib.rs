@@ -1,1 +1,30 @@
-//! What the ipc-transport crates share. Not a stable API
+//! What the `ipc-transport-*` crates share. **Not a stable API**: it changes with them.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`rendezvous`] | claims an address, and shakes hands over a socket there |
+//! | [`stream`] | carries messages over a byte stream |
+//! | [`fragment`] | carries messages in packets of bounded size |
+//! | [`wait`] | decides when to spin, yield and sleep |
+//! | [`bell`] | wakes a peer that waits on shared memory, and notices its death |
+//! | [`sys`] | the operating system |
+
+#[cfg(all(feature = "tokio", unix))]
+pub mod asynchronous;
+pub mod bell;
+mod duplex;
+pub mod fragment;
+pub mod rendezvous;
+mod scratch;
+mod sent_prefix;
+pub mod stream;
+pub mod sys;
+pub mod wait;
+
+pub use duplex::Duplex;
+pub use scratch::Scratch;
+
+/// What a sender waits for, in [`ipc_core::Error::TimedOut`].
+pub const ROOM: &str = "room to send";
+/// What a receiver waits for, in [`ipc_core::Error::TimedOut`].
+pub const MESSAGE: &str = "a message";

@@ -1,0 +1,173 @@
+//! Waking a peer that waits on shared memory, and noticing its death.
+//!
+//! Each direction of a connection has one socket, with a [`Bell`] at each end. A byte from the
+//! sender says "there is a message", a byte from the receiver "there is room". It is written only
+//! when the other end has announced that it sleeps. The socket's end-of-file tells that the other
+//! end was dropped or its process died, with no process ids and no heartbeats.
+
+mod board;
+mod flag;
+
+use std::hint::spin_loop;
+use std::io::IoSlice;
+use std::sync::{Arc, atomic};
+
+use ipc_core::{Deadline, Error, Result};
+
+use self::board::Post;
+use crate::rendezvous::{Arrival, Detail, Role, Session};
+use crate::sys::{self, BorrowedHandle, Mapping, Socket};
+use crate::wait::{Attempt, Waiter};
+
+/// One side's two bells.
+#[derive(Debug)]
+pub struct Bells {
+    /// Ring it after publishing a message; wait on it for room.
+    pub send: Bell,
+    /// Ring it after making room; wait on it for a message.
+    pub recv: Bell,
+}
+
+impl Bells {
+    /// Finishes the listener's handshake as [`Arrival::welcome`] does, adding what bells need.
+    pub fn host(arrival: Arrival, detail: Detail, handles: &[BorrowedHandle<'_>]) -> Result<Self> {
+        let (board, board_handle) = Mapping::create(board::SIZE)?;
+        let (ours, theirs) = Socket::pair()?;
+        let all = [handles, &[sys::borrow(&board_handle), sys::borrow(&theirs)]].concat();
+        Ok(Self::new(&arrival.welcome(detail, &all)?, board, ours))
+    }
+
+    /// The client's side of [`Bells::host`]. Take the transport's own handles first.
+    pub fn join(mut session: Session) -> Result<Self> {
+        let board = Mapping::open(&session.take_handle()?, board::SIZE)?;
+        let second = Socket::adopt(session.take_handle()?)?;
+        Ok(Self::new(&session, board, second))
+    }
+
+    fn new(session: &Session, board: Mapping, second: Socket) -> Self {
+        let board = Arc::new(board);
+        let lines = [Arc::clone(&session.socket), Arc::new(second)];
+        let bell = |sender: Role| Bell {
+            peer_sleeps: session.peer_sleeps,
+            post: Post::new(Arc::clone(&board), session.role, sender),
+            waiter: Waiter::for_memory(session.options.get_wait()),
+            line: Arc::clone(&lines[sender as usize]),
+        };
+        Self { send: bell(session.role), recv: bell(session.role.other()) }
+    }
+}
+
+/// One end of one direction's wake-up. Dropping it disconnects that direction.
+#[derive(Debug)]
+pub struct Bell {
+    /// False if the peer promised to spin, which saves a fence for each message.
+    peer_sleeps: bool,
+    post: Post,
+    waiter: Waiter,
+    line: Arc<Socket>,
+}
+
+impl Bell {
+    /// Wakes the other end if it sleeps. Call it after each change that it may be waiting for.
+    #[inline(always)]
+    pub fn ring(&self) {
+        if self.peer_sleeps && self.post.peer().take() {
+            self.write_byte();
+        }
+    }
+
+    #[cold]
+    fn write_byte(&self) {
+        // A full socket will wake the peer anyway, and a dead peer is for `wait` to report.
+        let _ = self.line.send(&[IoSlice::new(&[1])], false);
+    }
+
+    /// See [`Waiter::saw_size`].
+    #[inline(always)]
+    pub fn saw_size(&mut self, size: usize) {
+        self.waiter.saw_size(size);
+    }
+
+    /// Waits until `poll` has an answer. If the other end is gone, `poll` is asked once more before
+    /// this fails with `Disconnected`, so what the peer left behind is not lost.
+    #[inline(always)]
+    pub fn wait<T>(
+        &mut self,
+        deadline: Deadline,
+        waiting_for: &'static str,
+        mut poll: impl FnMut() -> Option<T>,
+    ) -> Result<T> {
+        match poll().or_else(|| self.spin(deadline, &mut poll)) {
+            Some(answer) => Ok(answer),
+            None => self.wait_long(deadline, waiting_for, poll),
+        }
+    }
+
+    /// The first few microseconds of [`wait`](Self::wait), if the wait mode calls for spinning.
+    #[inline(always)]
+    pub fn spin<T>(
+        &mut self,
+        deadline: Deadline,
+        mut poll: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
+        for _ in 0..self.waiter.opening(deadline) {
+            spin_loop();
+            if let Some(answer) = poll() {
+                self.waiter.paid();
+                return Some(answer);
+            }
+        }
+        None
+    }
+
+    /// The rest of [`wait`](Self::wait).
+    #[inline(never)]
+    pub fn wait_long<T>(
+        &mut self,
+        deadline: Deadline,
+        waiting_for: &'static str,
+        mut poll: impl FnMut() -> Option<T>,
+    ) -> Result<T> {
+        let Self { post, waiter, line, .. } = self;
+        let attempt = |attempt| match attempt {
+            Attempt::Poll => Ok(poll()),
+            Attempt::Check => settle(listen(line, Deadline::NOW), poll()),
+            Attempt::Sleep => {
+                post.own().raise();
+                let answer = poll();
+                let heard = if answer.is_none() { listen(line, deadline) } else { Ok(()) };
+                post.own().lower();
+                settle(heard, answer.or_else(&mut poll))
+            }
+        };
+        waiter.wait_on(deadline, waiting_for, || post.shares_cpu(), attempt)
+    }
+
+    /// The socket, for a reactor to watch.
+    #[cfg(all(feature = "tokio", unix))]
+    pub(crate) fn line(&self) -> &Arc<Socket> {
+        &self.line
+    }
+
+    /// Raises the flag that makes the other end ring, or lowers it.
+    #[cfg(all(feature = "tokio", unix))]
+    pub(crate) fn announce(&self, sleeping: bool) {
+        if sleeping { self.post.own().raise() } else { self.post.own().lower() }
+    }
+}
+
+/// Takes the bytes that have come, waiting for one until `deadline`.
+fn listen(line: &Socket, deadline: Deadline) -> Result<()> {
+    match line.recv_by(&mut [0; 64], deadline)? {
+        Some(0) => Err(Error::disconnected()),
+        _ => Ok(()),
+    }
+}
+
+/// An answer counts even if the peer has gone since. Evaluate `heard` first.
+fn settle<T>(heard: Result<()>, answer: Option<T>) -> Result<Option<T>> {
+    if answer.is_none() {
+        heard?;
+    }
+    Ok(answer)
+}

@@ -1,0 +1,195 @@
+//! Messages in packets of bounded size, with no I/O.
+//!
+//! Each packet carries a [`Piece`] and part of a message. Packets must arrive in order. A piece at
+//! offset 0 starts a message and voids any unfinished one, which is how a send that timed out is
+//! never delivered.
+
+use std::fmt;
+
+use ipc_core::{Error, Result};
+
+use crate::sent_prefix::SentPrefix;
+
+/// Where a packet's bytes belong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Piece {
+    /// The length of the whole message.
+    pub total: u32,
+    /// Where in the message this packet's bytes start.
+    pub offset: u32,
+}
+
+impl Piece {
+    /// The length of the encoded form.
+    pub const SIZE: usize = 8;
+
+    /// The only piece of a message of `len` bytes, which is within the connection's limit.
+    #[inline]
+    pub fn whole(len: usize) -> Self {
+        Self { total: len as u32, offset: 0 }
+    }
+
+    /// `total` then `offset`, each little-endian.
+    #[inline]
+    pub fn to_bytes(self) -> [u8; Self::SIZE] {
+        (u64::from(self.total) | u64::from(self.offset) << 32).to_le_bytes()
+    }
+
+    /// The reverse of [`to_bytes`](Self::to_bytes).
+    #[inline]
+    pub fn from_bytes(bytes: [u8; Self::SIZE]) -> Self {
+        let word = u64::from_le_bytes(bytes);
+        Self { total: word as u32, offset: (word >> 32) as u32 }
+    }
+}
+
+/// Cuts messages into pieces.
+#[derive(Debug, Default)]
+pub struct Fragmenter {
+    abandoned: SentPrefix,
+}
+
+impl Fragmenter {
+    /// Calls `put` with each piece of at most `capacity` bytes. When `put` fails, it must have
+    /// sent nothing; sending the same message next carries on from there.
+    ///
+    /// The caller has checked `message` against the connection's limit.
+    #[inline]
+    pub fn send(
+        &mut self,
+        message: &[u8],
+        capacity: usize,
+        mut put: impl FnMut(Piece, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        if self.abandoned.len() > 0 && !self.abandoned.matches(message) {
+            self.forget();
+        }
+        let mut offset = self.abandoned.len();
+        loop {
+            let end = message.len().min(offset + capacity);
+            let piece = Piece { total: message.len() as u32, offset: offset as u32 };
+            if let Err(error) = put(piece, &message[offset..end]) {
+                self.abandoned.keep(message, offset);
+                return Err(error);
+            }
+            offset = end;
+            if end == message.len() {
+                self.forget();
+                return Ok(());
+            }
+        }
+    }
+
+    /// Call this when a [`Piece::whole`] is sent by other means, as when writing in place.
+    #[inline]
+    pub fn forget(&mut self) {
+        self.abandoned.forget();
+    }
+}
+
+/// What a packet did for its message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// The packet is a whole message. It was not copied: lend it from where it is.
+    Whole,
+    /// More pieces must come.
+    Partial,
+    /// [`Reassembler::message`] has the finished message.
+    Complete,
+}
+
+/// Puts pieces together. Its memory grows with the bytes that arrive, not with what is announced.
+pub struct Reassembler {
+    buffer: Vec<u8>,
+    /// How much of an unfinished message is here.
+    filled: usize,
+    total: usize,
+    limit: usize,
+}
+
+impl Reassembler {
+    /// For messages of at most `limit` bytes.
+    pub fn new(limit: usize) -> Self {
+        Self { buffer: Vec::new(), filled: 0, total: 0, limit }
+    }
+
+    /// Takes a packet that lies elsewhere, copying it unless it is a whole message.
+    #[inline]
+    pub fn accept(&mut self, piece: Piece, bytes: &[u8]) -> Result<Progress> {
+        self.admit(piece, bytes.len())?;
+        if bytes.len() == self.total {
+            return Ok(Progress::Whole);
+        }
+        self.spare(bytes.len()).copy_from_slice(bytes);
+        Ok(if self.advance(bytes.len()) { Progress::Complete } else { Progress::Partial })
+    }
+
+    /// Room for the next packet's bytes where they most likely belong, so that the kernel can
+    /// write them there. Follow with [`accept_spare`](Self::accept_spare).
+    #[inline]
+    pub fn spare(&mut self, len: usize) -> &mut [u8] {
+        let end = self.filled + len;
+        if self.buffer.len() < end {
+            let size = end.max((2 * self.buffer.len()).min(self.total));
+            self.buffer.reserve_exact(size - self.buffer.len());
+            self.buffer.resize(size, 0);
+        }
+        &mut self.buffer[self.filled..end]
+    }
+
+    /// Takes the `len` bytes that were written to [`spare`](Self::spare), and says whether
+    /// [`message`](Self::message) is now complete.
+    #[inline]
+    pub fn accept_spare(&mut self, piece: Piece, len: usize) -> Result<bool> {
+        let written_at = self.filled;
+        self.admit(piece, len)?;
+        if self.filled != written_at {
+            self.buffer.copy_within(written_at..written_at + len, 0);
+        }
+        Ok(self.advance(len))
+    }
+
+    /// The message that was just completed.
+    #[inline]
+    pub fn message(&self) -> &[u8] {
+        &self.buffer[..self.total]
+    }
+
+    #[inline]
+    fn admit(&mut self, piece: Piece, len: usize) -> Result<()> {
+        let (total, offset) = (piece.total as usize, piece.offset as usize);
+        let follows = offset == 0 || (offset == self.filled && total == self.total);
+        if !follows || total > self.limit || len > total - offset || (len == 0 && total > 0) {
+            return Err(self.refusal(piece, len));
+        }
+        (self.total, self.filled) = (total, offset);
+        Ok(())
+    }
+
+    #[inline]
+    fn advance(&mut self, len: usize) -> bool {
+        self.filled += len;
+        let complete = self.filled == self.total;
+        if complete {
+            self.filled = 0;
+        }
+        complete
+    }
+
+    #[cold]
+    fn refusal(&self, Piece { total, offset }: Piece, len: usize) -> Error {
+        if total as usize > self.limit {
+            return crate::stream::past_limit(total as usize, self.limit);
+        }
+        Error::protocol(format_args!(
+            "the peer sent {len} bytes at offset {offset} of {total}, where offset {} was due",
+            self.filled
+        ))
+    }
+}
+
+impl fmt::Debug for Reassembler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Reassembler({} of {} bytes)", self.filled, self.total)
+    }
+}

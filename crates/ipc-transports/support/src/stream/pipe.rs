@@ -1,0 +1,67 @@
+//! A pair of pipes as a byte stream.
+
+use std::io::IoSlice;
+
+use ipc_core::{Deadline, Options, Result};
+
+use super::{ByteSink, ByteSource, Framed, not_ended};
+use crate::sys::{Handle, Pipe};
+use crate::wait::{Attempt, Waiter};
+use crate::{MESSAGE, ROOM};
+
+/// The most that Linux grants an ordinary user by default.
+const PIPE_SIZE: usize = 1 << 20;
+
+/// Messages over a pair of pipes.
+pub type PipeStream = Framed<PipeSink, PipeSource>;
+
+/// The two ends as a byte stream. Nobody else may use these open ends.
+pub fn over_pipes(
+    write: Handle,
+    read: Handle,
+    options: &Options,
+) -> Result<(PipeSink, PipeSource)> {
+    let waiter = || Waiter::for_kernel(options.get_wait());
+    let sink = PipeSink { pipe: Pipe::new(write)?, waiter: waiter() };
+    sink.pipe.resize(options.get_socket_buffer().unwrap_or(PIPE_SIZE));
+    Ok((sink, PipeSource { pipe: Pipe::new(read)?, waiter: waiter() }))
+}
+
+/// The writing end of a pipe.
+#[derive(Debug)]
+pub struct PipeSink {
+    pipe: Pipe,
+    waiter: Waiter,
+}
+
+impl ByteSink for PipeSink {
+    #[inline]
+    fn write(&mut self, parts: &[IoSlice<'_>], deadline: Deadline) -> Result<usize> {
+        self.waiter.wait(deadline, ROOM, |attempt| self.pipe.write(parts, until(attempt, deadline)))
+    }
+}
+
+/// The reading end of a pipe.
+#[derive(Debug)]
+pub struct PipeSource {
+    pipe: Pipe,
+    waiter: Waiter,
+}
+
+impl ByteSource for PipeSource {
+    #[inline]
+    fn read(&mut self, buffer: &mut [u8], deadline: Deadline) -> Result<usize> {
+        let read = |attempt| self.pipe.read(buffer, until(attempt, deadline));
+        not_ended(self.waiter.wait(deadline, MESSAGE, read)?)
+    }
+
+    #[inline]
+    fn saw_size(&mut self, size: usize) {
+        self.waiter.saw_size(size);
+    }
+}
+
+#[inline]
+fn until(attempt: Attempt, deadline: Deadline) -> Deadline {
+    if attempt == Attempt::Sleep { deadline } else { Deadline::NOW }
+}

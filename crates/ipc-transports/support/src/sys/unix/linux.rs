@@ -1,0 +1,136 @@
+//! What Linux offers beyond the other Unix systems.
+
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{self, MemfdFlags, Mode, OFlags, SealFlags};
+use rustix::io::{Errno, Result};
+use rustix::mm::{Advice, madvise};
+use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+
+/// The most bytes in a socket's path.
+pub(super) const PATH_LIMIT: usize = 107;
+/// Whether a socket can stay in blocking mode, with a flag on each call that must not block.
+pub(super) const BLOCKING_SOCKETS: bool = true;
+pub(super) const SEND_FLAGS: SendFlags = SendFlags::NOSIGNAL;
+pub(super) const RECV_HANDLE_FLAGS: RecvFlags = RecvFlags::CMSG_CLOEXEC;
+
+pub(super) fn unix_socket() -> Result<OwnedFd> {
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)
+}
+
+pub(super) fn socket_pair(kind: SocketType) -> Result<(OwnedFd, OwnedFd)> {
+    net::socketpair(AddressFamily::UNIX, kind, SocketFlags::CLOEXEC, None)
+}
+
+pub(super) fn accept(listener: BorrowedFd<'_>) -> Result<OwnedFd> {
+    net::accept_with(listener, SocketFlags::CLOEXEC)
+}
+
+/// A short name for a path in a deep folder, valid while the descriptor is open.
+pub(super) fn shorten(path: &Path) -> Result<(PathBuf, OwnedFd)> {
+    let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::NAMETOOLONG)?;
+    let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
+    let folder =
+        fs::open(folder, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+    let short = PathBuf::from(format!("/proc/self/fd/{}", folder.as_raw_fd()));
+    if !short.exists() {
+        return Err(Errno::NAMETOOLONG);
+    }
+    Ok((short.join(name), folder))
+}
+
+/// Whether a TCP socket holds bytes that it has not sent yet. False for any other socket.
+pub(crate) fn has_unsent(socket: &impl AsFd) -> bool {
+    let mut bytes: libc::c_int = 0;
+    // SAFETY: the descriptor is open, and this request writes one `c_int`.
+    let outcome =
+        unsafe { libc::ioctl(socket.as_fd().as_raw_fd(), libc::SIOCOUTQNSD as _, &raw mut bytes) };
+    // The end of the stream counts as one byte.
+    outcome == 0 && bytes > 1
+}
+
+pub(super) fn resize_pipe(pipe: BorrowedFd<'_>, bytes: usize) {
+    // A refusal leaves the default size, which only costs speed.
+    let _ = rustix::pipe::fcntl_setpipe_size(pipe, bytes);
+}
+
+pub(crate) fn current_cpu() -> Option<u32> {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::sched_getcpu() }.try_into().ok()
+}
+
+/// Memory with no name that can neither shrink nor grow. It is not in any mount, so a full
+/// `/dev/shm` does not matter, and it goes when its last user does.
+pub(super) fn anonymous_memory(size: u64) -> Result<OwnedFd> {
+    let memory =
+        fs::memfd_create("ipc-transport", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+    fs::ftruncate(&memory, size)?;
+    fs::fcntl_add_seals(&memory, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+    Ok(memory)
+}
+
+/// Whether the peer is unable to make a mapping of `memory` fault, as it could by shrinking it or
+/// by choosing huge pages that may run out.
+pub(super) fn cannot_shrink(memory: BorrowedFd<'_>) -> bool {
+    fs::fcntl_get_seals(memory).is_ok_and(|seals| seals.contains(SealFlags::SHRINK))
+        && fs::fstatfs(memory).is_ok_and(|system| system.f_type == libc::TMPFS_MAGIC as _)
+}
+
+/// Keeps a sparse mapping out of core dumps, which would fill all of it in.
+///
+/// # Safety
+/// The range is a mapping of ours.
+pub(super) unsafe fn skip_in_dumps(start: *mut c_void, len: usize) {
+    // SAFETY: the caller's promise; the contents do not change.
+    let _ = unsafe { madvise(start, len, Advice::LinuxDontDump) };
+}
+
+/// Faults pages in, in one call and with an error where touching them would raise `SIGBUS`.
+///
+/// # Safety
+/// The range is page-aligned and within a mapping of ours.
+pub(super) unsafe fn populate(start: *mut c_void, len: usize) -> Result<()> {
+    // SAFETY: the caller's promise; the contents do not change.
+    match unsafe { madvise(start, len, Advice::LinuxPopulateWrite) } {
+        Err(errno @ (Errno::NOMEM | Errno::FAULT)) => Err(errno),
+        // Kernels before 5.14 lack the call. The pages then come as they are touched.
+        _ => Ok(()),
+    }
+}
+
+/// Gives pages back to the system, for both sides.
+///
+/// # Safety
+/// The range is page-aligned, within a shared mapping of ours, and not borrowed.
+pub(super) unsafe fn discard(start: *mut c_void, len: usize) {
+    // SAFETY: the caller's promise.
+    let _ = unsafe { madvise(start, len, Advice::LinuxRemove) };
+}
+
+/// Runs `write` so that a broken pipe is an error and raises no signal.
+#[cold]
+pub(super) fn without_sigpipe(
+    _pipe: BorrowedFd<'_>,
+    write: impl FnOnce() -> Result<usize>,
+) -> Result<usize> {
+    // SAFETY: every pointer is to a local of the right type, for which zeros are valid. Only this
+    // thread's mask changes, and it is put back.
+    unsafe {
+        let (mut pipe_only, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigemptyset(&raw mut pipe_only);
+        libc::sigaddset(&raw mut pipe_only, libc::SIGPIPE);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const pipe_only, &raw mut before);
+        let outcome = write();
+        // A write that is cut short raises the signal too, so look whatever the outcome.
+        if libc::sigismember(&raw const before, libc::SIGPIPE) == 0 {
+            libc::sigtimedwait(&raw const pipe_only, std::ptr::null_mut(), &std::mem::zeroed());
+        }
+        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, std::ptr::null_mut());
+        outcome
+    }
+}

@@ -1,0 +1,108 @@
+//! One end of a pipe.
+
+#![allow(unsafe_code)]
+
+use std::ffi::CString;
+use std::fs::File;
+use std::io::{self, IoSlice};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use ipc_core::{Deadline, Error, Result};
+use rustix::io::{fcntl_dupfd_cloexec, ioctl_fionbio};
+use rustix::stdio;
+
+use super::{flavour, retry, wait_for};
+use crate::sys::Interest;
+
+/// One end of a pipe. Its calls return `None` where they would block or met a signal.
+#[derive(Debug)]
+pub(crate) struct Pipe {
+    end: OwnedFd,
+    /// A pipe has no flag for one call, so its mode is switched when the kind of call changes.
+    blocking: bool,
+    /// Rust programs ignore `SIGPIPE` unless they choose otherwise, and then need no shield.
+    shield: bool,
+}
+
+impl Pipe {
+    pub(crate) fn new(end: OwnedFd) -> Result<Self> {
+        let mut pipe = Self { end, blocking: true, shield: !sigpipe_is_ignored() };
+        pipe.set_blocking(false)?;
+        Ok(pipe)
+    }
+
+    pub(crate) fn resize(&self, bytes: usize) {
+        flavour::resize_pipe(self.end.as_fd(), bytes);
+    }
+
+    /// Reads once, sleeping at most until `deadline`. The pipe's end is a count of 0.
+    #[inline]
+    pub(crate) fn read(&mut self, buffer: &mut [u8], deadline: Deadline) -> Result<Option<usize>> {
+        self.prepare(Interest::Read, deadline)?;
+        retry("read from a pipe", rustix::io::read(&self.end, buffer))
+    }
+
+    /// Writes once, sleeping at most until `deadline`.
+    #[inline]
+    pub(crate) fn write(
+        &mut self,
+        parts: &[IoSlice<'_>],
+        deadline: Deadline,
+    ) -> Result<Option<usize>> {
+        self.prepare(Interest::Write, deadline)?;
+        let write = || rustix::io::writev(&self.end, parts);
+        let outcome =
+            if self.shield { flavour::without_sigpipe(self.end.as_fd(), write) } else { write() };
+        retry("write to a pipe", outcome)
+    }
+
+    #[inline]
+    fn prepare(&mut self, interest: Interest, deadline: Deadline) -> Result<()> {
+        self.set_blocking(deadline == Deadline::NEVER)?;
+        if !self.blocking && deadline != Deadline::NOW {
+            wait_for(&self.end, interest, deadline)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn set_blocking(&mut self, blocking: bool) -> Result<()> {
+        if self.blocking != blocking {
+            ioctl_fionbio(&self.end, !blocking)
+                .map_err(|errno| Error::io("set up a pipe", errno))?;
+            self.blocking = blocking;
+        }
+        Ok(())
+    }
+}
+
+fn sigpipe_is_ignored() -> bool {
+    // SAFETY: zeros are a valid `sigaction`, and with no new action the call only reads.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGPIPE, std::ptr::null(), &raw mut current) == 0
+            && current.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Takes this process's standard output and input, in that order, for private use. From then on
+/// what it prints goes to standard error, and its input is empty.
+pub fn take_standard_streams() -> io::Result<(OwnedFd, OwnedFd)> {
+    let output = fcntl_dupfd_cloexec(io::stdout(), 3)?;
+    let input = fcntl_dupfd_cloexec(io::stdin(), 3)?;
+    stdio::dup2_stdin(File::open("/dev/null")?)?;
+    stdio::dup2_stdout(io::stderr())?;
+    Ok((output, input))
+}
+
+/// Makes a FIFO that only its owner may open.
+pub fn make_fifo(path: &Path) -> io::Result<()> {
+    let path = CString::new(path.as_os_str().as_bytes())?;
+    // SAFETY: `path` is a terminated string that outlives the call.
+    if unsafe { libc::mkfifo(path.as_ptr(), 0o600) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(())
+}
