@@ -34,6 +34,8 @@ pub struct Entry {
     pub feature: &'static str,
     /// Whether this platform has it.
     pub on_platform: bool,
+    /// Whether [`visit`](Self::visit) gives another type than the one that is opened by name.
+    pub visits_another_form: bool,
     pub(crate) opener: Option<Opener>,
 }
 
@@ -116,6 +118,7 @@ macro_rules! transports {
                     aliases: &$aliases,
                     feature: $feature,
                     on_platform: cfg!($platform),
+                    visits_another_form: !stringify!($($fast)?).is_empty(),
                     #[cfg(all(feature = $feature, $platform))]
                     opener: Some($crate::any::Opener::of::<$type>()),
                     #[cfg(not(all(feature = $feature, $platform)))]

@@ -1,0 +1,73 @@
+//! A parent and the child that it starts.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use ipc_core::Error;
+
+use super::{Case, MB, case};
+use crate::link::fails_with;
+use crate::message::Run;
+use crate::order::Order;
+use crate::rig::Rig;
+
+pub(super) const CASES: &[Case] = &[
+    case!(a_child_connects_back_and_may_print, [1, 8], OneWait).main(),
+    case!(a_child_that_exits_first_gives_its_status, [3], OneWait),
+    case!(a_child_that_never_connects_times_out, [4], Sleepy),
+    case!(a_child_notices_that_its_parent_was_killed, [3], Crowded),
+    #[cfg(unix)]
+    case!(dropping_the_handle_reaps_the_child, [5], Sleepy),
+];
+
+fn a_child_connects_back_and_may_print(rig: &Rig) {
+    let muted = |command: &mut std::process::Command| {
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+    };
+    // Two at once, so that each needs an address of its own.
+    let children = [(); 2].map(|()| rig.spawn(Order::ConnectParent, muted).unwrap());
+    for (mut child, mut link) in children {
+        child.tell(Order::Print);
+        child.tell(Order::Echo);
+        link.bounce(&Run::of([4, MB, 0])).unwrap();
+        child.part(link);
+    }
+}
+
+fn a_child_that_exits_first_gives_its_status(rig: &Rig) {
+    match rig.spawn(Order::Exit(7), |_| ()).map(drop) {
+        Err(Error::ChildExited { status, .. }) => assert_eq!(status.code(), Some(7)),
+        other => panic!("expected ChildExited, and got {other:?}"),
+    }
+}
+
+fn a_child_that_never_connects_times_out(rig: &Rig) {
+    let rig = rig.with(|setup| setup.connect_timeout = Some(Duration::from_millis(200)));
+    fails_with!(rig.spawn(Order::Report, |_| ()).map(drop), TimedOut);
+}
+
+fn a_child_notices_that_its_parent_was_killed(rig: &Rig) {
+    let mut parent = rig.peer();
+    let (mut role, awaited) = rig.cast(Some(Order::ConnectParent));
+    role.outlives_parent = true;
+    parent.ask::<()>(Order::StartChild { role: Box::new(role), connected: true });
+    let mut child = awaited.meet(None);
+    child.ask::<()>(Order::Report);
+    child.request(Order::ExpectEnd);
+    parent.kill();
+    child.answer::<()>().unwrap();
+}
+
+/// The child takes no notice of the connection's end, so it has to be killed.
+#[cfg(unix)]
+fn dropping_the_handle_reaps_the_child(rig: &Rig) {
+    use rustix::process::{Pid, WaitOptions, waitpid};
+
+    let (role, _never_met) = rig.cast(Some(Order::ConnectParent));
+    let opened = rig.subject().near.spawn(&mut role.command(&[]), &rig.near.options());
+    let (child, link) = opened.unwrap();
+    let pid = Pid::from_child(&child);
+    drop(link);
+    drop(child);
+    assert_eq!(waitpid(Some(pid), WaitOptions::NOHANG).unwrap_err(), rustix::io::Errno::CHILD);
+}

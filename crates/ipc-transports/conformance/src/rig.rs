@@ -1,0 +1,180 @@
+//! What a case is given: the transport, its options, and ways to start peers.
+
+use std::path::PathBuf;
+use std::process::{self, Command};
+use std::{env, thread};
+
+use ipc_core::{AddressKind, Result};
+
+use crate::link::{Door, Link};
+use crate::order::Order;
+use crate::peer::{Awaited, Peer};
+use crate::role::{self, Role, Setup, Task};
+use crate::{Subject, isolate, sys};
+
+/// The end of a connection that the case's own process holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Side {
+    /// It accepts, or is the parent where there are no addresses.
+    Listener,
+    Connector,
+}
+
+#[derive(Clone)]
+pub(crate) struct Rig {
+    pub(crate) subjects: &'static [Subject],
+    /// The transport's place in `subjects`.
+    pub(crate) index: usize,
+    /// This process's options.
+    pub(crate) near: Setup,
+    /// The options of the peers that it starts.
+    pub(crate) far: Setup,
+    pub(crate) side: Side,
+    /// Whether no process outside this case sees its `/dev/shm`.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub(crate) own_shared_memory: bool,
+    pub(crate) home: PathBuf,
+}
+
+impl Rig {
+    /// Call it before this process has a second thread.
+    pub(crate) fn new(subjects: &'static [Subject], role: &Role) -> Self {
+        Self {
+            subjects,
+            index: role.subject,
+            near: role.setup.clone(),
+            far: role.setup.clone(),
+            side: Side::Listener,
+            own_shared_memory: sys::mount_own_shared_memory("mode=1777").is_ok(),
+            home: role.home.clone(),
+        }
+    }
+
+    pub(crate) fn subject(&self) -> &'static Subject {
+        &self.subjects[self.index]
+    }
+
+    /// This rig, with the options of both sides changed.
+    pub(crate) fn with(&self, change: impl Fn(&mut Setup)) -> Self {
+        let mut rig = self.clone();
+        change(&mut rig.near);
+        change(&mut rig.far);
+        rig
+    }
+
+    /// A rig for each side that this process can take.
+    pub(crate) fn sides(&self) -> Vec<Self> {
+        let count = if self.subject().info.address == AddressKind::None { 1 } else { 2 };
+        let sides = [Side::Listener, Side::Connector].into_iter().take(count);
+        sides.map(|side| Self { side, ..self.clone() }).collect()
+    }
+
+    /// Runs `body` for each side at once, so that their waits overlap.
+    pub(crate) fn on_both_sides(&self, body: impl Fn(&Self) + Sync) {
+        thread::scope(|scope| {
+            for rig in self.sides() {
+                let (body, named) = (&body, thread::Builder::new().name(format!("{:?}", rig.side)));
+                named.spawn_scoped(scope, move || body(&rig)).unwrap();
+            }
+        });
+    }
+
+    pub(crate) fn random(&self) -> fastrand::Rng {
+        fastrand::Rng::with_seed(role::setting("IPC_CONFORMANCE_SEED").unwrap_or(0))
+    }
+
+    /// Ends the case as ignored.
+    #[cfg_attr(not(unix), allow(dead_code))]
+    pub(crate) fn skip(&self, reason: &str) -> ! {
+        println!("{reason}");
+        process::exit(isolate::SKIPPED)
+    }
+
+    /// An address to listen at. A path is the same each time for one side.
+    pub(crate) fn address(&self) -> String {
+        match self.subject().info.address {
+            AddressKind::Path => path(&format!("{}.sock", self.side as u8)),
+            _ => format!("{}:0", sys::loopback()),
+        }
+    }
+
+    pub(crate) fn listen(&self, address: &str) -> Result<Door> {
+        self.subject().near.listen(address, &self.near.options())
+    }
+
+    pub(crate) fn connect(&self, address: &str) -> Result<Link> {
+        self.subject().near.connect(address, &self.near.options())
+    }
+
+    /// The role of a new peer, and the place where it will report.
+    pub(crate) fn cast(&self, first: Option<Order>) -> (Role, Awaited) {
+        let awaited = Awaited::new(&self.home);
+        let role = Role {
+            subject: self.index,
+            setup: self.far.clone(),
+            home: self.home.clone(),
+            task: Task::Peer { control: awaited.address(), first: first.map(Box::new) },
+            outlives_parent: false,
+        };
+        (role, awaited)
+    }
+
+    /// Starts a peer that has no connection yet.
+    pub(crate) fn peer(&self) -> Peer {
+        self.peer_by(|role| role.command(&[]))
+    }
+
+    /// The same, with a command of the caller's making.
+    pub(crate) fn peer_by(&self, command: impl FnOnce(&Role) -> Command) -> Peer {
+        let (role, awaited) = self.cast(None);
+        awaited.meet(Some(command(&role).spawn().expect("a peer").into()))
+    }
+
+    /// Starts a peer through the transport's `spawn`. It begins with the order `first`.
+    pub(crate) fn spawn(
+        &self,
+        first: Order,
+        adjust: impl FnOnce(&mut Command),
+    ) -> Result<(Peer, Link)> {
+        let (role, awaited) = self.cast(Some(first));
+        let mut command = role.command(&[]);
+        adjust(&mut command);
+        let (child, link) = self.subject().near.spawn(&mut command, &self.near.options())?;
+        Ok((awaited.meet(Some(child)), link))
+    }
+
+    /// Starts a peer and accepts it at `door`.
+    pub(crate) fn admit(&self, door: &mut Door) -> (Peer, Link) {
+        let mut peer = self.peer();
+        peer.tell(Order::Connect(door.address()));
+        (peer, door.accept().expect("accept"))
+    }
+
+    /// Starts a peer and connects to it. The listener is gone when this returns.
+    pub(crate) fn pair(&self) -> (Peer, Link) {
+        if self.subject().info.address == AddressKind::None {
+            return self.spawn(Order::ConnectParent, |_| ()).expect("spawn");
+        }
+        if self.side == Side::Listener {
+            return self.admit(&mut self.listen(&self.address()).expect("listen"));
+        }
+        let mut peer = self.peer();
+        let address = peer.listen(self.address());
+        peer.tell(Order::Accept);
+        let link = self.connect(&address).expect("connect");
+        peer.ask::<()>(Order::StopListening);
+        (peer, link)
+    }
+
+    /// A pair whose peer sends every message back.
+    pub(crate) fn echoing_pair(&self) -> (Peer, Link) {
+        let (mut peer, link) = self.pair();
+        peer.tell(Order::Echo);
+        (peer, link)
+    }
+}
+
+/// The path of `name` in the case's temporary folder.
+pub(crate) fn path(name: &str) -> String {
+    env::temp_dir().join(name).to_string_lossy().into_owned()
+}

@@ -1,0 +1,122 @@
+//! Turns subjects and cases into tests.
+
+use std::num::NonZero;
+use std::process::ExitCode;
+use std::sync::{Condvar, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use ipc_core::Wait;
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
+
+use crate::cases::{self, Case, Pace};
+use crate::isolate::{self, Outcome};
+use crate::rig::Rig;
+use crate::role::{self, Role, Task};
+use crate::{Subject, order, sys};
+
+/// Checks each of `subjects`, as the `main` of a test with `harness = false`.
+///
+/// The program is started again for every case and peer, so it must come to this call each time,
+/// with the same subjects and without printing.
+pub fn run(subjects: impl IntoIterator<Item = Subject>) -> ExitCode {
+    let subjects = take_part(subjects);
+    let mut arguments = Arguments::from_args();
+    let cores = thread::available_parallelism().map_or(1, NonZero::get);
+    // Cases that mostly sleep take a thread but no slot, and so overlap with the rest.
+    let slots = &*Box::leak(Box::new(Slots::new(arguments.test_threads.unwrap_or(cores + 1))));
+    arguments.test_threads.get_or_insert(cores + 8);
+
+    let mut trials = Vec::new();
+    for (index, subject) in subjects.iter().enumerate() {
+        for (turn, case) in cases::all().enumerate() {
+            if !case.applies_to(subject, subjects) {
+                continue;
+            }
+            for wait in waits(subject, case, turn) {
+                let form = subject.form.unwrap_or(wait.name());
+                let name = format!("{}::{form}::{}", subject.info.name, case.name);
+                trials.push(Trial::ignorable_test(name, move || {
+                    if let Some(excuse) = subject.excuse(case) {
+                        return Ok(Completion::ignored_with(excuse));
+                    }
+                    let _slot = (case.pace != Pace::Sleepy).then(|| slots.take());
+                    judge(index, case, wait)
+                }));
+            }
+        }
+    }
+    libtest_mimic::run(&arguments, trials).exit_code()
+}
+
+/// In a copy of the program, plays its role and exits. In the original, returns the subjects.
+pub(crate) fn take_part(subjects: impl IntoIterator<Item = Subject>) -> &'static [Subject] {
+    let subjects = &*Vec::from_iter(subjects).leak();
+    let Some(role) = Role::received() else { return subjects };
+    if !role.outlives_parent {
+        sys::die_with_parent();
+    }
+    match &role.task {
+        Task::Case(name) => (cases::find(name).expect("a case").run)(&Rig::new(subjects, &role)),
+        Task::Peer { control, first } => {
+            order::serve(subjects[role.subject].far(), &role.setup, control, first.as_deref());
+        }
+    }
+    std::process::exit(0)
+}
+
+/// The wait modes in which `case` runs. Those that run in one take the modes in turn, starting
+/// from one that depends on the transport's name alone.
+fn waits(subject: &Subject, case: &Case, turn: usize) -> Vec<Wait> {
+    let mut waits = subject.info.waits.to_vec();
+    if subject.form.is_none() && (case.pace == Pace::EveryWait || role::thorough()) {
+        return waits;
+    }
+    if (case.pace != Pace::OneWait || subject.form.is_some()) && waits.len() > 1 {
+        waits.retain(|&wait| wait != Wait::Spin);
+    }
+    let start: usize = subject.info.name.bytes().map(usize::from).sum();
+    vec![waits[(start + turn) % waits.len()]]
+}
+
+fn judge(subject: usize, case: &Case, wait: Wait) -> Result<Completion, Failed> {
+    let limit = Duration::from_secs(role::setting("IPC_CONFORMANCE_DEADLINE").unwrap_or(120));
+    let Outcome { status, output } =
+        isolate::run(subject, wait, Task::Case(case.name.into()), limit)?;
+    let fault = match status {
+        Some(status) if status.code() == Some(isolate::SKIPPED) => {
+            return Ok(Completion::ignored_with(output.trim()));
+        }
+        Some(status) if status.success() && output.is_empty() => return Ok(Completion::Completed),
+        Some(status) if status.success() => "printed something, against point 8".into(),
+        Some(status) => format!("ended with {status}"),
+        None => format!("was still running after {limit:?}"),
+    };
+    Err(format!("the case (points {:?}, wait {wait}) {fault}\n{output}", case.points).into())
+}
+
+/// Bounds how many cases use the processors at once.
+struct Slots {
+    free: Mutex<usize>,
+    freed: Condvar,
+}
+
+struct Slot<'a>(&'a Slots);
+
+impl Slots {
+    fn new(count: usize) -> Self {
+        Self { free: Mutex::new(count.max(1)), freed: Condvar::new() }
+    }
+
+    fn take(&self) -> Slot<'_> {
+        *self.freed.wait_while(self.free.lock().unwrap(), |free| *free == 0).unwrap() -= 1;
+        Slot(self)
+    }
+}
+
+impl Drop for Slot<'_> {
+    fn drop(&mut self) {
+        *self.0.free.lock().unwrap() += 1;
+        self.0.freed.notify_one();
+    }
+}

@@ -1,0 +1,39 @@
+//! Namespaces and `/proc`.
+
+#![allow(unsafe_code)]
+
+use std::ffi::CString;
+use std::net::Ipv4Addr;
+use std::{fs, io, process, ptr};
+
+use rustix::process::Signal;
+
+/// Has this process killed when the thread that started it ends.
+pub(crate) fn die_with_parent() {
+    let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
+}
+
+/// Mounts an empty `/dev/shm` that only this thread and what it starts can see.
+pub(crate) fn mount_own_shared_memory(options: &str) -> io::Result<()> {
+    let (options, tmpfs) = (CString::new(options)?, c"tmpfs".as_ptr());
+    let private = libc::MS_REC | libc::MS_PRIVATE;
+    // SAFETY: each pointer is null where that is allowed, or to a string that outlives the call.
+    let mounted = unsafe {
+        libc::unshare(libc::CLONE_NEWNS) == 0
+            && libc::mount(ptr::null(), c"/".as_ptr(), ptr::null(), private, ptr::null()) == 0
+            && libc::mount(tmpfs, c"/dev/shm".as_ptr(), tmpfs, 0, options.as_ptr().cast()) == 0
+    };
+    if mounted { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// A loopback address of this process's own, so that no other case takes a port that it has freed.
+pub(crate) fn loopback() -> Ipv4Addr {
+    Ipv4Addr::from_bits(0x7f40_0000 + process::id())
+}
+
+/// The number that `/proc/self/status` gives for `field`.
+pub(crate) fn status(field: &str) -> u64 {
+    let status = fs::read_to_string("/proc/self/status").expect("/proc");
+    let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+    line.and_then(|line| line.split_whitespace().next()?.parse().ok()).expect("the field")
+}
