@@ -78,7 +78,7 @@ pub(super) fn anonymous_memory(size: u64) -> Result<OwnedFd> {
 /// by choosing huge pages that may run out.
 pub(super) fn cannot_shrink(memory: BorrowedFd<'_>) -> bool {
     fs::fcntl_get_seals(memory).is_ok_and(|seals| seals.contains(SealFlags::SHRINK))
-        && fs::fstatfs(memory).is_ok_and(|system| system.f_type == libc::TMPFS_MAGIC as _)
+        && fs::fstatfs(memory).is_ok_and(|system| system.f_type == libc::TMPFS_MAGIC as fs::FsWord)
 }
 
 /// Keeps a sparse mapping out of core dumps, which would fill all of it in.
