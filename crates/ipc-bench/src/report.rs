@@ -1,5 +1,13 @@
 //! Turns results into tables, charts and documents. Nothing here measures.
 
+pub(crate) mod about;
+mod summary;
+pub(crate) mod table;
+pub(crate) mod terminal;
+pub(crate) mod units;
+pub(crate) mod view;
+pub(crate) mod words;
+
 use std::path::{Path, PathBuf};
 
 use crate::results::{Error, Results, write_atomically};
@@ -9,9 +17,7 @@ pub const FILE_NAMES: [&str; 3] = ["report.html", "report.md", "results.csv"];
 
 /// The tables of one or several runs, for a terminal. Ends with a newline.
 pub fn text(runs: &[Results]) -> String {
-    let rows = runs.iter().flat_map(|run| &run.results);
-    rows.map(|row| format!("{:?} {:?} {:?}\n", row.config, row.figures.time_ns, row.reason))
-        .collect()
+    terminal::render(runs)
 }
 
 /// Writes [`FILE_NAMES`] and the SVG charts of one or several runs into an existing folder,

@@ -1,0 +1,188 @@
+//! What a reader must know about a run before trusting its figures.
+
+use super::units::{self, countable};
+use super::view::{self, UNMATCHED};
+use crate::machine::{Machine, Pinning};
+use crate::results::{Results, Status};
+
+/// Two floors further apart than this are different placements.
+const SAME_FLOOR: f64 = 1.35;
+
+pub(crate) fn same_floor(a: f64, b: f64) -> bool {
+    a.max(b) <= a.min(b) * SAME_FLOOR
+}
+
+fn joined(parts: impl IntoIterator<Item = Option<String>>, between: &str) -> Option<String> {
+    let parts: Vec<_> = parts.into_iter().flatten().collect();
+    (!parts.is_empty()).then(|| parts.join(between))
+}
+
+fn system(machine: &Machine) -> Option<String> {
+    joined([machine.os.clone(), machine.kernel.clone(), machine.arch.clone()], " ")
+}
+
+fn cores(machine: &Machine) -> Option<String> {
+    joined(machine.cores.iter().map(|core| Some(core.to_string())), ",")
+}
+
+/// The run in one line.
+pub(super) fn headline(run: &Results) -> String {
+    let machine = &run.machine;
+    let parts = [
+        machine.cpu.clone(),
+        cores(machine).map(|cores| format!("cores {cores}")),
+        system(machine),
+        machine.profile.as_ref().map(|profile| format!("{profile} build")),
+        run.run.started.clone(),
+    ];
+    joined(parts, " · ").unwrap_or_else(|| "Unknown machine".to_owned())
+}
+
+/// A short name for each run.
+pub(super) fn labels(runs: &[Results]) -> Vec<String> {
+    let mixed = runs.iter().any(|run| run.machine.profile != runs[0].machine.profile);
+    let label = |(index, run): (usize, &Results)| match &run.machine.profile {
+        Some(profile) if mixed => format!("Run {} ({profile})", index + 1),
+        _ => format!("Run {}", index + 1),
+    };
+    runs.iter().enumerate().map(label).collect()
+}
+
+/// What limits the figures, a sentence or two each.
+pub(super) fn caveats(run: &Results) -> Vec<String> {
+    let machine = &run.machine;
+    let fixed = [
+        (run.results.is_empty(), "This run holds no results."),
+        (
+            machine.is_debug(),
+            "This is a debug build, many times slower than the real thing. Measure with --release.",
+        ),
+        (run.run.interrupted, "The run was interrupted: results are missing or have few rounds."),
+        (machine.shared_cpu, "Processes shared a CPU, so the times include taking turns on it."),
+        (
+            machine.siblings == Some(true),
+            "Producer and consumer ran on two threads of one core, and shared its caches.",
+        ),
+        (
+            machine.pinning == Some(Pinning::Hint),
+            "Pinning is only a hint on this system: the processes may have moved between cores.",
+        ),
+        (machine.pinning == Some(Pinning::None), "The processes were not pinned to cores."),
+        (
+            run.results.iter().any(|row| row.config.external),
+            "The consumer was started separately, so its machine and placement are not known.",
+        ),
+    ];
+    let mut caveats: Vec<_> =
+        fixed.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_owned()).collect();
+
+    let failed = run.results.iter().filter(|row| row.status == Status::Failed).count();
+    if failed > 0 {
+        let failed = units::counted(failed as u64, "measurement");
+        caveats.push(format!("{failed} failed. The tables give the reason."));
+    }
+    if let (2.., Some(floors)) = (run.run.placements.len(), placements(run)) {
+        caveats.push(format!(
+            "The distance between the cores changed during the run. A bare cache-line round trip \
+             (the floor) took {floors}. Each of these placements is shown apart, the main one first."
+        ));
+    }
+    let unmatched = run.results.iter().filter(|row| row.unmatched).count();
+    if unmatched > 0 {
+        let unmatched = units::counted(unmatched as u64, "result");
+        caveats.push(format!(
+            "{UNMATCHED} marks {unmatched} with no round in the main placement. A longer \
+             --duration makes that rarer."
+        ));
+    }
+    caveats.extend(run.run.warnings.iter().cloned());
+    caveats
+}
+
+fn placements(run: &Results) -> Option<String> {
+    let total: f64 = run.run.placements.iter().map(|placement| placement.rounds as f64).sum();
+    let each = run.run.placements.iter().enumerate().map(|(index, placement)| {
+        let share = units::percent(placement.rounds as f64 / total.max(1.0));
+        Some(format!("{} in {share} of the rounds", units::time(view::floor(run, index)?)))
+    });
+    joined(each, ", ")
+}
+
+/// The machine, the build and the clock, as names and values. What is unknown is left out.
+pub(super) fn facts(run: &Results) -> Vec<(&'static str, String)> {
+    let clock = run.run.clock.as_ref().and_then(|clock| {
+        let step =
+            countable(clock.resolution_ns).map(|ns| format!("resolution {}", units::time(ns)));
+        let cost = countable(clock.cost_ns).map(|ns| format!("{} a reading", units::time(ns)));
+        joined([Some(clock.source.clone()), step, cost], ", ")
+    });
+    let of_run = [
+        ("Clock", clock),
+        ("Floor", placements(run)),
+        ("ipc-bench", run.run.version.clone()),
+        ("Started", run.run.started.clone()),
+    ];
+    let all = machine_facts(&run.machine).into_iter().chain(of_run);
+    all.filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
+fn machine_facts(machine: &Machine) -> [(&'static str, Option<String>); 10] {
+    let caches =
+        machine.caches.iter().map(|c| Some(format!("{} {}", c.name, units::size(c.bytes))));
+    let relation = match (machine.shared_cpu, machine.siblings) {
+        (true, _) => Some("shared"),
+        (_, Some(true)) => Some("threads of one core"),
+        (_, Some(false)) => Some("separate cores"),
+        (_, None) => None,
+    };
+    let pinning = machine.pinning.map(|pinning| match pinning {
+        Pinning::Strict => "pinned",
+        Pinning::Hint => "pinning is a hint",
+        Pinning::None => "not pinned",
+    });
+    let used = [cores(machine), relation.map(str::to_owned), pinning.map(str::to_owned)];
+    let buffers = [(machine.max_send_buffer, "send"), (machine.max_receive_buffer, "receive")]
+        .map(|(bytes, way)| Some(format!("{} to {way}", units::size(bytes?))));
+    [
+        ("CPU", machine.cpu.clone()),
+        ("Logical CPUs", machine.logical_cpus.map(|count| count.to_string())),
+        ("Caches", joined(caches, ", ")),
+        ("Cores used", joined(used, "; ")),
+        ("System", system(machine)),
+        ("Hypervisor", machine.hypervisor.clone()),
+        ("Governor", machine.governor.clone()),
+        ("Socket buffer limits", joined(buffers, ", ")),
+        ("Compiler", machine.compiler.clone()),
+        ("Profile", machine.profile.clone()),
+    ]
+}
+
+/// How the machines, builds and main placements of two runs differ, a sentence each.
+pub(crate) fn differences(a: &Results, b: &Results) -> Vec<String> {
+    let facts = machine_facts(&a.machine).into_iter().zip(machine_facts(&b.machine));
+    let mut found: Vec<_> = facts
+        .filter(|(a, b)| a != b)
+        .map(|((name, a), (_, b))| {
+            let [a, b] = [a, b].map(|value| value.unwrap_or_else(|| "unknown".to_owned()));
+            let what = if matches!(name, "Compiler" | "Profile") { "builds" } else { "machines" };
+            format!("The {what} differ. {name}: {a} against {b}.")
+        })
+        .collect();
+    let floors = view::floor(a, 0).zip(view::floor(b, 0));
+    if let Some((a, b)) = floors.filter(|(a, b)| !same_floor(*a, *b)) {
+        let (a, b) = (units::time(a), units::time(b));
+        found.push(format!("The main placements differ: a floor of {a} against {b}."));
+    }
+    found
+}
+
+/// How each later run differs from the first.
+pub(super) fn across_runs(runs: &[Results]) -> Vec<String> {
+    let later = runs.iter().enumerate().skip(1);
+    later
+        .flat_map(|(index, run)| {
+            let found = differences(&runs[0], run).into_iter();
+            found.map(move |sentence| format!("Runs 1 and {}. {sentence}", index + 1))
+        })
+        .collect()
+}

@@ -1,0 +1,233 @@
+//! Sorts a run's rows into sets that may be compared with each other.
+
+use std::collections::BTreeMap;
+
+use super::units::{self, countable, plausible};
+use crate::results::{Config, Figures, Results, Row, Status, Workload};
+
+/// The mark of a figure from outside the placement of those around it.
+pub(crate) const UNMATCHED: &str = "†";
+
+/// A configuration less its transport, size and wait. Sorts the plainest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Setup<'a> {
+    pub workload: Workload,
+    external: bool,
+    pub pairs: u32,
+    rate_bits: Option<u64>,
+    asynchronous: bool,
+    touch: Mode<'a>,
+}
+
+/// A wait or a touch: the known ones in their usual order, then any other by name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Mode<'a>(usize, pub &'a str);
+
+impl<'a> Mode<'a> {
+    pub fn new(name: &'a str) -> Self {
+        let known = ["spin", "adaptive", "block", "full", "write", "none"];
+        Self(known.iter().position(|known| *known == name).unwrap_or(known.len()), name)
+    }
+}
+
+impl<'a> Setup<'a> {
+    pub fn of(config: &'a Config) -> Self {
+        let Config { workload, external, pairs, asynchronous, .. } = *config;
+        let (rate_bits, touch) = (config.rate.map(f64::to_bits), Mode::new(&config.touch));
+        Self { workload, external, pairs, rate_bits, asynchronous, touch }
+    }
+
+    /// What sets it apart from a plain run, if anything.
+    fn extras(&self) -> impl Iterator<Item = String> {
+        let rate = |bits| match plausible(Some(f64::from_bits(bits))) {
+            Some(rate) => format!("{rate} Hz"),
+            None => "on a schedule".to_owned(),
+        };
+        let extras = [
+            self.asynchronous.then(|| "async".to_owned()),
+            self.rate_bits.map(rate),
+            (self.pairs != 1).then(|| format!("{} pairs", self.pairs)),
+            self.external.then(|| "external consumer".to_owned()),
+        ];
+        extras.into_iter().flatten()
+    }
+
+    /// Such as `wait spin, touch full, async`.
+    pub fn conditions(&self, wait: Option<&str>) -> String {
+        let modes = wait.map(|wait| format!("wait {wait}")).into_iter();
+        let modes = modes.chain([format!("touch {}", self.touch.1)]);
+        modes.chain(self.extras()).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Such as `ping-pong spin full async`, for a file name.
+    pub fn keywords(&self, wait: Option<&str>) -> String {
+        let extras = self.extras().collect::<Vec<_>>().join(" ");
+        format!("{} {} {} {extras}", self.workload.name(), wait.unwrap_or(""), self.touch.1)
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self.workload {
+            Workload::PingPong => "Ping-pong",
+            Workload::Stream => "Stream",
+            Workload::Json => "JSON",
+        }
+    }
+
+    /// What the figures are counted per.
+    pub fn unit(&self) -> &'static str {
+        if self.workload == Workload::Stream { "message" } else { "round trip" }
+    }
+
+    pub fn scheduled(&self) -> bool {
+        self.rate_bits.is_some()
+    }
+}
+
+/// A row's figures in one placement.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Entry<'a> {
+    pub row: &'a Row,
+    pub figures: &'a Figures,
+    /// They come from the placement of the view that holds the entry.
+    pub matched: bool,
+}
+
+impl<'a> Entry<'a> {
+    /// The figures that stand in the row itself.
+    pub fn main(row: &'a Row) -> Self {
+        Self { row, figures: &row.figures, matched: !row.unmatched }
+    }
+
+    /// Every placement's figures, those in the row itself first.
+    pub fn all(row: &'a Row) -> impl Iterator<Item = Self> {
+        let all = std::iter::once(&row.figures).chain(&row.other_placements);
+        all.map(move |figures| Self { row, figures, matched: true })
+    }
+
+    pub fn transport(&self) -> &'a str {
+        &self.row.config.transport
+    }
+
+    pub fn size(&self) -> u64 {
+        self.row.config.size
+    }
+
+    /// `text`, marked if the entry is not matched.
+    pub fn marked(&self, text: &str) -> String {
+        if self.matched { text.to_owned() } else { format!("{text} {UNMATCHED}") }
+    }
+
+    pub fn time(&self) -> Option<f64> {
+        plausible(self.figures.time_ns).filter(|_| self.row.status == Status::Ok)
+    }
+
+    /// The time, or a word for why there is none.
+    pub fn outcome(&self) -> String {
+        match (self.time(), self.row.status) {
+            (Some(time), _) => self.marked(&units::time(time)),
+            (None, Status::Ok) => units::MISSING.to_owned(),
+            (None, status) => status.name().to_owned(),
+        }
+    }
+
+    pub fn interval(&self) -> Option<(f64, f64)> {
+        let ends = (countable(self.figures.time_low_ns)?, plausible(self.figures.time_high_ns)?);
+        (ends.0 <= ends.1).then_some(ends)
+    }
+
+    /// Half the confidence interval, as a fraction of the time.
+    pub fn spread(&self) -> Option<f64> {
+        let (low, high) = self.interval()?;
+        Some((high - low) / 2.0 / self.time()?)
+    }
+
+    /// Of all pairs together.
+    pub fn per_second(&self) -> Option<f64> {
+        let (config, time) = (&self.row.config, self.time()?);
+        let back_to_back = config.rate.is_none().then(|| f64::from(config.pairs) * 1e9 / time);
+        plausible(self.figures.per_second.or(back_to_back))
+    }
+
+    pub fn bytes_per_second(&self) -> Option<f64> {
+        plausible(Some(self.per_second()? * self.size() as f64))
+    }
+
+    /// The CPU time that one pair takes in a second.
+    pub fn cores_busy(&self) -> Option<f64> {
+        let per_pair = self.per_second()? / f64::from(self.row.config.pairs);
+        countable(Some(countable(self.figures.cpu_ns)? * per_pair / 1e9))
+    }
+
+    /// p50, p90, p99, p99.9 and the maximum, as [`PERCENTILES`] names them.
+    pub fn percentiles(&self) -> [Option<f64>; 5] {
+        let f = self.figures;
+        [f.p50_ns, f.p90_ns, f.p99_ns, f.p999_ns, f.max_ns].map(plausible)
+    }
+}
+
+pub(crate) const PERCENTILES: [&str; 5] = ["p50", "p90", "p99", "p99.9", "max"];
+
+/// All that a run measured with one setup in one placement.
+#[derive(Debug)]
+pub(crate) struct Section<'a> {
+    pub run: &'a Results,
+    pub setup: Setup<'a>,
+    /// 0 is the main one. Its section also holds the rows without figures, and the unmatched.
+    pub placement: usize,
+    pub waits: BTreeMap<Mode<'a>, Sizes<'a>>,
+}
+
+/// For each size, its entries from the fastest to the slowest, then those without a time.
+pub(crate) type Sizes<'a> = BTreeMap<u64, Vec<Entry<'a>>>;
+
+impl Section<'_> {
+    /// Such as `wait spin, touch full, placement 1 (floor 62.0 ns)`.
+    pub fn conditions(&self, wait: Option<&str>) -> String {
+        let debug = if self.run.machine.is_debug() { ", debug build" } else { "" };
+        let shared = if self.run.machine.shared_cpu { ", shared CPU" } else { "" };
+        let placement = placement_name(self.run, self.placement);
+        format!("{}, {placement}{shared}{debug}", self.setup.conditions(wait))
+    }
+}
+
+pub(crate) fn floor(run: &Results, placement: usize) -> Option<f64> {
+    plausible(run.run.placements.get(placement).map(|placement| placement.floor_ns))
+}
+
+pub(crate) fn placement_name(run: &Results, placement: usize) -> String {
+    match floor(run, placement).map(units::time) {
+        Some(floor) if run.run.placements.len() == 1 => format!("one placement (floor {floor})"),
+        Some(floor) => format!("placement {} (floor {floor})", placement + 1),
+        None => "placement unknown".to_owned(),
+    }
+}
+
+/// The main placement's sections, then those of the others.
+pub(crate) fn sections(run: &Results) -> Vec<Section<'_>> {
+    let mut sections = BTreeMap::new();
+    for row in &run.results {
+        let others = Entry::all(row).filter(|entry| entry.time().is_some()).filter_map(|entry| {
+            let known = |index: &usize| (1..run.run.placements.len()).contains(index);
+            Some((entry.figures.placement.filter(known)?, entry))
+        });
+        for (placement, entry) in [(0, Entry::main(row))].into_iter().chain(others) {
+            let setup = Setup::of(&row.config);
+            let empty = Section { run, setup, placement, waits: BTreeMap::new() };
+            let section = sections.entry((placement, setup)).or_insert(empty);
+            let sizes = section.waits.entry(Mode::new(&row.config.wait)).or_default();
+            sizes.entry(row.config.size).or_default().push(entry);
+        }
+    }
+    let mut sections: Vec<_> = sections.into_values().collect();
+    let waits = sections.iter_mut().flat_map(|section| section.waits.values_mut());
+    for entries in waits.flat_map(BTreeMap::values_mut) {
+        let time = |entry: &Entry| entry.time().unwrap_or(f64::INFINITY);
+        entries.sort_by(|a, b| time(a).total_cmp(&time(b)));
+    }
+    sections
+}
+
+/// Those of a size's entries that take part in its ranking, with their times.
+pub(crate) fn ranked<'a>(entries: &[Entry<'a>]) -> impl Iterator<Item = (Entry<'a>, f64)> {
+    entries.iter().filter(|entry| entry.matched).filter_map(|entry| Some((*entry, entry.time()?)))
+}
