@@ -1,6 +1,11 @@
 //! Turns results into tables, charts and documents. Nothing here measures.
 
 pub(crate) mod about;
+mod chart;
+mod document;
+mod html;
+mod markdown;
+mod sheet;
 mod summary;
 pub(crate) mod table;
 pub(crate) mod terminal;
@@ -23,7 +28,15 @@ pub fn text(runs: &[Results]) -> String {
 /// Writes [`FILE_NAMES`] and the SVG charts of one or several runs into an existing folder,
 /// replacing files of those names. Returns the path of `report.html`.
 pub fn write(runs: &[Results], folder: &Path) -> Result<PathBuf, Error> {
-    let path = folder.join(FILE_NAMES[1]);
-    write_atomically(&path, &text(runs))?;
-    Ok(path)
+    let [page, text, sheet] = FILE_NAMES.map(|name| folder.join(name));
+    let sections: Vec<_> = runs.iter().map(view::sections).collect();
+    let blocks = document::build(runs, &sections);
+    for chart in document::charts(&blocks) {
+        write_atomically(&folder.join(&chart.name), chart.svg(chart::Layout::Wide))?;
+    }
+    let lines = sheet::render(runs).map_err(|error| Error::Write(sheet.clone(), error))?;
+    write_atomically(&sheet, lines)?;
+    write_atomically(&text, markdown::render(&blocks))?;
+    write_atomically(&page, html::render(&blocks))?;
+    Ok(page)
 }

@@ -67,7 +67,7 @@ impl Results {
     pub fn save(&self, folder: &Path) -> Result<(), Error> {
         let path = folder.join(FILE_NAME);
         match serde_json::to_string_pretty(self) {
-            Ok(json) => write_atomically(&path, &(json + "\n")),
+            Ok(json) => write_atomically(&path, json + "\n"),
             Err(error) => Err(Error::Write(path, error.into())),
         }
     }
@@ -88,9 +88,9 @@ fn read_within_limit(path: &Path) -> Result<String, Error> {
 }
 
 /// Writes beside `path`, then renames.
-pub(crate) fn write_atomically(path: &Path, text: &str) -> Result<(), Error> {
+pub(crate) fn write_atomically(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), Error> {
     let partial = path.with_extension(format!("{}.partial", std::process::id()));
-    fs::write(&partial, text).and_then(|()| fs::rename(&partial, path)).map_err(|error| {
+    fs::write(&partial, bytes).and_then(|()| fs::rename(&partial, path)).map_err(|error| {
         let _ = fs::remove_file(&partial);
         Error::Write(path.to_owned(), error)
     })

@@ -1,0 +1,143 @@
+//! The charts, as SVG. Each can be drawn wide, for a file or a desktop, and narrow, for a phone.
+
+mod axis;
+mod canvas;
+mod cost;
+mod legend;
+mod lines;
+mod rows;
+mod style;
+
+use super::view::{self, Entry, Section, Sizes, UNMATCHED};
+use super::{summary, units, words};
+use crate::results::Workload;
+use canvas::Canvas;
+pub(super) use canvas::Layout;
+use lines::Quantity;
+pub(super) use style::swatch;
+
+#[derive(Debug)]
+pub(super) struct Chart<'a> {
+    /// The name of its file, which the document completes.
+    pub name: String,
+    pub title: String,
+    /// The wait, the touch and the placement.
+    conditions: String,
+    /// The machine, so that a chart can be cited alone.
+    source: String,
+    plot: Plot<'a>,
+}
+
+#[derive(Debug)]
+enum Plot<'a> {
+    Ranking { entries: &'a [Entry<'a>], floor: Option<f64> },
+    Tail(&'a [Entry<'a>]),
+    Lines(&'a Sizes<'a>, Quantity),
+    Cost(Vec<cost::Panel<'a>>),
+}
+
+impl<'a> Chart<'a> {
+    fn new(section: &Section, wait: Option<&str>, kind: &str, title: &str, plot: Plot<'a>) -> Self {
+        let placement = match section.placement {
+            0 => String::new(),
+            index => format!("placement{}", index + 1),
+        };
+        let machine = &section.run.machine;
+        let source = [&machine.cpu, &machine.os, &machine.kernel].into_iter().flatten();
+        Self {
+            name: words::slug(&format!("{kind} {} {placement}", section.setup.keywords(wait))),
+            title: format!("{}: {title}", section.setup.name()),
+            conditions: section.conditions(wait),
+            source: source.fold("ipc-bench".to_owned(), |all, part| format!("{all} · {part}")),
+            plot,
+        }
+    }
+
+    /// The title with the conditions.
+    pub fn caption(&self) -> String {
+        format!("{} ({})", self.title, self.conditions)
+    }
+
+    pub fn svg(&self, layout: Layout) -> String {
+        let mut canvas = Canvas::new(layout, &self.title, &self.conditions);
+        let unmatched =
+            |entries: &[Entry]| entries.iter().any(|e| !e.matched && e.time().is_some());
+        let marked = match &self.plot {
+            Plot::Ranking { entries, floor } => {
+                rows::ranking(&mut canvas, entries, *floor);
+                unmatched(entries)
+            }
+            Plot::Tail(entries) => {
+                rows::tail(&mut canvas, entries);
+                unmatched(entries)
+            }
+            Plot::Lines(sizes, quantity) => {
+                lines::draw(&mut canvas, sizes, *quantity);
+                sizes.values().any(|entries| unmatched(entries))
+            }
+            Plot::Cost(panels) => {
+                cost::draw(&mut canvas, panels);
+                panels.iter().any(|panel| unmatched(panel.entries))
+            }
+        };
+        if marked {
+            canvas.footnote(&format!("{UNMATCHED} and hollow markers: from another placement."));
+        }
+        canvas.footnote(&self.source);
+        canvas.finish(&self.caption())
+    }
+}
+
+/// The charts that one wait mode has the figures for.
+pub(super) fn of_wait<'a>(section: &Section, wait: &str, sizes: &'a Sizes<'a>) -> Vec<Chart<'a>> {
+    let (unit, stream) = (section.setup.unit(), section.setup.workload == Workload::Stream);
+    let has = |entries: &[Entry], figure: &dyn Fn(&Entry) -> Option<f64>| {
+        entries.iter().any(|entry| entry.time().and(figure(entry)).is_some())
+    };
+    let mut timed = sizes.iter().filter(|(_, entries)| has(entries, &|entry| entry.time()));
+    let Some((&smallest, entries)) = timed.next() else { return Vec::new() };
+    let size = units::size(smallest);
+    let chart = |kind: &str, title: &str, plot| Chart::new(section, Some(wait), kind, title, plot);
+
+    // One-way messages can follow each other faster than a round trip.
+    let floor = view::floor(section.run, section.placement).filter(|_| !stream);
+    let ranking = Plot::Ranking { entries, floor };
+    let mut charts = vec![chart("ranking", &format!("time per {unit} at {size}"), ranking)];
+    if timed.next().is_some() {
+        let mut lines = vec![("time", format!("time per {unit}"), Quantity::Time)];
+        if !section.setup.scheduled() {
+            lines.push(("rate", format!("{unit}s a second"), Quantity::Rate));
+        }
+        if stream {
+            lines[0] = ("throughput", "bytes a second".to_owned(), Quantity::Bytes);
+        }
+        for (kind, what, quantity) in lines {
+            if sizes.values().any(|entries| has(entries, &|entry| quantity.of(entry))) {
+                let title = format!("{what} against size");
+                charts.push(chart(kind, &title, Plot::Lines(sizes, quantity)));
+            }
+        }
+    }
+    if has(entries, &|entry| entry.percentiles()[0]) {
+        charts.push(chart("tail", &format!("tail latency at {size}"), Plot::Tail(entries)));
+    }
+    charts
+}
+
+/// Time against CPU cost at the smallest size, with the wait modes side by side.
+pub(super) fn of_section<'a>(section: &'a Section<'a>) -> Option<Chart<'a>> {
+    let (smallest, _) = summary::size_range(section)?;
+    let panels = section.waits.iter().filter_map(|(wait, sizes)| {
+        let entries = sizes.get(&smallest)?;
+        let costed = entries.iter().any(|entry| entry.cores_busy().is_some());
+        costed.then_some(cost::Panel { wait: wait.1, entries })
+    });
+    let panels: Vec<_> = panels.take(cost::MAX_PANELS).collect();
+    if panels.is_empty() || section.setup.workload == Workload::Stream {
+        return None;
+    }
+    let waits = panels.iter().map(|panel| panel.wait).collect::<Vec<_>>().join(" / ");
+    let title = format!("latency against CPU cost at {}", units::size(smallest));
+    let chart = Chart::new(section, None, "cpu", &title, Plot::Cost(panels));
+    Some(Chart { conditions: section.conditions(Some(&waits)), ..chart })
+}
