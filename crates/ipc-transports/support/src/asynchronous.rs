@@ -17,8 +17,11 @@ use crate::sys::Socket;
 /// A socket that the reactor watches.
 pub(crate) type Watch = AsyncFd<Arc<Socket>>;
 
+#[allow(unsafe_code)]
 fn watch(socket: &Arc<Socket>, interest: tokio::io::Interest) -> Result<Watch> {
-    AsyncFd::with_interest(Arc::clone(socket), interest).map_err(reactor_failed)
+    // SAFETY: a `Socket` owns one descriptor for its whole life, and the watch keeps it alive.
+    let outcome = unsafe { AsyncFd::register_with_interest(Arc::clone(socket), interest) };
+    outcome.map_err(|error| reactor_failed(error.into()))
 }
 
 fn reactor_failed(cause: std::io::Error) -> Error {
@@ -36,6 +39,11 @@ fn for_reactor(options: &Options) -> Result<Options> {
 /// Lets other tasks run now and then, even if this one never has to wait.
 pub async fn take_turns() {
     tokio::task::coop::consume_budget().await;
+}
+
+/// The output of `future`, or `None` if it takes longer than `timeout`.
+pub async fn within<F: Future>(timeout: std::time::Duration, future: F) -> Option<F::Output> {
+    tokio::time::timeout(timeout, future).await.ok()
 }
 
 /// Inside `impl AsyncTransport`, forwards the calls on a connection to the methods of the same

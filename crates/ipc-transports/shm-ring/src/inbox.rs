@@ -1,0 +1,189 @@
+//! The receiving side of the protocol. Nothing here waits or calls the system, and nothing that
+//! the peer wrote is used before it is checked.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use ipc_core::{Error, Result};
+
+use crate::layout::{self, LINE_BYTES, RING, RING_BYTES};
+use crate::pool::Buffer;
+use crate::region::Region;
+use crate::word::{Word, record_size};
+
+/// The tail is published in steps of this much, so that its cache line seldom moves. An empty ring
+/// still has room for any record.
+const TAIL_STEP: u32 = RING / 8;
+
+/// A message that has been taken.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Message {
+    pub(crate) at: usize,
+    pub(crate) len: usize,
+    /// How many messages the peer had taken from the line, modulo 2.
+    pub(crate) peer_seen: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Inbox {
+    pub(crate) region: Region,
+    /// The side that sends.
+    pub(crate) peer: usize,
+    pub(crate) limit: usize,
+    /// How many messages this side has taken from the line, modulo 2.
+    pub(crate) seen: bool,
+    /// The buffer of the message that is lent out.
+    pub(crate) held: Option<Buffer>,
+    /// Whether that message came on the line, so that an answer may use its buffer.
+    pub(crate) held_from_line: bool,
+    /// Records taken since the head was last read.
+    pub(crate) batch: u32,
+    line_limit: usize,
+    /// The peer's word on the line and its head, when they were last read.
+    line: Word,
+    head: u32,
+    tail: u32,
+    published_tail: u32,
+}
+
+impl Inbox {
+    pub(crate) fn new(region: Region, peer: usize, limit: usize) -> Self {
+        let tail = region.tail(peer).load(Relaxed) & !7;
+        Self {
+            region,
+            peer,
+            limit,
+            seen: false,
+            held: None,
+            held_from_line: false,
+            batch: 0,
+            line_limit: limit.min(LINE_BYTES),
+            line: Word::default(),
+            head: tail,
+            tail,
+            published_tail: tail,
+        }
+    }
+
+    /// Whether records are known to be in the ring.
+    #[inline(always)]
+    pub(crate) fn has_records(&self) -> bool {
+        self.head != self.tail
+    }
+
+    /// Looks for a message. The line is read first, so that every record that was sent before the
+    /// message on it is seen too.
+    #[inline(always)]
+    pub(crate) fn poll(&mut self) -> Option<()> {
+        self.line = Word(self.region.line(self.peer).load(Acquire));
+        self.head = self.region.head(self.peer).load(Acquire);
+        (self.line.sent() != self.seen || self.has_records()).then_some(())
+    }
+
+    /// After a successful poll: the next message, if its bytes are on the line.
+    #[inline(always)]
+    pub(crate) fn take_small(&mut self) -> Option<(usize, bool)> {
+        let len = self.line.inline_len(self.line_limit).filter(|_| !self.has_records())?;
+        self.seen = !self.seen;
+        Some((len.min(LINE_BYTES), self.line.seen()))
+    }
+
+    /// After a successful poll: the next message. An error changes nothing, so it repeats.
+    #[inline(always)]
+    pub(crate) fn take(&mut self) -> Result<Message> {
+        if !self.has_records() {
+            return self.take_from_line(self.line);
+        }
+        let mut word = self.header();
+        if word.is_skip() {
+            word = self.skip()?;
+        }
+        if word.sent() != self.seen {
+            // A message went on the line before this record went in the ring.
+            return self.take_from_line(Word(self.region.line(self.peer).load(Acquire)));
+        }
+        let peer_seen = word.seen();
+        if let Some(len) = word.inline_len(self.limit.min(RING_BYTES)) {
+            let at = layout::ring_at(self.peer, self.tail) + 8;
+            self.pass(record_size(len))?;
+            return Ok(Message { at, len, peer_seen });
+        }
+        match word.buffered(self.limit) {
+            Some((buffer, len)) if buffer.home() == self.peer => {
+                self.pass(record_size(0))?;
+                (self.held, self.held_from_line) = (Some(buffer), false);
+                Ok(Message { at: self.region.buffer_at(buffer), len, peer_seen })
+            }
+            _ => Err(self.bad_word(word)),
+        }
+    }
+
+    #[inline(always)]
+    fn take_from_line(&mut self, word: Word) -> Result<Message> {
+        let (at, len) = match (word.inline_len(self.line_limit), word.buffered(self.limit)) {
+            _ if word.sent() == self.seen => return Err(self.bad_word(word)),
+            (Some(len), _) => (layout::line_at(self.peer), len),
+            (None, Some((buffer, len))) => {
+                (self.held, self.held_from_line) = (Some(buffer), true);
+                (self.region.buffer_at(buffer), len)
+            }
+            (None, None) => return Err(self.bad_word(word)),
+        };
+        self.seen = !self.seen;
+        Ok(Message { at, len, peer_seen: word.seen() })
+    }
+
+    /// Whether [`give_back`](Self::give_back) has anything to do.
+    #[inline(always)]
+    pub(crate) fn owes(&self) -> bool {
+        self.held.is_some() || self.tail.wrapping_sub(self.published_tail) >= TAIL_STEP
+    }
+
+    /// Ends the loan of the last message. The peer must be woken afterwards.
+    #[inline]
+    pub(crate) fn give_back(&mut self) {
+        if let Some(buffer) = self.held.take() {
+            buffer.free(&self.region);
+        }
+        if self.tail.wrapping_sub(self.published_tail) >= TAIL_STEP {
+            self.published_tail = self.tail;
+            self.region.tail(self.peer).store(self.tail, Release);
+        }
+    }
+
+    #[inline(always)]
+    fn header(&self) -> Word {
+        Word(self.region.header(self.peer, self.tail).load(Relaxed))
+    }
+
+    #[cold]
+    fn skip(&mut self) -> Result<Word> {
+        self.pass(RING - self.tail % RING)?;
+        if self.has_records() { Ok(self.header()) } else { Err(self.overrun()) }
+    }
+
+    /// Moves the tail past a record, which must end before the head and before the ring's end.
+    #[inline(always)]
+    fn pass(&mut self, size: u32) -> Result<()> {
+        let queued = self.head.wrapping_sub(self.tail);
+        if queued > RING || size > queued.min(RING - self.tail % RING) {
+            return Err(self.overrun());
+        }
+        self.tail = self.tail.wrapping_add(size);
+        self.batch = self.batch.wrapping_add(1);
+        Ok(())
+    }
+
+    #[cold]
+    fn overrun(&self) -> Error {
+        let Self { head, tail, .. } = self;
+        Error::protocol(format_args!("the peer's record at {tail} does not fit its head at {head}"))
+    }
+
+    #[cold]
+    fn bad_word(&self, word: Word) -> Error {
+        Error::protocol(format_args!(
+            "the peer's control word {:#018x} describes no message within the limit of {}",
+            word.0, self.limit
+        ))
+    }
+}

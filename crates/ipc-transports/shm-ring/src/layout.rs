@@ -1,0 +1,123 @@
+//! Where everything is in a connection's shared memory. A change here is a new protocol version.
+//!
+//! ```text
+//! 0        Control: the shared line, then each side's counters
+//! 4 KiB    the host's ring, then the guest's
+//! 192 KiB  the host's buffers, medium then large, then the guest's
+//! ```
+//!
+//! The memory is sparse: only pages that are written to exist.
+
+use std::mem::offset_of;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+/// The most bytes that travel in the shared line itself.
+pub(crate) const LINE_BYTES: usize = 24;
+/// The size of each direction's ring: a power of two.
+pub(crate) const RING: u32 = 64 << 10;
+/// The most bytes that travel in the ring itself.
+pub(crate) const RING_BYTES: usize = 4 << 10;
+/// The size of a medium buffer. A large one holds the connection's longest message.
+pub(crate) const MEDIUM: usize = 256 << 10;
+/// How many medium buffers each side has. They come first.
+pub(crate) const MEDIUM_BUFFERS: usize = 16;
+/// How many buffers each side has. Three large ones leave one to send from while the peer holds a
+/// second and has a reply waiting in a third.
+pub(crate) const BUFFERS: usize = MEDIUM_BUFFERS + 3;
+
+/// The largest page size in use. No two buffers share a page, so each can be given back alone.
+const PAGE: usize = 64 << 10;
+const RINGS_AT: usize = 4 << 10;
+const BUFFERS_AT: usize = (RINGS_AT + 2 * RING as usize).next_multiple_of(PAGE);
+/// Where in its first page a buffer starts. Allocators put large blocks near the start of a page,
+/// and copying between equal page offsets makes loads wait for unrelated stores.
+const STAGGER: usize = 2 << 10;
+
+/// A value with 128 bytes to itself, since processors fetch cache lines in pairs.
+#[repr(C, align(128))]
+pub(crate) struct Alone<T>(pub(crate) T);
+
+/// One side's half of the shared line.
+#[repr(C)]
+pub(crate) struct Slot {
+    /// A `Word` that describes this side's latest message on the line.
+    pub(crate) word: AtomicU64,
+    bytes: [AtomicU64; LINE_BYTES / 8],
+}
+
+/// The counters for what one side sends.
+#[repr(C)]
+pub(crate) struct Lane {
+    /// How many bytes the sender has put in its ring, wrapping.
+    pub(crate) head: Alone<AtomicU32>,
+    /// How many of them the receiver has given back.
+    pub(crate) tail: Alone<AtomicU32>,
+    /// One bit for each of the sender's buffers, set while somebody holds it.
+    pub(crate) taken: Alone<AtomicU32>,
+    /// How many bytes of each buffer are backed by memory. Its holder writes this.
+    pub(crate) extents: Alone<[AtomicU32; BUFFERS]>,
+}
+
+/// The start of the memory. All zeros is a fresh connection.
+#[repr(C)]
+pub(crate) struct Control {
+    pub(crate) line: Alone<[Slot; 2]>,
+    pub(crate) lanes: [Lane; 2],
+}
+
+const _: () = {
+    assert!(size_of::<[Slot; 2]>() == 64);
+    assert!(offset_of!(Control, line) == 0 && offset_of!(Control, lanes) == 128);
+    assert!(offset_of!(Lane, tail) == 128 && offset_of!(Lane, taken) == 256);
+    assert!(offset_of!(Lane, extents) == 384 && size_of::<Lane>() == 512);
+    assert!(size_of::<Control>() <= RINGS_AT && BUFFERS_AT == 192 << 10);
+    assert!(RING.is_power_of_two() && 4 * RING_BYTES <= RING as usize);
+    assert!(BUFFERS <= 32);
+};
+
+/// Where the bytes of `side`'s slot are.
+#[inline(always)]
+pub(crate) const fn line_at(side: usize) -> usize {
+    side * size_of::<Slot>() + offset_of!(Slot, bytes)
+}
+
+/// Where the byte at `position` of `side`'s ring is.
+#[inline(always)]
+pub(crate) const fn ring_at(side: usize, position: u32) -> usize {
+    RINGS_AT + side * RING as usize + (position % RING) as usize
+}
+
+/// The part of the layout that depends on the connection's limit.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Geometry {
+    large_stride: usize,
+    side_stride: usize,
+}
+
+impl Geometry {
+    const MEDIUM_STRIDE: usize = MEDIUM + PAGE;
+
+    /// `None` if the memory would not fit the address space.
+    pub(crate) fn new(limit: usize) -> Option<Self> {
+        let large_stride =
+            if limit > MEDIUM { (limit + STAGGER).next_multiple_of(PAGE) } else { 0 };
+        let side_stride = large_stride
+            .checked_mul(BUFFERS - MEDIUM_BUFFERS)?
+            .checked_add(MEDIUM_BUFFERS * Self::MEDIUM_STRIDE)?;
+        (side_stride < (isize::MAX as usize - BUFFERS_AT) / 2)
+            .then_some(Self { large_stride, side_stride })
+    }
+
+    /// The size of the whole memory.
+    pub(crate) fn size(self) -> usize {
+        BUFFERS_AT + 2 * self.side_stride
+    }
+
+    /// Where one of `side`'s buffers is.
+    #[inline(always)]
+    pub(crate) fn buffer_at(self, side: usize, index: usize) -> usize {
+        let medium = index.min(MEDIUM_BUFFERS);
+        let within = medium * Self::MEDIUM_STRIDE + (index - medium) * self.large_stride;
+        BUFFERS_AT + side * self.side_stride + within + STAGGER
+    }
+}

@@ -1,0 +1,119 @@
+//! The buffers that change hands.
+//!
+//! A buffer is free or has one holder. The side that it belongs to takes it by setting its bit.
+//! A message in it passes it to the receiver, who either answers in it or clears the bit. So a
+//! buffer that goes back and forth costs no bookkeeping, and each of its cache lines crosses
+//! between the cores once for each message.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use ipc_core::Result;
+
+use crate::layout::{BUFFERS, MEDIUM, MEDIUM_BUFFERS};
+use crate::region::Region;
+
+/// One of the buffers: its side in bit 5, and below that an index less than `BUFFERS`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Buffer(u8);
+
+impl Buffer {
+    #[inline(always)]
+    fn new(home: usize, index: usize) -> Self {
+        Self((home << 5 | index) as u8)
+    }
+
+    #[inline(always)]
+    pub(crate) fn from_code(code: u64) -> Option<Self> {
+        (code < 64 && code % 32 < BUFFERS as u64).then_some(Self(code as u8))
+    }
+
+    #[inline(always)]
+    pub(crate) fn code(self) -> u64 {
+        self.0.into()
+    }
+
+    /// The side that may take it when it is free.
+    #[inline(always)]
+    pub(crate) fn home(self) -> usize {
+        usize::from(self.0 >> 5 & 1)
+    }
+
+    #[inline(always)]
+    pub(crate) fn index(self) -> usize {
+        usize::from(self.0 % 32)
+    }
+
+    /// The most that it holds on a connection with this limit.
+    #[inline(always)]
+    pub(crate) fn capacity(self, limit: usize) -> usize {
+        match self.index() < MEDIUM_BUFFERS {
+            true => limit.min(MEDIUM),
+            false if limit > MEDIUM => limit,
+            false => 0,
+        }
+    }
+
+    /// Takes the first of `home`'s free buffers that is meant for `len` bytes.
+    #[inline]
+    pub(crate) fn take(region: &Region, home: usize, len: usize) -> Option<Self> {
+        let medium = (1 << MEDIUM_BUFFERS) - 1;
+        let fitting: u32 = if len <= MEDIUM { medium } else { ((1 << BUFFERS) - 1) & !medium };
+        let mut free = fitting & !region.taken(home).load(Relaxed);
+        while free != 0 {
+            let buffer = Self::new(home, free.trailing_zeros() as usize);
+            if buffer.try_take(region) {
+                return Some(buffer);
+            }
+            free &= free - 1;
+        }
+        None
+    }
+
+    #[inline]
+    fn try_take(self, region: &Region) -> bool {
+        let bit = 1 << self.index();
+        region.taken(self.home()).fetch_or(bit, Acquire) & bit == 0
+    }
+
+    /// Frees it. If it is the peer's, the peer may be waiting for it and must be woken.
+    #[inline]
+    pub(crate) fn free(self, region: &Region) {
+        region.taken(self.home()).fetch_and(!(1 << self.index()), Release);
+    }
+
+    /// Makes sure that memory is behind the first `len` bytes of a held buffer.
+    #[inline(always)]
+    pub(crate) fn grow(self, region: &Region, len: usize) -> Result<()> {
+        let extent = region.extent(self).load(Relaxed) as usize;
+        if len > extent { self.populate(region, extent, len) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn populate(self, region: &Region, from: usize, to: usize) -> Result<()> {
+        // Whole pages come anyway, and counting them saves a call for each slightly longer message.
+        let start = region.buffer_at(self);
+        region.extent(self).store(((start + to).next_multiple_of(4096) - start) as u32, Relaxed);
+        region.populate(start + from, to - from)
+    }
+}
+
+fn buffers_of(homes: &[usize]) -> impl Iterator<Item = Buffer> {
+    homes.iter().flat_map(|&home| (0..BUFFERS).map(move |index| Buffer::new(home, index)))
+}
+
+/// How much memory is behind the buffers of these sides.
+pub(crate) fn backed_bytes(region: &Region, homes: &[usize]) -> u64 {
+    buffers_of(homes).map(|buffer| u64::from(region.extent(buffer).load(Relaxed))).sum()
+}
+
+/// Gives back the memory behind the free buffers of these sides. Each is held meanwhile, so the
+/// peer must be woken afterwards.
+pub(crate) fn trim(region: &mut Region, homes: &[usize], limit: usize) {
+    for buffer in buffers_of(homes) {
+        if region.extent(buffer).load(Relaxed) > 0 && buffer.try_take(region) {
+            let extent = region.extent(buffer).swap(0, Relaxed) as usize;
+            region.discard(region.buffer_at(buffer), extent.min(buffer.capacity(limit)));
+            buffer.free(region);
+        }
+    }
+}
