@@ -165,7 +165,8 @@ impl Error {
     }
 
     /// The error for failing to `action` (`"listen at"`, `"connect to"`) an address:
-    /// [`Error::AddrInUse`], [`Error::NoListener`], [`Error::PermissionDenied`] or [`Error::Io`].
+    /// [`Error::AddrInUse`], [`Error::NoListener`], [`Error::PermissionDenied`], or else what
+    /// [`Error::io`] gives.
     #[cold]
     pub fn at_address(action: &str, address: impl Display, cause: impl Into<io::Error>) -> Self {
         let (address, cause) = (address.to_string(), cause.into());
@@ -173,7 +174,7 @@ impl Error {
             io::ErrorKind::AddrInUse => Self::AddrInUse { address },
             io::ErrorKind::ConnectionRefused => Self::NoListener { address },
             io::ErrorKind::PermissionDenied => Self::PermissionDenied { address },
-            _ => Self::Io { action: format!("{action} {address}"), cause },
+            _ => Self::io(format_args!("{action} {address}"), cause),
         }
     }
 }
