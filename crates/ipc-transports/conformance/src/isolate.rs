@@ -31,6 +31,10 @@ pub(crate) fn run(subject: usize, wait: Wait, task: Task, limit: Duration) -> io
     let role = Role { subject, setup: Setup::new(wait), home, task, outlives_parent: false };
     let mut command = role.command(&[]);
     command.env(sys::TEMP_VARIABLE, temporary).stdout(output.try_clone()?).stderr(output);
+    // Many environments ask for backtraces, and those of several processes bury the messages.
+    if std::env::var_os("RUST_BACKTRACE").is_some_and(|wanted| wanted != "full") {
+        command.env_remove("RUST_BACKTRACE");
+    }
     let mut child = sys::start_group(&mut command)?;
 
     let deadline = Deadline::after(limit);

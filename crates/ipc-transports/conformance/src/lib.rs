@@ -26,6 +26,7 @@
 //! | `IPC_CONFORMANCE_THOROUGH` | Runs every case in every wait mode, with more repetitions. |
 //! | `IPC_CONFORMANCE_SEED` | Replaces the seed of the random cases, which is 0. |
 //! | `IPC_CONFORMANCE_DEADLINE` | The seconds that one case may take, 120 by default. |
+//! | `RUST_BACKTRACE=full` | Adds backtraces to a failure. |
 //! | `CARGO_TARGET_<TRIPLE>_RUNNER` | Starts each copy through this command, such as an emulator. |
 
 mod blocking;
@@ -39,6 +40,8 @@ mod peer;
 mod rig;
 mod role;
 mod runner;
+mod slots;
+pub mod soak;
 mod subject;
 mod sys;
 

@@ -45,6 +45,10 @@ impl Setup {
 pub(crate) enum Task {
     /// Run the case with this name.
     Case(String),
+    /// Kill this many peers, for the soak.
+    Kills { seed: u64, count: usize },
+    /// Exchange this many messages, for the soak.
+    Stream { seed: u64, count: u64 },
     /// Carry out `first`, then the orders that come from the socket at `control`.
     Peer { control: String, first: Option<Box<Order>> },
 }

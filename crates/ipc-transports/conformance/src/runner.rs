@@ -2,7 +2,6 @@
 
 use std::num::NonZero;
 use std::process::ExitCode;
-use std::sync::{Condvar, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -13,7 +12,8 @@ use crate::cases::{self, Case, Pace};
 use crate::isolate::{self, Outcome};
 use crate::rig::Rig;
 use crate::role::{self, Role, Task};
-use crate::{Subject, order, sys};
+use crate::slots::Slots;
+use crate::{Subject, order, soak, sys};
 
 /// Checks each of `subjects`, as the `main` of a test with `harness = false`.
 ///
@@ -58,6 +58,10 @@ pub(crate) fn take_part(subjects: impl IntoIterator<Item = Subject>) -> &'static
     }
     match &role.task {
         Task::Case(name) => (cases::find(name).expect("a case").run)(&Rig::new(subjects, &role)),
+        Task::Kills { seed, count } => soak::work::kills(&Rig::new(subjects, &role), *seed, *count),
+        Task::Stream { seed, count } => {
+            soak::work::stream(&Rig::new(subjects, &role), *seed, *count)
+        }
         Task::Peer { control, first } => {
             order::serve(subjects[role.subject].far(), &role.setup, control, first.as_deref());
         }
@@ -93,30 +97,4 @@ fn judge(subject: usize, case: &Case, wait: Wait) -> Result<Completion, Failed> 
         None => format!("was still running after {limit:?}"),
     };
     Err(format!("the case (points {:?}, wait {wait}) {fault}\n{output}", case.points).into())
-}
-
-/// Bounds how many cases use the processors at once.
-struct Slots {
-    free: Mutex<usize>,
-    freed: Condvar,
-}
-
-struct Slot<'a>(&'a Slots);
-
-impl Slots {
-    fn new(count: usize) -> Self {
-        Self { free: Mutex::new(count.max(1)), freed: Condvar::new() }
-    }
-
-    fn take(&self) -> Slot<'_> {
-        *self.freed.wait_while(self.free.lock().unwrap(), |free| *free == 0).unwrap() -= 1;
-        Slot(self)
-    }
-}
-
-impl Drop for Slot<'_> {
-    fn drop(&mut self) {
-        *self.0.free.lock().unwrap() += 1;
-        self.0.freed.notify_one();
-    }
 }

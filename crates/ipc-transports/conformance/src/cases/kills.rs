@@ -39,6 +39,18 @@ pub(crate) enum Moment {
     TryingToSend,
 }
 
+impl Moment {
+    pub(crate) const ALL: [Self; 7] = [
+        Self::Waiting,
+        Self::Receiving,
+        Self::Bouncing,
+        Self::Sending,
+        Self::PeerSending,
+        Self::TryingToReceive,
+        Self::TryingToSend,
+    ];
+}
+
 /// Kills a peer at a random time in `moment`. Returns how long it took to get `Disconnected`.
 pub(crate) fn kill(rig: &Rig, moment: Moment, random: &mut Rng) -> Duration {
     let (mut peer, mut link) = rig.pair();

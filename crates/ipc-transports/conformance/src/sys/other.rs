@@ -33,6 +33,11 @@ fn without_delay(stream: TcpStream) -> io::Result<TcpStream> {
     stream.set_nodelay(true).map(|()| stream)
 }
 
+/// They cannot be counted here.
+pub(crate) fn descriptors() -> usize {
+    0
+}
+
 pub(crate) fn start_group(command: &mut Command) -> io::Result<Child> {
     command.spawn()
 }

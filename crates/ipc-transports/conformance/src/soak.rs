@@ -1,0 +1,145 @@
+//! A bounded run of random kills and mixed messages, which reports losses, hangs, leaks and the
+//! time that it takes to notice a death.
+
+mod tally;
+pub(crate) mod work;
+
+use std::process::ExitCode;
+use std::sync::Mutex;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use ipc_core::{Info, Wait};
+
+use self::tally::Tally;
+use crate::role::Task;
+use crate::slots::Slots;
+use crate::{Subject, isolate, runner};
+
+/// How many kills one process does.
+const BATCH: usize = 50;
+/// How many kills show whether deaths are slow to be noticed.
+const PROBE: usize = 3;
+/// A transport whose median death takes longer than this to notice gets `slow_kills`.
+const SLOW: Duration = Duration::from_millis(500);
+/// After this many losses and hangs, a transport's remaining kills are dropped.
+const ENOUGH_FAULTS: usize = 5;
+
+/// What to run.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// The names of the transports whose peers are killed.
+    pub killed: Vec<&'static str>,
+    /// How many kills each gets.
+    pub kills: usize,
+    /// The same, where a death takes seconds to notice.
+    pub slow_kills: usize,
+    /// How soon a transport must notice a death.
+    pub target: fn(&Info) -> Duration,
+    /// The names of the transports that carry the mixed messages.
+    pub streamed: Vec<&'static str>,
+    /// How many messages each carries.
+    pub messages: u64,
+    /// How many batches of kills run at once.
+    pub jobs: usize,
+    /// Decides the sizes, the moments and the delays.
+    pub seed: u64,
+}
+
+/// Runs `plan` as the `main` of a program, and prints a table in Markdown. It fails if anything
+/// was lost, hung or leaked, or if a death was noticed late.
+///
+/// The program is started again as for [`run`](crate::run), with no arguments.
+pub fn run(subjects: impl IntoIterator<Item = Subject>, plan: &Plan) -> ExitCode {
+    let subjects = runner::take_part(subjects);
+    let chosen = |names: &[&str]| {
+        Vec::from_iter(subjects.iter().enumerate().filter(|(_, s)| names.contains(&s.info.name)))
+    };
+    let slots = Slots::new(plan.jobs);
+    let mut passed = true;
+
+    let tallies = thread::scope(|scope| {
+        let start = |(index, subject): (usize, &'static Subject)| {
+            let slots = &slots;
+            (subject.info, scope.spawn(move || kill_peers(index, &subject.info, plan, slots)))
+        };
+        let running = Vec::from_iter(chosen(&plan.killed).into_iter().map(start));
+        Vec::from_iter(running.into_iter().map(|(info, thread)| (info, thread.join().unwrap())))
+    });
+    println!("{}", Tally::HEADING);
+    for (info, tally) in tallies {
+        let target = (plan.target)(&info);
+        println!("{}", tally.row(info.name, target));
+        passed &= tally.is_clean() && tally.late(target) == 0;
+    }
+
+    for (index, subject) in chosen(&plan.streamed) {
+        let start = Instant::now();
+        let tally = stream(index, &subject.info, plan);
+        println!("\n{}", tally.stream_summary(subject.info.name, start.elapsed()));
+        passed &= tally.is_clean();
+    }
+    if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Runs one task in a process of its own, and adds what it reports to `tally`.
+fn perform(
+    index: usize,
+    info: &Info,
+    wait: Wait,
+    task: Task,
+    limit: Duration,
+    tally: &Mutex<Tally>,
+) {
+    let label = format!("{} ({wait}, {task:?})", info.name);
+    let outcome = isolate::run(index, wait, task, limit).expect("a process for the soak");
+    if let Some(fault) = tally.lock().unwrap().add(&outcome) {
+        eprintln!("{label}: {fault}");
+    }
+}
+
+fn kill_peers(index: usize, info: &Info, plan: &Plan, slots: &Slots) -> Tally {
+    let tally = Mutex::new(Tally::default());
+    let batch = |wait, seed, count: usize, each: Duration| {
+        let limit = Duration::from_secs(20) + each * count as u32;
+        perform(index, info, wait, Task::Kills { seed, count }, limit, &tally);
+    };
+    let probe = PROBE.min(plan.kills);
+    let slot = slots.take();
+    batch(info.waits[info.waits.len() - 1], plan.seed, probe, SLOW * 10);
+    drop(slot);
+    let slow = tally.lock().unwrap().percentile(50).is_some_and(|median| median > SLOW);
+    let total = if slow { plan.slow_kills.min(plan.kills) } else { plan.kills };
+    let share = total.saturating_sub(probe).div_ceil(info.waits.len());
+
+    thread::scope(|scope| {
+        for (mode, &wait) in (1u64..).zip(info.waits) {
+            let (tally, batch) = (&tally, &batch);
+            scope.spawn(move || {
+                for done in (0..share).step_by(BATCH) {
+                    if tally.lock().unwrap().faults() >= ENOUGH_FAULTS {
+                        break;
+                    }
+                    // Slow deaths are slept through, beside the other work.
+                    let _slot = (!slow || wait == Wait::Spin).then(|| slots.take());
+                    let seed = plan.seed ^ (mode << 32) ^ done as u64;
+                    batch(wait, seed, BATCH.min(share - done), if slow { SLOW * 10 } else { SLOW });
+                }
+            });
+        }
+    });
+    let tally = tally.into_inner().unwrap();
+    eprintln!("{}: {} kills done", info.name, tally.kills);
+    tally
+}
+
+fn stream(index: usize, info: &Info, plan: &Plan) -> Tally {
+    let tally = Mutex::new(Tally::default());
+    let modes = info.waits.len() as u64;
+    for (mode, &wait) in (0..).zip(info.waits) {
+        let count = plan.messages / modes + u64::from(mode < plan.messages % modes);
+        let limit = Duration::from_secs(60 + count / 100_000);
+        perform(index, info, wait, Task::Stream { seed: plan.seed ^ mode, count }, limit, &tally);
+    }
+    tally.into_inner().unwrap()
+}

@@ -1,0 +1,91 @@
+//! The soak's worker processes. Each prints its events as they happen, so that a panic or a hang
+//! keeps those before it.
+
+use std::thread;
+use std::time::Duration;
+
+use fastrand::Rng;
+use ipc_core::{AddressKind, Deadline};
+use serde::{Deserialize, Serialize};
+
+use crate::cases::kills::{self, Moment};
+use crate::cases::residue::Residue;
+use crate::message::{Run, random_size};
+use crate::order::Order;
+use crate::rig::Rig;
+use crate::sys;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Event {
+    /// A peer was killed, and this long went by until `Disconnected`, if it had made itself known.
+    Killed(Option<Duration>),
+    /// This many messages arrived whole and in order.
+    Carried(u64),
+    /// The worker has this many more descriptors and files than when it began.
+    Leaked { descriptors: usize, files: usize },
+}
+
+fn report(event: &Event) {
+    println!("{}", serde_json::to_string(event).expect("JSON"));
+}
+
+pub(crate) fn kills(rig: &Rig, seed: u64, count: usize) {
+    let (mut random, sides) = (Rng::with_seed(seed), rig.sides());
+    let has_handshake = rig.subject().info.address != AddressKind::None;
+    watching_for_leaks(rig, || {
+        for _ in 0..count {
+            let rig = &sides[random.usize(..sides.len())];
+            let pick = random.usize(..Moment::ALL.len() + usize::from(has_handshake));
+            report(&Event::Killed(match Moment::ALL.get(pick) {
+                Some(&moment) => Some(kills::kill(rig, moment, &mut random)),
+                None => kills::kill_in_handshake(rig, &mut random),
+            }));
+        }
+    });
+}
+
+/// The two sides take turns to send bursts of 1 to 8,192 messages. Most are under 1 KB, one in a
+/// hundred is up to 64 KB, and one in ten thousand is up to 2 MB.
+pub(crate) fn stream(rig: &Rig, seed: u64, count: u64) {
+    let mut random = Rng::with_seed(seed);
+    let sizes = (0..50_021).map(|index| match (index % 10_000, index % 100) {
+        (0, _) => random.usize(..2 << 20),
+        (_, 0) => random_size(&mut random, 16),
+        _ => random_size(&mut random, 10),
+    });
+    let run = Run::of(sizes).times(count);
+    let bursts = Vec::from_iter((0..1009).map(|_| 1 + random_size(&mut random, 13) as u32));
+    watching_for_leaks(rig, || {
+        let (mut peer, mut link) = rig.pair();
+        peer.tell(Order::Converse { run: run.clone(), bursts: bursts.clone() });
+        link.converse(&run, &bursts, true).unwrap();
+        peer.tell(Order::ExpectEnd);
+        peer.part(link);
+        report(&Event::Carried(count));
+    });
+}
+
+/// Counts descriptors and files before and after `body`. Each count follows a clean connection at
+/// the same addresses, which takes over what a killed listener left there.
+fn watching_for_leaks(rig: &Rig, body: impl FnOnce()) {
+    let settle = || {
+        for rig in rig.sides() {
+            let (peer, mut link) = rig.echoing_pair();
+            link.ping().unwrap();
+            peer.part(link);
+        }
+    };
+    settle();
+    let (descriptors, files) = (sys::descriptors(), Residue::now(rig).paths.len());
+    body();
+    settle();
+    // A transport with threads may close its descriptors a little later.
+    let deadline = Deadline::after(Duration::from_secs(10));
+    while sys::descriptors() > descriptors && !deadline.has_passed() {
+        thread::sleep(Duration::from_millis(5));
+    }
+    report(&Event::Leaked {
+        descriptors: sys::descriptors().saturating_sub(descriptors),
+        files: Residue::now(rig).paths.len().saturating_sub(files),
+    });
+}
