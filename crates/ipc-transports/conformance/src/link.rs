@@ -186,7 +186,7 @@ impl Link {
     #[track_caller]
     pub(crate) fn expect_end(&mut self) {
         fails_with!(self.recv().map(<[u8]>::len), Disconnected);
-        fails_with!(self.try_recv().map(|message| message.map(<[u8]>::len)), Disconnected);
+        fails_with!(self.recv().map(<[u8]>::len), Disconnected);
     }
 }
 

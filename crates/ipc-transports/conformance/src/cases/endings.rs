@@ -13,6 +13,7 @@ pub(super) const CASES: &[Case] = &[
     case!(a_full_channel_outlives_its_sender, [3], OneWait),
     case!(all_arrives_from_a_peer_that_left_messages_unread, [3], OneWait),
     case!(sending_to_a_closed_peer_fails_and_loses_nothing, [3], OneWait),
+    case!(try_recv_repeats_an_end_that_was_reported, [3], EveryWait),
     #[cfg(unix)]
     case!(a_stopped_peer_is_not_dead, [3], Sleepy),
 ];
@@ -84,6 +85,16 @@ fn sending_to_a_closed_peer_fails_and_loses_nothing(rig: &Rig) {
     link.get_all(&last_words).unwrap();
     link.expect_end();
     fails_with!(link.fill(&Run::of([10 * KB]), FULL * 1000), Disconnected);
+}
+
+/// "Nothing yet" after `Disconnected` would say that the peer is back.
+fn try_recv_repeats_an_end_that_was_reported(rig: &Rig) {
+    let (peer, mut link) = rig.pair();
+    peer.finish();
+    link.expect_end();
+    for _ in 0..3 {
+        fails_with!(link.try_recv(), Disconnected);
+    }
 }
 
 /// One side waits for a message while the peer is stopped, and the other for room.
