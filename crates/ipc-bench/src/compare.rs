@@ -1,5 +1,8 @@
 //! What changed between two runs.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 
 use crate::report::about::{differences, same_floor};
@@ -156,7 +159,7 @@ struct Tally {
     faster: u64,
     same: u64,
     broken: u64,
-    mended: u64,
+    fixed: u64,
     elsewhere: u64,
     past_threshold: u64,
 }
@@ -167,7 +170,7 @@ impl Tally {
         let beyond_noise = |ratio: f64| ratio.max(1.0 / ratio) > 1.0 + change.noise();
         let (count, verdict) = match change.ratio() {
             None if change.old.time().is_some() => (&mut self.broken, Some("broken")),
-            None if change.new.time().is_some() => (&mut self.mended, Some("mended")),
+            None if change.new.time().is_some() => (&mut self.fixed, Some("fixed")),
             None => return None,
             Some(_) if !change.same_placement => (&mut self.elsewhere, Some(UNMATCHED)),
             Some(ratio) if !beyond_noise(ratio) => (&mut self.same, None),
@@ -184,9 +187,9 @@ impl Tally {
 
     /// The closing lines, and whether the comparison fails.
     fn conclude(&self, threshold: Option<f64>) -> (String, bool) {
-        let Self { slower, faster, same, broken, mended, elsewhere, past_threshold } = *self;
+        let Self { slower, faster, same, broken, fixed, elsewhere, past_threshold } = *self;
         let mut line = format!("{slower} slower, {faster} faster, {same} within the noise");
-        for (count, what) in [(broken, "broken"), (mended, "mended"), (elsewhere, "not judged")] {
+        for (count, what) in [(broken, "broken"), (fixed, "fixed"), (elsewhere, "not judged")] {
             if count > 0 {
                 line += &format!(", {count} {what}");
             }

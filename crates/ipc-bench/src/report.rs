@@ -9,6 +9,8 @@ mod sheet;
 mod summary;
 pub(crate) mod table;
 pub(crate) mod terminal;
+#[cfg(test)]
+mod tests;
 pub(crate) mod units;
 pub(crate) mod view;
 pub(crate) mod words;

@@ -3,7 +3,11 @@
 //! Files that were written once must stay readable. So a key is never renamed or given another
 //! meaning, and a new key needs a default.
 
+#[cfg(test)]
+pub(crate) mod examples;
 mod file;
+#[cfg(test)]
+mod tests;
 
 use serde::{Deserialize, Serialize};
 

@@ -105,3 +105,47 @@ fn windows() -> Machine {
 fn nameless_hypervisor(present: bool) -> String {
     if present { "unknown" } else { "none" }.to_owned()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn linux_is_read_from_proc_and_sys() {
+        let root = tempfile::tempdir().unwrap();
+        let cpuinfo = "processor\t: 0\nmodel name\t: A: B\nflags\t: fpu hypervisor\nprocessor\t: 1";
+        for (path, text) in [
+            ("proc/cpuinfo", cpuinfo),
+            ("proc/sys/net/core/rmem_max", "212992\n"),
+            ("sys/devices/system/cpu/cpu0/topology/thread_siblings_list", "0,2"),
+            ("sys/devices/system/cpu/cpu1/topology/thread_siblings_list", "1,3"),
+            ("sys/devices/system/cpu/cpu2/topology/thread_siblings_list", "0,2"),
+            ("sys/devices/system/cpu/cpu0/cache/index0/type", "Data"),
+            ("sys/devices/system/cpu/cpu0/cache/index0/level", "1"),
+            ("sys/devices/system/cpu/cpu0/cache/index0/size", "32K"),
+        ] {
+            let path = root.path().join(path);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, text).unwrap();
+        }
+        let expected = Machine {
+            cpu: Some("A: B".to_owned()),
+            logical_cpus: Some(2),
+            caches: vec![Cache { name: "L1d".to_owned(), bytes: 32768 }],
+            siblings: Some(true),
+            pinning: Some(Pinning::Strict),
+            hypervisor: Some("unknown".to_owned()),
+            max_receive_buffer: Some(212_992),
+            ..Machine::default()
+        };
+        assert_eq!(linux(root.path(), &[0, 2]), expected);
+        let siblings = [[0, 1], [0, 0], [0, 9]].map(|cores| linux(root.path(), &cores).siblings);
+        assert_eq!(siblings, [Some(false), Some(false), None]);
+    }
+
+    #[test]
+    fn a_cpu_named_twice_is_shared() {
+        assert!(Machine::detect(&[0, 1, 2, 0]).shared_cpu);
+        assert!(!Machine::detect(&[0, 1]).shared_cpu);
+    }
+}

@@ -106,10 +106,10 @@ pub(super) fn of_wait<'a>(section: &Section, wait: &str, sizes: &'a Sizes<'a>) -
     if timed.next().is_some() {
         let mut lines = vec![("time", format!("time per {unit}"), Quantity::Time)];
         if !section.setup.scheduled() {
-            lines.push(("rate", format!("{unit}s a second"), Quantity::Rate));
+            lines.push(("rate", format!("{unit}s per second"), Quantity::Rate));
         }
         if stream {
-            lines[0] = ("throughput", "bytes a second".to_owned(), Quantity::Bytes);
+            lines[0] = ("throughput", "bytes per second".to_owned(), Quantity::Bytes);
         }
         for (kind, what, quantity) in lines {
             if sizes.values().any(|entries| has(entries, &|entry| quantity.of(entry))) {

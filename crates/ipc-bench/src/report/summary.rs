@@ -7,6 +7,9 @@ use crate::results::Workload;
 /// From this size on, a message is called large.
 const LARGE: u64 = 16 << 10;
 
+/// How many times slower a placement alone can make a transport.
+const PLACEMENT_EFFECT: f64 = 4.0;
+
 /// Topics, each with what the run found.
 pub(super) fn findings(sections: &[Section]) -> Vec<(&'static str, String)> {
     // Sections sort the plainest setup first.
@@ -45,14 +48,13 @@ pub(super) fn size_range(section: &Section) -> Option<(u64, u64)> {
     sizes().min().zip(sizes().max())
 }
 
-/// The fastest at a size in any wait mode, set against the next in the same mode.
+/// The fastest at a size in any wait mode, set against the others in the same mode.
 fn winner(section: &Section, size: u64) -> Option<String> {
     let leaders = section.waits.iter().filter_map(|(wait, sizes)| {
-        let mut ranked = view::ranked(sizes.get(&size)?);
-        Some((wait.1, ranked.next()?, ranked))
+        let entries = sizes.get(&size)?;
+        Some((view::ranked(entries).next()?, wait.1, entries))
     });
-    let (wait, (first, time), rest) = leaders.min_by(|a, b| a.1.1.total_cmp(&b.1.1))?;
-    let rest: Vec<_> = rest.collect();
+    let ((first, time), wait, entries) = leaders.min_by(|a, b| a.0.1.total_cmp(&b.0.1))?;
     let figure = match (section.setup.workload, first.per_second(), first.bytes_per_second()) {
         (Workload::Stream, _, Some(bytes)) if size >= LARGE => units::bandwidth(bytes),
         (Workload::Stream, Some(rate), _) => format!("{} messages a second", units::short(rate)),
@@ -60,24 +62,38 @@ fn winner(section: &Section, size: u64) -> Option<String> {
         _ => format!("{} per {}", units::time(time), section.setup.unit()),
     };
     let (name, size) = (first.transport(), units::size(size));
+    let claim = match view::ranked(entries).nth(1) {
+        Some(_) => format!("{name} is fastest"),
+        None => format!("only {name} is ranked"),
+    };
     let conditions = section.setup.conditions(Some(wait));
-    let Some((second, next_time)) = rest.first() else {
-        return Some(format!("At {size}, only {name} is ranked: {figure} ({conditions})."));
-    };
-    let tied = rest.iter().take_while(|(other, _)| overlap(&first, other));
-    let tied: Vec<_> = tied.map(|(other, _)| other.transport()).collect();
-    let rival = match tied.as_slice() {
-        [] => format!(
-            "Next is {}, at {} the time",
-            second.transport(),
-            units::ratio(next_time / time)
-        ),
-        [only] => format!("{only} is level with it, within the noise"),
-        [most @ .., last] => {
-            format!("{} and {last} are level with it, within the noise", most.join(", "))
+    Some(format!("At {size}, {claim}: {figure} ({conditions}).{}", rivals(entries)))
+}
+
+/// How firm the first place is: sentences that each begin with a space.
+fn rivals(entries: &[Entry]) -> String {
+    let mut ranked = view::ranked(entries);
+    let Some((first, time)) = ranked.next() else { return String::new() };
+    let rest: Vec<_> = ranked.collect();
+    let tied = rest.iter().map(|(other, _)| other).take_while(|other| overlap(&first, other));
+    let mut text = match (names(tied), rest.first()) {
+        (Some(tied), _) => format!(" Within the noise of it: {tied}."),
+        (None, Some((next, slower))) => {
+            format!(" Next is {}, at {} the time.", next.transport(), units::ratio(slower / time))
         }
+        (None, None) => String::new(),
     };
-    Some(format!("At {size}, {name} is fastest: {figure} ({conditions}). {rival}."))
+    let contends = |other: f64| other < time * PLACEMENT_EFFECT;
+    if let Some(left) =
+        names(entries.iter().filter(|e| !e.matched && e.time().is_some_and(contends)))
+    {
+        text += &format!(" Measured only in another placement, and perhaps faster: {left}.");
+    }
+    text
+}
+
+fn names<'a>(entries: impl Iterator<Item = &'a Entry<'a>>) -> Option<String> {
+    entries.map(|entry| entry.transport().to_owned()).reduce(|all, name| format!("{all}, {name}"))
 }
 
 fn overlap(faster: &Entry, slower: &Entry) -> bool {
@@ -88,16 +104,17 @@ fn overlap(faster: &Entry, slower: &Entry) -> bool {
 fn frugal(section: &Section, size: u64) -> String {
     let modes = [("block", "sleeps at once"), ("adaptive", "spins briefly and sleeps when idle")];
     let sentence = |(wait, meaning)| {
-        let (entry, time) =
-            view::ranked(section.waits.get(&Mode::new(wait))?.get(&size)?).next()?;
+        let entries = section.waits.get(&Mode::new(wait))?.get(&size)?;
+        let (entry, time) = view::ranked(entries).next()?;
         let busy = entry.cores_busy().map(units::events);
         let busy = busy.map(|cores| format!(", with {cores} cores busy under this load"));
         Some(format!(
-            "With wait {wait}, which {meaning}, the best at {} is {}: {}{}.",
+            "With wait {wait}, which {meaning}, the best at {} is {}: {}{}.{}",
             units::size(size),
             entry.transport(),
             units::time(time),
             busy.unwrap_or_default(),
+            rivals(entries),
         ))
     };
     let sentences: Vec<_> = modes.into_iter().filter_map(sentence).collect();

@@ -107,9 +107,11 @@ fn remark(entry: &Entry) -> Option<String> {
     }
 }
 
-/// The time of each transport at each size, in as many tables as the sizes need.
+/// The time of each transport at each size, or a stream's rate, in as many tables as the sizes need.
 pub(crate) fn overview(section: &Section, wait: &str, sizes: &Sizes) -> Vec<Table> {
     let (setup, conditions) = (section.setup, section.conditions(Some(wait)));
+    let stream = setup.workload == Workload::Stream;
+    let figure = if stream { "messages per second" } else { "time per round trip" };
     let sizes: Vec<_> = sizes.iter().collect();
     let across = sizes.len().div_ceil(sizes.len().div_ceil(SIZES_ACROSS));
     let table = |sizes: &[(&u64, &Vec<Entry>)]| {
@@ -118,13 +120,21 @@ pub(crate) fn overview(section: &Section, wait: &str, sizes: &Sizes) -> Vec<Tabl
             let fastest = view::ranked(entries).next().map(|(_, time)| time);
             for entry in entries.iter().filter(|entry| entry.row.status != Status::Unsupported) {
                 let best = entry.matched && fastest.is_some() && entry.time() == fastest;
-                *grid.cell(entry.transport(), column) = Cell { text: entry.outcome(), best };
+                let text = match entry.per_second().filter(|_| stream) {
+                    Some(rate) => entry.marked(&units::number(rate)),
+                    None => entry.outcome(),
+                };
+                *grid.cell(entry.transport(), column) = Cell { text, best };
             }
         }
+        let entries = || sizes.iter().flat_map(|(_, entries)| entries.iter());
+        let failed = entries().filter(|entry| entry.row.status == Status::Failed);
+        let failed =
+            failed.filter_map(|e| Some(format!("At {}, {}", units::size(e.size()), remark(e)?)));
         Table {
-            title: format!("{}, time per {}: {conditions}", setup.name(), setup.unit()),
+            title: format!("{}, {figure}: {conditions}", setup.name()),
             columns: sizes.iter().map(|(size, _)| units::size(**size)).collect(),
-            notes: unmatched_note(sizes.iter().flat_map(|(_, entries)| entries.iter())),
+            notes: unmatched_note(entries()).into_iter().chain(failed).collect(),
             lines: grid.lines,
         }
     };
@@ -169,7 +179,7 @@ pub(crate) fn side_by_side(runs: &[Results], labels: &[String]) -> Vec<Table> {
 }
 
 /// What the mark means, if one of the entries has it.
-pub(crate) fn unmatched_note<'a>(mut entries: impl Iterator<Item = &'a Entry<'a>>) -> Vec<String> {
+fn unmatched_note<'a>(mut entries: impl Iterator<Item = &'a Entry<'a>>) -> Vec<String> {
     let note = format!("{UNMATCHED} Measured in another placement, so not comparable.");
     entries.any(|entry| !entry.matched).then_some(note).into_iter().collect()
 }

@@ -51,7 +51,10 @@ impl Results {
         let path = if path.is_dir() { path.join(FILE_NAME) } else { path.to_owned() };
         let text = read_within_limit(&path)?;
         let json = text.trim_start_matches('\u{feff}');
-        let refuse = |error: serde_json::Error| match error.is_eof() {
+        // Only a full parse tells a number that is cut short from a malformed one.
+        let ends_early =
+            || serde_json::from_str::<serde_json::Value>(json).is_err_and(|e| e.is_eof());
+        let refuse = |error: serde_json::Error| match !error.is_data() && ends_early() {
             true => Error::Truncated(path.clone(), error.line()),
             false => Error::Invalid(path.clone(), error),
         };

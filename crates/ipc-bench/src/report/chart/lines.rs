@@ -72,7 +72,9 @@ pub(super) fn draw(canvas: &mut Canvas, sizes: &Sizes, quantity: Quantity) {
     let end = |points: &[Point]| points.last().map_or((right, bottom), place);
     // A series that stops early has no line to its name, which goes below the others.
     let complete = |points: &[Point]| points.last().is_some_and(|last| last.0 + 1 == sizes.len());
-    let height = |points: &[Point]| if complete(points) { end(points).1 } else { bottom };
+    let ends = series.iter().filter(|(_, points)| complete(points)).map(|(_, p)| end(p).1);
+    let below = ends.fold(top, f64::max) + 1.0;
+    let height = |points: &[Point]| if complete(points) { end(points).1 } else { below };
     series.sort_by(|a, b| height(&a.1).total_cmp(&height(&b.1)));
     let wanted: Vec<_> = series.iter().map(|(_, points)| height(points)).collect();
     let legend = Legend::new(canvas, &wanted, (top, bottom), bottom + 44.0);

@@ -5,6 +5,7 @@ use super::canvas::{Anchor, Canvas, FAINT, GRID, INK, MARGIN, MUTED, NAME_WIDTH}
 use super::style::Style;
 use crate::report::units;
 use crate::report::view::{self, Entry, PERCENTILES};
+use crate::results::Status;
 
 const ROW: f64 = 22.0;
 const LEFT: f64 = MARGIN + NAME_WIDTH;
@@ -41,6 +42,8 @@ fn frame(
 pub(super) fn ranking(canvas: &mut Canvas, all: &[Entry], floor: Option<f64>) {
     let entries: Vec<_> = all.iter().filter(|entry| entry.time().is_some()).collect();
     let fastest = view::ranked(all).next().map(|(_, time)| time);
+    // A floor far below every time would only squeeze the points together.
+    let floor = floor.filter(|floor| fastest.is_some_and(|fastest| fastest < 20.0 * floor));
     let edge = canvas.width - MARGIN;
     let time_column = if canvas.wide { edge - 62.0 } else { edge };
     let right = time_column - 60.0;
@@ -69,6 +72,13 @@ pub(super) fn ranking(canvas: &mut Canvas, all: &[Entry], floor: Option<f64>) {
         }
     }
     canvas.footnote("Log axis; left is faster. Shaded: the 95% confidence interval.");
+    for status in [Status::Failed, Status::Unsupported] {
+        let absent = all.iter().filter(|entry| entry.row.status == status).map(Entry::transport);
+        let absent = absent.collect::<Vec<_>>().join(", ");
+        if !absent.is_empty() {
+            canvas.footnote(&format!("Not shown, {}: {absent}.", status.name()));
+        }
+    }
 }
 
 /// From each median to the slowest round trip, in bands that grow thinner.

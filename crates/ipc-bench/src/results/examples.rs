@@ -1,0 +1,53 @@
+//! Made-up results for tests.
+
+use super::{Config, FORMAT, Figures, Placement, Results, Row, Run, Workload};
+
+/// Every key of format 1. It is never edited: each later version must read it as it is.
+pub(crate) const FORMAT_1: &str = include_str!("../../tests/fixtures/format-1.json");
+
+pub(crate) fn format_1() -> Results {
+    serde_json::from_str(FORMAT_1).unwrap()
+}
+
+const FLOORS: [f64; 2] = [60.0, 240.0];
+
+/// A time with an interval of ±1%.
+pub(crate) fn figures(placement: usize, time: f64) -> Figures {
+    Figures {
+        placement: Some(placement),
+        floor_ns: Some(FLOORS[placement]),
+        time_ns: Some(time),
+        time_low_ns: Some(time * 0.99),
+        time_high_ns: Some(time * 1.01),
+        p50_ns: Some(time),
+        p99_ns: Some(time * 2.0),
+        cpu_ns: Some(time * 2.0),
+        ..Figures::default()
+    }
+}
+
+/// Ping-pong in the main placement.
+pub(crate) fn row(transport: &str, wait: &str, size: u64, time: f64) -> Row {
+    let config = Config {
+        transport: transport.to_owned(),
+        workload: Workload::PingPong,
+        wait: wait.to_owned(),
+        touch: "full".to_owned(),
+        size,
+        asynchronous: false,
+        rate: None,
+        pairs: 1,
+        external: false,
+    };
+    Row::ok(config, figures(0, time))
+}
+
+pub(crate) fn run(rows: impl IntoIterator<Item = Row>) -> Results {
+    let placements = FLOORS.map(|floor_ns| Placement { floor_ns, rounds: 10 }).into();
+    Results {
+        format: FORMAT,
+        machine: Default::default(),
+        run: Run { placements, ..Run::default() },
+        results: rows.into_iter().collect(),
+    }
+}

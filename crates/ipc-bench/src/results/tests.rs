@@ -1,0 +1,92 @@
+use serde_json::Value;
+
+use super::examples::{FORMAT_1, format_1};
+use super::*;
+
+fn load(bytes: impl AsRef<[u8]>) -> Result<Results, Error> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(file.path(), bytes).unwrap();
+    Results::load(file.path())
+}
+
+/// Later versions may add keys, and nothing else.
+fn assert_kept(old: &Value, new: &Value, path: &str) {
+    match old {
+        Value::Object(keys) => keys.iter().for_each(|(key, old)| {
+            let path = format!("{path}.{key}");
+            assert_kept(old, new.get(key).unwrap_or_else(|| panic!("{path} is gone")), &path);
+        }),
+        Value::Array(items) => {
+            items.iter().enumerate().for_each(|(i, old)| assert_kept(old, &new[i], path));
+        }
+        _ => assert_eq!(old, new, "{path}"),
+    }
+}
+
+#[test]
+fn format_1_keeps_every_key_and_value() {
+    let results = load(FORMAT_1).unwrap();
+    assert_eq!(results.results[0].figures.time_ns, Some(400.0));
+    assert_eq!(results.results[0].other_placements[0].time_ns, Some(1100.0));
+    let written = serde_json::to_value(results).unwrap();
+    assert_kept(&serde_json::from_str(FORMAT_1).unwrap(), &written, "");
+}
+
+#[test]
+fn a_file_saved_by_an_editor_reads_the_same() {
+    // `Value` sorts the keys.
+    let mut value: Value = serde_json::from_str(FORMAT_1).unwrap();
+    value["comment"] = "mine".into();
+    value["machine"]["rack"] = 7.into();
+    value["results"][0]["tags"] = vec!["a"].into();
+    value["results"][0]["time_ns"] = 400.into();
+    let text = format!("\u{feff}{value:#}").replace('\n', "\r\n");
+    assert_eq!(load(text).unwrap(), format_1());
+}
+
+#[test]
+fn only_the_identity_and_status_of_a_row_are_required() {
+    let text = r#"{"format": 1, "results": [{"transport": "udp", "workload": "stream",
+        "wait": "spin", "touch": "full", "size": 4, "status": "ok"}]}"#;
+    let row = &load(text).unwrap().results[0];
+    assert_eq!((row.config.pairs, &row.figures), (1, &Figures::default()));
+}
+
+#[test]
+fn a_truncated_file_is_called_so_wherever_it_ends() {
+    for length in (0..FORMAT_1.trim_end().len()).step_by(41) {
+        let error = load(&FORMAT_1[..length]).unwrap_err();
+        assert!(matches!(error, Error::Truncated(..)), "{length}: {error}");
+    }
+}
+
+#[test]
+fn a_newer_format_is_refused_whatever_its_shape() {
+    let error = load(r#"{"results": {"new": true}, "format": 2}"#).unwrap_err();
+    assert!(error.to_string().contains("is in format 2"), "{error}");
+}
+
+#[test]
+fn other_files_are_refused() {
+    let wrong_type = FORMAT_1.replace("400.0", "\"fast\"");
+    for text in ["{}", "[]", "a,b", r#"{"format": 0, "results": []}"#, &wrong_type] {
+        assert!(matches!(load(text), Err(Error::Invalid(..))), "{text}");
+    }
+}
+
+#[test]
+fn a_file_past_the_limit_is_refused() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len(MAX_FILE_BYTES + 1).unwrap();
+    assert!(Results::load(file.path()).unwrap_err().to_string().contains("larger than 32 MiB"));
+}
+
+#[test]
+fn saving_replaces_the_file_and_leaves_no_other() {
+    let folder = tempfile::tempdir().unwrap();
+    Results::new(Machine::default()).save(folder.path()).unwrap();
+    format_1().save(folder.path()).unwrap();
+    assert_eq!(Results::load(folder.path()).unwrap(), format_1());
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    assert!(matches!(format_1().save(&folder.path().join("missing")), Err(Error::Write(..))));
+}
