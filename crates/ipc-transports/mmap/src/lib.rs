@@ -1,1 +1,62 @@
-//! Messages between processes through a mapped file and raw_sync events
+//! Messages between processes through a file mapped with memmap2, with raw_sync's busy events as
+//! flags.
+//!
+//! The channel is that of `ipc-transport-shared-memory`: the sender writes a buffer and sets an
+//! event, and the reply overwrites the request. When the sides do not take turns, a direction holds
+//! two messages, the one that `recv` has lent included. Messages up to 1 MiB are written and read
+//! in place, and longer ones are copied in pieces.
+//!
+//! For each client the listener makes a file beside its address, removes the name at once, and
+//! reserves five buffers of 1 MiB (of `max_message`, if that is less). If there is no room, the
+//! error has the size. On a disk, the kernel may write the messages in that file out to it; an
+//! address on a memory file system avoids that.
+//!
+//! A file cannot be sealed: a peer that shrinks it ends this process with `SIGBUS`. For a peer that
+//! you do not trust, use `ipc-transport-shm-ring`.
+//!
+//! ```
+//! use ipc_transport_mmap::{Listener, MemoryMappedFile, Options, Transport};
+//!
+//! let path = std::env::temp_dir().join(format!("doc-{}.sock", std::process::id()));
+//! let mut listener = MemoryMappedFile::listen(&path, &Options::default())?;
+//! std::thread::spawn(move || MemoryMappedFile::connect(&path, &Options::default())?.send(b"ping"));
+//! assert_eq!(listener.accept()?.recv()?, b"ping");
+//! # Ok::<(), ipc_transport_mmap::Error>(())
+//! ```
+
+mod sys;
+
+use std::ffi::OsStr;
+
+pub use ipc_core::*;
+use ipc_transport_support::classic::{self, Classic};
+use ipc_transport_support::rendezvous::{self, Acceptor};
+
+/// A connection through a mapped file. Its address is a file path.
+#[derive(Debug)]
+pub struct MemoryMappedFile(Classic);
+
+impl Transport for MemoryMappedFile {
+    const INFO: Info = Info::new(
+        "memory_mapped_file",
+        "a file mapped with memmap2, raw_sync events",
+        AddressKind::Path,
+    )
+    .exceptions(classic::EXCEPTIONS)
+    .in_place();
+
+    type Listener = Acceptor<Self>;
+
+    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
+        Acceptor::open(&Self::INFO, address, options, |arrival| {
+            Classic::host::<sys::MappedFile>(arrival).map(Self)
+        })
+    }
+
+    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
+        let session = rendezvous::connect(&Self::INFO, address, options)?;
+        Classic::join::<sys::MappedFile>(session).map(Self)
+    }
+
+    ipc_transport_support::forward_transport!();
+}

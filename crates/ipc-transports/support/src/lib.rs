@@ -7,11 +7,14 @@
 //! | [`fragment`] | carries messages in packets of bounded size |
 //! | [`wait`] | decides when to spin, yield and sleep |
 //! | [`bell`] | wakes a peer that waits on shared memory, and notices its death |
+//! | `classic` (a feature) | hands buffers in shared memory back and forth with raw_sync events |
 //! | [`sys`] | the operating system |
 
 #[cfg(all(feature = "tokio", unix))]
 pub mod asynchronous;
 pub mod bell;
+#[cfg(feature = "classic")]
+pub mod classic;
 mod duplex;
 pub mod fragment;
 pub mod rendezvous;

@@ -5,6 +5,7 @@ mod mapping;
 mod path;
 mod pipe;
 mod poll;
+mod reserve;
 mod socket;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -21,6 +22,7 @@ pub(crate) use self::pipe::Pipe;
 pub use self::pipe::{make_fifo, take_standard_streams};
 pub(crate) use self::poll::wait_for_any;
 pub use self::poll::{wait_for, wait_for_either};
+pub use self::reserve::reserve;
 pub use self::socket::Socket;
 
 /// An open kernel object that can be passed to the peer.

@@ -1,0 +1,23 @@
+//! Storage for a file that is to be mapped.
+
+use std::fs::File;
+use std::io::{self, Read};
+
+use rustix::fs::{FallocateFlags, fallocate};
+use rustix::io::{Errno, retry_on_intr};
+
+/// A signal can undo a whole call, so each is short enough to fit between two signals.
+const STEP: usize = 256 << 10;
+
+/// Grows an empty file to `size` bytes with storage behind all of them, so that a full file system
+/// is an error now and not `SIGBUS` when a mapped page is first touched.
+pub fn reserve(mut file: &File, size: usize) -> io::Result<()> {
+    let outcome = (0..size).step_by(STEP).try_for_each(|start| {
+        let len = STEP.min(size - start);
+        retry_on_intr(|| fallocate(file, FallocateFlags::empty(), start as u64, len as u64))
+    });
+    match outcome {
+        Err(Errno::NOTSUP) => io::copy(&mut io::repeat(0).take(size as u64), &mut file).map(drop),
+        outcome => Ok(outcome?),
+    }
+}
