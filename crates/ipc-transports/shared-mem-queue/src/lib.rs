@@ -1,1 +1,91 @@
-//! Messages between processes over the shared-mem-queue crate
+//! Messages between processes over the byte queue of the `shared-mem-queue` crate.
+//!
+//! Each direction is one `ByteQueue` of 1 MiB in sealed shared memory, which carries the same
+//! frames as a stream socket. A longer message flows through it while the peer reads.
+//!
+//! ```
+//! use ipc_transport_shared_mem_queue::{Listener, Options, SharedMemQueue, Transport};
+//!
+//! let path = std::env::temp_dir().join(format!("doc-{}.sock", std::process::id()));
+//! let mut listener = SharedMemQueue::listen(&path, &Options::default())?;
+//! std::thread::spawn(move || SharedMemQueue::connect(&path, &Options::default())?.send(b"ping"));
+//! assert_eq!(listener.accept()?.recv()?, b"ping");
+//! # Ok::<(), ipc_transport_shared_mem_queue::Error>(())
+//! ```
+//!
+//! # What the library does
+//!
+//! It is made for two processors of an embedded chip. It copies in and out one byte at a time,
+//! with a volatile access and a division for each, so short messages are quick and long ones are
+//! slower than on a socket. Its fences order the bytes against the indices, on ARM too. It can
+//! only wait by spinning for ever, so this crate uses the `_at_most` calls and waits by itself.
+//!
+//! A public benchmark got 4,700 round trips a second from the library. Most likely that measured
+//! building new handles for each message: a `MsgQueue` holds its receive buffer by value, and those
+//! were huge. Here the queues last as long as the connection, and `MsgQueue`, with its two
+//! checksums for each message, is not used.
+//!
+//! # Licence
+//!
+//! `shared-mem-queue` is copyright Open Logistics Foundation, under the Open Logistics Foundation
+//! License 1.3 (OLFL-1.3). If you distribute a program that contains it, pass on the files `NOTICE`
+//! and `LICENSE-OLFL-1.3` of this package.
+
+#![cfg(unix)]
+
+mod ends;
+mod queue;
+
+use std::ffi::OsStr;
+
+pub use ipc_core::*;
+use ipc_transport_support::bell::Bells;
+use ipc_transport_support::rendezvous::{self, Acceptor, Arrival, Detail, Role};
+use ipc_transport_support::stream::Framed;
+use ipc_transport_support::sys::{self, Mapping};
+
+use self::ends::{Sink, Source};
+use self::queue::Queue;
+
+/// A connection over two of shared-mem-queue's byte queues. Its address is a file path.
+#[derive(Debug)]
+pub struct SharedMemQueue(Framed<Sink, Source>);
+
+impl SharedMemQueue {
+    fn new([outward, inward]: [Queue; 2], bells: Bells, limit: usize) -> Self {
+        Self(Framed::new(Sink::new(outward, bells.send), Source::new(inward, bells.recv), limit))
+    }
+
+    fn host(arrival: Arrival) -> Result<Self> {
+        let limit = arrival.max_message();
+        let (mapping, handle) = Mapping::create(queue::MEMORY)?;
+        let queues = Queue::pair(mapping, Role::Host)?;
+        let bells = Bells::host(arrival, Detail::default(), &[sys::borrow(&handle)])?;
+        Ok(Self::new(queues, bells, limit))
+    }
+}
+
+impl Transport for SharedMemQueue {
+    const INFO: Info =
+        Info::new("shared_mem_queue", "shared-mem-queue's byte queue", AddressKind::Path)
+            .exceptions(&[(
+                7,
+                "In a build with overflow checks, a peer that rewrites a queue's index just after \
+                 it was checked can make the library panic.",
+            )]);
+
+    type Listener = Acceptor<Self>;
+
+    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
+        Acceptor::open(&Self::INFO, address, options, Self::host)
+    }
+
+    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
+        let mut session = rendezvous::connect(&Self::INFO, address, options)?;
+        let limit = session.max_message;
+        let mapping = Mapping::open(&session.take_handle()?, queue::MEMORY)?;
+        Ok(Self::new(Queue::pair(mapping, Role::Guest)?, Bells::join(session)?, limit))
+    }
+
+    ipc_transport_support::forward_transport!();
+}

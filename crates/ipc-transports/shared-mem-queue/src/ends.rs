@@ -1,0 +1,95 @@
+//! A queue and its bell as the two ends of a byte stream.
+
+use std::io::IoSlice;
+
+use ipc_core::{Deadline, Result};
+use ipc_transport_support::bell::Bell;
+use ipc_transport_support::stream::{ByteSink, ByteSource};
+use ipc_transport_support::{MESSAGE, ROOM};
+
+use crate::queue::Queue;
+
+/// A frame up to this long is put together first, so that the write index moves only once.
+const SHORT: usize = 256;
+/// The most bytes in one call of the library, so that the reader copies while the writer does.
+const STEP: usize = 512;
+/// The most bytes between two rings, so that a sleeping peer joins in too.
+const BATCH: usize = 16 << 10;
+
+/// The writing end.
+#[derive(Debug)]
+pub(crate) struct Sink {
+    queue: Queue,
+    bell: Bell,
+}
+
+impl Sink {
+    pub(crate) fn new(queue: Queue, bell: Bell) -> Self {
+        Self { queue, bell }
+    }
+}
+
+impl ByteSink for Sink {
+    #[inline]
+    fn write(&mut self, parts: &[IoSlice<'_>], deadline: Deadline) -> Result<usize> {
+        let Self { queue, bell } = self;
+        let written = bell.wait(deadline, ROOM, || unless_idle(write_batch(queue, parts)))??;
+        bell.ring();
+        Ok(written)
+    }
+}
+
+/// Writes the start of `parts` without waiting, and returns how many bytes that was.
+#[inline]
+fn write_batch(queue: &mut Queue, parts: &[IoSlice<'_>]) -> Result<usize> {
+    let mut written = 0;
+    if parts.iter().map(|part| part.len()).sum::<usize>() <= SHORT {
+        let mut frame = [0; SHORT];
+        for part in parts {
+            frame[written..][..part.len()].copy_from_slice(part);
+            written += part.len();
+        }
+        return queue.write(&frame[..written]);
+    }
+    for step in parts.iter().flat_map(|part| part.chunks(STEP)) {
+        let count = queue.write(step)?;
+        written += count;
+        if count < step.len() || written > BATCH {
+            break;
+        }
+    }
+    Ok(written)
+}
+
+/// The reading end.
+#[derive(Debug)]
+pub(crate) struct Source {
+    queue: Queue,
+    bell: Bell,
+}
+
+impl Source {
+    pub(crate) fn new(queue: Queue, bell: Bell) -> Self {
+        Self { queue, bell }
+    }
+}
+
+impl ByteSource for Source {
+    #[inline]
+    fn read(&mut self, buffer: &mut [u8], deadline: Deadline) -> Result<usize> {
+        let Self { queue, bell } = self;
+        let read = bell.wait(deadline, MESSAGE, || unless_idle(queue.read(buffer)))??;
+        bell.ring();
+        Ok(read)
+    }
+
+    fn saw_size(&mut self, size: usize) {
+        self.bell.saw_size(size);
+    }
+}
+
+/// Turns a count of 0 into "keep waiting".
+#[inline]
+fn unless_idle(count: Result<usize>) -> Option<Result<usize>> {
+    (!matches!(count, Ok(0))).then_some(count)
+}
