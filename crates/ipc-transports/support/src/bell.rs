@@ -52,6 +52,7 @@ impl Bells {
             post: Post::new(Arc::clone(&board), session.role, sender),
             waiter: Waiter::for_memory(session.options.get_wait()),
             line: Arc::clone(&lines[sender as usize]),
+            gone: false,
         };
         Self { send: bell(session.role), recv: bell(session.role.other()) }
     }
@@ -65,6 +66,8 @@ pub struct Bell {
     post: Post,
     waiter: Waiter,
     line: Arc<Socket>,
+    /// Once the other end is known to be gone, even a `try_` call says so at once.
+    gone: bool,
 }
 
 impl Bell {
@@ -128,7 +131,10 @@ impl Bell {
         waiting_for: &'static str,
         mut poll: impl FnMut() -> Option<T>,
     ) -> Result<T> {
-        let Self { post, waiter, line, .. } = self;
+        let Self { post, waiter, line, gone, .. } = self;
+        if *gone {
+            return poll().ok_or(Error::disconnected());
+        }
         let attempt = |attempt| match attempt {
             Attempt::Poll => Ok(poll()),
             Attempt::Check => settle(listen(line, Deadline::NOW), poll()),
@@ -140,7 +146,9 @@ impl Bell {
                 settle(heard, answer.or_else(&mut poll))
             }
         };
-        waiter.wait_on(deadline, waiting_for, || post.shares_cpu(), attempt)
+        let outcome = waiter.wait_on(deadline, waiting_for, || post.shares_cpu(), attempt);
+        *gone = matches!(outcome, Err(Error::Disconnected { .. }));
+        outcome
     }
 
     /// The socket, for a reactor to watch.
