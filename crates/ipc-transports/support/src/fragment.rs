@@ -6,9 +6,12 @@
 
 use std::fmt;
 
-use ipc_core::{Error, Result};
+use ipc_core::{Deadline, Error, Result};
 
 use crate::sent_prefix::SentPrefix;
+
+/// Packets after which a receive looks at the clock even though more keep coming.
+const UNTIMED_PACKETS: u32 = 128;
 
 /// Where a packet's bytes belong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -147,6 +150,29 @@ impl Reassembler {
             self.buffer.copy_within(written_at..written_at + len, 0);
         }
         Ok(self.advance(len))
+    }
+
+    /// Calls `read` until a message is complete. `read` waits for a packet, writes its bytes to the
+    /// `capacity` that it is lent, and returns their piece and length. A peer that keeps sending
+    /// and finishes nothing cannot outlast `deadline`.
+    #[inline]
+    pub fn gather(
+        &mut self,
+        capacity: usize,
+        deadline: Deadline,
+        mut read: impl FnMut(&mut [u8]) -> Result<(Piece, usize)>,
+    ) -> Result<&[u8]> {
+        let mut packets = 0u32;
+        loop {
+            let (piece, len) = read(self.spare(capacity))?;
+            if self.accept_spare(piece, len)? {
+                return Ok(self.message());
+            }
+            packets = packets.saturating_add(1);
+            if packets >= UNTIMED_PACKETS && deadline.has_passed() {
+                return Err(Error::timed_out(crate::MESSAGE));
+            }
+        }
     }
 
     /// The message that was just completed.

@@ -1,1 +1,98 @@
-//! Messages between processes over Unix datagram sockets
+//! Messages between processes over Unix datagram sockets.
+//!
+//! ```
+//! use ipc_transport_unix_datagram::{Listener, Options, Transport, UnixDatagram};
+//!
+//! let path = std::env::temp_dir().join(format!("doc-datagram-{}.sock", std::process::id()));
+//! let mut listener = UnixDatagram::listen(&path, &Options::default())?;
+//! std::thread::spawn(move || UnixDatagram::connect(&path, &Options::default())?.send(b"ping"));
+//! assert_eq!(listener.accept()?.recv()?, b"ping");
+//! # Ok::<(), ipc_transport_unix_datagram::Error>(())
+//! ```
+//!
+//! # Sockets
+//!
+//! The two sides shake hands over a stream socket at the path. With its answer the listener passes
+//! two datagram sockets: the client's sending end, then its receiving end. Each direction has a
+//! pair of its own, because Linux empties a socket's receive queue when it sends to a dead peer.
+//!
+//! Datagram sockets have no end-of-file, so the stream socket stays open as the lifeline. It
+//! carries no more bytes, and its end says that the peer sends no more.
+//!
+//! The buffers are sized by the listener's [`Options::socket_buffer`], 2 MiB by default. A client's
+//! own setting applies to what it sends.
+//!
+//! # Datagrams
+//!
+//! | Bytes | Meaning |
+//! |---|---|
+//! | 0..4 | the length of the whole message, little-endian |
+//! | 4..8 | where in the message this piece starts, little-endian |
+//! | 8.. | the piece: at most 64 KiB, and less if the send buffer is small |
+//!
+//! A piece at offset 0 starts a message and voids an unfinished one. A datagram of no bytes at all
+//! ends the direction, sooner than the lifeline would.
+
+#![cfg(unix)]
+
+mod receive;
+mod send;
+
+use std::ffi::OsStr;
+
+pub use ipc_core::*;
+use ipc_transport_support::Duplex;
+use ipc_transport_support::rendezvous::{self, Acceptor, Detail, Session};
+use ipc_transport_support::sys::{self, Socket};
+
+use self::receive::Inbound;
+use self::send::Outbound;
+
+/// Room for a 1 MB message without waiting. The kernel's default is a fifth of that.
+const BUFFER: usize = 2 << 20;
+/// The most bytes of a message in one datagram. The peer reads one while the next is written.
+const LARGEST_PIECE: usize = 64 << 10;
+
+/// A connection over Unix datagram sockets. Its address is a file path.
+#[derive(Debug)]
+pub struct UnixDatagram(Duplex<Outbound, Inbound>);
+
+impl UnixDatagram {
+    fn new(session: &Session, sending: Socket, receiving: Socket) -> Result<Self> {
+        let sender = Outbound::new(sending, session)?;
+        Ok(Self(Duplex { sender, receiver: Inbound::new(receiving, session)? }))
+    }
+}
+
+impl Transport for UnixDatagram {
+    const INFO: Info = Info::new("unix_datagram", "Unix datagram sockets", AddressKind::Path);
+
+    type Listener = Acceptor<Self>;
+
+    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
+        Acceptor::open(&Self::INFO, address, options, |arrival| {
+            let (sending, their_receiving) = sized_pair(arrival.options())?;
+            let (their_sending, receiving) = sized_pair(arrival.options())?;
+            let theirs = [&their_sending, &their_receiving].map(sys::borrow);
+            Self::new(&arrival.welcome(Detail::default(), &theirs)?, sending, receiving)
+        })
+    }
+
+    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
+        let mut session = rendezvous::connect(&Self::INFO, address, options)?;
+        let sending = Socket::adopt(session.take_handle()?)?;
+        let receiving = Socket::adopt(session.take_handle()?)?;
+        Self::new(&session, sending, receiving)
+    }
+
+    ipc_transport_support::forward_transport!();
+}
+
+/// Sizes both ends: Linux counts a queued datagram against its sender, macOS against its receiver.
+fn sized_pair(options: &Options) -> Result<(Socket, Socket)> {
+    let (one, other) = Socket::datagram_pair()?;
+    for end in [&one, &other] {
+        end.request_buffers(options.get_socket_buffer().unwrap_or(BUFFER).max(send::LEAST_BUFFER));
+    }
+    Ok((one, other))
+}

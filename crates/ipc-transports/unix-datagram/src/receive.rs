@@ -1,0 +1,138 @@
+//! The receiving direction.
+
+use std::io::IoSliceMut;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ipc_core::half::RecvHalf;
+use ipc_core::{Deadline, Error, Result};
+use ipc_transport_support::MESSAGE;
+use ipc_transport_support::fragment::{Piece, Reassembler};
+use ipc_transport_support::rendezvous::Session;
+use ipc_transport_support::sys::{self, Interest, Socket};
+use ipc_transport_support::wait::{Attempt, Waiter};
+use rustix::net::sockopt::{self, Timeout};
+use rustix::net::{RecvAncillaryBuffer, RecvFlags, ReturnFlags, recvmsg};
+
+use crate::LARGEST_PIECE;
+
+/// How long a receive sleeps in the one call that also reads, blind to the lifeline. After that
+/// the connection is idle, and can afford a second call.
+const BLIND_SLEEP: Duration = Duration::from_millis(20);
+
+#[derive(Debug)]
+pub(crate) struct Inbound {
+    source: Source,
+    reassembler: Reassembler,
+    capacity: usize,
+    waiter: Waiter,
+}
+
+#[derive(Debug)]
+struct Source {
+    socket: Socket,
+    lifeline: Arc<Socket>,
+    /// A blind sleep has brought nothing since the last datagram.
+    idle: bool,
+    /// The peer sends no more: what is queued is all there is.
+    ended: bool,
+}
+
+impl Inbound {
+    pub(crate) fn new(socket: Socket, session: &Session) -> Result<Self> {
+        sockopt::set_socket_timeout(&socket, Timeout::Recv, Some(BLIND_SLEEP))
+            .map_err(|errno| Error::io("set up a socket", errno))?;
+        let lifeline = Arc::clone(&session.socket);
+        Ok(Self {
+            source: Source { socket, lifeline, idle: false, ended: false },
+            reassembler: Reassembler::new(session.max_message),
+            capacity: LARGEST_PIECE.min(session.max_message),
+            waiter: Waiter::for_kernel(session.options.get_wait()),
+        })
+    }
+}
+
+impl RecvHalf for Inbound {
+    fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        let Self { source, reassembler, capacity, waiter } = self;
+        let message = reassembler.gather(*capacity, deadline, |spare| {
+            waiter.wait(deadline, MESSAGE, |attempt| source.attempt(attempt, spare, deadline))
+        })?;
+        waiter.saw_size(message.len());
+        Ok(message)
+    }
+}
+
+impl Source {
+    #[inline]
+    fn attempt(
+        &mut self,
+        attempt: Attempt,
+        spare: &mut [u8],
+        deadline: Deadline,
+    ) -> Result<Option<(Piece, usize)>> {
+        let mut flags = RecvFlags::DONTWAIT;
+        match attempt {
+            _ if self.ended => {}
+            Attempt::Poll => {}
+            Attempt::Check => self.check_lifeline()?,
+            Attempt::Sleep => {
+                if !self.idle && deadline.remaining().is_none_or(|left| left > 2 * BLIND_SLEEP) {
+                    (flags, self.idle) = (RecvFlags::empty(), true);
+                } else {
+                    self.sleep(deadline)?;
+                }
+            }
+        }
+        match self.read(spare, flags) {
+            Ok(None) if self.ended => Err(Error::disconnected()),
+            outcome => outcome,
+        }
+    }
+
+    fn sleep(&mut self, deadline: Deadline) -> Result<()> {
+        if sys::wait_for_either(&self.socket, Interest::Read, &*self.lifeline, deadline)? {
+            self.check_lifeline()?;
+        }
+        Ok(())
+    }
+
+    fn check_lifeline(&mut self) -> Result<()> {
+        match self.lifeline.recv(&mut [0], false) {
+            Ok(None) => {}
+            Ok(Some(0)) | Err(Error::Disconnected { .. }) => self.ended = true,
+            Ok(Some(_)) => return Err(Error::protocol("the peer wrote to the lifeline")),
+            Err(other) => return Err(other),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn read(&mut self, spare: &mut [u8], flags: RecvFlags) -> Result<Option<(Piece, usize)>> {
+        let (mut header, capacity) = ([0; Piece::SIZE], spare.len());
+        let mut parts = [IoSliceMut::new(&mut header), IoSliceMut::new(spare)];
+        let outcome = recvmsg(&self.socket, &mut parts, &mut RecvAncillaryBuffer::default(), flags);
+        // macOS reports a closed peer once, ahead of what is queued.
+        if matches!(outcome, Err(rustix::io::Errno::CONNRESET)) && !self.ended {
+            self.ended = true;
+            return self.read(spare, RecvFlags::DONTWAIT);
+        }
+        let Some(received) = sys::retry("receive", outcome)? else { return Ok(None) };
+        self.idle = false;
+        if received.flags.contains(ReturnFlags::TRUNC) {
+            return Err(Error::protocol(format_args!(
+                "the peer sent a piece of more than {capacity} bytes"
+            )));
+        }
+        match received.bytes {
+            0 => {
+                self.ended = true;
+                Err(Error::disconnected())
+            }
+            short @ ..Piece::SIZE => Err(Error::protocol(format_args!(
+                "the peer sent a datagram of {short} bytes, too short for a header"
+            ))),
+            len => Ok(Some((Piece::from_bytes(header), len - Piece::SIZE))),
+        }
+    }
+}

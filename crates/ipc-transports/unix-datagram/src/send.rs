@@ -1,0 +1,130 @@
+//! The sending direction. It needs no lifeline: the kernel refuses a send to a closed socket.
+
+use std::io::IoSlice;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ipc_core::half::SendHalf;
+use ipc_core::{Deadline, Error, Result};
+use ipc_transport_support::fragment::{Fragmenter, Piece};
+use ipc_transport_support::rendezvous::Session;
+use ipc_transport_support::sys::Socket;
+use ipc_transport_support::wait::{Attempt, Waiter};
+use ipc_transport_support::{ROOM, Scratch};
+use rustix::io::Errno;
+use rustix::net::{Shutdown, shutdown, sockopt};
+
+use crate::LARGEST_PIECE;
+
+/// The smallest buffer that is asked for.
+pub(crate) const LEAST_BUFFER: usize = 2048;
+/// How soon to try again after `ENOBUFS`, which is how macOS says "full". No event tells its end.
+const FULL_RETRY: Duration = Duration::from_micros(200);
+
+#[derive(Debug)]
+pub(crate) struct Outbound {
+    pieces: Pieces,
+    scratch: Scratch,
+    lifeline: Arc<Socket>,
+    limit: usize,
+}
+
+/// What sends a message that lies elsewhere, such as in the scratch buffer.
+#[derive(Debug)]
+struct Pieces {
+    socket: Socket,
+    fragmenter: Fragmenter,
+    capacity: usize,
+    waiter: Waiter,
+}
+
+impl Outbound {
+    pub(crate) fn new(socket: Socket, session: &Session) -> Result<Self> {
+        // A piece must also suit the receiving end, which keeps the size that the listener chose.
+        let mut capacity = piece_capacity(&socket)?;
+        if let Some(bytes) = session.options.get_socket_buffer() {
+            socket.request_buffers(bytes.max(LEAST_BUFFER));
+            capacity = capacity.min(piece_capacity(&socket)?);
+        }
+        let waiter = Waiter::for_kernel(session.options.get_wait());
+        Ok(Self {
+            pieces: Pieces { socket, fragmenter: Fragmenter::default(), capacity, waiter },
+            scratch: Scratch::default(),
+            lifeline: Arc::clone(&session.socket),
+            limit: session.max_message,
+        })
+    }
+}
+
+/// Half of the buffer that the kernel granted, so that the two sides can work at once.
+fn piece_capacity(socket: &Socket) -> Result<usize> {
+    let granted = sockopt::socket_send_buffer_size(socket)
+        .map_err(|errno| Error::io("read the size of a socket's buffer", errno))?;
+    Ok((granted / 2).saturating_sub(Piece::SIZE).clamp(1, LARGEST_PIECE))
+}
+
+impl SendHalf for Outbound {
+    fn max_message(&self) -> usize {
+        self.limit
+    }
+
+    #[inline]
+    fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
+        Error::check_size(message.len(), self.limit)?;
+        self.pieces.send(message, deadline)
+    }
+
+    #[inline]
+    fn write_by(
+        &mut self,
+        capacity: usize,
+        deadline: Deadline,
+        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
+    ) -> Result<()> {
+        let message = self.scratch.fill(capacity, self.limit, fill)?;
+        message.map_or(Ok(()), |message| self.pieces.send(message, deadline))
+    }
+}
+
+impl Drop for Outbound {
+    fn drop(&mut self) {
+        // Either fails only if the queue is full or the peer is gone, and then nobody sleeps.
+        let _ = shutdown(&*self.lifeline, Shutdown::Write);
+        let _ = self.pieces.socket.send(&[IoSlice::new(&[])], false);
+    }
+}
+
+impl Pieces {
+    fn send(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
+        let Self { socket, fragmenter, capacity, waiter } = self;
+        fragmenter.send(message, *capacity, |piece, bytes| {
+            let header = piece.to_bytes();
+            let parts = [&header, bytes].map(IoSlice::new);
+            let attempt = |attempt| {
+                let sleep = attempt == Attempt::Sleep;
+                if sleep { socket.send_by(&parts, deadline) } else { socket.send(&parts, false) }
+                    .or_else(|error| explain(error, sleep))
+            };
+            if attempt(Attempt::Poll)?.is_none() {
+                waiter.wait(deadline, ROOM, attempt)?;
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Sorts out the failures that only a datagram socket has.
+#[cold]
+fn explain(error: Error, may_sleep: bool) -> Result<Option<usize>> {
+    let Error::Io { cause, .. } = &error else { return Err(error) };
+    match Errno::from_io_error(cause) {
+        Some(Errno::CONNREFUSED | Errno::DESTADDRREQ) => Err(Error::disconnected()),
+        Some(Errno::NOBUFS) => {
+            if may_sleep {
+                std::thread::sleep(FULL_RETRY);
+            }
+            Ok(None)
+        }
+        _ => Err(error),
+    }
+}
