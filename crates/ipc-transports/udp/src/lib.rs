@@ -1,1 +1,107 @@
-//! Messages between processes over UDP on loopback
+//! Messages between processes over UDP on loopback.
+//!
+//! ```
+//! use ipc_transport_udp::{Listener, Options, Transport, Udp};
+//!
+//! let mut listener = Udp::listen("127.0.0.1:0", &Options::default())?;
+//! let address = listener.endpoint().address().to_owned();
+//! std::thread::spawn(move || Udp::connect(address, &Options::default())?.send(b"ping"));
+//! assert_eq!(listener.accept()?.recv()?, b"ping");
+//! # Ok::<(), ipc_transport_udp::Error>(())
+//! ```
+//!
+//! Loopback drops a datagram only when the receiver's buffer is full, and flow control keeps it
+//! from filling. Nothing is sent twice, so on a network that loses or reorders a datagram the
+//! receiver gets [`Error::Protocol`] when the next one arrives, and waits until then. UDP
+//! authenticates nobody: whoever reaches the port can connect. A connection uses ports of its own,
+//! so it does not pass a forwarded port or a NAT.
+//!
+//! # Sockets
+//!
+//! Each side has two connected sockets, so the kernel turns a stranger's datagram away. Its
+//! *receiving* socket takes data and sends credits; its *sending* socket does the reverse.
+//! [`Options::socket_buffer`] sizes the buffers for data: 4 MiB by default, and at least 16 KiB.
+//!
+//! # Handshake
+//!
+//! All numbers are little-endian. The client sends the 64-byte hello of every transport to the
+//! listener from a third socket, and repeats it until it is answered. The listener answers once,
+//! from its new sending socket to the client's receiving socket. The last 16 bytes of each hello:
+//!
+//! | Bytes | Meaning |
+//! |---|---|
+//! | 0..8 | a random number of the client's, which the answer repeats |
+//! | 8..12 | the window: how much charge this side's receiving socket holds |
+//! | 12..14 | the port of its receiving socket |
+//! | 14..16 | the port of its sending socket |
+//!
+//! A listener that turns a client away sends its hello back to the third socket, followed by the
+//! reason as text unless the two hellos show it.
+//!
+//! # Datagrams
+//!
+//! | Bytes | Meaning |
+//! |---|---|
+//! | 0..8 | the kind: 1 data, 2 data that asks for a credit, 3 credit, 4 end |
+//! | 8..16 | position: the charge of all data that this side sent before (0 to a sending socket) |
+//! | 16..24 | credit: the charge of all data that this side has read |
+//! | 24..28 | the length of the whole message |
+//! | 28..32 | where in the message this piece starts; 0 voids an unfinished message |
+//! | 32.. | the piece, in data only |
+//!
+//! A datagram's *charge* bounds the kernel memory that it takes: its length plus 1,024, rounded up
+//! to a power of two, plus 512. It is at most half the window, and the length at most 64,512. A
+//! sender keeps its position within the window of the last credit. Credits ride on data, and one
+//! is asked for only when a quarter of the window has gone without.
+//!
+//! An end that reaches a receiving socket follows the last message. One that reaches a sending
+//! socket says that nothing more will be read. A call that waits sends a credit every 100 ms as a
+//! probe, and the "port unreachable" that comes back from a dead peer is reported after the
+//! messages that it left. Probes go to the sending socket, and so take no room from data.
+
+mod flow;
+mod handshake;
+mod link;
+mod packet;
+mod receive;
+mod send;
+mod sys;
+
+use std::ffi::OsStr;
+use std::sync::Arc;
+
+pub use ipc_core::*;
+use ipc_transport_support::Duplex;
+
+pub use self::handshake::UdpListener;
+use self::link::Link;
+use self::receive::Inbound;
+use self::send::Outbound;
+
+/// A connection over UDP. Its address is `HOST:PORT`.
+#[derive(Debug)]
+pub struct Udp(Duplex<Outbound, Inbound>);
+
+impl Udp {
+    fn new(link: Link, terms: &handshake::Terms, options: &Options) -> Self {
+        let link = Arc::new(link);
+        let sender = Outbound::new(Arc::clone(&link), terms, options.get_wait());
+        Self(Duplex { sender, receiver: Inbound::new(link, terms, options.get_wait()) })
+    }
+}
+
+impl Transport for Udp {
+    const INFO: Info = Info::new("udp", "UDP with flow control", AddressKind::HostPort);
+
+    type Listener = UdpListener;
+
+    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<UdpListener> {
+        UdpListener::open(address.as_ref(), options)
+    }
+
+    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
+        handshake::connect(address.as_ref(), options)
+    }
+
+    ipc_transport_support::forward_transport!();
+}

@@ -1,0 +1,134 @@
+//! The listener's side of the handshake. It never waits for one client.
+
+use std::collections::VecDeque;
+use std::ffi::OsStr;
+use std::fmt;
+use std::net::{SocketAddr, UdpSocket};
+
+use ipc_core::{Deadline, Endpoint, Error, Listener, Options, Result, Transport};
+use ipc_transport_support::rendezvous::{Hello, inet};
+use socket2::SockRef;
+
+use super::{ANY_DATAGRAM, BUFFER, DATAGRAMS_PER_CALL, Offer, Sockets, discard_queued, open};
+use crate::{Udp, sys};
+
+/// How many accepted clients are remembered, so that a repeated hello is not accepted again. An
+/// older client has long connected its sockets, which then turn a second answer away.
+const REMEMBERED: usize = 1024;
+
+/// A claimed port that accepts [`Udp`] connections. See [`Listener`] for its methods.
+pub struct UdpListener {
+    socket: UdpSocket,
+    local: SocketAddr,
+    endpoint: Endpoint,
+    ours: Hello,
+    options: Options,
+    accepted: VecDeque<(SocketAddr, u64)>,
+    buffer: Vec<u8>,
+}
+
+impl UdpListener {
+    pub(crate) fn open(address: &OsStr, options: &Options) -> Result<Self> {
+        let ours = Hello::new(&Udp::INFO, options)?;
+        let failed = |cause| Error::at_address("listen at", address.to_string_lossy(), cause);
+        // Only the first: falling back to another would let two listeners have one name.
+        let socket = open(inet::resolve(address)?[0]).map_err(failed)?;
+        // The buffer is the backlog. With a smaller one, clients get in by repeating their hello.
+        let _ = SockRef::from(&socket).set_recv_buffer_size(BUFFER);
+        let local = socket.local_addr().map_err(failed)?;
+        Ok(Self {
+            socket,
+            local,
+            endpoint: Endpoint::new(Udp::INFO.name, local.to_string()),
+            ours,
+            options: options.clone(),
+            accepted: VecDeque::new(),
+            buffer: vec![0; ANY_DATAGRAM],
+        })
+    }
+
+    /// The next connection, if a client is waiting now.
+    fn try_accept(&mut self) -> Result<Option<Udp>> {
+        for _ in 0..DATAGRAMS_PER_CALL {
+            let (len, client) = match self.socket.recv_from(&mut self.buffer) {
+                Ok(received) => received,
+                Err(cause) if sys::is_transient(&cause) => break,
+                Err(cause) if sys::is_unreachable(&cause) => continue,
+                Err(cause) => return Err(Error::io("accept a client", cause)),
+            };
+            let received = &self.buffer[..len];
+            match self.ours.decode_peer(received) {
+                Ok(Some(theirs)) => match self.welcome(client, &theirs) {
+                    Ok(None) => {}
+                    Ok(connection) => return Ok(connection),
+                    Err(error) => {
+                        self.refuse(client, &error.to_string());
+                        return Err(error);
+                    }
+                },
+                // Our hello lets the client name both sides in its error.
+                Err(_) if len >= Hello::SIZE && received.starts_with(&Hello::MAGIC) => {
+                    self.refuse(client, "");
+                }
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// Answers a client, unless its hello is a repeat or unusable, or it has given up.
+    fn welcome(&mut self, client: SocketAddr, theirs: &Hello) -> Result<Option<Udp>> {
+        let Ok(offer) = Offer::decode(theirs.detail).check() else { return Ok(None) };
+        if self.accepted.contains(&(client, offer.token)) {
+            return Ok(None);
+        }
+        let sockets = Sockets::bind(self.local, offer.token, &self.options)?;
+        let answered = sockets.connect(client, offer).and_then(|()| {
+            discard_queued(&sockets.receiving);
+            sockets.sending.send(&sockets.hello(self.ours))?;
+            sockets.sending.take_error()
+        });
+        // A client that gave up may have left its port to one of these sockets.
+        let ports = [sockets.offer.receiving_port, sockets.offer.sending_port];
+        let to_itself = ports.contains(&offer.receiving_port)
+            && sockets.sending.local_addr().is_ok_and(|local| local.ip() == client.ip());
+        if to_itself || !matches!(answered, Ok(None)) {
+            return Ok(None);
+        }
+        if self.accepted.len() == REMEMBERED {
+            self.accepted.pop_front();
+        }
+        self.accepted.push_back((client, offer.token));
+        sockets.into_connection(theirs, None, &self.options).map(Some)
+    }
+
+    fn refuse(&self, client: SocketAddr, reason: &str) {
+        let _ = self.socket.send_to(&[&self.ours.encode(), reason.as_bytes()].concat(), client);
+    }
+}
+
+impl Listener for UdpListener {
+    type Transport = Udp;
+
+    fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    fn accept_by(&mut self, deadline: Deadline) -> Result<Udp> {
+        loop {
+            if let Some(connection) = self.try_accept()? {
+                return Ok(connection);
+            }
+            if deadline.has_passed() {
+                return Err(Error::timed_out("a client"));
+            }
+            sys::wait([&self.socket], deadline)?;
+        }
+    }
+}
+
+impl fmt::Debug for UdpListener {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("UdpListener").field(&self.endpoint).finish()
+    }
+}

@@ -1,0 +1,140 @@
+//! What the two halves share. Both sockets stay open until both halves are dropped, so a closed
+//! port always means that the peer is gone.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::net::{SocketAddr, UdpSocket};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use ipc_core::{Deadline, Error, Result};
+use ipc_transport_support::wait::Attempt;
+
+use crate::packet::{Header, Kind};
+use crate::sys;
+
+/// How often a call that waits probes the peer, and so the longest that it sleeps at a time.
+const PROBE_EVERY: Duration = Duration::from_millis(100);
+
+#[derive(Debug)]
+pub(crate) struct Link {
+    /// Takes data, and sends credits.
+    pub(crate) receiving: UdpSocket,
+    /// Sends data, and takes credits.
+    pub(crate) sending: UdpSocket,
+    /// The credit that the peer has earned, for the sender to pass on.
+    pub(crate) earned: AtomicU64,
+    /// The credit that came with the latest data, for the sender to use.
+    pub(crate) granted: AtomicU64,
+    /// The kernel reports a closed port once, to whichever half calls next.
+    gone: AtomicBool,
+}
+
+impl Link {
+    /// Takes over two connected sockets that do not block.
+    pub(crate) fn new(receiving: UdpSocket, sending: UdpSocket) -> Result<Self> {
+        for socket in [&receiving, &sending] {
+            socket
+                .set_nonblocking(!sys::CAN_BLOCK)
+                .and_then(|()| socket.set_read_timeout(Some(PROBE_EVERY)))
+                .map_err(|cause| Error::io("set up a socket", cause))?;
+        }
+        let (earned, granted, gone) = Default::default();
+        Ok(Self { receiving, sending, earned, granted, gone })
+    }
+
+    #[inline]
+    pub(crate) fn is_gone(&self) -> bool {
+        self.gone.load(Ordering::Acquire)
+    }
+
+    /// Sends one datagram, and says whether it went.
+    #[inline]
+    pub(crate) fn send(&self, socket: &UdpSocket, header: &Header, bytes: &[u8]) -> Result<bool> {
+        let outcome = sys::send(socket, &[&header.encode(), bytes].map(IoSlice::new));
+        Ok(self.settle("send", outcome)?.is_some())
+    }
+
+    /// Tells the peer's sender what has been read, in a credit or an end. One that is lost is made
+    /// up for by the next probe.
+    pub(crate) fn report(&self, kind: Kind) -> Result<()> {
+        let header = Header::bare(kind, 0, self.earned.load(Ordering::Relaxed));
+        self.send(&self.receiving, &header, &[]).map(drop)
+    }
+
+    /// Makes one attempt to read a datagram, and returns its header and its whole length. Fails
+    /// with `Disconnected` only once the peer is gone and has left nothing on `socket`.
+    #[inline]
+    pub(crate) fn recv(
+        &self,
+        socket: &UdpSocket,
+        bytes: &mut [u8],
+        attempt: Attempt,
+        deadline: Deadline,
+    ) -> Result<Option<(Header, usize)>> {
+        let gone = self.is_gone();
+        let mut block = attempt == Attempt::Sleep && !gone;
+        let far = || deadline.remaining().is_none_or(|left| left > 2 * PROBE_EVERY);
+        if block && !(sys::CAN_BLOCK && far()) {
+            sys::wait([socket], deadline.within(PROBE_EVERY))?;
+            block = false;
+        }
+        let mut header = [0; Header::SIZE];
+        loop {
+            let parts = &mut [IoSliceMut::new(&mut header), IoSliceMut::new(bytes)];
+            match sys::recv(socket, parts, block) {
+                Ok(len) => return Ok(Some((Header::decode(&header, len)?, len))),
+                // The error comes ahead of what is queued.
+                Err(cause) if sys::is_unreachable(&cause) => {
+                    self.gone.store(true, Ordering::Release);
+                    block = false;
+                }
+                Err(cause) if !sys::is_transient(&cause) => {
+                    return Err(Error::io("receive", cause));
+                }
+                Err(_) if gone => return Err(Error::disconnected()),
+                Err(_) => return Ok(None),
+            }
+        }
+    }
+
+    /// Discards strangers' datagrams from the front of the receiving socket, and says whether one
+    /// of `peer`'s is there. Once the queue has been empty, the kernel has kept all others out.
+    #[cold]
+    pub(crate) fn skip_strangers(&self, peer: SocketAddr) -> Result<bool> {
+        loop {
+            match sys::peek_sender(&self.receiving) {
+                Ok(sender) if sender == Some(peer) => return Ok(true),
+                Ok(_) => {
+                    let discarded =
+                        sys::recv(&self.receiving, &mut [IoSliceMut::new(&mut [0])], false);
+                    self.settle("receive", discarded)?;
+                }
+                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => return Ok(false),
+                Err(cause) => drop(self.settle::<()>("receive", Err(cause))?),
+            }
+        }
+    }
+
+    /// Probes the peer if the last probe, at `probed`, is long enough ago.
+    pub(crate) fn probe(&self, probed: &mut Instant) -> Result<()> {
+        if probed.elapsed() >= PROBE_EVERY {
+            *probed = Instant::now();
+            self.report(Kind::Credit)?;
+            // Loopback has answered by now. A later answer fails the next probe.
+            let answer = self.receiving.take_error().and_then(|error| error.map_or(Ok(()), Err));
+            self.settle("probe the peer", answer)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn settle<T>(&self, action: &str, outcome: io::Result<T>) -> Result<Option<T>> {
+        match outcome {
+            Ok(value) => return Ok(Some(value)),
+            Err(cause) if sys::is_unreachable(&cause) => self.gone.store(true, Ordering::Release),
+            Err(cause) if sys::is_transient(&cause) => {}
+            Err(cause) => return Err(Error::io(action, cause)),
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,166 @@
+//! The sending direction.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use ipc_core::half::SendHalf;
+use ipc_core::{Deadline, Error, Result, Wait};
+use ipc_transport_support::fragment::{Fragmenter, Piece};
+use ipc_transport_support::wait::{Attempt, Waiter};
+use ipc_transport_support::{ROOM, Scratch};
+
+use crate::flow::Window;
+use crate::handshake::Terms;
+use crate::link::Link;
+use crate::packet::{Header, Kind};
+
+/// More credits than a sending socket holds, so that a flood of them cannot outlast a deadline.
+const CREDITS_PER_CALL: usize = 512;
+/// How soon to try again when a network device's queue is full. Loopback has no such queue.
+const DEVICE_RETRY: Duration = Duration::from_micros(200);
+
+#[derive(Debug)]
+pub(crate) struct Outbound {
+    pieces: Pieces,
+    scratch: Scratch,
+    limit: usize,
+}
+
+/// What sends a message that lies elsewhere, such as in the scratch buffer.
+#[derive(Debug)]
+struct Pieces {
+    sink: Sink,
+    fragmenter: Fragmenter,
+    capacity: usize,
+    waiter: Waiter,
+}
+
+#[derive(Debug)]
+struct Sink {
+    link: Arc<Link>,
+    window: Window,
+    probed: Instant,
+    /// The peer reads no more.
+    ended: bool,
+}
+
+impl Outbound {
+    pub(crate) fn new(link: Arc<Link>, terms: &Terms, wait: Wait) -> Self {
+        let window = Window::new(terms.their_window, 0);
+        let pieces = Pieces {
+            sink: Sink { link, window, probed: Instant::now(), ended: false },
+            fragmenter: Fragmenter::default(),
+            capacity: terms.largest_datagram - Header::SIZE,
+            waiter: Waiter::for_kernel(wait),
+        };
+        Self { pieces, scratch: Scratch::default(), limit: terms.max_message }
+    }
+}
+
+impl SendHalf for Outbound {
+    fn max_message(&self) -> usize {
+        self.limit
+    }
+
+    #[inline]
+    fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
+        Error::check_size(message.len(), self.limit)?;
+        self.pieces.send(message, deadline)
+    }
+
+    #[inline]
+    fn write_by(
+        &mut self,
+        capacity: usize,
+        deadline: Deadline,
+        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
+    ) -> Result<()> {
+        let message = self.scratch.fill(capacity, self.limit, fill)?;
+        message.map_or(Ok(()), |message| self.pieces.send(message, deadline))
+    }
+}
+
+impl Pieces {
+    fn send(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
+        let Self { sink, fragmenter, capacity, waiter } = self;
+        fragmenter.send(message, *capacity, |piece, bytes| {
+            let mut attempt = |attempt| sink.attempt(attempt, piece, bytes, deadline);
+            match attempt(Attempt::Poll)? {
+                Some(()) => Ok(()),
+                None => waiter.wait(deadline, ROOM, attempt),
+            }
+        })
+    }
+}
+
+impl Sink {
+    #[inline]
+    fn attempt(
+        &mut self,
+        attempt: Attempt,
+        piece: Piece,
+        bytes: &[u8],
+        deadline: Deadline,
+    ) -> Result<Option<()>> {
+        let len = Header::SIZE + bytes.len();
+        self.window.credit(self.link.granted.load(Ordering::Relaxed))?;
+        if !self.window.has_room(len) {
+            self.take_credits(attempt, deadline)?;
+        } else if self.window.kind(len) == Kind::Asking {
+            // Old probes may have filled the socket that the answer must get into.
+            self.take_credits(Attempt::Poll, deadline)?;
+        }
+        self.check_peer()?;
+        if self.window.has_room(len) {
+            let (kind, position) = (self.window.kind(len), self.window.position());
+            let credit = self.link.earned.load(Ordering::Relaxed);
+            if self.link.send(
+                &self.link.sending,
+                &Header { kind, position, credit, piece },
+                bytes,
+            )? {
+                self.window.sent(len);
+                return Ok(Some(()));
+            }
+            self.check_peer()?;
+            if attempt == Attempt::Sleep {
+                std::thread::sleep(DEVICE_RETRY);
+            }
+        }
+        if attempt != Attempt::Poll {
+            self.link.probe(&mut self.probed)?;
+        }
+        self.check_peer().map(|()| None)
+    }
+
+    #[inline]
+    fn check_peer(&self) -> Result<()> {
+        if self.ended || self.link.is_gone() { Err(Error::disconnected()) } else { Ok(()) }
+    }
+
+    /// Reads the credits that have come, waiting for the first as `attempt` says.
+    fn take_credits(&mut self, mut attempt: Attempt, deadline: Deadline) -> Result<()> {
+        for _ in 0..CREDITS_PER_CALL {
+            // The spare byte shows a datagram that is longer than it should be.
+            let read = self.link.recv(&self.link.sending, &mut [0], attempt, deadline)?;
+            let Some((header, _)) = read else { break };
+            match header.kind {
+                Kind::Credit => self.window.credit(header.credit)?,
+                Kind::End => self.ended = true,
+                _ => return Err(Error::protocol("the peer sent data where a credit was due")),
+            }
+            attempt = Attempt::Poll;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Sink {
+    fn drop(&mut self) {
+        let credit = self.link.earned.load(Ordering::Relaxed);
+        // The window leaves room for it. A peer that does not get it learns from its next probe.
+        let end = Header::bare(Kind::End, self.window.position(), credit);
+        let _ = self.link.send(&self.link.sending, &end, &[]);
+    }
+}

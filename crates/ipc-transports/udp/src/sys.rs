@@ -1,0 +1,98 @@
+//! What differs between operating systems.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::net::{SocketAddr, UdpSocket};
+use std::time::Duration;
+
+use ipc_core::{Deadline, Error, Result};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+pub(crate) use self::flavour::{CAN_BLOCK, peek_sender, recv, send};
+
+/// The longest datagram that loopback carries whole, on systems where that is the tighter limit.
+pub(crate) const LOOPBACK_DATAGRAM: usize =
+    if cfg!(any(target_os = "linux", windows)) { usize::MAX } else { 7 << 10 };
+/// The longest single sleep, which every system's timeout type can hold.
+const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
+
+/// Sleeps until one of `sockets` has a datagram or an error, a signal comes or `deadline` passes.
+pub(crate) fn wait<const N: usize>(sockets: [&UdpSocket; N], deadline: Deadline) -> Result<()> {
+    let left = deadline.remaining().map_or(LONGEST_SLEEP, |left| left.min(LONGEST_SLEEP));
+    let mut set = sockets.map(|socket| PollFd::new(socket, PollFlags::IN));
+    match poll(&mut set, Timespec::try_from(left).ok().as_ref()) {
+        Ok(_) | Err(rustix::io::Errno::INTR) => Ok(()),
+        Err(errno) => Err(Error::io("wait", errno)),
+    }
+}
+
+/// Whether the call did nothing, and may do better when it is repeated.
+pub(crate) fn is_transient(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
+        || error.raw_os_error() == Some(rustix::io::Errno::NOBUFS.raw_os_error())
+}
+
+/// Whether an earlier datagram found its port closed. Windows calls that a reset.
+pub(crate) fn is_unreachable(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::ConnectionRefused | io::ErrorKind::ConnectionReset)
+}
+
+#[cfg(unix)]
+mod flavour {
+    use rustix::net::{self, RecvAncillaryBuffer, RecvFlags, SendAncillaryBuffer, SendFlags};
+
+    use super::*;
+
+    /// Whether a socket can stay in blocking mode, with a flag on each call that must not block.
+    pub(crate) const CAN_BLOCK: bool = true;
+
+    /// Sends one datagram without blocking.
+    #[inline]
+    pub(crate) fn send(socket: &UdpSocket, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        Ok(net::sendmsg(socket, parts, &mut SendAncillaryBuffer::default(), SendFlags::DONTWAIT)?)
+    }
+
+    /// Reads one datagram, cut off where `parts` end.
+    #[inline]
+    pub(crate) fn recv(
+        socket: &UdpSocket,
+        parts: &mut [IoSliceMut<'_>],
+        block: bool,
+    ) -> io::Result<usize> {
+        let flags = if block { RecvFlags::empty() } else { RecvFlags::DONTWAIT };
+        Ok(net::recvmsg(socket, parts, &mut RecvAncillaryBuffer::default(), flags)?.bytes)
+    }
+
+    /// Who sent the next datagram. This does not block.
+    pub(crate) fn peek_sender(socket: &UdpSocket) -> io::Result<Option<SocketAddr>> {
+        let (.., sender) =
+            net::recvfrom(socket, &mut [0; 1], RecvFlags::PEEK | RecvFlags::DONTWAIT)?;
+        Ok(sender.and_then(|sender| sender.try_into().ok()))
+    }
+}
+
+#[cfg(not(unix))]
+mod flavour {
+    use std::io::Read;
+
+    use socket2::SockRef;
+
+    use super::*;
+
+    pub(crate) const CAN_BLOCK: bool = false;
+
+    pub(crate) fn send(socket: &UdpSocket, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        SockRef::from(socket).send_vectored(parts)
+    }
+
+    pub(crate) fn recv(
+        socket: &UdpSocket,
+        parts: &mut [IoSliceMut<'_>],
+        _block: bool,
+    ) -> io::Result<usize> {
+        (&*SockRef::from(socket)).read_vectored(parts)
+    }
+
+    pub(crate) fn peek_sender(socket: &UdpSocket) -> io::Result<Option<SocketAddr>> {
+        Ok(SockRef::from(socket).peek_sender()?.as_socket())
+    }
+}
