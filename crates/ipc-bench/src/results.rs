@@ -9,7 +9,7 @@ mod file;
 #[cfg(test)]
 mod tests;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::machine::Machine;
 pub(crate) use file::write_atomically;
@@ -138,8 +138,10 @@ pub struct Config {
     /// The traffic.
     pub workload: Workload,
     /// `spin`, `block` or `adaptive`.
+    #[serde(deserialize_with = "wait")]
     pub wait: String,
     /// `full`, `write` or `none`.
+    #[serde(deserialize_with = "touch")]
     pub touch: String,
     /// Bytes in a message.
     pub size: u64,
@@ -156,6 +158,21 @@ pub struct Config {
     /// is not recorded.
     #[serde(default)]
     pub external: bool,
+}
+
+pub(crate) const WAITS: [&str; 3] = ["spin", "adaptive", "block"];
+pub(crate) const TOUCHES: [&str; 3] = ["full", "write", "none"];
+
+fn wait<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+    one_of(String::deserialize(input)?, &WAITS)
+}
+
+fn touch<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+    one_of(String::deserialize(input)?, &TOUCHES)
+}
+
+fn one_of<E: serde::de::Error>(name: String, known: &'static [&str]) -> Result<String, E> {
+    if known.contains(&&*name) { Ok(name) } else { Err(E::unknown_variant(&name, known)) }
 }
 
 fn one() -> u32 {

@@ -55,7 +55,9 @@ fn winner(section: &Section, size: u64) -> Option<String> {
         Some((view::ranked(entries).next()?, wait.1, entries))
     });
     let ((first, time), wait, entries) = leaders.min_by(|a, b| a.0.1.total_cmp(&b.0.1))?;
-    let figure = match (section.setup.workload, first.per_second(), first.bytes_per_second()) {
+    // On a schedule, every transport has the same rate.
+    let rate = first.per_second().filter(|_| !section.setup.scheduled());
+    let figure = match (section.setup.workload, rate, rate.and(first.bytes_per_second())) {
         (Workload::Stream, _, Some(bytes)) if size >= LARGE => units::bandwidth(bytes),
         (Workload::Stream, Some(rate), _) => format!("{} messages a second", units::short(rate)),
         (Workload::Json, Some(rate), _) => format!("{} round trips a second", units::short(rate)),

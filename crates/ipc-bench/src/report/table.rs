@@ -151,6 +151,8 @@ pub(crate) fn side_by_side(runs: &[Results], labels: &[String]) -> Vec<Table> {
         }
     }
     groups.retain(|_, entries| entries.iter().any(|(index, _)| *index != entries[0].0));
+    let floor = |index| view::floor(&runs[index], 0).map_or("unknown".to_owned(), units::time);
+    let floors = (0..runs.len()).map(floor).collect::<Vec<_>>().join(" / ");
     let table = |((setup, wait, size), mut entries): ((Setup, Mode, u64), Vec<(usize, Entry)>)| {
         let time = |entry: &Entry| entry.time().unwrap_or(f64::INFINITY);
         entries.sort_by(|a, b| a.0.cmp(&b.0).then(time(&a.1).total_cmp(&time(&b.1))));
@@ -169,7 +171,11 @@ pub(crate) fn side_by_side(runs: &[Results], labels: &[String]) -> Vec<Table> {
         let ratios = (2..=runs.len()).map(|number| format!("run {number} ÷ run 1"));
         let (size, conditions) = (units::size(size), setup.conditions(Some(wait.1)));
         Table {
-            title: format!("{}, {size}, time per {}: {conditions}", setup.name(), setup.unit()),
+            title: format!(
+                "{}, {size}, time per {}: {conditions}, floors {floors}",
+                setup.name(),
+                setup.unit()
+            ),
             columns: labels.iter().cloned().chain(ratios).collect(),
             lines: grid.lines,
             notes: unmatched_note(entries.iter().map(|(_, entry)| entry)),

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::units::{self, countable, plausible};
-use crate::results::{Config, Figures, Results, Row, Status, Workload};
+use crate::results::{Config, Figures, Results, Row, Status, TOUCHES, WAITS, Workload};
 
 /// The mark of a figure from outside the placement of those around it.
 pub(crate) const UNMATCHED: &str = "†";
+
+const UNKNOWN_PLACEMENT: &str = "placement unknown";
 
 /// A configuration less its transport, size and wait. Sorts the plainest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,8 +27,8 @@ pub(crate) struct Mode<'a>(usize, pub &'a str);
 
 impl<'a> Mode<'a> {
     pub fn new(name: &'a str) -> Self {
-        let known = ["spin", "adaptive", "block", "full", "write", "none"];
-        Self(known.iter().position(|known| *known == name).unwrap_or(known.len()), name)
+        let place = WAITS.iter().chain(&TOUCHES).position(|known| *known == name);
+        Self(place.unwrap_or(usize::MAX), name)
     }
 }
 
@@ -185,7 +187,11 @@ impl Section<'_> {
     pub fn conditions(&self, wait: Option<&str>) -> String {
         let debug = if self.run.machine.is_debug() { ", debug build" } else { "" };
         let shared = if self.run.machine.shared_cpu { ", shared CPU" } else { "" };
-        let placement = placement_name(self.run, self.placement);
+        let placement = if self.setup.external {
+            UNKNOWN_PLACEMENT.to_owned()
+        } else {
+            placement_name(self.run, self.placement)
+        };
         format!("{}, {placement}{shared}{debug}", self.setup.conditions(wait))
     }
 }
@@ -198,7 +204,7 @@ pub(crate) fn placement_name(run: &Results, placement: usize) -> String {
     match floor(run, placement).map(units::time) {
         Some(floor) if run.run.placements.len() == 1 => format!("one placement (floor {floor})"),
         Some(floor) => format!("placement {} (floor {floor})", placement + 1),
-        None => "placement unknown".to_owned(),
+        None => UNKNOWN_PLACEMENT.to_owned(),
     }
 }
 

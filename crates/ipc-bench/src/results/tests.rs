@@ -69,7 +69,8 @@ fn a_newer_format_is_refused_whatever_its_shape() {
 #[test]
 fn other_files_are_refused() {
     let wrong_type = FORMAT_1.replace("400.0", "\"fast\"");
-    for text in ["{}", "[]", "a,b", r#"{"format": 0, "results": []}"#, &wrong_type] {
+    let misspelt = FORMAT_1.replace("\"spin\"", "\"Spin\"");
+    for text in [&*misspelt, "{}", "[]", "a,b", r#"{"format": 0, "results": []}"#, &wrong_type] {
         assert!(matches!(load(text), Err(Error::Invalid(..))), "{text}");
     }
 }

@@ -35,7 +35,8 @@ pub(super) fn draw(canvas: &mut Canvas, panels: &[Panel]) {
     }
     let points = || series.values().flatten();
     let (left, right) = (MARGIN + 46.0, Legend::plot_edge(canvas));
-    let (top, bottom) = (canvas.bottom + 14.0, canvas.bottom + 394.0);
+    let top = canvas.bottom + 14.0;
+    let bottom = top + (120.0 + 20.0 * series.len() as f64).min(440.0);
     let y = Axis::fitting(points().map(|point| point.time), bottom, top);
     value_grid(canvas, &y, (left, right), &|ns| tick_label(&units::time(ns)));
 
