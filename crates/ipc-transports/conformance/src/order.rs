@@ -1,6 +1,5 @@
 //! What a peer can be told to do, and the peer's side of doing it.
 
-use std::time::Duration;
 use std::{io, process};
 
 use ipc_core::{Child, Error, Options, Result};
@@ -137,8 +136,7 @@ impl Servant<'_> {
             },
             Order::Connect(address) => self.link = Some(self.open.connect(address, &self.options)?),
             Order::Pester(address) => loop {
-                let options = self.options.clone().connect_timeout(Duration::from_secs(2));
-                let _ = self.open.connect(address, &options).and_then(|mut link| link.echo());
+                let _ = self.open.connect(address, &self.options).and_then(|mut link| link.echo());
             },
             Order::ConnectParent => self.link = Some(self.open.connect_parent(&self.options)?),
             Order::StartChild { role, connected: true } => {

@@ -92,15 +92,18 @@ fn accept_and_connect_time_out(rig: &Rig) {
     expect_service(rig, &mut door);
     drop(door);
 
-    let mut never_accepts = rig.peer();
-    let address = never_accepts.listen(rig.address());
+    let mut busy = rig.peer();
+    let address = busy.listen(rig.address());
     let start = Instant::now();
     fails_with!(
         rig.with(|setup| setup.connect_timeout = Some(timeout)).connect(&address),
         TimedOut
     );
     assert!(start.elapsed() >= timeout);
-    never_accepts.finish();
+
+    // The client that gave up holds nobody up.
+    busy.tell(Order::Serve);
+    rig.connect(&address).unwrap().ping().unwrap();
 }
 
 fn nobody_listens_at_a_freed_address(rig: &Rig) {

@@ -21,10 +21,10 @@ pub(super) const CASES: &[Case] = &[
 const LIMIT: u64 = 64;
 
 /// Calls `body` with a way to open one connection after another to a peer that echoes.
-fn with_supply(rig: &Rig, body: impl FnOnce(&mut dyn FnMut(Duration) -> Result<Link>)) {
+fn with_supply(rig: &Rig, body: impl FnOnce(&mut dyn FnMut() -> Result<Link>)) {
     if rig.subject().info.address == AddressKind::None {
         let mut child = None;
-        return body(&mut |_| {
+        return body(&mut || {
             let (peer, link) = rig.echoing_pair();
             child = Some(peer);
             Ok(link)
@@ -35,12 +35,12 @@ fn with_supply(rig: &Rig, body: impl FnOnce(&mut dyn FnMut(Duration) -> Result<L
     if rig.side == Side::Listener {
         let mut door = rig.listen(&rig.address()).unwrap();
         peer.tell(Order::Pester(door.address()));
-        body(&mut |timeout| door.accept_timeout(timeout));
+        body(&mut || door.accept_timeout(PATIENCE));
         peer.kill();
     } else {
         let address = peer.listen(rig.address());
         peer.tell(Order::Serve);
-        body(&mut |timeout| rig.with(|s| s.connect_timeout = Some(timeout)).connect(&address));
+        body(&mut || rig.connect(&address));
     }
 }
 
@@ -50,7 +50,7 @@ fn many_connections_fit_in_64_descriptors(rig: &Rig) {
     sys::limit_descriptors(LIMIT);
     for rig in rig.sides() {
         with_supply(&rig, |open| {
-            let mut cycle = || open(PATIENCE).unwrap().ping().unwrap();
+            let mut cycle = || open().unwrap().ping().unwrap();
             cycle();
             let (before, start) = (sys::descriptors(), Instant::now());
             for count in 1..2000 {
@@ -72,11 +72,13 @@ fn many_connections_fit_in_64_descriptors(rig: &Rig) {
 /// Starts with no descriptor free and frees one at a time, so that each step of opening fails once.
 fn running_out_of_descriptors_is_an_error(rig: &Rig) {
     sys::limit_descriptors(LIMIT);
-    for rig in rig.sides() {
+    for mut rig in rig.sides() {
+        // A client that a failed `accept` leaves with no answer comes back in good time.
+        rig.far.connect_timeout = Some(PATIENCE / 8);
         with_supply(&rig, |open| {
-            open(PATIENCE).unwrap().ping().unwrap();
+            open().unwrap().ping().unwrap();
             let mut hoard = Vec::from_iter(std::iter::from_fn(|| File::open("/dev/null").ok()));
-            let mut attempt = || open(PATIENCE).and_then(|mut link| link.ping());
+            let mut attempt = || open().and_then(|mut link| link.ping());
             while let Err(error) = attempt() {
                 assert!(!matches!(error, Error::TimedOut { .. }), "a hang in place of an error");
                 assert!(hoard.pop().is_some(), "still failing with descriptors free: {error}");
