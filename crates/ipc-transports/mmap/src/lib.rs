@@ -18,8 +18,9 @@
 //! use ipc_transport_mmap::{Listener, MemoryMappedFile, Options, Transport};
 //!
 //! let path = std::env::temp_dir().join(format!("doc-{}.sock", std::process::id()));
-//! let mut listener = MemoryMappedFile::listen(&path, &Options::default())?;
-//! std::thread::spawn(move || MemoryMappedFile::connect(&path, &Options::default())?.send(b"ping"));
+//! let options = Options::default();
+//! let mut listener = MemoryMappedFile::listen(&path, &options)?;
+//! std::thread::spawn(move || MemoryMappedFile::connect(&path, &options)?.send(b"ping"));
 //! assert_eq!(listener.accept()?.recv()?, b"ping");
 //! # Ok::<(), ipc_transport_mmap::Error>(())
 //! ```

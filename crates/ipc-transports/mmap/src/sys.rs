@@ -64,3 +64,29 @@ fn unnamed_file(path: &Path) -> io::Result<File> {
     fs::remove_file(path)?;
     Ok(file)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_crash_left_is_replaced_and_nothing_else() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("app.sock.map");
+        fs::write(&path, "").unwrap();
+        unnamed_file(&path).unwrap();
+        assert!(!path.exists());
+
+        fs::write(&path, "mine").unwrap();
+        assert_eq!(unnamed_file(&path).unwrap_err().kind(), io::ErrorKind::AlreadyExists);
+        assert_eq!(fs::read(&path).unwrap(), b"mine");
+    }
+
+    #[test]
+    fn a_short_file_is_refused() {
+        let file = tempfile::tempfile().unwrap();
+        sys::reserve(&file, 300_000).unwrap();
+        assert!(MappedFile::map(&file, 300_000).is_ok());
+        assert!(matches!(MappedFile::map(&file, 300_001), Err(Error::Protocol { .. })));
+    }
+}

@@ -32,6 +32,16 @@ enum Source {
     Current,
 }
 
+impl Source {
+    #[inline(always)]
+    fn pick<T>(self, shuttle: T, current: T) -> T {
+        match self {
+            Self::Shuttle => shuttle,
+            Self::Current => current,
+        }
+    }
+}
+
 impl Inbox {
     pub(super) fn new(shuttle: Buffer, buffers: [Buffer; 2], bell: Bell, limit: usize) -> Self {
         let reassembler = Reassembler::new(limit);
@@ -71,10 +81,7 @@ impl Inbox {
                 (current.to_us.is_set() && !early(current)).then_some(Source::Current)
             },
         )?;
-        let buffer = match source {
-            Source::Shuttle => shuttle,
-            Source::Current => current,
-        };
+        let buffer = source.pick(shuttle, current);
         let (found, piece) = (buffer.sequence(), buffer.piece());
         if found != due {
             return Err(out_of_turn(found, due));
@@ -93,10 +100,7 @@ impl Inbox {
 
     #[inline(always)]
     fn buffer(&self, source: Source) -> &Buffer {
-        match source {
-            Source::Shuttle => &self.shuttle,
-            Source::Current => &self.buffers[self.current & 1],
-        }
+        source.pick(&self.shuttle, &self.buffers[self.current & 1])
     }
 
     /// Carries on with a receive whose first piece is only part of a message.
@@ -105,10 +109,7 @@ impl Inbox {
         let (mut source, mut piece) = first;
         let mut taken = 0u32;
         while !self.is_whole(piece) {
-            let buffer = match source {
-                Source::Shuttle => &self.shuttle,
-                Source::Current => &self.buffers[self.current],
-            };
+            let buffer = source.pick(&self.shuttle, &self.buffers[self.current]);
             let len = (piece.total.saturating_sub(piece.offset) as usize).min(buffer.capacity());
             let progress = self.reassembler.accept(piece, buffer.bytes(len))?;
             self.end_loan();
