@@ -36,6 +36,8 @@ mod pool;
 mod receiver;
 mod region;
 mod sender;
+#[cfg(test)]
+mod tests;
 mod word;
 
 use std::ffi::OsStr;

@@ -15,6 +15,7 @@ use std::sync::{Arc, atomic};
 use ipc_core::{Deadline, Error, Result};
 
 use self::board::Post;
+use self::flag::settle;
 use crate::rendezvous::{Arrival, Detail, Role, Session};
 use crate::sys::{self, BorrowedHandle, Mapping, Socket};
 use crate::wait::{Attempt, Waiter};
@@ -138,13 +139,7 @@ impl Bell {
         let attempt = |attempt| match attempt {
             Attempt::Poll => Ok(poll()),
             Attempt::Check => settle(listen(line, Deadline::NOW), poll()),
-            Attempt::Sleep => {
-                post.own().raise();
-                let answer = poll();
-                let heard = if answer.is_none() { listen(line, deadline) } else { Ok(()) };
-                post.own().lower();
-                settle(heard, answer.or_else(&mut poll))
-            }
+            Attempt::Sleep => post.own().sleep(&mut poll, || listen(line, deadline)),
         };
         let outcome = waiter.wait_on(deadline, waiting_for, || post.shares_cpu(), attempt);
         *gone = matches!(outcome, Err(Error::Disconnected { .. }));
@@ -170,12 +165,4 @@ fn listen(line: &Socket, deadline: Deadline) -> Result<()> {
         Some(0) => Err(Error::disconnected()),
         _ => Ok(()),
     }
-}
-
-/// An answer counts even if the peer has gone since. Evaluate `heard` first.
-fn settle<T>(heard: Result<()>, answer: Option<T>) -> Result<Option<T>> {
-    if answer.is_none() {
-        heard?;
-    }
-    Ok(answer)
 }

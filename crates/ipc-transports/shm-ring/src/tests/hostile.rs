@@ -1,0 +1,137 @@
+//! A peer that scribbles on the control words, or offers memory that could shrink.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use ipc_transport_support::bell::Bells;
+use ipc_transport_support::rendezvous::{Acceptor, Detail};
+use proptest::prelude::*;
+
+use super::{pair, seeded};
+use crate::layout::{Geometry, MEDIUM, RING};
+use crate::pool::Buffer;
+use crate::region::Region;
+use crate::word::Word;
+use crate::{Error, Listener, Options, ShmRing, Transport};
+
+const LIMIT: usize = 1 << 20;
+
+/// The host, the memory as the guest sees it, and the guest to keep the lifeline open.
+fn victim() -> (ShmRing, Region, ShmRing) {
+    let [host, guest] = pair(LIMIT);
+    (host, guest.0.sender.outbox.region.clone(), guest)
+}
+
+fn assert_refused<T: std::fmt::Debug>(outcome: crate::Result<T>) {
+    assert!(matches!(outcome, Err(Error::Protocol { .. })), "{outcome:?}");
+}
+
+#[test]
+fn a_length_that_its_place_cannot_hold_is_refused() {
+    let (medium, large) = (Buffer::from_code(32), Buffer::from_code(48));
+    let huge = u32::MAX as usize;
+    for (len, place) in [(25, None), (huge, None), (MEDIUM + 1, medium), (LIMIT + 1, large)] {
+        let (mut host, memory, _guest) = victim();
+        memory.line(1).store(Word::new(len, place).with_counts(true, false).0, Relaxed);
+        assert_refused(host.try_recv());
+        assert_refused(host.try_recv());
+    }
+}
+
+#[test]
+fn a_head_that_no_record_matches_is_refused() {
+    for head in [4, RING + 8, u32::MAX] {
+        let (mut host, memory, _guest) = victim();
+        memory.head(1).store(head, Relaxed);
+        assert_refused(host.try_recv());
+    }
+}
+
+#[test]
+fn a_tail_past_the_head_is_refused() {
+    let (mut host, memory, _guest) = victim();
+    memory.tail(0).store(1 << 30, Relaxed);
+    assert_refused((0..100).try_for_each(|_| host.try_send(&[0; 4096]).map(drop)));
+}
+
+/// Words that are wrong in few bits get further than random ones.
+fn word() -> impl Strategy<Value = u64> {
+    let len = prop_oneof![0..64u64, 4090..4100u64, 0..2 * LIMIT as u64];
+    let plausible = (len, prop_oneof![0..2u64, 60..130u64], 0..4u64)
+        .prop_map(|(len, place, counts)| len | place << 32 | counts << 62);
+    prop_oneof![1 => any::<u64>(), 4 => plausible]
+}
+
+proptest! {
+    #![proptest_config(seeded(128))]
+
+    #[test]
+    fn scribbling_never_panics_or_passes_the_limit(
+        steps in prop::collection::vec((0..6u8, 0..2usize, 0..16u32, word()), 1..60),
+    ) {
+        let (mut host, memory, _guest) = victim();
+        for (target, side, index, word) in steps {
+            match target {
+                0 => memory.line(side).store(word, Relaxed),
+                1 => memory.header(side, index * 8).store(word, Relaxed),
+                2 => memory.head(side).store(word as u32, Relaxed),
+                3 => memory.tail(side).store(word as u32, Relaxed),
+                4 => memory.taken(side).store(word as u32, Relaxed),
+                _ => {
+                    let buffer = Buffer::from_code(side as u64 * 32 + u64::from(index) + 3);
+                    memory.extent(buffer.unwrap()).store(word as u32, Relaxed);
+                }
+            }
+            match host.try_recv() {
+                Ok(message) => prop_assert!(message.map_or(0, |bytes| bytes.to_vec().len()) <= LIMIT),
+                refusal => assert_refused(refusal),
+            }
+            if let refusal @ Err(_) = host.try_send(&vec![1; word as usize % LIMIT]) {
+                assert_refused(refusal);
+            }
+            host.0.receiver.give_back();
+            host.0.receiver.trim();
+        }
+    }
+}
+
+/// What a client makes of a listener that offers `memory`.
+fn offer(memory: std::os::fd::OwnedFd) -> crate::Result<ShmRing> {
+    let options = Options::default().max_message(LIMIT);
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("ring");
+    let mut listener =
+        Acceptor::<ShmRing>::open(&ShmRing::INFO, &path, &options, move |arrival| {
+            Bells::host(arrival, Detail::default(), &[std::os::fd::AsFd::as_fd(&memory)])?;
+            Err(Error::unsupported("this listener only makes an offer"))
+        })?;
+    std::thread::spawn(move || listener.accept().map(drop));
+    ShmRing::connect(&path, &options)
+}
+
+#[test]
+fn memory_that_is_too_small_is_refused() {
+    let size = Geometry::new(LIMIT).unwrap().size();
+    assert!(offer(ipc_transport_support::sys::Mapping::create(size).unwrap().1).is_ok());
+    assert_refused(offer(ipc_transport_support::sys::Mapping::create(size / 2).unwrap().1));
+}
+
+#[test]
+#[cfg(all(target_os = "linux", not(ipc_portable)))]
+fn memory_that_could_shrink_is_refused() {
+    let file = tempfile::tempfile().unwrap();
+    file.set_len(Geometry::new(LIMIT).unwrap().size() as u64).unwrap();
+    assert_refused(offer(file.into()));
+}
+
+#[test]
+#[cfg(all(target_os = "linux", not(ipc_portable)))]
+fn a_client_cannot_shrink_the_memory() {
+    let options = Options::default();
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("ring");
+    let mut listener = ShmRing::listen(&path, &options).unwrap();
+    std::thread::spawn(move || listener.accept().map(drop));
+    let session = ipc_transport_support::rendezvous::connect(&ShmRing::INFO, &path, &options);
+    let memory = session.unwrap().take_handle().unwrap();
+    assert_eq!(rustix::fs::ftruncate(memory, 0), Err(rustix::io::Errno::PERM));
+}

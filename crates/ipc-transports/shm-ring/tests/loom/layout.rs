@@ -1,0 +1,25 @@
+//! A layout so small that a few messages fill the ring and use up the buffers.
+
+pub(crate) const LINE_BYTES: usize = 8;
+pub(crate) const RING: u32 = 64;
+pub(crate) const RING_BYTES: usize = 16;
+pub(crate) const MEDIUM: usize = 32;
+pub(crate) const MEDIUM_BUFFERS: usize = 2;
+pub(crate) const BUFFERS: usize = 3;
+pub(crate) const LIMIT: usize = 64;
+
+const RINGS_AT: usize = 2 * LINE_BYTES;
+const BUFFERS_AT: usize = RINGS_AT + 2 * RING as usize;
+pub(crate) const SIZE: usize = buffer_at(2, 0);
+
+pub(crate) const fn line_at(side: usize) -> usize {
+    side * LINE_BYTES
+}
+
+pub(crate) const fn ring_at(side: usize, position: u32) -> usize {
+    RINGS_AT + side * RING as usize + (position % RING) as usize
+}
+
+pub(crate) const fn buffer_at(side: usize, index: usize) -> usize {
+    BUFFERS_AT + (side * BUFFERS + index) * LIMIT
+}
