@@ -22,6 +22,8 @@ const BATCH: usize = 50;
 const PROBE: usize = 3;
 /// A transport whose median death takes longer than this to notice gets `slow_kills`.
 const SLOW: Duration = Duration::from_millis(500);
+/// Past this median, a transport's kills mostly sleep, and so run beside the other work.
+const SLEEPY: Duration = Duration::from_millis(20);
 /// After this many losses and hangs, a transport's remaining kills are dropped.
 const ENOUGH_FAULTS: usize = 5;
 
@@ -108,20 +110,20 @@ fn kill_peers(index: usize, info: &Info, plan: &Plan, slots: &Slots) -> Tally {
     let slot = slots.take();
     batch(info.waits[info.waits.len() - 1], plan.seed, probe, SLOW * 10);
     drop(slot);
-    let slow = tally.lock().unwrap().percentile(50).is_some_and(|median| median > SLOW);
+    let median = || tally.lock().unwrap().percentile(50).unwrap_or_default();
+    let slow = median() > SLOW;
     let total = if slow { plan.slow_kills.min(plan.kills) } else { plan.kills };
     let share = total.saturating_sub(probe).div_ceil(info.waits.len());
 
     thread::scope(|scope| {
         for (mode, &wait) in (1u64..).zip(info.waits) {
-            let (tally, batch) = (&tally, &batch);
+            let (tally, batch, median) = (&tally, &batch, &median);
             scope.spawn(move || {
                 for done in (0..share).step_by(BATCH) {
                     if tally.lock().unwrap().faults() >= ENOUGH_FAULTS {
                         break;
                     }
-                    // Slow deaths are slept through, beside the other work.
-                    let _slot = (!slow || wait == Wait::Spin).then(|| slots.take());
+                    let _slot = (median() < SLEEPY || wait == Wait::Spin).then(|| slots.take());
                     let seed = plan.seed ^ (mode << 32) ^ done as u64;
                     batch(wait, seed, BATCH.min(share - done), if slow { SLOW * 10 } else { SLOW });
                 }

@@ -10,9 +10,10 @@ pub(super) const CASES: &[Case] = &[
     case!(all_arrives_after_a_close_or_a_drop, [3], EveryWait).main(),
     case!(a_thousand_messages_outlive_their_sender, [3], Crowded),
     case!(a_thousand_messages_outlive_an_exit_with_no_drop, [3], Crowded),
-    case!(a_full_channel_outlives_its_sender, [3], OneWait),
-    case!(all_arrives_from_a_peer_that_left_messages_unread, [3], OneWait),
+    case!(a_full_channel_outlives_its_sender, [3], Sleepy),
+    case!(all_arrives_from_a_peer_that_left_messages_unread, [3], Sleepy),
     case!(sending_to_a_closed_peer_fails_and_loses_nothing, [3], OneWait),
+    case!(sending_to_a_closed_peer_spares_a_full_channel, [3], Sleepy),
     case!(try_recv_repeats_an_end_that_was_reported, [3], EveryWait),
     #[cfg(unix)]
     case!(a_stopped_peer_is_not_dead, [3], Sleepy),
@@ -85,6 +86,16 @@ fn sending_to_a_closed_peer_fails_and_loses_nothing(rig: &Rig) {
     link.get_all(&last_words).unwrap();
     link.expect_end();
     fails_with!(link.fill(&Run::of([10 * KB]), FULL * 1000), Disconnected);
+}
+
+/// The same with far more unread, some of which may not have left the peer's socket.
+fn sending_to_a_closed_peer_spares_a_full_channel(rig: &Rig) {
+    let (mut peer, mut link) = rig.pair();
+    let sent: Run = peer.ask(Order::Fill(Run::of([100, 30 * KB])));
+    peer.finish();
+    fails_with!(link.put_all(&Run::of([10 * KB]).endless()), Disconnected);
+    link.get_all(&sent).unwrap();
+    link.expect_end();
 }
 
 /// "Nothing yet" after `Disconnected` would say that the peer is back.

@@ -2,6 +2,7 @@
 //! after every case.
 
 use super::{Case, MB, case};
+use crate::link::fails_with;
 use crate::message::Run;
 use crate::order::Order;
 use crate::peer::Peer;
@@ -10,6 +11,7 @@ use crate::sys::{Errand, signals};
 
 pub(super) const CASES: &[Case] = &[
     case!(no_signal_handler_is_installed, [8], OneWait),
+    case!(a_dead_peer_raises_no_sigpipe, [3, 8], Crowded),
     case!(no_descriptor_leaks_into_children, [8], OneWait),
     #[cfg(target_os = "linux")]
     case!(no_thread_is_started, [8], EveryWait),
@@ -38,6 +40,16 @@ fn throughout(rig: &Rig, mut check: impl FnMut(Option<&mut Peer>)) {
 fn no_signal_handler_is_installed(rig: &Rig) {
     let before = signals::dispositions();
     throughout(rig, |_| assert_eq!(signals::dispositions(), before));
+}
+
+fn a_dead_peer_raises_no_sigpipe(rig: &Rig) {
+    signals::restore_sigpipe();
+    let before = signals::dispositions();
+    let (mut peer, mut link) = rig.pair();
+    peer.kill();
+    fails_with!(link.put_all(&Run::of([4, MB]).endless()), Disconnected);
+    drop(link);
+    assert_eq!(signals::dispositions(), before);
 }
 
 fn no_descriptor_leaks_into_children(rig: &Rig) {

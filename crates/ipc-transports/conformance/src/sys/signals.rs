@@ -31,6 +31,12 @@ pub(crate) fn start_storm() {
     });
 }
 
+/// Lets `SIGPIPE` kill this process, as it does a program that is not written in Rust.
+pub(crate) fn restore_sigpipe() {
+    // SAFETY: the default action runs no code of ours.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+}
+
 /// How many of the storm's signals have been handled.
 pub(crate) fn caught() -> u64 {
     CAUGHT.load(Ordering::Relaxed)
