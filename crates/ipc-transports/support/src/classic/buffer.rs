@@ -4,9 +4,9 @@
 
 use std::fmt::Debug;
 use std::ptr::NonNull;
-use std::slice;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::{hint, mem, slice};
 
 use ipc_core::{Error, Result};
 
@@ -106,6 +106,7 @@ impl Layout {
                 start,
                 capacity: self.capacity,
                 held: role == first_holder,
+                pauses: 0,
                 to_us: event(role)?,
                 to_peer: event(role.other())?,
                 _memory: Arc::clone(&memory),
@@ -126,6 +127,8 @@ pub(super) struct Buffer {
     start: NonNull<u8>,
     capacity: usize,
     held: bool,
+    /// Pauses still to make before looking for an answer in it.
+    pauses: u8,
     /// Signalled while the buffer has been handed to us and not yet taken.
     pub(super) to_us: Event,
     to_peer: Event,
@@ -169,6 +172,14 @@ impl Buffer {
         self.header().sequence.store(sequence, Ordering::Relaxed);
         self.header().piece.store(u64::from_le_bytes(piece.to_bytes()), Ordering::Relaxed);
         self.hand_over();
+        self.pauses = if piece.total as usize <= SHORT { 2 } else { 4 };
+    }
+
+    /// Gives the peer a moment with a buffer that was just published. No answer can come that soon,
+    /// and a look would take the header's cache line away while the peer works on it.
+    #[inline(always)]
+    pub(super) fn let_peer_work(&mut self) {
+        (0..mem::take(&mut self.pauses)).for_each(|_| hint::spin_loop());
     }
 
     #[inline(always)]

@@ -131,6 +131,7 @@ impl RecvHalf for Inbox {
     #[inline(always)]
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
         self.end_loan();
+        self.shuttle.let_peer_work();
         let (source, piece) = self.next_piece(deadline)?;
         if !self.is_whole(piece) {
             return self.recv_pieces((source, piece), deadline);
