@@ -18,9 +18,9 @@ use std::sync::Arc;
 use ipc_core::{Error, Options, Result};
 
 pub use self::acceptor::Acceptor;
-pub use self::client::connect;
 #[cfg(all(feature = "tokio", unix))]
 pub(crate) use self::client::{ACCEPT, BACKLOG_RETRY, Greeting};
+pub use self::client::{connect, connect_with};
 pub use self::hello::{Detail, Hello};
 use crate::sys::{BorrowedHandle, Handle, Socket};
 
@@ -95,6 +95,16 @@ impl Arrival {
     /// The listener's options.
     pub fn options(&self) -> &Options {
         &self.session.options
+    }
+
+    /// What the client passed to [`connect_with`].
+    pub fn detail(&self) -> Detail {
+        self.session.detail
+    }
+
+    /// Whether the client has given up, or has spoken out of turn.
+    pub fn has_left(&self) -> bool {
+        !matches!(self.session.socket.recv(&mut [0], false), Ok(None))
     }
 
     /// A name beside the listener's path that is this listener's to use, for a file that is made,

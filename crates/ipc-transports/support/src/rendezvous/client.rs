@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use ipc_core::{AddressKind, Deadline, Error, Info, Options, Result};
 
-use super::{Hello, Role, Session, inet};
+use super::{Detail, Hello, Role, Session, inet};
 use crate::sys::{self, Handle, Interest, Socket};
 
 /// What a client waits for, in `TimedOut`.
@@ -20,13 +20,25 @@ const REASON_SIZE: usize = 1024;
 
 /// Connects to a path or to `HOST:PORT`, as `info` says, and shakes hands.
 pub fn connect(info: &Info, address: impl AsRef<OsStr>, options: &Options) -> Result<Session> {
-    let (address, ours) = (address.as_ref(), Hello::new(info, options)?);
+    connect_with(info, address, options, || Ok(Detail::default()))
+}
+
+/// Like [`connect`], for a client that has something to set up first. `prepare` runs once a
+/// listener is known to be there, and its result becomes [`Arrival::detail`](super::Arrival::detail).
+pub fn connect_with(
+    info: &Info,
+    address: impl AsRef<OsStr>,
+    options: &Options,
+    prepare: impl FnOnce() -> Result<Detail>,
+) -> Result<Session> {
+    let (address, mut ours) = (address.as_ref(), Hello::new(info, options)?);
     let deadline = Deadline::after(options.get_connect_timeout());
     let socket = if info.address == AddressKind::HostPort {
         inet::connect(address, options, deadline)?
     } else {
         dial(Path::new(address), deadline)?
     };
+    ours.detail = prepare()?;
     let mut greeting = Greeting::send(socket, ours)?;
     loop {
         if let Some(session) = greeting.answer(options)? {

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd};
 use std::ptr::{self, NonNull};
@@ -63,6 +64,17 @@ impl Mapping {
         unsafe { flavour::skip_in_dumps(start, size) };
         let start = NonNull::new(start.cast()).ok_or_else(|| failed(Errno::NOMEM))?;
         Ok(Self { start, size })
+    }
+
+    /// A view of memory that a wrapped library has mapped, and will unmap.
+    ///
+    /// # Safety
+    /// `start` is page-aligned, and the range lies in a shared, writable mapping that outlives
+    /// every use of the view.
+    pub unsafe fn foreign(start: NonNull<u8>, size: usize) -> ManuallyDrop<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { flavour::skip_in_dumps(start.as_ptr().cast(), size) };
+        ManuallyDrop::new(Self { start, size })
     }
 
     /// The first byte.
