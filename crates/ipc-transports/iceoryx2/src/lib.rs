@@ -1,1 +1,127 @@
-//! Messages between processes over two iceoryx2 publish-subscribe services
+//! Messages between processes over two [iceoryx2](https://docs.rs/iceoryx2) publish-subscribe
+//! services, one for each direction.
+//!
+//! ```
+//! use ipc_transport_iceoryx2::{Iceoryx2, Listener, LocalIceoryx2, Options, Transport};
+//!
+//! let path = std::env::temp_dir().join(format!("doc-{}.sock", std::process::id()));
+//! let mut listener = Iceoryx2::listen(&path, &Options::default())?;
+//! let client = std::thread::spawn(move || {
+//!     let mut server = LocalIceoryx2::connect(&path, &Options::default())?;
+//!     server.send_with(4, |bytes| bytes.copy_from_slice(b"ping"))
+//! });
+//! assert_eq!(listener.accept()?.recv()?, b"ping");
+//! client.join().unwrap()?;
+//! # Ok::<(), ipc_transport_iceoryx2::Error>(())
+//! ```
+//!
+//! A message of up to 1 MiB is one sample: `send_with` lends the sample to write, and `recv` lends
+//! it to read. A longer one travels in pieces and is copied. A sender waits once 256 messages or
+//! 4 MiB are unread. Sleeping, and noticing a dead peer, go through Unix sockets.
+//!
+//! Both processes need the same `/dev/shm` (`/tmp` where there is none), and names starting with
+//! `ipct_` exist there while they connect. A connection takes about 20 descriptors on each side,
+//! and 3 MiB of shared memory, which large messages raise to at most 36 MiB.
+//!
+//! Dropping an accepted connection waits, for at most a second, until the client's `connect` has
+//! finished. iceoryx2 logs nothing unless your program gives it a logger.
+
+#![cfg(unix)]
+
+mod chunks;
+mod inlet;
+mod ledger;
+mod meeting;
+mod names;
+mod outlet;
+mod ports;
+mod sys;
+
+use std::ffi::OsStr;
+
+use iceoryx2::service::{ipc, ipc_threadsafe};
+pub use ipc_core::*;
+use ipc_transport_support::rendezvous::Acceptor;
+
+use self::meeting::Connection;
+
+const TRUSTS_THE_PEER: (u8, &str) =
+    (7, "iceoryx2 trusts its queues in shared memory, so a peer that overwrites them can crash it");
+const FORK_WHILE_CONNECTING: (u8, &str) =
+    (8, "a child that is started during `connect` or `accept` may inherit iceoryx2's files");
+const UNSPLIT: (u8, &str) =
+    (2, "`LocalIceoryx2`, the faster form that is measured, cannot be split; `Iceoryx2` can");
+
+const INFO: Info =
+    Info::new("iceoryx2", "two iceoryx2 publish-subscribe services", AddressKind::Path).in_place();
+
+/// A connection on iceoryx2's thread-safe ports, which take a mutex for each call. It is `Send`
+/// and can be split. Its address is a file path.
+#[derive(Debug)]
+pub struct Iceoryx2(Connection<ipc_threadsafe::Service>);
+
+impl Transport for Iceoryx2 {
+    const INFO: Info = INFO.exceptions(&[TRUSTS_THE_PEER, FORK_WHILE_CONNECTING]);
+
+    type Listener = Acceptor<Self>;
+
+    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
+        names::sweep();
+        Acceptor::open(&Self::INFO, address, options, |arrival| meeting::host(arrival).map(Self))
+    }
+
+    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
+        meeting::join(&Self::INFO, address.as_ref(), options).map(Self)
+    }
+
+    ipc_transport_support::forward_transport!();
+}
+
+/// [`Iceoryx2`] on the faster single-threaded ports: it stays on the thread that made it, and
+/// cannot be split. The two talk to each other.
+#[derive(Debug)]
+pub struct LocalIceoryx2(Connection<ipc::Service>);
+
+impl Transport for LocalIceoryx2 {
+    const INFO: Info = INFO.exceptions(&[UNSPLIT, TRUSTS_THE_PEER, FORK_WHILE_CONNECTING]);
+
+    type Listener = Acceptor<Self>;
+
+    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
+        names::sweep();
+        Acceptor::open(&Self::INFO, address, options, |arrival| meeting::host(arrival).map(Self))
+    }
+
+    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
+        meeting::join(&Self::INFO, address.as_ref(), options).map(Self)
+    }
+
+    #[inline]
+    fn max_message(&self) -> usize {
+        self.0.max_message()
+    }
+
+    #[inline]
+    fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
+        self.0.send_by(message, deadline)
+    }
+
+    #[inline]
+    fn write_by(
+        &mut self,
+        capacity: usize,
+        deadline: Deadline,
+        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
+    ) -> Result<()> {
+        self.0.write_by(capacity, deadline, fill)
+    }
+
+    #[inline]
+    fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        self.0.recv_by(deadline)
+    }
+
+    fn split(self) -> Result<(Sender, Receiver)> {
+        Err(Error::unsupported("`LocalIceoryx2` cannot be split; use `Iceoryx2`"))
+    }
+}

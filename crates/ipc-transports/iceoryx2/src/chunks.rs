@@ -1,0 +1,128 @@
+//! The memory behind a publisher's samples.
+//!
+//! iceoryx2 maps a chunk of the largest size for each sample, and reserves none of it, so a full
+//! `/dev/shm` would mean `SIGBUS`. Here a chunk gets its pages before they are written, and idle
+//! chunks give theirs back when the total would pass a budget.
+
+#![allow(unsafe_code)]
+
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
+
+use iceoryx2::prelude::Service;
+use ipc_core::Result;
+use ipc_transport_support::sys::Mapping;
+use rustix::param::page_size;
+
+use crate::ledger::{DEPTH, Ledger};
+use crate::ports::{Loan, Publisher, SAMPLE, refusal};
+use crate::sys;
+
+/// The bytes of each chunk that always have memory.
+const RESIDENT: usize = 1024;
+/// How much more the chunks may hold together: a few windows.
+const BUDGET: usize = 16 << 20;
+
+#[derive(Debug)]
+struct Chunk {
+    /// Where its payload starts in the view.
+    start: usize,
+    /// How many bytes of it have memory.
+    backed: usize,
+    /// Once more than this cost is released, nobody reads past its resident bytes.
+    busy_until: u64,
+}
+
+/// Every chunk of one publisher. Use it only while that publisher lives.
+#[derive(Debug)]
+pub(crate) struct Chunks {
+    view: ManuallyDrop<Mapping>,
+    /// In the order of their addresses.
+    chunks: Vec<Chunk>,
+    /// The bytes that have memory, beyond the resident ones.
+    grown: usize,
+}
+
+impl Chunks {
+    /// Loans every sample of a new publisher, to find its chunks and touch their first bytes.
+    pub(crate) fn survey<S: Service>(publisher: &Publisher<S>) -> Result<Self> {
+        let mut loans = Vec::with_capacity(DEPTH);
+        let mut starts = Vec::with_capacity(DEPTH);
+        for _ in 0..DEPTH {
+            let mut loan = loan(publisher, RESIDENT)?;
+            loan.fill(0);
+            starts.push(NonNull::from(loan.payload_mut()).cast::<u8>());
+            loans.push(loan);
+        }
+        starts.sort_unstable();
+        let lead = starts[0].addr().get() % page_size();
+        let base = starts[0].addr().get() - lead;
+        let chunk = |start: &NonNull<u8>| Chunk {
+            start: start.addr().get() - base,
+            backed: RESIDENT,
+            busy_until: 0,
+        };
+        let chunks: Vec<_> = starts.iter().map(chunk).collect();
+        // SAFETY: a publisher that never grows has one shared mapping, which holds all its chunks
+        // and so the start of the first one's page. It lasts as long as the publisher.
+        let view =
+            unsafe { Mapping::foreign(starts[0].sub(lead), chunks[DEPTH - 1].start + SAMPLE) };
+        Ok(Self { view, chunks, grown: 0 })
+    }
+
+    /// Gives memory to a loaned `payload`, which is to follow samples of the cost `sent`.
+    #[inline]
+    pub(crate) fn back(&mut self, payload: &[u8], sent: u64, ledger: &Ledger) -> Result<()> {
+        if payload.len() <= RESIDENT {
+            return Ok(());
+        }
+        let start = payload.as_ptr().addr() - self.view.start().addr().get();
+        let index = self.chunks.partition_point(|chunk| chunk.start < start);
+        let chunk = &mut self.chunks[index];
+        chunk.busy_until = sent;
+        if payload.len() > chunk.backed {
+            self.grow(index, payload.len(), ledger.released().min(sent))?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn grow(&mut self, index: usize, len: usize, released: u64) -> Result<()> {
+        let Chunk { start, backed, .. } = self.chunks[index];
+        let populate = |view: &Mapping| view.populate(start + backed..start + len).is_ok();
+        if self.grown + len - backed > BUDGET || !populate(&self.view) {
+            self.shrink_idle(released);
+            if !populate(&self.view) {
+                return Err(sys::shortage(len));
+            }
+        }
+        self.grown += len - backed;
+        self.chunks[index].backed = len;
+        Ok(())
+    }
+
+    fn shrink_idle(&mut self, released: u64) {
+        let page = page_size();
+        for chunk in self.chunks.iter_mut().filter(|chunk| chunk.busy_until < released) {
+            // The pages at either end also hold what lies before and after.
+            let from = (chunk.start + RESIDENT).next_multiple_of(page);
+            let to = (chunk.start + chunk.backed) / page * page;
+            if from < to {
+                // SAFETY: these pages are payload alone, and the last sample to use them has been
+                // released. The chunk that is on loan is busy until `released` or later.
+                unsafe { self.view.discard(from..to) };
+            }
+            self.grown -= chunk.backed - RESIDENT;
+            chunk.backed = RESIDENT;
+        }
+    }
+}
+
+/// A sample of `len` bytes, holding whatever was there. [`Chunks::back`] must precede a write.
+#[inline]
+pub(crate) fn loan<S: Service>(publisher: &Publisher<S>, len: usize) -> Result<Loan<S>> {
+    let sample =
+        publisher.loan_slice_uninit(len).map_err(|cause| refusal("loan a sample", cause))?;
+    // SAFETY: shared memory starts as zeros, and every byte is a valid `u8`.
+    Ok(unsafe { sample.assume_init() })
+}

@@ -1,0 +1,186 @@
+//! The names that iceoryx2 makes for one connection, and their removal.
+//!
+//! All start with `ipct_TOKEN_`: shared memory, and a folder for each side's files. They are needed
+//! only until both sides have attached, and meanwhile the guest's folder is locked. So names whose
+//! folder is gone or unlocked can be removed by anybody, with no need for process ids.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::process;
+use std::time::SystemTime;
+
+use iceoryx2::prelude::SemanticString;
+use iceoryx2_bb_posix::shared_memory::SharedMemory;
+use ipc_core::{Error, Result};
+use ipc_transport_support::rendezvous::{Detail, Role};
+use rustix::fs::{Mode, OFlags};
+
+use crate::sys::ROOT;
+
+const STEM: &str = "ipct_";
+
+/// One connection's names. Dropping this removes those that this user may remove.
+#[derive(Debug)]
+pub(crate) struct Names(Token);
+
+/// Keeps [`sweep`] away from the names.
+#[derive(Debug)]
+pub(crate) struct Lock {
+    _folder: File,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Token(u64);
+
+impl Names {
+    /// New names, for the guest.
+    pub(crate) fn create() -> Result<(Self, Lock)> {
+        loop {
+            let token = Token(RandomState::new().hash_one((process::id(), SystemTime::now())));
+            let names = token.make_folder(Role::Guest).map_err(failure)?;
+            // Somebody's sweep may come between the making and the locking.
+            if let Some(lock) = token.lock().map_err(failure)? {
+                return Ok((names, lock));
+            }
+        }
+    }
+
+    /// The names that a guest's hello tells of, for the host, or `None` if they are not there.
+    pub(crate) fn adopt(detail: Detail) -> Result<Option<(Self, Lock)>> {
+        let token = Token(u128::from_le_bytes(detail) as u64);
+        let adopt = || {
+            let Some(lock) = token.lock()? else { return Ok(None) };
+            Ok(Some((token.make_folder(Role::Host)?, lock)))
+        };
+        adopt().or_else(|cause: io::Error| match cause.kind() {
+            ErrorKind::AlreadyExists | ErrorKind::NotADirectory => Ok(None),
+            _ => Err(failure(cause)),
+        })
+    }
+
+    /// What the guest's hello carries.
+    pub(crate) fn detail(&self) -> Detail {
+        u128::from(self.0.0).to_le_bytes()
+    }
+
+    /// What each name starts with.
+    pub(crate) fn prefix(&self) -> String {
+        self.0.prefix()
+    }
+
+    /// The name of one side's folder in [`ROOT`].
+    pub(crate) fn folder(&self, role: Role) -> String {
+        self.0.folder(role)
+    }
+
+    /// Those that are in [`ROOT`].
+    pub(crate) fn paths(&self) -> Vec<PathBuf> {
+        let ours = listing().filter(|name| Token::of(name.as_bytes()) == Some(self.0));
+        ours.map(|name| Path::new(ROOT).join(name)).collect()
+    }
+}
+
+impl Drop for Names {
+    fn drop(&mut self) {
+        // What stays is another user's, or is gone already.
+        for name in SharedMemory::list() {
+            if Token::of(name.as_bytes()) == Some(self.0) {
+                let _ = SharedMemory::remove(&name);
+            }
+        }
+        for role in [Role::Host, Role::Guest] {
+            let _ = fs::remove_dir_all(self.0.path(role));
+        }
+    }
+}
+
+/// Removes what processes have left that were killed while they connected.
+pub(crate) fn sweep() {
+    let mut tokens: Vec<_> = listing().filter_map(|name| Token::of(name.as_bytes())).collect();
+    tokens.sort_unstable();
+    tokens.dedup();
+    for token in tokens {
+        match token.open() {
+            Ok(folder) if folder.try_lock().is_ok() => drop(Names(token)),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => drop(Names(token)),
+            _ => {}
+        }
+    }
+}
+
+impl Token {
+    fn of(name: &[u8]) -> Option<Self> {
+        let (digits, _) = str::from_utf8(name).ok()?.strip_prefix(STEM)?.split_once('_')?;
+        u64::from_str_radix(digits, 16).ok().filter(|_| digits.len() == 16).map(Self)
+    }
+
+    fn prefix(self) -> String {
+        format!("{STEM}{:016x}_", self.0)
+    }
+
+    fn folder(self, role: Role) -> String {
+        self.prefix() + if role == Role::Host { "host" } else { "guest" }
+    }
+
+    fn path(self, role: Role) -> PathBuf {
+        Path::new(ROOT).join(self.folder(role))
+    }
+
+    fn make_folder(self, role: Role) -> io::Result<Names> {
+        DirBuilder::new().mode(0o700).create(self.path(role))?;
+        Ok(Names(self))
+    }
+
+    fn open(self) -> io::Result<File> {
+        let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        Ok(rustix::fs::open(self.path(Role::Guest), flags, Mode::empty())?.into())
+    }
+
+    /// `None` if the guest's folder is gone, or about to be.
+    fn lock(self) -> io::Result<Option<Lock>> {
+        let folder = match self.open() {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
+            outcome => outcome?,
+        };
+        match folder.try_lock_shared() {
+            Ok(()) => Ok((folder.metadata()?.nlink() > 0).then_some(Lock { _folder: folder })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(cause)) => Err(cause),
+        }
+    }
+}
+
+fn listing() -> impl Iterator<Item = String> {
+    let entries = fs::read_dir(ROOT).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().into_string().ok())
+}
+
+fn failure(cause: io::Error) -> Error {
+    Error::io(format_args!("use a folder in {ROOT} for iceoryx2"), cause)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sweep_removes_names_only_once_they_are_unlocked() {
+        let (names, lock) = Names::create().unwrap();
+        sweep();
+        assert_eq!(names.paths().len(), 1);
+        drop(lock);
+        sweep();
+        assert_eq!(names.paths(), [] as [PathBuf; 0]);
+    }
+
+    #[test]
+    fn other_names_have_no_token() {
+        assert_eq!(Token::of(b"ipct_00000000000000ff_guest"), Some(Token(255)));
+        for name in ["ipct_ff_guest", "ipct_00000000000000ff", "iox2_00000000000000ff_guest"] {
+            assert_eq!(Token::of(name.as_bytes()), None);
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The sending half.
+
+use std::mem;
+use std::time::Duration;
+
+use iceoryx2::prelude::Service;
+use ipc_core::half::SendHalf;
+use ipc_core::{Deadline, Error, Result};
+use ipc_transport_support::bell::Bell;
+use ipc_transport_support::fragment::{Fragmenter, Piece};
+use ipc_transport_support::{ROOM, Scratch};
+
+use crate::chunks::{self, Chunks};
+use crate::ledger::{self, Ledger, WINDOW};
+use crate::names::Names;
+use crate::ports::{Loan, Publisher, SAMPLE, refusal};
+
+/// How long a drop waits for the peer to finish connecting.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// Sends messages.
+#[derive(Debug)]
+pub(crate) struct Outlet<S: Service> {
+    samples: Samples<S>,
+    fragmenter: Fragmenter,
+    scratch: Scratch,
+    limit: usize,
+}
+
+/// Sends samples.
+#[derive(Debug)]
+struct Samples<S: Service> {
+    /// With the names, if the peer may still need them. `None` only during the drop.
+    publisher: Option<(Publisher<S>, Option<Names>)>,
+    chunks: Chunks,
+    ledger: Ledger,
+    /// The cost of all that was sent.
+    sent: u64,
+    /// The last report that was read.
+    released: u64,
+    bell: Bell,
+}
+
+impl<S: Service> Outlet<S> {
+    pub(crate) fn new(
+        (publisher, chunks): (Publisher<S>, Chunks),
+        names: Option<Names>,
+        ledger: Ledger,
+        bell: Bell,
+        limit: usize,
+    ) -> Self {
+        let publisher = Some((publisher, names));
+        let samples = Samples { publisher, chunks, ledger, sent: 0, released: 0, bell };
+        Self { samples, fragmenter: Fragmenter::default(), scratch: Scratch::default(), limit }
+    }
+}
+
+impl<S: Service> SendHalf for Outlet<S> {
+    #[inline]
+    fn max_message(&self) -> usize {
+        self.limit
+    }
+
+    #[inline]
+    fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
+        Error::check_size(message.len(), self.limit)?;
+        self.samples.copy(&mut self.fragmenter, message, deadline)
+    }
+
+    #[inline]
+    fn write_by(
+        &mut self,
+        capacity: usize,
+        deadline: Deadline,
+        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
+    ) -> Result<()> {
+        if capacity > SAMPLE {
+            let Some(message) = self.scratch.fill(capacity, self.limit, fill)? else {
+                return Ok(());
+            };
+            return self.samples.copy(&mut self.fragmenter, message, deadline);
+        }
+        Error::check_size(capacity, self.limit)?;
+        self.samples.put(capacity, deadline, |bytes| {
+            let Some(len) = fill(bytes) else { return Ok(None) };
+            Error::check_size(len, capacity)?;
+            self.fragmenter.forget();
+            Ok(Some((Piece::whole(len), len)))
+        })
+    }
+}
+
+impl<S: Service> Samples<S> {
+    #[inline]
+    fn copy(&mut self, pieces: &mut Fragmenter, message: &[u8], deadline: Deadline) -> Result<()> {
+        pieces.send(message, SAMPLE, |piece, part| {
+            self.put(part.len(), deadline, |bytes| {
+                bytes.copy_from_slice(part);
+                Ok(Some((piece, part.len())))
+            })
+        })
+    }
+
+    /// Lends a sample to `fill`, and sends it if `fill` says what piece it wrote and how long.
+    #[inline]
+    fn put(
+        &mut self,
+        capacity: usize,
+        deadline: Deadline,
+        fill: impl FnOnce(&mut [u8]) -> Result<Option<(Piece, usize)>>,
+    ) -> Result<()> {
+        let mut sample = self.loan(capacity, deadline)?;
+        let bytes = sample.payload_mut();
+        self.chunks.back(bytes, self.sent, &self.ledger)?;
+        let Some((piece, len)) = fill(bytes)? else { return Ok(()) };
+        *sample.user_header_mut() = piece.to_bytes();
+        // The queue has room, so a sample that nobody takes means that the subscriber is gone.
+        if sample.send().map_err(|cause| refusal("send a sample", cause))? == 0 {
+            return Err(Error::disconnected());
+        }
+        self.sent += ledger::cost(len);
+        self.bell.saw_size(len);
+        self.bell.ring();
+        Ok(())
+    }
+
+    #[inline]
+    fn loan(&mut self, len: usize, deadline: Deadline) -> Result<Loan<S>> {
+        let has_room = |released: &u64| self.sent.saturating_sub(*released) < WINDOW;
+        if !has_room(&self.released) {
+            let report = || Some(self.ledger.released()).filter(has_room);
+            self.released = self.bell.wait(deadline, ROOM, report)?;
+        }
+        let (publisher, _) = self.publisher.as_ref().ok_or_else(Error::disconnected)?;
+        chunks::loan(publisher, len)
+    }
+}
+
+impl<S: Service> Drop for Samples<S> {
+    /// A publisher takes its samples with it unless the subscriber has attached. If the peer is too
+    /// slow to wait for, the publisher is leaked: that is better than losing them.
+    fn drop(&mut self) {
+        let attached = || self.ledger.is_attached().then_some(());
+        let outcome = self.bell.wait(Deadline::after(LINGER), "the peer to attach", attached);
+        if self.sent > 0 && matches!(outcome, Err(Error::TimedOut { .. })) {
+            mem::forget(self.publisher.take());
+        }
+    }
+}

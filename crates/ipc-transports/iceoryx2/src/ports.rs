@@ -1,0 +1,142 @@
+//! One side's node, services and ports.
+
+use std::fmt::Debug;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use iceoryx2::port::update_connections::UpdateConnections;
+use iceoryx2::port::{DegradationAction, DegradationFn, publisher, subscriber};
+use iceoryx2::prelude::*;
+use iceoryx2::service::port_factory::publish_subscribe::PortFactory;
+use ipc_core::{Error, Result};
+use ipc_transport_support::fragment::Piece;
+use ipc_transport_support::rendezvous::Role;
+
+use crate::chunks::Chunks;
+use crate::ledger::DEPTH;
+use crate::names::Names;
+use crate::sys;
+
+/// The most bytes of a message in one sample.
+pub(crate) const SAMPLE: usize = 1 << 20;
+/// Keeps the chunks from being a power of two apart, where they would compete for the same entries
+/// of the processor's caches.
+const STAGGER: usize = 4096;
+/// Payloads start on a cache line.
+const ALIGNMENT: usize = 64;
+
+type Header = [u8; Piece::SIZE];
+pub(crate) type Publisher<S> = publisher::Publisher<S, [u8], Header>;
+pub(crate) type Subscriber<S> = subscriber::Subscriber<S, [u8], Header>;
+pub(crate) type Loan<S> = iceoryx2::sample_mut::SampleMut<S, [u8], Header>;
+pub(crate) type Sample<S> = iceoryx2::sample::Sample<S, [u8], Header>;
+
+/// The ports keep their node and services alive.
+#[derive(Debug)]
+pub(crate) struct Ports<S: Service> {
+    pub(crate) publisher: (Publisher<S>, Chunks),
+    pub(crate) subscriber: Subscriber<S>,
+    /// Raised when the publisher, or the subscriber, fails to reach its counterpart. Creating a
+    /// port would only log that.
+    degraded: [Arc<AtomicBool>; 2],
+}
+
+impl<S: Service> Ports<S> {
+    /// The guest creates the services. The host opens them, and attaches to the guest's ports.
+    pub(crate) fn open(names: &Names, role: Role) -> Result<Self> {
+        let node = NodeBuilder::new()
+            .config(&config(names, role).map_err(|cause| refusal("name its files", cause))?)
+            .signal_handling_mode(SignalHandlingMode::Disabled)
+            .create::<S>()
+            .map_err(|cause| refusal("create a node", cause))?;
+        let degraded = <[Arc<AtomicBool>; 2]>::default();
+        let publisher = service(&node, role, role)?
+            .publisher_builder()
+            .initial_max_slice_len(SAMPLE + STAGGER)
+            .allocation_strategy(AllocationStrategy::Static)
+            .max_loaned_samples(DEPTH)
+            .override_sample_preallocation(|_| DEPTH)
+            // The ledger keeps the queue from filling. The other strategy would wait for ever.
+            .backpressure_strategy(BackpressureStrategy::DiscardData)
+            .set_degradation_handler(raise(&degraded[0]))
+            .create()
+            .map_err(|cause| refusal("create a publisher", cause))?;
+        let chunks = Chunks::survey(&publisher)?;
+        let subscriber = service(&node, role, role.other())?
+            .subscriber_builder()
+            .set_degradation_handler(raise(&degraded[1]))
+            .create()
+            .map_err(|cause| refusal("create a subscriber", cause))?;
+        Ok(Self { publisher: (publisher, chunks), subscriber, degraded })
+    }
+
+    /// Maps what the peer's ports have shared, after which no name is needed.
+    pub(crate) fn attach(&self, role: Role) -> Result<()> {
+        let outcomes =
+            (self.publisher.0.update_connections(), self.subscriber.update_connections());
+        let [sending_failed, receiving_failed] =
+            self.degraded.each_ref().map(|flag| flag.load(Ordering::Relaxed));
+        // The host may be dropping its subscriber by now, which is for a send to report.
+        if receiving_failed || (sending_failed && role == Role::Host) {
+            return Err(refusal("reach the peer", outcomes));
+        }
+        Ok(())
+    }
+}
+
+fn raise(flag: &Arc<AtomicBool>) -> impl DegradationFn + 'static {
+    let flag = Arc::clone(flag);
+    move |_, _: &_| {
+        flag.store(true, Ordering::Relaxed);
+        DegradationAction::DegradeAndFail
+    }
+}
+
+/// Settings that no file on this machine can change, and that keep to this connection's names.
+fn config(names: &Names, role: Role) -> Result<Config, SemanticStringError> {
+    let mut config = Config::default();
+    let global = &mut config.global;
+    global.set_root_path(&Path::new(sys::ROOT.as_bytes())?);
+    global.prefix = FileName::new(names.prefix().as_bytes())?;
+    global.service.directory = Path::new(names.folder(Role::Guest).as_bytes())?;
+    global.service.cleanup_dead_nodes_on_open = false;
+    global.node.directory = Path::new(names.folder(role).as_bytes())?;
+    global.node.cleanup_dead_nodes_on_creation = false;
+    global.node.cleanup_dead_nodes_on_destruction = false;
+    config.defaults.publish_subscribe.subscriber_expired_connection_buffer = 1;
+    Ok(config)
+}
+
+/// The service on which `sender` publishes.
+fn service<S: Service>(
+    node: &Node<S>,
+    role: Role,
+    sender: Role,
+) -> Result<PortFactory<S, [u8], Header>> {
+    let name = if sender == Role::Host { "from host" } else { "from guest" };
+    let name = name.try_into().map_err(|cause| refusal("name a service", cause))?;
+    let builder = node
+        .service_builder(&name)
+        .publish_subscribe::<[u8]>()
+        .user_header::<Header>()
+        .payload_alignment(Alignment::new(ALIGNMENT).expect("it is a power of two"))
+        .max_nodes(2)
+        .max_publishers(1)
+        .max_subscribers(1)
+        .history_size(0)
+        .enable_safe_overflow(false)
+        .subscriber_max_buffer_size(DEPTH)
+        .subscriber_max_borrowed_samples(1);
+    match role {
+        Role::Guest => builder.create().map_err(|cause| refusal("create a service", cause)),
+        Role::Host => builder.open().map_err(|cause| refusal("open a service", cause)),
+    }
+}
+
+/// The error for iceoryx2's failing to do `action`.
+#[cold]
+pub(crate) fn refusal(action: &str, cause: impl Debug) -> Error {
+    let cause = format!("{cause:?}; check that both sides can write to {}", sys::ROOT);
+    Error::io(format_args!("have iceoryx2 {action}"), io::Error::other(cause))
+}
