@@ -1,1 +1,69 @@
-//! Messages between processes over Servo's ipc-channel
+//! Messages between processes over Servo's [ipc-channel](https://docs.rs/ipc-channel): one bytes
+//! channel for each direction.
+//!
+//! ```
+//! # #[cfg(target_os = "linux")] {
+//! use ipc_transport_ipc_channel::{IpcChannel, Listener, Options, Transport};
+//!
+//! let path = std::env::temp_dir().join(format!("doc-{}.sock", std::process::id()));
+//! let mut listener = IpcChannel::listen(&path, &Options::default())?;
+//! std::thread::spawn(move || IpcChannel::connect(&path, &Options::default())?.send(b"ping"));
+//! assert_eq!(listener.accept()?.recv()?, b"ping");
+//! # }
+//! # Ok::<(), ipc_transport_ipc_channel::Error>(())
+//! ```
+//!
+//! Every byte goes through `IpcBytesSender::send`, and `IpcBytesReceiver::recv` or, when spinning,
+//! `try_recv`. The sockets keep the size that ipc-channel would give them, so
+//! [`Options::socket_buffer`] does not apply.
+//!
+//! A message of up to 128 KiB is one of ipc-channel's own, with nothing added. A longer one is
+//! several, because ipc-channel's way of sending it in parts can neither time out nor survive the
+//! death of the receiver.
+//!
+//! This works on Linux, with `/proc` mounted. Elsewhere `listen` and `connect` give
+//! [`Error::Unsupported`].
+
+#![cfg(unix)]
+
+mod packets;
+mod sys;
+
+use std::ffi::OsStr;
+
+pub use ipc_core::*;
+use ipc_transport_support::Duplex;
+use ipc_transport_support::rendezvous::{self, Acceptor};
+
+use self::packets::{Inlet, Outlet};
+
+/// A connection over two of ipc-channel's bytes channels. Its address is a file path.
+#[derive(Debug)]
+pub struct IpcChannel(Duplex<Outlet, Inlet>);
+
+impl Transport for IpcChannel {
+    const INFO: Info = Info::new("ipc_channel", "Servo's ipc-channel", AddressKind::Path)
+        .exceptions(&[(
+            7,
+            "ipc-channel trusts its own headers, so a peer that forges one can make it panic, \
+             wait or allocate past the limit",
+        )]);
+
+    type Listener = Acceptor<Self>;
+
+    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
+        sys::check_platform()?;
+        Acceptor::open(&Self::INFO, address, options, |arrival| {
+            let (ends, session) = sys::host(arrival)?;
+            packets::over(ends, &session).map(Self)
+        })
+    }
+
+    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
+        sys::check_platform()?;
+        let mut session = rendezvous::connect(&Self::INFO, address, options)?;
+        packets::over(sys::join(&mut session)?, &session).map(Self)
+    }
+
+    ipc_transport_support::forward_transport!();
+}

@@ -1,0 +1,223 @@
+//! Messages as packets, each of which ipc-channel sends in one system call or not at all.
+//!
+//! A packet has no header, which would take a copy to add. Its length says what it is:
+//!
+//! | Length | Meaning |
+//! |---|---|
+//! | less than `FULL` | the end of a message, and mostly all of it |
+//! | `FULL` | a part of a message, with more to follow |
+//! | `FULL + 1` | an end of `FULL` bytes, and a byte of padding |
+//! | `FULL + 2` | the parts so far are void: their send timed out |
+
+use std::io::{self, ErrorKind};
+use std::os::fd::OwnedFd;
+
+use ipc_channel::ipc::{IpcBytesReceiver, IpcBytesSender};
+use ipc_channel::platform::OsIpcSender;
+use ipc_channel::{IpcError, TryRecvError};
+use ipc_core::half::{RecvHalf, SendHalf};
+use ipc_core::{Deadline, Error, Result};
+use ipc_transport_support::fragment::Fragmenter;
+use ipc_transport_support::rendezvous::Session;
+use ipc_transport_support::sys::{Interest, wait_for};
+use ipc_transport_support::wait::{Attempt, Waiter};
+use ipc_transport_support::{Duplex, MESSAGE, ROOM, Scratch};
+
+use crate::sys::Ends;
+
+const FULL: usize = (128 << 10) + 1;
+const VOID: usize = FULL + 2;
+
+/// The halves of a connection.
+pub(crate) fn over(ends: Ends, session: &Session) -> Result<Duplex<Outlet, Inlet>> {
+    let most = OsIpcSender::get_max_fragment_size();
+    if most < VOID {
+        return Err(Error::unsupported(format_args!(
+            "a socket holds {most} bytes, and ipc_channel needs {VOID}; \
+             raise net.core.wmem_default"
+        )));
+    }
+    let Ends { sender, send_socket, receiver, recv_socket } = ends;
+    let (limit, waiter) = (session.max_message, || Waiter::for_kernel(session.options.get_wait()));
+    Ok(Duplex {
+        sender: Outlet {
+            line: Line { sender, socket: send_socket, waiter: waiter(), unfinished: false },
+            fragmenter: Fragmenter::default(),
+            scratch: Scratch::default(),
+            limit,
+        },
+        receiver: Inlet {
+            receiver,
+            socket: recv_socket,
+            waiter: waiter(),
+            last: Vec::new(),
+            parts: Vec::new(),
+            unfinished: false,
+            limit,
+        },
+    })
+}
+
+/// Sends messages.
+#[derive(Debug)]
+pub(crate) struct Outlet {
+    line: Line,
+    fragmenter: Fragmenter,
+    scratch: Scratch,
+    limit: usize,
+}
+
+/// Sends packets.
+#[derive(Debug)]
+struct Line {
+    sender: IpcBytesSender,
+    socket: OwnedFd,
+    waiter: Waiter,
+    /// Whether the last packet promised more.
+    unfinished: bool,
+}
+
+impl SendHalf for Outlet {
+    fn max_message(&self) -> usize {
+        self.limit
+    }
+
+    fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
+        Error::check_size(message.len(), self.limit)?;
+        self.line.send(&mut self.fragmenter, message, deadline)
+    }
+
+    fn write_by(
+        &mut self,
+        capacity: usize,
+        deadline: Deadline,
+        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
+    ) -> Result<()> {
+        let Some(message) = self.scratch.fill(capacity, self.limit, fill)? else { return Ok(()) };
+        self.line.send(&mut self.fragmenter, message, deadline)
+    }
+}
+
+impl Line {
+    fn send(&mut self, pieces: &mut Fragmenter, message: &[u8], deadline: Deadline) -> Result<()> {
+        self.waiter.saw_size(message.len());
+        pieces.send(message, FULL, |piece, part| {
+            if piece.offset == 0 && self.unfinished {
+                self.put(&vec![0; VOID], deadline)?;
+            }
+            if part.len() == FULL && piece.offset as usize + FULL == message.len() {
+                return self.put(&[part, &[0]].concat(), deadline);
+            }
+            self.put(part, deadline)
+        })
+    }
+
+    fn put(&mut self, packet: &[u8], deadline: Deadline) -> Result<()> {
+        let Self { sender, socket, waiter, .. } = self;
+        let send = || unless_early("send", sender.send(packet));
+        if send()?.is_none() {
+            waiter.wait(deadline, ROOM, |attempt| {
+                if attempt == Attempt::Sleep {
+                    wait_for(socket, Interest::Write, deadline)?;
+                }
+                send()
+            })?;
+        }
+        self.unfinished = packet.len() == FULL;
+        Ok(())
+    }
+}
+
+/// Receives messages.
+#[derive(Debug)]
+pub(crate) struct Inlet {
+    receiver: IpcBytesReceiver,
+    socket: OwnedFd,
+    waiter: Waiter,
+    /// The last message, if it came in one packet.
+    last: Vec<u8>,
+    /// The parts of a longer one.
+    parts: Vec<u8>,
+    unfinished: bool,
+    limit: usize,
+}
+
+impl RecvHalf for Inlet {
+    fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        // Freed first, so that ipc-channel gets the same warm memory again.
+        self.last = Vec::new();
+        loop {
+            let mut packet = self.take(deadline)?;
+            if packet.len() >= VOID {
+                self.unfinished = false;
+                continue;
+            }
+            if !self.unfinished {
+                self.parts.clear();
+            }
+            self.unfinished = packet.len() == FULL;
+            packet.truncate(FULL);
+            let len = self.parts.len() + packet.len();
+            if len > self.limit {
+                return Err(Error::protocol(format_args!(
+                    "the peer sent {len} bytes of a message, past the limit of {}",
+                    self.limit
+                )));
+            }
+            self.waiter.saw_size(len);
+            if len < FULL {
+                self.last = packet;
+                return Ok(&self.last);
+            }
+            if len > self.parts.capacity() {
+                self.parts.reserve_exact((2 * len).min(self.limit) - self.parts.len());
+            }
+            self.parts.extend_from_slice(&packet);
+            if !self.unfinished {
+                return Ok(&self.parts);
+            }
+        }
+    }
+}
+
+impl Inlet {
+    fn take(&mut self, deadline: Deadline) -> Result<Vec<u8>> {
+        let Self { receiver, socket, waiter, .. } = self;
+        let poll = || match receiver.try_recv() {
+            Ok(packet) => Ok(Some(packet)),
+            Err(TryRecvError::Empty) => Ok(None),
+            Err(TryRecvError::IpcError(error)) => received(Err(error)),
+        };
+        let outcome = waiter.wait(deadline, MESSAGE, |attempt| {
+            if attempt != Attempt::Sleep {
+                poll()
+            } else if deadline == Deadline::NEVER || wait_for(socket, Interest::Read, deadline)? {
+                received(receiver.recv())
+            } else {
+                Ok(None)
+            }
+        });
+        match outcome {
+            // The kernel looks for a packet and then for the end, so it can miss the last one.
+            Err(Error::Disconnected { .. }) => poll()?.ok_or_else(Error::disconnected),
+            outcome => outcome,
+        }
+    }
+}
+
+fn received(outcome: Result<Vec<u8>, IpcError>) -> Result<Option<Vec<u8>>> {
+    match outcome {
+        Ok(packet) => Ok(Some(packet)),
+        Err(IpcError::Io(cause)) => unless_early("receive", Err(cause)),
+        Err(IpcError::Disconnected) => Err(Error::disconnected()),
+        Err(other) => Err(Error::protocol(other)),
+    }
+}
+
+/// `None` for a call that would block or met a signal.
+fn unless_early<T>(action: &str, outcome: io::Result<T>) -> Result<Option<T>> {
+    outcome.map(Some).or_else(|cause| match cause.kind() {
+        ErrorKind::WouldBlock | ErrorKind::Interrupted => Ok(None),
+        _ => Err(Error::io(action, cause)),
+    })
+}
