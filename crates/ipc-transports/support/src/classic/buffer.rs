@@ -172,7 +172,7 @@ impl Buffer {
         self.header().sequence.store(sequence, Ordering::Relaxed);
         self.header().piece.store(u64::from_le_bytes(piece.to_bytes()), Ordering::Relaxed);
         self.hand_over();
-        self.pauses = if piece.total as usize <= SHORT { 2 } else { 4 };
+        self.pauses = if piece.total as usize <= SHORT { 3 } else { 4 };
     }
 
     /// Gives the peer a moment with a buffer that was just published. No answer can come that soon,
