@@ -29,6 +29,21 @@ impl<T> Acceptor<T> {
         Ok(Self { door: Door::open(info, address.as_ref(), options)?, host: Box::new(host) })
     }
 
+    /// [`Listener::accept_by`], for a `T` that is only a step towards a connection.
+    #[doc(hidden)]
+    pub fn next_by(&mut self, deadline: Deadline) -> Result<T> {
+        loop {
+            if let Some(connection) = self.try_accept()? {
+                return Ok(connection);
+            }
+            if deadline.has_passed() {
+                return Err(Error::timed_out("a client"));
+            }
+            let callers = self.door.callers.iter().map(|caller| &*caller.socket);
+            sys::wait_for_any(callers.chain([&*self.door.socket]), deadline)?;
+        }
+    }
+
     /// The next connection, if a client is ready now.
     pub(crate) fn try_accept(&mut self) -> Result<Option<T>> {
         while let Some(arrival) = self.door.next()? {
@@ -55,16 +70,7 @@ impl<T: Transport> Listener for Acceptor<T> {
     }
 
     fn accept_by(&mut self, deadline: Deadline) -> Result<T> {
-        loop {
-            if let Some(connection) = self.try_accept()? {
-                return Ok(connection);
-            }
-            if deadline.has_passed() {
-                return Err(Error::timed_out("a client"));
-            }
-            let callers = self.door.callers.iter().map(|caller| &*caller.socket);
-            sys::wait_for_any(callers.chain([&*self.door.socket]), deadline)?;
-        }
+        self.next_by(deadline)
     }
 }
 

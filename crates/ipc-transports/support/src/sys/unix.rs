@@ -20,8 +20,7 @@ pub use self::mapping::Mapping;
 pub(crate) use self::path::{PathClaim, dial};
 pub(crate) use self::pipe::Pipe;
 pub use self::pipe::{make_fifo, take_standard_streams};
-pub(crate) use self::poll::wait_for_any;
-pub use self::poll::{wait_for, wait_for_either};
+pub use self::poll::{wait_for, wait_for_any, wait_for_either};
 pub use self::reserve::reserve;
 pub use self::socket::Socket;
 

@@ -29,7 +29,7 @@ pub fn wait_for_either(
 }
 
 /// Sleeps until one of `sockets` has input or `deadline` passes.
-pub(crate) fn wait_for_any<'a>(
+pub fn wait_for_any<'a>(
     sockets: impl Iterator<Item = &'a Socket>,
     deadline: Deadline,
 ) -> Result<()> {
