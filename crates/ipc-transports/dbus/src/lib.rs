@@ -1,1 +1,108 @@
-//! Messages between processes over peer-to-peer D-Bus
+//! Messages between processes over D-Bus, peer to peer, with [zbus](https://docs.rs/zbus).
+//!
+//! No daemon is involved. Through a bus daemon each message would cross two sockets in place of
+//! one, which adds two hops to a round trip.
+//!
+//! ```
+//! use ipc_transport_dbus::{Dbus, Listener, Options, Transport};
+//!
+//! let path = std::env::temp_dir().join(format!("doc-dbus-{}.sock", std::process::id()));
+//! let mut listener = Dbus::listen(&path, &Options::default())?;
+//! std::thread::spawn(move || Dbus::connect(&path, &Options::default())?.send(b"ping"));
+//! assert_eq!(listener.accept()?.recv()?, b"ping");
+//! # Ok::<(), ipc_transport_dbus::Error>(())
+//! ```
+//!
+//! # On the wire
+//!
+//! The two sides meet as every transport with a path does, and the path's permissions take the
+//! place of D-Bus's own authentication. So other D-Bus programs cannot connect. From then on the
+//! socket belongs to a `zbus::Connection`, and carries the signal `ipc.Transport.Piece` from the
+//! path `/`, with the signature `uuayy`:
+//!
+//! | Argument | Meaning |
+//! |---|---|
+//! | `u` | the length of the whole message |
+//! | `u` | where in the message these bytes belong |
+//! | `ay` | at most 256 KiB of the message |
+//! | `y` | 1, or 0 to discard a piece whose send timed out |
+//!
+//! # Threads
+//!
+//! zbus runs on the calling thread, only during a call. The exception is a receive or a connect
+//! made inside a tokio runtime: tokio does not let runtimes nest, so there zbus gets a short-lived
+//! thread each time that bytes have arrived, which costs some tens of microseconds.
+//!
+//! This crate turns on zbus's `tokio` feature, which applies to every use of zbus in the program.
+
+#![cfg(unix)]
+
+mod executor;
+mod inlet;
+mod receiver;
+mod sender;
+mod signal;
+
+use std::ffi::OsStr;
+use std::io;
+use std::sync::Arc;
+
+pub use ipc_core::*;
+use ipc_transport_support::Duplex;
+use ipc_transport_support::rendezvous::{self, Acceptor, Detail, Session};
+use ipc_transport_support::stream::over_socket;
+use zbus::connection::Builder;
+use zbus::connection::socket::{BoxedSplit, Split};
+use zbus::{Guid, MessageStream};
+
+use self::executor::Executor;
+use self::inlet::Inlet;
+use self::receiver::SignalReceiver;
+use self::sender::{Outlet, SignalSender};
+
+/// Room for a 1 MB message without waiting.
+const BUFFER: usize = 2 << 20;
+
+/// A peer-to-peer D-Bus connection. Its address is a file path.
+#[derive(Debug)]
+pub struct Dbus(Duplex<SignalSender, SignalReceiver>);
+
+impl Dbus {
+    fn over(session: Session) -> Result<Self> {
+        let (socket, limit) = (Arc::clone(&session.socket), session.max_message);
+        socket.request_buffers(session.options.get_socket_buffer().unwrap_or(BUFFER));
+        let (inlet, outlet) = (Inlet::new(Arc::clone(&socket), limit), Outlet::new(socket));
+        let halves: BoxedSplit = Split::new(Box::new(inlet.clone()), Box::new(outlet.clone()));
+        let executor = Executor::new()?;
+        let connection = executor
+            .run(async {
+                Builder::authenticated_socket(halves, Guid::generate())?.p2p().build().await
+            })?
+            .map_err(|cause| Error::io("set up D-Bus", io::Error::other(cause)))?;
+        let signals = MessageStream::from(&connection);
+        let stream = over_socket(session);
+        Ok(Self(Duplex {
+            sender: SignalSender::new(connection, outlet, stream.sender.sink, limit),
+            receiver: SignalReceiver::new(signals, executor, inlet, stream.receiver.source, limit),
+        }))
+    }
+}
+
+impl Transport for Dbus {
+    const INFO: Info =
+        Info::new("dbus", "D-Bus signals with zbus, peer to peer", AddressKind::Path);
+
+    type Listener = Acceptor<Self>;
+
+    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
+        Acceptor::open(&Self::INFO, address, options, |arrival| {
+            Self::over(arrival.welcome(Detail::default(), &[])?)
+        })
+    }
+
+    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
+        Self::over(rendezvous::connect(&Self::INFO, address, options)?)
+    }
+
+    ipc_transport_support::forward_transport!();
+}

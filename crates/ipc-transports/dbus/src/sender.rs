@@ -1,0 +1,131 @@
+//! Sending messages as signals.
+
+use std::io::{self, IoSlice};
+use std::os::fd::BorrowedFd;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::{Context, Waker};
+
+use ipc_core::half::SendHalf;
+use ipc_core::{Deadline, Error, Result};
+use ipc_transport_support::Scratch;
+use ipc_transport_support::fragment::{Fragmenter, Piece};
+use ipc_transport_support::stream::{ByteSink, SocketSink};
+use ipc_transport_support::sys::Socket;
+use zbus::connection::socket::WriteHalf;
+use zbus::{Connection, Message};
+
+use crate::signal::{self, CAPACITY, COMMIT, VOID};
+
+/// The writing half of the socket, as zbus sees it. It never waits, and counts what it takes.
+#[derive(Clone, Debug)]
+pub(crate) struct Outlet {
+    socket: Arc<Socket>,
+    written: Arc<AtomicUsize>,
+}
+
+impl Outlet {
+    pub(crate) fn new(socket: Arc<Socket>) -> Self {
+        Self { socket, written: Arc::default() }
+    }
+}
+
+#[async_trait::async_trait]
+impl WriteHalf for Outlet {
+    async fn sendmsg(&mut self, bytes: &[u8], _: &[BorrowedFd<'_>]) -> io::Result<usize> {
+        let sent = self.socket.send(&[IoSlice::new(bytes)], false)?;
+        let count = sent.ok_or(io::ErrorKind::WouldBlock)?;
+        self.written.fetch_add(count, Ordering::Relaxed);
+        Ok(count)
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Sends pieces. One that times out half-way stays open, with its last byte still to be chosen.
+#[derive(Debug)]
+struct Emitter {
+    connection: Connection,
+    outlet: Outlet,
+    sink: SocketSink,
+    /// A signal, and how much of it is written.
+    open: Option<(Message, usize)>,
+}
+
+impl Emitter {
+    fn put(&mut self, piece: Piece, bytes: &[u8], deadline: Deadline) -> Result<()> {
+        if let Some((open, _)) = &self.open {
+            if signal::decode(&open.body())? == Some((piece, bytes)) {
+                return self.finish(COMMIT, deadline);
+            }
+            self.finish(VOID, deadline)?;
+        }
+        let signal = signal::encode(piece, bytes)?;
+        {
+            // Nothing in this waits, provided that the caller's tokio task is not made to yield.
+            // What it leaves unwritten, for a full socket or a broken one, `finish` takes up.
+            let sending = pin!(tokio::task::unconstrained(self.connection.send(&signal)));
+            let _ = sending.poll(&mut Context::from_waker(Waker::noop()));
+        }
+        self.open = Some((signal, self.outlet.written.swap(0, Ordering::Relaxed)));
+        self.finish(COMMIT, deadline)
+    }
+
+    /// Writes the rest of the open signal, with `mark` as its last byte.
+    fn finish(&mut self, mark: u8, deadline: Deadline) -> Result<()> {
+        let Some((signal, written)) = &mut self.open else { return Ok(()) };
+        let (bytes, mark) = (signal.data(), [mark]);
+        while *written < bytes.len() {
+            let parts = [&bytes[*written..bytes.len() - 1], &mark].map(IoSlice::new);
+            *written += self.sink.write(&parts, deadline)?;
+        }
+        self.open = None;
+        Ok(())
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct SignalSender {
+    emitter: Emitter,
+    fragmenter: Fragmenter,
+    scratch: Scratch,
+    limit: usize,
+}
+
+impl SignalSender {
+    pub(crate) fn new(
+        connection: Connection,
+        outlet: Outlet,
+        sink: SocketSink,
+        limit: usize,
+    ) -> Self {
+        let emitter = Emitter { connection, outlet, sink, open: None };
+        Self { emitter, fragmenter: Fragmenter::default(), scratch: Scratch::default(), limit }
+    }
+}
+
+impl SendHalf for SignalSender {
+    fn max_message(&self) -> usize {
+        self.limit
+    }
+
+    fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
+        Error::check_size(message.len(), self.limit)?;
+        self.fragmenter
+            .send(message, CAPACITY, |piece, bytes| self.emitter.put(piece, bytes, deadline))
+    }
+
+    fn write_by(
+        &mut self,
+        capacity: usize,
+        deadline: Deadline,
+        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
+    ) -> Result<()> {
+        let Some(message) = self.scratch.fill(capacity, self.limit, fill)? else { return Ok(()) };
+        self.fragmenter
+            .send(message, CAPACITY, |piece, bytes| self.emitter.put(piece, bytes, deadline))
+    }
+}
