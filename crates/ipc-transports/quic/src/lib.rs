@@ -1,1 +1,136 @@
-//! Messages between processes over QUIC, on UDP or a Unix datagram socket
+//! Messages between processes over QUIC: [`Quic`] on UDP, and [`QuicUnix`] on Unix datagram
+//! sockets. Both use `quinn-proto`, the protocol core of quinn, with rustls and ring (which has no
+//! post-quantum key exchange).
+//!
+//! ```
+//! use ipc_transport_quic::{Listener, Options, Quic, Transport};
+//!
+//! let mut listener = Quic::listen("127.0.0.1:0", &Options::default())?;
+//! let address = listener.endpoint().address().to_owned();
+//! std::thread::spawn(move || Quic::connect(address, &Options::default())?.send(b"ping"));
+//! assert_eq!(listener.accept()?.recv()?, b"ping");
+//! # Ok::<(), ipc_transport_quic::Error>(())
+//! ```
+//!
+//! # Certificates
+//!
+//! The client always verifies the listener's certificate. **The listener does not authenticate its
+//! clients**: whoever can reach its port, or may open its path, can connect.
+//!
+//! On one machine there is nothing to set up: each listener makes a fresh key, which never leaves
+//! its memory. [`QuicUnix`] passes the certificate through its path. [`Quic`] on a loopback address
+//! keeps it in an owner-only file in the temporary folder while it listens, and a client trusts
+//! such a file only if its own user wrote it. So the two must share a user and a temporary folder.
+//!
+//! In any other case, give both sides of [`Quic`] a folder with [`Options::certificates`]:
+//!
+//! | File | Side | Contents, in PEM |
+//! |---|---|---|
+//! | `cert.pem` | listener | its certificate for the `HOST` that clients use, then any intermediates |
+//! | `key.pem` | listener | that certificate's private key |
+//! | `ca.pem` | client | the authorities to trust, or a copy of a self-signed `cert.pem` |
+//!
+//! ```sh
+//! openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 365 \
+//!     -subj /CN=ipc -addext subjectAltName=IP:192.0.2.1 \
+//!     -addext basicConstraints=critical,CA:FALSE -keyout key.pem -out cert.pem
+//! cp cert.pem ca.pem
+//! ```
+//!
+//! # Ports
+//!
+//! After the handshake each connection of [`Quic`] moves to a port of its own on the listener's
+//! host, which is how it outlives its listener. A firewall must admit those ephemeral ports, and
+//! no address translation may lie between the two sides.
+//!
+//! # Threads, and the end of a connection
+//!
+//! A call encrypts, sends and receives on its own thread, and needs no async runtime. Each
+//! connection also has a thread that acknowledges and retransmits while no call is being made.
+//!
+//! Dropping a connection waits for the peer to acknowledge all that was sent: up to 1 s on one
+//! machine and 10 s between two. `close` waits up to 30 s, and reports a timeout.
+//!
+//! A death is learnt from the peer's kernel. On one machine nothing times out, and a message is
+//! with the kernel when its send returns. Between machines a peer that is silent for 60 s counts as
+//! dead, and a process that exits without dropping its connection may lose its last messages.
+
+#![cfg(unix)]
+
+mod flight;
+mod handshake;
+mod link;
+mod listener;
+mod machine;
+mod stream;
+mod tls;
+mod tuning;
+mod udp;
+mod unix;
+mod voucher;
+mod wire;
+
+use std::ffi::OsStr;
+
+pub use ipc_core::*;
+
+pub use self::listener::QuicListener;
+use self::stream::QuicStream;
+
+const BETWEEN_MACHINES: (u8, &str) = (
+    3,
+    "Between machines, a peer that is stopped or cut off for 60 s counts as dead, and the last \
+     messages are only sure to arrive after a `close` that succeeds.",
+);
+const THREAD: (u8, &str) = (8, "Each connection has a thread, which acknowledges between calls.");
+
+/// A QUIC connection over UDP. Its address is `HOST:PORT`.
+#[derive(Debug)]
+pub struct Quic(QuicStream);
+
+impl Transport for Quic {
+    const INFO: Info = Info::new("quic", "QUIC with quinn, over UDP", AddressKind::HostPort)
+        .exceptions(&[BETWEEN_MACHINES, THREAD]);
+
+    type Listener = QuicListener<Self>;
+
+    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
+        udp::listen(&Self::INFO, address.as_ref(), options, Self)
+    }
+
+    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
+        udp::connect(&Self::INFO, address.as_ref(), options).map(Self)
+    }
+
+    fn close(self) -> Result<()> {
+        stream::close(self.0)
+    }
+
+    ipc_transport_support::forward_transport!();
+}
+
+/// A QUIC connection over Unix datagram sockets. Its address is a file path.
+#[derive(Debug)]
+pub struct QuicUnix(QuicStream);
+
+impl Transport for QuicUnix {
+    const INFO: Info =
+        Info::new("quic_unix", "QUIC with quinn, over Unix datagram sockets", AddressKind::Path)
+            .exceptions(&[THREAD]);
+
+    type Listener = QuicListener<Self>;
+
+    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
+        unix::listen(&Self::INFO, address.as_ref(), options, Self)
+    }
+
+    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
+        unix::connect(&Self::INFO, address.as_ref(), options).map(Self)
+    }
+
+    fn close(self) -> Result<()> {
+        stream::close(self.0)
+    }
+
+    ipc_transport_support::forward_transport!();
+}

@@ -1,0 +1,313 @@
+//! Drives a [`Machine`] over a [`Wire`], from whichever thread is in a call.
+//!
+//! Up to three threads take part: the two halves, and a keeper that stands in while neither is in a
+//! call. A half that sleeps on the socket would miss a datagram that another thread read for it. So
+//! while one sleeps there nobody else reads, and the other half waits for it to wake.
+
+use std::io::IoSlice;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+use std::{fmt, mem};
+
+use ipc_core::{Deadline, Error, Result};
+use ipc_transport_support::wait::{Attempt, Waiter};
+
+use crate::machine::Machine;
+use crate::tuning::{DATAGRAM_SIZE, Reach};
+use crate::wire::Wire;
+
+/// The shortest and longest time between probes, which grows with the peer's silence.
+const PROBE_SOONEST: Duration = Duration::from_millis(20);
+const PROBE_LATEST: Duration = Duration::from_millis(500);
+/// The longest that the keeper sleeps on the socket, unaware of timers that a call has set since.
+const KEEPER_SLEEP: Duration = Duration::from_millis(500);
+/// The most datagrams that are read in one go, so that a flood cannot outlast a deadline.
+const MOST_DATAGRAMS: usize = 4096;
+/// On one machine, this many packets may pass in a row before acknowledgements are sent or read.
+/// Fewer leave them to ride on the reply.
+const IN_A_ROW: u32 = 8;
+
+pub(crate) struct Link {
+    pub(crate) wire: Wire,
+    state: Mutex<State>,
+    /// Signalled when the half that slept on the socket wakes.
+    woken: Condvar,
+    /// Threads that wait for the lock, to which a spinning one gives way.
+    queueing: AtomicU32,
+}
+
+pub(crate) struct State {
+    pub(crate) machine: Machine,
+    buffer: Box<[u8]>,
+    /// The peer is gone, and all that it sent has been read.
+    drained: bool,
+    /// Since when a call has heard nothing from the peer, and when the next probe is due.
+    silence: Option<(Instant, Instant)>,
+    /// Datagrams read since the last transmit, and writes since the last read.
+    reads: u32,
+    writes: u32,
+    /// Calls that are waiting, whether one sleeps on the socket, and whether one waits for that.
+    waiting: u32,
+    sleeping: bool,
+    following: bool,
+    /// Whether a call has been made since the keeper last looked.
+    used: bool,
+    /// The keeper, while it leaves everything to a call that waits.
+    dozing: Option<Thread>,
+    stopped: bool,
+}
+
+impl Link {
+    pub(crate) fn new(wire: Wire, machine: Machine) -> Self {
+        let state = State {
+            machine,
+            buffer: vec![0; DATAGRAM_SIZE].into(),
+            drained: false,
+            silence: None,
+            reads: 0,
+            writes: 0,
+            waiting: 0,
+            sleeping: false,
+            following: false,
+            used: true,
+            dozing: None,
+            stopped: false,
+        };
+        Self { wire, state: Mutex::new(state), woken: Condvar::new(), queueing: AtomicU32::new(0) }
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+        if let Ok(state) = self.state.try_lock() {
+            return state;
+        }
+        self.queueing.fetch_add(1, Relaxed);
+        let state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        self.queueing.fetch_sub(1, Relaxed);
+        state
+    }
+
+    /// Drives the connection until `step` has an answer.
+    pub(crate) fn wait<T>(
+        &self,
+        waiter: &mut Waiter,
+        deadline: Deadline,
+        waiting_for: &'static str,
+        mut step: impl FnMut(&mut State) -> Result<Option<T>>,
+    ) -> Result<T> {
+        let mut state = self.lock();
+        state.note_use();
+        if let Some(answer) = step(&mut state)? {
+            return Ok(answer);
+        }
+        state.transmit(&self.wire);
+        state.waiting += 1;
+        drop(state);
+        let outcome = waiter
+            .wait(deadline, waiting_for, |attempt| self.attempt(attempt, deadline, &mut step));
+        let mut state = self.lock();
+        state.waiting -= 1;
+        state.note_use();
+        outcome
+    }
+
+    fn attempt<T>(
+        &self,
+        attempt: Attempt,
+        deadline: Deadline,
+        step: &mut impl FnMut(&mut State) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        if self.queueing.load(Relaxed) > 0 {
+            thread::yield_now();
+        }
+        let mut state = self.lock();
+        if let Some(answer) = step(&mut state)? {
+            return Ok(Some(answer));
+        }
+        match attempt {
+            Attempt::Poll => {}
+            Attempt::Check => _ = state.probe(&self.wire),
+            Attempt::Sleep => state = self.sleep(state, deadline)?,
+        }
+        for _ in 0..MOST_DATAGRAMS {
+            if !state.pull(&self.wire) {
+                break;
+            }
+            if let Some(answer) = step(&mut state)? {
+                return Ok(Some(answer));
+            }
+        }
+        state.transmit(&self.wire);
+        Ok(None)
+    }
+
+    fn sleep<'a>(
+        &'a self,
+        mut state: MutexGuard<'a, State>,
+        deadline: Deadline,
+    ) -> Result<MutexGuard<'a, State>> {
+        if state.sleeping {
+            state.following = true;
+            let most = deadline.remaining().unwrap_or(Duration::MAX);
+            let outcome = self.woken.wait_timeout(state, most);
+            return Ok(outcome.unwrap_or_else(PoisonError::into_inner).0);
+        }
+        state.transmit(&self.wire);
+        let probe = if self.wire.needs_probes() { state.probe(&self.wire) } else { None };
+        if self.wire.is_gone() || state.machine.check().is_err() {
+            return Ok(state);
+        }
+        let deadline = sooner(sooner(deadline, probe), state.machine.next_timer());
+        state.sleeping = true;
+        drop(state);
+        let outcome = self.wire.sleep(deadline);
+        let mut state = self.lock();
+        state.sleeping = false;
+        if mem::take(&mut state.following) {
+            self.woken.notify_all();
+        }
+        outcome.map(|()| state)
+    }
+
+    /// The keeper's whole life. While calls are made it stays off the socket, where every datagram
+    /// would wake it.
+    pub(crate) fn keep(&self) {
+        loop {
+            let mut state = self.lock();
+            if state.stopped || state.drained || state.machine.check().is_err() {
+                return;
+            }
+            let (used, tick) = (mem::take(&mut state.used), state.machine.reach.tick());
+            if state.waiting > 0 && !used {
+                state.dozing = Some(thread::current());
+                drop(state);
+                thread::park();
+                continue;
+            }
+            state.pull_all(&self.wire);
+            state.transmit(&self.wire);
+            let wake = sooner(Deadline::after(KEEPER_SLEEP), state.machine.next_timer());
+            drop(state);
+            if used || self.wire.sleep(wake).is_err() {
+                thread::park_timeout(tick);
+            }
+        }
+    }
+
+    /// Makes [`keep`](Self::keep) return, which `keeper` runs.
+    pub(crate) fn stop(&self, keeper: &Thread) {
+        self.lock().stopped = true;
+        self.wire.interrupt();
+        keeper.unpark();
+    }
+}
+
+impl State {
+    /// Reads what has arrived of the stream, if anything.
+    pub(crate) fn read(&mut self, wire: &Wire, buffer: &mut [u8]) -> Result<Option<usize>> {
+        match self.machine.read(buffer) {
+            Ok(0) => self.check().map(|()| None),
+            Ok(count) => {
+                // With no datagram just read, the caller is catching up, which reopens the window.
+                if self.reads == 0 || self.reads >= self.in_a_row() {
+                    self.transmit(wire);
+                }
+                Ok(Some(count))
+            }
+            Err(end) => {
+                // The peer may be waiting to hear that its last bytes have arrived.
+                self.pull_all(wire);
+                self.transmit(wire);
+                Err(end)
+            }
+        }
+    }
+
+    /// Sends what there is room for of `parts`, if anything.
+    pub(crate) fn write(&mut self, wire: &Wire, parts: &[IoSlice<'_>]) -> Result<Option<usize>> {
+        if self.writes >= self.in_a_row() {
+            self.pull_all(wire);
+        }
+        if wire.is_gone() {
+            return Err(Error::disconnected());
+        }
+        let count = self.machine.write(parts, |datagram| wire.send(datagram))?;
+        if count == 0 {
+            return Ok(None);
+        }
+        (self.reads, self.writes) = (0, self.writes.saturating_add(1));
+        Ok(Some(count))
+    }
+
+    /// Fails once nothing more can come.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.machine.check()?;
+        if self.drained { Err(Error::disconnected()) } else { Ok(()) }
+    }
+
+    pub(crate) fn transmit(&mut self, wire: &Wire) {
+        self.reads = 0;
+        self.machine.transmit(|datagram| wire.send(datagram));
+    }
+
+    /// Reads one datagram, and says whether there is news.
+    fn pull(&mut self, wire: &Wire) -> bool {
+        // Once the peer is gone, a sleeper wakes by itself.
+        let was_gone = wire.is_gone();
+        if self.drained || (self.sleeping && !was_gone) {
+            return false;
+        }
+        self.writes = 0;
+        let Some(datagram) = wire.recv(&mut self.buffer) else {
+            self.drained = was_gone;
+            return wire.is_gone();
+        };
+        self.machine.receive(datagram);
+        if datagram.len() > 1 {
+            (self.reads, self.silence) = (self.reads.saturating_add(1), None);
+        }
+        true
+    }
+
+    fn pull_all(&mut self, wire: &Wire) {
+        (0..MOST_DATAGRAMS).take_while(|_| self.pull(wire)).for_each(drop);
+    }
+
+    /// Probes if that is due, and says when it is due next.
+    fn probe(&mut self, wire: &Wire) -> Option<Instant> {
+        if !wire.needs_probes() {
+            wire.probe();
+            return None;
+        }
+        let now = Instant::now();
+        let (since, due) = self.silence.get_or_insert((now, now + PROBE_SOONEST));
+        if *due <= now {
+            wire.probe();
+            *due = now + (now - *since).min(PROBE_LATEST);
+        }
+        Some(*due)
+    }
+
+    fn in_a_row(&self) -> u32 {
+        if self.machine.reach == Reach::Local { IN_A_ROW } else { 1 }
+    }
+
+    fn note_use(&mut self) {
+        self.used = true;
+        if let Some(keeper) = self.dozing.take() {
+            keeper.unpark();
+        }
+    }
+}
+
+/// `deadline`, or `moment` if that comes first.
+pub(crate) fn sooner(deadline: Deadline, moment: Option<Instant>) -> Deadline {
+    moment.map_or(deadline, |at| deadline.within(at.saturating_duration_since(Instant::now())))
+}
+
+impl fmt::Debug for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Link").field(&self.wire).finish()
+    }
+}

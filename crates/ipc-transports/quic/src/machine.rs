@@ -1,0 +1,303 @@
+//! One QUIC connection and its one stream, with no I/O.
+
+use std::io::{self, IoSlice};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use ipc_core::{Error, Options, Result};
+use quinn_proto::{ClientConfig, Connection, ConnectionError, ConnectionHandle, DatagramEvent};
+use quinn_proto::{Dir, Endpoint, EndpointConfig, Event, ReadError, ServerConfig, Side};
+use quinn_proto::{StreamEvent, StreamId, WriteError};
+
+use crate::flight::Flight;
+use crate::tuning::{DATAGRAM_SIZE, LOCAL_MTU, Reach};
+
+/// The address that quinn is told. Each machine has one peer, and its owner knows where that is.
+const PEER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 1);
+/// The codes of a close: a clean one, and a listener's refusal with its reason as text.
+const CLOSED: u8 = 0;
+const REFUSED: u8 = 1;
+/// Up to this many bytes, joining a write's parts is cheaper than keeping them apart.
+const JOINED: usize = 4096;
+
+#[derive(Debug)]
+pub(crate) struct Machine {
+    endpoint: Endpoint,
+    handle: ConnectionHandle,
+    connection: Connection,
+    pub(crate) reach: Reach,
+    flight: Option<Flight>,
+    /// Whether the stream exists yet.
+    opened: bool,
+    /// Whether the peer has acknowledged the stream up to its end.
+    delivered: bool,
+    lost: Option<ConnectionError>,
+    /// Whether anything has happened since the last `transmit`.
+    changed: bool,
+    packet: Vec<u8>,
+}
+
+impl Machine {
+    /// Starts a handshake with the listener called `name`.
+    pub(crate) fn connect(
+        mut config: ClientConfig,
+        name: &str,
+        reach: Reach,
+        options: &Options,
+    ) -> Result<Self> {
+        let (transport, flight) = reach.configure(options);
+        config.transport_config(transport);
+        let mut endpoint = endpoint(None);
+        let started = endpoint
+            .connect(Instant::now(), config, PEER, name)
+            .map_err(|cause| Error::invalid_address(name, format!("{cause}; check the host")))?;
+        Ok(Self::new(endpoint, started, reach, flight))
+    }
+
+    /// Answers `datagram`, if it starts a handshake.
+    pub(crate) fn accept(
+        config: &ServerConfig,
+        datagram: &[u8],
+        reach: Reach,
+        options: &Options,
+    ) -> Option<Self> {
+        let (transport, flight) = reach.configure(options);
+        let mut config = config.clone();
+        config.transport_config(transport);
+        let (mut endpoint, now, reply) = (endpoint(Some(config)), Instant::now(), &mut Vec::new());
+        let event = endpoint.handle(now, PEER, None, None, datagram.into(), reply)?;
+        let DatagramEvent::NewConnection(incoming) = event else { return None };
+        let started = endpoint.accept(incoming, now, reply, None).ok()?;
+        let mut machine = Self::new(endpoint, started, reach, flight);
+        machine.settle();
+        Some(machine)
+    }
+
+    fn new(
+        endpoint: Endpoint,
+        (handle, connection): (ConnectionHandle, Connection),
+        reach: Reach,
+        flight: Option<Flight>,
+    ) -> Self {
+        let (opened, delivered, lost, changed, packet) = (false, false, None, true, Vec::new());
+        Self {
+            endpoint,
+            handle,
+            connection,
+            reach,
+            flight,
+            opened,
+            delivered,
+            lost,
+            changed,
+            packet,
+        }
+    }
+
+    /// Takes a datagram. Says whether it tries to start another connection instead.
+    pub(crate) fn receive(&mut self, datagram: &[u8]) -> bool {
+        self.packet.clear();
+        let now = Instant::now();
+        match self.endpoint.handle(now, PEER, None, None, datagram.into(), &mut self.packet) {
+            Some(DatagramEvent::ConnectionEvent(_, event)) => {
+                self.connection.handle_event(event);
+                self.settle();
+                false
+            }
+            Some(DatagramEvent::NewConnection(incoming)) => {
+                self.endpoint.ignore(incoming);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// Runs the timers that are due, and hands each datagram that is ready to `send`.
+    pub(crate) fn transmit(&mut self, mut send: impl FnMut(&[u8])) {
+        let now = Instant::now();
+        if self.next_timer().is_some_and(|due| due <= now) {
+            self.connection.handle_timeout(now);
+            self.settle();
+        }
+        while self.changed {
+            self.packet.clear();
+            match self.connection.poll_transmit(now, 1, &mut self.packet) {
+                Some(transmit) => send(&self.packet[..transmit.size]),
+                None => self.changed = false,
+            }
+        }
+    }
+
+    pub(crate) fn next_timer(&mut self) -> Option<Instant> {
+        self.connection.poll_timeout()
+    }
+
+    fn settle(&mut self) {
+        self.changed = true;
+        while let Some(event) = self.connection.poll_endpoint_events() {
+            if let Some(answer) = self.endpoint.handle_event(self.handle, event) {
+                self.connection.handle_event(answer);
+            }
+        }
+        while let Some(event) = self.connection.poll() {
+            match event {
+                Event::ConnectionLost { reason } => self.lost = Some(reason),
+                Event::Stream(StreamEvent::Finished { .. }) => self.delivered = true,
+                _ => {}
+            }
+        }
+        if !self.opened && !self.connection.is_handshaking() {
+            self.opened = match self.connection.side() {
+                Side::Client => self.connection.streams().open(Dir::Bi).is_some(),
+                Side::Server => self.connection.streams().accept(Dir::Bi).is_some(),
+            };
+        }
+    }
+
+    /// Fails once the connection has ended.
+    pub(crate) fn check(&self) -> Result<()> {
+        let Some(lost) = &self.lost else { return Ok(()) };
+        Err(match lost {
+            ConnectionError::ApplicationClosed(close) if close.error_code == REFUSED.into() => {
+                let reason = String::from_utf8_lossy(&close.reason).replace(char::is_control, " ");
+                Error::io("connect", io::Error::other(format!("the listener reports: {reason}")))
+            }
+            // QUIC's codes from 0x100 are TLS's alerts.
+            ConnectionError::TransportError(error) if u64::from(error.code) >> 8 == 1 => {
+                crate::tls::rejected(&error.reason)
+            }
+            ConnectionError::TransportError(_) | ConnectionError::VersionMismatch => {
+                Error::protocol(format_args!("QUIC failed ({lost})"))
+            }
+            ConnectionError::ConnectionClosed(close) if u64::from(close.error_code) >> 8 == 1 => {
+                Error::protocol(format_args!("the peer refused the TLS handshake ({close})"))
+            }
+            _ => Error::disconnected(),
+        })
+    }
+
+    /// Moves what has arrived into `buffer`, and says how much. The stream's end is an error.
+    pub(crate) fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
+        if !self.opened {
+            return self.check().map(|()| 0);
+        }
+        let mut stream = self.connection.recv_stream(stream_id());
+        let mut chunks = stream.read(true).map_err(|_| Error::disconnected())?;
+        let (mut filled, mut ended) = (0, false);
+        while filled < buffer.len() && !ended {
+            match chunks.next(buffer.len() - filled) {
+                Ok(Some(chunk)) => {
+                    buffer[filled..][..chunk.bytes.len()].copy_from_slice(&chunk.bytes);
+                    filled += chunk.bytes.len();
+                }
+                Err(ReadError::Blocked) => break,
+                Ok(None) | Err(ReadError::Reset(_)) => ended = true,
+            }
+        }
+        self.changed |= chunks.finalize().should_transmit();
+        match filled {
+            0 if ended => Err(Error::disconnected()),
+            0 => self.check().map(|()| 0),
+            _ => Ok(filled),
+        }
+    }
+
+    /// Writes a few bytes of the handshake, for which there is always room, once the stream exists.
+    pub(crate) fn say(&mut self, bytes: &[u8]) -> Result<bool> {
+        Ok(self.opened && self.queue(bytes)? == bytes.len())
+    }
+
+    /// Notes how much the peer's socket holds. Call it before [`write`](Self::write).
+    pub(crate) fn set_capacity(&mut self, bytes: usize) {
+        if let Some(flight) = &mut self.flight {
+            flight.set_capacity(bytes);
+        }
+    }
+
+    /// Sends as much of `parts` as there is room for, and says how much.
+    pub(crate) fn write(
+        &mut self,
+        parts: &[IoSlice<'_>],
+        send: impl FnMut(&[u8]),
+    ) -> Result<usize> {
+        self.check()?;
+        let room = self.flight.as_mut().map_or(DATAGRAM_SIZE, Flight::room);
+        let total: usize = parts.iter().map(|part| part.len()).sum();
+        let mut written = 0;
+        if total <= JOINED.min(room) {
+            let mut joined = std::mem::take(&mut self.packet);
+            joined.clear();
+            parts.iter().for_each(|part| joined.extend_from_slice(part));
+            written = self.queue(&joined)?;
+            self.packet = joined;
+        } else {
+            for part in parts {
+                let count = self.queue(&part[..part.len().min(room - written)])?;
+                written += count;
+                if count < part.len() {
+                    break;
+                }
+            }
+        }
+        if written > 0 {
+            self.transmit(send);
+            if let Some(flight) = &mut self.flight {
+                flight.sent(written);
+            }
+        }
+        Ok(written)
+    }
+
+    fn queue(&mut self, bytes: &[u8]) -> Result<usize> {
+        if bytes.is_empty() {
+            return Ok(0);
+        }
+        match self.connection.send_stream(stream_id()).write(bytes) {
+            Ok(count) => {
+                self.changed = true;
+                Ok(count)
+            }
+            Err(WriteError::Blocked) => Ok(0),
+            Err(_) => Err(Error::disconnected()),
+        }
+    }
+
+    /// Ends the stream in this direction, if that has not been done.
+    pub(crate) fn finish(&mut self, mut send: impl FnMut(&[u8])) {
+        if self.connection.send_stream(stream_id()).finish().is_ok() {
+            self.changed = true;
+            self.transmit(&mut send);
+            // A second packet makes the peer acknowledge at once.
+            self.connection.ping();
+            self.changed = true;
+            self.transmit(send);
+        }
+    }
+
+    pub(crate) fn is_delivered(&self) -> bool {
+        self.delivered
+    }
+
+    /// Ends the connection. The peer can still read what has reached it.
+    pub(crate) fn close(&mut self, refusal: Option<&Error>, send: impl FnMut(&[u8])) {
+        let (code, reason) = match refusal {
+            Some(error) => (REFUSED, error.to_string().into()),
+            None => (CLOSED, Bytes::new()),
+        };
+        self.connection.close(Instant::now(), code.into(), reason);
+        self.changed = true;
+        self.transmit(send);
+    }
+}
+
+fn stream_id() -> StreamId {
+    StreamId::new(Side::Client, Dir::Bi, 0)
+}
+
+fn endpoint(server: Option<ServerConfig>) -> Endpoint {
+    let mut config = EndpointConfig::default();
+    config.max_udp_payload_size(LOCAL_MTU).expect("a size that QUIC allows");
+    Endpoint::new(Arc::new(config), server.map(Arc::new), true, None)
+}

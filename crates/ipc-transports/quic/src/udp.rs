@@ -1,0 +1,183 @@
+//! Listening and connecting over UDP.
+
+use std::collections::VecDeque;
+use std::ffi::OsStr;
+use std::io::{self, IoSliceMut};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::sync::Arc;
+
+use ipc_core::{Deadline, Endpoint, Error, Info, Options, Result};
+use ipc_transport_support::rendezvous::{Hello, inet};
+use ipc_transport_support::sys::{self, Socket};
+use quinn_udp::{RecvMeta, Transmit, UdpSocketState};
+
+use crate::handshake::{self, Caller, Host};
+use crate::listener::{Entrance, QuicListener};
+use crate::machine::Machine;
+use crate::stream::QuicStream;
+use crate::tls;
+use crate::tuning::{self, DATAGRAM_SIZE, Reach};
+use crate::voucher::Voucher;
+use crate::wire::Wire;
+
+/// The most datagrams that are read in one go, so that a flood cannot outlast a deadline.
+const MOST_DATAGRAMS: usize = 64;
+/// QUIC's first packet is padded to this length.
+const FIRST_PACKET: usize = 1200;
+
+pub(crate) fn listen<T>(
+    info: &Info,
+    address: &OsStr,
+    options: &Options,
+    wrap: fn(QuicStream) -> T,
+) -> Result<QuicListener<T>> {
+    let hello = Hello::new(info, options)?;
+    // Only the first: falling back to another would let two listeners have one name.
+    let local = inet::resolve(address)?[0];
+    let (config, voucher) = match options.get_certificates() {
+        Some(folder) => (tls::server_from(folder)?, None),
+        None if Reach::of(local.ip()) == Reach::Local => {
+            let (config, certificate) = tls::fresh_server()?;
+            (config, Some(Voucher::publish(&certificate)?))
+        }
+        None => return Err(needs_certificates(address, "cert.pem and key.pem")),
+    };
+    let failed = |cause| Error::at_address("listen at", address.to_string_lossy(), cause);
+    let socket = UdpSocket::bind(local).map_err(failed)?;
+    let local = socket.local_addr().map_err(failed)?;
+    let socket = Socket::adopt(socket)?;
+    socket.request_buffers(tuning::buffer(options));
+    let state = UdpSocketState::new((&socket).into()).map_err(failed)?;
+    let port = Arc::new(Port { socket, state, local });
+    let entrance = UdpEntrance { port, buffer: vec![0; DATAGRAM_SIZE].into(), _voucher: voucher };
+    let host = Host { config, hello, options: options.clone() };
+    Ok(QuicListener::new(Endpoint::new(info.name, local.to_string()), entrance, host, wrap))
+}
+
+pub(crate) fn connect(info: &Info, address: &OsStr, options: &Options) -> Result<QuicStream> {
+    let (hello, text) = (Hello::new(info, options)?, address.to_string_lossy());
+    let deadline = Deadline::after(options.get_connect_timeout());
+    let dial = |peer: SocketAddr| {
+        let reach = Reach::of(peer.ip());
+        let (config, name) = match options.get_certificates() {
+            Some(folder) => (tls::client_from(folder)?, host_of(&text)),
+            None if reach == Reach::Local => (tls::vouched_client()?, tls::LOCAL_NAME),
+            None => return Err(needs_certificates(address, "ca.pem")),
+        };
+        let machine = Machine::connect(config, name, reach, options)?;
+        let any: IpAddr = if peer.is_ipv4() {
+            Ipv4Addr::UNSPECIFIED.into()
+        } else {
+            Ipv6Addr::UNSPECIFIED.into()
+        };
+        let wire = Wire::udp(SocketAddr::new(any, 0), peer, options)?;
+        handshake::greet(wire, machine, hello, options, deadline)
+    };
+    let mut failure = None;
+    for peer in inet::resolve(address)? {
+        match dial(peer) {
+            Err(Error::Disconnected { .. }) => {}
+            // Such as a name with an IPv6 address on a machine that has no IPv6.
+            Err(error @ Error::Io { .. }) => failure = Some(error),
+            outcome => return outcome,
+        }
+    }
+    Err(failure
+        .unwrap_or_else(|| Error::at_address("connect to", text, io::ErrorKind::ConnectionRefused)))
+}
+
+/// The `HOST` of `HOST:PORT`, without the brackets and the zone of an IPv6 address.
+fn host_of(address: &str) -> &str {
+    let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
+    host.split_once('%').map_or(host, |(host, _)| host)
+}
+
+fn needs_certificates(address: &OsStr, files: &str) -> Error {
+    let reason = format!(
+        "beyond loopback QUIC needs your certificates; \
+         put {files} in a folder, and name it with `Options::certificates`"
+    );
+    Error::invalid_address(address.to_string_lossy(), reason)
+}
+
+/// A listener's socket. It tells which of this host's addresses each client used.
+#[derive(Debug)]
+struct Port {
+    socket: Socket,
+    state: UdpSocketState,
+    local: SocketAddr,
+}
+
+/// The way to a client through the listener's socket.
+#[derive(Debug)]
+pub(crate) struct Detour {
+    port: Arc<Port>,
+    pub(crate) peer: SocketAddr,
+    local: IpAddr,
+}
+
+impl Detour {
+    pub(crate) fn send(&self, contents: &[u8]) {
+        let (destination, src_ip) = (self.peer, Some(self.local));
+        let transmit = Transmit { destination, ecn: None, contents, segment_size: None, src_ip };
+        // QUIC sends a lost packet again.
+        let _ = self.port.state.try_send((&self.port.socket).into(), &transmit);
+    }
+
+    /// A socket for this client alone.
+    pub(crate) fn own_wire(&self, options: &Options) -> Result<Wire> {
+        // The peer's address supplies the scope of a link-local one.
+        let (mut local, mut peer) = (self.peer, self.peer);
+        local.set_ip(self.local.to_canonical());
+        local.set_port(0);
+        peer.set_ip(peer.ip().to_canonical());
+        Wire::udp(local, peer, options)
+    }
+}
+
+struct UdpEntrance {
+    port: Arc<Port>,
+    buffer: Box<[u8]>,
+    _voucher: Option<Voucher>,
+}
+
+impl Entrance for UdpEntrance {
+    fn admit(
+        &mut self,
+        callers: &mut VecDeque<Caller>,
+        host: &Host,
+        deadline: Deadline,
+    ) -> Result<()> {
+        let Port { socket, state, local } = &*self.port;
+        let wires = callers.iter().filter_map(|caller| caller.wire.as_ref());
+        sys::wait_for_any(wires.map(Wire::inlet).chain([socket]), deadline)?;
+        for _ in 0..MOST_DATAGRAMS {
+            let mut meta = [RecvMeta::default()];
+            if state
+                .recv(socket.into(), &mut [IoSliceMut::new(&mut self.buffer)], &mut meta)
+                .is_err()
+            {
+                break;
+            }
+            let [RecvMeta { addr: peer, len, stride, dst_ip, .. }] = meta;
+            for datagram in self.buffer[..len].chunks(stride.max(1)) {
+                let is_theirs =
+                    |caller: &Caller| caller.detour.as_ref().is_some_and(|way| way.peer == peer);
+                let known = callers.iter().position(is_theirs);
+                if known.is_some_and(|at| callers[at].receive(datagram, host))
+                    || datagram.len() < FIRST_PACKET
+                {
+                    continue;
+                }
+                let (port, local) = (Arc::clone(&self.port), dst_ip.unwrap_or(local.ip()));
+                let mut caller = Caller::new(Some(Detour { port, peer, local }), None);
+                if caller.receive(datagram, host) {
+                    // A client that gave up may have left its port to this one.
+                    known.and_then(|at| callers.remove(at));
+                    callers.push_back(caller);
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,159 @@
+//! The sockets of one connection.
+
+use std::io::{self, IoSlice};
+use std::net::{SocketAddr, UdpSocket};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use ipc_core::{Deadline, Error, Options, Result};
+use ipc_transport_support::sys::{self, Interest, Socket};
+use rustix::io::Errno;
+use rustix::net::{self, RecvFlags, SendFlags, Shutdown, sockopt};
+
+use crate::tuning;
+
+/// Carries datagrams, and learns of the peer's death from the kernel. Nothing here fails: any other
+/// error is a lost packet, which QUIC sends again.
+#[derive(Debug)]
+pub(crate) struct Wire {
+    inlet: Socket,
+    kind: Kind,
+    gone: AtomicBool,
+}
+
+#[derive(Debug)]
+enum Kind {
+    Udp,
+    /// Each direction has its own pair of sockets, because Linux throws away a socket's unread
+    /// datagrams when a send on it finds the peer gone.
+    Unix {
+        outlet: Socket,
+        lifeline: Arc<Socket>,
+    },
+}
+
+impl Wire {
+    /// A UDP socket at `local` that hears only `peer`.
+    pub(crate) fn udp(local: SocketAddr, peer: SocketAddr, options: &Options) -> Result<Self> {
+        let socket = UdpSocket::bind(local)
+            .and_then(|socket| socket.connect(peer).map(|()| socket))
+            .map_err(|cause| Error::at_address("open a socket to", peer, cause))?;
+        let inlet = Socket::adopt(socket)?;
+        inlet.request_buffers(tuning::buffer(options));
+        Ok(Self { inlet, kind: Kind::Udp, gone: AtomicBool::new(false) })
+    }
+
+    pub(crate) fn unix(
+        inlet: Socket,
+        outlet: Socket,
+        lifeline: Arc<Socket>,
+        options: &Options,
+    ) -> Self {
+        inlet.request_buffers(tuning::buffer(options));
+        outlet.request_buffers(tuning::buffer(options));
+        Self { inlet, kind: Kind::Unix { outlet, lifeline }, gone: AtomicBool::new(false) }
+    }
+
+    pub(crate) fn inlet(&self) -> &Socket {
+        &self.inlet
+    }
+
+    /// This side's UDP port, or 0.
+    pub(crate) fn port(&self) -> u16 {
+        let local = net::getsockname(&self.inlet).ok();
+        local.and_then(|local| SocketAddr::try_from(local).ok()).map_or(0, |local| local.port())
+    }
+
+    /// Turns to another port on the peer's host.
+    pub(crate) fn redirect(&self, port: u16) -> Result<()> {
+        let redirect = || -> io::Result<()> {
+            let peer = net::getpeername(&self.inlet)?.ok_or(Errno::NOTCONN)?;
+            let mut peer = SocketAddr::try_from(peer)?;
+            peer.set_port(port);
+            Ok(net::connect(&self.inlet, &peer)?)
+        };
+        match self.kind {
+            Kind::Udp => {
+                redirect().map_err(|cause| Error::io("reach the connection's port", cause))
+            }
+            Kind::Unix { .. } => Ok(()),
+        }
+    }
+
+    /// The smaller of this side's two socket buffers, as the kernel granted them.
+    pub(crate) fn capacity(&self) -> usize {
+        let receiving = sockopt::socket_recv_buffer_size(&self.inlet);
+        let sending = match &self.kind {
+            Kind::Udp => receiving,
+            Kind::Unix { outlet, .. } => sockopt::socket_send_buffer_size(outlet),
+        };
+        receiving.unwrap_or(0).min(sending.unwrap_or(0))
+    }
+
+    /// Whether the peer's socket is known to be closed. What it sent may still be unread.
+    pub(crate) fn is_gone(&self) -> bool {
+        self.gone.load(Relaxed)
+    }
+
+    pub(crate) fn send(&self, datagram: &[u8]) {
+        match &self.kind {
+            Kind::Udp => {
+                if net::send(&self.inlet, datagram, SendFlags::DONTWAIT) == Err(Errno::CONNREFUSED)
+                {
+                    self.gone.store(true, Relaxed);
+                }
+            }
+            // Here the lifeline tells of a death.
+            Kind::Unix { outlet, .. } => drop(outlet.send(&[IoSlice::new(datagram)], false)),
+        }
+    }
+
+    /// The next datagram, if there is one now.
+    pub(crate) fn recv<'a>(&self, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        loop {
+            match net::recv(&self.inlet, &mut *buffer, RecvFlags::DONTWAIT) {
+                Ok((len, _)) => return Some(&buffer[..len]),
+                // This is reported ahead of the datagrams that came before it.
+                Err(Errno::CONNREFUSED) => self.gone.store(true, Relaxed),
+                Err(Errno::INTR) => {}
+                Err(_) => return None,
+            }
+        }
+    }
+
+    /// Whether a death is only learnt by [`probe`](Self::probe), and never ends a sleep by itself.
+    pub(crate) fn needs_probes(&self) -> bool {
+        matches!(self.kind, Kind::Udp)
+    }
+
+    /// Asks whether the peer lives. Over UDP that is a byte which QUIC ignores, and which the
+    /// kernel answers if the port is closed.
+    pub(crate) fn probe(&self) {
+        match &self.kind {
+            Kind::Udp => self.send(&[0]),
+            Kind::Unix { lifeline, .. } => {
+                if !matches!(lifeline.recv(&mut [0], false), Ok(None)) {
+                    self.gone.store(true, Relaxed);
+                }
+            }
+        }
+    }
+
+    /// Sleeps until there may be news, or until `deadline`.
+    pub(crate) fn sleep(&self, deadline: Deadline) -> Result<()> {
+        match &self.kind {
+            Kind::Udp => _ = sys::wait_for(&self.inlet, Interest::Read, deadline)?,
+            Kind::Unix { lifeline, .. } => {
+                if sys::wait_for_either(&self.inlet, Interest::Read, &**lifeline, deadline)? {
+                    self.gone.store(true, Relaxed);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends every sleep, now and from now on.
+    pub(crate) fn interrupt(&self) {
+        let _ = net::shutdown(&self.inlet, Shutdown::Read);
+    }
+}
