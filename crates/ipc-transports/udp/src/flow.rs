@@ -137,3 +137,103 @@ impl Tally {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::VecDeque;
+
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    fn data(position: u64) -> Header {
+        Header::bare(Kind::Data, position, 0)
+    }
+
+    #[test]
+    fn every_window_holds_two_datagrams_with_a_piece_in_them() {
+        for window in (LEAST_WINDOW..300_000).step_by(127).chain([u32::MAX]) {
+            let largest = largest_datagram(window);
+            assert!(largest > Header::SIZE && 2 * charge(largest) <= window.into(), "{window}");
+        }
+    }
+
+    #[test]
+    fn credits_on_replies_make_asking_needless() {
+        let mut window = Window::new(window_of(212_992), u64::MAX - 5000);
+        for _ in 0..1000 {
+            assert!(window.has_room(1056) && window.kind(1056) == Kind::Data);
+            window.sent(1056);
+            window.credit(window.position()).unwrap();
+        }
+    }
+
+    #[test]
+    fn a_credit_for_what_was_not_sent_is_refused() {
+        let mut window = Window::new(LEAST_WINDOW, u64::MAX);
+        assert!(matches!(window.credit(0), Err(Error::Protocol { .. })));
+    }
+
+    #[test]
+    fn a_gap_or_a_repeat_is_refused() {
+        let mut tally = Tally::new(LEAST_WINDOW, 0);
+        let next = tally.admit(&data(0), 40).unwrap();
+        for header in [data(0), data(2 * next), Header::bare(Kind::End, 2 * next, 0)] {
+            let error = tally.admit(&header, Header::SIZE).unwrap_err();
+            assert!(error.to_string().contains("lost or reordered"), "{error}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(Config {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Config::default()
+        })]
+
+        #[test]
+        fn the_queue_stays_within_the_window_and_never_stalls(
+            size in prop_oneof![LEAST_WINDOW..20_000, LEAST_WINDOW..500_000],
+            before_wrap in 0..200_000u64,
+            steps in vec((0..8u8, any::<u16>()), 0..300),
+        ) {
+            let start = u64::MAX - before_wrap;
+            let (mut window, mut tally) = (Window::new(size, start), Tally::new(size, start));
+            let mut queue = VecDeque::new();
+            // Every credit that was earned, which a reply may bring at any time, and the last one
+            // that was asked for, which alone is sure to come.
+            let (mut earned, mut answer) = (vec![start], start);
+            for (step, number) in steps {
+                let number = usize::from(number);
+                match step {
+                    0..4 => {
+                        let len = (Header::SIZE + (number >> (4 * step))).min(tally.largest());
+                        if !window.has_room(len) {
+                            window.credit(answer).unwrap();
+                        }
+                        if window.has_room(len) {
+                            let header = Header { kind: window.kind(len), ..data(window.position()) };
+                            queue.push_back((header.encode(), len));
+                            window.sent(len);
+                        } else {
+                            prop_assert!(!queue.is_empty(), "stalled");
+                        }
+                    }
+                    4..7 => {
+                        let Some((bytes, len)) = queue.pop_front() else { continue };
+                        let header = Header::decode(&bytes, len).unwrap();
+                        let credit = tally.admit(&header, len).unwrap();
+                        earned.push(credit);
+                        if header.kind == Kind::Asking {
+                            answer = credit;
+                        }
+                    }
+                    _ => window.credit(earned[number % earned.len()]).unwrap(),
+                }
+                prop_assert!(queue.iter().map(|&(_, len)| charge(len)).sum::<u64>() <= size.into());
+            }
+        }
+    }
+}

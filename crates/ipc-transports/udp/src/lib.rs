@@ -91,7 +91,12 @@ impl Udp {
 }
 
 impl Transport for Udp {
-    const INFO: Info = Info::new("udp", "UDP with flow control", AddressKind::HostPort);
+    const INFO: Info = Info::new("udp", "UDP with flow control", AddressKind::HostPort).exceptions(&[
+        (1, "Beyond loopback a datagram can be lost or reordered; none is sent twice, and the \
+             receiver gets a protocol error when the next one arrives."),
+        (3, "A killed peer is noticed by its closed port, so not while a firewall drops the ICMP \
+             answer or another program has bound that port."),
+    ]);
 
     type Listener = UdpListener;
 
