@@ -12,6 +12,8 @@ use crate::sent_prefix::SentPrefix;
 
 /// Packets after which a receive looks at the clock even though more keep coming.
 const UNTIMED_PACKETS: u32 = 128;
+/// Room for a packet's header ahead of a message.
+const FRONT: usize = 32;
 
 /// Where a packet's bytes belong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,6 +105,7 @@ pub enum Progress {
 
 /// Puts pieces together. Its memory grows with the bytes that arrive, not with what is announced.
 pub struct Reassembler {
+    /// [`FRONT`] bytes, then the message.
     buffer: Vec<u8>,
     /// How much of an unfinished message is here.
     filled: usize,
@@ -113,7 +116,7 @@ pub struct Reassembler {
 impl Reassembler {
     /// For messages of at most `limit` bytes.
     pub fn new(limit: usize) -> Self {
-        Self { buffer: Vec::new(), filled: 0, total: 0, limit }
+        Self { buffer: vec![0; FRONT], filled: 0, total: 0, limit }
     }
 
     /// Takes a packet that lies elsewhere, copying it unless it is a whole message.
@@ -131,13 +134,18 @@ impl Reassembler {
     /// write them there. Follow with [`accept_spare`](Self::accept_spare).
     #[inline]
     pub fn spare(&mut self, len: usize) -> &mut [u8] {
-        let end = self.filled + len;
+        let end = FRONT + self.filled + len;
         if self.buffer.len() < end {
-            let size = end.max((2 * self.buffer.len()).min(self.total));
-            self.buffer.reserve_exact(size - self.buffer.len());
-            self.buffer.resize(size, 0);
+            let size = end.max((2 * self.buffer.len()).min(FRONT + self.total));
+            if self.filled == 0 {
+                // The pages of a fresh buffer cost nothing until they are used.
+                self.buffer = vec![0; size];
+            } else {
+                self.buffer.reserve_exact(size - self.buffer.len());
+                self.buffer.resize(size, 0);
+            }
         }
-        &mut self.buffer[self.filled..end]
+        &mut self.buffer[end - len..end]
     }
 
     /// Takes the `len` bytes that were written to [`spare`](Self::spare), and says whether
@@ -147,24 +155,33 @@ impl Reassembler {
         let written_at = self.filled;
         self.admit(piece, len)?;
         if self.filled != written_at {
-            self.buffer.copy_within(written_at..written_at + len, 0);
+            self.buffer[FRONT..].copy_within(written_at..written_at + len, 0);
         }
         Ok(self.advance(len))
     }
 
-    /// Calls `read` until a message is complete. `read` waits for a packet, writes its bytes to the
-    /// `capacity` that it is lent, and returns their piece and length. A peer that keeps sending
-    /// and finishes nothing cannot outlast `deadline`.
+    /// Calls `read` until a message is complete. `read` waits for a packet, writes it to the
+    /// `HEADER + capacity` bytes that it is lent, and returns its piece and how many bytes follow
+    /// the header. A peer that keeps sending and finishes nothing cannot outlast `deadline`.
+    ///
+    /// The bytes land where they belong, and the header on the end of the previous piece, which is
+    /// put back. That is cheaper than a vectored read.
     #[inline]
-    pub fn gather(
+    pub fn gather<const HEADER: usize>(
         &mut self,
         capacity: usize,
         deadline: Deadline,
         mut read: impl FnMut(&mut [u8]) -> Result<(Piece, usize)>,
     ) -> Result<&[u8]> {
+        const { assert!(HEADER <= FRONT) };
         let mut packets = 0u32;
         loop {
-            let (piece, len) = read(self.spare(capacity))?;
+            self.spare(capacity);
+            let packet = &mut self.buffer[FRONT + self.filled - HEADER..][..HEADER + capacity];
+            let covered: [u8; HEADER] = std::array::from_fn(|index| packet[index]);
+            let outcome = read(packet);
+            packet[..HEADER].copy_from_slice(&covered);
+            let (piece, len) = outcome?;
             if self.accept_spare(piece, len)? {
                 return Ok(self.message());
             }
@@ -178,7 +195,7 @@ impl Reassembler {
     /// The message that was just completed.
     #[inline]
     pub fn message(&self) -> &[u8] {
-        &self.buffer[..self.total]
+        &self.buffer[FRONT..][..self.total]
     }
 
     #[inline]

@@ -4,7 +4,7 @@
 mod client;
 mod listener;
 
-use std::io::{self, IoSliceMut};
+use std::io;
 use std::net::{SocketAddr, UdpSocket};
 
 use ipc_core::{Error, Options, Result};
@@ -174,7 +174,7 @@ fn request(mut bytes: usize, set: impl Fn(usize) -> io::Result<()>) -> io::Resul
 
 /// Empties a socket that was just connected. Until then anybody could send to it.
 fn discard_queued(socket: &UdpSocket) {
-    while sys::recv(socket, &mut [IoSliceMut::new(&mut [0])], false).is_ok() {}
+    while sys::recv(socket, &mut [0], false).is_ok() {}
 }
 
 /// `address` with another port. This keeps the scope of an IPv6 address.

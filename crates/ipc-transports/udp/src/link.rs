@@ -1,7 +1,7 @@
 //! What the two halves share. Both sockets stay open until both halves are dropped, so a closed
 //! port always means that the peer is gone.
 
-use std::io::{self, IoSlice, IoSliceMut};
+use std::io::{self, IoSlice};
 use std::net::{SocketAddr, UdpSocket};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -67,7 +67,7 @@ impl Link {
     pub(crate) fn recv(
         &self,
         socket: &UdpSocket,
-        bytes: &mut [u8],
+        room: &mut [u8],
         attempt: Attempt,
         deadline: Deadline,
     ) -> Result<Option<(Header, usize)>> {
@@ -78,11 +78,12 @@ impl Link {
             sys::wait([socket], deadline.within(PROBE_EVERY))?;
             block = false;
         }
-        let mut header = [0; Header::SIZE];
         loop {
-            let parts = &mut [IoSliceMut::new(&mut header), IoSliceMut::new(bytes)];
-            match sys::recv(socket, parts, block) {
-                Ok(len) => return Ok(Some((Header::decode(&header, len)?, len))),
+            match sys::recv(socket, room, block) {
+                Ok(len) => {
+                    let start = room.first_chunk().unwrap_or(&[0; Header::SIZE]);
+                    return Ok(Some((Header::decode(start, len)?, len)));
+                }
                 // The error comes ahead of what is queued.
                 Err(cause) if sys::is_unreachable(&cause) => {
                     self.gone.store(true, Ordering::Release);
@@ -105,8 +106,7 @@ impl Link {
             match sys::peek_sender(&self.receiving) {
                 Ok(sender) if sender == Some(peer) => return Ok(true),
                 Ok(_) => {
-                    let discarded =
-                        sys::recv(&self.receiving, &mut [IoSliceMut::new(&mut [0])], false);
+                    let discarded = sys::recv(&self.receiving, &mut [0], false);
                     self.settle("receive", discarded)?;
                 }
                 Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => return Ok(false),

@@ -49,6 +49,11 @@ impl Header {
             (2, Self::SIZE..) => Kind::Asking,
             (3, Self::SIZE) => Kind::Credit,
             (4, Self::SIZE) => Kind::End,
+            (_, ..Self::SIZE) => {
+                return Err(Error::protocol(format_args!(
+                    "the peer sent a datagram of {len} bytes, too short for a header"
+                )));
+            }
             (kind, _) => {
                 return Err(Error::protocol(format_args!(
                     "the peer sent a malformed datagram of kind {kind} and {len} bytes"

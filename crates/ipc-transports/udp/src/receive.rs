@@ -56,8 +56,8 @@ impl Inbound {
 impl RecvHalf for Inbound {
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
         let Self { source, reassembler, capacity, waiter } = self;
-        let message = reassembler.gather(*capacity, deadline, |spare| {
-            waiter.wait(deadline, MESSAGE, |attempt| source.attempt(attempt, spare, deadline))
+        let message = reassembler.gather::<{ Header::SIZE }>(*capacity, deadline, |room| {
+            waiter.wait(deadline, MESSAGE, |attempt| source.attempt(attempt, room, deadline))
         })?;
         waiter.saw_size(message.len());
         Ok(message)
@@ -69,7 +69,7 @@ impl Source {
     fn attempt(
         &mut self,
         attempt: Attempt,
-        spare: &mut [u8],
+        room: &mut [u8],
         deadline: Deadline,
     ) -> Result<Option<(Piece, usize)>> {
         if self.ended {
@@ -79,11 +79,11 @@ impl Source {
             self.screen = self.link.skip_strangers(peer)?.then_some(peer);
         }
         let link = &*self.link;
-        let mut read = link.recv(&link.receiving, spare, attempt, deadline)?;
+        let mut read = link.recv(&link.receiving, room, attempt, deadline)?;
         if read.is_none() && attempt != Attempt::Poll {
             link.probe(&mut self.probed)?;
             if link.is_gone() {
-                read = link.recv(&link.receiving, spare, Attempt::Poll, deadline)?;
+                read = link.recv(&link.receiving, room, Attempt::Poll, deadline)?;
             }
         }
         let Some((header, len)) = read else { return Ok(None) };

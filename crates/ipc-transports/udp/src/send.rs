@@ -143,7 +143,8 @@ impl Sink {
     fn take_credits(&mut self, mut attempt: Attempt, deadline: Deadline) -> Result<()> {
         for _ in 0..CREDITS_PER_CALL {
             // The spare byte shows a datagram that is longer than it should be.
-            let read = self.link.recv(&self.link.sending, &mut [0], attempt, deadline)?;
+            let room = &mut [0; Header::SIZE + 1];
+            let read = self.link.recv(&self.link.sending, room, attempt, deadline)?;
             let Some((header, _)) = read else { break };
             match header.kind {
                 Kind::Credit => self.window.credit(header.credit)?,

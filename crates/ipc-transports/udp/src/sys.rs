@@ -1,6 +1,6 @@
 //! What differs between operating systems.
 
-use std::io::{self, IoSlice, IoSliceMut};
+use std::io::{self, IoSlice};
 use std::net::{SocketAddr, UdpSocket};
 use std::time::Duration;
 
@@ -38,7 +38,7 @@ pub(crate) fn is_unreachable(error: &io::Error) -> bool {
 
 #[cfg(unix)]
 mod flavour {
-    use rustix::net::{self, RecvAncillaryBuffer, RecvFlags, SendAncillaryBuffer, SendFlags};
+    use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendFlags};
 
     use super::*;
 
@@ -51,15 +51,11 @@ mod flavour {
         Ok(net::sendmsg(socket, parts, &mut SendAncillaryBuffer::default(), SendFlags::DONTWAIT)?)
     }
 
-    /// Reads one datagram, cut off where `parts` end.
+    /// Reads one datagram, cut off where `room` ends.
     #[inline]
-    pub(crate) fn recv(
-        socket: &UdpSocket,
-        parts: &mut [IoSliceMut<'_>],
-        block: bool,
-    ) -> io::Result<usize> {
+    pub(crate) fn recv(socket: &UdpSocket, room: &mut [u8], block: bool) -> io::Result<usize> {
         let flags = if block { RecvFlags::empty() } else { RecvFlags::DONTWAIT };
-        Ok(net::recvmsg(socket, parts, &mut RecvAncillaryBuffer::default(), flags)?.bytes)
+        Ok(net::recv(socket, room, flags)?.0)
     }
 
     /// Who sent the next datagram. This does not block.
@@ -84,12 +80,8 @@ mod flavour {
         SockRef::from(socket).send_vectored(parts)
     }
 
-    pub(crate) fn recv(
-        socket: &UdpSocket,
-        parts: &mut [IoSliceMut<'_>],
-        _block: bool,
-    ) -> io::Result<usize> {
-        (&*SockRef::from(socket)).read_vectored(parts)
+    pub(crate) fn recv(socket: &UdpSocket, room: &mut [u8], _block: bool) -> io::Result<usize> {
+        (&*SockRef::from(socket)).read(room)
     }
 
     pub(crate) fn peek_sender(socket: &UdpSocket) -> io::Result<Option<SocketAddr>> {

@@ -165,8 +165,8 @@ fn bad_datagrams_from_the_peer_are_protocol_errors() {
         (datagram(END, SMALL, 0, 0, b""), "lost or reordered"),
         (datagram(CREDIT, 0, 0, 0, b""), "where data was due"),
         (datagram(9, 0, 0, 0, b""), "kind 9"),
-        (vec![1], "malformed"),
-        (vec![], "malformed"),
+        (vec![1], "too short"),
+        (vec![], "too short"),
     ];
     for (bytes, words) in cases {
         let (raw, mut connection, _) = Raw::accepted(&Options::default().max_message(100));

@@ -28,7 +28,7 @@
 //! |---|---|
 //! | 0..4 | the length of the whole message, little-endian |
 //! | 4..8 | where in the message this piece starts, little-endian |
-//! | 8.. | the piece: at most 64 KiB, and less if the send buffer is small |
+//! | 8.. | the piece: at most 1 MiB, and less if the send buffer is small |
 //!
 //! A piece at offset 0 starts a message and voids an unfinished one. A datagram of no bytes at all
 //! ends the direction, sooner than the lifeline would.
@@ -50,8 +50,8 @@ use self::send::Outbound;
 
 /// Room for a 1 MB message without waiting. The kernel's default is a fifth of that.
 const BUFFER: usize = 2 << 20;
-/// The most bytes of a message in one datagram. The peer reads one while the next is written.
-const LARGEST_PIECE: usize = 64 << 10;
+/// The most bytes of a message in one datagram.
+const LARGEST_PIECE: usize = 1 << 20;
 
 /// A connection over Unix datagram sockets. Its address is a file path.
 #[derive(Debug)]

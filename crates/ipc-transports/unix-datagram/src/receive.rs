@@ -1,6 +1,5 @@
 //! The receiving direction.
 
-use std::io::IoSliceMut;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +11,7 @@ use ipc_transport_support::rendezvous::Session;
 use ipc_transport_support::sys::{self, Interest, Socket};
 use ipc_transport_support::wait::{Attempt, Waiter};
 use rustix::net::sockopt::{self, Timeout};
-use rustix::net::{RecvAncillaryBuffer, RecvFlags, ReturnFlags, recvmsg};
+use rustix::net::{RecvFlags, recv};
 
 use crate::LARGEST_PIECE;
 
@@ -46,7 +45,8 @@ impl Inbound {
         Ok(Self {
             source: Source { socket, lifeline, idle: false, ended: false },
             reassembler: Reassembler::new(session.max_message),
-            capacity: LARGEST_PIECE.min(session.max_message),
+            // One byte more than is allowed shows a datagram that was cut off.
+            capacity: LARGEST_PIECE.min(session.max_message) + 1,
             waiter: Waiter::for_kernel(session.options.get_wait()),
         })
     }
@@ -55,8 +55,8 @@ impl Inbound {
 impl RecvHalf for Inbound {
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
         let Self { source, reassembler, capacity, waiter } = self;
-        let message = reassembler.gather(*capacity, deadline, |spare| {
-            waiter.wait(deadline, MESSAGE, |attempt| source.attempt(attempt, spare, deadline))
+        let message = reassembler.gather::<{ Piece::SIZE }>(*capacity, deadline, |room| {
+            waiter.wait(deadline, MESSAGE, |attempt| source.attempt(attempt, room, deadline))
         })?;
         waiter.saw_size(message.len());
         Ok(message)
@@ -68,7 +68,7 @@ impl Source {
     fn attempt(
         &mut self,
         attempt: Attempt,
-        spare: &mut [u8],
+        room: &mut [u8],
         deadline: Deadline,
     ) -> Result<Option<(Piece, usize)>> {
         let mut flags = RecvFlags::DONTWAIT;
@@ -84,7 +84,7 @@ impl Source {
                 }
             }
         }
-        match self.read(spare, flags) {
+        match self.read(room, flags) {
             Ok(None) if self.ended => Err(Error::disconnected()),
             outcome => outcome,
         }
@@ -108,31 +108,28 @@ impl Source {
     }
 
     #[inline]
-    fn read(&mut self, spare: &mut [u8], flags: RecvFlags) -> Result<Option<(Piece, usize)>> {
-        let (mut header, capacity) = ([0; Piece::SIZE], spare.len());
-        let mut parts = [IoSliceMut::new(&mut header), IoSliceMut::new(spare)];
-        let outcome = recvmsg(&self.socket, &mut parts, &mut RecvAncillaryBuffer::default(), flags);
+    fn read(&mut self, room: &mut [u8], flags: RecvFlags) -> Result<Option<(Piece, usize)>> {
+        let outcome = recv(&self.socket, &mut *room, flags);
         // macOS reports a closed peer once, ahead of what is queued.
         if matches!(outcome, Err(rustix::io::Errno::CONNRESET)) && !self.ended {
             self.ended = true;
-            return self.read(spare, RecvFlags::DONTWAIT);
+            return self.read(room, RecvFlags::DONTWAIT);
         }
-        let Some(received) = sys::retry("receive", outcome)? else { return Ok(None) };
+        let Some((len, _)) = sys::retry("receive", outcome)? else { return Ok(None) };
         self.idle = false;
-        if received.flags.contains(ReturnFlags::TRUNC) {
-            return Err(Error::protocol(format_args!(
-                "the peer sent a piece of more than {capacity} bytes"
-            )));
-        }
-        match received.bytes {
-            0 => {
+        match room[..len].split_first_chunk() {
+            Some((_, bytes)) if len == room.len() => Err(Error::protocol(format_args!(
+                "the peer sent a piece of more than {} bytes",
+                bytes.len() - 1
+            ))),
+            Some((header, bytes)) => Ok(Some((Piece::from_bytes(*header), bytes.len()))),
+            None if len == 0 => {
                 self.ended = true;
                 Err(Error::disconnected())
             }
-            short @ ..Piece::SIZE => Err(Error::protocol(format_args!(
-                "the peer sent a datagram of {short} bytes, too short for a header"
+            None => Err(Error::protocol(format_args!(
+                "the peer sent a datagram of {len} bytes, too short for a header"
             ))),
-            len => Ok(Some((Piece::from_bytes(header), len - Piece::SIZE))),
         }
     }
 }

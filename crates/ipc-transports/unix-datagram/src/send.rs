@@ -18,6 +18,9 @@ use crate::LARGEST_PIECE;
 
 /// The smallest buffer that is asked for.
 pub(crate) const LEAST_BUFFER: usize = 2048;
+/// The most that Linux holds in single pages. A larger piece needs contiguous memory, which a
+/// machine may run out of.
+const PAGED_PIECE: usize = 64 << 10;
 /// How soon to try again after `ENOBUFS`, which is how macOS says "full". No event tells its end.
 const FULL_RETRY: Duration = Duration::from_micros(200);
 
@@ -97,29 +100,36 @@ impl Drop for Outbound {
 impl Pieces {
     fn send(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
         let Self { socket, fragmenter, capacity, waiter } = self;
-        fragmenter.send(message, *capacity, |piece, bytes| {
+        let outcome = fragmenter.send(message, *capacity, |piece, bytes| {
             let header = piece.to_bytes();
             let parts = [&header, bytes].map(IoSlice::new);
             let attempt = |attempt| {
                 let sleep = attempt == Attempt::Sleep;
                 if sleep { socket.send_by(&parts, deadline) } else { socket.send(&parts, false) }
-                    .or_else(|error| explain(error, sleep))
+                    .or_else(|error| explain(error, bytes.len(), sleep))
             };
             if attempt(Attempt::Poll)?.is_none() {
                 waiter.wait(deadline, ROOM, attempt)?;
             }
             Ok(())
-        })
+        });
+        match outcome {
+            Err(error) if errno(&error) == Some(Errno::NOBUFS) => {
+                self.capacity = PAGED_PIECE;
+                self.send(message, deadline)
+            }
+            outcome => outcome,
+        }
     }
 }
 
-/// Sorts out the failures that only a datagram socket has.
+/// Sorts out the failures that only a datagram socket has. `ENOBUFS` stays an error only for a
+/// piece of more than [`PAGED_PIECE`] bytes, which is then cut smaller.
 #[cold]
-fn explain(error: Error, may_sleep: bool) -> Result<Option<usize>> {
-    let Error::Io { cause, .. } = &error else { return Err(error) };
-    match Errno::from_io_error(cause) {
+fn explain(error: Error, len: usize, may_sleep: bool) -> Result<Option<usize>> {
+    match errno(&error) {
         Some(Errno::CONNREFUSED | Errno::DESTADDRREQ) => Err(Error::disconnected()),
-        Some(Errno::NOBUFS) => {
+        Some(Errno::NOBUFS) if len <= PAGED_PIECE => {
             if may_sleep {
                 std::thread::sleep(FULL_RETRY);
             }
@@ -127,4 +137,8 @@ fn explain(error: Error, may_sleep: bool) -> Result<Option<usize>> {
         }
         _ => Err(error),
     }
+}
+
+fn errno(error: &Error) -> Option<Errno> {
+    if let Error::Io { cause, .. } = error { Errno::from_io_error(cause) } else { None }
 }

@@ -103,18 +103,23 @@ fn gathering_resumes_after_a_timeout() {
     let mut reassembler = Reassembler::new(100);
     let mut script = [Some((0, b"ab")), None, Some((2, b"cd"))].into_iter();
     let mut read = |spare: &mut [u8]| {
+        spare.fill(b'!');
         let (offset, bytes) = script.next().unwrap().ok_or(Error::timed_out("a packet"))?;
-        spare.copy_from_slice(bytes);
+        spare[8..].copy_from_slice(bytes);
         Ok((Piece { total: 4, offset }, 2))
     };
-    assert!(matches!(reassembler.gather(2, Deadline::NOW, &mut read), Err(Error::TimedOut { .. })));
-    assert_eq!(reassembler.gather(2, Deadline::NOW, &mut read).unwrap(), b"abcd");
+    assert!(matches!(
+        reassembler.gather::<8>(2, Deadline::NOW, &mut read),
+        Err(Error::TimedOut { .. })
+    ));
+    assert_eq!(reassembler.gather::<8>(2, Deadline::NOW, &mut read).unwrap(), b"abcd");
 }
 
 #[test]
 fn a_peer_that_finishes_nothing_cannot_outlast_a_deadline() {
     let mut reassembler = Reassembler::new(100);
-    let outcome = reassembler.gather(2, Deadline::NOW, |_| Ok((Piece { total: 4, offset: 0 }, 2)));
+    let outcome =
+        reassembler.gather::<8>(2, Deadline::NOW, |_| Ok((Piece { total: 4, offset: 0 }, 2)));
     assert!(matches!(outcome, Err(Error::TimedOut { .. })));
 }
 
