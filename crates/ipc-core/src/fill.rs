@@ -5,6 +5,7 @@ use crate::{Error, Result};
 /// Adapts a closure that fills all that it is lent.
 #[inline(always)]
 pub(crate) fn whole(fill: impl FnOnce(&mut [u8])) -> impl FnOnce(&mut [u8]) -> Option<usize> {
+    #[inline(always)]
     |bytes| {
         fill(bytes);
         Some(bytes.len())

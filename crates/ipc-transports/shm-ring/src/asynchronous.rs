@@ -55,14 +55,12 @@ impl AsyncTransport for AsyncShmRing {
 
     async fn send_with(&mut self, len: usize, fill: impl FnOnce(&mut [u8]) + Send) -> Result<()> {
         take_turns().await;
-        if self.channel.fits_line(len) {
-            return self.channel.write_on_line(len, whole(fill));
+        if !self.channel.begin(len)? {
+            reserve(&mut self.channel.sender, &mut self.room, len).await?;
         }
-        let at = match self.channel.begin(len)? {
-            Some(at) => at,
-            None => reserve(&mut self.channel.sender, &mut self.room, len).await?,
-        };
-        self.channel.finish(at, len, whole(fill))
+        fill(self.channel.reserved_bytes(len));
+        self.channel.publish(len);
+        Ok(())
     }
 
     async fn recv(&mut self) -> Result<&[u8]> {
@@ -93,8 +91,11 @@ impl AsyncSender for AsyncRingSender {
         let Self(room, sender) = self;
         take_turns().await;
         sender.begin(len)?;
-        let at = reserve(sender, room, len).await?;
-        sender.finish(at, len, whole(fill))
+        reserve(sender, room, len).await?;
+        sender.finish(len, |bytes| {
+            fill(bytes);
+            Some(len)
+        })
     }
 }
 
@@ -111,7 +112,7 @@ impl AsyncReceiver for AsyncRingReceiver {
     }
 }
 
-async fn reserve(sender: &mut RingSender, room: &mut BellWatch, len: usize) -> Result<usize> {
+async fn reserve(sender: &mut RingSender, room: &mut BellWatch, len: usize) -> Result<()> {
     room.wait(&sender.bell, || sender.outbox.reserve(len)).await?
 }
 
@@ -130,11 +131,4 @@ async fn wait(receiver: &mut RingReceiver, messages: &mut BellWatch) -> Result<(
     messages.wait(&receiver.bell, || receiver.inbox.poll()).await?;
     receiver.woke();
     Ok(())
-}
-
-fn whole(fill: impl FnOnce(&mut [u8])) -> impl FnOnce(&mut [u8]) -> Option<usize> {
-    |bytes| {
-        fill(bytes);
-        Some(bytes.len())
-    }
 }

@@ -4,19 +4,17 @@
 //! one from there, and reuses the received message's buffer. Any other goes in the ring.
 
 use ipc_core::half::SendHalf;
-use ipc_core::{Deadline, Receiver, Result, Sender};
+use ipc_core::{Deadline, Error, Receiver, Result, Sender};
 
 use crate::Bell;
 use crate::inbox::Inbox;
 use crate::layout::LINE_BYTES;
 use crate::outbox::Outbox;
+use crate::pace::{self, Pace};
 use crate::pool::Buffer;
 use crate::receiver::RingReceiver;
 use crate::region::Region;
-use crate::sender::{RingSender, checked, copy_of};
-
-/// How much of a buffer that came on the line is fetched ready for writing the answer.
-const FETCH_FOR_ANSWER: usize = 1024;
+use crate::sender::{RingSender, copy_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Turn {
@@ -24,8 +22,18 @@ enum Turn {
     Ours,
     /// The last call put a message on the line.
     Theirs,
-    /// The sides are not taking turns.
+    /// The last call put a message in the ring, so the next has nothing to catch up on.
+    Streaming,
+    /// None of those.
     Nobodys,
+}
+
+/// Where a message is being written.
+#[derive(Clone, Copy)]
+enum Route {
+    Line,
+    Stream,
+    Reserved,
 }
 
 #[derive(Debug)]
@@ -34,15 +42,20 @@ pub(crate) struct Channel {
     pub(crate) receiver: RingReceiver,
     turn: Turn,
     line_limit: usize,
+    /// For each class of size, and the class of the last message on the line.
+    paces: [Pace; pace::CLASSES],
+    class: usize,
 }
 
 impl Channel {
-    pub(crate) fn new(region: Region, side: usize, limit: usize, send: Bell, recv: Bell) -> Self {
+    pub(crate) fn new(region: Region, limit: usize, send: Bell, recv: Bell) -> Self {
         Self {
-            receiver: RingReceiver::new(Inbox::new(region.clone(), 1 - side, limit), recv),
-            sender: RingSender { outbox: Outbox::new(region, side, limit), bell: send },
+            receiver: RingReceiver::new(Inbox::new(region.reversed(), limit), recv),
+            sender: RingSender { outbox: Outbox::new(region, limit), bell: send },
             turn: Turn::Ours,
             line_limit: limit.min(LINE_BYTES),
+            paces: Default::default(),
+            class: 0,
         }
     }
 
@@ -62,133 +75,131 @@ impl Channel {
         deadline: Deadline,
         fill: impl FnOnce(&mut [u8]) -> Option<usize>,
     ) -> Result<()> {
-        if self.fits_line(capacity) {
-            return self.write_on_line(capacity, fill);
-        }
-        let at = match self.begin(capacity)? {
-            Some(at) => at,
-            None => self.sender.reserve(capacity, deadline)?,
-        };
-        self.finish(at, capacity, fill)
-    }
-
-    /// Whether the next message can travel in the line itself.
-    #[inline(always)]
-    pub(crate) fn fits_line(&self, capacity: usize) -> bool {
-        self.turn == Turn::Ours && capacity <= self.line_limit
-    }
-
-    #[inline(always)]
-    pub(crate) fn write_on_line(
-        &mut self,
-        capacity: usize,
-        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-    ) -> Result<()> {
+        // One call of `fill`, so that it is inlined, between the two quick routes and the rest.
         let outbox = &mut self.sender.outbox;
-        let bytes = &mut outbox.region.line_bytes_mut(outbox.side)[..capacity];
-        if let Some(len) = checked(fill(bytes), capacity)? {
-            self.publish_on_line(len, None);
+        let (route, bytes) = if self.turn == Turn::Ours && capacity <= self.line_limit {
+            (Route::Line, &mut outbox.region.line_bytes_mut()[..capacity])
+        } else if self.turn == Turn::Streaming && outbox.has_record(capacity) {
+            (Route::Stream, outbox.bytes(None, capacity))
+        } else {
+            self.reserve(capacity, deadline)?;
+            (Route::Reserved, self.reserved_bytes(capacity))
+        };
+        match (fill(bytes), route) {
+            (Some(len), Route::Line) if len <= capacity => {
+                self.publish_on_line(len, None);
+                self.receiver.give_back();
+            }
+            (Some(len), Route::Stream) if len <= capacity => self.sender.publish(len, None),
+            (Some(len), Route::Reserved) if len <= capacity => self.publish(len),
+            (len, _) => {
+                self.abandon();
+                Error::check_size(len.unwrap_or(0), capacity)?;
+            }
         }
-        self.receiver.give_back();
         Ok(())
     }
 
-    /// Starts a longer message. Returns where to write it if it goes on the line; otherwise the caller
-    /// reserves a place in the ring.
-    #[inline(always)]
-    pub(crate) fn begin(&mut self, capacity: usize) -> Result<Option<usize>> {
-        if self.sender.outbox.buffer.is_some() {
-            self.abandon();
-        }
-        self.sender.begin(capacity)?;
-        let buffer = if self.turn == Turn::Ours { self.buffer_for_answer(capacity) } else { None };
+    #[inline(never)]
+    fn reserve(&mut self, capacity: usize, deadline: Deadline) -> Result<()> {
+        if self.begin(capacity)? { Ok(()) } else { self.sender.reserve(capacity, deadline) }
+    }
+
+    /// Starts a message, and says whether it has a place on the line. If not, the caller reserves
+    /// one in the ring.
+    #[inline]
+    pub(crate) fn begin(&mut self, capacity: usize) -> Result<bool> {
+        self.abandon();
+        Error::check_size(capacity, self.max_message())?;
+        let ours = self.turn == Turn::Ours;
+        let in_slot = ours && capacity <= LINE_BYTES;
+        let buffer = if ours && !in_slot { self.buffer_for_answer(capacity) } else { None };
         self.receiver.give_back();
         match buffer {
-            Some(buffer) => self.sender.outbox.hold(buffer, capacity).map(Some),
-            None => {
-                self.turn = Turn::Nobodys;
-                Ok(None)
-            }
+            Some(buffer) => self.sender.outbox.hold(buffer, capacity)?,
+            None if in_slot => {}
+            None => self.turn = Turn::Nobodys,
+        }
+        Ok(self.turn == Turn::Ours)
+    }
+
+    #[inline]
+    fn buffer_for_answer(&mut self, capacity: usize) -> Option<Buffer> {
+        let inbox = &mut self.receiver.inbox;
+        let (from_line, limit) = (inbox.held_from_line, inbox.limit);
+        let reused = inbox.held.take_if(|held| from_line && capacity <= held.capacity(limit));
+        reused.or_else(|| Buffer::take(&self.sender.outbox.region, capacity))
+    }
+
+    /// The bytes of the message that [`begin`](Self::begin) started.
+    #[inline]
+    pub(crate) fn reserved_bytes(&mut self, capacity: usize) -> &mut [u8] {
+        let outbox = &mut self.sender.outbox;
+        match outbox.buffer {
+            None if self.turn == Turn::Ours => &mut outbox.region.line_bytes_mut()[..capacity],
+            buffer => outbox.bytes(buffer, capacity),
         }
     }
 
-    #[inline(always)]
-    fn buffer_for_answer(&mut self, capacity: usize) -> Option<Buffer> {
-        let (inbox, outbox) = (&mut self.receiver.inbox, &self.sender.outbox);
-        let (from_line, limit) = (inbox.held_from_line, inbox.limit);
-        let reused = inbox.held.take_if(|held| from_line && capacity <= held.capacity(limit));
-        reused.or_else(|| Buffer::take(&outbox.region, outbox.side, capacity))
-    }
-
-    /// Fills and publishes the message that [`begin`](Self::begin) started.
-    #[inline(always)]
-    pub(crate) fn finish(
-        &mut self,
-        at: usize,
-        capacity: usize,
-        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-    ) -> Result<()> {
-        let len = match self.sender.fill(at, capacity, fill) {
-            Ok(Some(len)) => len,
-            outcome => {
-                self.abandon();
-                return outcome.map(drop);
-            }
-        };
-        let buffer = self.sender.outbox.buffer;
+    /// Publishes the message that [`begin`](Self::begin) started.
+    #[inline(never)]
+    pub(crate) fn publish(&mut self, len: usize) {
+        let buffer = self.sender.outbox.buffer.take();
         if self.turn == Turn::Ours {
-            self.sender.outbox.buffer = None;
             self.publish_on_line(len, buffer);
         } else {
-            self.sender.outbox.seen = self.receiver.inbox.seen;
-            self.sender.outbox.publish_in_ring(len);
-            self.sender.bell.ring();
+            self.sender.outbox.report(self.receiver.inbox.seen);
+            self.sender.publish(len, buffer);
+            self.turn = Turn::Streaming;
         }
         if buffer.is_some() {
             self.receiver.used_buffer(len);
         }
-        Ok(())
     }
 
     #[inline(always)]
     fn publish_on_line(&mut self, len: usize, buffer: Option<Buffer>) {
-        self.sender.outbox.seen = self.receiver.inbox.seen;
-        self.sender.outbox.publish_on_line(len, buffer);
+        self.sender.outbox.publish_on_line(len, buffer, self.receiver.inbox.seen);
         self.turn = Turn::Theirs;
+        self.class = if buffer.is_some() { pace::class_of(len) } else { 0 };
         self.sender.bell.ring();
     }
 
     /// Frees the buffer of a message that was not sent. It may be the peer's.
-    #[cold]
+    #[inline]
     fn abandon(&mut self) {
-        if let Some(buffer) = self.sender.outbox.buffer.take() {
-            buffer.free(&self.sender.outbox.region);
+        if self.sender.abandon() {
             self.receiver.bell.ring();
         }
     }
 
     #[inline(always)]
     pub(crate) fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        if let Some((position, len)) = self.receiver.inbox.take_from_run() {
+            return Ok(self.receiver.inbox.region.record_bytes(position, len));
+        }
         self.receiver.give_back();
-        self.receiver.wait(deadline, self.turn == Turn::Theirs)?;
+        if self.turn == Turn::Theirs {
+            self.receiver.wait_for_answer(deadline, &mut self.paces[self.class % pace::CLASSES])?;
+        } else {
+            self.receiver.wait(deadline)?;
+        }
         self.take()
     }
 
     /// Takes and lends the message that a wait found.
     #[inline(always)]
     pub(crate) fn take(&mut self) -> Result<&[u8]> {
-        if let Some((len, peer_seen)) = self.receiver.inbox.take_small() {
-            self.note(peer_seen);
-            let inbox = &self.receiver.inbox;
-            return Ok(&inbox.region.line_bytes(inbox.peer)[..len]);
-        }
+        let Some((len, peer_seen)) = self.receiver.inbox.take_small() else {
+            return self.take_other();
+        };
+        self.note(peer_seen);
+        Ok(&self.receiver.inbox.region.line_bytes()[..len])
+    }
+
+    #[inline(never)]
+    fn take_other(&mut self) -> Result<&[u8]> {
         let message = self.receiver.take()?;
-        let inbox = &self.receiver.inbox;
-        if self.turn == Turn::Theirs && inbox.held.is_some() && inbox.held_from_line {
-            for offset in (0..message.len.min(FETCH_FOR_ANSWER)).step_by(64) {
-                inbox.region.prefetch(message.at + offset);
-            }
-        }
         self.note(message.peer_seen);
         Ok(self.receiver.lend(message))
     }
@@ -196,7 +207,7 @@ impl Channel {
     /// At most one message is on the line, so equal counts mean that the peer is done with it.
     #[inline(always)]
     fn note(&mut self, peer_seen: bool) {
-        self.turn = if peer_seen == self.sender.outbox.sent { Turn::Ours } else { Turn::Nobodys };
+        self.turn = if peer_seen == self.sender.outbox.sent() { Turn::Ours } else { Turn::Nobodys };
     }
 
     /// The halves use only the rings, and never answer in a received buffer.

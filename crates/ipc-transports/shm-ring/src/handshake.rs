@@ -13,17 +13,18 @@ pub(crate) fn host(arrival: Arrival) -> Result<Channel> {
     let limit = arrival.max_message();
     let geometry = geometry(limit)?;
     let (mapping, memory) = Mapping::create(geometry.size())?;
-    let region = Region::new(mapping, geometry);
+    let region = Region::new(mapping.into(), geometry, Role::Host as usize);
     let bells = Bells::host(arrival, Detail::default(), &[sys::borrow(&memory)])?;
-    Ok(Channel::new(region, Role::Host as usize, limit, bells.send, bells.recv))
+    Ok(Channel::new(region, limit, bells.send, bells.recv))
 }
 
 pub(crate) fn join(mut session: Session) -> Result<Channel> {
     let limit = session.max_message;
     let geometry = geometry(limit)?;
-    let region = Region::new(Mapping::open(&session.take_handle()?, geometry.size())?, geometry);
+    let mapping = Mapping::open(&session.take_handle()?, geometry.size())?;
+    let region = Region::new(mapping.into(), geometry, Role::Guest as usize);
     let bells = Bells::join(session)?;
-    Ok(Channel::new(region, Role::Guest as usize, limit, bells.send, bells.recv))
+    Ok(Channel::new(region, limit, bells.send, bells.recv))
 }
 
 fn geometry(limit: usize) -> Result<Geometry> {

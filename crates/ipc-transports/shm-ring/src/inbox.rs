@@ -26,8 +26,6 @@ pub(crate) struct Message {
 #[derive(Debug)]
 pub(crate) struct Inbox {
     pub(crate) region: Region,
-    /// The side that sends.
-    pub(crate) peer: usize,
     pub(crate) limit: usize,
     /// How many messages this side has taken from the line, modulo 2.
     pub(crate) seen: bool,
@@ -35,9 +33,12 @@ pub(crate) struct Inbox {
     pub(crate) held: Option<Buffer>,
     /// Whether that message came on the line, so that an answer may use its buffer.
     pub(crate) held_from_line: bool,
-    /// Records taken since the head was last read.
-    pub(crate) batch: u32,
+    /// Whether more than one record was found at a time since this was last cleared.
+    pub(crate) in_burst: bool,
     line_limit: usize,
+    /// Up to here, the ring's records have only to be checked one by one, with these counts.
+    run_end: u32,
+    run_counts: Word,
     /// The peer's word on the line and its head, when they were last read.
     line: Word,
     head: u32,
@@ -46,16 +47,17 @@ pub(crate) struct Inbox {
 }
 
 impl Inbox {
-    pub(crate) fn new(region: Region, peer: usize, limit: usize) -> Self {
-        let tail = region.tail(peer).load(Relaxed) & !7;
+    pub(crate) fn new(region: Region, limit: usize) -> Self {
+        let tail = region.tail().load(Relaxed) & !7;
         Self {
             region,
-            peer,
             limit,
             seen: false,
             held: None,
             held_from_line: false,
-            batch: 0,
+            in_burst: false,
+            run_end: tail,
+            run_counts: Word::default(),
             line_limit: limit.min(LINE_BYTES),
             line: Word::default(),
             head: tail,
@@ -74,9 +76,33 @@ impl Inbox {
     /// message on it is seen too.
     #[inline(always)]
     pub(crate) fn poll(&mut self) -> Option<()> {
-        self.line = Word(self.region.line(self.peer).load(Acquire));
-        self.head = self.region.head(self.peer).load(Acquire);
+        self.line = Word(self.region.line().load(Acquire));
+        self.head = self.region.head().load(Acquire);
         (self.line.sent() != self.seen || self.has_records()).then_some(())
+    }
+
+    /// The next record's position and length, if it is like the one before. This is the whole of
+    /// the work for most messages of a stream.
+    #[inline(always)]
+    pub(crate) fn take_from_run(&mut self) -> Option<(u32, usize)> {
+        let (position, left) = (self.tail, self.run_end.wrapping_sub(self.tail));
+        if left == 0 {
+            return None;
+        }
+        let len = self.header().inline_len_with(self.run_counts, RING_BYTES)?;
+        if len > self.limit || record_size(len) > left {
+            return None;
+        }
+        self.tail = position.wrapping_add(record_size(len));
+        Some((position, len))
+    }
+
+    /// A run ends at the head, at the ring's end, or where the tail is due to be published.
+    fn start_run(&mut self, last: Word) {
+        let step_left = TAIL_STEP.saturating_sub(self.tail.wrapping_sub(self.published_tail));
+        let len = self.head.wrapping_sub(self.tail).min(RING - self.tail % RING).min(step_left);
+        self.run_end = self.tail.wrapping_add(len);
+        self.run_counts = Word::counts(last.sent(), last.seen());
     }
 
     /// After a successful poll: the next message, if its bytes are on the line.
@@ -99,16 +125,17 @@ impl Inbox {
         }
         if word.sent() != self.seen {
             // A message went on the line before this record went in the ring.
-            return self.take_from_line(Word(self.region.line(self.peer).load(Acquire)));
+            return self.take_from_line(Word(self.region.line().load(Acquire)));
         }
         let peer_seen = word.seen();
         if let Some(len) = word.inline_len(self.limit.min(RING_BYTES)) {
-            let at = layout::ring_at(self.peer, self.tail) + 8;
+            let at = layout::ring_at(self.region.side(), self.tail) + 8;
             self.pass(record_size(len))?;
+            self.start_run(word);
             return Ok(Message { at, len, peer_seen });
         }
         match word.buffered(self.limit) {
-            Some((buffer, len)) if buffer.home() == self.peer => {
+            Some((buffer, len)) if buffer.home() == self.region.side() => {
                 self.pass(record_size(0))?;
                 (self.held, self.held_from_line) = (Some(buffer), false);
                 Ok(Message { at: self.region.buffer_at(buffer), len, peer_seen })
@@ -121,7 +148,7 @@ impl Inbox {
     fn take_from_line(&mut self, word: Word) -> Result<Message> {
         let (at, len) = match (word.inline_len(self.line_limit), word.buffered(self.limit)) {
             _ if word.sent() == self.seen => return Err(self.bad_word(word)),
-            (Some(len), _) => (layout::line_at(self.peer), len),
+            (Some(len), _) => (layout::line_at(self.region.side()), len),
             (None, Some((buffer, len))) => {
                 (self.held, self.held_from_line) = (Some(buffer), true);
                 (self.region.buffer_at(buffer), len)
@@ -129,6 +156,7 @@ impl Inbox {
             (None, None) => return Err(self.bad_word(word)),
         };
         self.seen = !self.seen;
+        self.run_end = self.tail;
         Ok(Message { at, len, peer_seen: word.seen() })
     }
 
@@ -139,20 +167,19 @@ impl Inbox {
     }
 
     /// Ends the loan of the last message. The peer must be woken afterwards.
-    #[inline]
     pub(crate) fn give_back(&mut self) {
         if let Some(buffer) = self.held.take() {
             buffer.free(&self.region);
         }
         if self.tail.wrapping_sub(self.published_tail) >= TAIL_STEP {
             self.published_tail = self.tail;
-            self.region.tail(self.peer).store(self.tail, Release);
+            self.region.tail().store(self.tail, Release);
         }
     }
 
     #[inline(always)]
     fn header(&self) -> Word {
-        Word(self.region.header(self.peer, self.tail).load(Relaxed))
+        Word(self.region.header(self.tail).load(Relaxed))
     }
 
     #[cold]
@@ -169,7 +196,8 @@ impl Inbox {
             return Err(self.overrun());
         }
         self.tail = self.tail.wrapping_add(size);
-        self.batch = self.batch.wrapping_add(1);
+        self.run_end = self.tail;
+        self.in_burst |= self.has_records();
         Ok(())
     }
 

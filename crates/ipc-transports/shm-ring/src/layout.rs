@@ -41,7 +41,7 @@ pub(crate) struct Alone<T>(pub(crate) T);
 #[repr(C)]
 pub(crate) struct Slot {
     /// A `Word` that describes this side's latest message on the line.
-    pub(crate) word: AtomicU64,
+    word: AtomicU64,
     bytes: [AtomicU64; LINE_BYTES / 8],
 }
 
@@ -61,16 +61,17 @@ pub(crate) struct Lane {
 /// The start of the memory. All zeros is a fresh connection.
 #[repr(C)]
 pub(crate) struct Control {
-    pub(crate) line: Alone<[Slot; 2]>,
+    line: Alone<[Slot; 2]>,
     pub(crate) lanes: [Lane; 2],
 }
 
 const _: () = {
-    assert!(size_of::<[Slot; 2]>() == 64);
+    assert!(size_of::<[Slot; 2]>() == 64 && offset_of!(Slot, bytes) == 8);
     assert!(offset_of!(Control, line) == 0 && offset_of!(Control, lanes) == 128);
     assert!(offset_of!(Lane, tail) == 128 && offset_of!(Lane, taken) == 256);
     assert!(offset_of!(Lane, extents) == 384 && size_of::<Lane>() == 512);
     assert!(size_of::<Control>() <= RINGS_AT && BUFFERS_AT == 192 << 10);
+    assert!(RINGS_AT + 2 * RING as usize + 8 + RING_BYTES <= BUFFERS_AT);
     assert!(RING.is_power_of_two() && 4 * RING_BYTES <= RING as usize);
     assert!(BUFFERS <= 32);
 };

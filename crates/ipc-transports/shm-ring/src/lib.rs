@@ -32,6 +32,7 @@ mod handshake;
 mod inbox;
 mod layout;
 mod outbox;
+mod pace;
 mod pool;
 mod receiver;
 mod region;

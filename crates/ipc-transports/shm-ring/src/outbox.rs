@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use ipc_core::{Error, Result};
 
-use crate::layout::{self, RING, RING_BYTES};
+use crate::layout::{RING, RING_BYTES};
 use crate::pool::Buffer;
 use crate::region::Region;
 use crate::word::{Word, record_size};
@@ -15,71 +15,94 @@ const FETCH_AHEAD: u32 = 512;
 #[derive(Debug)]
 pub(crate) struct Outbox {
     pub(crate) region: Region,
-    pub(crate) side: usize,
     pub(crate) limit: usize,
-    /// How many messages this side has put on the line, modulo 2.
-    pub(crate) sent: bool,
-    /// How many it has taken from the line, modulo 2, for the peer to learn.
-    pub(crate) seen: bool,
     /// The buffer that the next message is being written to.
     pub(crate) buffer: Option<Buffer>,
+    /// How many messages this side has put on the line and taken from it.
+    counts: Word,
     head: u32,
+    /// Records can go in up to here with no further check.
+    end: u32,
     /// The receiver's tail when it was last read.
     tail: u32,
 }
 
 impl Outbox {
-    pub(crate) fn new(region: Region, side: usize, limit: usize) -> Self {
-        let head = region.head(side).load(Relaxed) & !7;
-        Self { region, side, limit, sent: false, seen: false, buffer: None, head, tail: head }
+    pub(crate) fn new(region: Region, limit: usize) -> Self {
+        let head = region.head().load(Relaxed) & !7;
+        Self { region, limit, buffer: None, counts: Word::default(), head, end: head, tail: head }
+    }
+
+    /// How many messages this side has put on the line, modulo 2.
+    #[inline(always)]
+    pub(crate) fn sent(&self) -> bool {
+        self.counts.sent()
+    }
+
+    /// Sets what the next messages report as taken from the line.
+    #[inline(always)]
+    pub(crate) fn report(&mut self, seen: bool) {
+        self.counts = Word::counts(self.sent(), seen);
     }
 
     /// Puts a message on the line, which must be free. Its bytes are in `buffer` or the slot.
     #[inline(always)]
-    pub(crate) fn publish_on_line(&mut self, len: usize, buffer: Option<Buffer>) {
-        self.sent = !self.sent;
-        let word = Word::new(len, buffer).with_counts(self.sent, self.seen);
-        self.region.line(self.side).store(word.0, Release);
+    pub(crate) fn publish_on_line(&mut self, len: usize, buffer: Option<Buffer>, seen: bool) {
+        self.counts = Word::counts(!self.sent(), seen);
+        self.region.line().store(Word::new(len, buffer).with(self.counts).0, Release);
     }
 
-    /// Reserves a record in the ring, and a buffer if `capacity` calls for one. Returns where to
-    /// write the message, or `None` if there is no room yet.
+    /// Whether a record with `capacity` bytes in it is known to fit.
     #[inline(always)]
-    pub(crate) fn reserve(&mut self, capacity: usize) -> Option<Result<usize>> {
+    pub(crate) fn has_record(&self, capacity: usize) -> bool {
+        capacity <= RING_BYTES
+            && capacity <= self.limit
+            && record_size(capacity) <= self.end.wrapping_sub(self.head)
+    }
+
+    /// Makes room for a record, and takes a buffer if `capacity` calls for one. `None` means that
+    /// there is no room yet.
+    pub(crate) fn reserve(&mut self, capacity: usize) -> Option<Result<()>> {
         let inline = capacity <= RING_BYTES;
         let size = record_size(if inline { capacity } else { 0 });
-        if size > self.room().min(RING - self.head % RING) {
+        if size > self.end.wrapping_sub(self.head) {
             if let Err(refusal) = self.make_room(size)? {
                 return Some(Err(refusal));
             }
         }
         if inline {
-            return Some(Ok(layout::ring_at(self.side, self.head) + 8));
+            return Some(Ok(()));
         }
-        let buffer = Buffer::take(&self.region, self.side, capacity)?;
-        Some(self.hold(buffer, capacity))
+        Some(self.hold(Buffer::take(&self.region, capacity)?, capacity))
     }
 
-    /// Makes a held buffer the one for the next message, and returns where to write.
-    #[inline(always)]
-    pub(crate) fn hold(&mut self, buffer: Buffer, capacity: usize) -> Result<usize> {
+    /// Makes a held buffer the one for the next message.
+    #[inline]
+    pub(crate) fn hold(&mut self, buffer: Buffer, capacity: usize) -> Result<()> {
         self.buffer = Some(buffer);
-        buffer.grow(&self.region, capacity)?;
-        Ok(self.region.buffer_at(buffer))
+        buffer.grow(&self.region, capacity)
+    }
+
+    /// The bytes for the next message: those of `buffer`, or else of the next record.
+    #[inline(always)]
+    pub(crate) fn bytes(&mut self, buffer: Option<Buffer>, capacity: usize) -> &mut [u8] {
+        match buffer {
+            Some(buffer) => self.region.bytes_mut(self.region.buffer_at(buffer), capacity),
+            None => self.region.record_bytes_mut(self.head, capacity),
+        }
     }
 
     /// Puts the reserved record in the ring, for a message of at most the reserved length.
     #[inline(always)]
-    pub(crate) fn publish_in_ring(&mut self, len: usize) {
-        let buffer = self.buffer.take();
-        let word = Word::new(len, buffer).with_counts(self.sent, self.seen);
-        self.region.header(self.side, self.head).store(word.0, Relaxed);
-        self.head = self.head.wrapping_add(record_size(if buffer.is_none() { len } else { 0 }));
-        self.region.head(self.side).store(self.head, Release);
-        if self.room() > FETCH_AHEAD + 128 {
-            let ahead = layout::ring_at(self.side, self.head.wrapping_add(FETCH_AHEAD));
-            self.region.prefetch(ahead);
+    pub(crate) fn publish_in_ring(&mut self, len: usize, buffer: Option<Buffer>) {
+        let (region, position) = (&self.region, self.head);
+        let head = position.wrapping_add(record_size(if buffer.is_none() { len } else { 0 }));
+        self.head = head;
+        if self.end.wrapping_sub(head) > FETCH_AHEAD + 64 {
+            region.prefetch_ring(head.wrapping_add(FETCH_AHEAD));
         }
+        region.header(position).store(Word::new(len, buffer).with(self.counts).0, Relaxed);
+        region.head().store(head, Release);
     }
 
     #[inline(always)]
@@ -89,7 +112,7 @@ impl Outbox {
 
     /// Looks at the tail again, and skips the ring's end if `size` bytes do not fit before it.
     fn make_room(&mut self, size: u32) -> Option<Result<()>> {
-        let tail = self.region.tail(self.side).load(Acquire);
+        let tail = self.region.tail().load(Acquire);
         if tail.wrapping_sub(self.tail) > self.head.wrapping_sub(self.tail) {
             return Some(Err(Error::protocol("the peer's tail is outside the ring's contents")));
         }
@@ -101,9 +124,10 @@ impl Outbox {
         }
         if skipped > 0 {
             // It is published together with the record that follows it.
-            self.region.header(self.side, self.head).store(Word::SKIP.0, Relaxed);
+            self.region.header(self.head).store(Word::SKIP.0, Relaxed);
             self.head = self.head.wrapping_add(skipped);
         }
+        self.end = self.head.wrapping_add(self.room().min(RING - self.head % RING));
         Some(Ok(()))
     }
 }

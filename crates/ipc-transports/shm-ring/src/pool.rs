@@ -53,9 +53,10 @@ impl Buffer {
         }
     }
 
-    /// Takes the first of `home`'s free buffers that is meant for `len` bytes.
+    /// Takes the first of the sender's free buffers that is meant for `len` bytes.
     #[inline]
-    pub(crate) fn take(region: &Region, home: usize, len: usize) -> Option<Self> {
+    pub(crate) fn take(region: &Region, len: usize) -> Option<Self> {
+        let home = region.side();
         let medium = (1 << MEDIUM_BUFFERS) - 1;
         let fitting: u32 = if len <= MEDIUM { medium } else { ((1 << BUFFERS) - 1) & !medium };
         let mut free = fitting & !region.taken(home).load(Relaxed);

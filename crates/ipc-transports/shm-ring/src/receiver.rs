@@ -1,6 +1,5 @@
 //! The receiving half: an inbox, the bell that it waits on, and giving memory back when idle.
 
-use std::hint::spin_loop;
 use std::time::Duration;
 
 use ipc_core::half::RecvHalf;
@@ -8,14 +7,13 @@ use ipc_core::{Deadline, Error, Result};
 use ipc_transport_support::MESSAGE;
 
 use crate::inbox::{Inbox, Message};
+use crate::pace::{self, Pace};
 use crate::{Bell, pool};
 
 /// How long buffers may go unused before a waiting receiver gives their memory back.
 const TRIM_AFTER: Duration = Duration::from_millis(500);
 /// Buffers keep this much, so that occasional small messages cost no page faults.
 const KEEP: u64 = 64 << 10;
-/// Pauses before looking at a sender's head again in the middle of a burst.
-const BURST_PAUSES: u32 = 24;
 
 /// How far a receiver is on the way to giving memory back.
 #[derive(Clone, Copy, Debug)]
@@ -46,7 +44,7 @@ impl RingReceiver {
     /// Prepares for life beside a sender on another thread.
     pub(crate) fn into_half(mut self) -> Self {
         self.give_back();
-        self.homes = if self.inbox.peer == 0 { &[0] } else { &[1] };
+        self.homes = if self.inbox.region.side() == 0 { &[0] } else { &[1] };
         self
     }
 
@@ -59,30 +57,37 @@ impl RingReceiver {
         }
     }
 
-    /// Waits until the inbox has a message to take. If that is likely to be an answer on the
-    /// line, `answer` keeps the line ready for writing the next message.
-    #[inline(always)]
-    pub(crate) fn wait(&mut self, deadline: Deadline, answer: bool) -> Result<()> {
+    /// Waits until the inbox has a message to take.
+    #[inline(never)]
+    pub(crate) fn wait(&mut self, deadline: Deadline) -> Result<()> {
         if self.inbox.has_records() {
             return Ok(());
         }
-        let inbox = &mut self.inbox;
-        if inbox.batch != 0 {
-            // Each look at the head takes its cache line from the sender, so let a batch build up.
-            if std::mem::take(&mut inbox.batch) > 1 && deadline != Deadline::NOW {
-                (0..BURST_PAUSES).for_each(|_| spin_loop());
-            }
+        if std::mem::take(&mut self.inbox.in_burst) && self.bell.will_spin(deadline) {
+            pace::let_batch_build();
         }
-        let mut poll = || {
-            if answer {
-                inbox.region.prefetch(0);
-            }
-            inbox.poll()
-        };
-        match poll().or_else(|| self.bell.spin(deadline, poll)) {
+        match self.inbox.poll().or_else(|| self.bell.spin(deadline, || self.inbox.poll())) {
             Some(()) => Ok(()),
             None => self.wait_long(deadline),
         }
+    }
+
+    /// The same, for a message that is likely to be an answer on the line.
+    #[inline(always)]
+    pub(crate) fn wait_for_answer(&mut self, deadline: Deadline, pace: &mut Pace) -> Result<()> {
+        if self.inbox.has_records() || !self.bell.will_spin(deadline) {
+            return self.wait(deadline);
+        }
+        pace.hold_off();
+        let (inbox, mut polls) = (&mut self.inbox, 0);
+        let mut poll = || {
+            polls += 1;
+            inbox.region.prefetch_line();
+            inbox.poll()
+        };
+        let found = poll().or_else(|| self.bell.spin(deadline, poll));
+        pace.learn(polls);
+        if found.is_some() { Ok(()) } else { self.wait_long(deadline) }
     }
 
     #[inline(never)]
@@ -130,7 +135,6 @@ impl RingReceiver {
     }
 
     /// Takes the message that a wait found.
-    #[inline(always)]
     pub(crate) fn take(&mut self) -> Result<Message> {
         let message = self.inbox.take()?;
         if self.inbox.held.is_some() {
@@ -153,8 +157,11 @@ impl RingReceiver {
 
 impl RecvHalf for RingReceiver {
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        if let Some((position, len)) = self.inbox.take_from_run() {
+            return Ok(self.inbox.region.record_bytes(position, len));
+        }
         self.give_back();
-        self.wait(deadline, false)?;
+        self.wait(deadline)?;
         let message = self.take()?;
         Ok(self.lend(message))
     }

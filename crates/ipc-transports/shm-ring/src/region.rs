@@ -6,6 +6,7 @@
 
 #![allow(unsafe_code)]
 
+use std::mem::offset_of;
 use std::ptr::NonNull;
 use std::slice;
 use std::sync::Arc;
@@ -14,30 +15,51 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use ipc_core::Result;
 use ipc_transport_support::sys::Mapping;
 
-use crate::layout::{self, Control, Geometry, LINE_BYTES};
+use crate::layout::{self, Control, Geometry, LINE_BYTES, Lane, RING, RING_BYTES};
 use crate::pool::Buffer;
 
-/// One half's view of the memory. A `side` is 0 for the host and 1 for the guest.
+/// The memory as one direction sees it: the slot, ring and counters are those of its sender.
 #[derive(Clone, Debug)]
 pub(crate) struct Region {
+    slot: NonNull<u8>,
+    lane: NonNull<Lane>,
+    ring: NonNull<u8>,
     start: NonNull<u8>,
     size: usize,
     /// Whether the processor can fetch a cache line ready for writing.
     prefetch: bool,
+    side: usize,
     geometry: Geometry,
     mapping: Arc<Mapping>,
 }
 
-// SAFETY: `start` points into `mapping`, which belongs to the process and not to a thread.
+// SAFETY: the pointers lead into `mapping`, which belongs to the process and not to a thread.
 unsafe impl Send for Region {}
 // SAFETY: a shared reference gives only atomics and shared slices.
 unsafe impl Sync for Region {}
 
 impl Region {
-    pub(crate) fn new(mapping: Mapping, geometry: Geometry) -> Self {
+    /// The direction in which `side` sends: 0 for the host and 1 for the guest.
+    pub(crate) fn new(mapping: Arc<Mapping>, geometry: Geometry, side: usize) -> Self {
         let (start, size) = (mapping.start(), mapping.size());
-        assert!(size >= geometry.size());
-        Self { start, size, prefetch: has_prefetch(), geometry, mapping: Arc::new(mapping) }
+        assert!(size >= geometry.size() && side < 2);
+        // SAFETY: every geometry holds both sides' slots, lanes and rings.
+        let at = |offset| unsafe { start.add(offset) };
+        let (slot, ring) = (at(layout::line_at(side)), at(layout::ring_at(side, 0)));
+        let lane = at(offset_of!(Control, lanes) + side * size_of::<Lane>()).cast();
+        Self { slot, lane, ring, start, size, prefetch: has_prefetch(), side, geometry, mapping }
+    }
+
+    /// The other direction.
+    pub(crate) fn reversed(&self) -> Self {
+        let other = Self::new(Arc::clone(&self.mapping), self.geometry, 1 - self.side);
+        Self { prefetch: self.prefetch, ..other }
+    }
+
+    /// The side that sends.
+    #[inline(always)]
+    pub(crate) fn side(&self) -> usize {
+        self.side
     }
 
     /// Takes the portable path whatever the processor offers.
@@ -54,18 +76,26 @@ impl Region {
     }
 
     #[inline(always)]
-    pub(crate) fn line(&self, side: usize) -> &AtomicU64 {
-        &self.control().line.0[side & 1].word
+    fn lane(&self) -> &Lane {
+        // SAFETY: it is part of the `Control`.
+        unsafe { self.lane.as_ref() }
+    }
+
+    /// The word in the shared line.
+    #[inline(always)]
+    pub(crate) fn line(&self) -> &AtomicU64 {
+        // SAFETY: in a `Slot`, the word comes right before the bytes.
+        unsafe { self.slot.cast().sub(1).as_ref() }
     }
 
     #[inline(always)]
-    pub(crate) fn head(&self, side: usize) -> &AtomicU32 {
-        &self.control().lanes[side & 1].head.0
+    pub(crate) fn head(&self) -> &AtomicU32 {
+        &self.lane().head.0
     }
 
     #[inline(always)]
-    pub(crate) fn tail(&self, side: usize) -> &AtomicU32 {
-        &self.control().lanes[side & 1].tail.0
+    pub(crate) fn tail(&self) -> &AtomicU32 {
+        &self.lane().tail.0
     }
 
     #[inline(always)]
@@ -78,11 +108,19 @@ impl Region {
         &self.control().lanes[buffer.home()].extents.0[buffer.index()]
     }
 
-    /// The word that starts the record at `position` of `side`'s ring.
+    /// The word that starts the record at `position` of the ring.
     #[inline(always)]
-    pub(crate) fn header(&self, side: usize, position: u32) -> &AtomicU64 {
-        // SAFETY: `ring_at` is within a ring, which every mapping has, and is aligned here.
-        unsafe { self.start.add(layout::ring_at(side & 1, position & !7)).cast().as_ref() }
+    pub(crate) fn header(&self, position: u32) -> &AtomicU64 {
+        // SAFETY: `record` is aligned and within the ring.
+        unsafe { self.record(position, 0).cast().as_ref() }
+    }
+
+    /// The start of a record. The layout leaves room for the longest after the last position.
+    #[inline(always)]
+    fn record(&self, position: u32, len: usize) -> NonNull<u8> {
+        assert!(len <= RING_BYTES);
+        // SAFETY: the offset is less than the ring's size.
+        unsafe { self.ring.add((position & (RING - 8)) as usize) }
     }
 
     #[inline(always)]
@@ -112,18 +150,32 @@ impl Region {
         unsafe { slice::from_raw_parts_mut(self.checked(at, len), len) }
     }
 
-    /// [`bytes`](Self::bytes) of `side`'s slot in the shared line.
+    /// [`bytes`](Self::bytes) in the shared line.
     #[inline(always)]
-    pub(crate) fn line_bytes(&self, side: usize) -> &[u8; LINE_BYTES] {
+    pub(crate) fn line_bytes(&self) -> &[u8; LINE_BYTES] {
         // SAFETY: as for `bytes`; the slot is within the `Control`.
-        unsafe { self.start.add(layout::line_at(side & 1)).cast().as_ref() }
+        unsafe { self.slot.cast().as_ref() }
     }
 
-    /// [`bytes_mut`](Self::bytes_mut) of `side`'s slot in the shared line.
+    /// [`bytes_mut`](Self::bytes_mut) in the shared line.
     #[inline(always)]
-    pub(crate) fn line_bytes_mut(&mut self, side: usize) -> &mut [u8; LINE_BYTES] {
+    pub(crate) fn line_bytes_mut(&mut self) -> &mut [u8; LINE_BYTES] {
         // SAFETY: as for `bytes_mut`; the slot is within the `Control`.
-        unsafe { self.start.add(layout::line_at(side & 1)).cast().as_mut() }
+        unsafe { self.slot.cast().as_mut() }
+    }
+
+    /// [`bytes`](Self::bytes) in the record at `position`.
+    #[inline(always)]
+    pub(crate) fn record_bytes(&self, position: u32, len: usize) -> &[u8] {
+        // SAFETY: as for `bytes`; `record` leaves room for the word and `len` bytes.
+        unsafe { slice::from_raw_parts(self.record(position, len).add(8).as_ptr(), len) }
+    }
+
+    /// [`bytes_mut`](Self::bytes_mut) in the record at `position`.
+    #[inline(always)]
+    pub(crate) fn record_bytes_mut(&mut self, position: u32, len: usize) -> &mut [u8] {
+        // SAFETY: as for `bytes_mut`; `record` leaves room for the word and `len` bytes.
+        unsafe { slice::from_raw_parts_mut(self.record(position, len).add(8).as_ptr(), len) }
     }
 
     /// Backs a range with memory.
@@ -138,12 +190,20 @@ impl Region {
         unsafe { self.mapping.discard(at..at + len) }
     }
 
-    /// Asks for the cache line at `at`, ready for writing. Reading it and then writing it would
-    /// take two trips between the cores.
+    /// Asks for the shared line, ready for writing. Reading it and then writing it would take two
+    /// trips between the cores.
     #[inline(always)]
-    pub(crate) fn prefetch(&self, at: usize) {
+    pub(crate) fn prefetch_line(&self) {
         if self.prefetch {
-            prefetch_for_write(self.start.as_ptr().wrapping_add(at));
+            prefetch_for_write(self.slot.as_ptr());
+        }
+    }
+
+    /// The same for the cache line at `position` of the ring.
+    #[inline(always)]
+    pub(crate) fn prefetch_ring(&self, position: u32) {
+        if self.prefetch {
+            prefetch_for_write(self.record(position, 0).as_ptr());
         }
     }
 }

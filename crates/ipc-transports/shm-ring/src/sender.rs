@@ -5,6 +5,7 @@ use ipc_core::{Deadline, Error, Result};
 
 use crate::Bell;
 use crate::outbox::Outbox;
+use crate::pool::Buffer;
 
 #[derive(Debug)]
 pub(crate) struct RingSender {
@@ -13,54 +14,44 @@ pub(crate) struct RingSender {
 }
 
 impl RingSender {
-    /// Refuses a message past the limit, and frees the buffer of one that was never finished.
-    #[inline(always)]
+    /// Frees the buffer of a message that was never finished, and says whether there was one.
+    #[inline]
+    pub(crate) fn abandon(&mut self) -> bool {
+        self.outbox.buffer.take().inspect(|buffer| buffer.free(&self.outbox.region)).is_some()
+    }
+
+    /// Starts a message, refusing one past the limit.
     pub(crate) fn begin(&mut self, capacity: usize) -> Result<()> {
-        if let Some(buffer) = self.outbox.buffer.take() {
-            buffer.free(&self.outbox.region);
-        }
+        self.abandon();
         Error::check_size(capacity, self.outbox.limit)
     }
 
-    /// Waits for a place in the ring, and returns where to write.
-    #[inline(always)]
-    pub(crate) fn reserve(&mut self, capacity: usize, deadline: Deadline) -> Result<usize> {
-        match self.outbox.reserve(capacity) {
-            Some(outcome) => outcome,
-            None => self.wait_for_room(capacity, deadline),
-        }
-    }
-
-    #[inline(never)]
-    fn wait_for_room(&mut self, capacity: usize, deadline: Deadline) -> Result<usize> {
+    /// Waits for a place in the ring.
+    pub(crate) fn reserve(&mut self, capacity: usize, deadline: Deadline) -> Result<()> {
         self.bell.saw_size(capacity);
         self.bell.wait(deadline, ipc_transport_support::ROOM, || self.outbox.reserve(capacity))?
     }
 
-    /// Lends the reserved bytes to `fill`, and returns the length to publish, if any.
-    #[inline(always)]
-    pub(crate) fn fill(
-        &mut self,
-        at: usize,
-        capacity: usize,
-        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-    ) -> Result<Option<usize>> {
-        checked(fill(self.outbox.region.bytes_mut(at, capacity)), capacity)
-    }
-
-    /// Fills and publishes what was reserved in the ring.
+    /// Fills and publishes what was reserved.
     #[inline(always)]
     pub(crate) fn finish(
         &mut self,
-        at: usize,
         capacity: usize,
         fill: impl FnOnce(&mut [u8]) -> Option<usize>,
     ) -> Result<()> {
-        if let Some(len) = self.fill(at, capacity, fill)? {
-            self.outbox.publish_in_ring(len);
-            self.bell.ring();
+        let buffer = self.outbox.buffer;
+        if let Some(len) = fill(self.outbox.bytes(buffer, capacity)) {
+            Error::check_size(len, capacity)?;
+            self.outbox.buffer = None;
+            self.publish(len, buffer);
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    pub(crate) fn publish(&mut self, len: usize, buffer: Option<Buffer>) {
+        self.outbox.publish_in_ring(len, buffer);
+        self.bell.ring();
     }
 }
 
@@ -80,17 +71,12 @@ impl SendHalf for RingSender {
         deadline: Deadline,
         fill: impl FnOnce(&mut [u8]) -> Option<usize>,
     ) -> Result<()> {
-        self.begin(capacity)?;
-        let at = self.reserve(capacity, deadline)?;
-        self.finish(at, capacity, fill)
+        if self.outbox.buffer.is_some() || !self.outbox.has_record(capacity) {
+            self.begin(capacity)?;
+            self.reserve(capacity, deadline)?;
+        }
+        self.finish(capacity, fill)
     }
-}
-
-/// Refuses a length that is more than was lent.
-#[inline(always)]
-pub(crate) fn checked(len: Option<usize>, capacity: usize) -> Result<Option<usize>> {
-    Error::check_size(len.unwrap_or(0), capacity)?;
-    Ok(len)
 }
 
 /// The way to fill bytes with `message`.

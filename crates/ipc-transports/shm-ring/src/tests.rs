@@ -32,12 +32,12 @@ fn pair(limit: usize) -> [ShmRing; 2] {
 fn pair_at(limit: usize, position: u32, portable: bool) -> [ShmRing; 2] {
     pair(limit).map(|ShmRing(mut channel)| {
         let Channel { sender, receiver, .. } = &mut channel;
-        let (region, side) = (sender.outbox.region.clone(), sender.outbox.side);
+        let region = sender.outbox.region.clone();
         let region = if portable { region.portable() } else { region };
-        region.head(side).store(position, Relaxed);
-        region.tail(1 - side).store(position, Relaxed);
-        receiver.inbox = Inbox::new(region.clone(), 1 - side, limit);
-        sender.outbox = Outbox::new(region, side, limit);
+        region.head().store(position, Relaxed);
+        region.reversed().tail().store(position, Relaxed);
+        receiver.inbox = Inbox::new(region.reversed(), limit);
+        sender.outbox = Outbox::new(region, limit);
         ShmRing(channel)
     })
 }

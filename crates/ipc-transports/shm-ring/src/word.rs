@@ -30,9 +30,21 @@ impl Word {
         Self(len as u64 | place << PLACE_SHIFT)
     }
 
+    /// A word that holds only the two counts.
     #[inline(always)]
-    pub(crate) fn with_counts(self, sent: bool, seen: bool) -> Self {
-        Self(self.0 | u64::from(sent) << SENT_SHIFT | u64::from(seen) << SEEN_SHIFT)
+    pub(crate) fn counts(sent: bool, seen: bool) -> Self {
+        Self(u64::from(sent) << SENT_SHIFT | u64::from(seen) << SEEN_SHIFT)
+    }
+
+    #[inline(always)]
+    pub(crate) fn with(self, counts: Self) -> Self {
+        Self(self.0 | counts.0)
+    }
+
+    /// [`inline_len`](Self::inline_len), if the word also has these counts.
+    #[inline(always)]
+    pub(crate) fn inline_len_with(self, counts: Self, most: usize) -> Option<usize> {
+        (self.0 ^ counts.0 <= most as u64).then_some((self.0 ^ counts.0) as usize)
     }
 
     #[inline(always)]

@@ -107,6 +107,12 @@ impl Bell {
         }
     }
 
+    /// Whether a wait would begin by spinning.
+    #[inline(always)]
+    pub fn will_spin(&self, deadline: Deadline) -> bool {
+        self.waiter.opening(deadline) > 0
+    }
+
     /// The first few microseconds of [`wait`](Self::wait), if the wait mode calls for spinning.
     #[inline(always)]
     pub fn spin<T>(

@@ -31,7 +31,7 @@ fn a_length_that_its_place_cannot_hold_is_refused() {
     let huge = u32::MAX as usize;
     for (len, place) in [(25, None), (huge, None), (MEDIUM + 1, medium), (LIMIT + 1, large)] {
         let (mut host, memory, _guest) = victim();
-        memory.line(1).store(Word::new(len, place).with_counts(true, false).0, Relaxed);
+        memory.line().store(Word::new(len, place).with(Word::counts(true, false)).0, Relaxed);
         assert_refused(host.try_recv());
         assert_refused(host.try_recv());
     }
@@ -41,7 +41,7 @@ fn a_length_that_its_place_cannot_hold_is_refused() {
 fn a_head_that_no_record_matches_is_refused() {
     for head in [4, RING + 8, u32::MAX] {
         let (mut host, memory, _guest) = victim();
-        memory.head(1).store(head, Relaxed);
+        memory.head().store(head, Relaxed);
         assert_refused(host.try_recv());
     }
 }
@@ -49,7 +49,7 @@ fn a_head_that_no_record_matches_is_refused() {
 #[test]
 fn a_tail_past_the_head_is_refused() {
     let (mut host, memory, _guest) = victim();
-    memory.tail(0).store(1 << 30, Relaxed);
+    memory.reversed().tail().store(1 << 30, Relaxed);
     assert_refused((0..100).try_for_each(|_| host.try_send(&[0; 4096]).map(drop)));
 }
 
@@ -70,11 +70,12 @@ proptest! {
     ) {
         let (mut host, memory, _guest) = victim();
         for (target, side, index, word) in steps {
+            let memory = if side == 0 { memory.reversed() } else { memory.clone() };
             match target {
-                0 => memory.line(side).store(word, Relaxed),
-                1 => memory.header(side, index * 8).store(word, Relaxed),
-                2 => memory.head(side).store(word as u32, Relaxed),
-                3 => memory.tail(side).store(word as u32, Relaxed),
+                0 => memory.line().store(word, Relaxed),
+                1 => memory.header(index * 8).store(word, Relaxed),
+                2 => memory.head().store(word as u32, Relaxed),
+                3 => memory.tail().store(word as u32, Relaxed),
                 4 => memory.taken(side).store(word as u32, Relaxed),
                 _ => {
                     let buffer = Buffer::from_code(side as u64 * 32 + u64::from(index) + 3);

@@ -50,6 +50,10 @@ impl Bell {
 
     pub(crate) fn saw_size(&mut self, _size: usize) {}
 
+    pub(crate) fn will_spin(&self, _: Deadline) -> bool {
+        false
+    }
+
     pub(crate) fn spin<T>(&mut self, _: Deadline, _: impl FnMut() -> Option<T>) -> Option<T> {
         None
     }

@@ -15,6 +15,8 @@ mod flag;
 mod inbox;
 #[path = "../../src/outbox.rs"]
 mod outbox;
+#[path = "../../src/pace.rs"]
+mod pace;
 #[path = "../../src/pool.rs"]
 mod pool;
 #[path = "../../src/receiver.rs"]
@@ -50,9 +52,9 @@ fn model(host: fn(Channel), guest: fn(Channel)) {
     builder.check(move || {
         let region = Region::new();
         let ((host_send, guest_recv), (guest_send, host_recv)) = (Bell::pair(), Bell::pair());
-        let theirs = Channel::new(region.clone(), 1, LIMIT, guest_send, guest_recv);
+        let theirs = Channel::new(region.reversed(), LIMIT, guest_send, guest_recv);
         let peer = thread::spawn(move || guest(theirs));
-        host(Channel::new(region, 0, LIMIT, host_send, host_recv));
+        host(Channel::new(region, LIMIT, host_send, host_recv));
         peer.join().unwrap();
     });
 }
@@ -112,6 +114,11 @@ fn an_outgrown_buffer_is_freed() {
 #[test]
 fn the_ring_fills_wraps_and_keeps_order_with_the_line() {
     stream::<4, RING_BYTES>();
+}
+
+#[test]
+fn short_records_are_taken_in_runs() {
+    stream::<3, SMALL>();
 }
 
 #[test]

@@ -32,28 +32,37 @@ struct Memory {
 unsafe impl Sync for Memory {}
 
 #[derive(Clone, Debug)]
-pub(crate) struct Region(Arc<Memory>);
+pub(crate) struct Region(Arc<Memory>, usize);
 
 #[allow(unsafe_code)]
 impl Region {
     pub(crate) fn new() -> Self {
-        Self(Arc::new(Memory {
+        let memory = Memory {
             lanes: Default::default(),
             bytes: std::array::from_fn(|_| 0.into()),
             cells: Mutex::new((0..SIZE / 8).map(|_| UnsafeCell::new(())).collect()),
-        }))
+        };
+        Self(Arc::new(memory), 0)
     }
 
-    pub(crate) fn line(&self, side: usize) -> &AtomicU64 {
-        &self.0.lanes[side].line
+    pub(crate) fn reversed(&self) -> Self {
+        Self(Arc::clone(&self.0), 1 - self.1)
     }
 
-    pub(crate) fn head(&self, side: usize) -> &AtomicU32 {
-        &self.0.lanes[side].head
+    pub(crate) fn side(&self) -> usize {
+        self.1
     }
 
-    pub(crate) fn tail(&self, side: usize) -> &AtomicU32 {
-        &self.0.lanes[side].tail
+    pub(crate) fn line(&self) -> &AtomicU64 {
+        &self.0.lanes[self.1].line
+    }
+
+    pub(crate) fn head(&self) -> &AtomicU32 {
+        &self.0.lanes[self.1].head
+    }
+
+    pub(crate) fn tail(&self) -> &AtomicU32 {
+        &self.0.lanes[self.1].tail
     }
 
     pub(crate) fn taken(&self, side: usize) -> &AtomicU32 {
@@ -64,8 +73,8 @@ impl Region {
         &self.0.lanes[buffer.home()].extents[buffer.index()]
     }
 
-    pub(crate) fn header(&self, side: usize, position: u32) -> &AtomicU64 {
-        &self.0.lanes[side].headers[(position % RING / 8) as usize]
+    pub(crate) fn header(&self, position: u32) -> &AtomicU64 {
+        &self.0.lanes[self.1].headers[(position % RING / 8) as usize]
     }
 
     pub(crate) fn buffer_at(&self, buffer: Buffer) -> usize {
@@ -88,12 +97,20 @@ impl Region {
         unsafe { std::slice::from_raw_parts_mut(start, len) }
     }
 
-    pub(crate) fn line_bytes(&self, side: usize) -> &[u8] {
-        self.bytes(layout::line_at(side), LINE_BYTES)
+    pub(crate) fn line_bytes(&self) -> &[u8] {
+        self.bytes(layout::line_at(self.1), LINE_BYTES)
     }
 
-    pub(crate) fn line_bytes_mut(&mut self, side: usize) -> &mut [u8] {
-        self.bytes_mut(layout::line_at(side), LINE_BYTES)
+    pub(crate) fn line_bytes_mut(&mut self) -> &mut [u8] {
+        self.bytes_mut(layout::line_at(self.1), LINE_BYTES)
+    }
+
+    pub(crate) fn record_bytes(&self, position: u32, len: usize) -> &[u8] {
+        self.bytes(layout::ring_at(self.1, position) + 8, len)
+    }
+
+    pub(crate) fn record_bytes_mut(&mut self, position: u32, len: usize) -> &mut [u8] {
+        self.bytes_mut(layout::ring_at(self.1, position) + 8, len)
     }
 
     pub(crate) fn discard(&mut self, at: usize, len: usize) {
@@ -104,5 +121,7 @@ impl Region {
         Ok(())
     }
 
-    pub(crate) fn prefetch(&self, _at: usize) {}
+    pub(crate) fn prefetch_line(&self) {}
+
+    pub(crate) fn prefetch_ring(&self, _position: u32) {}
 }

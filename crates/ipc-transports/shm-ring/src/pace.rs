@@ -1,0 +1,58 @@
+//! When to look for a message. Nothing here affects what is delivered, only how soon.
+//!
+//! Every look takes a cache line away from the peer, who must fetch it back before it can write.
+//! So a look that comes too early delays the very message that it is looking for.
+
+use std::hint::spin_loop;
+
+/// The longest that a receiver keeps from looking: one to three microseconds.
+const MOST_PAUSES: u16 = 64;
+/// A pace counts in sixteenths of a pause.
+const PAUSE: u16 = 16;
+/// An answer that takes this many looks is so slow that holding off gains nothing.
+const SLOW: u32 = 48;
+
+/// Messages of different sizes are answered at different speeds, so each class has its own pace.
+pub(crate) const CLASSES: usize = 4;
+
+/// The class of a message in a buffer. Class 0 is for those in the line itself.
+#[inline(always)]
+pub(crate) fn class_of(len: usize) -> usize {
+    1 + usize::from(len > 512) + usize::from(len > 2048)
+}
+
+/// How long to leave the shared line with the peer before looking for its answer.
+///
+/// It settles where the first look succeeds four times in five. The line then crosses between the
+/// cores once for each message instead of twice.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Pace(u16);
+
+impl Pace {
+    #[inline(always)]
+    pub(crate) fn hold_off(self) {
+        pause(self.0 / PAUSE);
+    }
+
+    /// Adjusts to an answer that took `polls` looks.
+    #[inline(always)]
+    pub(crate) fn learn(&mut self, polls: u32) {
+        self.0 = match polls {
+            ..=1 => self.0.saturating_sub(1),
+            2..SLOW => (self.0 + 4).min(MOST_PAUSES * PAUSE),
+            _ => 0,
+        };
+    }
+}
+
+/// Leaves a sender that is in the middle of a burst alone for a while.
+pub(crate) fn let_batch_build() {
+    pause(MOST_PAUSES);
+}
+
+#[inline(always)]
+fn pause(count: u16) {
+    for _ in 0..count {
+        spin_loop();
+    }
+}
