@@ -1,0 +1,76 @@
+//! Chooses the output folder, and keeps earlier results from being overwritten.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail};
+
+use super::arguments::Output;
+use super::note;
+use crate::machine::Machine;
+use crate::report;
+use crate::results::{FILE_NAME, Results};
+
+/// A folder that has been claimed for a run, with an empty set of results.
+pub(super) fn for_results(output: &Output) -> Result<PathBuf> {
+    let folder = writable(output, output.force)?;
+    if !output.force {
+        // Of two runs that start together, one gets the folder.
+        File::create_new(folder.join(FILE_NAME))
+            .with_context(|| format!("cannot claim {}; choose another --out", folder.display()))?;
+    }
+    let mut nothing_yet = Results::new(Machine::default());
+    nothing_yet.run.interrupted = true;
+    nothing_yet.save(&folder)?;
+    Ok(folder)
+}
+
+/// A folder for the report of `inputs`. A run's own report may be replaced without asking.
+pub(super) fn for_report(output: &Output, inputs: &[PathBuf]) -> Result<PathBuf> {
+    let real = |path: &Path| path.canonicalize().ok();
+    let is_own = match (&output.out, inputs) {
+        (Some(out), [input]) => real(input)
+            .is_some_and(|input| [real(out), real(&out.join(FILE_NAME))].contains(&Some(input))),
+        _ => false,
+    };
+    writable(output, output.force || is_own)
+}
+
+fn writable(output: &Output, may_replace: bool) -> Result<PathBuf> {
+    let Some(folder) = &output.out else { return new_folder() };
+    fs::create_dir_all(folder)
+        .and_then(|()| tempfile::tempfile_in(folder))
+        .with_context(|| format!("cannot write to --out {}", folder.display()))?;
+    let mut names = [FILE_NAME].into_iter().chain(report::FILE_NAMES);
+    match names.find(|name| folder.join(name).exists()) {
+        Some(name) if !may_replace => bail!(
+            "{} already exists; choose another --out, or add --force to replace it",
+            folder.join(name).display()
+        ),
+        _ => Ok(folder.clone()),
+    }
+}
+
+fn new_folder() -> Result<PathBuf> {
+    new_folder_in(Path::new("results")).or_else(|cause| {
+        note(format_args!("warning: cannot write to results/ ({cause}); using a temporary folder"));
+        let folder = tempfile::Builder::new().prefix("ipc-bench-").tempdir();
+        Ok(folder.context("cannot make a folder for the results; name one with --out")?.keep())
+    })
+}
+
+/// Makes a folder that is named after the time, in UTC.
+fn new_folder_in(parent: &Path) -> io::Result<PathBuf> {
+    fs::create_dir_all(parent)?;
+    let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "");
+    let (mut folder, mut number) = (parent.join(&time), 1);
+    loop {
+        match fs::create_dir(&folder) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
+            outcome => return outcome.map(|()| folder),
+        }
+        folder = parent.join(format!("{time}-{number}"));
+    }
+}

@@ -1,0 +1,46 @@
+//! `ipc-bench list`.
+
+use ipc_core::{AddressKind, Info};
+
+use crate::subject::Subject;
+
+/// A line for each method, then the other names and the exceptions to the delivery contract.
+pub(super) fn text() -> String {
+    let heading = columns(["method", "waits", "async", "address", "mechanism"]);
+    let mut lines = vec![heading];
+    lines.extend(Subject::all().map(|subject| match subject.info() {
+        Ok(info) => describe(subject, info),
+        Err(reason) => format!("{:20}not available: {reason}", subject.name()),
+    }));
+
+    lines.push("\nOther names:".to_owned());
+    let aliased = Subject::all().filter(|subject| !subject.aliases().is_empty());
+    lines.extend(aliased.map(|one| format!("  {:20}{}", one.name(), one.aliases().join(", "))));
+
+    let exceptions = Subject::all().filter_map(|subject| subject.info().ok()).flat_map(|info| {
+        let line =
+            move |(point, how): &(u8, &str)| format!("  {}, point {point}: {how}", info.name);
+        info.exceptions.iter().map(line)
+    });
+    let mut exceptions = exceptions.peekable();
+    if exceptions.peek().is_some() {
+        lines.push("\nExceptions to the delivery contract:".to_owned());
+        lines.extend(exceptions);
+    }
+    lines.join("\n") + "\n"
+}
+
+fn describe(subject: Subject, info: Info) -> String {
+    let waits: Vec<_> = info.waits.iter().map(|wait| wait.name()).collect();
+    let address = match info.address {
+        AddressKind::Path => "path",
+        AddressKind::HostPort => "HOST:PORT",
+        _ => "none",
+    };
+    let has_async = if subject.has_async() { "yes" } else { "no" };
+    columns([info.name, &waits.join(","), has_async, address, info.mechanism])
+}
+
+fn columns([name, waits, has_async, address, mechanism]: [&str; 5]) -> String {
+    format!("{name:20}{waits:21}{has_async:7}{address:11}{mechanism}")
+}

@@ -1,0 +1,7 @@
+//! `ipc-bench`: compares ways of talking between two processes on one machine.
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    ipc_bench::role::play().unwrap_or_else(ipc_bench::cli::main)
+}

@@ -1,0 +1,20 @@
+//! Runs a [`Plan`](crate::plan::Plan).
+//!
+//! A [`Lane`](lane::Lane) is a producer thread connected to a consumer process. A run keeps many
+//! open, all asleep but one, and gives each result a short round in turn, with the
+//! [`Floor`](floor::Floor) measured in between.
+
+mod clock;
+pub mod floor;
+pub mod lane;
+mod lanes;
+mod link;
+mod placement;
+mod portion;
+pub mod round;
+mod run;
+pub mod stop;
+mod summary;
+pub(crate) mod syscalls;
+
+pub use run::{Observer, run};

@@ -1,0 +1,130 @@
+//! Cuts what is to be measured for one result into rounds.
+
+use std::time::Duration;
+
+use ipc_consumer::traffic::{Shape, Workload};
+
+use super::round::Job;
+use crate::plan::Amount;
+
+/// A round is short, so that the cores seldom move during one.
+const ROUND_NS: f64 = 25e6;
+/// On a schedule it is longer, so that a backlog has time to show.
+const PACED_ROUND_NS: f64 = 250e6;
+const WARM_NS: f64 = 2e6;
+/// Enough rounds for a confidence interval, even of a small amount.
+const FEWEST_ROUNDS: f64 = 8.0;
+/// What an exchange that takes most of the duration by itself still gets.
+const FEWEST_EXCHANGES: f64 = 3.0;
+/// Beyond this many, rounds get longer instead.
+const MOST_ROUNDS: f64 = 2000.0;
+const FEWEST_TRACED: u64 = 10;
+const MOST_SINGLES: u64 = 100_000;
+/// Each round trip on a schedule is kept until the round ends.
+const MOST_PACED: u64 = 10_000_000;
+
+/// The rounds of one result.
+#[derive(Debug)]
+pub(super) struct Portions {
+    shape: Shape,
+    amount: Amount,
+    rate: Option<f64>,
+    /// What an exchange takes back to back, as last seen.
+    pub(super) exchange_ns: f64,
+    /// How many rounds make up the amount.
+    pub(super) rounds: u64,
+}
+
+impl Portions {
+    pub(super) fn new(shape: Shape, amount: Amount, rate: Option<f64>, exchange_ns: f64) -> Self {
+        let mut portions = Self { shape, amount, rate, exchange_ns, rounds: 1 };
+        let exchanges = portions.exchanges();
+        let round_ns = if rate.is_some() { PACED_ROUND_NS } else { ROUND_NS };
+        let rounds = (exchanges * portions.pace_ns() / round_ns).round();
+        portions.rounds = rounds.clamp(FEWEST_ROUNDS, MOST_ROUNDS).min(exchanges) as u64;
+        portions
+    }
+
+    /// The time from the start of one timed exchange to the start of the next.
+    fn pace_ns(&self) -> f64 {
+        self.rate.map_or(0.0, |rate| 1e9 / rate).max(self.exchange_ns)
+    }
+
+    fn exchanges(&self) -> f64 {
+        match self.amount {
+            Amount::Count(count) => count as f64,
+            Amount::Time(time) => (time.as_nanos() as f64 / self.pace_ns()).max(FEWEST_EXCHANGES),
+        }
+    }
+
+    /// The round with this index. Those past [`Self::rounds`] are extra ones.
+    pub(super) fn job(&self, index: u64) -> Job {
+        let (timed, singles) = match self.amount {
+            Amount::Count(count) => {
+                let timed = count / self.rounds + u64::from(index < count % self.rounds);
+                (timed, timed)
+            }
+            Amount::Time(_) => {
+                let timed = ((self.exchanges() / self.rounds as f64).round() as u64).max(1);
+                (timed, timed.div_ceil(4))
+            }
+        };
+        let job = Job::new(self.shape, ((WARM_NS / self.exchange_ns) as u64).max(1), timed);
+        match (self.rate, self.shape.workload) {
+            (Some(_), _) => Job { timed: timed.min(MOST_PACED), rate: self.rate, ..job },
+            (None, Workload::Stream) => job,
+            (None, _) => Job { singles: singles.min(MOST_SINGLES), ..job },
+        }
+    }
+
+    /// The round in which system calls are counted. It is long enough for the few at its edges
+    /// not to matter, whatever the amount.
+    pub(super) fn traced_job(&self) -> Job {
+        let timed = ((ROUND_NS / self.pace_ns()) as u64).max(FEWEST_TRACED);
+        Job { timed, ..self.job(0) }
+    }
+
+    /// How long `job` should take.
+    pub(super) fn expected(&self, job: Job) -> Duration {
+        let untimed = (job.warm + job.singles) as f64 * self.exchange_ns;
+        Duration::from_nanos((untimed + job.timed as f64 * self.pace_ns()) as u64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ipc_consumer::traffic::Touch;
+
+    use super::*;
+
+    const PING: Shape = Shape { workload: Workload::PingPong, touch: Touch::Full, size: 4 };
+    const HALF_A_SECOND: Amount = Amount::Time(Duration::from_millis(500));
+
+    fn timed(amount: Amount, rate: Option<f64>, exchange_ns: f64) -> Vec<u64> {
+        let portions = Portions::new(PING, amount, rate, exchange_ns);
+        (0..portions.rounds).map(|index| portions.job(index).timed).collect()
+    }
+
+    #[test]
+    fn the_rounds_add_up_to_the_number_asked_for() {
+        for count in [1, 7, 1000, 1_000_003] {
+            for exchange_ns in [100.0, 35e3, 1e9] {
+                let rounds = timed(Amount::Count(count), None, exchange_ns);
+                assert_eq!(rounds.iter().sum::<u64>(), count);
+                assert!(!rounds.contains(&0));
+            }
+        }
+    }
+
+    #[test]
+    fn the_rounds_fill_the_duration() {
+        assert_eq!(timed(HALF_A_SECOND, None, 100.0), [250_000; 20]);
+        assert_eq!(timed(HALF_A_SECOND, None, 1e9), [1; 3]);
+        assert_eq!(timed(HALF_A_SECOND, Some(1600.0), 100.0), [100; 8]);
+    }
+
+    #[test]
+    fn a_rate_past_what_the_transport_manages_does_not_stretch_the_run() {
+        assert_eq!(timed(HALF_A_SECOND, Some(1e9), 62_500.0), [1000; 8]);
+    }
+}

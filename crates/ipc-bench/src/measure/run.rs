@@ -1,0 +1,281 @@
+//! The order of a run: warm up, interleave the rounds, make up for placements, count calls.
+
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use ipc_consumer::cpu;
+use ipc_consumer::listen::Call;
+
+use super::floor::{self, Floor};
+use super::lane::Failure;
+use super::lanes::{self, Lanes};
+use super::placement::{self, Placements};
+use super::portion::Portions;
+use super::round::Job;
+use super::summary::{self, Round};
+use super::{clock, stop, syscalls};
+use crate::machine::{Machine, Pinning};
+use crate::plan::{Case, Plan};
+use crate::results::{Results, Row};
+
+/// A trial this long tells well enough how many exchanges fill a round.
+const TRIAL: Duration = Duration::from_millis(2);
+/// A result with fewer rounds than this in the main placement gets extra ones.
+const ENOUGH_MATCHED: u64 = 5;
+/// Extra rounds, and waiting for the main placement to return, may add this share of the time.
+const EXTRA_SHARE: f64 = 0.2;
+const LEAST_EXTRA: Duration = Duration::from_millis(200);
+const SAVE_EVERY: Duration = Duration::from_secs(2);
+/// The first exchanges of a size fault memory in, and a debug build crawls through them.
+const SLOWEST_BYTES_PER_SECOND: u64 = 1 << 20;
+
+/// Hears of a run while it goes on. It is called between rounds, never during one.
+pub trait Observer {
+    /// This share of the run is done.
+    fn progress(&mut self, share: f64);
+    /// These are the results so far.
+    fn checkpoint(&mut self, results: &Results);
+}
+
+/// Pins this thread and runs `plan`. After Ctrl-C, returns what has been measured.
+pub fn run(plan: &Plan, observer: &mut dyn Observer) -> io::Result<Results> {
+    crate::sys::allow_many_files();
+    let cores = plan.pairs[0];
+    let mut blank = Results::new(Machine::detect(&plan.cores()));
+    if !cpu::pin(cores.producer) {
+        blank.machine.pinning = Some(Pinning::None);
+    }
+    let has_floor = plan.connect.is_none() && !cores.is_shared();
+    let floor = has_floor.then(|| Floor::new(cores.consumer)).transpose()?;
+    let tallies: Vec<_> = plan.cases.iter().map(Tally::new).collect();
+    let runnable: Vec<_> = (0..tallies.len()).filter(|&i| tallies[i].failure.is_none()).collect();
+    if !runnable.is_empty() {
+        floor::warm_up(&plan.pairs, plan.warm_up);
+    }
+    blank.run.clock = Some(clock::describe());
+
+    let mut run = Run { plan, observer, blank, tallies, floor, last_floor: None, saved: None };
+    let batches = lanes::batches(plan, &runnable);
+    for (number, batch) in batches.iter().enumerate() {
+        let (again, more) = (number > 0, number + 1 < batches.len());
+        let call = plan.connect.clone().map(|endpoint| Call { endpoint, again, more });
+        run.batch(batch, &mut Lanes::new(plan, call));
+    }
+    if plan.syscalls {
+        runnable.iter().for_each(|&index| run.count_syscalls(index));
+    }
+    Ok(run.results(stop::requested()))
+}
+
+/// What is known so far about one case.
+#[derive(Debug, Default)]
+struct Tally {
+    portions: Option<Portions>,
+    rounds: Vec<Round>,
+    syscalls: Option<f64>,
+    failure: Option<Failure>,
+}
+
+impl Tally {
+    fn new(case: &Case) -> Self {
+        let refusal = case.subject.supports(case.mode, case.shape).err();
+        Self { failure: refusal.map(Failure::Unsupported), ..Self::default() }
+    }
+
+    /// Its rounds, unless there is no point in running any.
+    fn pending(&self) -> Option<&Portions> {
+        self.portions.as_ref().filter(|_| self.failure.is_none() && !stop::requested())
+    }
+
+    fn planned(&self) -> u64 {
+        self.pending().map_or(0, |portions| portions.rounds)
+    }
+
+    fn fail(&mut self, failure: Failure) {
+        // What Ctrl-C cut short has not failed.
+        if !stop::requested() {
+            self.failure = Some(failure);
+        }
+    }
+}
+
+struct Run<'a> {
+    plan: &'a Plan,
+    observer: &'a mut dyn Observer,
+    /// The results, but for the rows.
+    blank: Results,
+    tallies: Vec<Tally>,
+    floor: Option<Floor>,
+    /// The floor after the last round, if nothing has happened since.
+    last_floor: Option<f64>,
+    saved: Option<Instant>,
+}
+
+impl Run<'_> {
+    fn batch(&mut self, batch: &[usize], lanes: &mut Lanes<'_>) {
+        for &index in batch.iter().take_while(|_| !stop::requested()) {
+            match self.try_out(self.plan.cases[index], lanes) {
+                Ok(portions) => self.tallies[index].portions = Some(portions),
+                Err(failure) => self.tallies[index].fail(failure),
+            }
+        }
+        if lanes.have_foreign_debug_consumer() {
+            self.warn("The consumer is a debug build: these figures understate its speed.".into());
+        }
+        let start = Instant::now();
+        let passes = batch.iter().map(|&index| self.tallies[index].planned()).max().unwrap_or(0);
+        self.last_floor = None;
+        for pass in 1..=passes {
+            for &index in batch {
+                // A result with fewer rounds than there are passes has them spread over the run.
+                let tally = &self.tallies[index];
+                if (tally.rounds.len() as u64) < (pass * tally.planned()).div_ceil(passes) {
+                    self.round(index, lanes);
+                }
+            }
+        }
+        let extra = start.elapsed().mul_f64(EXTRA_SHARE).max(LEAST_EXTRA);
+        self.match_placements(batch, lanes, Instant::now() + extra);
+    }
+
+    /// Finds out how long an exchange takes, with longer and longer trials.
+    fn try_out(&self, case: Case, lanes: &mut Lanes<'_>) -> Result<Portions, Failure> {
+        let mut job = Job::new(case.shape, 1, 1);
+        let mut last_was_long = false;
+        loop {
+            let outcomes = lanes.run(case, job, self.patience(job, TRIAL))?;
+            let exchange_ns = Round::new(job, &outcomes, None).span_ns;
+            let took_ns = exchange_ns * job.timed as f64;
+            let is_long = took_ns >= TRIAL.as_nanos() as f64;
+            // One long trial may only have been held up.
+            if is_long && last_was_long {
+                return Ok(Portions::new(
+                    case.shape,
+                    self.plan.amount,
+                    self.plan.rate,
+                    exchange_ns,
+                ));
+            }
+            last_was_long = is_long;
+            let growth = (1.5 * TRIAL.as_nanos() as f64 / took_ns).clamp(1.0, 30.0);
+            job.timed = (job.timed as f64 * growth).ceil() as u64;
+        }
+    }
+
+    fn patience(&self, job: Job, expected: Duration) -> Duration {
+        let for_size = Duration::from_secs(job.shape.size as u64 / SLOWEST_BYTES_PER_SECOND);
+        self.plan.timeout.saturating_add(for_size).saturating_add(expected.saturating_mul(10))
+    }
+
+    fn measure_floor(&mut self) -> Option<f64> {
+        self.last_floor = self.floor.as_mut().and_then(Floor::measure);
+        self.last_floor
+    }
+
+    fn round(&mut self, index: usize, lanes: &mut Lanes<'_>) {
+        let Some(portions) = self.tallies[index].pending() else { return };
+        let job = portions.job(self.tallies[index].rounds.len() as u64);
+        let patience = self.patience(job, portions.expected(job));
+        let before = self.last_floor.or_else(|| self.measure_floor());
+        let outcomes = lanes.run(self.plan.cases[index], job, patience);
+        let floor = before.zip(self.measure_floor()).and_then(|(a, b)| placement::steady(a, b));
+
+        let tally = &mut self.tallies[index];
+        match outcomes {
+            Ok(outcomes) => {
+                let round = Round::new(job, &outcomes, floor);
+                if let (Some(portions), None) = (&mut tally.portions, job.rate) {
+                    portions.exchange_ns = round.span_ns;
+                }
+                tally.rounds.push(round);
+            }
+            Err(failure) => tally.fail(failure),
+        }
+        self.report();
+    }
+
+    /// Until `end`, gives rounds to the results that the main placement has mostly missed.
+    fn match_placements(&mut self, batch: &[usize], lanes: &mut Lanes<'_>, end: Instant) {
+        while self.floor.is_some() && Instant::now() < end {
+            let placements = self.placements();
+            let is_main = |floor: Option<f64>| floor.and_then(|f| placements.of(f)) == Some(0);
+            let matched = |index: usize| {
+                self.tallies[index].rounds.iter().filter(|round| is_main(round.floor)).count()
+                    as u64
+            };
+            let is_short = |&i: &usize| matched(i) < self.tallies[i].planned().min(ENOUGH_MATCHED);
+            // Fewest rounds first among equals, so that one which never matches starves no other.
+            let need = |&index: &usize| (matched(index), self.tallies[index].rounds.len());
+            let Some(index) = batch.iter().copied().filter(is_short).min_by_key(need) else {
+                return;
+            };
+            if is_main(self.measure_floor()) {
+                self.round(index, lanes);
+            } else {
+                thread::sleep(Duration::from_millis(5));
+            }
+        }
+    }
+
+    fn count_syscalls(&mut self, index: usize) {
+        let Some(portions) = self.tallies[index].pending() else { return };
+        let (case, job) = (self.plan.cases[index], portions.traced_job());
+        let patience = self.patience(job, portions.expected(job));
+        match syscalls::count(case, self.plan.pairs[0], job, patience) {
+            Ok(calls) => self.tallies[index].syscalls = Some(calls),
+            Err(cause) => self.tallies[index].fail(Failure::Failed(format!(
+                "cannot count system calls ({cause}); allow ptrace, or leave out --syscalls"
+            ))),
+        }
+        self.report();
+    }
+
+    fn warn(&mut self, warning: String) {
+        if !self.blank.run.warnings.contains(&warning) {
+            self.blank.run.warnings.push(warning);
+        }
+    }
+
+    fn report(&mut self) {
+        let traced_share = if self.plan.syscalls { 0.25 } else { 0.0 };
+        let done = |tally: &Tally| {
+            let planned = tally.portions.as_ref().map_or(1, |portions| portions.rounds);
+            let timed = (tally.rounds.len() as f64 / planned as f64).min(1.0);
+            timed * (1.0 - traced_share) + tally.syscalls.map_or(0.0, |_| traced_share)
+        };
+        let live = || self.tallies.iter().filter(|tally| tally.failure.is_none());
+        self.observer.progress(live().map(done).sum::<f64>() / live().count().max(1) as f64);
+        if self.saved.is_none_or(|saved| saved.elapsed() > SAVE_EVERY) {
+            let results = self.results(true);
+            self.observer.checkpoint(&results);
+            (self.saved, self.last_floor) = (Some(Instant::now()), None);
+        }
+    }
+
+    fn placements(&self) -> Placements {
+        let rounds = self.tallies.iter().flat_map(|tally| &tally.rounds);
+        Placements::find(rounds.filter_map(|round| round.floor))
+    }
+
+    fn results(&self, interrupted: bool) -> Results {
+        let placements = self.placements();
+        let row = |(case, tally): (&Case, &Tally)| {
+            let config = self.plan.config(case);
+            Some(match &tally.failure {
+                Some(Failure::Failed(reason)) => Row::failed(config, reason),
+                Some(Failure::Unsupported(reason)) => Row::unsupported(config, reason),
+                None if tally.rounds.is_empty() => return None,
+                None => {
+                    let mut row = summary::row(config, &tally.rounds, &placements);
+                    row.figures.syscalls = tally.syscalls;
+                    row.other_placements.iter_mut().for_each(|f| f.syscalls = tally.syscalls);
+                    row
+                }
+            })
+        };
+        let mut results = self.blank.clone();
+        results.results = self.plan.cases.iter().zip(&self.tallies).filter_map(row).collect();
+        (results.run.placements, results.run.interrupted) = (placements.0, interrupted);
+        results
+    }
+}

@@ -1,0 +1,116 @@
+//! Counts system calls: one more round, with both processes under strace.
+//!
+//! The producer makes a recognisable call before and after the timed exchanges, and only what lies
+//! between the two in the trace is counted. That leaves start-up out exactly.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use ipc_consumer::control::Mode;
+use serde::{Deserialize, Serialize};
+
+use super::lane::Lane;
+use super::round::Job;
+use crate::cores::Pair;
+use crate::plan::Case;
+use crate::role::Role;
+use crate::subject::Subject;
+use crate::sys;
+
+const MARK: &str = "/ipc-bench-mark";
+/// Lines that are not the start of a call, and the calls with which the consumer reads its cost.
+const NOT_COUNTED: [&str; 5] =
+    [" resumed>", " --- ", " +++ ", "getrusage(", "CLOCK_PROCESS_CPUTIME_ID"];
+/// How many times slower a round may be under strace.
+const SLOWDOWN: u32 = 10;
+
+/// Refuses to go on without strace.
+pub(crate) fn check_for_strace() -> Result<(), String> {
+    Command::new("strace").arg("-V").output().map(drop).map_err(|cause| {
+        format!(
+            "--syscalls needs strace, which runs only on Linux and was not found ({cause}); \
+             install it with `apt install strace` or `dnf install strace`"
+        )
+    })
+}
+
+/// Leaves a mark in the trace, if `marked`.
+pub(super) fn mark(marked: bool) {
+    if marked {
+        let _ = fs::metadata(MARK);
+    }
+}
+
+/// The round that runs under strace.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Traced {
+    subject: String,
+    mode: Mode,
+    cores: Pair,
+    job: Job,
+    patience: Duration,
+}
+
+impl Traced {
+    pub(crate) fn play(self) -> Result<(), String> {
+        let Self { subject, mode, cores, job, patience } = self;
+        let case = Case { subject: Subject::find(&subject)?, mode, shape: job.shape };
+        let outcome = Lane::open(case, cores, None).and_then(|mut lane| lane.run(job, patience));
+        outcome.map(drop).map_err(|failure| failure.to_string())
+    }
+}
+
+/// System calls per exchange of `job`, both processes together.
+pub(super) fn count(case: Case, cores: Pair, job: Job, patience: Duration) -> io::Result<f64> {
+    let job = Job { singles: 0, marked: true, ..job };
+    let (subject, patience) = (case.subject.name().to_owned(), patience.saturating_mul(SLOWDOWN));
+    let traced =
+        Role::Traced(Traced { subject, mode: case.mode, cores, job, patience }).command()?;
+    let trace = tempfile::NamedTempFile::new()?;
+    let mut strace = Command::new("strace");
+    strace.args(["-f", "-qq", "-s", "0", "-o"]).arg(trace.path());
+    strace.arg(traced.get_program()).args(traced.get_args()).stdin(Stdio::null());
+    sys::shield_from_ctrl_c(&mut strace);
+    let output = strace.output()?;
+    if !output.status.success() {
+        return Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned()));
+    }
+    Ok(calls_between_marks(BufReader::new(File::open(trace.path())?))? as f64 / job.timed as f64)
+}
+
+fn calls_between_marks(trace: impl BufRead) -> io::Result<u64> {
+    let mut calls = None;
+    for line in trace.lines() {
+        let line = line?;
+        match (&mut calls, line.contains(MARK)) {
+            (None, true) => calls = Some(0),
+            (Some(calls), true) => return Ok(*calls),
+            (Some(calls), false) if !NOT_COUNTED.iter().any(|text| line.contains(text)) => {
+                *calls += 1;
+            }
+            _ => {}
+        }
+    }
+    Err(io::Error::other("the trace ends before the round does"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_call_between_the_marks_counts_once() {
+        let trace = r#"7 read(3, ""..., 832) = 832
+7 statx(AT_FDCWD, "/ipc-bench-mark", AT_STATX_SYNC_AS_STAT, STATX_ALL, 0x7f) = -1 ENOENT
+8 recvfrom(3,  <unfinished ...>
+7 sendto(4, ""..., 12, MSG_NOSIGNAL, NULL, 0) = 12
+8 <... recvfrom resumed>""..., 4096, 0, NULL, NULL) = 12
+8 getrusage(RUSAGE_SELF, {ru_utime={tv_sec=0, tv_usec=0}, ...}) = 0
+7 statx(AT_FDCWD, "/ipc-bench-mark", AT_STATX_SYNC_AS_STAT, STATX_ALL, 0x7f) = -1 ENOENT
+7 close(4) = 0"#;
+        assert_eq!(calls_between_marks(trace.as_bytes()).unwrap(), 2);
+        assert!(calls_between_marks(&trace.as_bytes()[..150]).is_err());
+    }
+}

@@ -1,0 +1,97 @@
+//! Handing an open file to a child, and the other things that differ between systems.
+
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io;
+use std::process::Command;
+
+use serde::{Deserialize, Serialize};
+
+/// The number by which a child knows a file that it inherited.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Inherited(usize);
+
+#[cfg(unix)]
+mod imp {
+    use std::os::fd::{AsFd, AsRawFd, FromRawFd, RawFd};
+
+    use super::*;
+
+    impl Inherited {
+        /// Lets the children that are started from now on inherit `file`, until it is closed.
+        pub(crate) fn offer(file: &impl AsFd) -> io::Result<Self> {
+            rustix::io::fcntl_setfd(file, rustix::io::FdFlags::empty())?;
+            Ok(Self(file.as_fd().as_raw_fd() as usize))
+        }
+
+        /// Takes the file over, in the child.
+        pub(crate) fn claim(self) -> File {
+            // SAFETY: the parent left this descriptor open for us, and named it only once.
+            unsafe { File::from_raw_fd(self.0 as RawFd) }
+        }
+    }
+
+    /// Keeps the terminal's Ctrl-C from the process that `command` starts.
+    pub(crate) fn shield_from_ctrl_c(command: &mut Command) {
+        std::os::unix::process::CommandExt::process_group(command, 0);
+    }
+}
+
+#[cfg(windows)]
+mod imp {
+    use std::os::windows::io::{AsRawHandle, FromRawHandle, RawHandle};
+
+    use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
+
+    use super::*;
+
+    impl Inherited {
+        /// Lets the children that are started from now on inherit `file`, until it is closed.
+        pub(crate) fn offer(file: &impl AsRawHandle) -> io::Result<Self> {
+            let handle = file.as_raw_handle();
+            // SAFETY: `file` keeps the handle open for the length of the call.
+            match unsafe { SetHandleInformation(handle, HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT) }
+            {
+                0 => Err(io::Error::last_os_error()),
+                _ => Ok(Self(handle as usize)),
+            }
+        }
+
+        /// Takes the file over, in the child.
+        pub(crate) fn claim(self) -> File {
+            // SAFETY: the parent left this handle open for us, and named it only once.
+            unsafe { File::from_raw_handle(self.0 as RawHandle) }
+        }
+    }
+
+    /// Keeps the terminal's Ctrl-C from the process that `command` starts.
+    pub(crate) fn shield_from_ctrl_c(command: &mut Command) {
+        const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
+        std::os::windows::process::CommandExt::creation_flags(command, CREATE_NEW_PROCESS_GROUP);
+    }
+}
+
+pub(crate) use imp::shield_from_ctrl_c;
+
+/// A file with no name, in memory where the system has such files.
+pub(crate) fn nameless_file() -> io::Result<File> {
+    #[cfg(target_os = "linux")]
+    return Ok(rustix::fs::memfd_create("ipc-bench", rustix::fs::MemfdFlags::CLOEXEC)?.into());
+    #[cfg(not(target_os = "linux"))]
+    tempfile::tempfile()
+}
+
+/// Raises the limit on open files as far as is allowed: a sweep holds dozens of connections.
+pub(crate) fn allow_many_files() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        const ENOUGH: u64 = 8192;
+        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+        if current.is_some_and(|current| current < ENOUGH) {
+            let current = Some(maximum.map_or(ENOUGH, |maximum| maximum.min(ENOUGH)));
+            let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! A consumer that the user starts, and the producer's way to reach it.
+//!
+//! A listener's wait mode is fixed when it starts listening, and only the producer knows which is
+//! wanted. So the producer names it in its greeting, and a consumer in another mode listens again.
+
+use std::thread;
+use std::time::Duration;
+
+use ipc_core::{Deadline, Endpoint, Error, Wait};
+use ipc_transports::registry::{self, Entry};
+
+use crate::control::{Control, Mode, VERSION};
+use crate::open::{Way, open};
+use crate::serve::give_up;
+use crate::wire::Wire;
+use crate::{Fault, serve};
+
+/// How long one side waits for the other to greet it, or to come back.
+const PATIENCE: Duration = Duration::from_secs(5);
+const RETRY: Duration = Duration::from_millis(10);
+
+/// Listens at `endpoint`, tells `listening` where, and serves one producer until it is done.
+pub fn serve_producer(endpoint: &Endpoint, listening: impl FnOnce(&Endpoint)) -> Result<(), Fault> {
+    let entry = registry::find(endpoint.transport())?;
+    let waits = entry.info()?.waits;
+    let first = waits.iter().find(|&&wait| wait == Wait::default()).or(waits.first());
+    let mut mode = Mode::Blocking(first.copied().unwrap_or_default());
+    let (mut address, mut deadline) = (endpoint.address().to_owned(), Deadline::NEVER);
+    let mut listening = Some(listening);
+    loop {
+        let asked = address.clone();
+        let mut note_address = |bound: &Endpoint| {
+            bound.address().clone_into(&mut address);
+            if let Some(tell) = listening.take() {
+                tell(bound);
+            }
+            Ok(())
+        };
+        let mut wire = match open(entry, mode, Way::Accept(&asked, deadline, &mut note_address)) {
+            // The connection that just ended may hold the address for a moment longer.
+            Err(Error::AddrInUse { .. }) if deadline.remaining().is_some_and(|t| t > RETRY) => {
+                thread::sleep(RETRY);
+                continue;
+            }
+            outcome => outcome?,
+        };
+        let (wanted, more) = hear_hello(&mut *wire).map_err(|fault| give_up(&mut *wire, fault))?;
+        if wanted == mode {
+            Control::Welcome { debug: cfg!(debug_assertions) }.send(&mut *wire)?;
+            serve(&mut *wire, || true)?;
+            if !more {
+                return Ok(());
+            }
+        } else {
+            Control::CallAgain.send(&mut *wire)?;
+            mode = wanted;
+        }
+        deadline = Deadline::after(2 * PATIENCE);
+    }
+}
+
+fn hear_hello(wire: &mut dyn Wire) -> Result<(Mode, bool), Fault> {
+    match Control::receive(wire, Deadline::after(PATIENCE))? {
+        Control::Hello { version: VERSION, mode, more } => Ok((mode, more)),
+        Control::Hello { version, .. } => Err(Fault::Wrong(format!(
+            "the producer speaks version {version} and the consumer {VERSION}; \
+             build both from the same source"
+        ))),
+        other => Err(other.unexpected()),
+    }
+}
+
+/// One connection of a producer to a consumer that listens.
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// Where the consumer listens.
+    pub endpoint: Endpoint,
+    /// Whether this producer has been connected before, so that the consumer may be about to
+    /// listen again.
+    pub again: bool,
+    /// Whether this producer will connect again afterwards.
+    pub more: bool,
+}
+
+impl Call {
+    /// Connects, and brings the consumer into `mode`. Also returns whether it is a debug build.
+    pub fn connect(&self, entry: &Entry, mode: Mode) -> Result<(Box<dyn Wire>, bool), Fault> {
+        let deadline = Deadline::after(PATIENCE);
+        let mut again = self.again;
+        loop {
+            let mut wire = match open(entry, mode, Way::Connect(self.endpoint.address())) {
+                Err(_) if again && !deadline.has_passed() => {
+                    thread::sleep(RETRY);
+                    continue;
+                }
+                outcome => outcome?,
+            };
+            Control::Hello { version: VERSION, mode, more: self.more }.send(&mut *wire)?;
+            match Control::receive(&mut *wire, Deadline::after(PATIENCE))? {
+                Control::Welcome { debug } => return Ok((wire, debug)),
+                Control::CallAgain if !deadline.has_passed() => again = true,
+                other => return Err(other.unexpected()),
+            }
+        }
+    }
+}

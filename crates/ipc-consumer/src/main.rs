@@ -1,0 +1,54 @@
+//! `ipc-consumer`: the far side of `ipc-bench --connect`.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+use ipc_consumer::{cpu, listen};
+use ipc_core::{AddressKind, Endpoint};
+use ipc_transports::registry;
+
+/// Answers one run of `ipc-bench --connect`, and ends when that does.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    /// Where to listen, such as shm_ring:bench.sock or tcp:127.0.0.1:7000. Port 0 picks a free one
+    #[arg(long, value_name = "NAME:ADDRESS", value_parser = endpoint)]
+    listen: Endpoint,
+
+    /// Pin this process to a CPU
+    #[arg(long, value_name = "N", value_parser = core)]
+    core: Option<usize>,
+}
+
+fn endpoint(text: &str) -> anyhow::Result<Endpoint> {
+    let endpoint: Endpoint = text.parse()?;
+    let info = registry::find(endpoint.transport())?.info()?;
+    anyhow::ensure!(
+        info.address != AddressKind::None,
+        "{} has no address: it only connects a parent to its child",
+        info.name
+    );
+    Ok(endpoint)
+}
+
+fn core(text: &str) -> anyhow::Result<usize> {
+    let core = text.parse()?;
+    cpu::check_allowed(core, &cpu::allowed()).map_err(anyhow::Error::msg)?;
+    Ok(core)
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    if arguments.core.is_some_and(|core| !cpu::pin(core)) {
+        eprintln!("warning: this system refused to pin the process");
+    }
+    let announce = |bound: &Endpoint| drop(writeln!(std::io::stdout(), "listening on {bound}"));
+    match listen::serve_producer(&arguments.listen, announce) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(fault) => {
+            eprintln!("error: {fault}");
+            ExitCode::FAILURE
+        }
+    }
+}

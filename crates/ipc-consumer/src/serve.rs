@@ -1,0 +1,55 @@
+//! The consumer's side of the rounds.
+
+use std::time::Duration;
+
+use ipc_core::Deadline;
+
+use crate::Fault;
+use crate::control::Control;
+use crate::cpu::Usage;
+use crate::traffic::{MAX_SIZE, Side, Traffic};
+use crate::wire::Wire;
+
+/// How long a consumer that gives up tries to say why.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+
+/// Serves rounds until the producer leaves. Before each, `await_round` may sleep; it returns
+/// whether another is coming. A fault is told to the producer as well as returned.
+pub fn serve(wire: &mut dyn Wire, mut await_round: impl FnMut() -> bool) -> Result<(), Fault> {
+    let mut traffic = None;
+    while await_round() {
+        match round(wire, &mut traffic) {
+            Ok(()) => {}
+            Err(fault) if fault.is_disconnection() => break,
+            Err(fault) => return Err(give_up(wire, fault)),
+        }
+    }
+    Ok(())
+}
+
+/// Tells the producer of `fault`, if it still listens.
+pub(crate) fn give_up(wire: &mut dyn Wire, fault: Fault) -> Fault {
+    let _ = Control::Failed(fault.to_string()).send_by(wire, Deadline::after(LAST_WORDS));
+    fault
+}
+
+fn round(wire: &mut dyn Wire, traffic: &mut Option<Traffic>) -> Result<(), Fault> {
+    let order = match Control::receive(wire, Deadline::NEVER)? {
+        Control::Order(order) => order,
+        other => return Err(other.unexpected()),
+    };
+    ipc_core::Error::check_size(order.shape.size, MAX_SIZE)?;
+    let traffic = Traffic::prepare(traffic, Side::Consumer, order.shape, order.sequence);
+    Control::Ready.send(wire)?;
+
+    traffic.exchange(wire, order.warm)?;
+    let before = Usage::now();
+    traffic.exchange(wire, order.timed)?;
+    let spent = Usage::now().since(before);
+    traffic.exchange(wire, order.singles)?;
+
+    match Control::receive(wire, Deadline::NEVER)? {
+        Control::Done => Control::Spent(spent).send(wire),
+        other => Err(other.unexpected()),
+    }
+}
