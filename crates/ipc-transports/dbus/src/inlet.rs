@@ -16,7 +16,7 @@ use ipc_transport_support::stream::ByteSource;
 use ipc_transport_support::sys::Socket;
 use zbus::connection::socket::ReadHalf;
 
-use crate::signal;
+use crate::signal::Screen;
 
 const READ_AHEAD: usize = 16 << 10;
 
@@ -26,7 +26,7 @@ pub(crate) struct Inlet(Arc<Mutex<State>>);
 
 struct State {
     socket: Arc<Socket>,
-    limit: usize,
+    screen: Screen,
     buffer: Box<[u8]>,
     unread: Range<usize>,
     /// How much of the current D-Bus message zbus has yet to take.
@@ -38,10 +38,10 @@ struct State {
 }
 
 impl Inlet {
-    pub(crate) fn new(socket: Arc<Socket>, limit: usize) -> Self {
+    pub(crate) fn new(socket: Arc<Socket>, screen: Screen) -> Self {
         let buffer = vec![0; READ_AHEAD].into();
         let state =
-            State { socket, limit, buffer, unread: 0..0, left: 0, starved: None, watcher: None };
+            State { socket, screen, buffer, unread: 0..0, left: 0, starved: None, watcher: None };
         Self(Arc::new(Mutex::new(state)))
     }
 
@@ -79,10 +79,10 @@ impl Inlet {
 }
 
 impl State {
-    /// Whether a D-Bus message has begun, with a length that is allowed.
+    /// Whether a D-Bus message has begun, with a header that is allowed.
     fn in_message(&mut self) -> Result<bool> {
-        if let (0, Some(header)) = (self.left, self.buffer[self.unread.clone()].first_chunk()) {
-            self.left = signal::length(header, self.limit)?;
+        if self.left == 0 {
+            self.left = self.screen.length(&self.buffer[self.unread.clone()])?.unwrap_or(0);
         }
         Ok(self.left > 0)
     }

@@ -27,6 +27,8 @@
 //! | `ay` | at most 256 KiB of the message |
 //! | `y` | 1, or 0 to discard a piece whose send timed out |
 //!
+//! A message with any other header gets [`Error::Protocol`].
+//!
 //! # Threads
 //!
 //! zbus runs on the calling thread, only during a call. The exception is a receive or a connect
@@ -59,6 +61,7 @@ use self::executor::Executor;
 use self::inlet::Inlet;
 use self::receiver::SignalReceiver;
 use self::sender::{Outlet, SignalSender};
+use self::signal::Screen;
 
 /// Room for a 1 MB message without waiting.
 const BUFFER: usize = 2 << 20;
@@ -71,7 +74,8 @@ impl Dbus {
     fn over(session: Session) -> Result<Self> {
         let (socket, limit) = (Arc::clone(&session.socket), session.max_message);
         socket.request_buffers(session.options.get_socket_buffer().unwrap_or(BUFFER));
-        let (inlet, outlet) = (Inlet::new(Arc::clone(&socket), limit), Outlet::new(socket));
+        let inlet = Inlet::new(Arc::clone(&socket), Screen::new(limit)?);
+        let outlet = Outlet::new(socket);
         let halves: BoxedSplit = Split::new(Box::new(inlet.clone()), Box::new(outlet.clone()));
         let executor = Executor::new()?;
         let connection = executor

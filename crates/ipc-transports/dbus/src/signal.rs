@@ -11,10 +11,6 @@ use zbus::zvariant::{Signature, Type};
 
 /// The most of a message that one signal carries.
 pub(crate) const CAPACITY: usize = 256 << 10;
-/// The part of a D-Bus header that gives the length of the rest.
-pub(crate) const FIXED_HEADER: usize = 16;
-/// More than a signal adds to the bytes that it carries.
-const OVERHEAD: usize = 512;
 
 /// The last byte of a signal whose piece counts.
 pub(crate) const COMMIT: u8 = 1;
@@ -49,23 +45,40 @@ pub(crate) fn decode(body: &Body) -> Result<Option<(Piece, &[u8])>> {
     }
 }
 
-/// The length of the D-Bus message that starts with `header`. zbus would allocate whatever is
-/// announced, up to 128 MiB, so a length that no message within `limit` needs is refused here.
-pub(crate) fn length(header: &[u8; FIXED_HEADER], limit: usize) -> Result<usize> {
-    let decode = match header[0] {
-        b'l' => u32::from_le_bytes,
-        b'B' => u32::from_be_bytes,
-        other => return Err(malformed(format_args!("it starts with the byte {other}"))),
-    };
-    let word = |at: usize| u64::from(decode(std::array::from_fn(|index| header[at + index])));
-    let length = FIXED_HEADER as u64 + word(12).next_multiple_of(8) + word(4);
-    let most = limit.min(CAPACITY) + OVERHEAD;
-    if length > most as u64 {
-        return Err(malformed(format_args!(
-            "it announces {length} bytes, past the limit of {most}"
-        )));
+/// Checks a header before zbus sees it. zbus would allocate whatever is announced, up to 128 MiB,
+/// and panics on some malformed names.
+#[derive(Debug)]
+pub(crate) struct Screen {
+    /// The header of a signal of ours, padding included.
+    model: Vec<u8>,
+    longest_body: usize,
+}
+
+impl Screen {
+    /// For messages of at most `limit` bytes.
+    pub(crate) fn new(limit: usize) -> Result<Self> {
+        let empty = encode(Piece::whole(0), &[])?;
+        let (bytes, overhead) = (empty.data(), empty.body().len());
+        let model = bytes[..bytes.len() - overhead].to_vec();
+        Ok(Self { model, longest_body: limit.min(CAPACITY) + overhead })
     }
-    Ok(length as usize)
+
+    /// The length of the signal that `bytes` start with, once its header is all there.
+    pub(crate) fn length(&self, bytes: &[u8]) -> Result<Option<usize>> {
+        let Some(header) = bytes.get(..self.model.len()) else { return Ok(None) };
+        // Between these lie the body's length and the serial number.
+        if header[..4] != self.model[..4] || header[12..] != self.model[12..] {
+            return Err(malformed("it is not the signal ipc.Transport.Piece"));
+        }
+        let body = u32::from_ne_bytes(std::array::from_fn(|index| header[4 + index])) as usize;
+        if body > self.longest_body {
+            let most = self.longest_body;
+            return Err(malformed(format_args!(
+                "it announces {body} bytes, past the limit of {most}"
+            )));
+        }
+        Ok(Some(header.len() + body))
+    }
 }
 
 pub(crate) fn malformed(cause: impl std::fmt::Display) -> Error {
