@@ -124,10 +124,13 @@ impl<'a> Change<'a> {
         Some(self.new.time()? / self.old.time()?)
     }
 
-    /// The fraction by which the two times may differ by chance.
+    /// The fraction by which the two times may differ by chance. Intervals are often lopsided, so
+    /// only the sides that face each other count.
     fn noise(&self) -> f64 {
-        let spread = |entry: &Entry| entry.spread().unwrap_or(UNKNOWN_SPREAD);
-        (spread(&self.old) + spread(&self.new)).max(LEAST_NOISE)
+        let (old, new) = (margins(&self.old), margins(&self.new));
+        let slower = self.new.time() > self.old.time();
+        let facing = if slower { old.1 + new.0 } else { old.0 + new.1 };
+        facing.max(LEAST_NOISE)
     }
 
     fn cells(&self, size: u64, verdict: &str) -> [Option<String>; 8] {
@@ -149,6 +152,16 @@ impl<'a> Change<'a> {
             floor(&self.new),
             Some(verdict.to_owned()),
         ]
+    }
+}
+
+/// How far a time's interval reaches below and above it, as fractions of it.
+fn margins(entry: &Entry) -> (f64, f64) {
+    match entry.time().zip(entry.interval()) {
+        Some((time, (low, high))) if (low..=high).contains(&time) => {
+            (1.0 - low / time, high / time - 1.0)
+        }
+        _ => (UNKNOWN_SPREAD, UNKNOWN_SPREAD),
     }
 }
 

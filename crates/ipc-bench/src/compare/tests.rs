@@ -28,9 +28,11 @@ fn only_a_slowdown_past_both_noise_and_threshold_fails() {
 }
 
 #[test]
-fn a_wide_interval_is_noise() {
+fn only_the_facing_side_of_an_interval_is_noise() {
     let mut new = one(130.0);
     new.results[0].figures.time_high_ns = Some(250.0);
+    assert!(compare(&one(100.0), &new, Some(10.0)).failed);
+    new.results[0].figures.time_low_ns = Some(80.0);
     assert!(!compare(&one(100.0), &new, Some(10.0)).failed);
 }
 

@@ -8,6 +8,9 @@ use crate::results::{Results, Status};
 /// Two floors further apart than this are different placements.
 const SAME_FLOOR: f64 = 1.35;
 
+/// A spread past this is worth a warning.
+const LOOSE: f64 = 0.25;
+
 pub(crate) fn same_floor(a: f64, b: f64) -> bool {
     a.max(b) <= a.min(b) * SAME_FLOOR
 }
@@ -55,7 +58,7 @@ pub(super) fn caveats(run: &Results) -> Vec<String> {
         (run.results.is_empty(), "This run holds no results."),
         (
             machine.is_debug(),
-            "This is a debug build, many times slower than the real thing. Measure with --release.",
+            "This is a debug build, which can be many times slower. Measure with --release.",
         ),
         (run.run.interrupted, "The run was interrupted: results are missing or have few rounds."),
         (machine.shared_cpu, "Processes shared a CPU, so the times include taking turns on it."),
@@ -80,6 +83,16 @@ pub(super) fn caveats(run: &Results) -> Vec<String> {
     if failed > 0 {
         let failed = units::counted(failed as u64, "measurement");
         caveats.push(format!("{failed} failed. The tables give the reason."));
+    }
+    let spreads = run.results.iter().filter_map(|row| view::Entry::main(row).spread());
+    let loose = spreads.filter(|&spread| spread > LOOSE).count();
+    if loose > 0 {
+        caveats.push(format!(
+            "The confidence interval is wider than ±{} for {}. A quieter machine or a longer \
+             --duration narrows it.",
+            units::percent(LOOSE),
+            units::counted(loose as u64, "result")
+        ));
     }
     if let (2.., Some(floors)) = (run.run.placements.len(), placements(run)) {
         caveats.push(format!(

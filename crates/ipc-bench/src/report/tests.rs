@@ -109,10 +109,12 @@ fn caveats_reach_every_format() {
     results.machine.shared_cpu = true;
     results.machine.pinning = Some(crate::machine::Pinning::Hint);
     results.run.interrupted = true;
+    results.results[0].figures.time_high_ns = Some(20_000.0);
     let runs = [results];
     let files = files(&runs);
     for report in [&files["report.html"], &files["report.md"], &squeezed(&runs)] {
         assert_has(report, &["is a debug build", "shared a CPU", "only a hint", "was interrupted"]);
+        assert_has(report, &["wider than ±25% for 1 result"]);
     }
     assert_has(&files["time-ping-pong-spin-full.svg"], &["debug build"]);
 }
