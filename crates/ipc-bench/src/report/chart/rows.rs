@@ -51,7 +51,9 @@ pub(super) fn ranking(canvas: &mut Canvas, all: &[Entry], floor: Option<f64>) {
         canvas.bottom += 8.0;
     }
     let top = canvas.bottom;
-    let times = entries.iter().filter_map(|entry| entry.time());
+    let ends = entries.iter().filter_map(|entry| entry.interval()).flat_map(<[f64; 2]>::from);
+    let ends = ends.filter_map(|end| units::plausible(Some(end)));
+    let times = entries.iter().filter_map(|entry| entry.time()).chain(ends);
     let (axis, heights) = frame(canvas, &entries, times.chain(floor), right);
     if let Some(x) = floor.map(|floor| axis.at(floor)) {
         canvas.dashed(&[(x, top), (x, top + ROW * entries.len() as f64)], MUTED);
