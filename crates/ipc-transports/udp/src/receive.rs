@@ -37,16 +37,11 @@ struct Source {
 impl Inbound {
     pub(crate) fn new(link: Arc<Link>, terms: &Terms, wait: Wait) -> Self {
         let tally = Tally::new(terms.our_window, 0);
+        let screen = terms.screen.filter(|&peer| link.skip_strangers(peer).unwrap_or(true));
         Self {
             // One byte more than is allowed shows a datagram that was cut off.
             capacity: terms.max_message.min(tally.largest() - Header::SIZE) + 1,
-            source: Source {
-                link,
-                tally,
-                probed: Instant::now(),
-                screen: terms.screen,
-                ended: false,
-            },
+            source: Source { link, tally, probed: Instant::now(), screen, ended: false },
             reassembler: Reassembler::new(terms.max_message),
             waiter: Waiter::for_kernel(wait),
         }
@@ -89,6 +84,10 @@ impl Source {
         let Some((header, len)) = read else { return Ok(None) };
         link.earned.store(self.tally.admit(&header, len)?, Ordering::Relaxed);
         link.granted.store(header.credit, Ordering::Relaxed);
+        if header.credit != 0 {
+            // It answers something that this side sent, and so came after the socket was connected.
+            self.screen = None;
+        }
         if header.kind == Kind::End {
             self.ended = true;
             return Err(Error::disconnected());
