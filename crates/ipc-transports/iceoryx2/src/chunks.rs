@@ -54,6 +54,9 @@ impl Chunks {
             starts.push(NonNull::from(loan.payload_mut()).cast::<u8>());
             loans.push(loan);
         }
+        // The chunks returned last are loaned first. Make them those whose header and first bytes
+        // share a cache line.
+        loans.sort_by_cached_key(|loan| loan.as_ptr().addr() % 64);
         starts.sort_unstable();
         let lead = starts[0].addr().get() % page_size();
         let base = starts[0].addr().get() - lead;

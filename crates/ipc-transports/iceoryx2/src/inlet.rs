@@ -54,7 +54,7 @@ impl<S: Service> RecvHalf for Inlet<S> {
                 .wait(deadline, MESSAGE, || self.subscriber.receive().transpose())?
                 .map_err(|cause| refusal("receive a sample", cause))?;
             // Every piece but a message's last fills its sample.
-            let piece = Piece::from_bytes(*sample.user_header());
+            let piece = Piece::from_bytes(sample.user_header().to_ne_bytes());
             let len = SAMPLE.min(piece.total.saturating_sub(piece.offset) as usize);
             self.received += ledger::cost(len);
             self.bell.saw_size(len);

@@ -17,12 +17,12 @@ use iceoryx2::prelude::Service;
 use ipc_core::{Error, Info, Options, Result};
 use ipc_transport_support::Duplex;
 use ipc_transport_support::bell::Bells;
-use ipc_transport_support::rendezvous::{self, Arrival, Detail, Role};
+use ipc_transport_support::rendezvous::{self, Arrival, Detail, Role, Session};
 use ipc_transport_support::sys::{Mapping, borrow};
 
 use crate::inlet::Inlet;
 use crate::ledger::{self, Ledger};
-use crate::names::{self, Names};
+use crate::names::{self, Lock, Names};
 use crate::outlet::Outlet;
 use crate::ports::Ports;
 use crate::sys::{self, Access};
@@ -56,25 +56,42 @@ pub(crate) fn join<S: Service>(
     address: &OsStr,
     options: &Options,
 ) -> Result<Connection<S>> {
-    let mut prepared = None;
-    let mut session = rendezvous::connect_with(info, address, options, || {
-        names::sweep();
-        sys::check_supplies()?;
-        let (names, lock) = Names::create()?;
-        let ports = open(&names, Role::Guest, Access::like(Path::new(address)))?;
-        let detail = names.detail();
-        prepared = Some((ports, names, lock));
-        Ok(detail)
-    })?;
-    let Some((ports, _names, _lock)) = prepared.filter(|_| session.detail != UNSEEN) else {
-        let cause = format!("the listener cannot see this process's {}; share it", sys::ROOT);
-        return Err(Error::io("connect", io::Error::other(cause)));
-    };
-    let accounts = Mapping::open(&session.take_handle()?, ledger::SIZE)?;
-    let limit = session.max_message;
-    let bells = Bells::join(session)?;
-    ports.attach(Role::Guest)?;
-    Ok(assemble(ports, Role::Guest, None, accounts, bells, limit))
+    Guest::greet(info, address, options)?.attach()
+}
+
+/// A client that has been answered.
+struct Guest<S: Service> {
+    session: Session,
+    ports: Ports<S>,
+    _names: (Names, Lock),
+}
+
+impl<S: Service> Guest<S> {
+    fn greet(info: &Info, address: &OsStr, options: &Options) -> Result<Self> {
+        let mut prepared = None;
+        let session = rendezvous::connect_with(info, address, options, || {
+            names::sweep();
+            sys::check_supplies()?;
+            let (names, lock) = Names::create()?;
+            let ports = open(&names, Role::Guest, Access::like(Path::new(address)))?;
+            let detail = names.detail();
+            prepared = Some((ports, (names, lock)));
+            Ok(detail)
+        })?;
+        let Some((ports, _names)) = prepared.filter(|_| session.detail != UNSEEN) else {
+            let cause = format!("the listener cannot see this process's {}; share it", sys::ROOT);
+            return Err(Error::io("connect", io::Error::other(cause)));
+        };
+        Ok(Self { session, ports, _names })
+    }
+
+    fn attach(mut self) -> Result<Connection<S>> {
+        let accounts = Mapping::open(&self.session.take_handle()?, ledger::SIZE)?;
+        let limit = self.session.max_message;
+        let bells = Bells::join(self.session)?;
+        self.ports.attach(Role::Guest)?;
+        Ok(assemble(self.ports, Role::Guest, None, accounts, bells, limit))
+    }
 }
 
 fn open<S: Service>(names: &Names, role: Role, access: Access) -> Result<Ports<S>> {
@@ -98,5 +115,31 @@ fn assemble<S: Service>(
     Duplex {
         sender: Outlet::new(ports.publisher, names, ledger(role), bells.send, limit),
         receiver: Inlet::new(ports.subscriber, ledger(role.other()), bells.recv, limit),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use iceoryx2::service::ipc_threadsafe;
+    use ipc_core::{Deadline, Listener, Transport};
+
+    use super::*;
+    use crate::Iceoryx2;
+
+    #[test]
+    fn what_is_sent_and_dropped_before_the_client_attaches_arrives() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, options) = (folder.path().join("socket"), Options::default());
+        let mut listener = Iceoryx2::listen(&path, &options).unwrap();
+        let host = thread::spawn(move || listener.accept()?.send(b"early"));
+        let guest =
+            Guest::<ipc_threadsafe::Service>::greet(&Iceoryx2::INFO, path.as_ref(), &options);
+        host.join().unwrap().unwrap();
+
+        let mut connection = guest.unwrap().attach().unwrap();
+        assert_eq!(connection.recv_by(Deadline::NEVER).unwrap(), b"early");
+        assert!(matches!(connection.recv_by(Deadline::NEVER), Err(Error::Disconnected { .. })));
     }
 }

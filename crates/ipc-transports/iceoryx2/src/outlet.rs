@@ -113,7 +113,7 @@ impl<S: Service> Samples<S> {
         let bytes = sample.payload_mut();
         self.chunks.back(bytes, self.sent, &self.ledger)?;
         let Some((piece, len)) = fill(bytes)? else { return Ok(()) };
-        *sample.user_header_mut() = piece.to_bytes();
+        *sample.user_header_mut() = u64::from_ne_bytes(piece.to_bytes());
         // The queue has room, so a sample that nobody takes means that the subscriber is gone.
         if sample.send().map_err(|cause| refusal("send a sample", cause))? == 0 {
             return Err(Error::disconnected());

@@ -10,7 +10,6 @@ use iceoryx2::port::{DegradationAction, DegradationFn, publisher, subscriber};
 use iceoryx2::prelude::*;
 use iceoryx2::service::port_factory::publish_subscribe::PortFactory;
 use ipc_core::{Error, Result};
-use ipc_transport_support::fragment::Piece;
 use ipc_transport_support::rendezvous::Role;
 
 use crate::chunks::Chunks;
@@ -23,10 +22,10 @@ pub(crate) const SAMPLE: usize = 1 << 20;
 /// Keeps the chunks from being a power of two apart, where they would compete for the same entries
 /// of the processor's caches.
 const STAGGER: usize = 4096;
-/// Payloads start on a cache line.
-const ALIGNMENT: usize = 64;
 
-type Header = [u8; Piece::SIZE];
+/// An encoded `Piece`. As a `u64` it also aligns the payload that follows it, which iceoryx2's
+/// `payload_alignment` would do by reserving 8 bytes for each one.
+type Header = u64;
 pub(crate) type Publisher<S> = publisher::Publisher<S, [u8], Header>;
 pub(crate) type Subscriber<S> = subscriber::Subscriber<S, [u8], Header>;
 pub(crate) type Loan<S> = iceoryx2::sample_mut::SampleMut<S, [u8], Header>;
@@ -120,7 +119,6 @@ fn service<S: Service>(
         .service_builder(&name)
         .publish_subscribe::<[u8]>()
         .user_header::<Header>()
-        .payload_alignment(Alignment::new(ALIGNMENT).expect("it is a power of two"))
         .max_nodes(2)
         .max_publishers(1)
         .max_subscribers(1)
