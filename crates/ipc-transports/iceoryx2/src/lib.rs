@@ -21,7 +21,7 @@
 //!
 //! Both processes need the same `/dev/shm` (`/tmp` where there is none), and names starting with
 //! `ipct_` exist there while they connect. A connection takes about 20 descriptors on each side,
-//! and 3 MiB of shared memory, which large messages raise to at most 36 MiB.
+//! and 3 MiB of shared memory, which large messages raise to about 36 MiB.
 //!
 //! Dropping an accepted connection waits, for at most a second, until the client's `connect` has
 //! finished. iceoryx2 logs nothing unless your program gives it a logger.
@@ -45,12 +45,14 @@ use ipc_transport_support::rendezvous::Acceptor;
 
 use self::meeting::Connection;
 
-const TRUSTS_THE_PEER: (u8, &str) =
-    (7, "iceoryx2 trusts its queues in shared memory, so a peer that overwrites them can crash it");
+const TRUSTS_THE_PEER: (u8, &str) = (
+    7,
+    "iceoryx2 trusts its queues in shared memory, so a peer that overwrites them can crash it.",
+);
 const FORK_WHILE_CONNECTING: (u8, &str) =
-    (8, "a child that is started during `connect` or `accept` may inherit iceoryx2's files");
+    (8, "A child that is started during `connect` or `accept` may inherit iceoryx2's files.");
 const UNSPLIT: (u8, &str) =
-    (2, "`LocalIceoryx2`, the faster form that is measured, cannot be split; `Iceoryx2` can");
+    (2, "`LocalIceoryx2`, the faster form that is measured, cannot be split; `Iceoryx2` can.");
 
 const INFO: Info =
     Info::new("iceoryx2", "two iceoryx2 publish-subscribe services", AddressKind::Path).in_place();

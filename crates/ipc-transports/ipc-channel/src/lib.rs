@@ -46,7 +46,7 @@ impl Transport for IpcChannel {
         .exceptions(&[(
             7,
             "ipc-channel trusts its own headers, so a peer that forges one can make it panic, \
-             wait or allocate past the limit",
+             wait or allocate past the limit.",
         )]);
 
     type Listener = Acceptor<Self>;
