@@ -62,6 +62,7 @@ mod handshake;
 mod link;
 mod listener;
 mod machine;
+mod spares;
 mod stream;
 mod tls;
 mod tuning;

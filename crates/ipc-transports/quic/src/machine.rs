@@ -12,6 +12,7 @@ use quinn_proto::{Dir, Endpoint, EndpointConfig, Event, ReadError, ServerConfig,
 use quinn_proto::{StreamEvent, StreamId, WriteError};
 
 use crate::flight::Flight;
+use crate::spares::Spares;
 use crate::tuning::{DATAGRAM_SIZE, LOCAL_MTU, Reach};
 
 /// The address that quinn is told. Each machine has one peer, and its owner knows where that is.
@@ -19,8 +20,6 @@ const PEER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 1);
 /// The codes of a close: a clean one, and a listener's refusal with its reason as text.
 const CLOSED: u8 = 0;
 const REFUSED: u8 = 1;
-/// Up to this many bytes, joining a write's parts is cheaper than keeping them apart.
-const JOINED: usize = 4096;
 
 #[derive(Debug)]
 pub(crate) struct Machine {
@@ -29,8 +28,11 @@ pub(crate) struct Machine {
     connection: Connection,
     pub(crate) reach: Reach,
     flight: Option<Flight>,
+    spares: Spares,
     /// Whether the stream exists yet.
     opened: bool,
+    /// Whether the window was full, and the peer has said nothing since.
+    blocked: bool,
     /// Whether the peer has acknowledged the stream up to its end.
     delivered: bool,
     lost: Option<ConnectionError>,
@@ -81,18 +83,19 @@ impl Machine {
         reach: Reach,
         flight: Option<Flight>,
     ) -> Self {
-        let (opened, delivered, lost, changed, packet) = (false, false, None, true, Vec::new());
         Self {
             endpoint,
             handle,
             connection,
             reach,
             flight,
-            opened,
-            delivered,
-            lost,
-            changed,
-            packet,
+            spares: Spares::default(),
+            opened: false,
+            blocked: false,
+            delivered: false,
+            lost: None,
+            changed: true,
+            packet: Vec::new(),
         }
     }
 
@@ -135,7 +138,7 @@ impl Machine {
     }
 
     fn settle(&mut self) {
-        self.changed = true;
+        (self.changed, self.blocked) = (true, false);
         while let Some(event) = self.connection.poll_endpoint_events() {
             if let Some(answer) = self.endpoint.handle_event(self.handle, event) {
                 self.connection.handle_event(answer);
@@ -206,7 +209,7 @@ impl Machine {
 
     /// Writes a few bytes of the handshake, for which there is always room, once the stream exists.
     pub(crate) fn say(&mut self, bytes: &[u8]) -> Result<bool> {
-        Ok(self.opened && self.queue(bytes)? == bytes.len())
+        Ok(self.opened && self.queue(Bytes::copy_from_slice(bytes))? == bytes.len())
     }
 
     /// Notes how much the peer's socket holds. Call it before [`write`](Self::write).
@@ -224,23 +227,13 @@ impl Machine {
     ) -> Result<usize> {
         self.check()?;
         let room = self.flight.as_mut().map_or(DATAGRAM_SIZE, Flight::room);
-        let total: usize = parts.iter().map(|part| part.len()).sum();
-        let mut written = 0;
-        if total <= JOINED.min(room) {
-            let mut joined = std::mem::take(&mut self.packet);
-            joined.clear();
-            parts.iter().for_each(|part| joined.extend_from_slice(part));
-            written = self.queue(&joined)?;
-            self.packet = joined;
-        } else {
-            for part in parts {
-                let count = self.queue(&part[..part.len().min(room - written)])?;
-                written += count;
-                if count < part.len() {
-                    break;
-                }
-            }
+        if room == 0 || self.blocked {
+            return Ok(0);
         }
+        // Packets of equal length let the peer decrypt one while the next is encrypted.
+        let total: usize = parts.iter().map(|part| part.len()).sum();
+        let bytes = self.spares.join(parts, total.div_ceil(total.div_ceil(room).max(1)));
+        let written = self.queue(bytes)?;
         if written > 0 {
             self.transmit(send);
             if let Some(flight) = &mut self.flight {
@@ -250,18 +243,15 @@ impl Machine {
         Ok(written)
     }
 
-    fn queue(&mut self, bytes: &[u8]) -> Result<usize> {
-        if bytes.is_empty() {
-            return Ok(0);
-        }
-        match self.connection.send_stream(stream_id()).write(bytes) {
-            Ok(count) => {
-                self.changed = true;
-                Ok(count)
-            }
-            Err(WriteError::Blocked) => Ok(0),
-            Err(_) => Err(Error::disconnected()),
-        }
+    fn queue(&mut self, bytes: Bytes) -> Result<usize> {
+        let len = bytes.len();
+        let count = match self.connection.send_stream(stream_id()).write_chunks(&mut [bytes]) {
+            Ok(written) => written.bytes,
+            Err(WriteError::Blocked) => 0,
+            Err(_) => return Err(Error::disconnected()),
+        };
+        (self.changed, self.blocked) = (true, count < len);
+        Ok(count)
     }
 
     /// Ends the stream in this direction, if that has not been done.
