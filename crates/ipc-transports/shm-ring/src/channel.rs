@@ -33,6 +33,8 @@ enum Turn {
 enum Route {
     Line,
     Stream,
+    /// Over the message that it answers.
+    Answer,
     Reserved,
 }
 
@@ -75,12 +77,16 @@ impl Channel {
         deadline: Deadline,
         fill: impl FnOnce(&mut [u8]) -> Option<usize>,
     ) -> Result<()> {
-        // One call of `fill`, so that it is inlined, between the two quick routes and the rest.
-        let outbox = &mut self.sender.outbox;
-        let (route, bytes) = if self.turn == Turn::Ours && capacity <= self.line_limit {
+        // One call of `fill`, so that it is inlined, between the quick routes and the rest.
+        let (outbox, ours) = (&mut self.sender.outbox, self.turn == Turn::Ours);
+        let request =
+            self.receiver.inbox.answerable.filter(|request| ours && capacity <= request.len);
+        let (route, bytes) = if ours && capacity <= self.line_limit {
             (Route::Line, &mut outbox.region.line_bytes_mut()[..capacity])
         } else if self.turn == Turn::Streaming && outbox.has_record(capacity) {
             (Route::Stream, outbox.bytes(None, capacity))
+        } else if let Some(request) = request {
+            (Route::Answer, outbox.region.bytes_mut(request.at, capacity))
         } else {
             self.reserve(capacity, deadline)?;
             (Route::Reserved, self.reserved_bytes(capacity))
@@ -91,6 +97,10 @@ impl Channel {
                 self.receiver.give_back();
             }
             (Some(len), Route::Stream) if len <= capacity => self.sender.publish(len, None),
+            (Some(len), Route::Answer) if len <= capacity => {
+                let buffer = self.receiver.inbox.reuse(|_| true);
+                self.publish_on_line(len, buffer);
+            }
             (Some(len), Route::Reserved) if len <= capacity => self.publish(len),
             (len, _) => {
                 self.abandon();
@@ -125,9 +135,8 @@ impl Channel {
 
     #[inline]
     fn buffer_for_answer(&mut self, capacity: usize) -> Option<Buffer> {
-        let inbox = &mut self.receiver.inbox;
-        let (from_line, limit) = (inbox.held_from_line, inbox.limit);
-        let reused = inbox.held.take_if(|held| from_line && capacity <= held.capacity(limit));
+        let limit = self.max_message();
+        let reused = self.receiver.inbox.reuse(|held| capacity <= held.capacity(limit));
         reused.or_else(|| Buffer::take(&self.sender.outbox.region, capacity))
     }
 
@@ -190,11 +199,14 @@ impl Channel {
     /// Takes and lends the message that a wait found.
     #[inline(always)]
     pub(crate) fn take(&mut self) -> Result<&[u8]> {
-        let Some((len, peer_seen)) = self.receiver.inbox.take_small() else {
-            return self.take_other();
-        };
-        self.note(peer_seen);
-        Ok(&self.receiver.inbox.region.line_bytes()[..len])
+        if let Some((len, peer_seen)) = self.receiver.inbox.take_small() {
+            self.note(peer_seen);
+            return Ok(&self.receiver.inbox.region.line_bytes()[..len]);
+        }
+        let Some(message) = self.receiver.inbox.take_answerable() else { return self.take_other() };
+        self.note(message.peer_seen);
+        self.receiver.used_buffer(message.len);
+        Ok(self.receiver.lend(message))
     }
 
     #[inline(never)]

@@ -31,8 +31,8 @@ pub(crate) struct Inbox {
     pub(crate) seen: bool,
     /// The buffer of the message that is lent out.
     pub(crate) held: Option<Buffer>,
-    /// Whether that message came on the line, so that an answer may use its buffer.
-    pub(crate) held_from_line: bool,
+    /// That message, if it came on the line, so that an answer may use its buffer.
+    pub(crate) answerable: Option<Message>,
     /// Whether more than one record was found at a time since this was last cleared.
     pub(crate) in_burst: bool,
     line_limit: usize,
@@ -54,7 +54,7 @@ impl Inbox {
             limit,
             seen: false,
             held: None,
-            held_from_line: false,
+            answerable: None,
             in_burst: false,
             run_end: tail,
             run_counts: Word::default(),
@@ -137,7 +137,7 @@ impl Inbox {
         match word.buffered(self.limit) {
             Some((buffer, len)) if buffer.home() == self.region.side() => {
                 self.pass(record_size(0))?;
-                (self.held, self.held_from_line) = (Some(buffer), false);
+                self.held = Some(buffer);
                 Ok(Message { at: self.region.buffer_at(buffer), len, peer_seen })
             }
             _ => Err(self.bad_word(word)),
@@ -146,18 +146,40 @@ impl Inbox {
 
     #[inline(always)]
     fn take_from_line(&mut self, word: Word) -> Result<Message> {
-        let (at, len) = match (word.inline_len(self.line_limit), word.buffered(self.limit)) {
-            _ if word.sent() == self.seen => return Err(self.bad_word(word)),
-            (Some(len), _) => (layout::line_at(self.region.side()), len),
-            (None, Some((buffer, len))) => {
-                (self.held, self.held_from_line) = (Some(buffer), true);
-                (self.region.buffer_at(buffer), len)
-            }
-            (None, None) => return Err(self.bad_word(word)),
-        };
-        self.seen = !self.seen;
+        if word.sent() == self.seen {
+            return Err(self.bad_word(word));
+        }
         self.run_end = self.tail;
-        Ok(Message { at, len, peer_seen: word.seen() })
+        if let Some(len) = word.inline_len(self.line_limit) {
+            self.seen = !self.seen;
+            return Ok(Message {
+                at: layout::line_at(self.region.side()),
+                len,
+                peer_seen: word.seen(),
+            });
+        }
+        self.take_buffer(word).ok_or_else(|| self.bad_word(word))
+    }
+
+    /// After a successful poll: the next message, if it is on the line and in a buffer.
+    #[inline(always)]
+    pub(crate) fn take_answerable(&mut self) -> Option<Message> {
+        if self.has_records() { None } else { self.take_buffer(self.line) }
+    }
+
+    #[inline(always)]
+    fn take_buffer(&mut self, word: Word) -> Option<Message> {
+        let (buffer, len) = word.buffered(self.limit)?;
+        let message = Message { at: self.region.buffer_at(buffer), len, peer_seen: word.seen() };
+        (self.held, self.answerable, self.seen) = (Some(buffer), Some(message), !self.seen);
+        Some(message)
+    }
+
+    /// Hands over the buffer of the last message for an answer, if it may be used and `fits`.
+    #[inline(always)]
+    pub(crate) fn reuse(&mut self, fits: impl FnOnce(Buffer) -> bool) -> Option<Buffer> {
+        self.answerable.take()?;
+        self.held.take_if(|held| fits(*held))
     }
 
     /// Whether [`give_back`](Self::give_back) has anything to do.
@@ -168,6 +190,7 @@ impl Inbox {
 
     /// Ends the loan of the last message. The peer must be woken afterwards.
     pub(crate) fn give_back(&mut self) {
+        self.answerable = None;
         if let Some(buffer) = self.held.take() {
             buffer.free(&self.region);
         }

@@ -1,9 +1,11 @@
 //! Waking a peer that waits on shared memory, and noticing its death.
 //!
-//! Each direction of a connection has one socket, with a [`Bell`] at each end. A byte from the
-//! sender says "there is a message", a byte from the receiver "there is room". It is written only
-//! when the other end has announced that it sleeps. The socket's end-of-file tells that the other
-//! end was dropped or its process died, with no process ids and no heartbeats.
+//! A connection has two sockets. A byte on one says "there is a message", and a byte on the other
+//! "there is room". It is written only when the other end has announced that it sleeps. End-of-file
+//! tells that the other end was dropped or its process died, with no process ids and no heartbeats.
+//!
+//! Both directions' messages share a socket, as they would on a plain one, because that is faster:
+//! reading a byte stirs its writer's CPU, which is then half awake when the answer comes.
 
 mod board;
 mod flag;
@@ -47,15 +49,19 @@ impl Bells {
 
     fn new(session: &Session, board: Mapping, second: Socket) -> Self {
         let board = Arc::new(board);
-        let lines = [Arc::clone(&session.socket), Arc::new(second)];
-        let bell = |sender: Role| Bell {
+        let (messages, room) = (&session.socket, &Arc::new(second));
+        let bell = |sender: Role, input: &Arc<Socket>, output: &Arc<Socket>| Bell {
             peer_sleeps: session.peer_sleeps,
             post: Post::new(Arc::clone(&board), session.role, sender),
             waiter: Waiter::for_memory(session.options.get_wait()),
-            line: Arc::clone(&lines[sender as usize]),
+            input: Arc::clone(input),
+            output: Arc::clone(output),
             gone: false,
         };
-        Self { send: bell(session.role), recv: bell(session.role.other()) }
+        Self {
+            send: bell(session.role, room, messages),
+            recv: bell(session.role.other(), messages, room),
+        }
     }
 }
 
@@ -66,7 +72,9 @@ pub struct Bell {
     peer_sleeps: bool,
     post: Post,
     waiter: Waiter,
-    line: Arc<Socket>,
+    /// The socket that only this bell reads, and the one that only it writes.
+    input: Arc<Socket>,
+    output: Arc<Socket>,
     /// Once the other end is known to be gone, even a `try_` call says so at once.
     gone: bool,
 }
@@ -83,7 +91,7 @@ impl Bell {
     #[cold]
     fn write_byte(&self) {
         // A full socket will wake the peer anyway, and a dead peer is for `wait` to report.
-        let _ = self.line.send(&[IoSlice::new(&[1])], false);
+        let _ = self.output.send(&[IoSlice::new(&[1])], false);
     }
 
     /// See [`Waiter::saw_size`].
@@ -138,14 +146,14 @@ impl Bell {
         waiting_for: &'static str,
         mut poll: impl FnMut() -> Option<T>,
     ) -> Result<T> {
-        let Self { post, waiter, line, gone, .. } = self;
+        let Self { post, waiter, input, gone, .. } = self;
         if *gone {
             return poll().ok_or(Error::disconnected());
         }
         let attempt = |attempt| match attempt {
             Attempt::Poll => Ok(poll()),
-            Attempt::Check => settle(listen(line, Deadline::NOW), poll()),
-            Attempt::Sleep => post.own().sleep(&mut poll, || listen(line, deadline)),
+            Attempt::Check => settle(listen(input, Deadline::NOW), poll()),
+            Attempt::Sleep => post.own().sleep(&mut poll, || listen(input, deadline)),
         };
         let outcome = waiter.wait_on(deadline, waiting_for, || post.shares_cpu(), attempt);
         *gone = matches!(outcome, Err(Error::Disconnected { .. }));
@@ -154,8 +162,8 @@ impl Bell {
 
     /// The socket, for a reactor to watch.
     #[cfg(all(feature = "tokio", unix))]
-    pub(crate) fn line(&self) -> &Arc<Socket> {
-        &self.line
+    pub(crate) fn input(&self) -> &Arc<Socket> {
+        &self.input
     }
 
     /// Raises the flag that makes the other end ring, or lowers it.
@@ -165,9 +173,15 @@ impl Bell {
     }
 }
 
+impl Drop for Bell {
+    fn drop(&mut self) {
+        self.output.end_sending();
+    }
+}
+
 /// Takes the bytes that have come, waiting for one until `deadline`.
-fn listen(line: &Socket, deadline: Deadline) -> Result<()> {
-    match line.recv_by(&mut [0; 64], deadline)? {
+fn listen(input: &Socket, deadline: Deadline) -> Result<()> {
+    match input.recv_by(&mut [0; 64], deadline)? {
         Some(0) => Err(Error::disconnected()),
         _ => Ok(()),
     }

@@ -20,7 +20,7 @@ pub struct BellWatch {
 impl BellWatch {
     /// Registers `bell`.
     pub fn new(bell: &Bell) -> Result<Self> {
-        Ok(Self { watch: watch(bell.line(), Interest::READABLE)?, unread: 0 })
+        Ok(Self { watch: watch(bell.input(), Interest::READABLE)?, unread: 0 })
     }
 
     /// Like [`Bell::wait`]. Cancelling it costs at most a needless wake-up.
