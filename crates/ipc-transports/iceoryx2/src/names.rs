@@ -172,7 +172,11 @@ mod tests {
         sweep();
         assert_eq!(names.paths().len(), 1);
         drop(lock);
-        sweep();
+        // Another test's sweep may have the folder locked for a moment.
+        let deadline = ipc_core::Deadline::after(std::time::Duration::from_secs(20));
+        while !names.paths().is_empty() && !deadline.has_passed() {
+            sweep();
+        }
         assert_eq!(names.paths(), [] as [PathBuf; 0]);
     }
 
