@@ -1,8 +1,9 @@
 //! The async face of a transport.
 
 use std::ffi::OsStr;
+use std::process::Command;
 
-use crate::{Endpoint, Info, Options, Result, fill};
+use crate::{Child, Endpoint, Error, Info, Options, Result, child, fill};
 
 /// A connection for async code. It keeps [the delivery contract](crate), and talks to the blocking
 /// form of the same transport.
@@ -72,9 +73,41 @@ pub trait AsyncTransport: Sized + Send + 'static {
     /// Splits the connection, so that one task can send while another receives.
     /// See [`half`](crate::half) for what dropping one half does.
     fn split(self) -> (Self::Sender, Self::Receiver);
+
+    /// Starts `command` and waits for it to connect, as
+    /// [`Transport::spawn`](crate::Transport::spawn) does. The child may be blocking or async.
+    ///
+    /// Dropping the [`Child`], or cancelling this call, blocks the thread until the process has
+    /// ended: for at most a second. The default has no timer, and gives [`Error::Unsupported`].
+    fn spawn(
+        command: &mut Command,
+        options: &Options,
+    ) -> impl Future<Output = Result<(Child, Self)>> + Send {
+        let (name, _) = (Self::INFO.name, (command, options));
+        async move {
+            Err(Error::unsupported(format_args!(
+                "async {name} cannot spawn; listen, and pass the address to the child"
+            )))
+        }
+    }
+
+    /// Connects to the parent that started this process with `spawn`, blocking or async.
+    fn connect_parent(options: &Options) -> impl Future<Output = Result<Self>> + Send {
+        child::asynchronous::connect_parent(options)
+    }
 }
 
 /// A claimed address that async code accepts clients from.
+///
+/// ```
+/// use ipc_core::{AsyncListener, AsyncTransport, Error};
+///
+/// async fn greet_each(mut listener: impl AsyncListener) -> Result<(), Error> {
+///     loop {
+///         listener.accept().await?.send(b"hello").await?;
+///     }
+/// }
+/// ```
 pub trait AsyncListener: Send + 'static {
     /// The connections that it accepts.
     type Transport: AsyncTransport;
@@ -106,4 +139,9 @@ pub trait AsyncSender: Send + 'static {
 pub trait AsyncReceiver: Send + 'static {
     /// See [`AsyncTransport::recv`].
     fn recv(&mut self) -> impl Future<Output = Result<&[u8]>> + Send;
+
+    /// See [`AsyncTransport::recv_into`].
+    fn recv_into(&mut self, buffer: &mut Vec<u8>) -> impl Future<Output = Result<()>> + Send {
+        async { self.recv().await.map(|message| fill::replace(buffer, message)) }
+    }
 }

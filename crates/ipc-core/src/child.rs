@@ -4,6 +4,8 @@
 //! together with a secret. The child proves itself by sending the secret, so that nobody else who
 //! finds the address is taken for the child.
 
+pub(crate) mod asynchronous;
+
 use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::{Deref, DerefMut};
@@ -11,7 +13,7 @@ use std::process::{self, Command};
 use std::time::Duration;
 use std::{env, thread};
 
-use crate::{AddressKind, Deadline, Endpoint, Error, Listener, Options, Result, Transport};
+use crate::{AddressKind, Deadline, Endpoint, Error, Info, Listener, Options, Result, Transport};
 
 const TRANSPORT_VAR: &str = "IPC_PARENT_TRANSPORT";
 const ADDRESS_VAR: &str = "IPC_PARENT_ADDRESS";
@@ -27,6 +29,18 @@ const PATH_SLOTS: u32 = 1024;
 /// A child process from [`Transport::spawn`]. It dereferences to [`std::process::Child`].
 ///
 /// Dropping it reaps the child: it has a second to end by itself, and is then killed.
+///
+/// ```
+/// use ipc_core::{Options, Transport};
+/// use std::process::{Command, ExitStatus};
+///
+/// fn run<T: Transport>(job: &[u8]) -> std::io::Result<ExitStatus> {
+///     let (mut child, mut worker) = T::spawn(&mut Command::new("worker"), &Options::default())?;
+///     worker.send(job)?;
+///     worker.close()?;
+///     child.wait()
+/// }
+/// ```
 #[derive(Debug)]
 pub struct Child(process::Child);
 
@@ -128,24 +142,34 @@ impl Invitation {
                 Ok(None) | Err(Error::TimedOut { .. }) => {}
                 Err(other) => return Err(other),
             }
-            let ended = child.try_wait().map_err(|cause| Error::io("watch the child", cause))?;
-            if let Some(status) = ended {
-                return Err(Error::ChildExited { status });
-            }
-            if deadline.has_passed() {
-                let _ = child.kill();
-                return Err(Error::timed_out("the child to call `connect_parent`"));
-            }
+            keep_waiting(child, deadline)?;
         }
+    }
+
+    /// The secret, in several messages if `limit` is too small for one.
+    fn secret_in_parts(&self, limit: usize) -> impl Iterator<Item = &[u8]> {
+        self.secret.as_bytes().chunks(limit.max(1))
     }
 }
 
+/// Fails if `child` has ended, or kills it and fails if its time to connect is up.
+fn keep_waiting(child: &mut Child, deadline: Deadline) -> Result<()> {
+    let ended = child.try_wait().map_err(|cause| Error::io("watch the child", cause))?;
+    if let Some(status) = ended {
+        return Err(Error::ChildExited { status });
+    }
+    if deadline.has_passed() {
+        let _ = child.kill();
+        return Err(Error::timed_out("the child to call `connect_parent`"));
+    }
+    Ok(())
+}
+
 pub(crate) fn spawn<T: Transport>(command: &mut Command, options: &Options) -> Result<(Child, T)> {
-    let mut listener = listen_anywhere::<T>(options)?;
+    let mut listener = listen_anywhere(&T::INFO, |address| T::listen(address, options))?;
     let invitation = Invitation::new(listener.endpoint().clone());
     let mut child = invitation.start(command)?;
     let deadline = Deadline::after(options.get_connect_timeout());
-    // The secret goes a byte at a time when `max_message` is too small to hold it.
     let mut callers: Vec<(T, &[u8])> = Vec::new();
     let connection = Invitation::wait_for(&mut child, deadline, |soon| {
         match listener.accept_by(if callers.is_empty() { soon } else { Deadline::NOW }) {
@@ -171,12 +195,17 @@ pub(crate) fn spawn<T: Transport>(command: &mut Command, options: &Options) -> R
 /// Receives the rest of the secret, leaving in `unproven` what has not come yet.
 fn hear_secret(caller: &mut impl Transport, unproven: &mut &[u8], by: Deadline) -> Result<()> {
     while !unproven.is_empty() {
-        let part = caller.recv_by(by)?;
-        *unproven = unproven
-            .strip_prefix(part)
-            .filter(|_| !part.is_empty())
-            .ok_or_else(|| Error::protocol("the caller is not the child"))?;
+        prove(unproven, caller.recv_by(by)?)?;
     }
+    Ok(())
+}
+
+/// Takes `part` off the front of `unproven`, which must start with it.
+fn prove(unproven: &mut &[u8], part: &[u8]) -> Result<()> {
+    *unproven = unproven
+        .strip_prefix(part)
+        .filter(|_| !part.is_empty())
+        .ok_or_else(|| Error::protocol("the caller is not the child"))?;
     Ok(())
 }
 
@@ -184,7 +213,7 @@ pub(crate) fn connect_parent<T: Transport>(options: &Options) -> Result<T> {
     let invitation = Invitation::received_for(T::INFO.name)?;
     let mut parent = T::connect(invitation.endpoint.address(), options)?;
     let deadline = Deadline::after(options.get_connect_timeout());
-    for part in invitation.secret.as_bytes().chunks(parent.max_message().max(1)) {
+    for part in invitation.secret_in_parts(parent.max_message()) {
         parent.send_by(part, deadline)?;
     }
     parent.recv_by(deadline)?;
@@ -193,15 +222,15 @@ pub(crate) fn connect_parent<T: Transport>(options: &Options) -> Result<T> {
 
 /// Listens on a free loopback port, or at the first free one of a fixed series of paths. Reusing
 /// the names means that what a crash leaves behind is taken over, and does not pile up.
-fn listen_anywhere<T: Transport>(options: &Options) -> Result<T::Listener> {
-    if T::INFO.address != AddressKind::Path {
-        return T::listen("127.0.0.1:0", options);
+fn listen_anywhere<L>(info: &Info, listen: impl Fn(OsString) -> Result<L>) -> Result<L> {
+    if info.address != AddressKind::Path {
+        return listen("127.0.0.1:0".into());
     }
     let folder = std::path::absolute(env::temp_dir())
         .map_err(|cause| Error::io("find the temporary folder", cause))?;
     let path = |slot| OsString::from(folder.join(format!("ipc-child-{slot}.sock")));
     for slot in 1..PATH_SLOTS {
-        match T::listen(path(slot), options) {
+        match listen(path(slot)) {
             Err(
                 Error::AddrInUse { .. }
                 | Error::PermissionDenied { .. }
@@ -210,5 +239,5 @@ fn listen_anywhere<T: Transport>(options: &Options) -> Result<T::Listener> {
             outcome => return outcome,
         }
     }
-    T::listen(path(PATH_SLOTS), options)
+    listen(path(PATH_SLOTS))
 }

@@ -5,6 +5,17 @@ use std::time::{Duration, Instant};
 /// The moment at which a call gives up with [`Error::TimedOut`](crate::Error::TimedOut).
 ///
 /// A call tries once even if its deadline has passed.
+///
+/// ```
+/// use ipc_core::{Deadline, Error, Transport};
+///
+/// /// Allows one second for the request and the reply together.
+/// fn ask(server: &mut impl Transport) -> Result<&[u8], Error> {
+///     let deadline = Deadline::after(std::time::Duration::from_secs(1));
+///     server.send_by(b"status", deadline)?;
+///     server.recv_by(deadline)
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Deadline(When);
 

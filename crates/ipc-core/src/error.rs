@@ -11,6 +11,14 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 ///
 /// After `TimedOut`, `TooLarge` and `Codec` the connection still works. After `Protocol`, drop it.
 /// Match variants with `{ .. }`; transports build them with the constructors below.
+///
+/// ```
+/// use ipc_core::Error;
+///
+/// let error = Error::check_size(9, 8).unwrap_err();
+/// assert!(matches!(error, Error::TooLarge { size: 9, .. }));
+/// assert_eq!(std::io::Error::from(error).kind(), std::io::ErrorKind::InvalidInput);
+/// ```
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

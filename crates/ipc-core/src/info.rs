@@ -15,6 +15,13 @@ pub enum AddressKind {
 }
 
 /// A transport's name, and where it differs from the delivery contract.
+///
+/// ```
+/// use ipc_core::{AddressKind, Info, Wait};
+///
+/// const INFO: Info = Info::new("serial", "a serial line", AddressKind::Path).waits(&[Wait::Block]);
+/// assert!(INFO.exceptions.is_empty());
+/// ```
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Info {

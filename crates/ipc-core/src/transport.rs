@@ -84,6 +84,12 @@ pub trait Transport: Sized {
     /// Sends `len` bytes that `fill` writes in place, which saves a copy in shared memory.
     ///
     /// The bytes are 8-byte aligned, and may hold this connection's earlier messages.
+    ///
+    /// ```
+    /// # fn demo(mut peer: impl ipc_core::Transport) -> ipc_core::Result<()> {
+    /// peer.send_with(1920 * 1080, |pixels| pixels.fill(0x80))
+    /// # }
+    /// ```
     #[inline(always)]
     fn send_with(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<()> {
         self.write_by(len, Deadline::NEVER, fill::whole(fill))
@@ -91,6 +97,14 @@ pub trait Transport: Sized {
 
     /// Like [`send_with`](Self::send_with), for a serialiser: `fill` returns how many of the
     /// `capacity` bytes it wrote. If it fails, nothing is sent.
+    ///
+    /// ```
+    /// use std::io::{self, Read};
+    ///
+    /// fn send_a_block(mut file: impl Read, peer: &mut impl ipc_core::Transport) -> io::Result<()> {
+    ///     peer.send_up_to(64 << 10, |bytes| file.read(bytes))
+    /// }
+    /// ```
     #[inline]
     fn send_up_to<E: From<Error>>(
         &mut self,
@@ -118,6 +132,14 @@ pub trait Transport: Sized {
     }
 
     /// The next message if all of it is here now.
+    ///
+    /// ```
+    /// # fn demo(mut peer: impl ipc_core::Transport) -> ipc_core::Result<()> {
+    /// while let Some(message) = peer.try_recv()? {
+    ///     println!("{} bytes", message.len());
+    /// }
+    /// # Ok(()) }
+    /// ```
     #[inline]
     fn try_recv(&mut self) -> Result<Option<&[u8]>> {
         unless_timed_out(self.recv_by(Deadline::NOW))
@@ -156,6 +178,16 @@ pub trait Transport: Sized {
     }
 
     /// Connects to the parent that started this process with [`spawn`](Self::spawn).
+    ///
+    /// ```
+    /// use ipc_core::{Error, Options, Transport};
+    ///
+    /// fn worker<T: Transport>() -> Result<(), Error> {
+    ///     let mut parent = T::connect_parent(&Options::default())?;
+    ///     let length = parent.recv()?.len();
+    ///     parent.send(&length.to_le_bytes())
+    /// }
+    /// ```
     fn connect_parent(options: &Options) -> Result<Self> {
         child::connect_parent(options)
     }
@@ -163,6 +195,17 @@ pub trait Transport: Sized {
 
 /// A claimed address that clients connect to. Dropping it frees the address; the connections that
 /// it accepted live on.
+///
+/// ```
+/// use ipc_core::{Error, Listener, Transport};
+///
+/// fn greet_each(mut listener: impl Listener) -> Result<(), Error> {
+///     println!("listening at {}", listener.endpoint());
+///     loop {
+///         listener.accept()?.send(b"hello")?;
+///     }
+/// }
+/// ```
 pub trait Listener {
     /// The connections that it accepts.
     type Transport: Transport;

@@ -125,6 +125,11 @@ impl<T: Transport, C: Codec> Typed<T, C> {
     sending_methods!();
     receiving_methods!();
 
+    /// Closes the connection, as [`Transport::close`] does.
+    pub fn close(self) -> Result<()> {
+        self.inner.close()
+    }
+
     /// Splits the connection, as [`Transport::split`] does.
     pub fn split(self) -> Result<(Typed<Sender, C>, Typed<Receiver, C>)> {
         let (sender, receiver) = self.inner.split()?;

@@ -7,6 +7,17 @@ use crate::{AsyncReceiver, AsyncSender, AsyncTransport, Result};
 
 /// An async connection that carries serde values in the format of `C`. Its calls can be cancelled
 /// as those of [`AsyncTransport`] can.
+///
+/// ```
+/// use ipc_core::typed::{AsyncTyped, Codec};
+/// use ipc_core::{AsyncTransport, Error};
+///
+/// async fn sum(connection: impl AsyncTransport, codec: impl Codec) -> Result<u32, Error> {
+///     let mut server = AsyncTyped::new(connection, codec);
+///     server.send(&[1, 2, 3]).await?;
+///     server.recv().await
+/// }
+/// ```
 #[derive(Debug)]
 pub struct AsyncTyped<T, C> {
     inner: T,
@@ -27,6 +38,11 @@ impl<T: AsyncTransport, C: Codec> AsyncTyped<T, C> {
     /// Gives the connection back.
     pub fn into_inner(self) -> T {
         self.inner
+    }
+
+    /// Closes the connection, as [`AsyncTransport::close`] does.
+    pub async fn close(self) -> Result<()> {
+        self.inner.close().await
     }
 
     /// Sends `value`.

@@ -7,6 +7,17 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Result, fill};
 
 /// A serde format. Implement it to use one of your own.
+///
+/// ```
+/// # #[cfg(feature = "json")] {
+/// use ipc_core::typed::{Codec, Json};
+///
+/// let mut bytes = Vec::new();
+/// Json.encode(&("sum", 6), &mut bytes).unwrap();
+/// assert_eq!(bytes, br#"["sum",6]"#);
+/// assert_eq!(Json.decode::<(&str, u8)>(&bytes).unwrap(), ("sum", 6));
+/// # }
+/// ```
 pub trait Codec: Copy {
     /// Why a value could not be encoded or decoded.
     type Error: Display;

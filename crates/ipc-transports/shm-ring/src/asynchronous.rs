@@ -1,8 +1,11 @@
 //! The same channel, with tokio's reactor doing the waiting.
 
 use std::ffi::OsStr;
+use std::process::Command;
 
-use ipc_core::{AsyncReceiver, AsyncSender, AsyncTransport, Info, Options, Result, Transport};
+use ipc_core::{
+    AsyncReceiver, AsyncSender, AsyncTransport, Child, Info, Options, Result, Transport,
+};
 use ipc_transport_support::asynchronous::{self, AsyncAcceptor, BellWatch, take_turns, within};
 
 use crate::channel::Channel;
@@ -14,6 +17,16 @@ use crate::{ShmRing, handshake};
 ///
 /// A message is written in one step once there is room for it, so a cancelled `send` has done
 /// nothing.
+///
+/// ```
+/// use ipc_transport_shm_ring::{AsyncShmRing, AsyncTransport, Error, Options};
+///
+/// async fn ping() -> Result<bool, Error> {
+///     let mut server = AsyncShmRing::connect("app.sock", &Options::default()).await?;
+///     server.send(b"ping").await?;
+///     Ok(server.recv().await? == b"pong")
+/// }
+/// ```
 #[derive(Debug)]
 pub struct AsyncShmRing {
     room: BellWatch,
@@ -43,6 +56,10 @@ impl AsyncTransport for AsyncShmRing {
 
     async fn connect(address: impl AsRef<OsStr> + Send, options: &Options) -> Result<Self> {
         Self::new(handshake::join(asynchronous::connect(&Self::INFO, address, options).await?)?)
+    }
+
+    async fn spawn(command: &mut Command, options: &Options) -> Result<(Child, Self)> {
+        asynchronous::spawn(command, options).await
     }
 
     fn max_message(&self) -> usize {

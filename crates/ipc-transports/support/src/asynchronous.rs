@@ -4,9 +4,10 @@ mod bell;
 mod rendezvous;
 mod stream;
 
+use std::process::Command;
 use std::sync::Arc;
 
-use ipc_core::{Error, Options, Result, Wait};
+use ipc_core::{AsyncTransport, Child, Error, Invitation, Options, Result, Wait};
 use tokio::io::unix::AsyncFd;
 
 pub use self::bell::BellWatch;
@@ -46,8 +47,16 @@ pub async fn within<F: Future>(timeout: std::time::Duration, future: F) -> Optio
     tokio::time::timeout(timeout, future).await.ok()
 }
 
+/// [`AsyncTransport::spawn`] on tokio.
+pub async fn spawn<T: AsyncTransport>(
+    command: &mut Command,
+    options: &Options,
+) -> Result<(Child, T)> {
+    Invitation::spawn_async(command, options, tokio::time::sleep).await
+}
+
 /// Inside `impl AsyncTransport`, forwards the calls on a connection to the methods of the same
-/// names on `self.0`, such as an [`AsyncStream`]'s.
+/// names on `self.0`, such as an [`AsyncStream`]'s, and supplies `spawn`.
 #[macro_export]
 macro_rules! forward_async_transport {
     () => {
@@ -73,6 +82,13 @@ macro_rules! forward_async_transport {
 
         fn split(self) -> (Self::Sender, Self::Receiver) {
             self.0.split()
+        }
+
+        fn spawn(
+            command: &mut ::std::process::Command,
+            options: &::ipc_core::Options,
+        ) -> impl Future<Output = ::ipc_core::Result<(::ipc_core::Child, Self)>> + Send {
+            $crate::asynchronous::spawn(command, options)
         }
     };
 }
