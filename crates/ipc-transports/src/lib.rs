@@ -46,6 +46,19 @@ pub fn connect(endpoint: &str, options: &Options) -> Result<AnyTransport> {
 }
 
 /// Starts a child over the transport called `name`, as [`Transport::spawn`] does.
+///
+/// ```no_run
+/// use ipc_transports::{Options, Transport};
+///
+/// let mut command = std::process::Command::new("worker");
+/// let (_child, mut worker) = ipc_transports::spawn("shm_ring", &mut command, &Options::default())?;
+/// worker.send(b"ping")?;
+///
+/// // In the worker:
+/// let mut parent = ipc_transports::connect_parent(&Options::default())?;
+/// assert_eq!(parent.recv()?, b"ping");
+/// # Ok::<(), ipc_transports::Error>(())
+/// ```
 pub fn spawn(
     name: &str,
     command: &mut Command,
@@ -61,6 +74,21 @@ pub fn connect_parent(options: &Options) -> Result<AnyTransport> {
 }
 
 /// The transports in this build.
+///
+/// ```
+/// for info in ipc_transports::available() {
+///     println!("{}: {}", info.name, info.mechanism);
+/// }
+/// ```
 pub fn available() -> impl Iterator<Item = Info> {
     registry::entries().iter().filter_map(|entry| entry.info().ok())
+}
+
+/// Makes the Rust snippets of the repository's README and manual into tests.
+#[cfg(all(doctest, unix, feature = "shm-ring", feature = "tcp", feature = "unix-stream"))]
+mod manual {
+    #[doc = include_str!("../../../README.md")]
+    mod readme {}
+    #[doc = include_str!("../../../docs/embedding.md")]
+    mod embedding {}
 }

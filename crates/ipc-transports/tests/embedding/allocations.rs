@@ -1,0 +1,158 @@
+//! Once its buffers have grown, a connection allocates nothing for a message.
+
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use ipc_transports::typed::{AsyncTyped, Codec, Json, Postcard, Typed};
+use ipc_transports::{AsyncShmRing, AsyncTransport, AsyncUnixStream, Child};
+use ipc_transports::{ShmRing, Transport, UnixStream};
+use serde::{Deserialize, Serialize};
+
+use crate::{Named, Outcome, block_on, named, options, peer};
+
+pub const TESTS: &[Named] = named![
+    the_counter_sees_an_allocation,
+    shm_ring_allocates_nothing,
+    async_shm_ring_allocates_nothing,
+    typed_channels_allocate_nothing,
+    async_typed_channels_allocate_nothing,
+];
+
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+// SAFETY: every call goes to the system's allocator unchanged. The default `realloc` and
+// `alloc_zeroed` call `alloc`, so they are counted too.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller keeps the same contract.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the block came from `System.alloc` with this layout.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// How often this thread allocates in 100 rounds of `$round`, after 20 that are not counted.
+macro_rules! allocations_in {
+    ($round:block) => {{
+        for round in 0..120 {
+            if round == 20 {
+                ALLOCATIONS.set(0);
+            }
+            $round
+        }
+        ALLOCATIONS.get()
+    }};
+}
+
+/// One for each way that `shm_ring` carries a message.
+const SIZES: [usize; 5] = [0, 24, 1 << 10, 64 << 10, 300 << 10];
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Reading<'a> {
+    sensor: &'a str,
+    at: u64,
+    values: [f32; 3],
+}
+
+const READING: Reading = Reading { sensor: "boiler", at: 1 << 40, values: [0.5, -2.0, 1e9] };
+
+fn echo<T: Transport>() -> Outcome<(Child, T)> {
+    Ok(T::spawn(&mut peer("echo"), &options())?)
+}
+
+fn the_counter_sees_an_allocation() -> Outcome {
+    assert_eq!(allocations_in!({ drop(std::hint::black_box(Box::new(1))) }), 100);
+    Ok(())
+}
+
+fn shm_ring_allocates_nothing() -> Outcome {
+    let (_child, mut echo) = echo::<ShmRing>()?;
+    let (bytes, mut kept) = (vec![7; SIZES[4]], Vec::new());
+    let whole = allocations_in!({
+        for len in SIZES {
+            echo.send(&bytes[..len])?;
+            echo.send_with(len, |lent| lent.fill(7))?;
+            assert!(echo.recv()? == &bytes[..len]);
+            echo.recv_into(&mut kept)?;
+            assert!(echo.try_recv()?.is_none());
+        }
+    });
+    let (mut sender, mut receiver) = echo.split()?;
+    let halves = allocations_in!({
+        for len in SIZES {
+            sender.send_with(len, |lent| lent.fill(7))?;
+            assert!(receiver.recv()? == &bytes[..len]);
+        }
+    });
+    assert_eq!((whole, halves), (0, 0));
+    Ok(())
+}
+
+fn async_shm_ring_allocates_nothing() -> Outcome {
+    block_on(async {
+        let (_child, mut echo) = AsyncShmRing::spawn(&mut peer("echo"), &options()).await?;
+        let count = allocations_in!({
+            for len in SIZES {
+                echo.send_with(len, |lent| lent.fill(7)).await?;
+                assert_eq!(echo.recv().await?.len(), len);
+            }
+        });
+        assert_eq!(count, 0);
+        Ok(())
+    })
+}
+
+fn typed_channels_allocate_nothing() -> Outcome {
+    fn count<T: Transport>(codec: impl Codec) -> Outcome<(usize, usize)> {
+        let (_child, connection) = echo::<T>()?;
+        let mut echo = Typed::new(connection, codec);
+        let whole = allocations_in!({
+            echo.send(&READING)?;
+            assert_eq!(echo.recv::<Reading>()?, READING);
+        });
+        let (mut sender, mut receiver) = echo.split()?;
+        let halves = allocations_in!({
+            sender.send(&READING)?;
+            assert_eq!(receiver.recv::<Reading>()?, READING);
+        });
+        Ok((whole, halves))
+    }
+    assert_eq!([count::<ShmRing>(Json)?, count::<ShmRing>(Postcard)?], [(0, 0); 2]);
+    assert_eq!([count::<UnixStream>(Json)?, count::<UnixStream>(Postcard)?], [(0, 0); 2]);
+    Ok(())
+}
+
+fn async_typed_channels_allocate_nothing() -> Outcome {
+    fn count<T: AsyncTransport>(codec: impl Codec) -> Outcome<(usize, usize)> {
+        block_on(async {
+            let (_child, connection) = T::spawn(&mut peer("echo"), &options()).await?;
+            let mut echo = AsyncTyped::new(connection, codec);
+            let whole = allocations_in!({
+                echo.send(&READING).await?;
+                assert_eq!(echo.recv::<Reading>().await?, READING);
+            });
+            let (mut sender, mut receiver) = echo.split();
+            let halves = allocations_in!({
+                sender.send(&READING).await?;
+                assert_eq!(receiver.recv::<Reading>().await?, READING);
+            });
+            Ok((whole, halves))
+        })
+    }
+    assert_eq!([count::<AsyncShmRing>(Json)?, count::<AsyncShmRing>(Postcard)?], [(0, 0); 2]);
+    assert_eq!([count::<AsyncUnixStream>(Json)?, count::<AsyncUnixStream>(Postcard)?], [(0, 0); 2]);
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! The library as another project uses it: the examples, servers, allocations and other languages.
+//!
+//! A test's peers are copies of this program, each told through the environment which role to play.
+
+#![cfg_attr(not(unix), allow(unused))]
+
+#[cfg(unix)]
+mod allocations;
+#[cfg(unix)]
+mod asynchronous;
+#[cfg(unix)]
+mod basics;
+#[cfg(unix)]
+mod examples;
+#[cfg(unix)]
+mod python;
+#[cfg(unix)]
+mod server;
+
+use std::process::{self, Command, ExitCode};
+use std::time::Duration;
+use std::{env, thread};
+
+use ipc_transports::Options;
+use libtest_mimic::{Arguments, Trial};
+
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
+/// A test or a role, with its name.
+type Named = (&'static str, fn() -> Outcome);
+
+const ROLE: &str = "IPC_TEST_ROLE";
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// `named![FUNCTION, ...]`, each under its own name.
+macro_rules! named {
+    ($($function:path),* $(,)?) => {
+        &[$((stringify!($function), $function)),*]
+    };
+}
+use named;
+
+#[cfg(unix)]
+const TESTS: &[&[Named]] =
+    &[allocations::TESTS, asynchronous::TESTS, basics::TESTS, examples::TESTS, server::TESTS];
+#[cfg(unix)]
+const ROLES: &[&[Named]] = &[asynchronous::ROLES, basics::ROLES, examples::ROLES, server::ROLES];
+
+/// A copy of this program that plays `role`.
+fn peer(role: &str) -> Command {
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.env(ROLE, role);
+    command
+}
+
+fn options() -> Options {
+    Options::default().connect_timeout(PATIENCE)
+}
+
+fn block_on<F: Future>(future: F) -> F::Output {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
+}
+
+#[cfg(unix)]
+fn main() -> Outcome<ExitCode> {
+    if let Ok(role) = env::var(ROLE) {
+        let (_, play) = ROLES.concat().into_iter().find(|(name, _)| *name == role).expect("a role");
+        return play().map(|()| ExitCode::SUCCESS);
+    }
+    thread::spawn(|| {
+        thread::sleep(3 * PATIENCE);
+        eprintln!("a test has hung");
+        process::exit(1);
+    });
+    let trial = |(name, test): Named| Trial::test(name, move || Ok(test()?));
+    let trials = TESTS.concat().into_iter().map(trial).chain([python::trial()]);
+    Ok(libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code())
+}
+
+#[cfg(not(unix))]
+fn main() {
+    println!("skipped: these tests need Unix");
+}
