@@ -16,5 +16,6 @@ mod run;
 pub mod stop;
 mod summary;
 pub(crate) mod syscalls;
+mod trial;
 
 pub use run::{Observer, run};

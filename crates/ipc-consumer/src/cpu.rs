@@ -1,5 +1,7 @@
 //! Pinning, and what a process has cost.
 
+use std::time::{Duration, Instant};
+
 use core_affinity::CoreId;
 use serde::{Deserialize, Serialize};
 
@@ -31,20 +33,40 @@ pub struct Usage {
     pub cpu_ns: u64,
     /// Voluntary and involuntary context switches, where the system counts them.
     pub switches: Option<u64>,
+    /// The time over which this was measured.
+    pub window: Duration,
+}
+
+/// Measures what this process costs from now on.
+#[derive(Clone, Copy, Debug)]
+pub struct Meter {
+    usage: Usage,
+    start: Instant,
+}
+
+impl Meter {
+    /// Starts measuring.
+    pub fn start() -> Self {
+        let usage = crate::sys::usage();
+        Self { usage, start: Instant::now() }
+    }
+
+    /// The cost since the start.
+    pub fn read(self) -> Usage {
+        let now = Self::start();
+        let switches = now.usage.switches.zip(self.usage.switches);
+        Usage {
+            cpu_ns: now.usage.cpu_ns.saturating_sub(self.usage.cpu_ns),
+            switches: switches.map(|(now, then)| now.saturating_sub(then)),
+            window: now.start - self.start,
+        }
+    }
 }
 
 impl Usage {
-    /// This process's cost so far.
-    pub fn now() -> Self {
-        crate::sys::usage()
-    }
-
-    /// The cost since `earlier`.
-    #[must_use]
-    pub fn since(self, earlier: Self) -> Self {
-        Self {
-            cpu_ns: self.cpu_ns.saturating_sub(earlier.cpu_ns),
-            switches: self.switches.zip(earlier.switches).map(|(a, b)| a.saturating_sub(b)),
-        }
+    /// The CPU time that falls in `span`. Reading the meter takes microseconds, so the window is a
+    /// little longer than the exchanges within it, which matters when those are few.
+    pub fn cpu_ns_within(self, span: Duration) -> f64 {
+        self.cpu_ns as f64 * span.div_duration_f64(self.window).min(1.0)
     }
 }

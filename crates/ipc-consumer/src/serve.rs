@@ -6,7 +6,7 @@ use ipc_core::Deadline;
 
 use crate::Fault;
 use crate::control::Control;
-use crate::cpu::Usage;
+use crate::cpu::Meter;
 use crate::traffic::{MAX_SIZE, Side, Traffic};
 use crate::wire::Wire;
 
@@ -43,9 +43,9 @@ fn round(wire: &mut dyn Wire, traffic: &mut Option<Traffic>) -> Result<(), Fault
     Control::Ready.send(wire)?;
 
     traffic.exchange(wire, order.warm)?;
-    let before = Usage::now();
+    let meter = Meter::start();
     traffic.exchange(wire, order.timed)?;
-    let spent = Usage::now().since(before);
+    let spent = meter.read();
     traffic.exchange(wire, order.singles)?;
 
     match Control::receive(wire, Deadline::NEVER)? {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use ipc_consumer::traffic::{Shape, Workload};
 
 use super::round::Job;
+use super::trial::Estimate;
 use crate::plan::Amount;
 
 /// A round is short, so that the cores seldom move during one.
@@ -14,8 +15,8 @@ const PACED_ROUND_NS: f64 = 250e6;
 const WARM_NS: f64 = 2e6;
 /// Enough rounds for a confidence interval, even of a small amount.
 const FEWEST_ROUNDS: f64 = 8.0;
-/// What an exchange that takes most of the duration by itself still gets.
-const FEWEST_EXCHANGES: f64 = 3.0;
+/// What a result still gets if one round takes most of the duration.
+const FEWEST_SLOW_ROUNDS: f64 = 3.0;
 /// Beyond this many, rounds get longer instead.
 const MOST_ROUNDS: f64 = 2000.0;
 const FEWEST_TRACED: u64 = 10;
@@ -31,17 +32,21 @@ pub(super) struct Portions {
     rate: Option<f64>,
     /// What an exchange takes back to back, as last seen.
     pub(super) exchange_ns: f64,
+    /// The fewest exchanges that make a fair round.
+    fewest: u64,
     /// How many rounds make up the amount.
     pub(super) rounds: u64,
 }
 
 impl Portions {
-    pub(super) fn new(shape: Shape, amount: Amount, rate: Option<f64>, exchange_ns: f64) -> Self {
-        let mut portions = Self { shape, amount, rate, exchange_ns, rounds: 1 };
+    pub(super) fn new(shape: Shape, amount: Amount, rate: Option<f64>, estimate: Estimate) -> Self {
+        let Estimate { exchange_ns, fewest } = estimate;
+        let mut portions = Self { shape, amount, rate, exchange_ns, fewest, rounds: 1 };
         let exchanges = portions.exchanges();
         let round_ns = if rate.is_some() { PACED_ROUND_NS } else { ROUND_NS };
         let rounds = (exchanges * portions.pace_ns() / round_ns).round();
-        portions.rounds = rounds.clamp(FEWEST_ROUNDS, MOST_ROUNDS).min(exchanges) as u64;
+        let rounds = rounds.clamp(FEWEST_ROUNDS, MOST_ROUNDS).min(exchanges / fewest as f64);
+        portions.rounds = (rounds as u64).max(1);
         portions
     }
 
@@ -53,7 +58,8 @@ impl Portions {
     fn exchanges(&self) -> f64 {
         match self.amount {
             Amount::Count(count) => count as f64,
-            Amount::Time(time) => (time.as_nanos() as f64 / self.pace_ns()).max(FEWEST_EXCHANGES),
+            Amount::Time(time) => (time.as_nanos() as f64 / self.pace_ns())
+                .max(FEWEST_SLOW_ROUNDS * self.fewest as f64),
         }
     }
 
@@ -101,7 +107,7 @@ mod tests {
     const HALF_A_SECOND: Amount = Amount::Time(Duration::from_millis(500));
 
     fn timed(amount: Amount, rate: Option<f64>, exchange_ns: f64) -> Vec<u64> {
-        let portions = Portions::new(PING, amount, rate, exchange_ns);
+        let portions = Portions::new(PING, amount, rate, Estimate { exchange_ns, fewest: 1 });
         (0..portions.rounds).map(|index| portions.job(index).timed).collect()
     }
 

@@ -5,7 +5,7 @@ use std::{hint, thread};
 
 use ipc_consumer::Fault;
 use ipc_consumer::control::{Control, Order};
-use ipc_consumer::cpu::Usage;
+use ipc_consumer::cpu::{Meter, Usage};
 use ipc_consumer::traffic::{Shape, Side, Traffic};
 use ipc_consumer::wire::Wire;
 use ipc_core::Deadline;
@@ -98,7 +98,7 @@ impl Producer {
         }
 
         traffic.exchange(wire, warm)?;
-        let before = Usage::now();
+        let meter = Meter::start();
         syscalls::mark(marked);
         let start = Instant::now();
         let pacing = match rate {
@@ -107,7 +107,7 @@ impl Producer {
         };
         let elapsed = start.elapsed();
         syscalls::mark(marked);
-        let mut producer = Usage::now().since(before);
+        let mut producer = meter.read();
         producer.cpu_ns = producer.cpu_ns.saturating_sub(pacing.as_nanos() as u64);
         if rate.is_none() {
             one_by_one(wire, traffic, &mut latencies)?;

@@ -13,13 +13,11 @@ use super::placement::{self, Placements};
 use super::portion::Portions;
 use super::round::Job;
 use super::summary::{self, Round};
-use super::{clock, stop, syscalls};
+use super::{clock, stop, syscalls, trial};
 use crate::machine::{Machine, Pinning};
 use crate::plan::{Case, Plan};
 use crate::results::{Results, Row};
 
-/// A trial this long tells well enough how many exchanges fill a round.
-const TRIAL: Duration = Duration::from_millis(2);
 /// A result with fewer rounds than this in the main placement gets extra ones.
 const ENOUGH_MATCHED: u64 = 5;
 /// Extra rounds, and waiting for the main placement to return, may add this share of the time.
@@ -138,28 +136,12 @@ impl Run<'_> {
         self.match_placements(batch, lanes, Instant::now() + extra);
     }
 
-    /// Finds out how long an exchange takes, with longer and longer trials.
     fn try_out(&self, case: Case, lanes: &mut Lanes<'_>) -> Result<Portions, Failure> {
-        let mut job = Job::new(case.shape, 1, 1);
-        let mut last_was_long = false;
-        loop {
-            let outcomes = lanes.run(case, job, self.patience(job, TRIAL))?;
-            let exchange_ns = Round::new(job, &outcomes, None).span_ns;
-            let took_ns = exchange_ns * job.timed as f64;
-            let is_long = took_ns >= TRIAL.as_nanos() as f64;
-            // One long trial may only have been held up.
-            if is_long && last_was_long {
-                return Ok(Portions::new(
-                    case.shape,
-                    self.plan.amount,
-                    self.plan.rate,
-                    exchange_ns,
-                ));
-            }
-            last_was_long = is_long;
-            let growth = (1.5 * TRIAL.as_nanos() as f64 / took_ns).clamp(1.0, 30.0);
-            job.timed = (job.timed as f64 * growth).ceil() as u64;
-        }
+        let estimate = trial::estimate(case.shape, |job, expected| {
+            let outcomes = lanes.run(case, job, self.patience(job, expected))?;
+            Ok::<_, Failure>(Round::new(job, &outcomes, None).span_ns)
+        })?;
+        Ok(Portions::new(case.shape, self.plan.amount, self.plan.rate, estimate))
     }
 
     fn patience(&self, job: Job, expected: Duration) -> Duration {

@@ -31,8 +31,8 @@ impl Round {
         let (count, total) = (job.timed as f64, job.timed as f64 * outcomes.len() as f64);
         let start = outcomes.iter().map(|pair| pair.start).min();
         let end = outcomes.iter().map(|pair| pair.start + pair.elapsed).max();
-        let span = end.zip(start).map_or(0, |(end, start)| (end - start).as_nanos());
-        let span_ns = span.max(1) as f64 / count;
+        let span = end.zip(start).map(|(end, start)| end - start).unwrap_or_default();
+        let span_ns = span.as_nanos().max(1) as f64 / count;
         let singles = || outcomes.iter().flat_map(|pair| pair.latencies.iter().copied());
         let histogram = histogram(singles().map(|latency| (latency, 1)));
         // The producers share a process, so each has seen the cost of all.
@@ -45,7 +45,7 @@ impl Round {
             time_ns: job.rate.map_or(span_ns, |_| singles().sum::<u64>() as f64 / total),
             span_ns,
             pair_per_second: outcomes.iter().map(per_second).collect(),
-            cpu_ns: usages().map(|usage| usage.cpu_ns).sum::<u64>() as f64 / total,
+            cpu_ns: usages().map(|usage| usage.cpu_ns_within(span)).sum::<f64>() / total,
             switches: usages().map(|u| u.switches).sum::<Option<u64>>().map(|n| n as f64 / total),
             latencies: histogram
                 .iter_recorded()
