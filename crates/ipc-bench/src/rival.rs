@@ -50,6 +50,9 @@ pub(crate) struct Layout {
     slot: usize,
     /// Slots in a queue.
     capacity: usize,
+    /// How many spin-loop pauses a receiver that has caught up lets pass before it looks again.
+    /// Each look takes a cache line from the sender, so a stream is faster with fewer.
+    linger: u32,
 }
 
 impl Layout {
@@ -59,8 +62,8 @@ impl Layout {
         let slot = slot.ok_or("shaq is measured with messages of up to 64 KB")?;
         match shape.workload {
             // A short ring stays in the caches, and a long one lets the sender run ahead.
-            Workload::PingPong => Ok(Self { slot, capacity: 4 }),
-            Workload::Stream => Ok(Self { slot, capacity: ((1 << 20) / slot).max(4) }),
+            Workload::PingPong => Ok(Self { slot, capacity: 2, linger: 0 }),
+            Workload::Stream => Ok(Self { slot, capacity: (4 << 20) / slot, linger: 128 }),
             Workload::Json => Err("shaq carries items of one size, and no typed channel".into()),
         }
     }

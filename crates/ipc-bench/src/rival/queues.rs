@@ -79,6 +79,7 @@ pub(super) struct Queues<const SLOT: usize> {
     read: usize,
     /// The most to reserve at once, so that the sender is never short of room for long.
     batch: NonZeroUsize,
+    linger: u32,
     producer: Anchored<Producer<[u8; SLOT]>>,
     consumer: Anchored<Consumer<[u8; SLOT]>>,
     waiting: Waiting,
@@ -104,6 +105,7 @@ impl<const SLOT: usize> Queues<SLOT> {
             reading: None,
             read: 0,
             batch: NonZeroUsize::new(layout.capacity / 4).unwrap_or(NonZeroUsize::MIN),
+            linger: layout.linger,
             producer: Anchored::new(producer.map_err(io::Error::other)?),
             consumer: Anchored::new(consumer.map_err(io::Error::other)?),
             waiting,
@@ -121,7 +123,11 @@ impl<const SLOT: usize> Queues<SLOT> {
     /// Releases what was read, and waits for more.
     #[inline(always)]
     fn reserve(&mut self) -> Result<()> {
+        let has_caught_up = self.read < self.batch.get();
         (self.reading, self.read) = (None, 0);
+        if has_caught_up {
+            (0..self.linger).for_each(|_| std::hint::spin_loop());
+        }
         loop {
             // SAFETY: the only borrow was `reading`, which is `None` here.
             let consumer = unsafe { self.consumer.borrow() };
