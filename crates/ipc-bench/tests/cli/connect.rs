@@ -1,0 +1,74 @@
+//! `--connect`, against the real consumer and against one that misbehaves.
+
+use std::sync::mpsc;
+use std::thread;
+
+use ipc_bench::results::Status;
+use ipc_consumer::control::Control;
+use ipc_consumer::listen;
+use ipc_consumer::wire::Blocking;
+use ipc_core::{Deadline, Listener, Options};
+
+use crate::{Sandbox, assert_measured, assert_reason, measure, run};
+
+#[test]
+fn a_listening_consumer_follows_every_wait_mode_and_ends_with_the_run() {
+    let sandbox = Sandbox::new();
+    let path = format!("shm_ring:{}", sandbox.path("bench.sock").display());
+    for endpoint in ["tcp:127.0.0.1:0", &path] {
+        let (endpoint, (tell, told)) = (endpoint.parse().unwrap(), mpsc::channel());
+        let consumer = thread::spawn(move || {
+            listen::serve_producer(&endpoint, |bound| tell.send(bound.to_string()).unwrap())
+        });
+        let bound = told.recv().unwrap();
+        let (results, _) = measure(&format!("--connect {bound} -n 2 -s 4,1KB --wait block,spin"));
+        assert_eq!(results.results.len(), 4);
+        for row in &results.results {
+            assert_measured(row);
+            assert!(row.config.external && row.figures.floor_ns.is_none());
+        }
+        consumer.join().unwrap().unwrap();
+    }
+}
+
+#[test]
+fn nobody_listening_fails_the_result() {
+    let sandbox = Sandbox::new();
+    run(1, &mut sandbox.measuring("--connect unix_stream:nobody.sock -n 1"));
+    assert_reason(&sandbox.results().results[0], Status::Failed, "nobody is listening");
+}
+
+/// Measures against a consumer that answers the first ping with `reply`, or never.
+fn fails_with(reply: Option<&'static [u8]>, arguments: &str, reason: &str) {
+    let mut listener = ipc_transports::listen("tcp:127.0.0.1:0", &Options::default()).unwrap();
+    let arguments = format!("--connect {} {arguments}", listener.endpoint());
+    let consumer = thread::spawn(move || {
+        let mut wire = Blocking::boxed(listener.accept().unwrap());
+        for answer in [Control::Welcome { debug: false }, Control::Ready] {
+            wire.hear(Deadline::NEVER).unwrap();
+            answer.send(&mut *wire).unwrap();
+        }
+        wire.hear(Deadline::NEVER).unwrap();
+        reply.inspect(|reply| wire.tell(reply, Deadline::NEVER).unwrap());
+        wire.hear(Deadline::NEVER).unwrap_err();
+    });
+    let sandbox = Sandbox::new();
+    run(1, &mut sandbox.measuring(&arguments));
+    assert_reason(&sandbox.results().results[0], Status::Failed, reason);
+    consumer.join().unwrap();
+}
+
+#[test]
+fn a_wrong_byte_fails_the_result() {
+    fails_with(Some(b"????"), "-n 1", "wrong byte at offset 0");
+}
+
+#[test]
+fn a_wrong_length_fails_even_an_untouched_result() {
+    fails_with(Some(b"?"), "-n 1 --touch none", "1 bytes where 4 were due");
+}
+
+#[test]
+fn silence_fails_the_result() {
+    fails_with(None, "-n 1 --timeout 500ms", "hung");
+}

@@ -1,0 +1,150 @@
+//! Signals and narrow surroundings. These look processes up in `/proc`.
+
+use std::fs;
+use std::process::{Child, Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use ipc_bench::results::{Results, Status};
+use ipc_consumer::cpu;
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::{Sandbox, assert_measured, assert_reason, ends_with, measure};
+
+/// Polls for what gives no event: a file's contents, or a process that is not our child.
+fn eventually<T>(mut found: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = found() {
+            return found;
+        }
+        assert!(start.elapsed() < Duration::from_secs(60), "it did not happen within a minute");
+        thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// The state and the parent of a process.
+fn stat(pid: u32) -> Option<(String, u32)> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+    Some((fields.next()?.to_owned(), fields.next()?.parse().ok()?))
+}
+
+fn is_alive(pid: u32) -> bool {
+    stat(pid).is_some_and(|(state, _)| state != "Z")
+}
+
+fn signal(pid: u32, signal: Signal) {
+    kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
+}
+
+/// A run that has saved its first round.
+struct Running {
+    producer: Child,
+    consumers: Vec<u32>,
+}
+
+impl Running {
+    fn start(sandbox: &Sandbox, arguments: &str) -> Self {
+        fs::create_dir(sandbox.path("tmp")).unwrap();
+        let mut command = sandbox.measuring(arguments);
+        command.env("TMPDIR", sandbox.path("tmp")).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let producer = command.spawn().unwrap();
+        eventually(|| Results::load(&sandbox.path("out")).ok()?.results.pop());
+        let names = fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().file_name());
+        let pids = names.filter_map(|name| name.to_str()?.parse().ok());
+        let is_consumer = |&pid: &u32| stat(pid).is_some_and(|(_, parent)| parent == producer.id());
+        let consumers = pids.filter(is_consumer).collect();
+        Self { producer, consumers }
+    }
+
+    fn consumer_of(&self, method: &str) -> u32 {
+        let serves = |pid: &u32| {
+            fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap().contains(method)
+        };
+        self.consumers.iter().copied().find(serves).unwrap()
+    }
+
+    #[track_caller]
+    fn ends_with(self, status: i32) {
+        ends_with(status, self.producer.wait_with_output().unwrap());
+        assert!(!self.consumers.into_iter().any(is_alive));
+    }
+}
+
+#[test]
+fn a_consumer_that_dies_fails_its_result_and_no_other() {
+    let sandbox = Sandbox::new();
+    let running = Running::start(&sandbox, "-m shm_ring,shaq,tcp --duration 500ms");
+    signal(running.consumer_of("shm_ring"), Signal::KILL);
+    signal(running.consumer_of("Rival"), Signal::KILL);
+    running.ends_with(1);
+    let rows = sandbox.results().results;
+    rows[..2].iter().for_each(|row| assert_reason(row, Status::Failed, "died (signal: 9"));
+    assert_measured(&rows[2]);
+}
+
+#[test]
+fn a_consumer_that_hangs_fails_its_result_and_no_other() {
+    let sandbox = Sandbox::new();
+    let running = Running::start(&sandbox, "-m unix_stream,tcp --duration 500ms --timeout 2s");
+    signal(running.consumer_of("unix_stream"), Signal::STOP);
+    running.ends_with(1);
+    let rows = sandbox.results().results;
+    assert_reason(&rows[0], Status::Failed, "hung");
+    assert_measured(&rows[1]);
+}
+
+#[test]
+fn ctrl_c_keeps_what_was_measured_and_leaves_nothing_behind() {
+    let sandbox = Sandbox::new();
+    let running = Running::start(&sandbox, "-m shm_ring,unix_stream --duration 30s");
+    assert_eq!(running.consumers.len(), 2);
+    signal(running.producer.id(), Signal::INT);
+    running.ends_with(130);
+    let results = sandbox.results();
+    assert!(results.run.interrupted);
+    assert_measured(&results.results[0]);
+    assert!(sandbox.path("out/report.html").exists());
+    assert_eq!(fs::read_dir(sandbox.path("tmp")).unwrap().count(), 0);
+}
+
+#[test]
+fn consumers_are_pinned_and_end_when_their_producer_is_killed() {
+    let sandbox = Sandbox::new();
+    let mut running = Running::start(&sandbox, "-m shm_ring,shaq,stdio --wait spin --duration 30s");
+    let pins: [Option<usize>; 2] =
+        [running.producer.id(), running.consumer_of("shm_ring")].map(|pid| {
+            let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+            status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:\t")?.parse().ok())
+        });
+    running.producer.kill().unwrap();
+    running.producer.wait().unwrap();
+    assert_eq!(running.consumers.len(), 3);
+    eventually(|| (!running.consumers.iter().copied().any(is_alive)).then_some(()));
+    assert_eq!(pins.map(Option::unwrap).to_vec(), sandbox.results().machine.cores);
+}
+
+#[test]
+fn with_one_cpu_the_run_finishes_and_says_so() {
+    // The program inherits the pin of this thread.
+    let pinned = thread::spawn(|| {
+        assert!(cpu::pin(cpu::allowed()[0]));
+        measure("-m shm_ring,shaq,tcp --wait spin -n 20")
+    });
+    let (results, printed) = pinned.join().unwrap();
+    assert!(printed.err.contains("share one CPU"), "{}", printed.err);
+    assert!(results.machine.shared_cpu && results.run.placements.is_empty());
+    results.results.iter().for_each(assert_measured);
+}
+
+#[test]
+fn blocking_tcp_makes_four_system_calls() {
+    let probe = Command::new("strace").args(["-qq", "-o", "/dev/null", "true"]).status();
+    if !probe.is_ok_and(|status| status.success()) {
+        return eprintln!("skipped: strace is missing, or may not trace here");
+    }
+    let (results, _) = measure("-m tcp --wait block -n 1 --syscalls");
+    let calls = results.results[0].figures.syscalls.unwrap();
+    assert!((3.5..5.0).contains(&calls), "{calls}");
+}
