@@ -1,0 +1,82 @@
+//! Criterion benches named `<transport>/<size in bytes>` and `<transport>/json`.
+//!
+//! They run the command line's timed loop with `--touch full`. The variable `IPC_BENCH_WAIT` sets
+//! the wait mode, which is `adaptive` by default.
+
+use std::process::ExitCode;
+use std::sync::Once;
+use std::time::Duration;
+
+use criterion::{Criterion, SamplingMode, Throughput};
+use ipc_bench::cores::Pair;
+use ipc_bench::measure::floor;
+use ipc_bench::measure::lane::Lane;
+use ipc_bench::measure::round::Job;
+use ipc_bench::plan::Case;
+use ipc_bench::subject::Subject;
+use ipc_consumer::control::Mode;
+use ipc_consumer::json;
+use ipc_consumer::traffic::{Shape, Touch, Workload};
+use ipc_core::Wait;
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+fn main() -> ExitCode {
+    if let Some(status) = ipc_bench::role::play() {
+        return status;
+    }
+    let wait = std::env::var("IPC_BENCH_WAIT").unwrap_or_else(|_| Wait::default().to_string());
+    let Some(&wait) = Wait::ALL.iter().find(|mode| mode.name() == wait) else {
+        eprintln!("error: IPC_BENCH_WAIT is {wait:?}; set it to spin, block or adaptive");
+        return ExitCode::from(2);
+    };
+    let mut criterion = Criterion::default()
+        .warm_up_time(Duration::from_millis(150))
+        .measurement_time(Duration::from_millis(600))
+        .sample_size(20)
+        .nresamples(10_000)
+        .configure_from_args();
+    let cores = Pair::default_here();
+    for subject in Subject::available() {
+        bench_subject(&mut criterion, subject, Mode::Blocking(wait), cores);
+    }
+    criterion.final_summary();
+    ExitCode::SUCCESS
+}
+
+fn bench_subject(criterion: &mut Criterion, subject: Subject, mode: Mode, cores: Pair) {
+    let shape = |workload, size| Shape { workload, touch: Touch::Full, size };
+    let sizes = [4].into_iter().chain((10..=20).map(|power| 1 << power));
+    let shapes = sizes.map(|size| shape(Workload::PingPong, size));
+    let shapes = shapes.chain([shape(Workload::Json, json::size())]);
+
+    let mut group = criterion.benchmark_group(subject.name());
+    group.sampling_mode(SamplingMode::Flat);
+    for shape in shapes.filter(|&shape| subject.supports(mode, shape).is_ok()) {
+        let (name, throughput) = match shape.workload {
+            Workload::Json => ("json".to_owned(), Throughput::Elements(1)),
+            _ => (shape.size.to_string(), Throughput::Bytes(shape.size as u64)),
+        };
+        // The closure runs for every sample, and never for a bench that is filtered out.
+        let mut lane = None;
+        group.throughput(throughput).bench_function(name, |bencher| {
+            let lane = lane.get_or_insert_with(|| start(Case { subject, mode, shape }, cores));
+            bencher.iter_custom(|count| {
+                let outcome = lane.run(Job::new(shape, count.div_ceil(16), count), PATIENCE);
+                outcome.unwrap_or_else(|failure| panic!("{}: {failure}", subject.name())).elapsed
+            });
+        });
+    }
+}
+
+fn start(case: Case, cores: Pair) -> Lane {
+    static WARM_UP: Once = Once::new();
+    WARM_UP.call_once(|| {
+        if cores.is_shared() {
+            eprintln!("warning: the two processes share one CPU, so they take turns on it");
+        }
+        floor::warm_up(&[cores], Duration::from_secs(1));
+    });
+    Lane::open(case, cores, None)
+        .unwrap_or_else(|failure| panic!("{}: {failure}", case.subject.name()))
+}
