@@ -2,10 +2,11 @@
 
 #![allow(unsafe_code)]
 
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+#[cfg_attr(unix, path = "sys/unix.rs")]
+#[cfg_attr(windows, path = "sys/windows.rs")]
+mod file;
+
+use std::fs::File;
 use std::ptr::NonNull;
 
 use ipc_core::{Error, Result};
@@ -14,7 +15,9 @@ use ipc_transport_support::rendezvous::{Arrival, Session};
 use ipc_transport_support::sys::{self, Handle};
 use memmap2::{MmapOptions, MmapRaw};
 
-/// The mapping of a file that has no name.
+use self::file::{temporary_file, to_file};
+
+/// The mapping of a file that goes when its last user does.
 #[derive(Debug)]
 pub(crate) struct MappedFile(MmapRaw);
 
@@ -36,7 +39,7 @@ impl MappedFile {
 unsafe impl Memory for MappedFile {
     fn create(arrival: &Arrival, size: usize) -> Result<(Self, Handle)> {
         let path = arrival.sibling_path("map");
-        let file = unnamed_file(&path)
+        let file = temporary_file(&path)
             .map_err(|cause| Error::io(format_args!("create {}", path.display()), cause))?;
         sys::reserve(&file, size).map_err(|cause| {
             let remedy = "make room there, or lower `max_message` below 1 MiB";
@@ -46,7 +49,7 @@ unsafe impl Memory for MappedFile {
     }
 
     fn open(session: &mut Session, size: usize) -> Result<Self> {
-        Self::map(&session.take_handle()?.into(), size)
+        Self::map(&to_file(session.take_handle()?)?, size)
     }
 
     fn start(&self) -> NonNull<u8> {
@@ -54,33 +57,9 @@ unsafe impl Memory for MappedFile {
     }
 }
 
-/// Creates an empty file at `path`, and removes the name.
-fn unnamed_file(path: &Path) -> io::Result<File> {
-    // What a crash leaves here is empty. A file with contents is somebody's own.
-    if fs::symlink_metadata(path).is_ok_and(|left| left.is_file() && left.len() == 0) {
-        fs::remove_file(path)?;
-    }
-    let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(path)?;
-    fs::remove_file(path)?;
-    Ok(file)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn what_a_crash_left_is_replaced_and_nothing_else() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("app.sock.map");
-        fs::write(&path, "").unwrap();
-        unnamed_file(&path).unwrap();
-        assert!(!path.exists());
-
-        fs::write(&path, "mine").unwrap();
-        assert_eq!(unnamed_file(&path).unwrap_err().kind(), io::ErrorKind::AlreadyExists);
-        assert_eq!(fs::read(&path).unwrap(), b"mine");
-    }
 
     #[test]
     fn a_short_file_is_refused() {

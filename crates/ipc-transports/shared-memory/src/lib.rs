@@ -35,10 +35,9 @@ use ipc_transport_support::rendezvous::{self, Acceptor};
 pub struct SharedMemory(Classic);
 
 impl Transport for SharedMemory {
-    const INFO: Info =
-        Info::new("shared_memory", "POSIX shared memory, raw_sync events", AddressKind::Path)
-            .exceptions(classic::EXCEPTIONS)
-            .in_place();
+    const INFO: Info = Info::new("shared_memory", sys::MECHANISM, AddressKind::Path)
+        .exceptions(classic::EXCEPTIONS)
+        .in_place();
 
     type Listener = Acceptor<Self>;
 

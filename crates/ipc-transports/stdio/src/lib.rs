@@ -15,8 +15,8 @@
 //! ```
 
 use std::ffi::OsStr;
-use std::io::{self, IoSlice};
-use std::process::{Command, Stdio};
+use std::io::IoSlice;
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use ipc_core::*;
@@ -49,11 +49,8 @@ impl Transport for StdinStdout {
     fn spawn(command: &mut Command, options: &Options) -> Result<(Child, Self)> {
         let ours = Hello::new(&Self::INFO, options)?;
         let invitation = Invitation::new(Endpoint::new(Self::INFO.name, ""));
-        let mut child = invitation.start(command.stdin(Stdio::piped()).stdout(Stdio::piped()))?;
-        let (Some(write), Some(read)) = (child.stdin.take(), child.stdout.take()) else {
-            return Err(Error::io("open the child's pipes", io::ErrorKind::NotFound));
-        };
-        let (mut sink, mut source) = over_pipes(write.into(), read.into(), options)?;
+        let (mut child, write, read) = sys::start_with_pipes(command, |it| invitation.start(it))?;
+        let (mut sink, mut source) = over_pipes(write, read, options)?;
         let deadline = Deadline::after(options.get_connect_timeout());
         let mut received = Vec::new();
         let theirs = Invitation::wait_for(&mut child, deadline, |soon| {

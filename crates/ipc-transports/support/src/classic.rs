@@ -30,11 +30,14 @@ use self::inbox::Inbox;
 use self::outbox::Outbox;
 use crate::bell::Bells;
 use crate::rendezvous::{Arrival, Detail, Role, Session};
-use crate::sys;
+use crate::{UNSEALED, sys};
 
 /// Where a transport that is made of this falls short of the contract.
-pub const EXCEPTIONS: &[(u8, &str)] =
-    &[(7, "The memory cannot be sealed, so a peer that shrinks it ends this process with SIGBUS.")];
+pub const EXCEPTIONS: &[(u8, &str)] = &[if cfg!(windows) {
+    (7, "A client trusts its listener to name only handles that the listener has given it.")
+} else {
+    UNSEALED
+}];
 
 /// A connection, with the methods that [`forward_transport!`](crate::forward_transport) calls.
 #[derive(Debug)]

@@ -31,3 +31,6 @@ pub use scratch::Scratch;
 pub const ROOM: &str = "room to send";
 /// What a receiver waits for, in [`ipc_core::Error::TimedOut`].
 pub const MESSAGE: &str = "a message";
+/// The exception to the contract of a transport whose shared memory has no seal.
+pub const UNSEALED: (u8, &str) =
+    (7, "The memory cannot be sealed, so a peer that shrinks it ends this process with SIGBUS.");

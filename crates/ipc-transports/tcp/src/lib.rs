@@ -4,7 +4,8 @@
 //!
 //! A closed TCP socket that receives anything throws away what it has not sent yet. So if the peer
 //! is behind, dropping a connection waits up to a second for it to catch up, and `close` waits up
-//! to 30 s and reports a timeout. An async connection waits only in `close`.
+//! to 30 s and reports a timeout. An async connection waits only in `close`. On Windows
+//! nothing waits.
 //!
 //! ```
 //! use ipc_transport_tcp::{Listener, Options, TcpNoDelay, Transport};
@@ -26,8 +27,13 @@ use ipc_transport_support::stream::{SocketStream, close_socket, over_socket};
 
 const EXCEPTIONS: &[(u8, &str)] = &[(
     3,
-    "A peer that leaves while we are behind and still sending can lose its last messages to a \
-     reset; its drop waits 1 s for us and its close 30 s.",
+    if cfg!(windows) {
+        "A peer that is killed, or leaves without reading all that we send, can lose its last \
+         messages to a reset."
+    } else {
+        "A peer that leaves while we are behind and still sending can lose its last messages to a \
+         reset; its drop waits 1 s for us and its close 30 s."
+    },
 )];
 
 /// TCP with Nagle's algorithm off: each message leaves at once. The one to use.

@@ -39,6 +39,9 @@ fn peers_in_their_own_pid_namespaces(rig: &Rig) {
 
 /// The temporary folder is on the same mount, for transports that map a file.
 fn nearly_full_shared_memory_is_no_crash(rig: &Rig) {
+    if cfg!(ipc_portable) {
+        rig.skip("the portable code is for systems whose shared memory is in no mount");
+    }
     for free in [16 * KB, 6 * MB] {
         if sys::mount_own_shared_memory("size=64m,mode=1777").is_err() {
             rig.skip("needs the right to mount");

@@ -1,28 +1,32 @@
-//! Unix.
+//! Unix, in two flavours: Linux, and a portable one for macOS and the rest. `--cfg ipc_portable`
+//! chooses the portable one on Linux too, so that it can be tested there.
 
-mod linux;
+#[cfg_attr(all(target_os = "linux", not(ipc_portable)), path = "unix/linux.rs")]
+#[cfg_attr(any(not(target_os = "linux"), ipc_portable), path = "unix/portable.rs")]
+mod flavour;
 mod mapping;
 mod path;
 mod pipe;
-mod poll;
 mod reserve;
+mod shm;
+mod sigpipe;
 mod socket;
+mod unsent;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use ipc_core::{Error, Result};
-use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
-pub(crate) use self::flavour::{current_cpu, has_unsent};
-use self::linux as flavour;
+pub use self::flavour::SEALS;
+pub(crate) use self::flavour::current_cpu;
 pub use self::mapping::Mapping;
 pub(crate) use self::path::{PathClaim, dial};
 pub(crate) use self::pipe::Pipe;
-pub use self::pipe::{make_fifo, take_standard_streams};
-pub use self::poll::{wait_for, wait_for_any, wait_for_either};
+pub use self::pipe::{make_fifo, start_with_pipes, take_standard_streams};
 pub use self::reserve::reserve;
+pub use self::shm::unnamed_shared_memory;
 pub use self::socket::Socket;
+pub(crate) use self::unsent::has_unsent;
 
 /// An open kernel object that can be passed to the peer.
 pub type Handle = OwnedFd;
@@ -38,14 +42,4 @@ pub fn borrow(object: &impl AsFd) -> BorrowedHandle<'_> {
 pub(crate) fn handle_limit() -> usize {
     let limit = getrlimit(Resource::Nofile).current;
     limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX)
-}
-
-/// The outcome of a call that may have to be repeated: `None` if it would block or met a signal.
-#[inline]
-pub fn retry<T>(action: &'static str, outcome: rustix::io::Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Ok(value) => Ok(Some(value)),
-        Err(Errno::AGAIN | Errno::INTR) => Ok(None),
-        Err(errno) => Err(Error::io(action, errno)),
-    }
 }

@@ -3,20 +3,36 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use rustix::fs::{self, MemfdFlags, Mode, OFlags, SealFlags};
+use rustix::fs::{self, FallocateFlags, MemfdFlags, Mode, OFlags, SealFlags};
 use rustix::io::{Errno, Result};
 use rustix::mm::{Advice, madvise};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
+/// Whether [`Mapping::create`](super::Mapping::create) makes memory that the peer cannot shrink.
+pub const SEALS: bool = true;
 /// The most bytes in a socket's path.
 pub(super) const PATH_LIMIT: usize = 107;
 /// Whether a socket can stay in blocking mode, with a flag on each call that must not block.
 pub(super) const BLOCKING_SOCKETS: bool = true;
 pub(super) const SEND_FLAGS: SendFlags = SendFlags::NOSIGNAL;
 pub(super) const RECV_HANDLE_FLAGS: RecvFlags = RecvFlags::CMSG_CLOEXEC;
+/// Whether a listener with a full backlog refuses a client, just as a dead one does.
+pub(super) const REFUSES_WHEN_BUSY: bool = false;
+/// How long a wait on a pipe may sleep, if the pipe's end might not wake it.
+pub(super) const LONGEST_PIPE_SLEEP: Option<Duration> = None;
+
+/// Keeps a descriptor from `accept`, `recvmsg` or the like out of children. Their flags did that.
+pub(super) fn keep_from_children(_: BorrowedFd<'_>) -> Result<()> {
+    Ok(())
+}
+
+pub(super) fn allocate(file: BorrowedFd<'_>, start: u64, len: u64) -> Result<()> {
+    fs::fallocate(file, FallocateFlags::empty(), start, len)
+}
 
 pub(super) fn unix_socket() -> Result<OwnedFd> {
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
@@ -44,16 +60,6 @@ pub(super) fn shorten(path: &Path) -> Result<(PathBuf, OwnedFd)> {
     Ok((short.join(name), folder))
 }
 
-/// Whether a TCP socket holds bytes that it has not sent yet. False for any other socket.
-pub(crate) fn has_unsent(socket: &impl AsFd) -> bool {
-    let mut bytes: libc::c_int = 0;
-    // SAFETY: the descriptor is open, and this request writes one `c_int`.
-    let outcome =
-        unsafe { libc::ioctl(socket.as_fd().as_raw_fd(), libc::SIOCOUTQNSD as _, &raw mut bytes) };
-    // The end of the stream counts as one byte.
-    outcome == 0 && bytes > 1
-}
-
 pub(super) fn resize_pipe(pipe: BorrowedFd<'_>, bytes: usize) {
     // A refusal leaves the default size, which only costs speed.
     let _ = rustix::pipe::fcntl_setpipe_size(pipe, bytes);
@@ -74,11 +80,11 @@ pub(super) fn anonymous_memory(size: u64) -> Result<OwnedFd> {
     Ok(memory)
 }
 
-/// Whether the peer is unable to make a mapping of `memory` fault, as it could by shrinking it or
-/// by choosing huge pages that may run out.
-pub(super) fn cannot_shrink(memory: BorrowedFd<'_>) -> bool {
-    fs::fcntl_get_seals(memory).is_ok_and(|seals| seals.contains(SealFlags::SHRINK))
-        && fs::fstatfs(memory).is_ok_and(|system| system.f_type == libc::TMPFS_MAGIC as fs::FsWord)
+/// Whether the peer could make a mapping of `memory` fault, by shrinking it or by choosing huge
+/// pages that may run out.
+pub(super) fn lacks_seal(memory: BorrowedFd<'_>) -> bool {
+    !fs::fcntl_get_seals(memory).is_ok_and(|seals| seals.contains(SealFlags::SHRINK))
+        || !fs::fstatfs(memory).is_ok_and(|system| system.f_type == libc::TMPFS_MAGIC as fs::FsWord)
 }
 
 /// Keeps a sparse mapping out of core dumps, which would fill all of it in.
@@ -110,27 +116,4 @@ pub(super) unsafe fn populate(start: *mut c_void, len: usize) -> Result<()> {
 pub(super) unsafe fn discard(start: *mut c_void, len: usize) {
     // SAFETY: the caller's promise.
     let _ = unsafe { madvise(start, len, Advice::LinuxRemove) };
-}
-
-/// Runs `write` so that a broken pipe is an error and raises no signal.
-#[cold]
-pub(super) fn without_sigpipe(
-    _pipe: BorrowedFd<'_>,
-    write: impl FnOnce() -> Result<usize>,
-) -> Result<usize> {
-    // SAFETY: every pointer is to a local of the right type, for which zeros are valid. Only this
-    // thread's mask changes, and it is put back.
-    unsafe {
-        let (mut pipe_only, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigemptyset(&raw mut pipe_only);
-        libc::sigaddset(&raw mut pipe_only, libc::SIGPIPE);
-        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const pipe_only, &raw mut before);
-        let outcome = write();
-        // A write that is cut short raises the signal too, so look whatever the outcome.
-        if libc::sigismember(&raw const before, libc::SIGPIPE) == 0 {
-            libc::sigtimedwait(&raw const pipe_only, std::ptr::null_mut(), &std::mem::zeroed());
-        }
-        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, std::ptr::null_mut());
-        outcome
-    }
 }

@@ -35,9 +35,10 @@ impl Mapping {
         Ok((Self::open_unsealed(&memory, size)?, memory))
     }
 
-    /// Maps what the peer made with [`create`](Self::create), refusing memory that could shrink.
+    /// Maps what the peer made with [`create`](Self::create), refusing memory that could shrink
+    /// where the system has [seals](super::SEALS).
     pub fn open(memory: &OwnedFd, size: usize) -> Result<Self> {
-        if !flavour::cannot_shrink(memory.as_fd()) {
+        if flavour::lacks_seal(memory.as_fd()) {
             return Err(Error::protocol("the peer's memory is not sealed against shrinking"));
         }
         Self::open_unsealed(memory, size)

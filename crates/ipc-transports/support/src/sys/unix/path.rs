@@ -19,6 +19,8 @@ use crate::rendezvous::sibling;
 pub(crate) struct PathClaim {
     path: PathBuf,
     identity: (u64, u64),
+    /// Kept where a refusal does not prove that a listener is dead, and released after the path.
+    _lock: Option<Box<Lock>>,
 }
 
 impl PathClaim {
@@ -60,7 +62,7 @@ fn claim(address: &Path, group: Option<u32>) -> io::Result<(Socket, PathClaim)> 
     let path = std::path::absolute(address)?;
     // Before the lock is made too, so that nothing is written beside somebody's file.
     is_socket(&path)?;
-    let _lock = Lock::take(sibling(&path, "lock"))?;
+    let lock = Lock::take(sibling(&path, "lock"))?;
     if is_socket(&path)? {
         match try_connect(address) {
             Err(Errno::CONNREFUSED) => fs::remove_file(&path).or_else(unless_missing)?,
@@ -71,7 +73,8 @@ fn claim(address: &Path, group: Option<u32>) -> io::Result<(Socket, PathClaim)> 
     }
     let socket = flavour::unix_socket()?;
     with_address(address, |address| net::bind(&socket, address))?;
-    let claim = PathClaim { identity: identity(&fs::symlink_metadata(&path)?), path };
+    let identity = identity(&fs::symlink_metadata(&path)?);
+    let mut claim = PathClaim { path, identity, _lock: None };
     // Nobody can connect before `listen`, so the path is never open to more than it should be.
     if let Some(group) = group {
         lchown(&claim.path, None, Some(group)).map_err(|cause| {
@@ -82,6 +85,7 @@ fn claim(address: &Path, group: Option<u32>) -> io::Result<(Socket, PathClaim)> 
     fs::set_permissions(&claim.path, fs::Permissions::from_mode(mode))?;
     let socket = Socket::adopt(socket)?;
     socket.listen()?;
+    claim._lock = flavour::REFUSES_WHEN_BUSY.then(|| Box::new(lock));
     Ok((socket, claim))
 }
 
@@ -99,6 +103,7 @@ fn unless_missing(cause: io::Error) -> io::Result<()> {
 }
 
 /// Held from probing a path to listening at it, so that of two racing listeners one wins.
+#[derive(Debug)]
 struct Lock {
     /// Removed before the file is closed. `None` for a file with contents, which is somebody's own.
     _claim: Option<PathClaim>,
@@ -121,7 +126,8 @@ impl Lock {
             // The last holder may have removed the file between our opening and locking it.
             if metadata.nlink() > 0 {
                 let ours = metadata.is_file() && metadata.len() == 0;
-                let claim = ours.then(|| PathClaim { path, identity: identity(&metadata) });
+                let claim =
+                    ours.then(|| PathClaim { path, identity: identity(&metadata), _lock: None });
                 return Ok(Self { _claim: claim, _file: file });
             }
         }

@@ -8,13 +8,14 @@ use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::process::{Command, Stdio};
 
-use ipc_core::{Deadline, Error, Result};
+use ipc_core::{Child, Deadline, Error, Result};
 use rustix::io::{fcntl_dupfd_cloexec, ioctl_fionbio};
 use rustix::stdio;
 
-use super::{flavour, retry, wait_for};
-use crate::sys::Interest;
+use super::{flavour, sigpipe};
+use crate::sys::{Interest, retry, wait_for};
 
 /// One end of a pipe. Its calls return `None` where they would block or met a signal.
 #[derive(Debug)]
@@ -28,7 +29,7 @@ pub(crate) struct Pipe {
 
 impl Pipe {
     pub(crate) fn new(end: OwnedFd) -> Result<Self> {
-        let mut pipe = Self { end, blocking: true, shield: !sigpipe_is_ignored() };
+        let mut pipe = Self { end, blocking: true, shield: !sigpipe::is_ignored() };
         pipe.set_blocking(false)?;
         Ok(pipe)
     }
@@ -53,8 +54,7 @@ impl Pipe {
     ) -> Result<Option<usize>> {
         self.prepare(Interest::Write, deadline)?;
         let write = || rustix::io::writev(&self.end, parts);
-        let outcome =
-            if self.shield { flavour::without_sigpipe(self.end.as_fd(), write) } else { write() };
+        let outcome = if self.shield { sigpipe::without(self.end.as_fd(), write) } else { write() };
         retry("write to a pipe", outcome)
     }
 
@@ -62,7 +62,8 @@ impl Pipe {
     fn prepare(&mut self, interest: Interest, deadline: Deadline) -> Result<()> {
         self.set_blocking(deadline == Deadline::NEVER)?;
         if !self.blocking && deadline != Deadline::NOW {
-            wait_for(&self.end, interest, deadline)?;
+            let until = flavour::LONGEST_PIPE_SLEEP.map_or(deadline, |most| deadline.within(most));
+            wait_for(&self.end, interest, until)?;
         }
         Ok(())
     }
@@ -78,13 +79,17 @@ impl Pipe {
     }
 }
 
-fn sigpipe_is_ignored() -> bool {
-    // SAFETY: zeros are a valid `sigaction`, and with no new action the call only reads.
-    unsafe {
-        let mut current: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(libc::SIGPIPE, std::ptr::null(), &raw mut current) == 0
-            && current.sa_sigaction == libc::SIG_IGN
-    }
+/// Has `start` start `command` with pipes for its standard input and output, and returns our ends
+/// of them in that order.
+pub fn start_with_pipes(
+    command: &mut Command,
+    start: impl FnOnce(&mut Command) -> Result<Child>,
+) -> Result<(Child, OwnedFd, OwnedFd)> {
+    let mut child = start(command.stdin(Stdio::piped()).stdout(Stdio::piped()))?;
+    let (Some(write), Some(read)) = (child.stdin.take(), child.stdout.take()) else {
+        return Err(Error::io("open the child's pipes", io::ErrorKind::NotFound));
+    };
+    Ok((child, write.into(), read.into()))
 }
 
 /// Takes this process's standard output and input, in that order, for private use. From then on

@@ -2,9 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::fd::AsFd;
 
-use rustix::fs::{FallocateFlags, fallocate};
 use rustix::io::{Errno, retry_on_intr};
+
+use super::flavour;
 
 /// A signal can undo a whole call, so each is short enough to fit between two signals.
 const STEP: usize = 256 << 10;
@@ -14,7 +16,7 @@ const STEP: usize = 256 << 10;
 pub fn reserve(mut file: &File, size: usize) -> io::Result<()> {
     let outcome = (0..size).step_by(STEP).try_for_each(|start| {
         let len = STEP.min(size - start);
-        retry_on_intr(|| fallocate(file, FallocateFlags::empty(), start as u64, len as u64))
+        retry_on_intr(|| flavour::allocate(file.as_fd(), start as u64, len as u64))
     });
     match outcome {
         Err(Errno::NOTSUP) => io::copy(&mut io::repeat(0).take(size as u64), &mut file).map(drop),

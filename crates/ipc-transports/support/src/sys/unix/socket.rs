@@ -9,8 +9,8 @@ use rustix::io::{Errno, ioctl_fionbio};
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketType, sockopt};
 
-use super::{flavour, retry, wait_for};
-use crate::sys::Interest;
+use super::{flavour, sigpipe};
+use crate::sys::{Interest, retry, wait_for};
 
 /// The most handles that one handshake passes.
 const MOST_HANDLES: usize = 8;
@@ -26,6 +26,7 @@ impl Socket {
     /// Takes over a socket from the standard library or from the peer.
     pub fn adopt(socket: impl Into<OwnedFd>) -> Result<Self> {
         let socket = socket.into();
+        sigpipe::silence_socket(socket.as_fd());
         ioctl_fionbio(&socket, !flavour::BLOCKING_SOCKETS)
             .map_err(|errno| Error::io("set up a socket", errno))?;
         Ok(Self(socket))
@@ -65,15 +66,22 @@ impl Socket {
 
     /// Asks for buffers of `bytes` each way, which the kernel may lower in silence.
     pub fn request_buffers(&self, bytes: usize) {
-        let bytes = bytes.min(1 << 30);
-        let _ = sockopt::set_socket_send_buffer_size(self, bytes);
-        let _ = sockopt::set_socket_recv_buffer_size(self, bytes);
+        for set in [sockopt::set_socket_send_buffer_size, sockopt::set_socket_recv_buffer_size] {
+            // Where Linux lowers a request, other systems refuse it.
+            let mut bytes = bytes.min(1 << 30);
+            while set(self, bytes) == Err(Errno::NOBUFS) && bytes > 1 {
+                bytes /= 2;
+            }
+        }
     }
 
     /// Turns Nagle's algorithm off or on.
     pub fn set_no_delay(&self, no_delay: bool) -> Result<()> {
-        sockopt::set_tcp_nodelay(self, no_delay)
-            .map_err(|errno| Error::io("set TCP_NODELAY", errno))
+        sockopt::set_tcp_nodelay(self, no_delay).map_err(|errno| match errno {
+            // How macOS answers once the connection has been reset.
+            Errno::INVAL => Error::disconnected(),
+            _ => Error::io("set TCP_NODELAY", errno),
+        })
     }
 
     /// Tells the peer that nothing more will be sent.
@@ -158,6 +166,10 @@ impl Socket {
             if let RecvAncillaryMessage::ScmRights(passed) = message {
                 handles.extend(passed);
             }
+        }
+        for handle in &*handles {
+            flavour::keep_from_children(handle.as_fd())
+                .map_err(|errno| Error::io(ACTION, errno))?;
         }
         if handles.len() > MOST_HANDLES {
             return Err(Error::protocol("the listener sent too many handles"));

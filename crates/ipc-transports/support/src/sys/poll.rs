@@ -1,13 +1,12 @@
 //! Sleeping until a descriptor is ready. Each call may return early, as after a signal.
 
-use std::os::fd::AsFd;
 use std::time::Duration;
 
 use ipc_core::{Deadline, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fd::AsFd;
 
-use super::{Socket, retry};
-use crate::sys::Interest;
+use super::{Interest, Socket, retry};
 
 /// The longest single sleep, which every system's timeout type can hold.
 const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);

@@ -1,0 +1,45 @@
+//! Windows. Its sockets pass no handles, so [`path`] and [`parcel`] do that over loopback TCP.
+
+#![allow(unsafe_code)]
+
+mod file;
+mod handle;
+mod mapping;
+mod parcel;
+mod path;
+mod pipe;
+mod socket;
+
+use std::io;
+
+use windows_sys::Win32::System::Threading::GetCurrentProcessorNumber;
+use windows_sys::core::BOOL;
+
+pub use self::file::{private_file, reserve};
+pub use self::handle::{BorrowedHandle, Handle, borrow};
+pub use self::mapping::Mapping;
+pub(crate) use self::path::{PathClaim, dial};
+pub(crate) use self::pipe::Pipe;
+pub use self::pipe::{start_with_pipes, take_standard_streams};
+pub use self::socket::Socket;
+
+/// How many handles this process may have open. Windows allows about this many.
+pub(crate) fn handle_limit() -> usize {
+    1 << 24
+}
+
+/// The CPU's number within its group of 64.
+pub(crate) fn current_cpu() -> Option<u32> {
+    // SAFETY: the call has no preconditions.
+    Some(unsafe { GetCurrentProcessorNumber() })
+}
+
+/// Windows does not tell, so a closing socket does not wait.
+pub(crate) fn has_unsent(_: &Socket) -> bool {
+    false
+}
+
+/// The outcome of a call that returns 0 when it fails.
+fn check(outcome: BOOL) -> io::Result<()> {
+    if outcome == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
