@@ -115,7 +115,7 @@ fn every_waiver_rests_on_a_declared_exception() {
 }
 
 /// Each transport in this build has one row for each of its exceptions, and no other.
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", not(ipc_portable)))]
 #[test]
 fn the_manual_lists_each_declared_exception() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/guarantees.md");

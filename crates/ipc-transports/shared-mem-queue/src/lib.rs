@@ -39,6 +39,7 @@ mod queue;
 use std::ffi::OsStr;
 
 pub use ipc_core::*;
+use ipc_transport_support::UNSEALED;
 use ipc_transport_support::bell::Bells;
 use ipc_transport_support::rendezvous::{self, Acceptor, Arrival, Detail, Role};
 use ipc_transport_support::stream::Framed;
@@ -46,6 +47,12 @@ use ipc_transport_support::sys::{self, Mapping};
 
 use self::ends::{Sink, Source};
 use self::queue::Queue;
+
+const OVERFLOW: (u8, &str) = (
+    7,
+    "In a build with overflow checks, a peer that rewrites a queue's index just after it was \
+     checked can make the library panic.",
+);
 
 /// A connection over two of shared-mem-queue's byte queues. Its address is a file path.
 #[derive(Debug)]
@@ -68,11 +75,7 @@ impl SharedMemQueue {
 impl Transport for SharedMemQueue {
     const INFO: Info =
         Info::new("shared_mem_queue", "shared-mem-queue's byte queue", AddressKind::Path)
-            .exceptions(&[(
-                7,
-                "In a build with overflow checks, a peer that rewrites a queue's index just after \
-                 it was checked can make the library panic.",
-            )]);
+            .exceptions(if sys::SEALS { &[OVERFLOW] } else { &[OVERFLOW, UNSEALED] });
 
     type Listener = Acceptor<Self>;
 

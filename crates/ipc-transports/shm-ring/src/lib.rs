@@ -48,6 +48,7 @@ pub use asynchronous::{AsyncRingReceiver, AsyncRingSender, AsyncShmRing};
 pub use ipc_core::*;
 use ipc_transport_support::bell::Bell;
 use ipc_transport_support::rendezvous::{self, Acceptor};
+use ipc_transport_support::{UNSEALED, sys};
 
 /// A connection through shared memory. Its address is a file path.
 #[derive(Debug)]
@@ -59,6 +60,7 @@ impl Transport for ShmRing {
         "nameless shared memory: a shared cache line, rings, buffers that change hands",
         AddressKind::Path,
     )
+    .exceptions(if sys::SEALS { &[] } else { &[UNSEALED] })
     .in_place();
 
     type Listener = Acceptor<Self>;
