@@ -36,6 +36,8 @@ pub struct Entry {
     pub on_platform: bool,
     /// Whether [`visit`](Self::visit) gives another type than the one that is opened by name.
     pub visits_another_form: bool,
+    /// Why a platform lacks it, if that is more than its not having been ported.
+    pub(crate) obstacle: Option<&'static str>,
     pub(crate) opener: Option<Opener>,
 }
 
@@ -68,7 +70,7 @@ impl Entry {
                 "{name} is not in this build; turn on the feature `{feature}` of ipc-transports"
             )
         } else {
-            format!("{name} needs Unix sockets that pass descriptors, which this platform lacks")
+            format!("{name} {}", self.obstacle.unwrap_or("has not been ported to this platform"))
         })
     }
 }
@@ -93,10 +95,10 @@ pub fn find(name: &str) -> Result<&'static Entry> {
 }
 
 /// Turns the list into re-exports and a `Table`. Each line reads:
-/// `NAME [ALIASES] FEATURE PLATFORM => CRATE::TYPE [, async TYPE] [, measured as TYPE];`
+/// `NAME [ALIASES] FEATURE PLATFORM [else WHY] => CRATE::TYPE [, async TYPE] [, measured as TYPE];`
 macro_rules! transports {
-    ($($name:literal $aliases:tt $feature:literal $platform:meta => $krate:ident::$type:ident
-        $(, async $async:ident)? $(, measured as $fast:ident)?;)*) => {
+    ($($name:literal $aliases:tt $feature:literal $platform:meta $(else $why:literal)?
+        => $krate:ident::$type:ident $(, async $async:ident)? $(, measured as $fast:ident)?;)*) => {
         $(
             #[cfg(all(feature = $feature, $platform))]
             pub use $krate::$type;
@@ -118,6 +120,7 @@ macro_rules! transports {
                     aliases: &$aliases,
                     feature: $feature,
                     on_platform: cfg!($platform),
+                    obstacle: None$(.or(Some($why)))?,
                     visits_another_form: !stringify!($($fast)?).is_empty(),
                     #[cfg(all(feature = $feature, $platform))]
                     opener: Some($crate::any::Opener::of::<$type>()),
