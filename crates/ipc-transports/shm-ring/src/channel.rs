@@ -205,6 +205,7 @@ impl Channel {
         }
         let Some(message) = self.receiver.inbox.take_answerable() else { return self.take_other() };
         self.note(message.peer_seen);
+        self.receiver.inbox.region.prefetch_bytes(message.at, pace::worth_fetching(message.len));
         self.receiver.used_buffer(message.len);
         Ok(self.receiver.lend(message))
     }

@@ -100,8 +100,9 @@ impl Geometry {
 
     /// `None` if the memory would not fit the address space.
     pub(crate) fn new(limit: usize) -> Option<Self> {
-        let large_stride =
-            if limit > MEDIUM { (limit + STAGGER).next_multiple_of(PAGE) } else { 0 };
+        // A large buffer that is not needed still has its place, since a peer can name it.
+        let large = if limit > MEDIUM { limit } else { 0 };
+        let large_stride = (large + STAGGER).next_multiple_of(PAGE);
         let side_stride = large_stride
             .checked_mul(BUFFERS - MEDIUM_BUFFERS)?
             .checked_add(MEDIUM_BUFFERS * Self::MEDIUM_STRIDE)?;

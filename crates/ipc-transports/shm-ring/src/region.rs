@@ -199,6 +199,16 @@ impl Region {
         }
     }
 
+    /// The same for a range of bytes.
+    #[inline(always)]
+    pub(crate) fn prefetch_bytes(&self, at: usize, len: usize) {
+        if self.prefetch {
+            for offset in (0..len).step_by(64) {
+                prefetch_for_write(self.start.as_ptr().wrapping_add(at + offset));
+            }
+        }
+    }
+
     /// The same for the cache line at `position` of the ring.
     #[inline(always)]
     pub(crate) fn prefetch_ring(&self, position: u32) {

@@ -53,6 +53,16 @@ fn a_tail_past_the_head_is_refused() {
     assert_refused((0..100).try_for_each(|_| host.try_send(&[0; 4096]).map(drop)));
 }
 
+#[test]
+fn a_buffer_that_a_small_limit_does_not_need_is_harmless() {
+    let [mut host, guest] = pair(100);
+    let (memory, last) = (&guest.0.sender.outbox.region, Buffer::from_code(50));
+    memory.extent(last.unwrap()).store(u32::MAX, Relaxed);
+    host.0.receiver.trim();
+    memory.line().store(Word::new(0, last).with(Word::counts(true, false)).0, Relaxed);
+    assert_eq!(host.try_recv().unwrap(), Some(&[][..]));
+}
+
 /// Words that are wrong in few bits get further than random ones.
 fn word() -> impl Strategy<Value = u64> {
     let len = prop_oneof![0..64u64, 4090..4100u64, 0..2 * LIMIT as u64];

@@ -123,5 +123,7 @@ impl Region {
 
     pub(crate) fn prefetch_line(&self) {}
 
+    pub(crate) fn prefetch_bytes(&self, _at: usize, _len: usize) {}
+
     pub(crate) fn prefetch_ring(&self, _position: u32) {}
 }
