@@ -2,14 +2,12 @@
 //! channel for each direction.
 //!
 //! ```
-//! # #[cfg(target_os = "linux")] {
 //! use ipc_transport_ipc_channel::{IpcChannel, Listener, Options, Transport};
 //!
 //! let path = std::env::temp_dir().join(format!("doc-{}.sock", std::process::id()));
 //! let mut listener = IpcChannel::listen(&path, &Options::default())?;
 //! std::thread::spawn(move || IpcChannel::connect(&path, &Options::default())?.send(b"ping"));
 //! assert_eq!(listener.accept()?.recv()?, b"ping");
-//! # }
 //! # Ok::<(), ipc_transport_ipc_channel::Error>(())
 //! ```
 //!
@@ -21,10 +19,9 @@
 //! several, because ipc-channel's way of sending it in parts can neither time out nor survive the
 //! death of the receiver.
 //!
-//! This works on Linux, with `/proc` mounted. Elsewhere `listen` and `connect` give
-//! [`Error::Unsupported`].
+//! This works on Linux, with `/proc` mounted. On other systems the crate is empty.
 
-#![cfg(unix)]
+#![cfg(target_os = "linux")]
 
 mod packets;
 mod sys;
