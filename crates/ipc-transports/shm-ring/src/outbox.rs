@@ -80,7 +80,7 @@ impl Outbox {
     #[inline]
     pub(crate) fn hold(&mut self, buffer: Buffer, capacity: usize) -> Result<()> {
         self.buffer = Some(buffer);
-        buffer.grow(&self.region, capacity)
+        buffer.grow(&mut self.region, capacity)
     }
 
     /// The bytes for the next message: those of `buffer`, or else of the next record.

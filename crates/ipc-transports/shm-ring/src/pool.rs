@@ -82,19 +82,27 @@ impl Buffer {
         region.taken(self.home()).fetch_and(!(1 << self.index()), Release);
     }
 
-    /// Makes sure that memory is behind the first `len` bytes of a held buffer.
+    /// Makes sure that memory is behind the first `len` bytes of a held buffer. A shortage
+    /// leaves it with none, so that the next message asks again.
     #[inline(always)]
-    pub(crate) fn grow(self, region: &Region, len: usize) -> Result<()> {
+    pub(crate) fn grow(self, region: &mut Region, len: usize) -> Result<()> {
         let extent = region.extent(self).load(Relaxed) as usize;
         if len > extent { self.populate(region, extent, len) } else { Ok(()) }
     }
 
     #[cold]
-    fn populate(self, region: &Region, from: usize, to: usize) -> Result<()> {
-        // Whole pages come anyway, and counting them saves a call for each slightly longer message.
+    fn populate(self, region: &mut Region, from: usize, to: usize) -> Result<()> {
         let start = region.buffer_at(self);
-        region.extent(self).store(((start + to).next_multiple_of(4096) - start) as u32, Relaxed);
-        region.populate(start + from, to - from)
+        let outcome = region.populate(start + from, to - from);
+        let extent = if outcome.is_ok() {
+            // Whole pages come anyway, and counting them saves a call for a slightly longer message.
+            (start + to).next_multiple_of(4096) - start
+        } else {
+            region.discard(start, to);
+            0
+        };
+        region.extent(self).store(extent as u32, Relaxed);
+        outcome
     }
 }
 

@@ -1,4 +1,4 @@
-//! Giving memory back.
+//! Getting memory, and giving it back.
 
 use std::time::Duration;
 
@@ -21,4 +21,26 @@ fn a_waiting_receiver_gives_back_what_a_burst_took() {
             assert!(matches!(waited, Err(Error::TimedOut { .. })));
         }
     }
+}
+
+/// Pages past the end of a file cannot be had, like those of a system that has run out.
+#[test]
+#[cfg(all(target_os = "linux", not(ipc_portable)))]
+fn a_shortage_is_an_error_each_time_until_it_ends() {
+    use crate::layout::Geometry;
+    use crate::{outbox::Outbox, region::Region};
+
+    let (limit, file) = (1 << 20, tempfile::tempfile().unwrap());
+    let geometry = Geometry::new(limit).unwrap();
+    file.set_len(geometry.size() as u64).unwrap();
+    let mapping = ipc_transport_support::sys::Mapping::open_unsealed(&file, geometry.size());
+    let mut outbox = Outbox::new(Region::new(mapping.unwrap().into(), geometry, 0), limit);
+    let buffer = pool::Buffer::take(&outbox.region, limit).unwrap();
+    file.set_len((outbox.region.buffer_at(buffer) + limit / 2) as u64).unwrap();
+    for _ in 0..2 {
+        assert!(matches!(outbox.hold(buffer, limit), Err(Error::Io { .. })));
+        assert_eq!(pool::backed_bytes(&outbox.region, &[0]), 0);
+    }
+    file.set_len(geometry.size() as u64).unwrap();
+    outbox.hold(buffer, limit).unwrap();
 }
