@@ -5,6 +5,7 @@
 //! finds the address is taken for the child.
 
 pub(crate) mod asynchronous;
+mod proof;
 
 use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
@@ -13,6 +14,7 @@ use std::process::{self, Command};
 use std::time::Duration;
 use std::{env, thread};
 
+use self::proof::Proof;
 use crate::{AddressKind, Deadline, Endpoint, Error, Info, Listener, Options, Result, Transport};
 
 const TRANSPORT_VAR: &str = "IPC_PARENT_TRANSPORT";
@@ -166,20 +168,20 @@ fn keep_waiting(child: &mut Child, deadline: Deadline) -> Result<()> {
 }
 
 pub(crate) fn spawn<T: Transport>(command: &mut Command, options: &Options) -> Result<(Child, T)> {
-    let mut listener = listen_anywhere(&T::INFO, |address| T::listen(address, options))?;
+    let mut listener = listen_anywhere(&T::INFO, options, |address| T::listen(address, options))?;
     let invitation = Invitation::new(listener.endpoint().clone());
     let mut child = invitation.start(command)?;
     let deadline = Deadline::after(options.get_connect_timeout());
-    let mut callers: Vec<(T, &[u8])> = Vec::new();
+    let mut callers: Vec<(T, Proof<'_>)> = Vec::new();
     let connection = Invitation::wait_for(&mut child, deadline, |soon| {
         match listener.accept_by(if callers.is_empty() { soon } else { Deadline::NOW }) {
-            Ok(caller) => callers.push((caller, invitation.secret.as_bytes())),
+            Ok(caller) => callers.push((caller, Proof::of(&invitation.secret))),
             Err(Error::TimedOut { .. }) => {}
             Err(other) => return Err(other),
         }
         for index in (0..callers.len()).rev() {
-            let (caller, unproven) = &mut callers[index];
-            match hear_secret(caller, unproven, soon) {
+            let (caller, proof) = &mut callers[index];
+            match hear_secret(caller, proof, soon) {
                 Ok(()) => return Ok(Some(callers.swap_remove(index).0)),
                 Err(Error::TimedOut { .. }) => {}
                 Err(_) => drop(callers.swap_remove(index)),
@@ -192,20 +194,9 @@ pub(crate) fn spawn<T: Transport>(command: &mut Command, options: &Options) -> R
     Ok((child, connection))
 }
 
-/// Receives the rest of the secret, leaving in `unproven` what has not come yet.
-fn hear_secret(caller: &mut impl Transport, unproven: &mut &[u8], by: Deadline) -> Result<()> {
-    while !unproven.is_empty() {
-        prove(unproven, caller.recv_by(by)?)?;
-    }
-    Ok(())
-}
-
-/// Takes `part` off the front of `unproven`, which must start with it.
-fn prove(unproven: &mut &[u8], part: &[u8]) -> Result<()> {
-    *unproven = unproven
-        .strip_prefix(part)
-        .filter(|_| !part.is_empty())
-        .ok_or_else(|| Error::protocol("the caller is not the child"))?;
+/// Receives the rest of the secret. `proof` keeps the progress.
+fn hear_secret(caller: &mut impl Transport, proof: &mut Proof<'_>, by: Deadline) -> Result<()> {
+    while !proof.hear(caller.recv_by(by)?)? {}
     Ok(())
 }
 
@@ -222,7 +213,16 @@ pub(crate) fn connect_parent<T: Transport>(options: &Options) -> Result<T> {
 
 /// Listens on a free loopback port, or at the first free one of a fixed series of paths. Reusing
 /// the names means that what a crash leaves behind is taken over, and does not pile up.
-fn listen_anywhere<L>(info: &Info, listen: impl Fn(OsString) -> Result<L>) -> Result<L> {
+fn listen_anywhere<L>(
+    info: &Info,
+    options: &Options,
+    listen: impl Fn(OsString) -> Result<L>,
+) -> Result<L> {
+    if options.get_max_message() == 0 {
+        return Err(Error::unsupported(
+            "the child must send a secret; raise `Options::max_message` to at least 1",
+        ));
+    }
     if info.address != AddressKind::Path {
         return listen("127.0.0.1:0".into());
     }

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::{Child, EXIT_CHECK, Invitation, keep_waiting, listen_anywhere, prove};
+use super::{Child, EXIT_CHECK, Invitation, Proof, keep_waiting, listen_anywhere};
 use crate::{AsyncListener, AsyncTransport, Deadline, Options, Result};
 
 impl Invitation {
@@ -16,18 +16,19 @@ impl Invitation {
         options: &Options,
         sleep: impl Fn(Duration) -> S,
     ) -> Result<(Child, T)> {
-        let mut listener = listen_anywhere(&T::INFO, |address| T::listen(address, options))?;
+        let mut listener =
+            listen_anywhere(&T::INFO, options, |address| T::listen(address, options))?;
         let invitation = Self::new(listener.endpoint().clone());
         let mut child = invitation.start(command)?;
         let deadline = Deadline::after(options.get_connect_timeout());
-        let mut callers: Vec<(T, &[u8])> = Vec::new();
+        let mut callers: Vec<(T, Proof<'_>)> = Vec::new();
         loop {
             if let Some(caller) = before(sleep(EXIT_CHECK), listener.accept()).await {
-                callers.push((caller?, invitation.secret.as_bytes()));
+                callers.push((caller?, Proof::of(&invitation.secret)));
             }
             for index in (0..callers.len()).rev() {
-                let (caller, unproven) = &mut callers[index];
-                let Some(heard) = before(sleep(EXIT_CHECK), hear_secret(caller, unproven)).await
+                let (caller, proof) = &mut callers[index];
+                let Some(heard) = before(sleep(EXIT_CHECK), hear_secret(caller, proof)).await
                 else {
                     continue;
                 };
@@ -52,10 +53,8 @@ async fn before<W: Future>(timer: impl Future, work: W) -> Option<W::Output> {
     .await
 }
 
-async fn hear_secret(caller: &mut impl AsyncTransport, unproven: &mut &[u8]) -> Result<()> {
-    while !unproven.is_empty() {
-        prove(unproven, caller.recv().await?)?;
-    }
+async fn hear_secret(caller: &mut impl AsyncTransport, proof: &mut Proof<'_>) -> Result<()> {
+    while !proof.hear(caller.recv().await?)? {}
     Ok(())
 }
 

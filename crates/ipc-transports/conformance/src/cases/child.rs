@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ipc_core::Error;
 
-use super::{Case, MB, case};
+use super::{Case, MB, Needs, case};
 use crate::link::fails_with;
 use crate::message::Run;
 use crate::order::Order;
@@ -13,6 +13,7 @@ use crate::rig::Rig;
 
 pub(super) const CASES: &[Case] = &[
     case!(a_child_connects_back_and_may_print, [1, 8], OneWait).main(),
+    case!(a_child_needs_a_limit_of_one_byte, [1], OneWait).needs(Needs::Address),
     case!(a_child_that_exits_first_gives_its_status, [3], OneWait),
     case!(a_child_that_never_connects_times_out, [4], Sleepy),
     case!(a_child_notices_that_its_parent_was_killed, [3], Crowded),
@@ -32,6 +33,17 @@ fn a_child_connects_back_and_may_print(rig: &Rig) {
         link.bounce(&Run::of([4, MB, 0])).unwrap();
         child.part(link);
     }
+}
+
+fn a_child_needs_a_limit_of_one_byte(rig: &Rig) {
+    let spawn = |limit| {
+        rig.with(|setup| setup.max_message = Some(limit)).spawn(Order::ConnectParent, |_| ())
+    };
+    fails_with!(spawn(0).map(drop), Unsupported);
+    let (mut child, mut link) = spawn(1).unwrap();
+    child.tell(Order::Echo);
+    link.bounce(&Run::of([1, 0])).unwrap();
+    child.part(link);
 }
 
 fn a_child_that_exits_first_gives_its_status(rig: &Rig) {
