@@ -110,7 +110,7 @@ pub enum Error {
         status: ExitStatus,
     },
     /// The operating system, or a wrapped library, refused.
-    #[error("cannot {action}: {cause}")]
+    #[error("cannot {action}: {cause}{}", remedy(.cause))]
     #[non_exhaustive]
     Io {
         /// What was being done.
@@ -187,6 +187,15 @@ impl Error {
     }
 }
 
+/// What to do about a refusal whose own words do not say.
+fn remedy(cause: &io::Error) -> &'static str {
+    const EMFILE: i32 = 24;
+    match cause.raw_os_error() {
+        Some(EMFILE) if cfg!(unix) => "; close some, or raise the limit with `ulimit -n`",
+        _ => "",
+    }
+}
+
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         use io::ErrorKind as Kind;
@@ -224,6 +233,13 @@ mod tests {
         let error = io::Error::from(Error::check_size(9, 8).unwrap_err());
         assert_eq!(error.kind(), io::ErrorKind::InvalidInput);
         assert!(error.to_string().contains("9 bytes is past the limit of 8"));
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn running_out_of_descriptors_names_the_remedy() {
+        let error = Error::io("accept a client", io::Error::from_raw_os_error(24));
+        assert!(error.to_string().ends_with("`ulimit -n`"), "{error}");
     }
 
     #[test]
