@@ -1,13 +1,14 @@
 //! Few descriptors, and none at all.
 
 use std::fs::File;
+use std::os::unix::net::UnixStream;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use ipc_core::{AddressKind, Deadline, Error, Result};
 
 use super::{Case, Needs, case};
-use crate::link::Link;
+use crate::link::{Link, fails_with};
 use crate::order::Order;
 use crate::rig::{Rig, Side};
 use crate::role::{self, PATIENCE};
@@ -16,6 +17,7 @@ use crate::sys::{self, Errand};
 pub(super) const CASES: &[Case] = &[
     case!(many_connections_fit_in_64_descriptors, [5, 8], Crowded),
     case!(running_out_of_descriptors_is_an_error, [5, 7], Crowded).needs(Needs::Address),
+    case!(silent_clients_do_not_keep_the_last_descriptors, [7], Sleepy).needs(Needs::Path),
 ];
 
 const LIMIT: u64 = 64;
@@ -85,4 +87,20 @@ fn running_out_of_descriptors_is_an_error(rig: &Rig) {
             }
         });
     }
+}
+
+/// The program has the rest, so there are fewer of them than a listener would otherwise put up with.
+fn silent_clients_do_not_keep_the_last_descriptors(rig: &Rig) {
+    sys::limit_descriptors(2 * LIMIT);
+    let (mut peer, mut door) = (rig.peer(), rig.listen(&rig.address()).unwrap());
+    let _silent = [(); 40].map(|()| UnixStream::connect(door.address()).unwrap());
+    fails_with!(door.accept_timeout(Duration::from_millis(50)), TimedOut);
+    let _hoard = Vec::from_iter(std::iter::from_fn(|| File::open("/dev/null").ok()));
+    peer.tell(Order::Pester(door.address()));
+    let deadline = Deadline::after(PATIENCE);
+    while let Err(error) = door.accept_timeout(PATIENCE).and_then(|mut link| link.ping()) {
+        assert!(!deadline.has_passed(), "the silent clients still hold the others up: {error}");
+        thread::sleep(Duration::from_millis(20));
+    }
+    peer.kill();
 }

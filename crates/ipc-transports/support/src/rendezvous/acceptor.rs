@@ -46,6 +46,11 @@ impl<T> Acceptor<T> {
 
     /// The next connection, if a client is ready now.
     pub(crate) fn try_accept(&mut self) -> Result<Option<T>> {
+        // A failure is mostly a want of descriptors, which silent clients would keep for ever.
+        self.host_next().inspect_err(|_| self.door.shed_slow_callers())
+    }
+
+    fn host_next(&mut self) -> Result<Option<T>> {
         while let Some(arrival) = self.door.next()? {
             let socket = Arc::clone(&arrival.session.socket);
             match (self.host)(arrival) {

@@ -5,14 +5,17 @@ use std::ffi::OsStr;
 use std::io::IoSlice;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use ipc_core::{AddressKind, Endpoint, Info, Options, Result};
+use ipc_core::{AddressKind, Deadline, Endpoint, Info, Options, Result};
 
 use super::{Arrival, Hello, Role, Session, inet};
-use crate::sys::{self, PathClaim, Socket};
+use crate::sys::{self, Interest, PathClaim, Socket};
 
 /// The most clients that one call takes from the backlog, so that a flood cannot outlast a deadline.
 const ACCEPTS_PER_CALL: usize = 256;
+/// How long a client may take over its hello and still be kept when the listener runs short.
+const SLOW_HELLO: Duration = Duration::from_secs(1);
 
 /// A client that has connected and has yet to finish its hello.
 #[derive(Debug)]
@@ -21,6 +24,7 @@ pub(crate) struct Caller {
     pub(crate) watch: Option<crate::asynchronous::Watch>,
     pub(crate) socket: Arc<Socket>,
     received: Vec<u8>,
+    since: Instant,
 }
 
 #[derive(Debug)]
@@ -73,6 +77,7 @@ impl Door {
                 watch: None,
                 socket: Arc::new(socket),
                 received: Vec::new(),
+                since: Instant::now(),
             };
             if let Some(arrival) = self.hear(caller) {
                 return Ok(Some(arrival));
@@ -105,10 +110,19 @@ impl Door {
         None
     }
 
+    /// Drops the clients that are slow to finish their hello, which frees their descriptors.
+    pub(crate) fn shed_slow_callers(&mut self) {
+        self.callers.retain(|caller| caller.since.elapsed() < SLOW_HELLO || has_input(caller));
+    }
+
     /// Tells a client why its connection could not be set up.
     pub(crate) fn refuse(&self, socket: &Socket, reason: &str) {
         let mut refusal = self.ours;
         refusal.refused = true;
         let _ = socket.send(&[&refusal.encode(), reason.as_bytes()].map(IoSlice::new), false);
     }
+}
+
+fn has_input(caller: &Caller) -> bool {
+    sys::wait_for(&*caller.socket, Interest::Read, Deadline::NOW).unwrap_or(false)
 }
