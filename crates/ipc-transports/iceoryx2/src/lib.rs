@@ -23,6 +23,10 @@
 //! `ipct_` exist there while they connect. A connection takes about 20 descriptors on each side,
 //! and 3 MiB of shared memory, which large messages raise to about 36 MiB.
 //!
+//! iceoryx2 writes to new shared memory without reserving it. So `connect` and `accept` look at the
+//! free space first, and fail if it is short. If others fill `/dev/shm` between that look and the
+//! end of the call, the process gets `SIGBUS`.
+//!
 //! Dropping an accepted connection waits, for at most a second, until the client's `connect` has
 //! finished. iceoryx2 logs nothing unless your program gives it a logger.
 
@@ -47,7 +51,7 @@ use self::meeting::Connection;
 
 const TRUSTS_THE_PEER: (u8, &str) = (
     7,
-    "iceoryx2 trusts its queues in shared memory, so a peer that overwrites them can crash it.",
+    "The library trusts its queues in shared memory, so a peer that overwrites them can crash it.",
 );
 const FORK_WHILE_CONNECTING: (u8, &str) =
     (8, "A child that is started during `connect` or `accept` may inherit iceoryx2's files.");

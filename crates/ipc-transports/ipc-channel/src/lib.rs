@@ -42,7 +42,7 @@ impl Transport for IpcChannel {
     const INFO: Info = Info::new("ipc_channel", "Servo's ipc-channel", AddressKind::Path)
         .exceptions(&[(
             7,
-            "ipc-channel trusts its own headers, so a peer that forges one can make it panic, \
+            "The library trusts its own headers, so a peer that forges one can make it panic, \
              wait or allocate past the limit.",
         )]);
 
