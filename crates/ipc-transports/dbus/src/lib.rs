@@ -51,6 +51,7 @@ use std::sync::Arc;
 
 pub use ipc_core::*;
 use ipc_transport_support::Duplex;
+use ipc_transport_support::packets::PacketWriter;
 use ipc_transport_support::rendezvous::{self, Acceptor, Detail, Session};
 use ipc_transport_support::stream::over_socket;
 use zbus::connection::Builder;
@@ -60,7 +61,7 @@ use zbus::{Guid, MessageStream};
 use self::executor::Executor;
 use self::inlet::Inlet;
 use self::receiver::SignalReceiver;
-use self::sender::{Outlet, SignalSender};
+use self::sender::{Emitter, Outlet};
 use self::signal::Screen;
 
 /// Room for a 1 MB message without waiting.
@@ -68,7 +69,7 @@ const BUFFER: usize = 2 << 20;
 
 /// A peer-to-peer D-Bus connection. Its address is a file path.
 #[derive(Debug)]
-pub struct Dbus(Duplex<SignalSender, SignalReceiver>);
+pub struct Dbus(Duplex<PacketWriter<Emitter>, SignalReceiver>);
 
 impl Dbus {
     fn over(session: Session) -> Result<Self> {
@@ -86,7 +87,7 @@ impl Dbus {
         let signals = MessageStream::from(&connection);
         let stream = over_socket(session);
         Ok(Self(Duplex {
-            sender: SignalSender::new(connection, outlet, stream.sender.sink, limit),
+            sender: PacketWriter::new(Emitter::new(connection, outlet, stream.sender.sink), limit),
             receiver: SignalReceiver::new(signals, executor, inlet, stream.receiver.source, limit),
         }))
     }

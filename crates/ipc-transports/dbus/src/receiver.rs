@@ -7,8 +7,8 @@ use std::task::Poll;
 
 use futures_core::Stream;
 use ipc_core::half::RecvHalf;
-use ipc_core::{Deadline, Error, Result};
-use ipc_transport_support::MESSAGE;
+use ipc_core::{Deadline, Result};
+use ipc_transport_support::Overtime;
 use ipc_transport_support::fragment::{Progress, Reassembler};
 use ipc_transport_support::stream::{ByteSource, SocketSource};
 use zbus::message::Body;
@@ -76,13 +76,10 @@ impl SignalReceiver {
 impl RecvHalf for SignalReceiver {
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
         self.lent = None;
-        let mut reads = 0u32;
+        let mut overtime = Overtime::new(UNTIMED_READS, deadline);
         loop {
             let Some(signal) = self.arrived.pop_front() else {
-                if reads >= UNTIMED_READS && deadline.has_passed() {
-                    return Err(Error::timed_out(MESSAGE));
-                }
-                reads = reads.saturating_add(1);
+                overtime.check()?;
                 self.read(deadline)?;
                 continue;
             };

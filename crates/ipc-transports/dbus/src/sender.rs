@@ -7,10 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Waker};
 
-use ipc_core::half::SendHalf;
-use ipc_core::{Deadline, Error, Result};
-use ipc_transport_support::Scratch;
-use ipc_transport_support::fragment::{Fragmenter, Piece};
+use ipc_core::{Deadline, Result};
+use ipc_transport_support::fragment::Piece;
+use ipc_transport_support::packets::PacketSink;
 use ipc_transport_support::stream::{ByteSink, SocketSink};
 use ipc_transport_support::sys::Socket;
 use zbus::connection::socket::WriteHalf;
@@ -47,7 +46,7 @@ impl WriteHalf for Outlet {
 
 /// Sends pieces. One that times out half-way stays open, with its last byte still to be chosen.
 #[derive(Debug)]
-struct Emitter {
+pub(crate) struct Emitter {
     connection: Connection,
     outlet: Outlet,
     sink: SocketSink,
@@ -55,7 +54,11 @@ struct Emitter {
     open: Option<(Message, usize)>,
 }
 
-impl Emitter {
+impl PacketSink for Emitter {
+    fn capacity(&self) -> usize {
+        CAPACITY
+    }
+
     fn put(&mut self, piece: Piece, bytes: &[u8], deadline: Deadline) -> Result<()> {
         if let Some((open, _)) = &self.open {
             if signal::decode(&open.body())? == Some((piece, bytes)) {
@@ -73,6 +76,12 @@ impl Emitter {
         self.open = Some((signal, self.outlet.written.swap(0, Ordering::Relaxed)));
         self.finish(COMMIT, deadline)
     }
+}
+
+impl Emitter {
+    pub(crate) fn new(connection: Connection, outlet: Outlet, sink: SocketSink) -> Self {
+        Self { connection, outlet, sink, open: None }
+    }
 
     /// Writes the rest of the open signal, with `mark` as its last byte.
     fn finish(&mut self, mark: u8, deadline: Deadline) -> Result<()> {
@@ -84,48 +93,5 @@ impl Emitter {
         }
         self.open = None;
         Ok(())
-    }
-}
-
-#[derive(Debug)]
-pub(crate) struct SignalSender {
-    emitter: Emitter,
-    fragmenter: Fragmenter,
-    scratch: Scratch,
-    limit: usize,
-}
-
-impl SignalSender {
-    pub(crate) fn new(
-        connection: Connection,
-        outlet: Outlet,
-        sink: SocketSink,
-        limit: usize,
-    ) -> Self {
-        let emitter = Emitter { connection, outlet, sink, open: None };
-        Self { emitter, fragmenter: Fragmenter::default(), scratch: Scratch::default(), limit }
-    }
-}
-
-impl SendHalf for SignalSender {
-    fn max_message(&self) -> usize {
-        self.limit
-    }
-
-    fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
-        Error::check_size(message.len(), self.limit)?;
-        self.fragmenter
-            .send(message, CAPACITY, |piece, bytes| self.emitter.put(piece, bytes, deadline))
-    }
-
-    fn write_by(
-        &mut self,
-        capacity: usize,
-        deadline: Deadline,
-        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-    ) -> Result<()> {
-        let Some(message) = self.scratch.fill(capacity, self.limit, fill)? else { return Ok(()) };
-        self.fragmenter
-            .send(message, CAPACITY, |piece, bytes| self.emitter.put(piece, bytes, deadline))
     }
 }

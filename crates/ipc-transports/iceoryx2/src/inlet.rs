@@ -3,12 +3,15 @@
 use iceoryx2::prelude::Service;
 use ipc_core::half::RecvHalf;
 use ipc_core::{Deadline, Error, Result};
-use ipc_transport_support::MESSAGE;
 use ipc_transport_support::bell::Bell;
 use ipc_transport_support::fragment::{Piece, Progress, Reassembler};
+use ipc_transport_support::{MESSAGE, Overtime};
 
 use crate::ledger::{self, Ledger, STEP};
 use crate::ports::{SAMPLE, Sample, Subscriber, refusal};
+
+/// Samples after which a receive looks at the clock: more full ones than a window holds.
+const UNTIMED_SAMPLES: u32 = 8;
 
 /// Receives messages.
 #[derive(Debug)]
@@ -47,8 +50,10 @@ impl<S: Service> Inlet<S> {
 impl<S: Service> RecvHalf for Inlet<S> {
     #[inline]
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        let mut overtime = Overtime::new(UNTIMED_SAMPLES, deadline);
         loop {
             self.release();
+            overtime.check()?;
             let sample = self
                 .bell
                 .wait(deadline, MESSAGE, || self.subscriber.receive().transpose())?

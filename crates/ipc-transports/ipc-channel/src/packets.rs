@@ -15,18 +15,21 @@ use std::os::fd::OwnedFd;
 use ipc_channel::ipc::{IpcBytesReceiver, IpcBytesSender};
 use ipc_channel::platform::OsIpcSender;
 use ipc_channel::{IpcError, TryRecvError};
-use ipc_core::half::{RecvHalf, SendHalf};
+use ipc_core::half::RecvHalf;
 use ipc_core::{Deadline, Error, Result};
-use ipc_transport_support::fragment::Fragmenter;
+use ipc_transport_support::fragment::Piece;
+use ipc_transport_support::packets::{PacketSink, PacketWriter};
 use ipc_transport_support::rendezvous::Session;
 use ipc_transport_support::sys::{Interest, wait_for};
 use ipc_transport_support::wait::{Attempt, Waiter};
-use ipc_transport_support::{Duplex, MESSAGE, ROOM, Scratch};
+use ipc_transport_support::{Duplex, MESSAGE, Overtime, ROOM};
 
 use crate::sys::Ends;
 
 const FULL: usize = (128 << 10) + 1;
 const VOID: usize = FULL + 2;
+/// Packets after which a receive looks at the clock even though more keep coming.
+const UNTIMED_PACKETS: u32 = 64;
 
 /// The halves of a connection.
 pub(crate) fn over(ends: Ends, session: &Session) -> Result<Duplex<Outlet, Inlet>> {
@@ -40,12 +43,10 @@ pub(crate) fn over(ends: Ends, session: &Session) -> Result<Duplex<Outlet, Inlet
     let Ends { sender, send_socket, receiver, recv_socket } = ends;
     let (limit, waiter) = (session.max_message, || Waiter::for_kernel(session.options.get_wait()));
     Ok(Duplex {
-        sender: Outlet {
-            line: Line { sender, socket: send_socket, waiter: waiter(), unfinished: false },
-            fragmenter: Fragmenter::default(),
-            scratch: Scratch::default(),
+        sender: PacketWriter::new(
+            Line { sender, socket: send_socket, waiter: waiter(), unfinished: false },
             limit,
-        },
+        ),
         receiver: Inlet {
             receiver,
             socket: recv_socket,
@@ -59,17 +60,11 @@ pub(crate) fn over(ends: Ends, session: &Session) -> Result<Duplex<Outlet, Inlet
 }
 
 /// Sends messages.
-#[derive(Debug)]
-pub(crate) struct Outlet {
-    line: Line,
-    fragmenter: Fragmenter,
-    scratch: Scratch,
-    limit: usize,
-}
+pub(crate) type Outlet = PacketWriter<Line>;
 
 /// Sends packets.
 #[derive(Debug)]
-struct Line {
+pub(crate) struct Line {
     sender: IpcBytesSender,
     socket: OwnedFd,
     waiter: Waiter,
@@ -77,42 +72,25 @@ struct Line {
     unfinished: bool,
 }
 
-impl SendHalf for Outlet {
-    fn max_message(&self) -> usize {
-        self.limit
+impl PacketSink for Line {
+    fn capacity(&self) -> usize {
+        FULL
     }
 
-    fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
-        Error::check_size(message.len(), self.limit)?;
-        self.line.send(&mut self.fragmenter, message, deadline)
-    }
-
-    fn write_by(
-        &mut self,
-        capacity: usize,
-        deadline: Deadline,
-        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-    ) -> Result<()> {
-        let Some(message) = self.scratch.fill(capacity, self.limit, fill)? else { return Ok(()) };
-        self.line.send(&mut self.fragmenter, message, deadline)
+    fn put(&mut self, piece: Piece, part: &[u8], deadline: Deadline) -> Result<()> {
+        self.waiter.saw_size(piece.total as usize);
+        if piece.offset == 0 && self.unfinished {
+            self.send(&vec![0; VOID], deadline)?;
+        }
+        if part.len() == FULL && (piece.total - piece.offset) as usize == FULL {
+            return self.send(&[part, &[0]].concat(), deadline);
+        }
+        self.send(part, deadline)
     }
 }
 
 impl Line {
-    fn send(&mut self, pieces: &mut Fragmenter, message: &[u8], deadline: Deadline) -> Result<()> {
-        self.waiter.saw_size(message.len());
-        pieces.send(message, FULL, |piece, part| {
-            if piece.offset == 0 && self.unfinished {
-                self.put(&vec![0; VOID], deadline)?;
-            }
-            if part.len() == FULL && piece.offset as usize + FULL == message.len() {
-                return self.put(&[part, &[0]].concat(), deadline);
-            }
-            self.put(part, deadline)
-        })
-    }
-
-    fn put(&mut self, packet: &[u8], deadline: Deadline) -> Result<()> {
+    fn send(&mut self, packet: &[u8], deadline: Deadline) -> Result<()> {
         let Self { sender, socket, waiter, .. } = self;
         let send = || unless_early("send", sender.send(packet));
         if send()?.is_none() {
@@ -146,7 +124,9 @@ impl RecvHalf for Inlet {
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
         // Freed first, so that ipc-channel gets the same warm memory again.
         self.last = Vec::new();
+        let mut overtime = Overtime::new(UNTIMED_PACKETS, deadline);
         loop {
+            overtime.check()?;
             let mut packet = self.take(deadline)?;
             if packet.len() >= VOID {
                 self.unfinished = false;

@@ -8,7 +8,7 @@
 use std::time::{Duration, Instant};
 
 use ipc_core::{Deadline, Error, Options, Result, Wait};
-use ipc_transport_support::rendezvous::Hello;
+use ipc_transport_support::rendezvous::{ACCEPT, Hello};
 use ipc_transport_support::wait::Waiter;
 use quinn_proto::ServerConfig;
 
@@ -45,7 +45,6 @@ pub(crate) fn greet(
     options: &Options,
     deadline: Deadline,
 ) -> Result<QuicStream> {
-    const ACCEPT: &str = "the listener to accept";
     let (link, waiter) = (Link::new(wire, machine), &mut Waiter::for_kernel(Wait::Block));
     let wire = &link.wire;
     let say = |waiter: &mut Waiter, bytes: &[u8]| {

@@ -1,12 +1,13 @@
 //! One QUIC connection and its one stream, with no I/O.
 
-use std::io::{self, IoSlice};
+use std::io::IoSlice;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
 use ipc_core::{Error, Options, Result};
+use ipc_transport_support::rendezvous;
 use quinn_proto::{ClientConfig, Connection, ConnectionError, ConnectionHandle, DatagramEvent};
 use quinn_proto::{Dir, Endpoint, EndpointConfig, Event, ReadError, ServerConfig, Side};
 use quinn_proto::{StreamEvent, StreamId, WriteError};
@@ -164,8 +165,7 @@ impl Machine {
         let Some(lost) = &self.lost else { return Ok(()) };
         Err(match lost {
             ConnectionError::ApplicationClosed(close) if close.error_code == REFUSED.into() => {
-                let reason = String::from_utf8_lossy(&close.reason).replace(char::is_control, " ");
-                Error::io("connect", io::Error::other(format!("the listener reports: {reason}")))
+                Error::io("connect", rendezvous::refusal(&close.reason))
             }
             // QUIC's codes from 0x100 are TLS's alerts.
             ConnectionError::TransportError(error) if u64::from(error.code) >> 8 == 1 => {

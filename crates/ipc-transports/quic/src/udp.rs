@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::io::{self, IoSliceMut};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::sync::Arc;
 
 use ipc_core::{Deadline, Endpoint, Error, Info, Options, Result};
@@ -32,8 +32,7 @@ pub(crate) fn listen<T>(
     wrap: fn(QuicStream) -> T,
 ) -> Result<QuicListener<T>> {
     let hello = Hello::new(info, options)?;
-    // Only the first: falling back to another would let two listeners have one name.
-    let local = inet::resolve(address)?[0];
+    let local = inet::resolve_own(address)?;
     let (config, voucher) = match options.get_certificates() {
         Some(folder) => (tls::server_from(folder)?, None),
         None if Reach::of(local.ip()) == Reach::Local => {
@@ -65,12 +64,7 @@ pub(crate) fn connect(info: &Info, address: &OsStr, options: &Options) -> Result
             None => return Err(needs_certificates(address, "ca.pem")),
         };
         let machine = Machine::connect(config, name, reach, options)?;
-        let any: IpAddr = if peer.is_ipv4() {
-            Ipv4Addr::UNSPECIFIED.into()
-        } else {
-            Ipv6Addr::UNSPECIFIED.into()
-        };
-        let wire = Wire::udp(SocketAddr::new(any, 0), peer, options)?;
+        let wire = Wire::udp(inet::any_local(peer), peer, options)?;
         handshake::greet(wire, machine, hello, options, deadline)
     };
     let mut failure = None;

@@ -8,6 +8,7 @@ use std::fmt;
 
 use ipc_core::{Deadline, Error, Result};
 
+use crate::Overtime;
 use crate::sent_prefix::SentPrefix;
 
 /// Packets after which a receive looks at the clock even though more keep coming.
@@ -174,8 +175,9 @@ impl Reassembler {
         mut read: impl FnMut(&mut [u8]) -> Result<(Piece, usize)>,
     ) -> Result<&[u8]> {
         const { assert!(HEADER <= FRONT) };
-        let mut packets = 0u32;
+        let mut overtime = Overtime::new(UNTIMED_PACKETS, deadline);
         loop {
+            overtime.check()?;
             self.spare(capacity);
             let packet = &mut self.buffer[FRONT + self.filled - HEADER..][..HEADER + capacity];
             let covered: [u8; HEADER] = std::array::from_fn(|index| packet[index]);
@@ -184,10 +186,6 @@ impl Reassembler {
             let (piece, len) = outcome?;
             if self.accept_spare(piece, len)? {
                 return Ok(self.message());
-            }
-            packets = packets.saturating_add(1);
-            if packets >= UNTIMED_PACKETS && deadline.has_passed() {
-                return Err(Error::timed_out(crate::MESSAGE));
             }
         }
     }

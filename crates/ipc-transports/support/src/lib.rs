@@ -4,7 +4,8 @@
 //! |---|---|
 //! | [`rendezvous`] | claims an address, and shakes hands over a socket there |
 //! | [`stream`] | carries messages over a byte stream |
-//! | [`fragment`] | carries messages in packets of bounded size |
+//! | [`packets`] | carries messages in packets of bounded size |
+//! | [`fragment`] | cuts messages into pieces, and puts them together |
 //! | [`wait`] | decides when to spin, yield and sleep |
 //! | [`bell`] | wakes a peer that waits on shared memory, and notices its death |
 //! | `classic` (a feature) | hands buffers in shared memory back and forth with raw_sync events |
@@ -17,6 +18,8 @@ pub mod bell;
 pub mod classic;
 mod duplex;
 pub mod fragment;
+mod overtime;
+pub mod packets;
 pub mod rendezvous;
 mod scratch;
 mod sent_prefix;
@@ -25,6 +28,7 @@ pub mod sys;
 pub mod wait;
 
 pub use duplex::Duplex;
+pub use overtime::Overtime;
 pub use scratch::Scratch;
 
 /// What a sender waits for, in [`ipc_core::Error::TimedOut`].

@@ -18,9 +18,9 @@ use std::sync::Arc;
 use ipc_core::{Error, Options, Result};
 
 pub use self::acceptor::Acceptor;
+pub use self::client::{ACCEPT, connect, connect_with, refusal};
 #[cfg(all(feature = "tokio", unix))]
-pub(crate) use self::client::{ACCEPT, BACKLOG_RETRY, Greeting};
-pub use self::client::{connect, connect_with};
+pub(crate) use self::client::{BACKLOG_RETRY, Greeting};
 pub use self::hello::{Detail, Hello};
 use crate::sys::{BorrowedHandle, Handle, Socket};
 

@@ -15,7 +15,7 @@ use ipc_core::{Deadline, Error, Result};
 use self::frame::{Decoder, Encoder};
 pub use self::pipe::{PipeSink, PipeSource, PipeStream, over_pipes};
 pub use self::socket::{SocketSink, SocketSource, SocketStream, close_socket, over_socket};
-use crate::{Duplex, MESSAGE, Scratch};
+use crate::{Duplex, Overtime, Scratch};
 
 /// Reads after which a receive looks at the clock even though bytes keep coming.
 const UNTIMED_READS: u32 = 16;
@@ -109,12 +109,9 @@ pub struct FrameReader<R> {
 
 impl<R: ByteSource> RecvHalf for FrameReader<R> {
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        let mut reads = 0u32;
+        let mut overtime = Overtime::new(UNTIMED_READS, deadline);
         while !self.decoder.advance()? {
-            if reads >= UNTIMED_READS && deadline.has_passed() {
-                return Err(Error::timed_out(MESSAGE));
-            }
-            reads = reads.saturating_add(1);
+            overtime.check()?;
             let read = self.source.read(self.decoder.spare(), deadline)?;
             self.decoder.filled(read);
         }
@@ -126,7 +123,7 @@ impl<R: ByteSource> RecvHalf for FrameReader<R> {
 
 /// The error for a peer that announces a message past the agreed limit.
 #[cold]
-pub fn past_limit(size: usize, limit: usize) -> Error {
+pub(crate) fn past_limit(size: usize, limit: usize) -> Error {
     Error::protocol(format_args!(
         "the peer announced a message of {size} bytes, past the agreed limit of {limit}"
     ))

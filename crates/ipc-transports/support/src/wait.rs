@@ -54,7 +54,7 @@ impl Waiter {
     }
 
     /// For a mechanism whose poll reads shared memory.
-    pub fn for_memory(mode: Wait) -> Self {
+    pub(crate) fn for_memory(mode: Wait) -> Self {
         Self::new(mode, 128)
     }
 

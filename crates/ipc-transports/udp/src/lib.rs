@@ -72,21 +72,22 @@ use std::sync::Arc;
 
 pub use ipc_core::*;
 use ipc_transport_support::Duplex;
+use ipc_transport_support::packets::PacketWriter;
 
 pub use self::handshake::UdpListener;
 use self::link::Link;
-use self::receive::Inbound;
+use self::receive::{Inbound, Reader};
 use self::send::Outbound;
 
 /// A connection over UDP. Its address is `HOST:PORT`.
 #[derive(Debug)]
-pub struct Udp(Duplex<Outbound, Inbound>);
+pub struct Udp(Duplex<PacketWriter<Outbound>, Reader>);
 
 impl Udp {
     fn new(link: Link, terms: &handshake::Terms, options: &Options) -> Self {
         let link = Arc::new(link);
-        let sender = Outbound::new(Arc::clone(&link), terms, options.get_wait());
-        Self(Duplex { sender, receiver: Inbound::new(link, terms, options.get_wait()) })
+        let sender = Outbound::open(Arc::clone(&link), terms, options.get_wait());
+        Self(Duplex { sender, receiver: Inbound::open(link, terms, options.get_wait()) })
     }
 }
 

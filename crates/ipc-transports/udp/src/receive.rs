@@ -5,27 +5,20 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use ipc_core::half::RecvHalf;
 use ipc_core::{Deadline, Error, Result, Wait};
-use ipc_transport_support::MESSAGE;
-use ipc_transport_support::fragment::{Piece, Reassembler};
-use ipc_transport_support::wait::{Attempt, Waiter};
+use ipc_transport_support::fragment::Piece;
+use ipc_transport_support::packets::{PacketReader, PacketSource};
+use ipc_transport_support::wait::Attempt;
 
 use crate::flow::Tally;
 use crate::handshake::Terms;
 use crate::link::Link;
 use crate::packet::{Header, Kind};
 
-#[derive(Debug)]
-pub(crate) struct Inbound {
-    source: Source,
-    reassembler: Reassembler,
-    capacity: usize,
-    waiter: Waiter,
-}
+pub(crate) type Reader = PacketReader<Inbound, { Header::SIZE }>;
 
 #[derive(Debug)]
-struct Source {
+pub(crate) struct Inbound {
     link: Arc<Link>,
     tally: Tally,
     probed: Instant,
@@ -35,31 +28,16 @@ struct Source {
 }
 
 impl Inbound {
-    pub(crate) fn new(link: Arc<Link>, terms: &Terms, wait: Wait) -> Self {
+    pub(crate) fn open(link: Arc<Link>, terms: &Terms, wait: Wait) -> Reader {
         let tally = Tally::new(terms.our_window, 0);
         let screen = terms.screen.filter(|&peer| link.skip_strangers(peer).unwrap_or(true));
-        Self {
-            // One byte more than is allowed shows a datagram that was cut off.
-            capacity: terms.max_message.min(tally.largest() - Header::SIZE) + 1,
-            source: Source { link, tally, probed: Instant::now(), screen, ended: false },
-            reassembler: Reassembler::new(terms.max_message),
-            waiter: Waiter::for_kernel(wait),
-        }
+        let largest = tally.largest() - Header::SIZE;
+        let inbound = Self { link, tally, probed: Instant::now(), screen, ended: false };
+        Reader::new(inbound, largest, terms.max_message, wait)
     }
 }
 
-impl RecvHalf for Inbound {
-    fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        let Self { source, reassembler, capacity, waiter } = self;
-        let message = reassembler.gather::<{ Header::SIZE }>(*capacity, deadline, |room| {
-            waiter.wait(deadline, MESSAGE, |attempt| source.attempt(attempt, room, deadline))
-        })?;
-        waiter.saw_size(message.len());
-        Ok(message)
-    }
-}
-
-impl Source {
+impl PacketSource<{ Header::SIZE }> for Inbound {
     #[inline]
     fn attempt(
         &mut self,
@@ -100,7 +78,7 @@ impl Source {
     }
 }
 
-impl Drop for Source {
+impl Drop for Inbound {
     fn drop(&mut self) {
         let _ = self.link.report(Kind::End);
     }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use ipc_core::half::SendHalf;
 use ipc_core::{Deadline, Error, Result, Wait};
-use ipc_transport_support::fragment::{Fragmenter, Piece};
+use ipc_transport_support::ROOM;
+use ipc_transport_support::fragment::Piece;
+use ipc_transport_support::packets::{PacketSink, PacketWriter};
 use ipc_transport_support::wait::{Attempt, Waiter};
-use ipc_transport_support::{ROOM, Scratch};
 
 use crate::flow::Window;
 use crate::handshake::Terms;
@@ -22,16 +22,7 @@ const DEVICE_RETRY: Duration = Duration::from_micros(200);
 
 #[derive(Debug)]
 pub(crate) struct Outbound {
-    pieces: Pieces,
-    scratch: Scratch,
-    limit: usize,
-}
-
-/// What sends a message that lies elsewhere, such as in the scratch buffer.
-#[derive(Debug)]
-struct Pieces {
     sink: Sink,
-    fragmenter: Fragmenter,
     capacity: usize,
     waiter: Waiter,
 }
@@ -46,51 +37,30 @@ struct Sink {
 }
 
 impl Outbound {
-    pub(crate) fn new(link: Arc<Link>, terms: &Terms, wait: Wait) -> Self {
+    pub(crate) fn open(link: Arc<Link>, terms: &Terms, wait: Wait) -> PacketWriter<Self> {
         let window = Window::new(terms.their_window, 0);
-        let pieces = Pieces {
+        let outbound = Self {
             sink: Sink { link, window, probed: Instant::now(), ended: false },
-            fragmenter: Fragmenter::default(),
             capacity: terms.largest_datagram - Header::SIZE,
             waiter: Waiter::for_kernel(wait),
         };
-        Self { pieces, scratch: Scratch::default(), limit: terms.max_message }
+        PacketWriter::new(outbound, terms.max_message)
     }
 }
 
-impl SendHalf for Outbound {
-    fn max_message(&self) -> usize {
-        self.limit
+impl PacketSink for Outbound {
+    #[inline]
+    fn capacity(&self) -> usize {
+        self.capacity
     }
 
     #[inline]
-    fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
-        Error::check_size(message.len(), self.limit)?;
-        self.pieces.send(message, deadline)
-    }
-
-    #[inline]
-    fn write_by(
-        &mut self,
-        capacity: usize,
-        deadline: Deadline,
-        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-    ) -> Result<()> {
-        let message = self.scratch.fill(capacity, self.limit, fill)?;
-        message.map_or(Ok(()), |message| self.pieces.send(message, deadline))
-    }
-}
-
-impl Pieces {
-    fn send(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
-        let Self { sink, fragmenter, capacity, waiter } = self;
-        fragmenter.send(message, *capacity, |piece, bytes| {
-            let mut attempt = |attempt| sink.attempt(attempt, piece, bytes, deadline);
-            match attempt(Attempt::Poll)? {
-                Some(()) => Ok(()),
-                None => waiter.wait(deadline, ROOM, attempt),
-            }
-        })
+    fn put(&mut self, piece: Piece, bytes: &[u8], deadline: Deadline) -> Result<()> {
+        let mut attempt = |attempt| self.sink.attempt(attempt, piece, bytes, deadline);
+        match attempt(Attempt::Poll)? {
+            Some(()) => Ok(()),
+            None => self.waiter.wait(deadline, ROOM, attempt),
+        }
     }
 }
 

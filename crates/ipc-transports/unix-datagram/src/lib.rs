@@ -42,10 +42,11 @@ use std::ffi::OsStr;
 
 pub use ipc_core::*;
 use ipc_transport_support::Duplex;
+use ipc_transport_support::packets::PacketWriter;
 use ipc_transport_support::rendezvous::{self, Acceptor, Detail, Session};
 use ipc_transport_support::sys::{self, Socket};
 
-use self::receive::Inbound;
+use self::receive::{Inbound, Reader};
 use self::send::Outbound;
 
 /// Room for a 1 MB message without waiting. The kernel's default is a fifth of that.
@@ -55,12 +56,12 @@ const LARGEST_PIECE: usize = 1 << 20;
 
 /// A connection over Unix datagram sockets. Its address is a file path.
 #[derive(Debug)]
-pub struct UnixDatagram(Duplex<Outbound, Inbound>);
+pub struct UnixDatagram(Duplex<PacketWriter<Outbound>, Reader>);
 
 impl UnixDatagram {
     fn new(session: &Session, sending: Socket, receiving: Socket) -> Result<Self> {
-        let sender = Outbound::new(sending, session)?;
-        Ok(Self(Duplex { sender, receiver: Inbound::new(receiving, session)? }))
+        let sender = Outbound::open(sending, session)?;
+        Ok(Self(Duplex { sender, receiver: Inbound::open(receiving, session)? }))
     }
 }
 

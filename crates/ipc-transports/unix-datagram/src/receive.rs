@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ipc_core::half::RecvHalf;
 use ipc_core::{Deadline, Error, Result};
-use ipc_transport_support::MESSAGE;
-use ipc_transport_support::fragment::{Piece, Reassembler};
+use ipc_transport_support::fragment::Piece;
+use ipc_transport_support::packets::{PacketReader, PacketSource};
 use ipc_transport_support::rendezvous::Session;
 use ipc_transport_support::sys::{self, Interest, Socket};
-use ipc_transport_support::wait::{Attempt, Waiter};
+use ipc_transport_support::wait::Attempt;
 use rustix::net::sockopt::{self, Timeout};
 use rustix::net::{RecvFlags, recv};
 
@@ -19,16 +18,10 @@ use crate::LARGEST_PIECE;
 /// the connection is idle, and can afford a second call.
 const BLIND_SLEEP: Duration = Duration::from_millis(20);
 
-#[derive(Debug)]
-pub(crate) struct Inbound {
-    source: Source,
-    reassembler: Reassembler,
-    capacity: usize,
-    waiter: Waiter,
-}
+pub(crate) type Reader = PacketReader<Inbound, { Piece::SIZE }>;
 
 #[derive(Debug)]
-struct Source {
+pub(crate) struct Inbound {
     socket: Socket,
     lifeline: Arc<Socket>,
     /// A blind sleep has brought nothing since the last datagram.
@@ -38,56 +31,12 @@ struct Source {
 }
 
 impl Inbound {
-    pub(crate) fn new(socket: Socket, session: &Session) -> Result<Self> {
+    pub(crate) fn open(socket: Socket, session: &Session) -> Result<Reader> {
         sockopt::set_socket_timeout(&socket, Timeout::Recv, Some(BLIND_SLEEP))
             .map_err(|errno| Error::io("set up a socket", errno))?;
         let lifeline = Arc::clone(&session.socket);
-        Ok(Self {
-            source: Source { socket, lifeline, idle: false, ended: false },
-            reassembler: Reassembler::new(session.max_message),
-            // One byte more than is allowed shows a datagram that was cut off.
-            capacity: LARGEST_PIECE.min(session.max_message) + 1,
-            waiter: Waiter::for_kernel(session.options.get_wait()),
-        })
-    }
-}
-
-impl RecvHalf for Inbound {
-    fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        let Self { source, reassembler, capacity, waiter } = self;
-        let message = reassembler.gather::<{ Piece::SIZE }>(*capacity, deadline, |room| {
-            waiter.wait(deadline, MESSAGE, |attempt| source.attempt(attempt, room, deadline))
-        })?;
-        waiter.saw_size(message.len());
-        Ok(message)
-    }
-}
-
-impl Source {
-    #[inline]
-    fn attempt(
-        &mut self,
-        attempt: Attempt,
-        room: &mut [u8],
-        deadline: Deadline,
-    ) -> Result<Option<(Piece, usize)>> {
-        let mut flags = RecvFlags::DONTWAIT;
-        match attempt {
-            _ if self.ended => {}
-            Attempt::Poll => {}
-            Attempt::Check => self.check_lifeline()?,
-            Attempt::Sleep => {
-                if !self.idle && deadline.remaining().is_none_or(|left| left > 2 * BLIND_SLEEP) {
-                    (flags, self.idle) = (RecvFlags::empty(), true);
-                } else {
-                    self.sleep(deadline)?;
-                }
-            }
-        }
-        match self.read(room, flags) {
-            Ok(None) if self.ended => Err(Error::disconnected()),
-            outcome => outcome,
-        }
+        let inbound = Self { socket, lifeline, idle: false, ended: false };
+        Ok(Reader::new(inbound, LARGEST_PIECE, session.max_message, session.options.get_wait()))
     }
 
     fn sleep(&mut self, deadline: Deadline) -> Result<()> {
@@ -130,6 +79,34 @@ impl Source {
             None => Err(Error::protocol(format_args!(
                 "the peer sent a datagram of {len} bytes, too short for a header"
             ))),
+        }
+    }
+}
+
+impl PacketSource<{ Piece::SIZE }> for Inbound {
+    #[inline]
+    fn attempt(
+        &mut self,
+        attempt: Attempt,
+        room: &mut [u8],
+        deadline: Deadline,
+    ) -> Result<Option<(Piece, usize)>> {
+        let mut flags = RecvFlags::DONTWAIT;
+        match attempt {
+            _ if self.ended => {}
+            Attempt::Poll => {}
+            Attempt::Check => self.check_lifeline()?,
+            Attempt::Sleep => {
+                if !self.idle && deadline.remaining().is_none_or(|left| left > 2 * BLIND_SLEEP) {
+                    (flags, self.idle) = (RecvFlags::empty(), true);
+                } else {
+                    self.sleep(deadline)?;
+                }
+            }
+        }
+        match self.read(room, flags) {
+            Ok(None) if self.ended => Err(Error::disconnected()),
+            outcome => outcome,
         }
     }
 }

@@ -4,13 +4,13 @@ use std::io::IoSlice;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ipc_core::half::SendHalf;
 use ipc_core::{Deadline, Error, Result};
-use ipc_transport_support::fragment::{Fragmenter, Piece};
+use ipc_transport_support::ROOM;
+use ipc_transport_support::fragment::Piece;
+use ipc_transport_support::packets::{PacketSink, PacketWriter};
 use ipc_transport_support::rendezvous::Session;
 use ipc_transport_support::sys::Socket;
 use ipc_transport_support::wait::{Attempt, Waiter};
-use ipc_transport_support::{ROOM, Scratch};
 use rustix::io::Errno;
 use rustix::net::{Shutdown, shutdown, sockopt};
 
@@ -26,23 +26,14 @@ const FULL_RETRY: Duration = Duration::from_micros(200);
 
 #[derive(Debug)]
 pub(crate) struct Outbound {
-    pieces: Pieces,
-    scratch: Scratch,
-    lifeline: Arc<Socket>,
-    limit: usize,
-}
-
-/// What sends a message that lies elsewhere, such as in the scratch buffer.
-#[derive(Debug)]
-struct Pieces {
     socket: Socket,
-    fragmenter: Fragmenter,
+    lifeline: Arc<Socket>,
     capacity: usize,
     waiter: Waiter,
 }
 
 impl Outbound {
-    pub(crate) fn new(socket: Socket, session: &Session) -> Result<Self> {
+    pub(crate) fn open(socket: Socket, session: &Session) -> Result<PacketWriter<Self>> {
         // A piece must also suit the receiving end, which keeps the size that the listener chose.
         let mut capacity = piece_capacity(&socket)?;
         if let Some(bytes) = session.options.get_socket_buffer() {
@@ -50,12 +41,8 @@ impl Outbound {
             capacity = capacity.min(piece_capacity(&socket)?);
         }
         let waiter = Waiter::for_kernel(session.options.get_wait());
-        Ok(Self {
-            pieces: Pieces { socket, fragmenter: Fragmenter::default(), capacity, waiter },
-            scratch: Scratch::default(),
-            lifeline: Arc::clone(&session.socket),
-            limit: session.max_message,
-        })
+        let lifeline = Arc::clone(&session.socket);
+        Ok(PacketWriter::new(Self { socket, lifeline, capacity, waiter }, session.max_message))
     }
 }
 
@@ -66,26 +53,26 @@ fn piece_capacity(socket: &Socket) -> Result<usize> {
     Ok((granted / 2).saturating_sub(Piece::SIZE).clamp(1, LARGEST_PIECE))
 }
 
-impl SendHalf for Outbound {
-    fn max_message(&self) -> usize {
-        self.limit
+impl PacketSink for Outbound {
+    #[inline]
+    fn capacity(&self) -> usize {
+        self.capacity
     }
 
     #[inline]
-    fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
-        Error::check_size(message.len(), self.limit)?;
-        self.pieces.send(message, deadline)
-    }
-
-    #[inline]
-    fn write_by(
-        &mut self,
-        capacity: usize,
-        deadline: Deadline,
-        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-    ) -> Result<()> {
-        let message = self.scratch.fill(capacity, self.limit, fill)?;
-        message.map_or(Ok(()), |message| self.pieces.send(message, deadline))
+    fn put(&mut self, piece: Piece, bytes: &[u8], deadline: Deadline) -> Result<()> {
+        let Self { socket, capacity, waiter, .. } = self;
+        let header = piece.to_bytes();
+        let parts = [&header, bytes].map(IoSlice::new);
+        let mut attempt = |attempt| {
+            let sleep = attempt == Attempt::Sleep;
+            if sleep { socket.send_by(&parts, deadline) } else { socket.send(&parts, false) }
+                .or_else(|error| explain(error, bytes.len(), sleep, capacity))
+        };
+        if attempt(Attempt::Poll)?.is_none() {
+            waiter.wait(deadline, ROOM, attempt)?;
+        }
+        Ok(())
     }
 }
 
@@ -93,40 +80,19 @@ impl Drop for Outbound {
     fn drop(&mut self) {
         // Either fails only if the queue is full or the peer is gone, and then nobody sleeps.
         let _ = shutdown(&*self.lifeline, Shutdown::Write);
-        let _ = self.pieces.socket.send(&[IoSlice::new(&[])], false);
-    }
-}
-
-impl Pieces {
-    fn send(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
-        let Self { socket, fragmenter, capacity, waiter } = self;
-        let outcome = fragmenter.send(message, *capacity, |piece, bytes| {
-            let header = piece.to_bytes();
-            let parts = [&header, bytes].map(IoSlice::new);
-            let attempt = |attempt| {
-                let sleep = attempt == Attempt::Sleep;
-                if sleep { socket.send_by(&parts, deadline) } else { socket.send(&parts, false) }
-                    .or_else(|error| explain(error, bytes.len(), sleep))
-            };
-            if attempt(Attempt::Poll)?.is_none() {
-                waiter.wait(deadline, ROOM, attempt)?;
-            }
-            Ok(())
-        });
-        match outcome {
-            Err(error) if errno(&error) == Some(Errno::NOBUFS) => {
-                self.capacity = PAGED_PIECE;
-                self.send(message, deadline)
-            }
-            outcome => outcome,
-        }
+        let _ = self.socket.send(&[IoSlice::new(&[])], false);
     }
 }
 
 /// Sorts out the failures that only a datagram socket has. `ENOBUFS` stays an error only for a
-/// piece of more than [`PAGED_PIECE`] bytes, which is then cut smaller.
+/// piece of more than [`PAGED_PIECE`] bytes, and then lowers `capacity`.
 #[cold]
-fn explain(error: Error, len: usize, may_sleep: bool) -> Result<Option<usize>> {
+fn explain(
+    error: Error,
+    len: usize,
+    may_sleep: bool,
+    capacity: &mut usize,
+) -> Result<Option<usize>> {
     match errno(&error) {
         Some(Errno::CONNREFUSED | Errno::DESTADDRREQ) => Err(Error::disconnected()),
         Some(Errno::NOBUFS) if len <= PAGED_PIECE => {
@@ -134,6 +100,10 @@ fn explain(error: Error, len: usize, may_sleep: bool) -> Result<Option<usize>> {
                 std::thread::sleep(FULL_RETRY);
             }
             Ok(None)
+        }
+        Some(Errno::NOBUFS) => {
+            *capacity = PAGED_PIECE;
+            Err(error)
         }
         _ => Err(error),
     }

@@ -4,9 +4,9 @@ use ipc_core::half::RecvHalf;
 use ipc_core::{Deadline, Error, Result};
 
 use super::buffer::Buffer;
-use crate::MESSAGE;
 use crate::bell::Bell;
 use crate::fragment::{Piece, Progress, Reassembler};
+use crate::{MESSAGE, Overtime};
 
 /// How many pieces the peer's own buffers hold, and so how far one can be ahead of its turn.
 const DEPTH: u32 = 2;
@@ -107,7 +107,7 @@ impl Inbox {
     #[inline(never)]
     fn recv_pieces(&mut self, first: (Source, Piece), deadline: Deadline) -> Result<&[u8]> {
         let (mut source, mut piece) = first;
-        let mut taken = 0u32;
+        let mut overtime = Overtime::new(DEPTH, deadline);
         while !self.is_whole(piece) {
             let buffer = source.pick(&self.shuttle, &self.buffers[self.current]);
             let len = (piece.total.saturating_sub(piece.offset) as usize).min(buffer.capacity());
@@ -116,11 +116,7 @@ impl Inbox {
             if progress == Progress::Complete {
                 return Ok(self.reassembler.message());
             }
-            // Pieces that keep coming must not carry a receive past its deadline.
-            taken = taken.saturating_add(1);
-            if taken > DEPTH && deadline.has_passed() {
-                return Err(Error::timed_out(MESSAGE));
-            }
+            overtime.check()?;
             (source, piece) = self.next_piece(deadline)?;
         }
         Ok(self.buffer(source).bytes(piece.total as usize))

@@ -12,7 +12,7 @@ use super::{Detail, Hello, Role, Session, inet};
 use crate::sys::{self, Handle, Interest, Socket};
 
 /// What a client waits for, in `TimedOut`.
-pub(crate) const ACCEPT: &str = "the listener to accept";
+pub const ACCEPT: &str = "the listener to accept";
 /// How soon to try again when a listener's backlog is full, which no event tells the end of.
 pub(crate) const BACKLOG_RETRY: Duration = Duration::from_millis(2);
 /// The most of a listener's reason for refusing that is read.
@@ -49,6 +49,12 @@ pub fn connect_with(
         }
         sys::wait_for(&*greeting.socket, Interest::Read, deadline)?;
     }
+}
+
+/// The cause to report when a listener gives `reason` for refusing.
+pub fn refusal(reason: &[u8]) -> io::Error {
+    let reason = String::from_utf8_lossy(&reason[..reason.len().min(REASON_SIZE)]);
+    io::Error::other(format!("the listener reports: {}", reason.replace(char::is_control, " ")))
 }
 
 fn dial(path: &Path, deadline: Deadline) -> Result<Socket> {
@@ -102,7 +108,6 @@ impl Greeting {
     fn refusal(&self) -> Error {
         let mut reason = [0; REASON_SIZE];
         let read = self.socket.recv(&mut reason, false).ok().flatten().unwrap_or(0);
-        let reason = String::from_utf8_lossy(&reason[..read]).replace(char::is_control, " ");
-        Error::io("connect", io::Error::other(format!("the listener reports: {reason}")))
+        Error::io("connect", refusal(&reason[..read]))
     }
 }

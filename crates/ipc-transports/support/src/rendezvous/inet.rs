@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io;
-use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
 use ipc_core::{Deadline, Error, Options, Result};
@@ -22,10 +22,23 @@ pub fn resolve(address: &OsStr) -> Result<Vec<SocketAddr>> {
     })
 }
 
+/// The one to listen at: the first, since falling back would let two listeners have one name.
+pub fn resolve_own(address: &OsStr) -> Result<SocketAddr> {
+    Ok(resolve(address)?[0])
+}
+
+/// What to bind a socket to that is to reach `peer`, leaving the choice to the kernel.
+pub fn any_local(peer: SocketAddr) -> SocketAddr {
+    if peer.is_ipv4() {
+        (Ipv4Addr::UNSPECIFIED, 0).into()
+    } else {
+        (Ipv6Addr::UNSPECIFIED, 0).into()
+    }
+}
+
 pub(super) fn listen(address: &OsStr, options: &Options) -> Result<(Socket, SocketAddr)> {
     let failed = |cause| Error::at_address("listen at", address.to_string_lossy(), cause);
-    // Only the first: falling back to another would let two listeners have one name.
-    let listener = TcpListener::bind(resolve(address)?[0]).map_err(failed)?;
+    let listener = TcpListener::bind(resolve_own(address)?).map_err(failed)?;
     let bound = listener.local_addr().map_err(failed)?;
     let socket = Socket::adopt(listener)?;
     size_buffers(&socket, options);

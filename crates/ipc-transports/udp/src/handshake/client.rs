@@ -3,19 +3,17 @@
 use std::ffi::OsStr;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::net::{SocketAddr, UdpSocket};
 use std::time::Duration;
 
 use ipc_core::{Deadline, Error, Options, Result, Transport};
-use ipc_transport_support::rendezvous::{Hello, inet};
+use ipc_transport_support::rendezvous::{self, ACCEPT, Hello, inet};
 
 use super::{ANY_DATAGRAM, DATAGRAMS_PER_CALL, Offer, Sockets, at_port, open};
 use crate::{Udp, sys};
 
 /// How often the hello is repeated, which makes up for a full queue and notices a dead listener.
 const REPEAT_EVERY: Duration = Duration::from_millis(250);
-/// The most of a listener's reason for refusing that is shown.
-const REASON_SIZE: usize = 1024;
 
 pub(crate) fn connect(address: &OsStr, options: &Options) -> Result<Udp> {
     let deadline = Deadline::after(options.get_connect_timeout());
@@ -48,12 +46,7 @@ pub(crate) fn connect(address: &OsStr, options: &Options) -> Result<Udp> {
 
 /// A socket that is connected to `listener`, and the address that the route gave it.
 fn dial(listener: SocketAddr) -> io::Result<(UdpSocket, SocketAddr)> {
-    let any: IpAddr = if listener.is_ipv4() {
-        Ipv4Addr::UNSPECIFIED.into()
-    } else {
-        Ipv6Addr::UNSPECIFIED.into()
-    };
-    let line = open((any, 0).into())?;
+    let line = open(inet::any_local(listener))?;
     line.connect(listener)?;
     let local = line.local_addr()?;
     Ok((line, local))
@@ -97,7 +90,7 @@ impl Call {
                 }
             }
             if deadline.has_passed() {
-                return Err(Error::timed_out("the listener to accept"));
+                return Err(Error::timed_out(ACCEPT));
             }
             let pause = repeat.remaining().unwrap_or(REPEAT_EVERY);
             sys::wait([&self.line, &self.sockets.receiving], deadline.within(pause))?;
@@ -123,15 +116,11 @@ impl Call {
 
     /// The error for `len` bytes that came back from the listener's own port.
     fn refusal(&self, len: usize, failed: impl Fn(io::Error) -> Error) -> Error {
-        let received = &self.buffer[..len.min(Hello::SIZE + REASON_SIZE)];
+        let received = &self.buffer[..len];
         match self.ours.decode_peer(received) {
             Err(mismatch) => mismatch,
             Ok(None) => Error::protocol("this side speaks udp and the peer's hello is cut short"),
-            Ok(Some(_)) => {
-                let reason = String::from_utf8_lossy(&received[Hello::SIZE..]);
-                let reason = reason.replace(char::is_control, " ");
-                failed(io::Error::other(format!("the listener reports: {reason}")))
-            }
+            Ok(Some(_)) => failed(rendezvous::refusal(&received[Hello::SIZE..])),
         }
     }
 }

@@ -31,8 +31,7 @@ impl UdpListener {
     pub(crate) fn open(address: &OsStr, options: &Options) -> Result<Self> {
         let ours = Hello::new(&Udp::INFO, options)?;
         let failed = |cause| Error::at_address("listen at", address.to_string_lossy(), cause);
-        // Only the first: falling back to another would let two listeners have one name.
-        let socket = open(inet::resolve(address)?[0]).map_err(failed)?;
+        let socket = open(inet::resolve_own(address)?).map_err(failed)?;
         // The buffer is the backlog. With a smaller one, clients get in by repeating their hello.
         let _ = SockRef::from(&socket).set_recv_buffer_size(BUFFER);
         let local = socket.local_addr().map_err(failed)?;
