@@ -14,6 +14,7 @@ test:
 lint:
     cargo fmt --all --check
     cargo clippy --workspace --all-targets -- -D warnings
+    cargo clippy --workspace --bench bare -- -D warnings
 
 # Format the code
 fmt:
