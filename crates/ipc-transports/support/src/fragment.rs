@@ -13,8 +13,10 @@ use crate::sent_prefix::SentPrefix;
 
 /// Packets after which a receive looks at the clock even though more keep coming.
 const UNTIMED_PACKETS: u32 = 128;
-/// Room for a packet's header ahead of a message.
-const FRONT: usize = 32;
+/// Room for a packet's header ahead of a message. A large allocation starts 16 bytes into a page,
+/// so this also aligns the message, and keeps a packet out of the page's first 32 bytes: some
+/// processors take three times as long to copy to there from the kernel's pages.
+const FRONT: usize = 112;
 
 /// Where a packet's bytes belong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
