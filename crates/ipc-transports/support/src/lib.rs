@@ -18,6 +18,7 @@ pub mod bell;
 pub mod classic;
 mod duplex;
 pub mod fragment;
+mod joined;
 mod overtime;
 pub mod packets;
 pub mod rendezvous;
@@ -28,6 +29,7 @@ pub mod sys;
 pub mod wait;
 
 pub use duplex::Duplex;
+pub use joined::with_joined;
 pub use overtime::Overtime;
 pub use scratch::Scratch;
 

@@ -48,7 +48,11 @@ mod flavour {
     /// Sends one datagram without blocking.
     #[inline]
     pub(crate) fn send(socket: &UdpSocket, parts: &[IoSlice<'_>]) -> io::Result<usize> {
-        Ok(net::sendmsg(socket, parts, &mut SendAncillaryBuffer::default(), SendFlags::DONTWAIT)?)
+        let flags = SendFlags::DONTWAIT;
+        Ok(ipc_transport_support::with_joined(parts, |whole| match whole {
+            Some(whole) => net::send(socket, whole, flags),
+            None => net::sendmsg(socket, parts, &mut SendAncillaryBuffer::default(), flags),
+        })?)
     }
 
     /// Reads one datagram, cut off where `room` ends.

@@ -53,7 +53,12 @@ impl Pipe {
         deadline: Deadline,
     ) -> Result<Option<usize>> {
         self.prepare(Interest::Write, deadline)?;
-        let write = || rustix::io::writev(&self.end, parts);
+        let write = || {
+            crate::with_joined(parts, |whole| match whole {
+                Some(whole) => rustix::io::write(&self.end, whole),
+                None => rustix::io::writev(&self.end, parts),
+            })
+        };
         let outcome = if self.shield { sigpipe::without(self.end.as_fd(), write) } else { write() };
         retry("write to a pipe", outcome)
     }

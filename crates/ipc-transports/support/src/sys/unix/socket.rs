@@ -102,10 +102,10 @@ impl Socket {
     pub fn send(&self, parts: &[IoSlice<'_>], block: bool) -> Result<Option<usize>> {
         let flags =
             flavour::SEND_FLAGS | if block { SendFlags::empty() } else { SendFlags::DONTWAIT };
-        let outcome = match parts {
-            [only] => net::send(self, only, flags),
-            _ => net::sendmsg(self, parts, &mut SendAncillaryBuffer::default(), flags),
-        };
+        let outcome = crate::with_joined(parts, |whole| match whole {
+            Some(whole) => net::send(self, whole, flags),
+            None => net::sendmsg(self, parts, &mut SendAncillaryBuffer::default(), flags),
+        });
         retry("send", outcome)
     }
 
