@@ -4,7 +4,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use iceoryx2::prelude::*;
 use iceoryx2::sample::Sample;
 use iceoryx2::sample_mut_uninit::SampleMutUninit;
@@ -20,13 +20,26 @@ struct Held {
     received: Option<Sample<ipc::Service, [u8], ()>>,
 }
 
+fn prefix(folder: &std::path::Path) -> Vec<u8> {
+    [b"bare", folder.file_name().unwrap_or_default().as_bytes()].concat()
+}
+
+/// Removes the shared memory that iceoryx2 keeps for a prefix even after its last node has gone.
+pub fn clean_up(folder: &std::path::Path) {
+    let prefix = prefix(folder);
+    for entry in std::fs::read_dir("/dev/shm").into_iter().flatten().flatten() {
+        if entry.file_name().as_bytes().starts_with(&prefix) {
+            let _ = std::fs::remove_file(entry.path());
+        }
+    }
+}
+
 /// iceoryx2 keeps its files in `folder`, and names its shared memory after it.
 pub fn open(design: Design, side: Side, folder: &std::path::Path) -> Result<Loop> {
     let (size, ahead) = (design.size, design.style == Style::LoanAhead);
     let mut config = Config::default();
     config.global.set_root_path(&Path::new(folder.as_os_str().as_bytes())?);
-    let name = folder.file_name().context("the folder has no name")?;
-    config.global.prefix = FileName::new(&[b"bare", name.as_bytes()].concat())?;
+    config.global.prefix = FileName::new(&prefix(folder))?;
     let node = NodeBuilder::new()
         .config(&config)
         .signal_handling_mode(SignalHandlingMode::Disabled)

@@ -99,7 +99,7 @@ pub struct BarePair {
     jobs: Option<Sender<(u64, u64)>>,
     times: Receiver<Result<Duration>>,
     _child: Child,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl BarePair {
@@ -140,7 +140,7 @@ impl BarePair {
                 let _ = done.send(Err(error));
             }
         });
-        Ok(Self { jobs: Some(jobs), times, _child: child.into(), _folder: folder })
+        Ok(Self { jobs: Some(jobs), times, _child: child.into(), folder })
     }
 
     /// Runs `warm` round trips, and returns how long `timed` more take.
@@ -156,6 +156,7 @@ impl Drop for BarePair {
     fn drop(&mut self) {
         self.jobs = None;
         let _ = self.times.recv_timeout(Duration::from_secs(1));
+        iceoryx::clean_up(self.folder.path());
     }
 }
 
