@@ -37,3 +37,15 @@ debug-and-release args="--workload json" out=("results/profiles-" + datetime_utc
     cargo run -p ipc-bench -- {{ args }} --out {{ quote(out / "debug") }}
     cargo run --release -p ipc-bench -- {{ args }} --out {{ quote(out / "release") }}
     cargo run --release -p ipc-bench -- report {{ quote(out / "debug") }} {{ quote(out / "release") }} --out {{ quote(out) }}
+
+# Kill every transport's peer a thousand times, and send 100 million messages through shm_ring
+soak *ARGS:
+    cargo run --release -p ipc-transports --features all --example soak -- {{ ARGS }}
+
+# Lint for macOS and Windows, and run the conformance suite on the portable path and on ARM
+check-platforms *STEPS:
+    scripts/check-platforms {{ STEPS }}
+
+# Depend on, package and install the crates as an outside project would
+check-packaging *STEPS:
+    scripts/check-packaging {{ STEPS }}

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use ipc_consumer::control::Mode;
+use ipc_consumer::listen::Call;
 use ipc_consumer::traffic::{Shape, Workload};
-use ipc_core::Endpoint;
 
 use crate::cores::Pair;
 use crate::results::{self, Config};
@@ -21,8 +21,8 @@ pub struct Plan {
     pub pairs: Vec<Pair>,
     /// Round trips a second, if they are sent on a schedule.
     pub rate: Option<f64>,
-    /// Where a consumer that the user started listens.
-    pub connect: Option<Endpoint>,
+    /// How to reach a consumer that the user started.
+    pub connect: Option<Call>,
     /// Whether to count system calls afterwards.
     pub syscalls: bool,
     /// How long the CPUs are kept busy before measuring.

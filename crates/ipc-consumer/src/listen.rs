@@ -3,6 +3,7 @@
 //! A listener's wait mode is fixed when it starts listening, and only the producer knows which is
 //! wanted. So the producer names it in its greeting, and a consumer in another mode listens again.
 
+use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use ipc_core::{Deadline, Endpoint, Error, Wait};
 use ipc_transports::registry::{self, Entry};
 
 use crate::control::{Control, Mode, VERSION};
-use crate::open::{Way, open};
+use crate::open::{Way, open_certified};
 use crate::serve::give_up;
 use crate::wire::Wire;
 use crate::{Fault, serve};
@@ -20,7 +21,11 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(10);
 
 /// Listens at `endpoint`, tells `listening` where, and serves one producer until it is done.
-pub fn serve_producer(endpoint: &Endpoint, listening: impl FnOnce(&Endpoint)) -> Result<(), Fault> {
+pub fn serve_producer(
+    endpoint: &Endpoint,
+    certificates: Option<&Path>,
+    listening: impl FnOnce(&Endpoint),
+) -> Result<(), Fault> {
     let entry = registry::find(endpoint.transport())?;
     let waits = entry.info()?.waits;
     let first = waits.iter().find(|&&wait| wait == Wait::default()).or(waits.first());
@@ -36,7 +41,8 @@ pub fn serve_producer(endpoint: &Endpoint, listening: impl FnOnce(&Endpoint)) ->
             }
             Ok(())
         };
-        let mut wire = match open(entry, mode, Way::Accept(&asked, deadline, &mut note_address)) {
+        let way = Way::Accept(&asked, deadline, &mut note_address);
+        let mut wire = match open_certified(entry, mode, way, certificates) {
             // The connection that just ended may hold the address for a moment longer.
             Err(Error::AddrInUse { .. }) if deadline.remaining().is_some_and(|t| t > RETRY) => {
                 thread::sleep(RETRY);
@@ -75,6 +81,8 @@ fn hear_hello(wire: &mut dyn Wire) -> Result<(Mode, bool), Fault> {
 pub struct Call {
     /// Where the consumer listens.
     pub endpoint: Endpoint,
+    /// The folder with the certificate to verify it by, for QUIC.
+    pub certificates: Option<PathBuf>,
     /// Whether this producer has been connected before, so that the consumer may be about to
     /// listen again.
     pub again: bool,
@@ -88,7 +96,8 @@ impl Call {
         let deadline = Deadline::after(PATIENCE);
         let mut again = self.again;
         loop {
-            let mut wire = match open(entry, mode, Way::Connect(self.endpoint.address())) {
+            let way = Way::Connect(self.endpoint.address());
+            let mut wire = match open_certified(entry, mode, way, self.certificates.as_deref()) {
                 Err(_) if again && !deadline.has_passed() => {
                     thread::sleep(RETRY);
                     continue;

@@ -1,6 +1,7 @@
 //! `ipc-consumer`: the far side of `ipc-bench --connect`.
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -19,6 +20,10 @@ struct Arguments {
     /// Pin this process to a CPU
     #[arg(long, value_name = "N", value_parser = core)]
     core: Option<usize>,
+
+    /// For quic beyond loopback: the folder with cert.pem and key.pem
+    #[arg(long, value_name = "DIR")]
+    certificates: Option<PathBuf>,
 }
 
 fn endpoint(text: &str) -> anyhow::Result<Endpoint> {
@@ -44,7 +49,7 @@ fn main() -> ExitCode {
         eprintln!("warning: this system refused to pin the process");
     }
     let announce = |bound: &Endpoint| drop(writeln!(std::io::stdout(), "listening on {bound}"));
-    match listen::serve_producer(&arguments.listen, announce) {
+    match listen::serve_producer(&arguments.listen, arguments.certificates.as_deref(), announce) {
         Ok(()) => ExitCode::SUCCESS,
         Err(fault) => {
             eprintln!("error: {fault}");

@@ -1,6 +1,7 @@
 //! Opens a [`Wire`] for a transport of the registry.
 
 use std::ffi::OsStr;
+use std::path::Path;
 use std::process::Command;
 
 use ipc_core::{AsyncTransport, Child, Deadline, Endpoint, Listener, Options, Result, Transport};
@@ -23,10 +24,24 @@ pub enum Way<'a> {
     Accept(&'a OsStr, Deadline, &'a mut dyn FnMut(&Endpoint) -> Result<()>),
 }
 
-/// Opens a connection over the transport of `entry`. This is the one place that compiles the timed
-/// loop for every transport.
+/// Opens a connection over the transport of `entry`, with default options.
 pub fn open(entry: &Entry, mode: Mode, way: Way<'_>) -> Result<Box<dyn Wire>> {
-    let opening = Opening { way, options: Options::default().wait(mode.wait()) };
+    open_certified(entry, mode, way, None)
+}
+
+/// The same with the user's certificates, if any. This is the one place that compiles the timed
+/// loop for every transport.
+pub(crate) fn open_certified(
+    entry: &Entry,
+    mode: Mode,
+    way: Way<'_>,
+    certificates: Option<&Path>,
+) -> Result<Box<dyn Wire>> {
+    let mut options = Options::default().wait(mode.wait());
+    if let Some(folder) = certificates {
+        options = options.certificates(folder);
+    }
+    let opening = Opening { way, options };
     match mode {
         Mode::Blocking(_) => entry.visit(opening)?,
         Mode::Async => entry.visit_async(opening)?,

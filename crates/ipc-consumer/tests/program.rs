@@ -23,7 +23,7 @@ fn ordered(shape: Shape) -> (Child, Box<dyn Wire>) {
     let mut child = program("--listen tcp:127.0.0.1:0").spawn().unwrap();
     let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     let endpoint = line.strip_prefix("listening on ").unwrap().parse().unwrap();
-    let call = Call { endpoint, again: false, more: false };
+    let call = Call { endpoint, certificates: None, again: false, more: false };
     let mode = Mode::Blocking(Wait::Block);
     let (mut wire, _) = call.connect(registry::find("tcp").unwrap(), mode).unwrap();
     let order = Order { shape, sequence: 0, warm: 0, timed: 3, singles: 0 };

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Error, Result, ensure};
 use clap::{Args, Parser, Subcommand};
 use ipc_consumer::control::Mode;
+use ipc_consumer::listen::Call;
 use ipc_consumer::traffic::{Shape, Touch, Workload};
 use ipc_consumer::{cpu, json};
 use ipc_core::{Endpoint, Wait};
@@ -113,6 +114,10 @@ pub(super) struct Measuring {
     #[arg(long, value_name = "NAME:ADDRESS", conflicts_with = "syscalls")]
     #[arg(value_parser = values::endpoint)]
     connect: Option<(Subject, Endpoint)>,
+
+    /// With --connect to quic beyond loopback: the folder with ca.pem
+    #[arg(long, value_name = "DIR", requires = "connect")]
+    certificates: Option<PathBuf>,
     /// How long the CPUs are kept busy before measuring
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = values::time)]
     warm_up: Duration,
@@ -142,7 +147,12 @@ impl Measuring {
             amount: self.number.map_or(Amount::Time(self.duration), Amount::Count),
             pairs: cores::assign(&self.cores()?, self.pairs.into()),
             rate: self.rate,
-            connect: self.connect.clone().map(|(_, endpoint)| endpoint),
+            connect: self.connect.clone().map(|(_, endpoint)| Call {
+                endpoint,
+                certificates: self.certificates.clone(),
+                again: false,
+                more: false,
+            }),
             syscalls: self.syscalls,
             warm_up: self.warm_up,
             timeout: self.timeout,

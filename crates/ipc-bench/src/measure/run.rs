@@ -56,7 +56,7 @@ pub fn run(plan: &Plan, observer: &mut dyn Observer) -> io::Result<Results> {
     let batches = lanes::batches(plan, &runnable);
     for (number, batch) in batches.iter().enumerate() {
         let (again, more) = (number > 0, number + 1 < batches.len());
-        let call = plan.connect.clone().map(|endpoint| Call { endpoint, again, more });
+        let call = plan.connect.clone().map(|call| Call { again, more, ..call });
         run.batch(batch, &mut Lanes::new(plan, call));
     }
     if plan.syscalls {

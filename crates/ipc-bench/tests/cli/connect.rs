@@ -18,7 +18,7 @@ fn a_listening_consumer_follows_every_wait_mode_and_ends_with_the_run() {
     for endpoint in ["tcp:127.0.0.1:0", &path] {
         let (endpoint, (tell, told)) = (endpoint.parse().unwrap(), mpsc::channel());
         let consumer = thread::spawn(move || {
-            listen::serve_producer(&endpoint, |bound| tell.send(bound.to_string()).unwrap())
+            listen::serve_producer(&endpoint, None, |bound| tell.send(bound.to_string()).unwrap())
         });
         let bound = told.recv().unwrap();
         let (results, _) = measure(&format!("--connect {bound} -n 2 -s 4,1KB --wait block,spin"));
