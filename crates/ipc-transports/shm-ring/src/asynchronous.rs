@@ -73,7 +73,7 @@ impl AsyncTransport for AsyncShmRing {
     async fn send_with(&mut self, len: usize, fill: impl FnOnce(&mut [u8]) + Send) -> Result<()> {
         take_turns().await;
         if !self.channel.begin(len)? {
-            reserve(&mut self.channel.sender, &mut self.room, len).await?;
+            reserve(&mut self.channel.sender, &self.room, len).await?;
         }
         fill(self.channel.reserved_bytes(len));
         self.channel.publish(len);
@@ -81,7 +81,7 @@ impl AsyncTransport for AsyncShmRing {
     }
 
     async fn recv(&mut self) -> Result<&[u8]> {
-        wait(&mut self.channel.receiver, &mut self.messages).await?;
+        wait(&mut self.channel.receiver, &self.messages).await?;
         self.channel.take()
     }
 
@@ -129,11 +129,11 @@ impl AsyncReceiver for AsyncRingReceiver {
     }
 }
 
-async fn reserve(sender: &mut RingSender, room: &mut BellWatch, len: usize) -> Result<()> {
+async fn reserve(sender: &mut RingSender, room: &BellWatch, len: usize) -> Result<()> {
     room.wait(&sender.bell, || sender.outbox.reserve(len)).await?
 }
 
-async fn wait(receiver: &mut RingReceiver, messages: &mut BellWatch) -> Result<()> {
+async fn wait(receiver: &mut RingReceiver, messages: &BellWatch) -> Result<()> {
     receiver.give_back();
     take_turns().await;
     if receiver.inbox.has_records() || receiver.inbox.poll().is_some() {
