@@ -30,15 +30,15 @@ pub struct StdinStdout(PipeStream);
 
 /// The listener of a transport that has none: no value of this type exists.
 #[derive(Debug)]
-pub enum NoListener {}
+pub enum StdinStdoutListener {}
 
 impl Transport for StdinStdout {
     const INFO: Info =
         Info::new("stdin_stdout", "a child's standard input and output", AddressKind::None);
 
-    type Listener = NoListener;
+    type Listener = StdinStdoutListener;
 
-    fn listen(_: impl AsRef<OsStr>, _: &Options) -> Result<NoListener> {
+    fn listen(_: impl AsRef<OsStr>, _: &Options) -> Result<StdinStdoutListener> {
         Err(no_address())
     }
 
@@ -119,7 +119,7 @@ fn no_address() -> Error {
     Error::unsupported("stdin_stdout has no address; use `spawn` and `connect_parent`")
 }
 
-impl Listener for NoListener {
+impl Listener for StdinStdoutListener {
     type Transport = StdinStdout;
 
     fn endpoint(&self) -> &Endpoint {
