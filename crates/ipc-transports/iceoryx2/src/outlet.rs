@@ -17,6 +17,9 @@ use crate::ports::{Loan, Publisher, SAMPLE, refusal};
 
 /// How long a drop waits for the peer to finish connecting.
 const LINGER: Duration = Duration::from_secs(1);
+/// Up to this length, the next sample is loaned right after a send, while the peer is busy and not
+/// between its message and the answer. For longer ones that would cost more in cache than it saves.
+const LOAN_AHEAD: usize = 64 << 10;
 
 /// Sends messages.
 #[derive(Debug)]
@@ -30,6 +33,8 @@ pub(crate) struct Outlet<S: Service> {
 /// Sends samples.
 #[derive(Debug)]
 struct Samples<S: Service> {
+    /// A sample of the last one's length.
+    next: Option<Loan<S>>,
     /// With the names, if the peer may still need them. `None` only during the drop.
     publisher: Option<(Publisher<S>, Option<Names>)>,
     chunks: Chunks,
@@ -50,7 +55,7 @@ impl<S: Service> Outlet<S> {
         limit: usize,
     ) -> Self {
         let publisher = Some((publisher, names));
-        let samples = Samples { publisher, chunks, ledger, sent: 0, released: 0, bell };
+        let samples = Samples { next: None, publisher, chunks, ledger, sent: 0, released: 0, bell };
         Self { samples, fragmenter: Fragmenter::default(), scratch: Scratch::default(), limit }
     }
 }
@@ -121,11 +126,17 @@ impl<S: Service> Samples<S> {
         self.sent += ledger::cost(len);
         self.bell.saw_size(len);
         self.bell.ring();
+        if capacity <= LOAN_AHEAD && self.sent.saturating_sub(self.released) < WINDOW {
+            self.next = self.loan(capacity, Deadline::NOW).ok();
+        }
         Ok(())
     }
 
     #[inline]
     fn loan(&mut self, len: usize, deadline: Deadline) -> Result<Loan<S>> {
+        if let Some(sample) = self.next.take().filter(|sample| sample.len() == len) {
+            return Ok(sample);
+        }
         let has_room = |released: &u64| self.sent.saturating_sub(*released) < WINDOW;
         if !has_room(&self.released) {
             let report = || Some(self.ledger.released()).filter(has_room);
