@@ -76,6 +76,8 @@ fn client(options: &Options) {
     let narrow = "qdisc add dev near root tbf rate 200mbit burst 8kb limit 12kb";
     let _ = Command::new("tc").args(narrow.split(' ')).output();
     let mut survivor = exchange::<Quic>(options);
+    // The server's host must outlive it, or no kernel is left to say that its port has closed.
+    let _host = std::fs::File::open(format!("/proc/{}/ns/net", child.id())).unwrap();
     child.kill().unwrap();
     let end = survivor.recv_timeout(PATIENCE);
     assert!(matches!(end, Err(Error::Disconnected { .. })), "{end:?}");
