@@ -95,7 +95,7 @@ fn impostor_then_child() -> Outcome {
     let endpoint = Invitation::received()?.endpoint;
     let _silent = UnixStream::connect(endpoint.address(), &options())?;
     let mut guessing = UnixStream::connect(endpoint.address(), &options())?;
-    guessing.send(b"a guess")?;
+    guessing.send(&vec![b'?'; std::env::var("IPC_PARENT_SECRET")?.len()])?;
     assert!(matches!(guessing.recv(), Err(Error::Disconnected { .. })));
     Ok(UnixStream::connect_parent(&options())?.send(b"the child")?)
 }

@@ -57,7 +57,12 @@ fn options() -> Options {
 }
 
 fn block_on<F: Future>(future: F) -> F::Output {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async {
+        // tokio allocates once, the first time that a task yields. That must not count as ours.
+        tokio::task::yield_now().await;
+        future.await
+    })
 }
 
 #[cfg(unix)]
