@@ -3,6 +3,8 @@
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use ipc_core::{Deadline, Error, Result};
 use rustix::io::{Errno, ioctl_fionbio};
@@ -17,10 +19,17 @@ const MOST_HANDLES: usize = 8;
 const CONTROL_SIZE: usize = rustix::cmsg_space!(ScmRights(MOST_HANDLES));
 /// The kernel lowers this to its own limit.
 const BACKLOG: i32 = 4096;
+/// With a distant deadline, a read first blocks for this long. That is one system call where
+/// `poll` makes two, and it wakes sooner.
+const NAP: Duration = Duration::from_millis(100);
 
 /// A socket. Its calls return `None` where they would block or met a signal.
 #[derive(Debug)]
-pub struct Socket(OwnedFd);
+pub struct Socket {
+    handle: OwnedFd,
+    /// Whether a blocking read gives up after a [`NAP`]. One thread at a time reads a socket.
+    naps: AtomicBool,
+}
 
 impl Socket {
     /// Takes over a socket from the standard library or from the peer.
@@ -29,7 +38,7 @@ impl Socket {
         sigpipe::silence_socket(socket.as_fd());
         ioctl_fionbio(&socket, !flavour::BLOCKING_SOCKETS)
             .map_err(|errno| Error::io("set up a socket", errno))?;
-        Ok(Self(socket))
+        Ok(Self { handle: socket, naps: AtomicBool::new(false) })
     }
 
     /// Two connected Unix stream sockets.
@@ -112,8 +121,31 @@ impl Socket {
     /// Reads once, sleeping at most until `deadline`.
     #[inline]
     pub fn recv_by(&self, buffer: &mut [u8], deadline: Deadline) -> Result<Option<usize>> {
+        if flavour::BLOCKING_SOCKETS {
+            match deadline.remaining() {
+                None => self.set_naps(false)?,
+                // The kernel's timer may run an eighth late.
+                Some(left) if left >= 2 * NAP => {
+                    self.set_naps(true)?;
+                    if let Some(read) = self.recv(buffer, true)? {
+                        return Ok(Some(read));
+                    }
+                }
+                Some(_) => {}
+            }
+        }
         let block = self.prepare(Interest::Read, deadline)?;
         self.recv(buffer, block)
+    }
+
+    #[inline]
+    fn set_naps(&self, naps: bool) -> Result<()> {
+        if self.naps.load(Relaxed) != naps {
+            sockopt::set_socket_timeout(self, sockopt::Timeout::Recv, naps.then_some(NAP))
+                .map_err(|errno| Error::io("set a socket's timeout", errno))?;
+            self.naps.store(naps, Relaxed);
+        }
+        Ok(())
     }
 
     /// Writes once, sleeping at most until `deadline`.
@@ -184,12 +216,12 @@ impl Socket {
 impl AsFd for Socket {
     #[inline]
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.handle.as_fd()
     }
 }
 
 impl AsRawFd for Socket {
     fn as_raw_fd(&self) -> RawFd {
-        self.0.as_raw_fd()
+        self.handle.as_raw_fd()
     }
 }
