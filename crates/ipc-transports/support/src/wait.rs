@@ -77,9 +77,13 @@ impl Waiter {
         waiting_for: &'static str,
         mut attempt: impl FnMut(Attempt) -> Result<Option<T>>,
     ) -> Result<T> {
-        for _ in 0..self.opening(deadline) {
+        for earlier in 0..self.opening(deadline) {
             if let Some(answer) = attempt(Attempt::Poll)? {
-                self.paid();
+                // An answer that was there already says nothing: a peer on this CPU may have run
+                // as soon as it was woken.
+                if earlier > 0 {
+                    self.paid();
+                }
                 return Ok(answer);
             }
         }
@@ -256,6 +260,17 @@ mod tests {
         let mut waiter = Waiter::for_kernel(Wait::Adaptive);
         let spun = (0..1000).filter(|_| attempts(&mut waiter, Deadline::NEVER).len() > 1).count();
         assert!((2..20).contains(&spun), "{spun} of 1000 waits spun");
+    }
+
+    #[test]
+    fn answers_that_needed_no_spin_do_not_bring_spinning_back() {
+        let mut waiter = Waiter::for_kernel(Wait::Adaptive);
+        let spins = |_: &i32| {
+            waiter.wait(Deadline::NEVER, "a test", |_| Ok(Some(()))).unwrap();
+            attempts(&mut waiter, Deadline::NEVER).len() > 1
+        };
+        let spun = (0..1000).filter(spins).count();
+        assert!(spun < 30, "{spun} of 1000 waits spun");
     }
 
     #[test]
