@@ -71,7 +71,8 @@ pub trait AsyncTransport: Sized + Send + 'static {
     }
 
     /// Splits the connection, so that one task can send while another receives.
-    /// See [`half`](crate::half) for what dropping one half does.
+    /// Dropping one half does what dropping a [`Sender`](crate::Sender) or a
+    /// [`Receiver`](crate::Receiver) does.
     fn split(self) -> (Self::Sender, Self::Receiver);
 
     /// Starts `command` and waits for it to connect, as

@@ -1,4 +1,4 @@
-//! The ways to write a message in place, each in terms of `write_by`.
+//! The ways to write a message in place, each in terms of `send_up_to_by`.
 
 use crate::{Error, Result};
 

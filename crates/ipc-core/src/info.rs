@@ -10,6 +10,8 @@ pub enum AddressKind {
     Path,
     /// `HOST:PORT`. Listening on port 0 picks a free port.
     HostPort,
+    /// `NAME:ADDRESS`, as an [`Endpoint`](crate::Endpoint) is written: the name picks the transport.
+    Endpoint,
     /// No address: the transport only connects a parent to the child that it starts.
     None,
 }

@@ -53,6 +53,7 @@ pub mod half;
 mod info;
 mod options;
 pub mod payload;
+mod split;
 mod transport;
 #[cfg(any(feature = "json", feature = "postcard"))]
 pub mod typed;
@@ -64,7 +65,7 @@ pub use child::Invitation;
 pub use deadline::Deadline;
 pub use endpoint::Endpoint;
 pub use error::{Error, Result};
-pub use half::{Receiver, Sender};
 pub use info::{AddressKind, Info};
 pub use options::{Options, Wait};
+pub use split::{Receiver, Sender};
 pub use transport::{Listener, Transport};

@@ -26,7 +26,7 @@ pub trait Transport: Sized {
     /// The transport's name, and its exceptions to the contract.
     const INFO: Info;
 
-    /// What [`listen`](Self::listen) returns.
+    /// What [`listen`](Self::listen) returns. Name it as `<T as Transport>::Listener`.
     type Listener: Listener<Transport = Self>;
 
     /// Claims `address`, a path or `HOST:PORT` as [`Info::address`] says.
@@ -46,12 +46,15 @@ pub trait Transport: Sized {
     /// A timeout loses nothing.
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]>;
 
-    /// Lends `capacity` bytes to `fill`, and sends as many as it returns, or nothing for `None`.
-    /// This is the general form of [`send_with`](Self::send_with) and
-    /// [`send_up_to`](Self::send_up_to). A length past `capacity` gets [`Error::TooLarge`].
+    /// Lends `capacity` bytes to `fill`, and sends as many as it returns, or nothing for `None`,
+    /// waiting for room until `deadline`. A length past `capacity` gets [`Error::TooLarge`]. This
+    /// is the general form of [`send_with`](Self::send_with) and [`send_up_to`](Self::send_up_to).
+    ///
+    /// A transport that lends a private buffer calls `fill` before it waits, so `fill` may have run
+    /// even though the call times out.
     ///
     /// The default allocates a buffer for each call; a transport overrides it to lend its own.
-    fn write_by(
+    fn send_up_to_by(
         &mut self,
         capacity: usize,
         deadline: Deadline,
@@ -92,7 +95,7 @@ pub trait Transport: Sized {
     /// ```
     #[inline(always)]
     fn send_with(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<()> {
-        self.write_by(len, Deadline::NEVER, fill::whole(fill))
+        self.send_up_to_by(len, Deadline::NEVER, fill::whole(fill))
     }
 
     /// Like [`send_with`](Self::send_with), for a serialiser: `fill` returns how many of the
@@ -112,7 +115,7 @@ pub trait Transport: Sized {
         fill: impl FnOnce(&mut [u8]) -> Result<usize, E>,
     ) -> Result<(), E> {
         let mut outcome = Ok(());
-        self.write_by(capacity, Deadline::NEVER, fill::fallible(fill, &mut outcome))?;
+        self.send_up_to_by(capacity, Deadline::NEVER, fill::fallible(fill, &mut outcome))?;
         outcome
     }
 
@@ -159,7 +162,20 @@ pub trait Transport: Sized {
     }
 
     /// Splits the connection, so that one thread can send while another receives.
-    /// See [`half`](crate::half) for what dropping one half does.
+    ///
+    /// ```
+    /// use ipc_core::{Error, Transport};
+    ///
+    /// fn upload(connection: impl Transport) -> Result<usize, Error> {
+    ///     let (mut sender, mut receiver) = connection.split()?;
+    ///     std::thread::spawn(move || (0..1000).try_for_each(|_| sender.send(b"data")));
+    ///     let mut replies = 0;
+    ///     while receiver.recv().is_ok() {
+    ///         replies += 1;
+    ///     }
+    ///     Ok(replies)
+    /// }
+    /// ```
     fn split(self) -> Result<(Sender, Receiver)> {
         Err(Error::unsupported(format_args!(
             "{} cannot be split; use two connections",

@@ -134,7 +134,7 @@ impl<T: Transport, C: Codec> Typed<T, C> {
     pub fn split(self) -> Result<(Typed<Sender, C>, Typed<Receiver, C>)> {
         let (sender, receiver) = self.inner.split()?;
         let codec = self.codec.format();
-        Ok((Typed::new(sender, codec), Typed::new(receiver, codec)))
+        Ok((Typed::new(sender, codec.clone()), Typed::new(receiver, codec)))
     }
 }
 

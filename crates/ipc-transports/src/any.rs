@@ -27,7 +27,7 @@ impl AnyTransport {
 }
 
 impl Transport for AnyTransport {
-    const INFO: Info = Info::new("any", "chosen at run time", AddressKind::None);
+    const INFO: Info = Info::new("any", "chosen at run time", AddressKind::Endpoint);
 
     type Listener = AnyListener;
 
@@ -51,7 +51,7 @@ impl Transport for AnyTransport {
         self.0.get(deadline)
     }
 
-    fn write_by(
+    fn send_up_to_by(
         &mut self,
         capacity: usize,
         deadline: Deadline,
@@ -164,7 +164,7 @@ impl<T: Transport + Send> DynTransport for T {
     }
 
     fn write(&mut self, capacity: usize, deadline: Deadline, fill: DynFill<'_>) -> Result<()> {
-        self.write_by(capacity, deadline, fill)
+        self.send_up_to_by(capacity, deadline, fill)
     }
 
     fn end(self: Box<Self>) -> Result<()> {

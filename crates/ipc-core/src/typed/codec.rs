@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, fill};
 
-/// A serde format. Implement it to use one of your own.
+/// A serde format. Implement it to use one of your own. Each half of a split channel gets a clone.
 ///
 /// ```
 /// # #[cfg(feature = "json")] {
@@ -18,19 +18,19 @@ use crate::{Error, Result, fill};
 /// assert_eq!(Json.decode::<(&str, u8)>(&bytes).unwrap(), ("sum", 6));
 /// # }
 /// ```
-pub trait Codec: Copy {
+pub trait Codec: Clone {
     /// Why a value could not be encoded or decoded.
     type Error: Display;
 
     /// Appends `value` to `buffer`.
     fn encode<M: Serialize + ?Sized>(
-        self,
+        &self,
         value: &M,
         buffer: &mut Vec<u8>,
     ) -> Result<(), Self::Error>;
 
     /// Reads one value that takes up all of `bytes`.
-    fn decode<'a, M: Deserialize<'a>>(self, bytes: &'a [u8]) -> Result<M, Self::Error>;
+    fn decode<'a, M: Deserialize<'a>>(&self, bytes: &'a [u8]) -> Result<M, Self::Error>;
 }
 
 /// JSON, through serde_json: any language reads it.
@@ -43,14 +43,14 @@ impl Codec for Json {
     type Error = serde_json::Error;
 
     fn encode<M: Serialize + ?Sized>(
-        self,
+        &self,
         value: &M,
         buffer: &mut Vec<u8>,
     ) -> Result<(), Self::Error> {
         serde_json::to_writer(buffer, value)
     }
 
-    fn decode<'a, M: Deserialize<'a>>(self, bytes: &'a [u8]) -> Result<M, Self::Error> {
+    fn decode<'a, M: Deserialize<'a>>(&self, bytes: &'a [u8]) -> Result<M, Self::Error> {
         // Checking the text once is faster than checking each string in it.
         match std::str::from_utf8(bytes) {
             Ok(text) => serde_json::from_str(text),
@@ -70,14 +70,14 @@ impl Codec for Postcard {
     type Error = postcard::Error;
 
     fn encode<M: Serialize + ?Sized>(
-        self,
+        &self,
         value: &M,
         buffer: &mut Vec<u8>,
     ) -> Result<(), Self::Error> {
         postcard::to_io(value, buffer).map(drop)
     }
 
-    fn decode<'a, M: Deserialize<'a>>(self, bytes: &'a [u8]) -> Result<M, Self::Error> {
+    fn decode<'a, M: Deserialize<'a>>(&self, bytes: &'a [u8]) -> Result<M, Self::Error> {
         match postcard::take_from_bytes(bytes)? {
             (value, []) => Ok(value),
             _ => Err(postcard::Error::DeserializeBadEncoding),
@@ -98,7 +98,7 @@ impl<C: Codec> Buffered<C> {
     }
 
     pub(super) fn format(&self) -> C {
-        self.format
+        self.format.clone()
     }
 
     pub(super) fn encode<M: Serialize + ?Sized>(&mut self, value: &M) -> Result<&[u8]> {

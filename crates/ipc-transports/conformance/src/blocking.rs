@@ -37,7 +37,7 @@ macro_rules! sending_methods {
         }
 
         // `fill` is not `Send`, so it writes to a buffer, which `send_with` then copies in place.
-        fn write_by(
+        fn send_up_to_by(
             &mut self,
             capacity: usize,
             deadline: Deadline,
@@ -51,12 +51,12 @@ macro_rules! sending_methods {
                 };
                 until(deadline, self.0.send_with(message.len(), copy))
             };
-            Buffered { limit, send }.write_by(capacity, deadline, fill)
+            Buffered { limit, send }.send_up_to_by(capacity, deadline, fill)
         }
     };
 }
 
-/// Borrows the buffer that [`SendHalf::write_by`] lends by default.
+/// Borrows the buffer that [`SendHalf::send_up_to_by`] lends by default.
 struct Buffered<F> {
     limit: usize,
     send: F,

@@ -53,7 +53,7 @@ connection! {
     try_send(message: &[u8]) -> Result<bool>;
     send_with(len: usize, fill: Fill<'_, ()>) -> Result<()>;
     send_up_to(capacity: usize, fill: Fill<'_, Result<usize>>) -> Result<()>;
-    write_by(capacity: usize, deadline: Deadline, fill: Fill<'_, Option<usize>>) -> Result<()>;
+    send_up_to_by(capacity: usize, deadline: Deadline, fill: Fill<'_, Option<usize>>) -> Result<()>;
     recv() -> Result<&[u8]>;
     recv_timeout(timeout: Duration) -> Result<&[u8]>;
     try_recv() -> Result<Option<&[u8]>>;

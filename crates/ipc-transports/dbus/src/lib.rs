@@ -50,10 +50,10 @@ use std::io;
 use std::sync::Arc;
 
 pub use ipc_core::*;
-use ipc_transport_support::Duplex;
 use ipc_transport_support::packets::PacketWriter;
 use ipc_transport_support::rendezvous::{self, Acceptor, Detail, Session};
 use ipc_transport_support::stream::over_socket;
+use ipc_transport_support::{Duplex, unix_socket_buffer};
 use zbus::connection::Builder;
 use zbus::connection::socket::{BoxedSplit, Split};
 use zbus::{Guid, MessageStream};
@@ -64,9 +64,6 @@ use self::receiver::SignalReceiver;
 use self::sender::{Emitter, Outlet};
 use self::signal::Screen;
 
-/// Room for a 1 MB message without waiting.
-const BUFFER: usize = 2 << 20;
-
 /// A peer-to-peer D-Bus connection. Its address is a file path.
 #[derive(Debug)]
 pub struct Dbus(Duplex<PacketWriter<Emitter>, SignalReceiver>);
@@ -74,7 +71,7 @@ pub struct Dbus(Duplex<PacketWriter<Emitter>, SignalReceiver>);
 impl Dbus {
     fn over(session: Session) -> Result<Self> {
         let (socket, limit) = (Arc::clone(&session.socket), session.max_message);
-        socket.request_buffers(session.options.get_socket_buffer().unwrap_or(BUFFER));
+        socket.request_buffers(unix_socket_buffer(&session.options));
         let inlet = Inlet::new(Arc::clone(&socket), Screen::new(limit)?);
         let outlet = Outlet::new(socket);
         let halves: BoxedSplit = Split::new(Box::new(inlet.clone()), Box::new(outlet.clone()));

@@ -102,30 +102,7 @@ impl Transport for LocalIceoryx2 {
         meeting::join(&Self::INFO, address.as_ref(), options).map(Self)
     }
 
-    #[inline]
-    fn max_message(&self) -> usize {
-        self.0.max_message()
-    }
-
-    #[inline]
-    fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
-        self.0.send_by(message, deadline)
-    }
-
-    #[inline]
-    fn write_by(
-        &mut self,
-        capacity: usize,
-        deadline: Deadline,
-        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-    ) -> Result<()> {
-        self.0.write_by(capacity, deadline, fill)
-    }
-
-    #[inline]
-    fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        self.0.recv_by(deadline)
-    }
+    ipc_transport_support::forward_transport!(except split);
 
     fn split(self) -> Result<(Sender, Receiver)> {
         Err(Error::unsupported("`LocalIceoryx2` cannot be split; use `Iceoryx2`"))

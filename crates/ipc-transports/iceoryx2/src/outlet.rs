@@ -73,7 +73,7 @@ impl<S: Service> SendHalf for Outlet<S> {
     }
 
     #[inline]
-    fn write_by(
+    fn send_up_to_by(
         &mut self,
         capacity: usize,
         deadline: Deadline,

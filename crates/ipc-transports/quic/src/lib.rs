@@ -75,7 +75,7 @@ use std::ffi::OsStr;
 
 pub use ipc_core::*;
 
-pub use self::listener::QuicListener;
+use self::listener::QuicListener;
 use self::stream::QuicStream;
 
 const BETWEEN_MACHINES: (u8, &str) = (
@@ -90,7 +90,7 @@ const THREAD: (u8, &str) = (8, "Each connection has a thread, which acknowledges
 pub struct Quic(QuicStream);
 
 impl Transport for Quic {
-    const INFO: Info = Info::new("quic", "QUIC with quinn, over UDP", AddressKind::HostPort)
+    const INFO: Info = Info::new("quic", "QUIC with quinn-proto, over UDP", AddressKind::HostPort)
         .exceptions(&[BETWEEN_MACHINES, THREAD]);
 
     type Listener = QuicListener<Self>;
@@ -115,9 +115,12 @@ impl Transport for Quic {
 pub struct QuicUnix(QuicStream);
 
 impl Transport for QuicUnix {
-    const INFO: Info =
-        Info::new("quic_unix", "QUIC with quinn, over Unix datagram sockets", AddressKind::Path)
-            .exceptions(&[THREAD]);
+    const INFO: Info = Info::new(
+        "quic_unix",
+        "QUIC with quinn-proto, over Unix datagram sockets",
+        AddressKind::Path,
+    )
+    .exceptions(&[THREAD]);
 
     type Listener = QuicListener<Self>;
 

@@ -67,11 +67,11 @@ impl Channel {
 
     #[inline(always)]
     pub(crate) fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
-        self.write_by(message.len(), deadline, copy_of(message))
+        self.send_up_to_by(message.len(), deadline, copy_of(message))
     }
 
     #[inline(always)]
-    pub(crate) fn write_by(
+    pub(crate) fn send_up_to_by(
         &mut self,
         capacity: usize,
         deadline: Deadline,

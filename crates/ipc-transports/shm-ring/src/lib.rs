@@ -44,7 +44,7 @@ mod word;
 use std::ffi::OsStr;
 
 #[cfg(feature = "tokio")]
-pub use asynchronous::{AsyncRingReceiver, AsyncRingSender, AsyncShmRing};
+pub use asynchronous::AsyncShmRing;
 pub use ipc_core::*;
 use ipc_transport_support::bell::Bell;
 use ipc_transport_support::rendezvous::{self, Acceptor};

@@ -61,11 +61,11 @@ impl SendHalf for RingSender {
     }
 
     fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
-        self.write_by(message.len(), deadline, copy_of(message))
+        self.send_up_to_by(message.len(), deadline, copy_of(message))
     }
 
     #[inline]
-    fn write_by(
+    fn send_up_to_by(
         &mut self,
         capacity: usize,
         deadline: Deadline,

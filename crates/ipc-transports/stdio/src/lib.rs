@@ -14,6 +14,8 @@
 //! # Ok::<(), ipc_transport_stdio::Error>(())
 //! ```
 
+mod listener;
+
 use std::ffi::OsStr;
 use std::io::IoSlice;
 use std::process::Command;
@@ -24,13 +26,11 @@ use ipc_transport_support::rendezvous::Hello;
 use ipc_transport_support::stream::{ByteSink, ByteSource, PipeSource, PipeStream, over_pipes};
 use ipc_transport_support::sys;
 
+use self::listener::StdinStdoutListener;
+
 /// A connection over a child's standard input and output.
 #[derive(Debug)]
 pub struct StdinStdout(PipeStream);
-
-/// The listener of a transport that has none: no value of this type exists.
-#[derive(Debug)]
-pub enum StdinStdoutListener {}
 
 impl Transport for StdinStdout {
     const INFO: Info =
@@ -117,16 +117,4 @@ fn could_be_hello(bytes: &[u8]) -> bool {
 
 fn no_address() -> Error {
     Error::unsupported("stdin_stdout has no address; use `spawn` and `connect_parent`")
-}
-
-impl Listener for StdinStdoutListener {
-    type Transport = StdinStdout;
-
-    fn endpoint(&self) -> &Endpoint {
-        match *self {}
-    }
-
-    fn accept_by(&mut self, _: Deadline) -> Result<StdinStdout> {
-        match *self {}
-    }
 }

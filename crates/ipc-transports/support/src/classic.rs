@@ -87,7 +87,7 @@ impl Classic {
     }
 
     #[inline(always)]
-    pub fn write_by(
+    pub fn send_up_to_by(
         &mut self,
         capacity: usize,
         deadline: Deadline,

@@ -25,13 +25,13 @@ impl<S: SendHalf, R: RecvHalf> Duplex<S, R> {
     }
 
     #[inline]
-    pub fn write_by(
+    pub fn send_up_to_by(
         &mut self,
         capacity: usize,
         deadline: Deadline,
         fill: impl FnOnce(&mut [u8]) -> Option<usize>,
     ) -> Result<()> {
-        self.sender.write_by(capacity, deadline, fill)
+        self.sender.send_up_to_by(capacity, deadline, fill)
     }
 
     #[inline]
@@ -48,11 +48,18 @@ impl<S: SendHalf, R: RecvHalf> Duplex<S, R> {
     }
 }
 
-/// Inside `impl Transport`, forwards `max_message`, `send_by`, `write_by`, `recv_by` and `split`
+/// Inside `impl Transport`, forwards `max_message`, `send_by`, `send_up_to_by`, `recv_by` and `split`
 /// to the methods of those names on `self.0`, such as a [`Duplex`]'s.
 #[macro_export]
 macro_rules! forward_transport {
     () => {
+        $crate::forward_transport!(except split);
+
+        fn split(self) -> ::ipc_core::Result<(::ipc_core::Sender, ::ipc_core::Receiver)> {
+            self.0.split()
+        }
+    };
+    (except split) => {
         #[inline]
         fn max_message(&self) -> usize {
             self.0.max_message()
@@ -68,22 +75,18 @@ macro_rules! forward_transport {
         }
 
         #[inline(always)]
-        fn write_by(
+        fn send_up_to_by(
             &mut self,
             capacity: usize,
             deadline: ::ipc_core::Deadline,
             fill: impl FnOnce(&mut [u8]) -> Option<usize>,
         ) -> ::ipc_core::Result<()> {
-            self.0.write_by(capacity, deadline, fill)
+            self.0.send_up_to_by(capacity, deadline, fill)
         }
 
         #[inline(always)]
         fn recv_by(&mut self, deadline: ::ipc_core::Deadline) -> ::ipc_core::Result<&[u8]> {
             self.0.recv_by(deadline)
-        }
-
-        fn split(self) -> ::ipc_core::Result<(::ipc_core::Sender, ::ipc_core::Receiver)> {
-            self.0.split()
         }
     };
 }

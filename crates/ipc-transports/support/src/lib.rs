@@ -40,3 +40,9 @@ pub const MESSAGE: &str = "a message";
 /// The exception to the contract of a transport whose shared memory has no seal.
 pub const UNSEALED: (u8, &str) =
     (7, "The memory cannot be sealed, so a peer that shrinks it ends this process with SIGBUS.");
+
+/// The buffer to ask for on a Unix socket: by default, room for a 1 MB message without waiting.
+/// The kernel's own default is a fifth of that.
+pub fn unix_socket_buffer(options: &ipc_core::Options) -> usize {
+    options.get_socket_buffer().unwrap_or(2 << 20)
+}

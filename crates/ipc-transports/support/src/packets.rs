@@ -59,7 +59,7 @@ impl<S: PacketSink> SendHalf for PacketWriter<S> {
     }
 
     #[inline]
-    fn write_by(
+    fn send_up_to_by(
         &mut self,
         capacity: usize,
         deadline: Deadline,

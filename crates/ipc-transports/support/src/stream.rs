@@ -71,7 +71,7 @@ impl<W: ByteSink> SendHalf for FrameWriter<W> {
     }
 
     #[inline]
-    fn write_by(
+    fn send_up_to_by(
         &mut self,
         capacity: usize,
         deadline: Deadline,

@@ -36,84 +36,86 @@ const EXCEPTIONS: &[(u8, &str)] = &[(
     },
 )];
 
-/// TCP with Nagle's algorithm off: each message leaves at once. The one to use.
-pub type TcpNoDelay = Tcp<true>;
-/// TCP with Nagle's algorithm on: small messages in a row may wait for an acknowledgement.
-pub type TcpYesDelay = Tcp<false>;
+/// Defines a blocking type and its async form, for one setting of Nagle's algorithm.
+macro_rules! tcp_transport {
+    ($(#[$doc:meta])* $blocking:ident, $async:ident, $name:literal, $nagle:literal, $no_delay:literal) => {
+        $(#[$doc])*
+        #[derive(Debug)]
+        pub struct $blocking(SocketStream);
 
-/// A connection over TCP: [`TcpNoDelay`] or [`TcpYesDelay`]. Its address is `HOST:PORT`.
-#[derive(Debug)]
-pub struct Tcp<const NO_DELAY: bool>(SocketStream);
+        impl Transport for $blocking {
+            const INFO: Info =
+                Info::new($name, concat!("TCP, Nagle's algorithm ", $nagle), AddressKind::HostPort)
+                    .exceptions(EXCEPTIONS);
 
-impl<const NO_DELAY: bool> Tcp<NO_DELAY> {
-    fn tuned(session: Session) -> Result<Session> {
-        session.socket.set_no_delay(NO_DELAY)?;
-        Ok(session)
-    }
+            type Listener = Acceptor<Self>;
+
+            fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
+                Acceptor::open(&Self::INFO, address, options, |arrival| {
+                    let session = arrival.welcome(Detail::default(), &[])?;
+                    Ok(Self(over_socket(tuned(session, $no_delay)?)))
+                })
+            }
+
+            fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
+                let session = rendezvous::connect(&Self::INFO, address, options)?;
+                Ok(Self(over_socket(tuned(session, $no_delay)?)))
+            }
+
+            fn close(self) -> Result<()> {
+                close_socket(self.0)
+            }
+
+            ipc_transport_support::forward_transport!();
+        }
+
+        #[doc = concat!("[`", stringify!($blocking), "`] for tokio.")]
+        #[cfg(all(feature = "tokio", unix))]
+        #[derive(Debug)]
+        pub struct $async(AsyncStream);
+
+        #[cfg(all(feature = "tokio", unix))]
+        impl AsyncTransport for $async {
+            const INFO: Info = $blocking::INFO;
+
+            type Listener = AsyncAcceptor<Self>;
+            type Sender = asynchronous::AsyncFrameWriter;
+            type Receiver = asynchronous::AsyncFrameReader;
+
+            fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
+                AsyncAcceptor::open(&Self::INFO, address, options, |arrival| {
+                    let session = arrival.welcome(Detail::default(), &[])?;
+                    AsyncStream::new(tuned(session, $no_delay)?).map(Self)
+                })
+            }
+
+            async fn connect(address: impl AsRef<OsStr> + Send, options: &Options) -> Result<Self> {
+                let session = asynchronous::connect(&Self::INFO, address, options).await?;
+                AsyncStream::new(tuned(session, $no_delay)?).map(Self)
+            }
+
+            async fn close(self) -> Result<()> {
+                self.0.close().await
+            }
+
+            ipc_transport_support::forward_async_transport!();
+        }
+    };
 }
 
-impl<const NO_DELAY: bool> Transport for Tcp<NO_DELAY> {
-    const INFO: Info = if NO_DELAY {
-        Info::new("tcp_nodelay", "TCP, Nagle's algorithm off", AddressKind::HostPort)
-    } else {
-        Info::new("tcp_yesdelay", "TCP, Nagle's algorithm on", AddressKind::HostPort)
-    }
-    .exceptions(EXCEPTIONS);
-
-    type Listener = Acceptor<Self>;
-
-    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
-        Acceptor::open(&Self::INFO, address, options, |arrival| {
-            Ok(Self(over_socket(Self::tuned(arrival.welcome(Detail::default(), &[])?)?)))
-        })
-    }
-
-    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        Ok(Self(over_socket(Self::tuned(rendezvous::connect(&Self::INFO, address, options)?)?)))
-    }
-
-    fn close(self) -> Result<()> {
-        close_socket(self.0)
-    }
-
-    ipc_transport_support::forward_transport!();
+tcp_transport! {
+    /// A connection over TCP with Nagle's algorithm off, so that each message leaves at once: the
+    /// one to use. Its address is `HOST:PORT`.
+    TcpNoDelay, AsyncTcpNoDelay, "tcp_nodelay", "off", true
 }
 
-/// [`TcpNoDelay`] for tokio.
-#[cfg(all(feature = "tokio", unix))]
-pub type AsyncTcpNoDelay = AsyncTcp<true>;
-/// [`TcpYesDelay`] for tokio.
-#[cfg(all(feature = "tokio", unix))]
-pub type AsyncTcpYesDelay = AsyncTcp<false>;
+tcp_transport! {
+    /// A connection over TCP with Nagle's algorithm on, so that small messages in a row may wait
+    /// for an acknowledgement. Its address is `HOST:PORT`.
+    TcpYesDelay, AsyncTcpYesDelay, "tcp_yesdelay", "on", false
+}
 
-/// [`Tcp`] for tokio.
-#[cfg(all(feature = "tokio", unix))]
-#[derive(Debug)]
-pub struct AsyncTcp<const NO_DELAY: bool>(AsyncStream);
-
-#[cfg(all(feature = "tokio", unix))]
-impl<const NO_DELAY: bool> AsyncTransport for AsyncTcp<NO_DELAY> {
-    const INFO: Info = Tcp::<NO_DELAY>::INFO;
-
-    type Listener = AsyncAcceptor<Self>;
-    type Sender = asynchronous::AsyncFrameWriter;
-    type Receiver = asynchronous::AsyncFrameReader;
-
-    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
-        AsyncAcceptor::open(&Self::INFO, address, options, |arrival| {
-            let session = arrival.welcome(Detail::default(), &[])?;
-            AsyncStream::new(Tcp::<NO_DELAY>::tuned(session)?).map(Self)
-        })
-    }
-
-    async fn connect(address: impl AsRef<OsStr> + Send, options: &Options) -> Result<Self> {
-        let session = asynchronous::connect(&Self::INFO, address, options).await?;
-        AsyncStream::new(Tcp::<NO_DELAY>::tuned(session)?).map(Self)
-    }
-
-    async fn close(self) -> Result<()> {
-        self.0.close().await
-    }
-
-    ipc_transport_support::forward_async_transport!();
+fn tuned(session: Session, no_delay: bool) -> Result<Session> {
+    session.socket.set_no_delay(no_delay)?;
+    Ok(session)
 }

@@ -73,7 +73,7 @@ fn echo() -> Outcome {
 fn a_message_that_does_not_decode_spares_the_next() -> Outcome {
     fn check(codec: impl Codec) -> Outcome {
         let (_child, connection) = ShmRing::spawn(&mut peer("echo"), &options())?;
-        let mut echo = Typed::new(connection, codec);
+        let mut echo = Typed::new(connection, codec.clone());
         let mut trailing = Vec::new();
         assert!(codec.encode(&("text", 1_u8), &mut trailing).is_ok());
         trailing.push(b'!');

@@ -74,7 +74,7 @@ pub use ipc_core::*;
 use ipc_transport_support::Duplex;
 use ipc_transport_support::packets::PacketWriter;
 
-pub use self::handshake::UdpListener;
+use self::handshake::UdpListener;
 use self::link::Link;
 use self::receive::{Inbound, Reader};
 use self::send::Outbound;

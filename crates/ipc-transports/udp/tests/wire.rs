@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use ipc_transport_support::rendezvous::Hello;
-use ipc_transport_udp::{Error, Listener, Options, Transport, Udp, UdpListener};
+use ipc_transport_udp::{Error, Listener, Options, Transport, Udp};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const DATA: u64 = 1;
@@ -21,7 +21,7 @@ fn socket() -> UdpSocket {
     socket
 }
 
-fn listen(options: &Options) -> (UdpListener, String) {
+fn listen(options: &Options) -> (<Udp as Transport>::Listener, String) {
     let listener = Udp::listen("127.0.0.1:0", options).unwrap();
     let address = listener.endpoint().address().to_str().unwrap().to_owned();
     (listener, address)

@@ -41,16 +41,14 @@ mod send;
 use std::ffi::OsStr;
 
 pub use ipc_core::*;
-use ipc_transport_support::Duplex;
 use ipc_transport_support::packets::PacketWriter;
 use ipc_transport_support::rendezvous::{self, Acceptor, Detail, Session};
 use ipc_transport_support::sys::{self, Socket};
+use ipc_transport_support::{Duplex, unix_socket_buffer};
 
 use self::receive::{Inbound, Reader};
 use self::send::Outbound;
 
-/// Room for a 1 MB message without waiting. The kernel's default is a fifth of that.
-const BUFFER: usize = 2 << 20;
 /// The most bytes of a message in one datagram.
 const LARGEST_PIECE: usize = 1 << 20;
 
@@ -93,7 +91,7 @@ impl Transport for UnixDatagram {
 fn sized_pair(options: &Options) -> Result<(Socket, Socket)> {
     let (one, other) = Socket::datagram_pair()?;
     for end in [&one, &other] {
-        end.request_buffers(options.get_socket_buffer().unwrap_or(BUFFER).max(send::LEAST_BUFFER));
+        end.request_buffers(unix_socket_buffer(options).max(send::LEAST_BUFFER));
     }
     Ok((one, other))
 }

@@ -22,9 +22,7 @@ pub use ipc_core::*;
 use ipc_transport_support::asynchronous::{self, AsyncAcceptor, AsyncStream};
 use ipc_transport_support::rendezvous::{self, Acceptor, Detail, Session};
 use ipc_transport_support::stream::{SocketStream, over_socket};
-
-/// Room for a 1 MB message in one call. The kernel's default is a fifth of that.
-const BUFFER: usize = 2 << 20;
+use ipc_transport_support::unix_socket_buffer;
 
 /// A connection over a Unix stream socket. Its address is a file path.
 #[derive(Debug)]
@@ -76,6 +74,6 @@ impl AsyncTransport for AsyncUnixStream {
 }
 
 fn tuned(session: Session) -> Session {
-    session.socket.request_buffers(session.options.get_socket_buffer().unwrap_or(BUFFER));
+    session.socket.request_buffers(unix_socket_buffer(&session.options));
     session
 }

@@ -59,7 +59,7 @@ impl Log {
     fn send(&mut self, link: &mut Link, bytes: &[u8], micros: u64, in_place: bool) -> Result<bool> {
         let timeout = Duration::from_micros(micros);
         let outcome = if in_place {
-            link.write_by(bytes.len() + 3, Deadline::after(timeout), &mut |lent| {
+            link.send_up_to_by(bytes.len() + 3, Deadline::after(timeout), &mut |lent| {
                 lent[..bytes.len()].copy_from_slice(bytes);
                 Some(bytes.len())
             })

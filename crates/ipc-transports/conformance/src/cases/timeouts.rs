@@ -89,7 +89,7 @@ fn abandon_one(link: &mut Link, buffer: &mut [u8], in_place: bool) -> Run {
     for (id, len) in sizes.times(1000).messages() {
         message::write(id, buffer);
         let outcome = if in_place {
-            link.write_by(len, Deadline::after(FULL), &mut |bytes| {
+            link.send_up_to_by(len, Deadline::after(FULL), &mut |bytes| {
                 bytes.copy_from_slice(buffer);
                 Some(len)
             })

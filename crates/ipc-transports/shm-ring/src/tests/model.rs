@@ -64,7 +64,7 @@ proptest! {
                     for _ in 0..count {
                         serial += 1;
                         let message = &source[serial % 4096..][..len];
-                        let outcome = link.write_by(len + spare, Deadline::NOW, |bytes| {
+                        let outcome = link.send_up_to_by(len + spare, Deadline::NOW, |bytes| {
                             assert_eq!(bytes.as_ptr().addr() % 8, 0);
                             bytes[..len].copy_from_slice(message);
                             Some(len)
@@ -79,7 +79,7 @@ proptest! {
                     }
                 }
                 Step::Abandon { capacity } => {
-                    let _ = link.write_by(capacity, Deadline::NOW, |bytes| {
+                    let _ = link.send_up_to_by(capacity, Deadline::NOW, |bytes| {
                         bytes.fill(0xff);
                         None
                     });

@@ -139,7 +139,7 @@ impl SendHalf for Outbox {
         self.send(None, message, deadline)
     }
 
-    fn write_by(
+    fn send_up_to_by(
         &mut self,
         capacity: usize,
         deadline: Deadline,

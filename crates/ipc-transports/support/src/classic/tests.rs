@@ -59,7 +59,7 @@ fn reply_reuses(side: &mut Classic, len: usize) -> bool {
         reused = bytes.as_ptr() == request;
         Some(len)
     };
-    side.write_by(len, NOW, fill).unwrap();
+    side.send_up_to_by(len, NOW, fill).unwrap();
     reused
 }
 
