@@ -6,6 +6,7 @@
 
 mod clock;
 pub mod floor;
+mod gate;
 pub mod lane;
 mod lanes;
 mod link;

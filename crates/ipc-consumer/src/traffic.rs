@@ -115,4 +115,21 @@ impl Traffic {
             (Side::Consumer, _) => wire.run(Step::Answer, self, count),
         }
     }
+
+    /// The producer's [`exchange`](Self::exchange), with a call of `pause` before its last message.
+    /// So the pause is over before the consumer goes on to whatever follows.
+    pub fn exchange_with_pause(
+        &mut self,
+        wire: &mut dyn Wire,
+        count: u64,
+        pause: impl FnOnce(),
+    ) -> Result<(), Fault> {
+        let before = count.saturating_sub(1);
+        match self.shape.workload {
+            Workload::Stream => wire.run(Step::Send, self, before)?,
+            _ => self.exchange(wire, before)?,
+        }
+        pause();
+        self.exchange(wire, count - before)
+    }
 }

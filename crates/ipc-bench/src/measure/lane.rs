@@ -3,6 +3,7 @@
 //! The timed loop has no deadline, because one would cost it clock readings or system calls. So it
 //! runs on a thread of its own, and the thread that waits for it deals with a hang.
 
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use ipc_consumer::listen::Call;
 use ipc_consumer::{Fault, cpu};
 use ipc_core::{Deadline, Error};
 
+use super::gate::Gate;
 use super::link::{Link, Peer};
 use super::round::{Job, Outcome, Producer};
 use super::stop;
@@ -47,7 +49,7 @@ impl From<Fault> for Failure {
 /// An open connection that runs rounds on request. Both sides sleep in between.
 #[derive(Debug)]
 pub struct Lane {
-    jobs: Option<Sender<Job>>,
+    jobs: Option<Sender<(Job, Option<Arc<Gate>>)>>,
     outcomes: Receiver<Result<Outcome, Fault>>,
     peer: Peer,
 }
@@ -55,7 +57,7 @@ pub struct Lane {
 impl Lane {
     /// Starts a consumer for `case`, or connects to that of `call`.
     pub fn open(case: Case, cores: Pair, call: Option<Call>) -> Result<Self, Failure> {
-        let (jobs, pending) = mpsc::channel();
+        let (jobs, pending) = mpsc::channel::<(Job, Option<Arc<Gate>>)>();
         let (done, outcomes) = mpsc::channel();
         let (opened, opening) = mpsc::channel();
         let produce = move || {
@@ -67,8 +69,8 @@ impl Lane {
                 }
                 Err(fault) => return drop(opened.send(Err(fault))),
             };
-            for job in pending {
-                let _ = done.send(producer.run(job));
+            for (job, gate) in pending {
+                let _ = done.send(producer.run(job, gate.as_deref()));
             }
         };
         let started = thread::Builder::new().name(case.subject.name().into()).spawn(produce);
@@ -79,14 +81,14 @@ impl Lane {
 
     /// Runs a round, giving up after `patience`. After an error, drop the lane.
     pub fn run(&mut self, job: Job, patience: Duration) -> Result<Outcome, Failure> {
-        self.start(job);
+        self.start(job, None);
         self.finish(patience)
     }
 
-    /// Starts a round.
-    pub(super) fn start(&self, job: Job) {
+    /// Starts a round, in step with the other lanes that get the same `gate`.
+    pub(super) fn start(&self, job: Job, gate: Option<Arc<Gate>>) {
         // A thread that has ended shows in `finish`.
-        let _ = self.jobs.as_ref().map(|jobs| jobs.send(job));
+        let _ = self.jobs.as_ref().map(|jobs| jobs.send((job, gate)));
     }
 
     /// Waits for the round that was started.

@@ -1,9 +1,11 @@
 //! The connections of a run: which results share one, and which are open together.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use ipc_consumer::listen::Call;
 
+use super::gate::Gate;
 use super::lane::{Failure, Lane};
 use super::round::{Job, Outcome};
 use crate::plan::{Case, Plan};
@@ -82,7 +84,8 @@ impl<'a> Lanes<'a> {
             self.open.len() - 1
         });
         let lanes = self.open[index].1.as_mut().map_err(|failure| failure.clone())?;
-        lanes.iter().for_each(|lane| lane.start(job));
+        let gate = (lanes.len() > 1).then(|| Arc::new(Gate::new(lanes.len())));
+        lanes.iter().for_each(|lane| lane.start(job, gate.clone()));
         let outcomes: Vec<_> = lanes.iter_mut().map(|lane| lane.finish(patience)).collect();
         let outcomes: Result<Vec<_>, _> = outcomes.into_iter().collect();
         outcomes.inspect_err(|failure| match self.call {

@@ -11,6 +11,7 @@ use ipc_consumer::wire::Wire;
 use ipc_core::Deadline;
 use serde::{Deserialize, Serialize};
 
+use super::gate::Gate;
 use super::link::Link;
 use super::{stop, syscalls};
 
@@ -50,8 +51,10 @@ pub struct Outcome {
     pub start: Instant,
     /// How long they took.
     pub elapsed: Duration,
-    /// What they cost the producer's process, without the spinning that kept a schedule.
+    /// What they cost the producer's process.
     pub producer: Usage,
+    /// How long this producer spun to keep a schedule.
+    pub pacing: Duration,
     /// What they cost the consumer's.
     pub consumer: Usage,
     /// The nanoseconds of each round trip that was timed by itself.
@@ -70,9 +73,10 @@ impl Producer {
         Self { link, traffic: None, sequence: 0 }
     }
 
-    /// Runs `job`. After an error the connection is of no more use.
-    pub(super) fn run(&mut self, job: Job) -> Result<Outcome, Fault> {
-        self.try_run(job).map_err(|fault| {
+    /// Runs `job`, in step with the other pairs at `gate`. After an error the connection is of no
+    /// more use.
+    pub(super) fn run(&mut self, job: Job, gate: Option<&Gate>) -> Result<Outcome, Fault> {
+        self.try_run(job, gate).map_err(|fault| {
             // A consumer that gave up said why before it left.
             let soon = Deadline::after(Duration::from_millis(100));
             match fault.is_disconnection().then(|| Control::receive(&mut *self.link.wire, soon)) {
@@ -82,7 +86,7 @@ impl Producer {
         })
     }
 
-    fn try_run(&mut self, job: Job) -> Result<Outcome, Fault> {
+    fn try_run(&mut self, job: Job, gate: Option<&Gate>) -> Result<Outcome, Fault> {
         let Job { shape, warm, timed, singles, rate, marked } = job;
         let sequence = self.sequence;
         self.sequence = sequence.wrapping_add(warm.wrapping_add(timed + singles) as u32);
@@ -97,7 +101,10 @@ impl Producer {
             other => return Err(other.unexpected()),
         }
 
-        traffic.exchange(wire, warm)?;
+        match gate {
+            None => traffic.exchange(wire, warm)?,
+            Some(gate) => traffic.exchange_with_pause(wire, warm, || gate.pass())?,
+        }
         let meter = Meter::start();
         syscalls::mark(marked);
         let start = Instant::now();
@@ -107,8 +114,7 @@ impl Producer {
         };
         let elapsed = start.elapsed();
         syscalls::mark(marked);
-        let mut producer = meter.read();
-        producer.cpu_ns = producer.cpu_ns.saturating_sub(pacing.as_nanos() as u64);
+        let producer = meter.read();
         if rate.is_none() {
             one_by_one(wire, traffic, &mut latencies)?;
         }
@@ -116,7 +122,7 @@ impl Producer {
         Control::Done.send(wire)?;
         match Control::receive(wire, Deadline::NEVER)? {
             Control::Spent(consumer) => {
-                Ok(Outcome { start, elapsed, producer, consumer, latencies })
+                Ok(Outcome { start, elapsed, producer, pacing, consumer, latencies })
             }
             other => Err(other.unexpected()),
         }

@@ -1,6 +1,7 @@
 //! From rounds to a row of figures.
 
 use hdrhistogram::Histogram;
+use ipc_consumer::cpu::Usage;
 
 use super::placement::Placements;
 use super::round::{Job, Outcome};
@@ -35,8 +36,11 @@ impl Round {
         let span_ns = span.as_nanos().max(1) as f64 / count;
         let singles = || outcomes.iter().flat_map(|pair| pair.latencies.iter().copied());
         let histogram = histogram(singles().map(|latency| (latency, 1)));
-        // The producers share a process, so each has seen the cost of all.
+        // The producers share a process, so each has seen the cost of all, and the pacing of all.
+        let pacing: u64 = outcomes.iter().map(|pair| pair.pacing.as_nanos() as u64).sum();
         let producers = outcomes.iter().map(|pair| pair.producer).max_by_key(|usage| usage.cpu_ns);
+        let producers =
+            producers.map(|usage| Usage { cpu_ns: usage.cpu_ns.saturating_sub(pacing), ..usage });
         let usages = || outcomes.iter().map(|pair| pair.consumer).chain(producers);
         let per_second = |pair: &Outcome| count * 1e9 / pair.elapsed.as_nanos().max(1) as f64;
         Self {
@@ -134,6 +138,10 @@ fn interval_of_median(values: impl Iterator<Item = f64>) -> Option<(f64, f64)> {
 
 #[cfg(test)]
 mod tests {
+    use std::time::{Duration, Instant};
+
+    use ipc_consumer::traffic::{self, Shape, Touch};
+
     use super::*;
     use crate::results::Workload;
 
@@ -160,6 +168,24 @@ mod tests {
             rounds,
             &Placements::find([[60.0; 5], [60.0; 5], [250.0; 5]].concat().into_iter()),
         )
+    }
+
+    #[test]
+    fn no_pairs_pacing_counts_as_cpu_time() {
+        let (start, elapsed) = (Instant::now(), Duration::from_millis(10));
+        let usage = |cpu_ns| Usage { cpu_ns, switches: None, window: elapsed };
+        // Each producer spins for 3 ms and works for 0.1 ms, and their process pays for both.
+        let pair = || Outcome {
+            start,
+            elapsed,
+            producer: usage(6_200_000),
+            pacing: Duration::from_millis(3),
+            consumer: usage(100_000),
+            latencies: vec![1; 10],
+        };
+        let shape = Shape { workload: traffic::Workload::PingPong, touch: Touch::Full, size: 4 };
+        let job = Job { rate: Some(1000.0), ..Job::new(shape, 1, 10) };
+        assert_eq!(Round::new(job, &[pair(), pair()], None).cpu_ns, 20_000.0);
     }
 
     #[test]

@@ -86,8 +86,13 @@ fn a_rate_is_not_exceeded() {
 #[test]
 fn pairs_finish_on_too_few_cores() {
     let core = ipc_consumer::cpu::allowed()[0];
-    let (results, printed) = measure(&format!("-m unix_stream -n 8 --pairs 3 --cores {core}"));
+    let (results, printed) = measure(&format!(
+        "-m unix_stream -n 8 --pairs 3 --cores {core} --workload ping-pong,stream,json"
+    ));
     assert!(printed.err.contains("too few cores"), "{}", printed.err);
-    assert_measured(&results.results[0]);
-    assert_eq!(results.results[0].figures.pair_per_second.len(), 3);
+    assert_eq!(results.results.len(), 3);
+    for row in &results.results {
+        assert_measured(row);
+        assert_eq!(row.figures.pair_per_second.len(), 3);
+    }
 }
