@@ -15,6 +15,7 @@ pub(crate) mod units;
 pub(crate) mod view;
 pub(crate) mod words;
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::results::{Error, Results, write_atomically};
@@ -28,11 +29,16 @@ pub fn text(runs: &[Results]) -> String {
 }
 
 /// Writes [`FILE_NAMES`] and the SVG charts of one or several runs into an existing folder,
-/// replacing files of those names. Returns the path of `report.html`.
+/// replacing files of those names and the charts of the report that was there. Returns the path of
+/// `report.html`.
 pub fn write(runs: &[Results], folder: &Path) -> Result<PathBuf, Error> {
     let [page, text, sheet] = FILE_NAMES.map(|name| folder.join(name));
     let sections: Vec<_> = runs.iter().map(view::sections).collect();
     let blocks = document::build(runs, &sections);
+    // Left in place, an earlier chart would pass for one of these results.
+    for name in markdown::chart_names(&fs::read_to_string(&text).unwrap_or_default()) {
+        let _ = fs::remove_file(folder.join(name));
+    }
     for chart in document::charts(&blocks) {
         write_atomically(&folder.join(&chart.name), chart.svg(chart::Layout::Wide))?;
     }

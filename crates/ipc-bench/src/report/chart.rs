@@ -88,6 +88,15 @@ impl<'a> Chart<'a> {
     }
 }
 
+/// Whether a chart's file could have this name.
+pub(super) fn is_file_name(name: &str) -> bool {
+    const KINDS: [&str; 6] = ["ranking", "time", "rate", "throughput", "tail", "cpu"];
+    let Some(stem) = name.strip_suffix(".svg") else { return false };
+    let kind = stem.split('-').find(|word| !word.starts_with("run"));
+    stem.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+        && kind.is_some_and(|kind| KINDS.contains(&kind))
+}
+
 /// The charts that one wait mode has the figures for.
 pub(super) fn of_wait<'a>(section: &Section, wait: &str, sizes: &'a Sizes<'a>) -> Vec<Chart<'a>> {
     let (unit, stream) = (section.setup.unit(), section.setup.workload == Workload::Stream);

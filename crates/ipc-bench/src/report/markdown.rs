@@ -1,11 +1,20 @@
 //! The report as Markdown, which refers to the chart files beside it.
 
+use super::chart;
 use super::document::{Block, TITLE};
 use super::table::{Cell, Table};
 use super::words::markdown;
 
 pub(super) fn render(blocks: &[Block]) -> String {
     format!("# {TITLE}\n\n{}", body(blocks))
+}
+
+/// The chart files that `report` shows, if [`render`] wrote it.
+pub(super) fn chart_names(report: &str) -> impl Iterator<Item = &str> {
+    let is_ours = report.lines().next() == Some(&format!("# {TITLE}"));
+    let images = report.lines().filter(move |line| is_ours && line.starts_with("!["));
+    let targets = images.filter_map(|line| Some(line.strip_suffix(')')?.rsplit_once("](")?.1));
+    targets.filter(|target| chart::is_file_name(target))
 }
 
 fn body(blocks: &[Block]) -> String {

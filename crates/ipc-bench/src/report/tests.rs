@@ -187,6 +187,23 @@ fn nonsense_numbers_are_drawn_as_not_measured() {
 }
 
 #[test]
+fn a_new_report_takes_the_old_charts_away_and_nothing_else() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    let mut streams = sweep();
+    streams.results.iter_mut().for_each(|row| row.config.workload = Workload::Stream);
+    write(&[sweep(), streams], folder.path()).unwrap();
+    let edited = fs::read_to_string(path("report.md")).unwrap() + "![mine](sketch.svg)\n";
+    fs::write(path("report.md"), edited).unwrap();
+    let mine = ["sketch.svg", "time-kept.svg"];
+    mine.iter().for_each(|name| fs::write(path(name), "").unwrap());
+
+    write(&[run([])], folder.path()).unwrap();
+    assert!(mine.iter().all(|name| path(name).exists()));
+    assert_eq!(folder.path().read_dir().unwrap().count(), FILE_NAMES.len() + mine.len());
+}
+
+#[test]
 fn a_run_without_rows_says_so() {
     let files = files(&[run([])]);
     assert_has(&files["report.html"], &["This run holds no results."]);
