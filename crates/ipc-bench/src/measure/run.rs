@@ -206,7 +206,7 @@ impl Run<'_> {
         match syscalls::count(case, self.plan.pairs[0], job, patience) {
             Ok(calls) => self.tallies[index].syscalls = Some(calls),
             Err(cause) => self.tallies[index].fail(Failure::Failed(format!(
-                "cannot count system calls ({cause}); allow ptrace, or leave out --syscalls"
+                "cannot count system calls ({cause}); try again, or leave out --syscalls"
             ))),
         }
         self.report();

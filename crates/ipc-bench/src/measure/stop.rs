@@ -15,6 +15,11 @@ pub fn on_signals() -> io::Result<()> {
     Ok(())
 }
 
+/// Requests a stop, as Ctrl-C does.
+pub(super) fn request() {
+    REQUESTED.store(true, Ordering::Relaxed);
+}
+
 /// Whether the user wants the run to stop.
 pub fn requested() -> bool {
     REQUESTED.load(Ordering::Relaxed)

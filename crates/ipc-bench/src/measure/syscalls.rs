@@ -5,7 +5,8 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
+use std::thread;
 use std::time::Duration;
 
 use ipc_consumer::control::Mode;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lane::Lane;
 use super::round::Job;
+use super::stop;
 use crate::cores::Pair;
 use crate::plan::Case;
 use crate::role::Role;
@@ -26,14 +28,25 @@ const NOT_COUNTED: [&str; 5] =
 /// How many times slower a round may be under strace.
 const SLOWDOWN: u32 = 10;
 
-/// Refuses to go on without strace.
+/// Refuses to go on unless strace can trace here. Learning that afterwards would waste the run.
 pub(crate) fn check_for_strace() -> Result<(), String> {
-    Command::new("strace").arg("-V").output().map(drop).map_err(|cause| {
+    let probe = Command::new("strace").args(["-qq", "-o", "/dev/null", "strace", "-V"]).output();
+    let probe = probe.map_err(|cause| {
         format!(
             "--syscalls needs strace, which runs only on Linux and was not found ({cause}); \
              install it with `apt install strace` or `dnf install strace`"
         )
+    })?;
+    succeeded(&probe).map_err(|cause| {
+        format!("strace cannot trace here ({cause}); allow ptrace, or leave out --syscalls")
     })
+}
+
+fn succeeded(output: &Output) -> io::Result<()> {
+    if output.status.success() {
+        return Ok(());
+    }
+    Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned()))
 }
 
 /// Leaves a mark in the trace, if `marked`.
@@ -54,7 +67,12 @@ pub(crate) struct Traced {
 }
 
 impl Traced {
+    /// Runs the round, or as much of it as comes before standard input ends.
     pub(crate) fn play(self) -> Result<(), String> {
+        thread::spawn(|| {
+            let _ = io::copy(&mut io::stdin(), &mut io::sink());
+            stop::request();
+        });
         let Self { subject, mode, cores, job, patience } = self;
         let case = Case { subject: Subject::find(&subject)?, mode, shape: job.shape };
         let outcome = Lane::open(case, cores, None).and_then(|mut lane| lane.run(job, patience));
@@ -71,12 +89,17 @@ pub(super) fn count(case: Case, cores: Pair, job: Job, patience: Duration) -> io
     let trace = tempfile::NamedTempFile::new()?;
     let mut strace = Command::new("strace");
     strace.args(["-f", "-qq", "-s", "0", "-o"]).arg(trace.path());
-    strace.arg(traced.get_program()).args(traced.get_args()).stdin(Stdio::null());
+    strace.arg(traced.get_program()).args(traced.get_args());
+    strace.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
     sys::shield_from_ctrl_c(&mut strace);
-    let output = strace.output()?;
-    if !output.status.success() {
-        return Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned()));
+    let mut strace = strace.spawn()?;
+    let go_on = strace.stdin.take();
+    let ending = thread::Builder::new().spawn(|| strace.wait_with_output())?;
+    while !ending.is_finished() && !stop::requested() {
+        thread::sleep(Duration::from_millis(20));
     }
+    drop(go_on);
+    succeeded(&ending.join().map_err(|_| io::Error::other("a thread panicked"))??)?;
     Ok(calls_between_marks(BufReader::new(File::open(trace.path())?))? as f64 / job.timed as f64)
 }
 

@@ -30,6 +30,12 @@ fn stat(pid: u32) -> Option<(String, u32)> {
     Some((fields.next()?.to_owned(), fields.next()?.parse().ok()?))
 }
 
+fn children(of: u32) -> Vec<u32> {
+    let names = fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().file_name());
+    let pids = names.filter_map(|name| name.to_str()?.parse().ok());
+    pids.filter(|&pid| stat(pid).is_some_and(|(_, parent)| parent == of)).collect()
+}
+
 fn is_alive(pid: u32) -> bool {
     stat(pid).is_some_and(|(state, _)| state != "Z")
 }
@@ -51,10 +57,7 @@ impl Running {
         command.env("TMPDIR", sandbox.path("tmp")).stdout(Stdio::piped()).stderr(Stdio::piped());
         let producer = command.spawn().unwrap();
         eventually(|| Results::load(&sandbox.path("out")).ok()?.results.pop());
-        let names = fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().file_name());
-        let pids = names.filter_map(|name| name.to_str()?.parse().ok());
-        let is_consumer = |&pid: &u32| stat(pid).is_some_and(|(_, parent)| parent == producer.id());
-        let consumers = pids.filter(is_consumer).collect();
+        let consumers = children(producer.id());
         Self { producer, consumers }
     }
 
@@ -138,10 +141,32 @@ fn with_one_cpu_the_run_finishes_and_says_so() {
     results.results.iter().for_each(assert_measured);
 }
 
+fn can_trace() -> bool {
+    let probe = Command::new("strace").args(["-qq", "-o", "/dev/null", "true"]).status();
+    probe.is_ok_and(|status| status.success())
+}
+
+#[test]
+fn ctrl_c_ends_the_round_under_strace() {
+    if !can_trace() {
+        return eprintln!("skipped: strace is missing, or may not trace here");
+    }
+    let sandbox = Sandbox::new();
+    // The traced round has ten round trips, which would take as many seconds.
+    let running = Running::start(&sandbox, "-m tcp -n 1 --rate 1 --syscalls");
+    let producer = running.producer.id();
+    let traced = eventually(|| children(producer).into_iter().flat_map(children).next());
+    signal(producer, Signal::INT);
+    running.ends_with(130);
+    assert!(!is_alive(traced));
+    let row = &sandbox.results().results[0];
+    assert_measured(row);
+    assert_eq!(row.figures.syscalls, None);
+}
+
 #[test]
 fn blocking_tcp_makes_four_system_calls() {
-    let probe = Command::new("strace").args(["-qq", "-o", "/dev/null", "true"]).status();
-    if !probe.is_ok_and(|status| status.success()) {
+    if !can_trace() {
         return eprintln!("skipped: strace is missing, or may not trace here");
     }
     let (results, _) = measure("-m tcp --wait block -n 1 --syscalls");

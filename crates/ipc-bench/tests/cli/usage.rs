@@ -43,6 +43,14 @@ fn without_strace_it_says_what_to_install() {
 }
 
 #[test]
+fn an_strace_that_cannot_trace_is_found_out_before_measuring() {
+    let sandbox = Sandbox::new();
+    std::os::unix::fs::symlink("/usr/bin/false", sandbox.path("strace")).unwrap();
+    let printed = run(2, sandbox.command("-m tcp --syscalls").env("PATH", sandbox.path("")));
+    assert!(printed.err.contains("allow ptrace"), "{}", printed.err);
+}
+
+#[test]
 fn list_names_every_method() {
     let printed = run(0, &mut Sandbox::new().command("list"));
     for subject in Subject::all() {
