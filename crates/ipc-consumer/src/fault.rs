@@ -3,15 +3,21 @@
 /// Why an exchange went wrong.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
-    /// The transport reported an error.
-    #[error(transparent)]
-    Transport(#[from] ipc_core::Error),
+    /// The transport reported an error. Its advice is given in the terms of the command line.
+    #[error("{}", .0.to_string().replace("`Options::certificates`", "--certificates"))]
+    Transport(ipc_core::Error),
     /// A message was not the one that was due.
     #[error("{0}")]
     Wrong(String),
     /// The consumer gave up, for this reason.
     #[error("the consumer reports: {0}")]
     Reported(String),
+}
+
+impl From<ipc_core::Error> for Fault {
+    fn from(error: ipc_core::Error) -> Self {
+        Self::Transport(error)
+    }
 }
 
 impl Fault {

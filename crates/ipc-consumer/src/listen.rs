@@ -20,6 +20,16 @@ use crate::{Fault, serve};
 const PATIENCE: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(10);
 
+/// Refuses `--certificates` for a transport that would ignore it, and so seem to use TLS.
+pub fn check_certificates(endpoint: &Endpoint, folder: Option<&Path>) -> Result<(), String> {
+    match registry::find(endpoint.transport()) {
+        Ok(Entry { name, .. }) if folder.is_some() && *name != "quic" => {
+            Err(format!("--certificates is for quic, and {name} takes none; leave it out"))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Listens at `endpoint`, tells `listening` where, and serves one producer until it is done.
 pub fn serve_producer(
     endpoint: &Endpoint,
@@ -91,6 +101,26 @@ pub struct Call {
 }
 
 impl Call {
+    /// `text` with placeholders for the address and the folder, which may name a host or a user.
+    pub fn anonymised(&self, text: &str) -> String {
+        let folder = self.certificates.as_ref().map(|folder| folder.join("ca.pem"));
+        let text = match folder {
+            Some(file) => text.replace(&*file.to_string_lossy(), "DIR/ca.pem"),
+            None => text.to_owned(),
+        };
+        // A bare name, such as `a`, tells nothing and may be a part of any word.
+        let address = self.endpoint.address().to_string_lossy();
+        let telling = address.len() > 1 && address.contains([':', '.', '/', '\\']);
+        let text = if telling { text.replace(&*address, "ADDRESS") } else { text };
+        match address.rsplit_once(':') {
+            // TLS quotes the host alone.
+            Some((host, _)) => {
+                text.replace(&format!("{:?}", host.trim_matches(['[', ']'])), "HOST")
+            }
+            None => text,
+        }
+    }
+
     /// Connects, and brings the consumer into `mode`. Also returns whether it is a debug build.
     pub fn connect(&self, entry: &Entry, mode: Mode) -> Result<(Box<dyn Wire>, bool), Fault> {
         let deadline = Deadline::after(PATIENCE);

@@ -4,7 +4,9 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use anyhow::Context;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
 use ipc_consumer::{cpu, listen};
 use ipc_core::{AddressKind, Endpoint};
 use ipc_transports::registry;
@@ -21,7 +23,7 @@ struct Arguments {
     #[arg(long, value_name = "N", value_parser = core)]
     core: Option<usize>,
 
-    /// For quic beyond loopback: the folder with cert.pem and key.pem
+    /// For quic to another host or user: the folder with cert.pem and key.pem
     #[arg(long, value_name = "DIR")]
     certificates: Option<PathBuf>,
 }
@@ -38,18 +40,22 @@ fn endpoint(text: &str) -> anyhow::Result<Endpoint> {
 }
 
 fn core(text: &str) -> anyhow::Result<usize> {
-    let core = text.parse()?;
+    let core = text.parse().ok().context("write the number of a CPU, such as 1")?;
     cpu::check_allowed(core, &cpu::allowed()).map_err(anyhow::Error::msg)?;
     Ok(core)
 }
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
+    let certificates = arguments.certificates.as_deref();
+    if let Err(refusal) = listen::check_certificates(&arguments.listen, certificates) {
+        Arguments::command().error(ErrorKind::ArgumentConflict, refusal).exit();
+    }
     if arguments.core.is_some_and(|core| !cpu::pin(core)) {
         eprintln!("warning: this system refused to pin the process");
     }
     let announce = |bound: &Endpoint| drop(writeln!(std::io::stdout(), "listening on {bound}"));
-    match listen::serve_producer(&arguments.listen, arguments.certificates.as_deref(), announce) {
+    match listen::serve_producer(&arguments.listen, certificates, announce) {
         Ok(()) => ExitCode::SUCCESS,
         Err(fault) => {
             eprintln!("error: {fault}");

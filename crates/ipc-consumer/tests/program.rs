@@ -68,6 +68,7 @@ fn bad_usage_names_its_cause() {
         ("--listen nothing:x", "no transport is called"),
         ("--listen tcp", "NAME:ADDRESS"),
         ("--listen tcp:127.0.0.1:0 --core 99999", "is not allowed"),
+        ("--listen tcp:127.0.0.1:0 --certificates .", "is for quic"),
     ] {
         let output = program(arguments).output().unwrap();
         assert_eq!(output.status.code(), Some(2), "{arguments}");

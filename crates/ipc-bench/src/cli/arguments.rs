@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Error, Result, ensure};
 use clap::{Args, Parser, Subcommand};
 use ipc_consumer::control::Mode;
-use ipc_consumer::listen::Call;
+use ipc_consumer::listen::{self, Call};
 use ipc_consumer::traffic::{Shape, Touch, Workload};
 use ipc_consumer::{cpu, json};
 use ipc_core::{Endpoint, Wait};
@@ -114,8 +114,7 @@ pub(super) struct Measuring {
     #[arg(long, value_name = "NAME:ADDRESS", conflicts_with = "syscalls")]
     #[arg(value_parser = values::endpoint)]
     connect: Option<(Subject, Endpoint)>,
-
-    /// With --connect to quic beyond loopback: the folder with ca.pem
+    /// With --connect to quic on another host or as another user: the folder with ca.pem
     #[arg(long, value_name = "DIR", requires = "connect")]
     certificates: Option<PathBuf>,
     /// How long the CPUs are kept busy before measuring
@@ -139,6 +138,10 @@ impl Measuring {
             self.connect.is_none() || self.pairs == 1,
             "--connect reaches one consumer, so it cannot be used with --pairs"
         );
+        if let Some((_, endpoint)) = &self.connect {
+            listen::check_certificates(endpoint, self.certificates.as_deref())
+                .map_err(Error::msg)?;
+        }
         if self.syscalls {
             syscalls::check_for_strace().map_err(Error::msg)?;
         }

@@ -244,7 +244,10 @@ impl Run<'_> {
         let row = |(case, tally): (&Case, &Tally)| {
             let config = self.plan.config(case);
             Some(match &tally.failure {
-                Some(Failure::Failed(reason)) => Row::failed(config, reason),
+                Some(Failure::Failed(reason)) => match &self.plan.connect {
+                    Some(call) => Row::failed(config, call.anonymised(reason)),
+                    None => Row::failed(config, reason),
+                },
                 Some(Failure::Unsupported(reason)) => Row::unsupported(config, reason),
                 None if tally.rounds.is_empty() => return None,
                 None => {

@@ -1,13 +1,13 @@
 //! `--connect`, against the real consumer and against one that misbehaves.
 
 use std::sync::mpsc;
-use std::thread;
+use std::{fs, thread};
 
 use ipc_bench::results::Status;
 use ipc_consumer::control::Control;
 use ipc_consumer::listen;
 use ipc_consumer::wire::Blocking;
-use ipc_core::{Deadline, Listener, Options};
+use ipc_core::{Deadline, Endpoint, Listener, Options};
 
 use crate::{Sandbox, assert_measured, assert_reason, measure, run};
 
@@ -32,10 +32,41 @@ fn a_listening_consumer_follows_every_wait_mode_and_ends_with_the_run() {
 }
 
 #[test]
-fn nobody_listening_fails_the_result() {
+fn nobody_listening_fails_the_result_without_recording_the_address() {
     let sandbox = Sandbox::new();
     run(1, &mut sandbox.measuring("--connect unix_stream:nobody.sock -n 1"));
-    assert_reason(&sandbox.results().results[0], Status::Failed, "nobody is listening");
+    assert_reason(&sandbox.results().results[0], Status::Failed, "listening at ADDRESS;");
+}
+
+#[test]
+fn quic_uses_the_certificates_of_both_sides() {
+    let sandbox = Sandbox::new();
+    let issue = |host: &str| {
+        let made = rcgen::generate_simple_self_signed([host.to_owned()]).unwrap();
+        let (folder, certificate) = (sandbox.path(host), made.cert.pem());
+        fs::create_dir(&folder).unwrap();
+        fs::write(folder.join("key.pem"), made.signing_key.serialize_pem()).unwrap();
+        fs::write(folder.join("cert.pem"), &certificate).unwrap();
+        fs::write(folder.join("ca.pem"), &certificate).unwrap();
+        folder
+    };
+    let (folder, (tell, told)) = (issue("127.0.0.1"), mpsc::channel());
+    issue("elsewhere.invalid");
+    let consumer = thread::spawn(move || {
+        let endpoint = "quic:127.0.0.1:0".parse().unwrap();
+        let announce = |bound: &Endpoint| tell.send(bound.to_string()).unwrap();
+        listen::serve_producer(&endpoint, Some(&folder), announce)
+    });
+    let connect = format!("--force -n 2 --wait block --connect {}", told.recv().unwrap());
+    let measuring = |folder| sandbox.measuring(&format!("{connect} --certificates {folder}"));
+
+    for (folder, reason) in [("elsewhere.invalid", "--certificates"), ("missing", "DIR/ca.pem")] {
+        run(1, &mut measuring(folder));
+        assert_reason(&sandbox.results().results[0], Status::Failed, reason);
+    }
+    run(0, &mut measuring("127.0.0.1"));
+    assert_measured(&sandbox.results().results[0]);
+    consumer.join().unwrap().unwrap();
 }
 
 /// Measures against a consumer that answers the first ping with `reply`, or never.

@@ -24,6 +24,7 @@ fn bad_usage_is_refused_with_its_cause_before_anything_is_written() {
         ("--wait sleep", "spin, block, adaptive"),
         ("--connect tcp", "NAME:ADDRESS"),
         ("--connect stdio:x", "has no address"),
+        ("--connect tcp:127.0.0.1:0 --certificates .", "is for quic"),
         ("-m tcp --out /dev/null/out", "cannot write to --out /dev/null/out"),
         ("report missing.json", "cannot read missing.json"),
     ] {
