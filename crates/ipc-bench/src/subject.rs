@@ -46,11 +46,11 @@ impl Subject {
             };
             let nearest = Self::all().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
             let hint = nearest.filter(|subject| likeness(subject) > 0.7);
-            let hint = hint.map(|subject| format!(" did you mean {}?", subject.name()));
+            let hint = hint.map(|subject| format!("; did you mean {}?", subject.name()));
             let names: Vec<_> = Self::available().map(Self::name).collect();
             format!(
-                "no method is called {name:?};{} This build has {}",
-                hint.unwrap_or_default(),
+                "no method is called {name:?}{} This build has {}",
+                hint.as_deref().unwrap_or("."),
                 names.join(", ")
             )
         })

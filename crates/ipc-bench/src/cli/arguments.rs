@@ -50,8 +50,10 @@ pub(super) enum Command {
         old: PathBuf,
         /// The later one
         new: PathBuf,
-        /// Exit with status 1 if a result is slower by more than this, or no longer works
+        /// Exit with status 1 if a result is slower by more than this, or no longer works; also
+        /// if none can be compared
         #[arg(long, value_name = "PERCENT", value_parser = values::percent)]
+        #[arg(allow_negative_numbers = true)]
         threshold: Option<f64>,
     },
 }
@@ -69,7 +71,7 @@ pub(super) struct Output {
 #[derive(Debug, Args)]
 #[command(allow_negative_numbers = true)]
 pub(super) struct Measuring {
-    /// The transports to measure; `ipc-bench list` names them [default: all]
+    /// The transports to measure, and the rival shaq; `ipc-bench list` names them [default: all]
     #[arg(short, long, value_name = "A,B|all", value_delimiter = ',')]
     #[arg(value_parser = values::methods)]
     method: Vec<Many<Subject>>,
@@ -77,7 +79,7 @@ pub(super) struct Measuring {
     #[arg(short, long, value_name = "4,1KB..1MB", value_delimiter = ',')]
     #[arg(value_parser = values::sizes)]
     size: Vec<Many<usize>>,
-    /// Round trips to measure for each result
+    /// Round trips (for a stream, messages) to measure for each result
     #[arg(short, long, value_name = "N", value_parser = values::number)]
     number: Option<u64>,
     /// Time to measure for each result, over all its rounds
@@ -88,14 +90,14 @@ pub(super) struct Measuring {
     #[arg(long, value_name = "MODE", value_delimiter = ',', ignore_case = true)]
     #[arg(value_parser = values::wait())]
     pub(super) wait: Vec<Wait>,
-    /// The traffic
+    /// The traffic; several are measured in one run
     #[arg(long, value_delimiter = ',', ignore_case = true, default_value = "ping-pong")]
     workload: Vec<Workload>,
     /// How much of each message is written and checked
     #[arg(long, value_delimiter = ',', ignore_case = true, default_value = "full")]
     touch: Vec<Touch>,
     /// The producer's CPU, then the consumer's, for each pair [default: separate physical cores]
-    #[arg(long, value_name = "0,1", value_delimiter = ',')]
+    #[arg(long, value_name = "0,1", value_delimiter = ',', value_parser = values::core)]
     cores: Vec<usize>,
     /// Pairs of producer and consumer that run at once
     #[arg(long, value_name = "N", default_value_t = 1)]

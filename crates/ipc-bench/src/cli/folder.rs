@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::arguments::Output;
 use super::note;
@@ -40,9 +40,10 @@ pub(super) fn for_report(output: &Output, inputs: &[PathBuf]) -> Result<PathBuf>
 
 fn writable(output: &Output, may_replace: bool) -> Result<PathBuf> {
     let Some(folder) = &output.out else { return new_folder() };
-    fs::create_dir_all(folder)
-        .and_then(|()| tempfile::tempfile_in(folder))
-        .with_context(|| format!("cannot write to --out {}", folder.display()))?;
+    fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)).map_err(|cause| {
+        let folder = folder.display();
+        anyhow!("cannot write to --out {folder}: {cause}; name a folder that you may write to")
+    })?;
     let mut names = [FILE_NAME].into_iter().chain(report::FILE_NAMES);
     match names.find(|name| folder.join(name).exists()) {
         Some(name) if !may_replace => bail!(

@@ -49,6 +49,10 @@ fn size(text: &str) -> Result<usize> {
     let text = text.trim();
     let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
     let (number, unit) = text.split_at(digits);
+    ensure!(
+        !matches!(number.as_bytes(), [b'0', b'0'..=b'9', ..]),
+        "a comma separates sizes, so write thousands without one: 1024, not 1,024"
+    );
     let unit: u32 = match unit.trim_start().to_ascii_lowercase().as_str() {
         "" | "b" => 1,
         "k" | "kb" | "kib" => 1 << 10,
@@ -67,6 +71,10 @@ pub(super) fn number(text: &str) -> Result<u64> {
     number.with_context(|| {
         format!("it must be a whole number, at least 1 and at most {LARGEST_NUMBER}")
     })
+}
+
+pub(super) fn core(text: &str) -> Result<usize> {
+    text.trim().parse().ok().context("write the numbers of CPUs with commas between, such as 0,1")
 }
 
 pub(super) fn time(text: &str) -> Result<Duration> {
