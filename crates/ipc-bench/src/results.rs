@@ -148,7 +148,7 @@ pub struct Config {
     /// Measured through the tokio interface.
     #[serde(default, rename = "async")]
     pub asynchronous: bool,
-    /// Messages a second on a schedule, or `None` for back to back.
+    /// Round trips a second on a schedule, or `None` for back to back.
     #[serde(default)]
     pub rate: Option<f64>,
     /// Pairs of producer and consumer that ran at once.

@@ -32,6 +32,42 @@ fn format_1_keeps_every_key_and_value() {
     assert_kept(&serde_json::from_str(FORMAT_1).unwrap(), &written, "");
 }
 
+/// A key that is added needs a fixture of its own, or nothing would keep it readable.
+#[test]
+fn the_fixture_has_every_key_that_is_written() {
+    let written = serde_json::to_value(format_1()).unwrap();
+    assert_kept(&written, &serde_json::from_str(FORMAT_1).unwrap(), "");
+}
+
+#[test]
+fn format_1_keeps_every_word() {
+    for (key, words) in [
+        ("/machine/pinning", ["strict", "hint", "none"]),
+        ("/results/0/workload", ["ping-pong", "stream", "json"]),
+        ("/results/0/wait", ["spin", "block", "adaptive"]),
+        ("/results/0/touch", ["full", "write", "none"]),
+        ("/results/0/status", ["ok", "failed", "unsupported"]),
+    ] {
+        for word in words {
+            let mut file: Value = serde_json::from_str(FORMAT_1).unwrap();
+            *file.pointer_mut(key).unwrap() = word.into();
+            assert_kept(&file, &serde_json::to_value(load(file.to_string()).unwrap()).unwrap(), "");
+        }
+    }
+}
+
+/// The command line takes its wait modes from the library, which may gain one.
+#[test]
+fn every_wait_that_can_be_measured_can_be_read_back() {
+    assert!(ipc_core::Wait::ALL.iter().all(|wait| WAITS.contains(&wait.name())));
+}
+
+#[test]
+fn what_a_machine_does_not_tell_reads_back() {
+    let unknown = Results::new(Machine::default());
+    assert_eq!(load(serde_json::to_string(&unknown).unwrap()).unwrap(), unknown);
+}
+
 #[test]
 fn a_file_saved_by_an_editor_reads_the_same() {
     // `Value` sorts the keys.
