@@ -3,6 +3,7 @@
 mod arguments;
 mod folder;
 mod list;
+mod planning;
 mod progress;
 mod values;
 

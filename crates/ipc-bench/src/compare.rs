@@ -21,7 +21,7 @@ const UNKNOWN_SPREAD: f64 = 0.10;
 
 /// The differences between two runs.
 #[derive(Debug)]
-pub struct Comparison {
+pub(crate) struct Comparison {
     /// The changes that exceed the noise, and a summary, for standard output. Ends with a newline.
     pub text: String,
     /// Why the runs may not be comparable, a sentence each, for standard error.
@@ -34,7 +34,7 @@ pub struct Comparison {
 ///
 /// With a `threshold` in percent, the comparison fails if one of them is slower by more than that
 /// and the noise, if one no longer works, or if none could be compared.
-pub fn compare(old: &Results, new: &Results, threshold: Option<f64>) -> Comparison {
+pub(crate) fn compare(old: &Results, new: &Results, threshold: Option<f64>) -> Comparison {
     let (old_rows, new_rows) = (by_config(old), by_config(new));
     let mut tally = Tally::default();
     let mut tables: BTreeMap<_, Table> = BTreeMap::new();

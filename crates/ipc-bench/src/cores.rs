@@ -25,7 +25,7 @@ impl Pair {
 }
 
 /// The allowed CPUs, one hardware thread of each physical core first. Ask before pinning.
-pub fn preferred() -> Vec<usize> {
+pub(crate) fn preferred() -> Vec<usize> {
     let siblings = |cpu: usize| {
         let path = format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list");
         std::fs::read_to_string(path).ok()
@@ -46,7 +46,7 @@ fn physical_first<K: PartialEq>(
 
 /// Deals `cores`, which must not be empty, out to `pairs` pairs. With too few, each pair shares one
 /// CPU: its two sides then take turns, where sides on different crowded CPUs would miss each other.
-pub fn assign(cores: &[usize], pairs: usize) -> Vec<Pair> {
+pub(crate) fn assign(cores: &[usize], pairs: usize) -> Vec<Pair> {
     let pair = |i: usize| match cores.len() >= 2 * pairs {
         true => Pair { producer: cores[2 * i], consumer: cores[2 * i + 1] },
         false => Pair { producer: cores[i % cores.len()], consumer: cores[i % cores.len()] },

@@ -1,15 +1,15 @@
 //! Compares ways of talking between two processes on one machine. Not a stable API.
 //!
-//! Data flows one way: the [`cli`] makes a [`plan`], [`measure`] runs it, and [`report`] and
-//! [`compare`] see only the [`results`].
+//! Data flows one way: the [`cli`] makes a [`plan`], [`measure`] runs it, and `report` and
+//! `compare` see only the [`results`].
 
 pub mod cli;
-pub mod compare;
+mod compare;
 pub mod cores;
 pub mod machine;
 pub mod measure;
 pub mod plan;
-pub mod report;
+mod report;
 pub mod results;
 mod rival;
 pub mod role;

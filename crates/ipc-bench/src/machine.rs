@@ -68,7 +68,7 @@ pub enum Pinning {
 impl Machine {
     /// Describes this machine and this build, for a run on `cores` (see [`Machine::cores`]).
     /// `pinning` is what the system offers: a caller whose request was refused corrects it.
-    pub fn detect(cores: &[usize]) -> Self {
+    pub(crate) fn detect(cores: &[usize]) -> Self {
         let debug = cfg!(debug_assertions) || option_env!("IPC_BENCH_OPT_LEVEL") == Some("0");
         Self {
             arch: Some(std::env::consts::ARCH.to_owned()),

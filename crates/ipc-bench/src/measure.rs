@@ -1,4 +1,4 @@
-//! Runs a [`Plan`](crate::plan::Plan).
+//! Runs a plan.
 //!
 //! A [`Lane`](lane::Lane) is a producer thread connected to a consumer process. A run keeps many
 //! open, all asleep but one, and gives each result a short round in turn, with the
@@ -19,4 +19,4 @@ mod summary;
 pub(crate) mod syscalls;
 mod trial;
 
-pub use run::{Observer, run};
+pub(crate) use run::{Observer, run};

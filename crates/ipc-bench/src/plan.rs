@@ -12,7 +12,7 @@ use crate::subject::Subject;
 
 /// A whole run.
 #[derive(Debug)]
-pub struct Plan {
+pub(crate) struct Plan {
     /// One for each row of the results.
     pub cases: Vec<Case>,
     /// How much to measure for each.
@@ -44,7 +44,7 @@ pub struct Case {
 
 /// How much is measured for one result, over all its rounds.
 #[derive(Clone, Copy, Debug)]
-pub enum Amount {
+pub(crate) enum Amount {
     /// This many round trips or messages.
     Count(u64),
     /// As many as fit in this time.

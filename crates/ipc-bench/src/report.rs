@@ -21,17 +21,17 @@ use std::path::{Path, PathBuf};
 use crate::results::{Error, Results, write_atomically};
 
 /// The files that [`write`] makes, besides the charts.
-pub const FILE_NAMES: [&str; 3] = ["report.html", "report.md", "results.csv"];
+pub(crate) const FILE_NAMES: [&str; 3] = ["report.html", "report.md", "results.csv"];
 
 /// The tables of one or several runs, for a terminal. Ends with a newline.
-pub fn text(runs: &[Results]) -> String {
+pub(crate) fn text(runs: &[Results]) -> String {
     terminal::render(runs)
 }
 
 /// Writes [`FILE_NAMES`] and the SVG charts of one or several runs into an existing folder,
 /// replacing files of those names and the charts of the report that was there. Returns the path of
 /// `report.html`.
-pub fn write(runs: &[Results], folder: &Path) -> Result<PathBuf, Error> {
+pub(crate) fn write(runs: &[Results], folder: &Path) -> Result<PathBuf, Error> {
     let [page, text, sheet] = FILE_NAMES.map(|name| folder.join(name));
     let sections: Vec<_> = runs.iter().map(view::sections).collect();
     let blocks = document::build(runs, &sections);

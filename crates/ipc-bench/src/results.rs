@@ -12,16 +12,16 @@ mod tests;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::machine::Machine;
-pub(crate) use file::write_atomically;
-pub use file::{Error, FILE_NAME, MAX_FILE_BYTES};
+pub use file::Error;
+pub(crate) use file::{FILE_NAME, write_atomically};
 
 /// The format that this version writes, and the newest that it reads.
-pub const FORMAT: u64 = 1;
+const FORMAT: u64 = 1;
 
 /// One run of the benchmark.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Results {
-    /// See [`FORMAT`].
+    /// The version of the file's format.
     pub format: u64,
     /// Where it ran, and how it was built.
     #[serde(default)]
@@ -35,7 +35,7 @@ pub struct Results {
 
 impl Results {
     /// A run that starts now and has no rows yet.
-    pub fn new(machine: Machine) -> Self {
+    pub(crate) fn new(machine: Machine) -> Self {
         let now = std::time::SystemTime::now();
         let run = Run {
             version: Some(env!("CARGO_PKG_VERSION").to_owned()),
@@ -113,19 +113,19 @@ pub struct Row {
 
 impl Row {
     /// A row that was measured.
-    pub fn ok(config: Config, figures: Figures) -> Self {
+    pub(crate) fn ok(config: Config, figures: Figures) -> Self {
         let (status, other_placements) = (Status::Ok, Vec::new());
         Self { config, status, reason: None, figures, unmatched: false, other_placements }
     }
 
     /// A row whose measurement went wrong.
-    pub fn failed(config: Config, reason: impl Into<String>) -> Self {
+    pub(crate) fn failed(config: Config, reason: impl Into<String>) -> Self {
         let reason = Some(reason.into());
         Self { status: Status::Failed, reason, ..Self::ok(config, Figures::default()) }
     }
 
     /// A row that the transport or the platform cannot do.
-    pub fn unsupported(config: Config, reason: impl Into<String>) -> Self {
+    pub(crate) fn unsupported(config: Config, reason: impl Into<String>) -> Self {
         Self { status: Status::Unsupported, ..Self::failed(config, reason) }
     }
 }
@@ -193,7 +193,7 @@ pub enum Workload {
 
 impl Workload {
     /// The name in files and on the command line.
-    pub const fn name(self) -> &'static str {
+    pub(crate) const fn name(self) -> &'static str {
         match self {
             Self::PingPong => "ping-pong",
             Self::Stream => "stream",
@@ -216,7 +216,7 @@ pub enum Status {
 
 impl Status {
     /// The name in files.
-    pub const fn name(self) -> &'static str {
+    pub(crate) const fn name(self) -> &'static str {
         match self {
             Self::Ok => "ok",
             Self::Failed => "failed",

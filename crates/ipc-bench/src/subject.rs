@@ -65,7 +65,7 @@ impl Subject {
     }
 
     /// Other names that it answers to.
-    pub fn aliases(self) -> &'static [&'static str] {
+    pub(crate) fn aliases(self) -> &'static [&'static str] {
         match self {
             Self::Transport(entry) => entry.aliases,
             Self::Rival => &[],
@@ -84,7 +84,7 @@ impl Subject {
     }
 
     /// Whether it has an async form.
-    pub fn has_async(self) -> bool {
+    pub(crate) fn has_async(self) -> bool {
         struct Exists;
         impl AsyncVisitor for Exists {
             type Output = ();

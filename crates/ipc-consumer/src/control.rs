@@ -12,7 +12,7 @@ use crate::traffic::Shape;
 use crate::wire::Wire;
 
 /// Changes whenever the two sides of different versions would not understand each other.
-pub const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 1;
 
 /// One round of traffic.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -53,7 +53,7 @@ impl Mode {
 pub enum Control {
     /// A producer greets a consumer that listens.
     Hello {
-        /// The producer's [`VERSION`].
+        /// The producer's version of this protocol.
         version: u32,
         /// The mode that it wants.
         mode: Mode,
@@ -86,7 +86,7 @@ impl Control {
     }
 
     /// Sends this message, waiting for room until `deadline`.
-    pub fn send_by(&self, wire: &mut dyn Wire, deadline: Deadline) -> Result<(), Fault> {
+    pub(crate) fn send_by(&self, wire: &mut dyn Wire, deadline: Deadline) -> Result<(), Fault> {
         let json = serde_json::to_vec(self).map_err(|error| Fault::Wrong(error.to_string()))?;
         Ok(wire.tell(&json, deadline)?)
     }

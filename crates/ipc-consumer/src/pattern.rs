@@ -50,19 +50,19 @@ impl Pattern {
     }
 
     /// Makes the next message the one with this sequence number.
-    pub fn seek(&mut self, sequence: u32) {
+    pub(crate) fn seek(&mut self, sequence: u32) {
         self.stamp = self.first_stamp.wrapping_add(sequence);
     }
 
     /// Bytes in a message.
     #[inline(always)]
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         self.buffer.len() - self.start
     }
 
     /// A message of the right length, with no sequence number.
     #[inline(always)]
-    pub fn unstamped(&self) -> &[u8] {
+    pub(crate) fn unstamped(&self) -> &[u8] {
         &self.buffer[self.start..]
     }
 
@@ -75,7 +75,7 @@ impl Pattern {
         bytes
     }
 
-    /// Writes every byte of the next message into `out`, which has [`size`](Self::size) bytes.
+    /// Writes every byte of the next message into `out`, which has its length.
     #[inline(always)]
     pub fn write(&mut self, out: &mut [u8]) {
         let stamp = self.advance();

@@ -24,17 +24,17 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Job {
     /// The messages.
-    pub shape: Shape,
+    pub(super) shape: Shape,
     /// Untimed exchanges, which come first.
-    pub warm: u64,
+    pub(super) warm: u64,
     /// Exchanges that are timed as a whole.
-    pub timed: u64,
+    pub(super) timed: u64,
     /// Round trips that are then timed one by one.
-    pub singles: u64,
+    pub(super) singles: u64,
     /// Send the `timed` ones on a schedule of this many a second, and time each from its moment.
-    pub rate: Option<f64>,
+    pub(super) rate: Option<f64>,
     /// Mark the start and the end of the `timed` ones for strace.
-    pub marked: bool,
+    pub(super) marked: bool,
 }
 
 impl Job {
@@ -48,17 +48,17 @@ impl Job {
 #[derive(Debug)]
 pub struct Outcome {
     /// When the timed exchanges started.
-    pub start: Instant,
+    pub(super) start: Instant,
     /// How long they took.
     pub elapsed: Duration,
     /// What they cost the producer's process.
-    pub producer: Usage,
+    pub(super) producer: Usage,
     /// How long this producer spun to keep a schedule.
-    pub pacing: Duration,
+    pub(super) pacing: Duration,
     /// What they cost the consumer's.
-    pub consumer: Usage,
+    pub(super) consumer: Usage,
     /// The nanoseconds of each round trip that was timed by itself.
-    pub latencies: Vec<u64>,
+    pub(super) latencies: Vec<u64>,
 }
 
 /// A connection, and what is kept from one of its rounds to the next.

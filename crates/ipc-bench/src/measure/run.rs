@@ -28,7 +28,7 @@ const SAVE_EVERY: Duration = Duration::from_secs(2);
 const SLOWEST_BYTES_PER_SECOND: u64 = 1 << 20;
 
 /// Hears of a run while it goes on. It is called between rounds, never during one.
-pub trait Observer {
+pub(crate) trait Observer {
     /// This share of the run is done.
     fn progress(&mut self, share: f64);
     /// These are the results so far.
@@ -36,7 +36,7 @@ pub trait Observer {
 }
 
 /// Pins this thread and runs `plan`. After Ctrl-C, returns what has been measured.
-pub fn run(plan: &Plan, observer: &mut dyn Observer) -> io::Result<Results> {
+pub(crate) fn run(plan: &Plan, observer: &mut dyn Observer) -> io::Result<Results> {
     crate::sys::allow_many_files();
     let cores = plan.pairs[0];
     let mut blank = Results::new(Machine::detect(&plan.cores()));

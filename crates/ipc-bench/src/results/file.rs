@@ -9,10 +9,10 @@ use serde::Deserialize;
 use super::{FORMAT, Results};
 
 /// The name of the results in an output folder.
-pub const FILE_NAME: &str = "results.json";
+pub(crate) const FILE_NAME: &str = "results.json";
 
 /// The largest results file that is read: 32 MiB, some tens of thousands of rows.
-pub const MAX_FILE_BYTES: u64 = 32 << 20;
+pub(super) const MAX_FILE_BYTES: u64 = 32 << 20;
 
 /// Why results could not be read, or a file could not be written.
 #[derive(Debug, thiserror::Error)]
@@ -24,7 +24,7 @@ pub enum Error {
     /// The file could not be written.
     #[error("cannot write {}: {}", .0.display(), .1)]
     Write(PathBuf, io::Error),
-    /// The file is past [`MAX_FILE_BYTES`].
+    /// The file is past the limit of 32 MiB.
     #[error("{} is larger than {} MiB, the limit for a results file", .0.display(), MAX_FILE_BYTES >> 20)]
     TooLarge(PathBuf),
     /// The file ends in the middle.
@@ -65,7 +65,7 @@ impl Results {
         serde_json::from_str(json).map_err(refuse)
     }
 
-    /// Writes [`FILE_NAME`] into an existing folder. A reader sees the old file or the new one,
+    /// Writes `results.json` into an existing folder. A reader sees the old file or the new one,
     /// never a part.
     pub fn save(&self, folder: &Path) -> Result<(), Error> {
         let path = folder.join(FILE_NAME);

@@ -1,6 +1,7 @@
 use serde_json::Value;
 
 use super::examples::{FORMAT_1, format_1};
+use super::file::MAX_FILE_BYTES;
 use super::*;
 
 fn load(bytes: impl AsRef<[u8]>) -> Result<Results, Error> {

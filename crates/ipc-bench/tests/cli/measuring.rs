@@ -13,7 +13,7 @@ fn one_method_gives_a_table_and_every_file() {
     let printed = run(0, &mut sandbox.measuring("-n 1000 --method TCP"));
     assert!(printed.out.contains("tcp_nodelay"));
     assert_eq!(printed.err.contains("debug build"), cfg!(debug_assertions));
-    for name in ipc_bench::report::FILE_NAMES {
+    for name in ["report.html", "report.md", "results.csv"] {
         assert!(sandbox.path("out").join(name).exists(), "{name}");
     }
 
