@@ -40,6 +40,10 @@ impl<'a> Progress<'a> {
 
 impl Observer for Progress<'_> {
     fn progress(&mut self, share: f64) {
+        if self.start.is_none() {
+            // One round tells nothing of the time left, however long connecting took.
+            self.last_line = Instant::now();
+        }
         let elapsed = self.start.get_or_insert_with(Instant::now).elapsed().as_secs_f64();
         let seconds = (elapsed * (1.0 - share) / share.max(1e-6)).ceil() as u64;
         let left = match seconds {
