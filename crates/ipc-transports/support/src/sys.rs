@@ -1,5 +1,6 @@
 //! The operating system. Everything that differs between platforms is below this module.
 
+mod mapping;
 mod poll;
 #[cfg(unix)]
 mod unix;

@@ -19,7 +19,6 @@ use rustix::process::{Resource, getrlimit};
 
 pub use self::flavour::SEALS;
 pub(crate) use self::flavour::current_cpu;
-pub use self::mapping::Mapping;
 pub(crate) use self::path::{PathClaim, dial};
 pub(crate) use self::pipe::Pipe;
 pub use self::pipe::{make_fifo, start_with_pipes, take_standard_streams};
@@ -27,6 +26,7 @@ pub use self::reserve::reserve;
 pub use self::shm::unnamed_shared_memory;
 pub use self::socket::Socket;
 pub(crate) use self::unsent::has_unsent;
+pub use super::mapping::Mapping;
 
 /// An open kernel object that can be passed to the peer.
 pub type Handle = OwnedFd;

@@ -17,11 +17,11 @@ use windows_sys::core::BOOL;
 
 pub use self::file::{private_file, reserve};
 pub use self::handle::{BorrowedHandle, Handle, borrow};
-pub use self::mapping::Mapping;
 pub(crate) use self::path::{PathClaim, dial};
 pub(crate) use self::pipe::Pipe;
 pub use self::pipe::{start_with_pipes, take_standard_streams};
 pub use self::socket::Socket;
+pub use super::mapping::Mapping;
 
 /// How many handles this process may have open. Windows allows about this many.
 pub(crate) fn handle_limit() -> usize {

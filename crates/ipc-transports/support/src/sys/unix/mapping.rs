@@ -13,18 +13,7 @@ use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
 use super::flavour;
-
-/// A page-aligned, shared, writable mapping. It holds no descriptor.
-#[derive(Debug)]
-pub struct Mapping {
-    start: NonNull<u8>,
-    size: usize,
-}
-
-// SAFETY: a mapping belongs to the process, not to a thread, and hands out only a raw pointer.
-unsafe impl Send for Mapping {}
-// SAFETY: as above.
-unsafe impl Sync for Mapping {}
+use crate::sys::Mapping;
 
 impl Mapping {
     /// `size` bytes of zeros that take memory only once they are used, and a handle for the peer.
@@ -76,18 +65,6 @@ impl Mapping {
         // SAFETY: the caller's promise.
         unsafe { flavour::skip_in_dumps(start.as_ptr().cast(), size) };
         ManuallyDrop::new(Self { start, size })
-    }
-
-    /// The first byte.
-    #[inline]
-    pub fn start(&self) -> NonNull<u8> {
-        self.start
-    }
-
-    /// The length in bytes.
-    #[inline]
-    pub fn size(&self) -> usize {
-        self.size
     }
 
     /// Backs `range` with memory now, so that a shortage is an error and not a signal later.

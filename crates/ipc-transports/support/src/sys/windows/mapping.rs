@@ -15,18 +15,7 @@ use windows_sys::Win32::System::Memory::{
 
 use super::Handle;
 use super::handle::wrong_kind;
-
-/// A page-aligned, shared, writable mapping. It holds no handle.
-#[derive(Debug)]
-pub struct Mapping {
-    start: NonNull<u8>,
-    size: usize,
-}
-
-// SAFETY: a mapping belongs to the process, not to a thread, and hands out only a raw pointer.
-unsafe impl Send for Mapping {}
-// SAFETY: as above.
-unsafe impl Sync for Mapping {}
+use crate::sys::Mapping;
 
 impl Mapping {
     /// `size` bytes of zeros that are committed at once, and a handle for the peer.
@@ -59,18 +48,6 @@ impl Mapping {
             )),
             Err(cause) => Err(Error::io(format_args!("map {size} bytes of shared memory"), cause)),
         }
-    }
-
-    /// The first byte.
-    #[inline]
-    pub fn start(&self) -> NonNull<u8> {
-        self.start
-    }
-
-    /// The length in bytes.
-    #[inline]
-    pub fn size(&self) -> usize {
-        self.size
     }
 }
 
