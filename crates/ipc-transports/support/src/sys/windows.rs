@@ -34,9 +34,10 @@ pub(crate) fn current_cpu() -> Option<u32> {
     Some(unsafe { GetCurrentProcessorNumber() })
 }
 
-/// Windows does not tell, so a closing socket does not wait.
-pub(crate) fn has_unsent(_: &Socket) -> bool {
-    false
+/// Whether closing now would lose output. Windows does not tell what is unsent, and goes on sending
+/// it after a close, unless there is unread input. So a closing socket only discards that.
+pub(crate) fn has_unsent(socket: &Socket) -> bool {
+    rustix::io::ioctl_fionread(socket).is_ok_and(|unread| unread > 0)
 }
 
 /// The outcome of a call that returns 0 when it fails.
