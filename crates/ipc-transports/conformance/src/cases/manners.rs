@@ -67,6 +67,14 @@ fn no_descriptor_leaks_into_children(rig: &Rig) {
 
 #[cfg(target_os = "linux")]
 fn no_thread_is_started(rig: &Rig) {
-    let before = crate::sys::status("Threads");
-    throughout(rig, |_| assert_eq!(crate::sys::status("Threads"), before, "threads"));
+    let threads = || crate::sys::status("Threads");
+    let before = threads();
+    throughout(rig, |_| {
+        // The system layer of macOS does start one, which must end with the handshake.
+        let deadline = ipc_core::Deadline::after(crate::role::PATIENCE / 4);
+        while cfg!(ipc_portable) && threads() > before && !deadline.has_passed() {
+            std::thread::yield_now();
+        }
+        assert_eq!(threads(), before, "threads");
+    });
 }

@@ -1,6 +1,7 @@
 //! Unix, in two flavours: Linux, and a portable one for macOS and the rest. `--cfg ipc_portable`
 //! chooses the portable one on Linux too, so that it can be tested there.
 
+mod escort;
 #[cfg_attr(all(target_os = "linux", not(ipc_portable)), path = "unix/linux.rs")]
 #[cfg_attr(any(not(target_os = "linux"), ipc_portable), path = "unix/portable.rs")]
 mod flavour;

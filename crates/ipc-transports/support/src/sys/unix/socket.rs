@@ -11,12 +11,13 @@ use rustix::io::{Errno, ioctl_fionbio};
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketType, sockopt};
 
-use super::{flavour, sigpipe};
+use super::{escort, flavour, sigpipe};
 use crate::sys::{Interest, retry, wait_for};
 
 /// The most handles that one handshake passes.
 const MOST_HANDLES: usize = 8;
-const CONTROL_SIZE: usize = rustix::cmsg_space!(ScmRights(MOST_HANDLES));
+/// Room for as many as any kernel passes. What macOS cuts off stays open, and keeps its full length.
+const CONTROL_SIZE: usize = rustix::cmsg_space!(ScmRights(512));
 /// The kernel lowers this to its own limit.
 const BACKLOG: i32 = 4096;
 /// With a distant deadline, a read first blocks for this long. That is one system call where
@@ -167,6 +168,10 @@ impl Socket {
 
     /// Sends the first few bytes of a connection, which always fit, together with `handles`.
     pub(crate) fn send_handles(&self, bytes: &[u8], handles: &[BorrowedFd<'_>]) -> Result<()> {
+        const ACTION: &str = "send the handshake";
+        let receipt = escort::is_needed(handles).then(|| escort::start(handles));
+        let receipt = receipt.transpose().map_err(|cause| Error::io(ACTION, cause))?;
+        let handles = &[handles, receipt.as_ref().map(AsFd::as_fd).as_slice()].concat();
         let mut space = [MaybeUninit::uninit(); CONTROL_SIZE];
         let mut control = SendAncillaryBuffer::new(&mut space);
         let outcome =
@@ -178,7 +183,7 @@ impl Socket {
             };
         match outcome {
             Ok(sent) if sent == bytes.len() => Ok(()),
-            outcome => Err(Error::io("send the handshake", outcome.err().unwrap_or(Errno::NOBUFS))),
+            outcome => Err(Error::io(ACTION, outcome.err().unwrap_or(Errno::NOBUFS))),
         }
     }
 
@@ -196,6 +201,10 @@ impl Socket {
         let Some(received) = retry(ACTION, outcome)? else { return Ok(None) };
         for message in control.drain() {
             if let RecvAncillaryMessage::ScmRights(passed) = message {
+                let mut passed = Vec::from_iter(passed);
+                if escort::is_needed(&passed) {
+                    passed.pop();
+                }
                 handles.extend(passed);
             }
         }
