@@ -121,8 +121,7 @@ impl Link {
             *probed = Instant::now();
             self.report(Kind::Credit)?;
             // Loopback has answered by now. A later answer fails the next probe.
-            let answer = self.receiving.take_error().and_then(|error| error.map_or(Ok(()), Err));
-            self.settle("probe the peer", answer)?;
+            self.settle("probe the peer", sys::pending_error(&self.receiving))?;
         }
         Ok(())
     }

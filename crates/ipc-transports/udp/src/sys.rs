@@ -7,7 +7,7 @@ use std::time::Duration;
 use ipc_core::{Deadline, Error, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-pub(crate) use self::flavour::{CAN_BLOCK, peek_sender, recv, send};
+pub(crate) use self::flavour::{CAN_BLOCK, peek_sender, pending_error, recv, send};
 
 /// The longest datagram that loopback carries whole, on systems where that is the tighter limit.
 pub(crate) const LOOPBACK_DATAGRAM: usize =
@@ -68,12 +68,18 @@ mod flavour {
             net::recvfrom(socket, &mut [0; 1], RecvFlags::PEEK | RecvFlags::DONTWAIT)?;
         Ok(sender.and_then(|sender| sender.try_into().ok()))
     }
+
+    /// The error that an earlier datagram has met, if any. This reads no datagram.
+    pub(crate) fn pending_error(socket: &UdpSocket) -> io::Result<()> {
+        socket.take_error()?.map_or(Ok(()), Err)
+    }
 }
 
 #[cfg(not(unix))]
 mod flavour {
     use std::io::Read;
 
+    use rustix::io::Errno;
     use socket2::SockRef;
 
     use super::*;
@@ -85,10 +91,23 @@ mod flavour {
     }
 
     pub(crate) fn recv(socket: &UdpSocket, room: &mut [u8], _block: bool) -> io::Result<usize> {
-        (&*SockRef::from(socket)).read(room)
+        match (&*SockRef::from(socket)).read(room) {
+            // The room is filled and the rest is gone, as on Unix, but Windows calls that a failure.
+            Err(cause) if Errno::from_io_error(&cause) == Some(Errno::MSGSIZE) => Ok(room.len()),
+            outcome => outcome,
+        }
     }
 
     pub(crate) fn peek_sender(socket: &UdpSocket) -> io::Result<Option<SocketAddr>> {
-        Ok(SockRef::from(socket).peek_sender()?.as_socket())
+        match SockRef::from(socket).peek_sender() {
+            // A peek may leave the error in place, for the next read to take.
+            Err(cause) if is_unreachable(&cause) => Err(io::ErrorKind::WouldBlock.into()),
+            outcome => Ok(outcome?.as_socket()),
+        }
+    }
+
+    /// Windows reports a closed port only to a read, in its turn among the datagrams.
+    pub(crate) fn pending_error(socket: &UdpSocket) -> io::Result<()> {
+        SockRef::from(socket).peek_sender().map(drop)
     }
 }
