@@ -88,7 +88,9 @@ fn settle_one(path: &Path, access: Access, inodes: &mut HashSet<(u64, u64)>) -> 
     if metadata.uid() != geteuid().as_raw() {
         return Ok(());
     }
-    let is_memory = metadata.is_file() && path.parent() == Some(Path::new(ROOT));
+    // Elsewhere such a file only names a shared memory object.
+    let is_memory =
+        cfg!(target_os = "linux") && metadata.is_file() && path.parent() == Some(Path::new(ROOT));
     if metadata.is_dir() {
         // Its contents come first, while nobody else can enter.
         for entry in fs::read_dir(path)? {
