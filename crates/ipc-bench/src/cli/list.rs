@@ -27,6 +27,11 @@ pub(super) fn text() -> String {
         lines.push("\nExceptions to the delivery contract:".to_owned());
         lines.extend(exceptions);
     }
+    if cfg!(not(target_os = "linux")) {
+        lines.push(
+            "\nThis system is experimental. docs/platforms.md has its further exceptions.".into(),
+        );
+    }
     lines.join("\n") + "\n"
 }
 
