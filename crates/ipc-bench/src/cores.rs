@@ -26,11 +26,7 @@ impl Pair {
 
 /// The allowed CPUs, one hardware thread of each physical core first. Ask before pinning.
 pub(crate) fn preferred() -> Vec<usize> {
-    let siblings = |cpu: usize| {
-        let path = format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list");
-        std::fs::read_to_string(path).ok()
-    };
-    physical_first(&cpu::allowed(), siblings)
+    physical_first(&cpu::allowed(), crate::sys::core_of)
 }
 
 /// `core_of` names a CPU's physical core, where that is known.

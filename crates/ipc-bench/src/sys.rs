@@ -12,6 +12,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Inherited(usize);
 
+/// Whether a process's CPU time is exact. Windows counts it in ticks that are longer than a round.
+pub(crate) const EXACT_CPU_TIME: bool = cfg!(unix);
+
 #[cfg(unix)]
 mod imp {
     use std::os::fd::{AsFd, AsRawFd, FromRawFd, RawFd};
@@ -36,6 +39,12 @@ mod imp {
     pub(crate) fn shield_from_ctrl_c(command: &mut Command) {
         std::os::unix::process::CommandExt::process_group(command, 0);
     }
+
+    /// Something that is the same for the hardware threads of one core, if the system tells.
+    pub(crate) fn core_of(cpu: usize) -> Option<String> {
+        let path = format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list");
+        std::fs::read_to_string(path).ok()
+    }
 }
 
 #[cfg(windows)]
@@ -43,6 +52,9 @@ mod imp {
     use std::os::windows::io::{AsRawHandle, FromRawHandle, RawHandle};
 
     use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
+    use windows_sys::Win32::System::SystemInformation::{
+        GetLogicalProcessorInformation, RelationProcessorCore, SYSTEM_LOGICAL_PROCESSOR_INFORMATION,
+    };
 
     use super::*;
 
@@ -70,9 +82,23 @@ mod imp {
         const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
         std::os::windows::process::CommandExt::creation_flags(command, CREATE_NEW_PROCESS_GROUP);
     }
+
+    /// Something that is the same for the hardware threads of one core, if the system tells.
+    pub(crate) fn core_of(cpu: usize) -> Option<usize> {
+        // The list covers at most 64 CPUs, with a few caches for each.
+        let mut list = vec![SYSTEM_LOGICAL_PROCESSOR_INFORMATION::default(); 1024];
+        let mut bytes = size_of_val(&*list) as u32;
+        // SAFETY: the list has room for `bytes`, and the call writes no more.
+        if unsafe { GetLogicalProcessorInformation(list.as_mut_ptr(), &mut bytes) } == 0 {
+            return None;
+        }
+        let bit = 1_usize.checked_shl(cpu.try_into().ok()?)?;
+        let cores = list.iter().filter(|item| item.Relationship == RelationProcessorCore);
+        cores.map(|core| core.ProcessorMask).find(|threads| threads & bit != 0)
+    }
 }
 
-pub(crate) use imp::shield_from_ctrl_c;
+pub(crate) use imp::{core_of, shield_from_ctrl_c};
 
 /// A file with no name, in memory where the system has such files.
 pub(crate) fn nameless_file() -> io::Result<File> {

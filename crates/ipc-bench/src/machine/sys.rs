@@ -2,13 +2,13 @@
 
 use super::{Cache, Machine, Pinning};
 
-/// The fields that depend on the operating system. Each is asked only through files, programs and
-/// the environment, so all three are compiled everywhere.
+/// The fields that depend on the operating system. Nothing here calls one directly, so all three
+/// are compiled everywhere.
 pub(super) fn describe(cores: &[usize]) -> Machine {
     match std::env::consts::OS {
         "linux" => linux(std::path::Path::new("/"), cores),
         "macos" => macos(),
-        "windows" => windows(),
+        "windows" => windows(cores),
         _ => Machine { pinning: Some(Pinning::Hint), ..Machine::default() },
     }
 }
@@ -37,11 +37,6 @@ fn linux(root: &std::path::Path, cores: &[usize]) -> Machine {
         let kilobytes: u64 = field("size")?.strip_suffix('K')?.parse().ok()?;
         Some(Cache { name: format!("L{}{kind}", field("level")?), bytes: kilobytes * 1024 })
     };
-    let threads = |cpu| of_cpu(cpu, "topology/thread_siblings_list");
-    let siblings: Option<Vec<bool>> = cores
-        .chunks_exact(2)
-        .map(|pair| Some(pair[0] != pair[1] && threads(pair[0])? == threads(pair[1])?))
-        .collect();
     // ARM kernels give numbers in place of a name.
     let arm = || Some(format!("ARM {} part {}", value("CPU implementer")?, value("CPU part")?));
     // Only x86 has the flag.
@@ -55,7 +50,7 @@ fn linux(root: &std::path::Path, cores: &[usize]) -> Machine {
         cpu: value("model name").map(str::to_owned).or_else(arm),
         logical_cpus: Some(values("processor").count()).filter(|&count| count > 0),
         caches: (0..8).filter_map(cache).collect(),
-        siblings: siblings.filter(|pairs| !pairs.is_empty()).map(|pairs| pairs.contains(&true)),
+        siblings: siblings(cores, |cpu| of_cpu(cpu, "topology/thread_siblings_list")),
         pinning: Some(Pinning::Strict),
         kernel: read("proc/sys/kernel/osrelease"),
         hypervisor: read("sys/hypervisor/type")
@@ -93,13 +88,23 @@ fn macos() -> Machine {
     }
 }
 
-fn windows() -> Machine {
+fn windows(cores: &[usize]) -> Machine {
     Machine {
         cpu: std::env::var("PROCESSOR_IDENTIFIER").ok(),
         logical_cpus: std::env::var("NUMBER_OF_PROCESSORS").ok().and_then(|n| n.parse().ok()),
+        siblings: siblings(cores, crate::sys::core_of),
         pinning: Some(Pinning::Strict),
         ..Machine::default()
     }
+}
+
+/// Whether some pair of `cores` is two hardware threads of one core.
+fn siblings<K: PartialEq>(cores: &[usize], core_of: impl Fn(usize) -> Option<K>) -> Option<bool> {
+    let pairs: Option<Vec<bool>> = cores
+        .chunks_exact(2)
+        .map(|pair| Some(pair[0] != pair[1] && core_of(pair[0])? == core_of(pair[1])?))
+        .collect();
+    pairs.filter(|pairs| !pairs.is_empty()).map(|pairs| pairs.contains(&true))
 }
 
 fn nameless_hypervisor(present: bool) -> String {

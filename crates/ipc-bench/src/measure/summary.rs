@@ -99,7 +99,7 @@ fn figures(rounds: &[&Round]) -> Figures {
         p99_ns: percentile(0.01),
         p999_ns: percentile(0.001),
         max_ns: (!latencies.is_empty()).then(|| latencies.max() as f64),
-        cpu_ns: typical(&|round| Some(round.cpu_ns)),
+        cpu_ns: typical(&|round| crate::sys::EXACT_CPU_TIME.then_some(round.cpu_ns)),
         context_switches: typical(&|round| round.switches),
         ..Figures::default()
     }
