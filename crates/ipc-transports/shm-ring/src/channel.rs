@@ -137,7 +137,7 @@ impl Channel {
     fn buffer_for_answer(&mut self, capacity: usize) -> Option<Buffer> {
         let limit = self.max_message();
         let reused = self.receiver.inbox.reuse(|held| capacity <= held.capacity(limit));
-        reused.or_else(|| Buffer::take(&self.sender.outbox.region, capacity))
+        reused.or_else(|| Buffer::take(&self.sender.outbox.region, capacity, None))
     }
 
     /// The bytes of the message that [`begin`](Self::begin) started.
@@ -170,7 +170,11 @@ impl Channel {
     fn publish_on_line(&mut self, len: usize, buffer: Option<Buffer>) {
         self.sender.outbox.publish_on_line(len, buffer, self.receiver.inbox.seen);
         self.turn = Turn::Theirs;
-        self.class = if buffer.is_some() { pace::class_of(len) } else { 0 };
+        self.class = 0;
+        if let Some(buffer) = buffer {
+            self.class = pace::class_of(len);
+            self.paces[self.class].expect(self.sender.outbox.region.buffer_at(buffer), len);
+        }
         self.sender.bell.ring();
     }
 

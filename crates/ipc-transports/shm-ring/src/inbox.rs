@@ -76,7 +76,18 @@ impl Inbox {
     /// message on it is seen too.
     #[inline(always)]
     pub(crate) fn poll(&mut self) -> Option<()> {
-        self.line = Word(self.region.line().load(Acquire));
+        self.poll_after(self.region.line().load(Acquire))
+    }
+
+    /// The same, for a side that is likely to answer on the line.
+    #[inline(always)]
+    pub(crate) fn poll_to_answer(&mut self) -> Option<()> {
+        self.poll_after(self.region.line_to_answer().load(Acquire))
+    }
+
+    #[inline(always)]
+    fn poll_after(&mut self, line: u64) -> Option<()> {
+        self.line = Word(line);
         self.head = self.region.head().load(Acquire);
         (self.line.sent() != self.seen || self.has_records()).then_some(())
     }

@@ -34,6 +34,7 @@ mod layout;
 mod outbox;
 mod pace;
 mod pool;
+mod prefetch;
 mod receiver;
 mod region;
 mod sender;

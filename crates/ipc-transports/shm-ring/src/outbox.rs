@@ -18,6 +18,8 @@ pub(crate) struct Outbox {
     pub(crate) limit: usize,
     /// The buffer that the next message is being written to.
     pub(crate) buffer: Option<Buffer>,
+    /// The buffer that was last taken for the ring.
+    last: Option<Buffer>,
     /// How many messages this side has put on the line and taken from it.
     counts: Word,
     head: u32,
@@ -30,7 +32,8 @@ pub(crate) struct Outbox {
 impl Outbox {
     pub(crate) fn new(region: Region, limit: usize) -> Self {
         let head = region.head().load(Relaxed) & !7;
-        Self { region, limit, buffer: None, counts: Word::default(), head, end: head, tail: head }
+        let counts = Word::default();
+        Self { region, limit, buffer: None, last: None, counts, head, end: head, tail: head }
     }
 
     /// How many messages this side has put on the line, modulo 2.
@@ -73,7 +76,9 @@ impl Outbox {
         if inline {
             return Some(Ok(()));
         }
-        Some(self.hold(Buffer::take(&self.region, capacity)?, capacity))
+        let buffer = Buffer::take(&self.region, capacity, self.last)?;
+        self.last = Some(buffer);
+        Some(self.hold(buffer, capacity))
     }
 
     /// Makes a held buffer the one for the next message.

@@ -11,6 +11,9 @@ const MOST_PAUSES: u16 = 64;
 const PAUSE: u16 = 16;
 /// An answer that takes this many looks is so slow that holding off gains nothing.
 const SLOW: u32 = 48;
+/// The longest answer that is fetched before it is known to be there. Beyond this, what a fetch that
+/// comes too early costs the peer outweighs the gain.
+const FETCH_EARLY: usize = 1 << 10;
 
 /// Messages of different sizes are answered at different speeds, so each class has its own pace.
 pub(crate) const CLASSES: usize = 4;
@@ -26,20 +29,38 @@ pub(crate) fn class_of(len: usize) -> usize {
 /// It settles where the first look succeeds four times in five. The line then crosses between the
 /// cores once for each message instead of twice.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Pace(u16);
+pub(crate) struct Pace {
+    pauses: u16,
+    /// Where the answer is likely to be, and how much of it to fetch together with the line.
+    answer_at: usize,
+    answer_len: usize,
+}
 
 impl Pace {
     #[inline(always)]
-    pub(crate) fn hold_off(self) {
-        pause(self.0 / PAUSE);
+    pub(crate) fn hold_off(&self) {
+        pause(self.pauses / PAUSE);
+    }
+
+    /// Notes a request of `len` bytes at `at`, which its answer is likely to overwrite.
+    #[inline(always)]
+    pub(crate) fn expect(&mut self, at: usize, len: usize) {
+        (self.answer_at, self.answer_len) = (at, if len <= FETCH_EARLY { len } else { 0 });
+    }
+
+    /// What to fetch with the first look. If that finds the answer, its bytes have crossed at the
+    /// same time as the line, and not after it.
+    #[inline(always)]
+    pub(crate) fn expected(&self) -> Option<(usize, usize)> {
+        (self.answer_len > 0).then_some((self.answer_at, self.answer_len))
     }
 
     /// Adjusts to an answer that took `polls` looks.
     #[inline(always)]
     pub(crate) fn learn(&mut self, polls: u32) {
-        self.0 = match polls {
-            ..=1 => self.0.saturating_sub(1),
-            2..SLOW => (self.0 + 4).min(MOST_PAUSES * PAUSE),
+        self.pauses = match polls {
+            ..=1 => self.pauses.saturating_sub(1),
+            2..SLOW => (self.pauses + 4).min(MOST_PAUSES * PAUSE),
             _ => 0,
         };
     }

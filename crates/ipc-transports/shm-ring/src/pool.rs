@@ -53,33 +53,45 @@ impl Buffer {
         }
     }
 
-    /// Takes the first of the sender's free buffers that is meant for `len` bytes.
+    /// Takes one of the sender's free buffers that is meant for `len` bytes: the first, unless
+    /// `last` is still out, and then the next after that.
+    ///
+    /// So occasional messages keep to one buffer, and a stream goes round them all. By its next
+    /// turn a buffer has left the receiver's cache, which makes it far quicker to write to.
     #[inline]
-    pub(crate) fn take(region: &Region, len: usize) -> Option<Self> {
+    pub(crate) fn take(region: &Region, len: usize, last: Option<Self>) -> Option<Self> {
         let home = region.side();
         let medium = (1 << MEDIUM_BUFFERS) - 1;
         let fitting: u32 = if len <= MEDIUM { medium } else { ((1 << BUFFERS) - 1) & !medium };
-        let mut free = fitting & !region.taken(home).load(Relaxed);
+        let taken = region.taken(home).load(Relaxed);
+        let still_out = last.filter(|last| taken & last.bit() != 0);
+        let later = still_out.map_or(0, |last| !0 << last.index());
+        let mut free = fitting & !taken;
         while free != 0 {
-            let buffer = Self::new(home, free.trailing_zeros() as usize);
+            let choice = if free & later != 0 { free & later } else { free };
+            let buffer = Self::new(home, choice.trailing_zeros() as usize);
             if buffer.try_take(region) {
                 return Some(buffer);
             }
-            free &= free - 1;
+            free &= !buffer.bit();
         }
         None
     }
 
+    #[inline(always)]
+    fn bit(self) -> u32 {
+        1 << self.index()
+    }
+
     #[inline]
     fn try_take(self, region: &Region) -> bool {
-        let bit = 1 << self.index();
-        region.taken(self.home()).fetch_or(bit, Acquire) & bit == 0
+        region.taken(self.home()).fetch_or(self.bit(), Acquire) & self.bit() == 0
     }
 
     /// Frees it. If it is the peer's, the peer may be waiting for it and must be woken.
     #[inline]
     pub(crate) fn free(self, region: &Region) {
-        region.taken(self.home()).fetch_and(!(1 << self.index()), Release);
+        region.taken(self.home()).fetch_and(!self.bit(), Release);
     }
 
     /// Makes sure that memory is behind the first `len` bytes of a held buffer. A shortage

@@ -79,11 +79,14 @@ impl RingReceiver {
             return self.wait(deadline);
         }
         pace.hold_off();
+        if let Some((at, len)) = pace.expected() {
+            self.inbox.region.prefetch_line();
+            self.inbox.region.prefetch_bytes(at, len);
+        }
         let (inbox, mut polls) = (&mut self.inbox, 0);
         let mut poll = || {
             polls += 1;
-            inbox.region.prefetch_line();
-            inbox.poll()
+            inbox.poll_to_answer()
         };
         let found = poll().or_else(|| self.bell.spin(deadline, poll));
         pace.learn(polls);

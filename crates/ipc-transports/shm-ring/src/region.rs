@@ -1,4 +1,4 @@
-//! The shared memory, as atomics and byte slices. All of this crate's `unsafe` is here.
+//! The shared memory, as atomics and byte slices.
 //!
 //! Every access is checked against the mapping, so no value from the peer can lead outside it.
 //! Who may touch which bytes when is the protocol's business; a peer that breaks it can garble
@@ -17,6 +17,7 @@ use ipc_transport_support::sys::Mapping;
 
 use crate::layout::{self, Control, Geometry, LINE_BYTES, Lane, RING, RING_BYTES};
 use crate::pool::Buffer;
+use crate::prefetch::Prefetcher;
 
 /// The memory as one direction sees it: the slot, ring and counters are those of its sender.
 #[derive(Clone, Debug)]
@@ -26,8 +27,7 @@ pub(crate) struct Region {
     ring: NonNull<u8>,
     start: NonNull<u8>,
     size: usize,
-    /// Whether the processor can fetch a cache line ready for writing.
-    prefetch: bool,
+    prefetch: Prefetcher,
     side: usize,
     geometry: Geometry,
     mapping: Arc<Mapping>,
@@ -47,7 +47,17 @@ impl Region {
         let at = |offset| unsafe { start.add(offset) };
         let (slot, ring) = (at(layout::line_at(side)), at(layout::ring_at(side, 0)));
         let lane = at(offset_of!(Control, lanes) + side * size_of::<Lane>()).cast();
-        Self { slot, lane, ring, start, size, prefetch: has_prefetch(), side, geometry, mapping }
+        Self {
+            slot,
+            lane,
+            ring,
+            start,
+            size,
+            prefetch: Prefetcher::detect(),
+            side,
+            geometry,
+            mapping,
+        }
     }
 
     /// The other direction.
@@ -65,7 +75,7 @@ impl Region {
     /// Takes the portable path whatever the processor offers.
     #[cfg(test)]
     pub(crate) fn portable(self) -> Self {
-        Self { prefetch: false, ..self }
+        Self { prefetch: Prefetcher::NONE, ..self }
     }
 
     #[inline(always)]
@@ -190,60 +200,27 @@ impl Region {
         unsafe { self.mapping.discard(at..at + len) }
     }
 
-    /// Asks for the shared line, ready for writing. Reading it and then writing it would take two
-    /// trips between the cores.
+    /// [`line`](Self::line), fetched ready for this side to write its own half.
+    #[inline(always)]
+    pub(crate) fn line_to_answer(&self) -> &AtomicU64 {
+        self.prefetch.fetched(self.line())
+    }
+
+    /// Asks for the shared line, ready for writing.
     #[inline(always)]
     pub(crate) fn prefetch_line(&self) {
-        if self.prefetch {
-            prefetch_for_write(self.slot.as_ptr());
-        }
+        self.prefetch.fetch(self.slot.as_ptr(), 1);
     }
 
     /// The same for a range of bytes.
     #[inline(always)]
     pub(crate) fn prefetch_bytes(&self, at: usize, len: usize) {
-        if self.prefetch {
-            for offset in (0..len).step_by(64) {
-                prefetch_for_write(self.start.as_ptr().wrapping_add(at + offset));
-            }
-        }
+        self.prefetch.fetch(self.start.as_ptr().wrapping_add(at), len);
     }
 
     /// The same for the cache line at `position` of the ring.
     #[inline(always)]
     pub(crate) fn prefetch_ring(&self, position: u32) {
-        if self.prefetch {
-            prefetch_for_write(self.record(position, 0).as_ptr());
-        }
+        self.prefetch.fetch(self.record(position, 0).as_ptr(), 1);
     }
 }
-
-#[cfg(target_arch = "x86_64")]
-fn has_prefetch() -> bool {
-    // The instruction behind this is slow in a virtual machine.
-    static FOUND: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
-        #[allow(unused_unsafe, reason = "older compilers need it")]
-        // SAFETY: every x86-64 processor has this leaf.
-        let features = unsafe { std::arch::x86_64::__cpuid(0x8000_0001) };
-        features.ecx & (1 << 8) != 0
-    });
-    *FOUND
-}
-
-#[cfg(target_arch = "x86_64")]
-#[inline(always)]
-fn prefetch_for_write(address: *const u8) {
-    // SAFETY: a prefetch changes nothing and never faults, and `has_prefetch` has found it.
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, preserves_flags, readonly))
-    }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn has_prefetch() -> bool {
-    false
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-#[inline(always)]
-fn prefetch_for_write(_: *const u8) {}

@@ -121,6 +121,10 @@ impl Region {
         Ok(())
     }
 
+    pub(crate) fn line_to_answer(&self) -> &AtomicU64 {
+        self.line()
+    }
+
     pub(crate) fn prefetch_line(&self) {}
 
     pub(crate) fn prefetch_bytes(&self, _at: usize, _len: usize) {}

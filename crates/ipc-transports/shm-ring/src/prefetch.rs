@@ -1,0 +1,82 @@
+//! Fetching a cache line ready for writing. Reading it and then writing it would take two trips
+//! between the cores.
+
+#![allow(unsafe_code)]
+
+#[cfg(target_arch = "x86_64")]
+use std::arch::asm;
+
+/// What the processor offers. Where that is nothing, the methods do nothing.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Prefetcher {
+    #[cfg(target_arch = "x86_64")]
+    present: bool,
+}
+
+#[cfg(target_arch = "x86_64")]
+impl Prefetcher {
+    /// One that does nothing, whatever the processor offers.
+    #[cfg(test)]
+    pub(crate) const NONE: Self = Self { present: false };
+
+    pub(crate) fn detect() -> Self {
+        // The instruction behind this is slow in a virtual machine.
+        static PRESENT: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+            #[allow(unused_unsafe, reason = "older compilers need it")]
+            // SAFETY: every x86-64 processor has this leaf.
+            let features = unsafe { std::arch::x86_64::__cpuid(0x8000_0001) };
+            features.ecx & (1 << 8) != 0
+        });
+        Self { present: *PRESENT }
+    }
+
+    /// Asks for the cache lines of `len` bytes at `start`, which need not be valid.
+    #[inline(always)]
+    pub(crate) fn fetch(self, start: *const u8, len: usize) {
+        if self.present {
+            for offset in (0..len).step_by(64) {
+                let line = start.wrapping_add(offset);
+                // SAFETY: a prefetch changes nothing and never faults, and the processor has it.
+                unsafe {
+                    asm!("prefetchw [{}]", in(reg) line, options(nostack, preserves_flags, readonly))
+                }
+            }
+        }
+    }
+
+    /// Asks for `value`'s cache line, and returns the reference to read it through.
+    ///
+    /// A load that is ready in the same cycle as the prefetch may overtake it, and then the line
+    /// comes read-only after all. Whether it does turns on how the compiler has laid the loop out,
+    /// and costs half as much again between far cores. So the address takes a few cycles to return.
+    #[inline(always)]
+    pub(crate) fn fetched<T>(self, value: &T) -> &T {
+        let mut address: *const u8 = std::ptr::from_ref(value).cast();
+        if self.present {
+            // SAFETY: as in `fetch`. The multiplications change only flags.
+            unsafe {
+                asm!("prefetchw [{0}]", "imul {0}, {0}, 1", "imul {0}, {0}, 1", inout(reg) address, options(nostack, readonly))
+            }
+        }
+        // SAFETY: it is still the address of `value`.
+        unsafe { &*address.cast() }
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+impl Prefetcher {
+    #[cfg(test)]
+    pub(crate) const NONE: Self = Self {};
+
+    pub(crate) fn detect() -> Self {
+        Self {}
+    }
+
+    #[inline(always)]
+    pub(crate) fn fetch(self, _start: *const u8, _len: usize) {}
+
+    #[inline(always)]
+    pub(crate) fn fetched<T>(self, value: &T) -> &T {
+        value
+    }
+}
