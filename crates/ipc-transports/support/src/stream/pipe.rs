@@ -11,6 +11,9 @@ use crate::{MESSAGE, ROOM};
 
 /// The most that Linux grants an ordinary user by default.
 const PIPE_SIZE: usize = 1 << 20;
+/// The most of a message in one write. A write wakes the reader only when it ends, and what the
+/// reader takes early is still in the cache.
+const PIECE: usize = 128 << 10;
 
 /// Messages over a pair of pipes.
 pub type PipeStream = Framed<PipeSink, PipeSource>;
@@ -37,6 +40,10 @@ pub struct PipeSink {
 impl ByteSink for PipeSink {
     #[inline]
     fn write(&mut self, parts: &[IoSlice<'_>], deadline: Deadline) -> Result<usize> {
+        let parts = match parts {
+            [header, body, ..] if body.len() > PIECE => &[*header, IoSlice::new(&body[..PIECE])],
+            short => short,
+        };
         self.waiter.wait(deadline, ROOM, |attempt| self.pipe.write(parts, until(attempt, deadline)))
     }
 }
