@@ -183,11 +183,18 @@ impl Socket {
         if self.peek(&mut [0])?.is_some() {
             return Err(Error::disconnected());
         }
-        recipient
-            .and_then(|to| handles.iter().try_for_each(|&handle| to.pack(handle, &mut parcels)))
-            .map_err(|cause| {
-                Error::io("pass handles (run the client as the listener's user)", cause)
+        // The socket of a client that is dying can outlast its process. Then its id is invalid, or
+        // the process denies the handles that we have just been given the right to pass.
+        let recipient = recipient.map_err(|cause| match cause.kind() {
+            ErrorKind::InvalidInput => Error::disconnected(),
+            _ => Error::io("pass handles (run the client as the listener's user)", cause),
+        })?;
+        for &handle in handles {
+            recipient.pack(handle, &mut parcels).map_err(|cause| match cause.kind() {
+                ErrorKind::InvalidInput | ErrorKind::PermissionDenied => Error::disconnected(),
+                _ => Error::io("pass handles", cause),
             })?;
+        }
         Ok(parcels)
     }
 
