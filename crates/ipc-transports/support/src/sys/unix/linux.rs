@@ -65,6 +65,12 @@ pub(super) fn resize_pipe(pipe: BorrowedFd<'_>, bytes: usize) {
     let _ = rustix::pipe::fcntl_setpipe_size(pipe, bytes);
 }
 
+/// Each read of a FIFO would update its access time, which takes a tenth of a round trip.
+pub(super) fn skip_access_times(pipe: BorrowedFd<'_>) {
+    // Only the owner may ask, and a refusal only costs speed.
+    let _ = fs::fcntl_getfl(pipe).and_then(|flags| fs::fcntl_setfl(pipe, flags | OFlags::NOATIME));
+}
+
 pub(crate) fn current_cpu() -> Option<u32> {
     // SAFETY: the call has no preconditions.
     unsafe { libc::sched_getcpu() }.try_into().ok()

@@ -29,6 +29,7 @@ pub(crate) struct Pipe {
 
 impl Pipe {
     pub(crate) fn new(end: OwnedFd) -> Result<Self> {
+        flavour::skip_access_times(end.as_fd());
         let mut pipe = Self { end, blocking: true, shield: !sigpipe::is_ignored() };
         pipe.set_blocking(false)?;
         Ok(pipe)

@@ -55,6 +55,8 @@ pub(super) fn shorten(_path: &Path) -> Result<(PathBuf, OwnedFd)> {
 /// The kernel sizes a pipe by itself.
 pub(super) fn resize_pipe(_pipe: BorrowedFd<'_>, _bytes: usize) {}
 
+pub(super) fn skip_access_times(_: BorrowedFd<'_>) {}
+
 pub(crate) fn current_cpu() -> Option<u32> {
     None
 }
