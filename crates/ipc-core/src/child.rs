@@ -5,154 +5,24 @@
 //! finds the address is taken for the child.
 
 pub(crate) mod asynchronous;
+mod invitation;
+mod process;
 mod proof;
 
+use std::env;
 use std::ffi::OsString;
-use std::hash::{BuildHasher, RandomState};
-use std::ops::{Deref, DerefMut};
-use std::process::{self, Command};
+use std::process::Command;
 use std::time::Duration;
-use std::{env, thread};
 
+pub use self::invitation::Invitation;
+pub use self::process::Child;
 use self::proof::Proof;
-use crate::{AddressKind, Deadline, Endpoint, Error, Info, Listener, Options, Result, Transport};
-
-const TRANSPORT_VAR: &str = "IPC_PARENT_TRANSPORT";
-const ADDRESS_VAR: &str = "IPC_PARENT_ADDRESS";
-const SECRET_VAR: &str = "IPC_PARENT_SECRET";
+use crate::{AddressKind, Deadline, Error, Info, Listener, Options, Result, Transport};
 
 /// How often a waiting parent looks whether its child has ended.
 const EXIT_CHECK: Duration = Duration::from_millis(10);
-/// How long a dropped child has to end by itself.
-const GRACE: Duration = Duration::from_secs(1);
 /// How many paths in the temporary folder are tried, and so how many spawns can overlap.
 const PATH_SLOTS: u32 = 1024;
-
-/// A child process from [`Transport::spawn`]. It dereferences to [`std::process::Child`].
-///
-/// Dropping it reaps the child: it has a second to end by itself, and is then killed.
-///
-/// ```
-/// use ipc_core::{Options, Transport};
-/// use std::process::{Command, ExitStatus};
-///
-/// fn run<T: Transport>(job: &[u8]) -> std::io::Result<ExitStatus> {
-///     let (mut child, mut worker) = T::spawn(&mut Command::new("worker"), &Options::default())?;
-///     worker.send(job)?;
-///     worker.close()?;
-///     child.wait()
-/// }
-/// ```
-#[derive(Debug)]
-pub struct Child(process::Child);
-
-impl From<process::Child> for Child {
-    fn from(child: process::Child) -> Self {
-        Self(child)
-    }
-}
-
-impl Deref for Child {
-    type Target = process::Child;
-
-    fn deref(&self) -> &process::Child {
-        &self.0
-    }
-}
-
-impl DerefMut for Child {
-    fn deref_mut(&mut self) -> &mut process::Child {
-        &mut self.0
-    }
-}
-
-impl Drop for Child {
-    fn drop(&mut self) {
-        let grace = Deadline::after(GRACE);
-        let mut pause = Duration::from_micros(100);
-        // The standard library has no wait with a timeout.
-        while matches!(self.0.try_wait(), Ok(None)) {
-            if grace.has_passed() {
-                let _ = self.0.kill().and_then(|()| self.0.wait());
-                return;
-            }
-            thread::sleep(pause);
-            pause = (pause * 2).min(EXIT_CHECK);
-        }
-    }
-}
-
-/// What a parent tells its child through the environment. Not a stable API.
-#[derive(Debug)]
-pub struct Invitation {
-    /// Where the parent listens.
-    pub endpoint: Endpoint,
-    secret: String,
-}
-
-impl Invitation {
-    /// An invitation to `endpoint` with a fresh secret.
-    pub fn new(endpoint: Endpoint) -> Self {
-        // The standard library keys its hashers from the system's random source.
-        let random = |n: u8| RandomState::new().hash_one(n);
-        Self { endpoint, secret: format!("{:016x}{:016x}", random(0), random(1)) }
-    }
-
-    /// The invitation that this process was started with.
-    pub fn received() -> Result<Self> {
-        match (env::var(TRANSPORT_VAR), env::var_os(ADDRESS_VAR), env::var(SECRET_VAR)) {
-            (Ok(transport), Some(address), Ok(secret)) => {
-                Ok(Self { endpoint: Endpoint::new(transport, address), secret })
-            }
-            _ => Err(Error::unsupported(
-                "this process has no parent to connect to; start it with `spawn`",
-            )),
-        }
-    }
-
-    /// The invitation that this process was started with, which must be for `transport`.
-    pub fn received_for(transport: &str) -> Result<Self> {
-        let invitation = Self::received()?;
-        match invitation.endpoint.transport() {
-            theirs if theirs == transport => Ok(invitation),
-            theirs => Err(Error::protocol(format_args!(
-                "the parent speaks {theirs} and this side speaks {transport}"
-            ))),
-        }
-    }
-
-    /// Starts `command` with this invitation.
-    pub fn start(&self, command: &mut Command) -> Result<Child> {
-        command
-            .env(TRANSPORT_VAR, self.endpoint.transport())
-            .env(ADDRESS_VAR, self.endpoint.address())
-            .env(SECRET_VAR, &self.secret)
-            .spawn()
-            .map(Child)
-            .map_err(|cause| Error::io(format_args!("start {:?}", command.get_program()), cause))
-    }
-
-    /// Calls `attempt` with short deadlines until it has an answer, `child` ends or time is up.
-    pub fn wait_for<T>(
-        child: &mut Child,
-        deadline: Deadline,
-        mut attempt: impl FnMut(Deadline) -> Result<Option<T>>,
-    ) -> Result<T> {
-        loop {
-            match attempt(deadline.within(EXIT_CHECK)) {
-                Ok(Some(answer)) => return Ok(answer),
-                Ok(None) | Err(Error::TimedOut { .. }) => {}
-                Err(other) => return Err(other),
-            }
-            keep_waiting(child, deadline)?;
-        }
-    }
-
-    /// The secret, in several messages if `limit` is too small for one.
-    fn secret_in_parts(&self, limit: usize) -> impl Iterator<Item = &[u8]> {
-        self.secret.as_bytes().chunks(limit.max(1))
-    }
-}
 
 /// Fails if `child` has ended, or kills it and fails if its time to connect is up.
 fn keep_waiting(child: &mut Child, deadline: Deadline) -> Result<()> {

@@ -59,9 +59,7 @@ mod transport;
 pub mod typed;
 
 pub use asynchronous::{AsyncListener, AsyncReceiver, AsyncSender, AsyncTransport};
-pub use child::Child;
-#[doc(hidden)]
-pub use child::Invitation;
+pub use child::{Child, Invitation};
 pub use deadline::Deadline;
 pub use endpoint::Endpoint;
 pub use error::{Error, Result};

@@ -1,0 +1,85 @@
+//! What a parent tells its child.
+
+use std::env;
+use std::hash::{BuildHasher, RandomState};
+use std::process::Command;
+
+use super::{Child, EXIT_CHECK, keep_waiting};
+use crate::{Deadline, Endpoint, Error, Result};
+
+const TRANSPORT_VAR: &str = "IPC_PARENT_TRANSPORT";
+const ADDRESS_VAR: &str = "IPC_PARENT_ADDRESS";
+const SECRET_VAR: &str = "IPC_PARENT_SECRET";
+
+/// What a parent tells its child through the environment. Not a stable API.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Invitation {
+    /// Where the parent listens.
+    pub endpoint: Endpoint,
+    pub(super) secret: String,
+}
+
+impl Invitation {
+    /// An invitation to `endpoint` with a fresh secret.
+    pub fn new(endpoint: Endpoint) -> Self {
+        // The standard library keys its hashers from the system's random source.
+        let random = |n: u8| RandomState::new().hash_one(n);
+        Self { endpoint, secret: format!("{:016x}{:016x}", random(0), random(1)) }
+    }
+
+    /// The invitation that this process was started with.
+    pub fn received() -> Result<Self> {
+        match (env::var(TRANSPORT_VAR), env::var_os(ADDRESS_VAR), env::var(SECRET_VAR)) {
+            (Ok(transport), Some(address), Ok(secret)) => {
+                Ok(Self { endpoint: Endpoint::new(transport, address), secret })
+            }
+            _ => Err(Error::unsupported(
+                "this process has no parent to connect to; start it with `spawn`",
+            )),
+        }
+    }
+
+    /// The invitation that this process was started with, which must be for `transport`.
+    pub fn received_for(transport: &str) -> Result<Self> {
+        let invitation = Self::received()?;
+        match invitation.endpoint.transport() {
+            theirs if theirs == transport => Ok(invitation),
+            theirs => Err(Error::protocol(format_args!(
+                "the parent speaks {theirs} and this side speaks {transport}"
+            ))),
+        }
+    }
+
+    /// Starts `command` with this invitation.
+    pub fn start(&self, command: &mut Command) -> Result<Child> {
+        command
+            .env(TRANSPORT_VAR, self.endpoint.transport())
+            .env(ADDRESS_VAR, self.endpoint.address())
+            .env(SECRET_VAR, &self.secret)
+            .spawn()
+            .map(Child::from)
+            .map_err(|cause| Error::io(format_args!("start {:?}", command.get_program()), cause))
+    }
+
+    /// Calls `attempt` with short deadlines until it has an answer, `child` ends or time is up.
+    pub fn wait_for<T>(
+        child: &mut Child,
+        deadline: Deadline,
+        mut attempt: impl FnMut(Deadline) -> Result<Option<T>>,
+    ) -> Result<T> {
+        loop {
+            match attempt(deadline.within(EXIT_CHECK)) {
+                Ok(Some(answer)) => return Ok(answer),
+                Ok(None) | Err(Error::TimedOut { .. }) => {}
+                Err(other) => return Err(other),
+            }
+            keep_waiting(child, deadline)?;
+        }
+    }
+
+    /// The secret, in several messages if `limit` is too small for one.
+    pub(super) fn secret_in_parts(&self, limit: usize) -> impl Iterator<Item = &[u8]> {
+        self.secret.as_bytes().chunks(limit.max(1))
+    }
+}
