@@ -2,7 +2,7 @@
 
 crate::registry::transports! {
     "stdin_stdout" ["stdout", "stdio"] "stdio" all() => ipc_transport_stdio::StdinStdout;
-    "named_pipe" ["fifo"] "named-pipe" unix else "needs FIFOs, which only Unix has"
+    "named_pipe" ["fifo"] "named-pipe" unix else "needs FIFOs, which this platform lacks"
         => ipc_transport_named_pipe::NamedPipe;
     "tcp_nodelay" ["tcp"] "tcp" all() => ipc_transport_tcp::TcpNoDelay, async AsyncTcpNoDelay;
     "tcp_yesdelay" [] "tcp" all() => ipc_transport_tcp::TcpYesDelay, async AsyncTcpYesDelay;
@@ -14,7 +14,7 @@ crate::registry::transports! {
     "memory_mapped_file" ["mmap"] "mmap" all() => ipc_transport_mmap::MemoryMappedFile;
     "iceoryx2" ["iceoryx"] "iceoryx2" unix => ipc_transport_iceoryx2::Iceoryx2, measured as LocalIceoryx2;
     "shm_ring" [] "shm-ring" unix => ipc_transport_shm_ring::ShmRing, async AsyncShmRing;
-    "ipc_channel" [] "ipc-channel" target_os = "linux" else "gets its deadlines from the sockets that ipc-channel uses on Linux alone"
+    "ipc_channel" [] "ipc-channel" target_os = "linux" else "gets its deadlines from sockets, which ipc-channel does not use on this platform"
         => ipc_transport_ipc_channel::IpcChannel;
     "shared_mem_queue" [] "shared-mem-queue" unix => ipc_transport_shared_mem_queue::SharedMemQueue;
     "quic" [] "quic" unix => ipc_transport_quic::Quic;

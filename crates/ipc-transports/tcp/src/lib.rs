@@ -28,8 +28,8 @@ use ipc_transport_support::stream::{SocketStream, close_socket, over_socket};
 const EXCEPTIONS: &[(u8, &str)] = &[(
     3,
     if cfg!(windows) {
-        "A peer that is killed, or leaves without reading all that we send, can lose its last \
-         messages to a reset."
+        "A peer can lose its last messages to a reset if it is killed, exits without dropping the \
+         connection, or is sent more after it has left."
     } else {
         "A peer that leaves while we are behind and still sending can lose its last messages to a \
          reset; its drop waits 1 s for us and its close 30 s."
