@@ -13,12 +13,15 @@ test:
 # Check the formatting, and run clippy with warnings as errors
 lint:
     cargo fmt --all --check
+    cargo fmt --manifest-path fuzz/Cargo.toml --check
     cargo clippy --workspace --all-targets -- -D warnings
     cargo clippy --workspace --bench bare -- -D warnings
+    cargo clippy --manifest-path fuzz/Cargo.toml --no-default-features -- -D warnings
 
 # Format the code
 fmt:
     cargo fmt --all
+    cargo fmt --manifest-path fuzz/Cargo.toml
 
 # Run the criterion benches whose names match NAME, such as unix_stream or shm_ring/1024$
 bench NAME:

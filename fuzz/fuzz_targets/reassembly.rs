@@ -5,7 +5,10 @@
 use ipc_core::Error;
 use ipc_transport_support::fragment::{Piece, Progress, Reassembler};
 
-libfuzzer_sys::fuzz_target!(|input: (u16, Vec<(Option<[u8; 8]>, &[u8])>)| {
+/// A header, perhaps, and the bytes after it.
+type Packet<'a> = (Option<[u8; 8]>, &'a [u8]);
+
+libfuzzer_sys::fuzz_target!(|input: (u16, Vec<Packet<'_>>)| {
     let limit = usize::from(input.0);
     let (mut copying, mut in_place) = (Reassembler::new(limit), Reassembler::new(limit));
     let (mut model, mut total) = (Vec::new(), 0);

@@ -9,6 +9,8 @@ mod inbox;
 mod layout;
 #[path = "../../crates/ipc-transports/shm-ring/src/pool.rs"]
 mod pool;
+#[path = "../../crates/ipc-transports/shm-ring/src/prefetch.rs"]
+mod prefetch;
 #[path = "../../crates/ipc-transports/shm-ring/src/region.rs"]
 mod region;
 #[path = "../../crates/ipc-transports/shm-ring/src/word.rs"]

@@ -14,7 +14,10 @@ use flow::{LEAST_WINDOW, Tally, Window, charge, largest_datagram};
 use ipc_core::Error;
 use packet::{Header, Kind};
 
-libfuzzer_sys::fuzz_target!(|input: (u32, u64, Vec<(u16, Option<[u8; Header::SIZE]>)>)| {
+/// A datagram's length, with its header if it is received and without if it is sent.
+type Datagram = (u16, Option<[u8; Header::SIZE]>);
+
+libfuzzer_sys::fuzz_target!(|input: (u32, u64, Vec<Datagram>)| {
     let (size, start) = (input.0.max(LEAST_WINDOW), input.1);
     let (mut window, mut tally) = (Window::new(size, start), Tally::new(size, start));
     // The same accounts in numbers that start at 0, and so do not wrap.
