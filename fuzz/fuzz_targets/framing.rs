@@ -22,7 +22,9 @@ fn model(mut stream: &[u8], limit: usize) -> (Vec<Vec<u8>>, bool) {
     (messages, false)
 }
 
-libfuzzer_sys::fuzz_target!(|input: (u8, [u16; 4], Vec<(u8, &[u8])>)| {
+type Input<'a> = (u8, [u16; 4], Vec<(u8, &'a [u8])>);
+
+libfuzzer_sys::fuzz_target!(|input: Input<'_>| {
     let (limit, steps, parts) = input;
     // Small limits make the buffer small; runs of zeros let a short input outgrow a large one.
     let limit = usize::from(limit).pow(3) / 16;
