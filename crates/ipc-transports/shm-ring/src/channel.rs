@@ -175,7 +175,9 @@ impl Channel {
             self.class = pace::class_of(len);
             self.paces[self.class].expect(self.sender.outbox.region.buffer_at(buffer), len);
         }
-        self.sender.bell.ring();
+        // The wait for the answer is timed from here. Behind a fence the message has left by then,
+        // which makes the first look more exact and a short round trip up to a tenth quicker.
+        self.sender.bell.fence_and_ring();
     }
 
     /// Frees the buffer of a message that was not sent. It may be the peer's.

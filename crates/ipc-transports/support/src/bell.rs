@@ -83,7 +83,15 @@ impl Bell {
     /// Wakes the other end if it sleeps. Call it after each change that it may be waiting for.
     #[inline(always)]
     pub fn ring(&self) {
-        if self.peer_sleeps && self.post.peer().take() {
+        if self.peer_sleeps {
+            self.fence_and_ring();
+        }
+    }
+
+    /// [`ring`](Self::ring), with its fence even if the other end never sleeps.
+    #[inline(always)]
+    pub fn fence_and_ring(&self) {
+        if self.post.peer().take() {
             self.write_byte();
         }
     }

@@ -42,6 +42,10 @@ impl Bell {
         (Self { own: one.clone(), peer: other.clone() }, Self { own: other, peer: one })
     }
 
+    pub(crate) fn fence_and_ring(&self) {
+        self.ring();
+    }
+
     pub(crate) fn ring(&self) {
         if self.peer.flag.take() {
             self.peer.deliver(|input| input.0 = true);
