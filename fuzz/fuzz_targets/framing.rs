@@ -34,14 +34,19 @@ libfuzzer_sys::fuzz_target!(|input: Input<'_>| {
         stream.resize(stream.len() + usize::from(zeros).pow(2), 0);
     }
 
-    let (mut decoder, mut rest, mut messages) = (Decoder::new(limit), &stream[..], Vec::new());
+    let (mut decoder, mut rest, mut messages) =
+        (Decoder::reading_ahead(limit.min(64 << 10), limit), &stream[..], Vec::new());
     let mut steps = steps.into_iter().map(|step| usize::from(step) + 1).cycle();
     let malformed = loop {
         match decoder.advance() {
             Ok(true) => messages.push(decoder.message().to_vec()),
             Ok(false) if rest.is_empty() => break false,
             Ok(false) => {
-                let spare = decoder.spare();
+                // An idle receiver trims its buffer at any point of a frame.
+                if rest.len() % 61 == 0 {
+                    decoder.shrink();
+                }
+                let spare = decoder.spare().unwrap();
                 assert!((1..limit + 128).contains(&spare.len()));
                 let len = rest.len().min(spare.len()).min(steps.next().unwrap());
                 spare[..len].copy_from_slice(&rest[..len]);

@@ -16,7 +16,12 @@ libfuzzer_sys::fuzz_target!(|input: (u16, Vec<Packet<'_>>)| {
         // With no header of its own, a piece follows on from the last.
         let next = Piece { total, offset: model.len() as u32 };
         let piece = header.map_or(next, Piece::from_bytes);
-        in_place.spare(bytes.len()).copy_from_slice(bytes);
+        // An idle receiver trims its buffer between any two pieces.
+        if bytes.len() % 3 == 0 {
+            copying.shrink();
+            in_place.shrink();
+        }
+        in_place.spare(bytes.len()).unwrap().copy_from_slice(bytes);
         let outcomes = (copying.accept(piece, bytes), in_place.accept_spare(piece, bytes.len()));
 
         total = piece.total;

@@ -10,13 +10,13 @@ use std::time::Duration;
 use criterion::{Criterion, SamplingMode, Throughput};
 use ipc_bench::cores::Pair;
 use ipc_bench::measure::floor;
-use ipc_bench::measure::lane::Lane;
-use ipc_bench::measure::round::Job;
+use ipc_bench::measure::job::Job;
+use ipc_bench::measure::pair::RunningPair;
 use ipc_bench::plan::Case;
 use ipc_bench::subject::Subject;
 use ipc_consumer::control::Mode;
-use ipc_consumer::json;
-use ipc_consumer::traffic::{Shape, Touch, Workload};
+use ipc_consumer::record;
+use ipc_consumer::shape::{Shape, Touch, Workload};
 use ipc_core::Wait;
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -45,10 +45,10 @@ fn main() -> ExitCode {
 }
 
 fn bench_subject(criterion: &mut Criterion, subject: Subject, mode: Mode, cores: Pair) {
-    let shape = |workload, size| Shape { workload, touch: Touch::Full, size };
+    let shape = |workload, size| Shape::plain(workload, Touch::Full, size);
     let sizes = [4].into_iter().chain((10..=20).map(|power| 1 << power));
     let shapes = sizes.map(|size| shape(Workload::PingPong, size));
-    let shapes = shapes.chain([shape(Workload::Json, json::size())]);
+    let shapes = shapes.chain([shape(Workload::Json, record::default_size())]);
 
     let mut group = criterion.benchmark_group(subject.name());
     group.sampling_mode(SamplingMode::Flat);
@@ -58,25 +58,29 @@ fn bench_subject(criterion: &mut Criterion, subject: Subject, mode: Mode, cores:
             _ => (shape.size.to_string(), Throughput::Bytes(shape.size as u64)),
         };
         // The closure runs for every sample, and never for a bench that is filtered out.
-        let mut lane = None;
+        let mut pair = None;
         group.throughput(throughput).bench_function(name, |bencher| {
-            let lane = lane.get_or_insert_with(|| start(Case { subject, mode, shape }, cores));
+            let pair =
+                pair.get_or_insert_with(|| start(Case::of_pair(subject, mode, shape), cores));
             bencher.iter_custom(|count| {
-                let outcome = lane.run(Job::new(shape, count.div_ceil(16), count), PATIENCE);
-                outcome.unwrap_or_else(|failure| panic!("{}: {failure}", subject.name())).elapsed
+                let outcome = pair.run(Job::new(shape, count.div_ceil(16), count), PATIENCE);
+                outcome
+                    .unwrap_or_else(|failure| panic!("{}: {failure}", subject.name()))
+                    .timing
+                    .elapsed
             });
         });
     }
 }
 
-fn start(case: Case, cores: Pair) -> Lane {
+fn start(case: Case, cores: Pair) -> RunningPair {
     static WARM_UP: Once = Once::new();
     WARM_UP.call_once(|| {
         if cores.is_shared() {
             eprintln!("warning: the two processes share one CPU, so they take turns on it");
         }
-        floor::warm_up(&[cores], Duration::from_secs(1));
+        floor::warm_up(&[cores.producer, cores.consumer], Duration::from_secs(1));
     });
-    Lane::open(case, cores, None)
+    RunningPair::open(case, cores, None)
         .unwrap_or_else(|failure| panic!("{}: {failure}", case.subject.name()))
 }

@@ -1,26 +1,32 @@
 //! The command line, which `docs/cli.md` describes.
 
 mod arguments;
+mod broadcast;
+mod command_line;
+mod console;
 mod folder;
 mod list;
+mod notices;
+mod patterns;
 mod planning;
 mod progress;
 mod values;
 
-use std::fmt::Display;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result};
 use clap::Parser;
 
 use self::arguments::{Arguments, Command, Measuring, Output};
+use self::console::{note, show};
+use self::folder::ResultsFolder;
 use self::progress::Progress;
+use crate::compare::{self, Gates};
 use crate::measure::{self, stop};
 use crate::plan::Plan;
+use crate::report::{self, Detail};
 use crate::results::{Results, Status};
-use crate::{compare, report};
 
 const BAD_USAGE: u8 = 2;
 const INTERRUPTED: u8 = 130;
@@ -32,93 +38,87 @@ pub fn main() -> ExitCode {
         None => measure(&arguments.measuring),
         Some(Command::List) => show(&list::text()).map(|()| ExitCode::SUCCESS),
         Some(Command::Report { results, output }) => render(&results, &output),
-        Some(Command::Compare { old, new, threshold }) => contrast(&old, &new, threshold),
+        Some(Command::Compare { old, new, thresholds }) => contrast(&old, &new, thresholds.gates()),
     };
-    outcome.unwrap_or_else(|error| complain(&error, BAD_USAGE.into()))
+    outcome.unwrap_or_else(|error| refuse(&error))
+}
+
+/// Says why nothing can be done, and returns the status for that.
+pub(crate) fn refuse(error: &Error) -> ExitCode {
+    complain(error);
+    BAD_USAGE.into()
 }
 
 fn measure(arguments: &Measuring) -> Result<ExitCode> {
     let plan = arguments.plan()?;
     stop::on_signals().context("cannot handle Ctrl-C")?;
-    let folder = folder::for_results(&arguments.output)?;
-    warn_about(&plan);
-    if arguments.asynchronous && !arguments.wait.is_empty() {
-        note("warning: --wait has no effect with --async, where the reactor waits in the kernel");
-    }
-    Ok(carry_out(&plan, &folder).unwrap_or_else(|error| complain(&error, ExitCode::FAILURE)))
+    let folder = ResultsFolder::claim(&arguments.output)?;
+    notices::before_run(arguments, &plan).iter().for_each(note);
+    Ok(carry_out(&plan, folder, &arguments.output))
 }
 
-fn warn_about(plan: &Plan) {
-    if cfg!(debug_assertions) {
-        note("warning: this is a debug build; for real figures use `cargo run --release`");
-    }
-    match &plan.pairs[..] {
-        [only] if only.is_shared() && plan.connect.is_none() => note(format_args!(
-            "warning: the two processes share one CPU ({}), so they take turns on it",
-            only.producer
-        )),
-        pairs @ [first, _, ..] if first.is_shared() => note(format_args!(
-            "warning: too few cores for {} pairs, which need {}; processes will share CPUs",
-            pairs.len(),
-            2 * pairs.len()
-        )),
-        _ => {}
-    }
-}
-
-fn carry_out(plan: &Plan, folder: &Path) -> Result<ExitCode> {
-    let mut progress = Progress::new(plan.cases.len(), folder);
-    let results = measure::run(plan, &mut progress).context("cannot start measuring")?;
-    drop(progress);
-    // The tables are shown even if the results cannot be saved, and the other way round.
-    let saved = results.save(folder);
+fn carry_out(plan: &Plan, folder: ResultsFolder, output: &Output) -> ExitCode {
+    let results = measure::run(plan, &mut Progress::new(plan.cases.len(), &folder.path));
+    let results = match results.context("cannot start measuring") {
+        Ok(results) if results.run.interrupted && !results.has_measurements() => {
+            folder.release();
+            note("interrupted before the first result: nothing was saved");
+            return INTERRUPTED.into();
+        }
+        Ok(results) => results,
+        Err(error) => {
+            folder.release();
+            complain(&error);
+            return ExitCode::FAILURE;
+        }
+    };
+    let unsaved = results.save(&folder.path).err().map(Error::from);
     let runs = [results];
-    show(&report::text(&runs))?;
-    saved?;
-    note(format_args!("report: {}", report::write(&runs, folder)?.display()));
+    let is_published = publish(&runs, &folder.path, output);
+    unsaved.iter().for_each(complain);
 
     let [Results { run, results: rows, .. }] = &runs;
     let failed = rows.iter().filter(|row| row.status == Status::Failed).count();
-    Ok(if run.interrupted {
-        note("interrupted: what was measured has been saved");
+    if run.interrupted {
+        note(unsaved.map_or("interrupted: what was measured has been saved", |_| "interrupted"));
         INTERRUPTED.into()
     } else if failed > 0 {
         note(format_args!("error: {failed} of {} results failed", rows.len()));
         ExitCode::FAILURE
     } else {
-        ExitCode::SUCCESS
-    })
+        status(is_published && unsaved.is_none())
+    }
 }
 
 fn render(paths: &[PathBuf], output: &Output) -> Result<ExitCode> {
     let runs = paths.iter().map(|path| Results::load(path)).collect::<Result<Vec<_>, _>>()?;
-    let page = report::write(&runs, &folder::for_report(output, paths)?)?;
-    show(&report::text(&runs))?;
-    note(format_args!("report: {}", page.display()));
-    Ok(ExitCode::SUCCESS)
+    Ok(status(publish(&runs, &folder::for_report(output, paths)?, output)))
 }
 
-fn contrast(old: &Path, new: &Path, threshold: Option<f64>) -> Result<ExitCode> {
-    let comparison = compare::compare(&Results::load(old)?, &Results::load(new)?, threshold);
+/// Prints the tables and writes every file of the report that it can. Returns whether all worked.
+fn publish(runs: &[Results], folder: &Path, output: &Output) -> bool {
+    let written = report::write(runs, folder);
+    let detail = if output.verbose { Detail::Everything } else { Detail::OneScreen };
+    let unshown = show(&report::text(runs, detail)).err();
+    if let Some(page) = written.page {
+        note(format_args!("report: {}", page.display()));
+    }
+    let errors: Vec<_> = written.errors.into_iter().map(Error::from).chain(unshown).collect();
+    errors.iter().for_each(complain);
+    errors.is_empty()
+}
+
+fn contrast(old: &Path, new: &Path, gates: Gates) -> Result<ExitCode> {
+    let comparison = compare::compare(&Results::load(old)?, &Results::load(new)?, gates);
     comparison.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
     show(&comparison.text)?;
-    Ok(if comparison.failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(status(!comparison.failed))
 }
 
-/// Writes to standard output. A reader that has had enough, such as `head`, is no error.
-fn show(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        outcome => outcome.context("cannot write to standard output"),
-    }
+fn status(is_success: bool) -> ExitCode {
+    if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-/// Writes a line to standard error, if that is still open.
-fn note(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{line}");
-}
-
-fn complain(error: &anyhow::Error, status: ExitCode) -> ExitCode {
+fn complain(error: &Error) {
     note(format_args!("error: {error:#}"));
-    status
 }

@@ -1,11 +1,15 @@
 //! What changed between two runs.
 
+mod change;
+mod tally;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::report::about::{differences, same_floor};
+use self::change::{Change, Difference, Figure};
+use self::tally::{Outcome, Tally};
+use crate::report::about::differences;
 use crate::report::table::{Line, Table};
 use crate::report::terminal::{aligned, paragraph};
 use crate::report::units::{self, counted, plausible};
@@ -13,11 +17,16 @@ use crate::report::view::{Entry, Mode, Setup, UNMATCHED};
 use crate::report::words::plain;
 use crate::results::{Results, Row, Status};
 
-/// The least noise assumed: two runs differ by more than the rounds within one do.
-const LEAST_NOISE: f64 = 0.05;
-
-/// The spread assumed for a time without a confidence interval.
-const UNKNOWN_SPREAD: f64 = 0.10;
+/// What makes a comparison fail. A threshold is a rise in percent, which must exceed the noise too.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Gates {
+    /// The threshold for the time. With it, a result that no longer works fails as well.
+    pub time: Option<f64>,
+    pub cpu: Option<f64>,
+    pub p99: Option<f64>,
+    /// Also fail if the noise leaves open whether a threshold was passed.
+    pub strict: bool,
+}
 
 /// The differences between two runs.
 #[derive(Debug)]
@@ -26,57 +35,59 @@ pub(crate) struct Comparison {
     pub text: String,
     /// Why the runs may not be comparable, a sentence each, for standard error.
     pub warnings: Vec<String>,
-    /// The threshold was passed, or could not be checked: the exit status should be 1.
+    /// A threshold was passed, or could not be checked: the exit status should be 1.
     pub failed: bool,
 }
 
-/// Compares the configurations that both runs have, each in a placement that both saw.
-///
-/// With a `threshold` in percent, the comparison fails if one of them is slower by more than that
-/// and the noise, if one no longer works, or if none could be compared.
-pub(crate) fn compare(old: &Results, new: &Results, threshold: Option<f64>) -> Comparison {
-    let (old_rows, new_rows) = (by_config(old), by_config(new));
-    let mut tally = Tally::default();
-    let mut tables: BTreeMap<_, Table> = BTreeMap::new();
-    for (key @ (setup, wait, size, transport), old) in &old_rows {
-        let Some(new) = new_rows.get(key) else { continue };
-        let change = Change::between(old, new);
-        let Some(verdict) = tally.count(&change, threshold) else { continue };
-        let table = tables.entry((setup, wait)).or_insert_with(|| empty_table(setup, wait));
-        let cells = change.cells(*size, verdict).map(Into::into).into();
-        table.lines.push(Line { transport: (*transport).to_owned(), cells });
-        if let (Status::Ok, Some(reason)) = (old.status, &new.reason) {
-            table.notes.push(format!("{transport} at {}: {reason}", units::size(*size)));
-        }
-    }
+type Rows<'a> = BTreeMap<(Setup<'a>, Mode<'a>, u64, &'a str), &'a Row>;
 
-    let mut warnings = differences(old, new);
-    for (name, run, rows, others) in
-        [("old", old, &old_rows, &new_rows), ("new", new, &new_rows, &old_rows)]
-    {
-        if run.run.interrupted {
-            warnings.push(format!("The {name} run was interrupted."));
-        }
-        let alone = rows.keys().filter(|key| !others.contains_key(key)).count() as u64;
-        if alone > 0 {
-            warnings.push(format!("Only in the {name} run: {}.", counted(alone, "result")));
-        }
+/// Compares the configurations that both runs have, each in a placement that both saw.
+pub(crate) fn compare(old: &Results, new: &Results, gates: Gates) -> Comparison {
+    let (old_rows, new_rows) = (by_config(old), by_config(new));
+    let mut tallies =
+        [(Figure::Time, gates.time), (Figure::Cpu, gates.cpu), (Figure::P99, gates.p99)]
+            .map(|(figure, threshold)| Tally::new(figure, threshold));
+    let mut parts: Vec<_> = labels(old, new).into_iter().collect();
+    parts.extend(tallies.iter_mut().flat_map(|tally| tables(&old_rows, &new_rows, tally)));
+
+    let [time, ..] = &tallies;
+    let has_common = old_rows.keys().any(|key| new_rows.contains_key(key));
+    let mut sentences: Vec<_> = tallies.iter().filter_map(Tally::counts).collect();
+    if time.compared() == 0 {
+        let why = match time.elsewhere {
+            _ if !has_common => {
+                format!("no configuration is in both runs{}", settings_apart(old, new))
+            }
+            0 => "no result was measured in both runs".to_owned(),
+            _ => "no result is in both runs with the same placement".to_owned(),
+        };
+        sentences.push(format!("Nothing could be compared: {why}."));
     }
-    if tally.elsewhere > 0 {
+    let mut conclusions: Vec<_> = tallies.iter().filter_map(Tally::conclusion).collect();
+    conclusions.sort_by_key(|&(outcome, _)| outcome);
+    let worst = conclusions.last().map(|&(outcome, _)| outcome);
+    sentences.extend(conclusions.into_iter().map(|(_, sentence)| sentence));
+    parts.push(sentences.iter().map(|sentence| paragraph(sentence)).collect());
+
+    // Where nothing is alike, other cores or placements follow from the settings and explain nothing.
+    let mut warnings = if has_common { differences(old, new) } else { Vec::new() };
+    warnings.extend(shortcomings("old", old, &old_rows, &new_rows));
+    warnings.extend(shortcomings("new", new, &new_rows, &old_rows));
+    if time.elsewhere > 0 {
         warnings.push(format!(
             "The placements differ for {}, marked {UNMATCHED} and not judged. Repeat a run, or \
              give it a longer --duration.",
-            counted(tally.elsewhere, "result")
+            counted(time.elsewhere, "result")
         ));
     }
-
-    let (summary, failed) = tally.conclude(threshold);
-    let parts: Vec<_> = tables.values().map(aligned).chain([summary]).collect();
-    let warnings = warnings.iter().map(|warning| plain(warning)).collect();
-    Comparison { text: parts.join("\n"), warnings, failed }
+    Comparison {
+        text: parts.join("\n"),
+        warnings: warnings.iter().map(|warning| plain(warning)).collect(),
+        failed: worst >= Some(if gates.strict { Outcome::Inconclusive } else { Outcome::Failed }),
+    }
 }
 
-fn by_config(run: &Results) -> BTreeMap<(Setup<'_>, Mode<'_>, u64, &str), &Row> {
+fn by_config(run: &Results) -> Rows<'_> {
     let keyed = run.results.iter().map(|row| {
         let config = &row.config;
         ((Setup::of(config), Mode::new(&config.wait), config.size, &*config.transport), row)
@@ -84,146 +95,100 @@ fn by_config(run: &Results) -> BTreeMap<(Setup<'_>, Mode<'_>, u64, &str), &Row> 
     keyed.collect()
 }
 
-fn empty_table(setup: &Setup, wait: &Mode) -> Table {
+fn labels(old: &Results, new: &Results) -> Option<String> {
+    let labels = [old, new].map(|run| run.run.label.as_deref());
+    let [old, new] = labels.map(|label| label.unwrap_or("no label"));
+    (labels != [None; 2]).then(|| paragraph(&format!("old: {old} · new: {new}")))
+}
+
+/// Warnings about the run called `name`, which has `rows` where the other has `others`.
+fn shortcomings(name: &str, run: &Results, rows: &Rows, others: &Rows) -> Vec<String> {
+    let alone = rows.keys().filter(|key| !others.contains_key(key)).count() as u64;
+    let warnings = [
+        run.run.interrupted.then(|| format!("The {name} run was interrupted.")),
+        (run.run.throttled_periods > Some(0))
+            .then(|| format!("The {name} run was throttled by its CPU quota.")),
+        (alone > 0).then(|| format!("Only in the {name} run: {}.", counted(alone, "result"))),
+    ];
+    warnings.into_iter().flatten().collect()
+}
+
+/// A clause with the keys that have no value in common between the runs, or nothing.
+fn settings_apart(old: &Results, new: &Results) -> String {
+    let values = |run: &Results| {
+        let mut values: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        for row in &run.results {
+            let mut config = row.config.clone();
+            config.pattern = Setup::of(&row.config).pattern;
+            let Ok(serde_json::Value::Object(keys)) = serde_json::to_value(config) else {
+                continue;
+            };
+            for (key, value) in keys {
+                values.entry(key).or_default().insert(value.to_string().replace("null", "none"));
+            }
+        }
+        values
+    };
+    let list = |values: BTreeSet<String>| Vec::from_iter(values).join(", ").replace('"', "");
+    let both = values(old).into_iter().zip(values(new).into_values());
+    let apart = both.filter(|((_, old), new)| old.is_disjoint(new));
+    let apart: Vec<_> = apart
+        .map(|((key, old), new)| format!("{key} ({} against {})", list(old), list(new)))
+        .collect();
+    if apart.is_empty() {
+        String::new()
+    } else {
+        format!(". They differ in {}", apart.join(" and "))
+    }
+}
+
+/// Counts every change in the figure of `tally`, and lays out those that are worth a line.
+fn tables(old_rows: &Rows, new_rows: &Rows, tally: &mut Tally) -> Vec<String> {
+    let (figure, mut tables) = (tally.figure, BTreeMap::new());
+    for (key @ (setup, wait, size, transport), old) in old_rows {
+        let Some(new) = new_rows.get(key) else { continue };
+        let change = Change::between(old, new);
+        let Some(verdict) = tally.count(&change) else { continue };
+        let table = tables.entry((setup, wait)).or_insert_with(|| empty_table(figure, setup, wait));
+        let cells = cells(figure, &change, verdict).map(Into::into).into();
+        table.lines.push(Line { name: (*transport).to_owned(), cells });
+        if let (Status::Ok, Some(reason)) = (old.status, &new.reason) {
+            table.notes.push(format!("{transport} at {}: {reason}", units::size(*size)));
+        }
+    }
+    tables.values().map(aligned).collect()
+}
+
+fn empty_table(figure: Figure, setup: &Setup, wait: &Mode) -> Table {
     let conditions = setup.conditions(Some(wait.1));
     let columns = ["size", "old", "new", "change", "noise", "old floor", "new floor", "verdict"];
+    let per = if figure == Figure::P99 { String::new() } else { format!(" per {}", setup.unit()) };
     Table {
-        title: format!("{}, time per {}: {conditions}", setup.name(), setup.unit()),
+        title: format!("{}, {}{per}: {conditions}", setup.name(), figure.name()),
         columns: columns.map(str::to_owned).into(),
         ..Table::default()
     }
 }
 
-/// One configuration in both runs.
-struct Change<'a> {
-    old: Entry<'a>,
-    new: Entry<'a>,
-    same_placement: bool,
-}
-
-impl<'a> Change<'a> {
-    /// Takes the placement that both rows saw with the most rounds, or else their own figures.
-    fn between(old: &'a Row, new: &'a Row) -> Self {
-        // No machine has more, and the pairs are searched one by one.
-        const PLACEMENTS: usize = 16;
-        let timed = |row| Entry::all(row).take(PLACEMENTS).filter(|entry| entry.time().is_some());
-        let floor = |entry: &Entry| plausible(entry.figures.floor_ns);
-        // With a floor but no placement, the rounds of an unmatched row straddled a move.
-        let steady = |entry: &Entry| entry.figures.placement.is_some() || !entry.row.unmatched;
-        let shared = timed(old)
-            .flat_map(|old| timed(new).map(move |new| (old, new)))
-            .filter(|(old, new)| steady(old) && steady(new))
-            .filter(|(old, new)| floor(old).zip(floor(new)).is_none_or(|(a, b)| same_floor(a, b)))
-            .min_by_key(|(old, new)| std::cmp::Reverse(old.figures.rounds.min(new.figures.rounds)));
-        let (old, new) = shared.unwrap_or((Entry::main(old), Entry::main(new)));
-        Self { old, new, same_placement: shared.is_some() }
-    }
-
-    /// The new time over the old.
-    fn ratio(&self) -> Option<f64> {
-        Some(self.new.time()? / self.old.time()?)
-    }
-
-    /// The fraction by which the two times may differ by chance. Intervals are often lopsided, so
-    /// only the sides that face each other count.
-    fn noise(&self) -> f64 {
-        let (old, new) = (margins(&self.old), margins(&self.new));
-        let slower = self.new.time() > self.old.time();
-        let facing = if slower { old.1 + new.0 } else { old.0 + new.1 };
-        facing.max(LEAST_NOISE)
-    }
-
-    fn cells(&self, size: u64, verdict: &str) -> [Option<String>; 8] {
-        let signed = |ratio: f64| {
-            format!(
-                "{}{}",
-                if ratio < 1.0 { '-' } else { '+' },
-                units::percent((ratio - 1.0).abs())
-            )
-        };
-        let floor = |entry: &Entry| plausible(entry.figures.floor_ns).map(units::time);
-        [
-            Some(units::size(size)),
-            Some(self.old.outcome()),
-            Some(self.new.outcome()),
-            self.ratio().map(signed),
-            self.ratio().map(|_| units::percent(self.noise())),
-            floor(&self.old),
-            floor(&self.new),
-            Some(verdict.to_owned()),
-        ]
-    }
-}
-
-/// How far a time's interval reaches below and above it, as fractions of it.
-fn margins(entry: &Entry) -> (f64, f64) {
-    match entry.time().zip(entry.interval()) {
-        Some((time, (low, high))) if (low..=high).contains(&time) => {
-            (1.0 - low / time, high / time - 1.0)
-        }
-        _ => (UNKNOWN_SPREAD, UNKNOWN_SPREAD),
-    }
-}
-
-/// How many configurations came out each way.
-#[derive(Default)]
-struct Tally {
-    slower: u64,
-    faster: u64,
-    same: u64,
-    broken: u64,
-    fixed: u64,
-    elsewhere: u64,
-    past_threshold: u64,
-}
-
-impl Tally {
-    /// Counts a change, and returns its verdict if it is worth a line.
-    fn count(&mut self, change: &Change, threshold: Option<f64>) -> Option<&'static str> {
-        let beyond_noise = |ratio: f64| ratio.max(1.0 / ratio) > 1.0 + change.noise();
-        let (count, verdict) = match change.ratio() {
-            None if change.old.time().is_some() => (&mut self.broken, Some("broken")),
-            None if change.new.time().is_some() => (&mut self.fixed, Some("fixed")),
-            None => return None,
-            Some(_) if !change.same_placement => (&mut self.elsewhere, Some(UNMATCHED)),
-            Some(ratio) if !beyond_noise(ratio) => (&mut self.same, None),
-            Some(..1.0) => (&mut self.faster, Some("faster")),
-            Some(ratio) => {
-                let past = threshold.is_some_and(|percent| ratio > 1.0 + percent / 100.0);
-                self.past_threshold += u64::from(past);
-                (&mut self.slower, Some(if past { "SLOWER" } else { "slower" }))
-            }
-        };
-        *count += 1;
-        verdict
-    }
-
-    /// The closing lines, and whether the comparison fails.
-    fn conclude(&self, threshold: Option<f64>) -> (String, bool) {
-        let Self { slower, faster, same, broken, fixed, elsewhere, past_threshold } = *self;
-        let mut line = format!("{slower} slower, {faster} faster, {same} within the noise");
-        for (count, what) in [(broken, "broken"), (fixed, "fixed"), (elsewhere, "not judged")] {
-            if count > 0 {
-                line += &format!(", {count} {what}");
-            }
-        }
-        let mut text = paragraph(&(line + "."));
-        let none = slower + faster + same + broken == 0;
-        if none {
-            text +=
-                "Nothing could be compared: no result is in both runs with the same placement.\n";
-        }
-        let Some(threshold) = threshold else { return (text, false) };
-        let failed = none || past_threshold + broken > 0;
-        text += &match (none, failed) {
-            (true, _) => format!("Failed: the threshold of {threshold}% could not be checked.\n"),
-            (_, true) => format!(
-                "Failed: {past_threshold} slower by more than {threshold}%, {broken} broken.\n"
-            ),
-            (_, false) => {
-                format!("Passed: none is slower by more than {threshold}% and the noise.\n")
-            }
-        };
-        (text, failed)
-    }
+fn cells(figure: Figure, Change { old, new, .. }: &Change, verdict: String) -> [Option<String>; 8] {
+    let value = |entry: &Entry| match figure.of(entry) {
+        Some(estimate) => entry.marked(&units::time(estimate.value)),
+        None => entry.outcome(),
+    };
+    let difference =
+        figure.of(old).zip(figure.of(new)).map(|(old, new)| Difference::between(old, new));
+    let signed = |Difference { ratio, .. }| {
+        format!("{}{}", if ratio < 1.0 { '-' } else { '+' }, units::percent((ratio - 1.0).abs()))
+    };
+    let floor = |entry: &Entry| plausible(entry.figures.floor_ns).map(units::time);
+    [
+        Some(units::size(old.size())),
+        Some(value(old)),
+        Some(value(new)),
+        difference.map(signed),
+        difference.map(|difference| units::percent(difference.noise)),
+        floor(old),
+        floor(new),
+        Some(verdict),
+    ]
 }

@@ -50,6 +50,16 @@ pub(crate) fn assign(cores: &[usize], pairs: usize) -> Vec<Pair> {
     (0..pairs).map(pair).collect()
 }
 
+/// Whether a CPU is named twice.
+pub(crate) fn has_repeats(cores: &[usize]) -> bool {
+    cores.iter().enumerate().any(|(index, core)| cores[..index].contains(core))
+}
+
+/// The CPUs for clients: all of `cores` but the server's, which is the second, unless it is alone.
+pub(crate) fn for_clients(cores: &[usize]) -> Vec<usize> {
+    cores.iter().take(1).chain(cores.iter().skip(2)).copied().collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

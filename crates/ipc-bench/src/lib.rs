@@ -1,8 +1,12 @@
-//! Compares ways of talking between two processes on one machine. Not a stable API.
+//! Compares ways of talking between processes on one machine.
 //!
-//! Data flows one way: the [`cli`] makes a [`plan`], [`measure`] runs it, and `report` and
-//! `compare` see only the [`results`].
+//! [`Bench`] is the `ipc-bench` program as a library, so that your own transport is measured beside
+//! the others from your own crate. The modules are not a stable API.
 
+// Data flows one way: `cli` makes a `plan`, `measure` runs it, and `report` and `compare` see only
+// the `results`.
+
+mod bench;
 pub mod cli;
 mod compare;
 pub mod cores;
@@ -15,3 +19,5 @@ mod rival;
 pub mod role;
 pub mod subject;
 mod sys;
+
+pub use bench::Bench;

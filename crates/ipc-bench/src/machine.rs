@@ -1,8 +1,11 @@
 //! The machine and the build that a run was made on. Nothing here names a host or a user.
 
+mod quota;
 mod sys;
 
 use serde::{Deserialize, Serialize};
+
+pub(crate) use self::quota::Quota;
 
 /// The hardware, system and build of a run. `None` means that it could not be found out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,7 +20,7 @@ pub struct Machine {
     /// The caches of the first core used.
     pub caches: Vec<Cache>,
     /// The CPUs used: the producer's, then the consumer's, for each pair in turn. Only the
-    /// producer's if the user started the consumer.
+    /// producer's if the user started the consumer. Those of further clients come last.
     pub cores: Vec<usize>,
     /// Whether some pair ran on two hardware threads of one core.
     pub siblings: Option<bool>,
@@ -25,6 +28,8 @@ pub struct Machine {
     pub shared_cpu: bool,
     /// How firmly the processes were held on `cores`.
     pub pinning: Option<Pinning>,
+    /// The cores' worth of CPU time that a container or cgroup allows, if it sets a limit.
+    pub cpu_quota: Option<f64>,
     /// The operating system, such as `linux`.
     pub os: Option<String>,
     /// The kernel's release.
@@ -73,7 +78,7 @@ impl Machine {
         Self {
             arch: Some(std::env::consts::ARCH.to_owned()),
             cores: cores.to_vec(),
-            shared_cpu: cores.iter().enumerate().any(|(i, core)| cores[..i].contains(core)),
+            shared_cpu: crate::cores::has_repeats(cores),
             os: Some(std::env::consts::OS.to_owned()),
             compiler: option_env!("IPC_BENCH_COMPILER").map(str::to_owned),
             profile: Some(if debug { "debug" } else { "release" }.to_owned()),
@@ -85,4 +90,16 @@ impl Machine {
     pub fn is_debug(&self) -> bool {
         self.profile.as_deref() == Some("debug")
     }
+}
+
+/// A folder with these files, to stand in for the root of the file system.
+#[cfg(test)]
+fn tree_of(files: &[(&str, &str)]) -> tempfile::TempDir {
+    let root = tempfile::tempdir().unwrap();
+    for (path, text) in files {
+        let path = root.path().join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+    root
 }

@@ -3,5 +3,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    ipc_bench::role::play().unwrap_or_else(ipc_bench::cli::main)
+    ipc_bench::Bench::new().run()
 }

@@ -1,22 +1,34 @@
 //! Runs a plan.
 //!
-//! A [`Lane`](lane::Lane) is a producer thread connected to a consumer process. A run keeps many
-//! open, all asleep but one, and gives each result a short round in turn, with the
-//! [`Floor`](floor::Floor) measured in between.
+//! Each result is measured by some [`Participants`](job::Participants): pairs of a producer thread
+//! and a consumer process, or client processes and their server. A run keeps many of those open,
+//! all asleep but one, and gives each result a short round in turn. The [`Floor`](floor::Floor) is
+//! measured between the rounds.
 
+mod barrier;
+mod batches;
+pub(crate) mod broadcast;
+pub(crate) mod clients;
 mod clock;
+pub mod failure;
 pub mod floor;
-mod gate;
-pub mod lane;
-mod lanes;
-mod link;
+pub mod job;
+pub(crate) mod link;
+pub mod pair;
+mod pairs;
+mod parts;
 mod placement;
-mod portion;
-pub mod round;
+mod pool;
+mod producer;
+pub(crate) mod relaunch;
+mod round_plan;
 mod run;
+mod schedule;
+mod statistics;
 pub mod stop;
 mod summary;
 pub(crate) mod syscalls;
 mod trial;
+mod workers;
 
 pub(crate) use run::{Observer, run};

@@ -5,15 +5,19 @@
 
 #[cfg(test)]
 pub(crate) mod examples;
+mod figures;
 mod file;
+mod pattern;
 #[cfg(test)]
 mod tests;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::machine::Machine;
+pub use figures::Figures;
 pub use file::Error;
 pub(crate) use file::{FILE_NAME, write_atomically};
+pub use pattern::{Pattern, Receive};
 
 /// The format that this version writes, and the newest that it reads.
 const FORMAT: u64 = 1;
@@ -44,6 +48,11 @@ impl Results {
         };
         Self { format: FORMAT, machine, run, results: Vec::new() }
     }
+
+    /// Whether a row was measured or failed, as opposed to being unsupported.
+    pub(crate) fn has_measurements(&self) -> bool {
+        self.results.iter().any(|row| row.status != Status::Unsupported)
+    }
 }
 
 /// What holds for every row of a run.
@@ -52,10 +61,17 @@ impl Results {
 pub struct Run {
     /// The version of `ipc-bench`.
     pub version: Option<String>,
+    /// The command line, without the addresses and folders that could name a host or a user.
+    pub command: Option<String>,
+    /// The name that the user gave the run.
+    pub label: Option<String>,
     /// When it started, in RFC 3339 and UTC.
     pub started: Option<String>,
     /// It had not finished when this was saved: rows or rounds may be missing.
     pub interrupted: bool,
+    /// The periods in which the CPU quota ran out, so that the processes were stopped. `None`
+    /// without a quota.
+    pub throttled_periods: Option<u64>,
     /// The clock that timed it.
     pub clock: Option<Clock>,
     /// The placements that it saw, the main one first. Empty if no floor was measured.
@@ -143,12 +159,12 @@ pub struct Config {
     /// `full`, `write` or `none`.
     #[serde(deserialize_with = "touch")]
     pub touch: String,
-    /// Bytes in a message.
+    /// Bytes in a message, or in a request if the reply has another size.
     pub size: u64,
     /// Measured through the tokio interface.
     #[serde(default, rename = "async")]
     pub asynchronous: bool,
-    /// Round trips a second on a schedule, or `None` for back to back.
+    /// Round trips a second for each pair or client on a schedule, or `None` for back to back.
     #[serde(default)]
     pub rate: Option<f64>,
     /// Pairs of producer and consumer that ran at once.
@@ -158,6 +174,24 @@ pub struct Config {
     /// is not recorded.
     #[serde(default)]
     pub external: bool,
+    /// How the traffic departs from one message at a time, all of one length.
+    #[serde(flatten)]
+    pub pattern: Pattern,
+}
+
+impl Config {
+    /// The producers or clients that ran at once.
+    pub fn senders(&self) -> f64 {
+        match self.workload {
+            Workload::Broadcast => 1.0,
+            _ => f64::from(self.pairs) * f64::from(self.pattern.clients),
+        }
+    }
+
+    /// Bytes in a reply.
+    pub fn reply_size(&self) -> u64 {
+        self.pattern.reply_size.unwrap_or(self.size)
+    }
 }
 
 pub(crate) const WAITS: [&str; 3] = ["spin", "adaptive", "block"];
@@ -189,6 +223,8 @@ pub enum Workload {
     Stream,
     /// Ping-pong with messages that are serialised and parsed as JSON.
     Json,
+    /// Messages one way, from one publisher to each of its subscribers.
+    Broadcast,
 }
 
 impl Workload {
@@ -198,7 +234,13 @@ impl Workload {
             Self::PingPong => "ping-pong",
             Self::Stream => "stream",
             Self::Json => "json",
+            Self::Broadcast => "broadcast",
         }
+    }
+
+    /// Whether its figures are per message, and not per round trip.
+    pub(crate) const fn is_one_way(self) -> bool {
+        matches!(self, Self::Stream | Self::Broadcast)
     }
 }
 
@@ -223,47 +265,4 @@ impl Status {
             Self::Unsupported => "unsupported",
         }
     }
-}
-
-/// What was measured in one placement. `None` means not measured. For [`Workload::Stream`], read
-/// "message" for "round trip".
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Figures {
-    /// An index into [`Run::placements`]. `None` without a floor, or if it moved in every round.
-    pub placement: Option<usize>,
-    /// The floor beside the rounds that were counted.
-    pub floor_ns: Option<f64>,
-    /// Rounds that were counted.
-    pub rounds: Option<u64>,
-    /// Round trips in those rounds.
-    pub iterations: Option<u64>,
-    /// Time per round trip, as one pair sees it. With a rate, from the scheduled time.
-    pub time_ns: Option<f64>,
-    /// The lower end of the 95% confidence interval of `time_ns`.
-    pub time_low_ns: Option<f64>,
-    /// The upper end of that interval.
-    pub time_high_ns: Option<f64>,
-    /// Round trips a second, all pairs together. With a rate, what was achieved.
-    pub per_second: Option<f64>,
-    /// Round trips a second of each pair. Empty for one pair.
-    pub pair_per_second: Vec<f64>,
-    /// Single round trips that were timed for the percentiles.
-    pub samples: Option<u64>,
-    /// Their median. Like the other percentiles, `None` with too few samples.
-    pub p50_ns: Option<f64>,
-    /// Their 90th percentile.
-    pub p90_ns: Option<f64>,
-    /// Their 99th percentile.
-    pub p99_ns: Option<f64>,
-    /// Their 99.9th percentile.
-    pub p999_ns: Option<f64>,
-    /// The slowest of them.
-    pub max_ns: Option<f64>,
-    /// CPU time per round trip, both processes together.
-    pub cpu_ns: Option<f64>,
-    /// Context switches per round trip, both processes together.
-    pub context_switches: Option<f64>,
-    /// System calls per round trip, both processes together.
-    pub syscalls: Option<f64>,
 }

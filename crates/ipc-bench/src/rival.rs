@@ -1,10 +1,12 @@
-//! The rival row: two of shaq's single-producer, single-consumer queues, one each way.
+//! The rival rows: queues that are not transports, one for each direction.
 //!
-//! shaq is a queue of fixed-size items and not a connection. So its messages carry no length, its
-//! slots are sized for the row that is measured, and control messages take the child's standard
-//! input and output, whose end also tells of a death.
+//! A rival is no connection. Its queues are sized for the row that is measured, and control
+//! messages take the child's standard input and output, whose end also tells of a death. The two
+//! directions share nothing, so a rival is the same whole and split.
 
-mod queues;
+mod bare_ring;
+mod shaq;
+mod waiting;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -15,56 +17,60 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use ipc_consumer::Fault;
-use ipc_consumer::traffic::{Shape, Side, Traffic, Workload};
-use ipc_consumer::wire::{self, Step, Wire};
-use ipc_core::{AddressKind, Child, Deadline, Error, Info, Wait};
+use ipc_consumer::channel::Channel;
+use ipc_consumer::shape::{Shape, Side, Workload};
+use ipc_consumer::timed::{self, Task};
+use ipc_consumer::traffic::Traffic;
+use ipc_consumer::wire::Wire;
+use ipc_core::{Child, Deadline, Error, Info, Wait};
 use serde::{Deserialize, Serialize};
 
-use self::queues::{Queues, Waiting};
+use self::waiting::Waiting;
 use crate::sys::{self, Inherited};
 
-pub(crate) const INFO: Info =
-    Info::new("shaq", "a rival, not a transport: shaq's SPSC queues, to 64 KB", AddressKind::None)
-        .waits(&[Wait::Spin, Wait::Adaptive])
-        .in_place();
-
-/// Declares the slot sizes. shaq fixes a slot's size at compile time.
-macro_rules! slot_sizes {
-    ($($size:literal)*) => {
-        const SLOT_SIZES: &[usize] = &[$($size),*];
-
-        fn open(end: End, control: Pipes) -> io::Result<Box<dyn Wire>> {
-            match end.layout.slot {
-                $($size => Ok(Box::new(Rival { queues: Queues::<$size>::open(end)?, control })),)*
-                _ => Err(io::ErrorKind::InvalidInput.into()),
-            }
-        }
-    };
+/// A queue that is measured beside the transports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rival {
+    /// The single-producer, single-consumer queue of the shaq crate.
+    Shaq,
+    /// A ring with nothing but a sequence word and a length in each slot.
+    BareRing,
 }
-slot_sizes!(4 16 64 256 1024 4096 16384 65536);
 
-/// The dimensions of the queues.
+impl Rival {
+    pub(crate) const ALL: [Self; 2] = [Self::Shaq, Self::BareRing];
+
+    pub(crate) fn info(self) -> Info {
+        match self {
+            Self::Shaq => shaq::INFO,
+            Self::BareRing => bare_ring::INFO,
+        }
+    }
+
+    /// Its best queues for `shape`, or why there are none.
+    pub(crate) fn layout(self, shape: Shape) -> Result<Layout, String> {
+        match self {
+            _ if shape.workload == Workload::Json => {
+                Err(format!("{} is a queue of bytes, with no typed channel", self.info().name))
+            }
+            Self::Shaq => shaq::Layout::of(shape).map(Layout::Shaq),
+            Self::BareRing => Ok(Layout::BareRing(bare_ring::Layout::of(shape))),
+        }
+    }
+}
+
+/// A rival, and the dimensions of its queues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Layout {
-    /// Bytes in a slot. Only those of the message are touched.
-    slot: usize,
-    /// Slots in a queue.
-    capacity: usize,
-    /// How many spin-loop pauses a receiver that has caught up lets pass before it looks again.
-    /// Each look takes a cache line from the sender, so a stream is faster with fewer.
-    linger: u32,
+pub(crate) enum Layout {
+    Shaq(shaq::Layout),
+    BareRing(bare_ring::Layout),
 }
 
 impl Layout {
-    /// The best queues for `shape`, or why there are none.
-    pub(crate) fn of(shape: Shape) -> Result<Self, String> {
-        let slot = SLOT_SIZES.iter().copied().find(|&slot| slot >= shape.size);
-        let slot = slot.ok_or("shaq is measured with messages of up to 64 KB")?;
-        match shape.workload {
-            // A short ring stays in the caches, and a long one lets the sender run ahead.
-            Workload::PingPong => Ok(Self { slot, capacity: 2, linger: 0 }),
-            Workload::Stream => Ok(Self { slot, capacity: (4 << 20) / slot, linger: 128 }),
-            Workload::Json => Err("shaq carries items of one size, and no typed channel".into()),
+    fn open(self, end: End, control: Pipes) -> io::Result<Box<dyn Wire>> {
+        match self {
+            Self::Shaq(layout) => shaq::open(end, layout, control),
+            Self::BareRing(layout) => Ok(control.beside(bare_ring::Rings::open(end, layout)?)),
         }
     }
 }
@@ -81,7 +87,6 @@ pub(crate) struct Invitation {
 /// One side's view of the queues, before they are mapped.
 struct End {
     side: Side,
-    layout: Layout,
     outgoing: File,
     incoming: File,
     waiting: Waiting,
@@ -103,8 +108,8 @@ pub(crate) fn spawn(
     let (control, peer_gone) = Pipes::new(input, output)?;
     let waiting = Waiting { wait, shared_cpu, peer_gone };
     let mut wire =
-        open(End { side: Side::Producer, layout, outgoing, incoming, waiting }, control)?;
-    wire.tell(b"created", Deadline::NEVER)?;
+        layout.open(End { side: Side::Producer, outgoing, incoming, waiting }, control)?;
+    wire.send_control(b"created", Deadline::NEVER)?;
     Ok((child, wire))
 }
 
@@ -116,7 +121,7 @@ impl Invitation {
         control.lines.recv().map_err(io::Error::other)?;
         let (outgoing, incoming) = (responses.claim(), requests.claim());
         let waiting = Waiting { wait, shared_cpu, peer_gone };
-        open(End { side: Side::Consumer, layout, outgoing, incoming, waiting }, control)
+        layout.open(End { side: Side::Consumer, outgoing, incoming, waiting }, control)
     }
 }
 
@@ -137,26 +142,31 @@ impl Pipes {
         let flag = Arc::clone(&ended);
         std::thread::Builder::new().spawn(move || {
             let mut lines = BufReader::new(input).split(b'\n').map_while(Result::ok);
+            // It fails only once the wire has been dropped.
             let _ = lines.try_for_each(|line| sender.send(line));
             flag.store(true, Ordering::Release);
         })?;
         Ok((Self { lines, output: Box::new(output) }, ended))
     }
+
+    fn beside(self, queues: impl Channel + 'static) -> Box<dyn Wire> {
+        Box::new(RivalWire { queues, control: self })
+    }
 }
 
-struct Rival<const SLOT: usize> {
-    queues: Queues<SLOT>,
+struct RivalWire<C> {
+    queues: C,
     control: Pipes,
 }
 
-impl<const SLOT: usize> Wire for Rival<SLOT> {
-    fn tell(&mut self, message: &[u8], _: Deadline) -> ipc_core::Result<()> {
+impl<C: Channel> Wire for RivalWire<C> {
+    fn send_control(&mut self, message: &[u8], _: Deadline) -> ipc_core::Result<()> {
         let output = &mut self.control.output;
         let written = output.write_all(&[message, b"\n"].concat()).and_then(|()| output.flush());
         written.map_err(|cause| Error::io("write to the peer", cause))
     }
 
-    fn hear(&mut self, deadline: Deadline) -> ipc_core::Result<Vec<u8>> {
+    fn recv_control(&mut self, deadline: Deadline) -> ipc_core::Result<Vec<u8>> {
         let timeout = deadline.remaining().unwrap_or(Duration::MAX);
         self.control.lines.recv_timeout(timeout).map_err(|error| match error {
             RecvTimeoutError::Timeout => Error::timed_out("a message"),
@@ -164,7 +174,7 @@ impl<const SLOT: usize> Wire for Rival<SLOT> {
         })
     }
 
-    fn run(&mut self, step: Step, traffic: &mut Traffic, count: u64) -> Result<(), Fault> {
-        wire::run(&mut self.queues, step, traffic, count)
+    fn run(&mut self, task: Task<'_>, traffic: &mut Traffic) -> Result<(), Fault> {
+        timed::run(&mut self.queues, task, traffic)
     }
 }

@@ -1,19 +1,89 @@
-//! What can be measured: the transports of the registry, and the rival.
+//! What can be measured: the transports of the registry, the rivals, and a user's own transports.
+
+use std::sync::OnceLock;
 
 use ipc_consumer::control::Mode;
-use ipc_consumer::traffic::Shape;
-use ipc_core::{AsyncTransport, Info};
-use ipc_transports::registry::{self, AsyncVisitor, Entry};
+use ipc_consumer::open::{Loops, Opener};
+use ipc_consumer::shape::{Shape, Workload};
+use ipc_core::{AddressKind, Error, Info};
+use ipc_transports::registry::{self, Entry};
+use serde::{Deserialize, Serialize};
 
-use crate::rival;
+pub use crate::rival::Rival;
 
-/// A row's worth of the comparison.
-#[derive(Clone, Copy, Debug)]
+const BROADCAST: Info = Info::new(
+    "shm_broadcast",
+    "one copy in shared memory for all subscribers; only for --workload broadcast",
+    AddressKind::Path,
+);
+
+static ADDED: OnceLock<Vec<Added>> = OnceLock::new();
+
+/// A transport from another crate, in one of its forms or both.
+#[derive(Debug)]
+pub struct Added {
+    pub(crate) info: Info,
+    pub(crate) blocking: Option<Loops>,
+    pub(crate) asynchronous: Option<Loops>,
+}
+
+impl Opener for Added {
+    fn loops(&self, mode: Mode) -> ipc_core::Result<Loops> {
+        let (loops, missing) = match mode {
+            Mode::Blocking(_) => (self.blocking, "blocking form; add --async"),
+            _ => (self.asynchronous, "async form"),
+        };
+        loops.ok_or_else(|| Error::unsupported(format_args!("{} has no {missing}", self.info.name)))
+    }
+}
+
+/// Makes `transports` subjects of this process, or says why one's name will not do.
+pub(crate) fn add(transports: Vec<Added>) -> Result<(), String> {
+    for (index, Added { info: Info { name, .. }, .. }) in transports.iter().enumerate() {
+        let is_twice = transports[..index].iter().any(|other| same_name(other.info.name, name));
+        let problem = if is_twice || Subject::find(name).is_ok() || same_name(name, "all") {
+            "is taken"
+        } else if name.is_empty() || name.contains([',', ' ']) {
+            "cannot be written after --method"
+        } else {
+            continue;
+        };
+        return Err(format!("the name {name:?} {problem}; give your transport's `INFO` another"));
+    }
+    ADDED.set(transports).map_err(|_| "`Bench::run` can be called only once".to_owned())
+}
+
+/// Letter case makes no difference, and neither does `-` for `_`.
+fn same_name(a: &str, b: &str) -> bool {
+    a.trim().replace('-', "_").eq_ignore_ascii_case(&b.trim().replace('-', "_"))
+}
+
+/// A row's worth of the comparison. It passes between processes as its name.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(into = "&str", try_from = "String")]
 pub enum Subject {
     /// A transport, which this build may lack.
     Transport(&'static Entry),
-    /// shaq's queue.
-    Rival,
+    /// A queue that is no transport.
+    Rival(Rival),
+    /// A transport that the program's `main` has added.
+    Added(&'static Added),
+    /// `shm_broadcast`. It serves one workload only, so [`Subject::all`] leaves it out.
+    Broadcast,
+}
+
+impl From<Subject> for &str {
+    fn from(subject: Subject) -> Self {
+        subject.name()
+    }
+}
+
+impl TryFrom<String> for Subject {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        Self::find(&name)
+    }
 }
 
 impl PartialEq for Subject {
@@ -25,7 +95,10 @@ impl PartialEq for Subject {
 impl Subject {
     /// Every subject, whether or not this build has it.
     pub fn all() -> impl Iterator<Item = Self> {
-        registry::entries().iter().map(Self::Transport).chain([Self::Rival])
+        let listed = registry::entries().iter().map(Self::Transport);
+        listed
+            .chain(Rival::ALL.map(Self::Rival))
+            .chain(ADDED.get().into_iter().flatten().map(Self::Added))
     }
 
     /// The subjects that this build has.
@@ -35,9 +108,11 @@ impl Subject {
 
     /// The subject with this name or alias. The error suggests the nearest name.
     pub fn find(name: &str) -> Result<Self, String> {
-        let wanted = name.trim().to_ascii_lowercase();
-        if wanted == rival::INFO.name {
-            return Ok(Self::Rival);
+        let wanted = name.trim().to_ascii_lowercase().replace('-', "_");
+        if let Some(subject) =
+            Self::all().chain([Self::Broadcast]).find(|subject| same_name(subject.name(), name))
+        {
+            return Ok(subject);
         }
         registry::find(name).map(Self::Transport).map_err(|_| {
             let likeness = |subject: &Self| {
@@ -60,7 +135,9 @@ impl Subject {
     pub fn name(self) -> &'static str {
         match self {
             Self::Transport(entry) => entry.name,
-            Self::Rival => rival::INFO.name,
+            Self::Rival(rival) => rival.info().name,
+            Self::Added(added) => added.info.name,
+            Self::Broadcast => BROADCAST.name,
         }
     }
 
@@ -68,42 +145,63 @@ impl Subject {
     pub(crate) fn aliases(self) -> &'static [&'static str] {
         match self {
             Self::Transport(entry) => entry.aliases,
-            Self::Rival => &[],
+            _ => &[],
         }
     }
 
     /// What it says about itself, or why this build lacks it.
     pub fn info(self) -> Result<Info, String> {
         match self {
-            Self::Transport(entry) => entry.info().map_err(|error| match error {
-                ipc_core::Error::Unsupported { reason, .. } => reason,
-                other => other.to_string(),
-            }),
-            Self::Rival => Ok(rival::INFO),
+            Self::Transport(entry) => entry.info().map_err(reason),
+            Self::Rival(rival) => Ok(rival.info()),
+            Self::Added(added) => Ok(added.info),
+            Self::Broadcast if cfg!(unix) => Ok(BROADCAST),
+            Self::Broadcast => Err("shm_broadcast has not been ported to this platform".into()),
+        }
+    }
+
+    /// What opens its connections. A rival has none.
+    pub(crate) fn opener(self) -> ipc_core::Result<&'static dyn Opener> {
+        match self {
+            Self::Transport(entry) => Ok(entry),
+            Self::Added(added) => Ok(added),
+            Self::Broadcast => Err(Error::unsupported("shm_broadcast needs --workload broadcast")),
+            Self::Rival(_) => {
+                Err(Error::unsupported(format_args!("{} has no async form", self.name())))
+            }
         }
     }
 
     /// Whether it has an async form.
     pub(crate) fn has_async(self) -> bool {
-        struct Exists;
-        impl AsyncVisitor for Exists {
-            type Output = ();
-            fn visit<T: AsyncTransport>(self) {}
-        }
-        matches!(self, Self::Transport(entry) if entry.visit_async(Exists).is_ok())
+        self.opener().and_then(|opener| opener.loops(Mode::Async)).is_ok()
     }
 
     /// Whether it can carry such traffic in this mode, or why not.
     pub fn supports(self, mode: Mode, shape: Shape) -> Result<(), String> {
-        let Info { name, waits, .. } = self.info()?;
-        match mode {
-            Mode::Async if !self.has_async() => Err(format!("{name} has no async form")),
-            Mode::Blocking(wait) if !waits.contains(&wait) => {
-                let waits: Vec<_> = waits.iter().map(|wait| wait.name()).collect();
-                Err(format!("{name} has no wait mode {wait}; it offers {}", waits.join(" and ")))
+        let Info { name, waits, .. } = match (self, mode) {
+            (Self::Broadcast, _) if shape.workload == Workload::Broadcast => self.info()?,
+            (Self::Rival(_) | Self::Added(_), _) if shape.workload == Workload::Broadcast => {
+                return Err(format!("{} is not measured as a broadcast", self.name()));
             }
-            _ if self == Self::Rival => rival::Layout::of(shape).map(drop),
+            (Self::Rival(rival), Mode::Blocking(_)) => rival.info(),
+            _ => self.opener().and_then(|opener| opener.loops(mode)).map_err(reason)?.info,
+        };
+        if !waits.contains(&mode.wait()) {
+            let waits: Vec<_> = waits.iter().map(|wait| wait.name()).collect();
+            let (wait, waits) = (mode.wait(), waits.join(" and "));
+            return Err(format!("{name} has no wait mode {wait}; it offers {waits}"));
+        }
+        match self {
+            Self::Rival(rival) => rival.layout(shape).map(drop),
             _ => Ok(()),
         }
+    }
+}
+
+fn reason(error: Error) -> String {
+    match error {
+        Error::Unsupported { reason, .. } => reason,
+        other => other.to_string(),
     }
 }

@@ -105,7 +105,14 @@ pub(crate) fn nameless_file() -> io::Result<File> {
     #[cfg(target_os = "linux")]
     return Ok(rustix::fs::memfd_create("ipc-bench", rustix::fs::MemfdFlags::CLOEXEC)?.into());
     #[cfg(not(target_os = "linux"))]
-    tempfile::tempfile()
+    tempfile::tempfile_in(ipc_core::temporary_folder()?)
+}
+
+/// Asks that this thread's sleeps end on time. Linux otherwise lets them overshoot by 50 µs.
+pub(crate) fn sleep_precisely() {
+    // If it is refused, a sender that sleeps until its moment is that much later.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::set_current_timer_slack(std::num::NonZeroU64::new(1));
 }
 
 /// Raises the limit on open files as far as is allowed: a sweep holds dozens of connections.
@@ -117,6 +124,7 @@ pub(crate) fn allow_many_files() {
         let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
         if current.is_some_and(|current| current < ENOUGH) {
             let current = Some(maximum.map_or(ENOUGH, |maximum| maximum.min(ENOUGH)));
+            // Without it, a connection that finds no descriptor fails its result and says so.
             let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
         }
     }

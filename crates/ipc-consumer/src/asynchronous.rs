@@ -1,36 +1,73 @@
 //! The timed loop for the async form of a transport, each side on a one-thread tokio runtime.
 
-use std::ffi::OsStr;
+mod ends;
 
-use ipc_core::typed::{AsyncTyped, Json};
-use ipc_core::{AsyncListener, AsyncTransport, Deadline, Endpoint, Error, Options, Result};
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
+
+use ipc_core::{AsyncListener, AsyncTransport, Deadline, Error, Options, Result};
 use tokio::runtime::{Builder, Runtime};
+use tokio::task::{JoinSet, LocalSet};
 
+use self::ends::Ends;
 use crate::Fault;
-use crate::json::Record;
-use crate::traffic::{Touch, Traffic, Workload};
-use crate::wire::{Step, Wire};
+use crate::pieces::PieceCheck;
+use crate::server::Server;
+use crate::shape::{Receive, Shape, Side, Touch, Workload};
+use crate::timed::Task;
+use crate::traffic::Traffic;
+use crate::way::{Accepting, Way};
+use crate::window::Window;
+use crate::wire::Wire;
 
-/// Connects to a listener.
-pub(crate) fn connect<T: AsyncTransport>(address: &OsStr) -> Result<Box<dyn Wire>> {
-    let runtime = runtime()?;
-    let connection = runtime.block_on(T::connect(address, &Options::default()))?;
-    Ok(Box::new(Async { channel: AsyncTyped::new(connection, Json), runtime }))
-}
-
-/// Listens, tells `listening` where, and accepts one client by `deadline`.
-pub(crate) fn accept_one<T: AsyncTransport>(
-    address: &OsStr,
-    deadline: Deadline,
-    listening: &mut dyn FnMut(&Endpoint) -> Result<()>,
+/// Gets a connection in this `way`.
+pub(crate) fn wire<T: AsyncTransport>(
+    way: Way<'_>,
+    options: &Options,
+    split: bool,
 ) -> Result<Box<dyn Wire>> {
     let runtime = runtime()?;
-    let connection = runtime.block_on(by(deadline, "a client", async {
-        let mut listener = T::listen(address, &Options::default())?;
-        listening(listener.endpoint())?;
-        listener.accept().await
-    }))?;
-    Ok(Box::new(Async { channel: AsyncTyped::new(connection, Json), runtime }))
+    let ends = runtime.block_on(async {
+        let connection = match way {
+            Way::Spawn(command, started) => {
+                let (child, connection) = T::spawn(command, options).await?;
+                *started = Some(child);
+                connection
+            }
+            Way::Parent => T::connect_parent(options).await?,
+            Way::Connect(address) => T::connect(address, options).await?,
+            Way::Accept(accepting) => accept::<T>(accepting, options, 1).await?.remove(0),
+        };
+        Ok::<_, Error>(Ends::new(connection, split))
+    })?;
+    Ok(Box::new(Async { ends, runtime }))
+}
+
+/// Listens, and accepts `clients` for a server with a task for each.
+pub(crate) fn server<T: AsyncTransport>(
+    accepting: Accepting<'_>,
+    options: &Options,
+    clients: usize,
+) -> Result<Box<dyn Server>> {
+    let runtime = runtime()?;
+    let connections = runtime.block_on(accept::<T>(accepting, options, clients))?;
+    let clients = connections.into_iter().map(|one| (Ends::new(one, false), None)).collect();
+    Ok(Box::new(AsyncServer { clients, runtime }))
+}
+
+async fn accept<T: AsyncTransport>(
+    Accepting { address, deadline, listening }: Accepting<'_>,
+    options: &Options,
+    count: usize,
+) -> Result<Vec<T>> {
+    let mut listener = T::listen(address, options)?;
+    listening(listener.endpoint())?;
+    let mut connections = Vec::new();
+    while connections.len() < count {
+        connections.push(by(deadline, "a client", listener.accept()).await?);
+    }
+    Ok(connections)
 }
 
 fn runtime() -> Result<Runtime> {
@@ -51,69 +88,157 @@ async fn by<R>(
     }
 }
 
-struct Async<T> {
-    channel: AsyncTyped<T, Json>,
+struct Async<T: AsyncTransport> {
+    ends: Ends<T>,
     runtime: Runtime,
 }
 
 impl<T: AsyncTransport> Wire for Async<T> {
-    fn tell(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
-        self.runtime.block_on(by(deadline, "room to send", self.channel.get_mut().send(message)))
+    fn max_message(&mut self) -> usize {
+        self.ends.max_message()
     }
 
-    fn hear(&mut self, deadline: Deadline) -> Result<Vec<u8>> {
-        let message = by(deadline, "a message", self.channel.get_mut().recv());
-        self.runtime.block_on(message).map(<[u8]>::to_vec)
+    fn send_control(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
+        self.runtime.block_on(by(deadline, "room to send", self.ends.send(message)))
     }
 
-    fn run(&mut self, step: Step, traffic: &mut Traffic, count: u64) -> Result<(), Fault> {
-        let channel = &mut self.channel;
-        self.runtime.block_on(async {
-            for _ in 0..count {
-                if step != Step::Send {
-                    receive(channel, traffic).await?;
-                }
-                if step != Step::Receive {
-                    send(channel, traffic).await?;
-                }
+    fn recv_control(&mut self, deadline: Deadline) -> Result<Vec<u8>> {
+        self.runtime.block_on(by(deadline, "a message", self.ends.recv())).map(<[u8]>::to_vec)
+    }
+
+    fn run(&mut self, task: Task<'_>, traffic: &mut Traffic) -> Result<(), Fault> {
+        self.runtime.block_on(run(&mut self.ends, task, traffic))
+    }
+}
+
+struct AsyncServer<T: AsyncTransport> {
+    clients: Vec<(Ends<T>, Option<Traffic>)>,
+    runtime: Runtime,
+}
+
+impl<T: AsyncTransport> Server for AsyncServer<T> {
+    fn serve(&mut self, shape: Shape, sequence: u32, count: u64) -> Result<(), Fault> {
+        let answer = |(mut ends, mut last): (Ends<T>, Option<Traffic>)| async move {
+            let traffic = Traffic::prepare(&mut last, Side::Consumer, shape, sequence);
+            if shape.workload == Workload::Stream {
+                run(&mut ends, Task::Receive(count), traffic).await?;
+                run(&mut ends, Task::Send(1), traffic).await?;
+            } else {
+                run(&mut ends, Task::Answer(count), traffic).await?;
+            }
+            Ok::<_, Fault>((ends, last))
+        };
+        LocalSet::new().block_on(&self.runtime, async {
+            let mut tasks = JoinSet::new();
+            for client in self.clients.drain(..) {
+                tasks.spawn_local(answer(client));
+            }
+            while let Some(ended) = tasks.join_next().await {
+                self.clients.push(ended.map_err(|panic| Fault::Wrong(panic.to_string()))??);
             }
             Ok(())
         })
     }
 }
 
-async fn receive<T: AsyncTransport>(
-    channel: &mut AsyncTyped<T, Json>,
-    Traffic { side, shape, incoming, .. }: &mut Traffic,
+async fn run<T: AsyncTransport>(
+    ends: &mut Ends<T>,
+    task: Task<'_>,
+    traffic: &mut Traffic,
 ) -> Result<(), Fault> {
-    if shape.workload == Workload::Json {
-        return channel.recv::<Record<'_>>().await?.check(*side);
-    }
-    let message = channel.get_mut().recv().await?;
-    let good = match shape.touch {
-        Touch::Full => incoming.matches(message),
-        Touch::Write | Touch::None => message.len() == incoming.size(),
+    let (count, receives, sends) = match task {
+        Task::Send(count) if traffic.batch.is_some() => {
+            return send_batches(ends, traffic, count).await;
+        }
+        Task::Send(count) => (count, false, true),
+        Task::Receive(count) => (count, true, false),
+        Task::Answer(count) => (count, true, true),
+        Task::Pipeline(window) => return pipeline(ends, traffic, window).await,
     };
-    if good { Ok(()) } else { Err(incoming.complaint(message)) }
+    for _ in 0..count {
+        if receives {
+            receive(ends, traffic).await?;
+            traffic.think();
+        }
+        if sends {
+            send(ends, traffic).await?;
+        }
+    }
+    Ok(())
 }
 
-async fn send<T: AsyncTransport>(
-    channel: &mut AsyncTyped<T, Json>,
-    Traffic { side, shape, outgoing, .. }: &mut Traffic,
-) -> Result<()> {
-    if shape.workload == Workload::Json {
-        return channel.send(&Record::new(*side)).await;
-    }
-    let (connection, writes) = (channel.get_mut(), shape.touch != Touch::None);
-    if !T::INFO.in_place {
-        let message = if writes { outgoing.stamped() } else { outgoing.unstamped() };
-        return connection.send(message).await;
-    }
-    let size = outgoing.size();
-    let fill = |bytes: &mut [u8]| {
-        if writes {
-            outgoing.write(bytes);
+async fn pipeline<T: AsyncTransport>(
+    ends: &mut Ends<T>,
+    traffic: &mut Traffic,
+    mut window: Window<'_>,
+) -> Result<(), Fault> {
+    while !window.is_done() {
+        if let Some(deadline) = window.next_send() {
+            let sequence = traffic.outgoing.sequence();
+            if unless_it_waits(send(ends, traffic), deadline == Deadline::NOW).await? {
+                window.note_sent();
+                continue;
+            }
+            traffic.outgoing.seek(sequence);
         }
-    };
-    connection.send_with(size, fill).await
+        receive(ends, traffic).await?;
+        window.note_answered();
+    }
+    Ok(())
+}
+
+/// Whether `send` went through. If it is `hurried`, it is cancelled where it would wait.
+async fn unless_it_waits(send: impl Future<Output = Result<()>>, hurried: bool) -> Result<bool> {
+    let mut send = pin!(send);
+    poll_fn(|context| match send.as_mut().poll(context) {
+        Poll::Pending if hurried => Poll::Ready(Ok(false)),
+        poll => poll.map_ok(|()| true),
+    })
+    .await
+}
+
+async fn send_batches<T: AsyncTransport>(
+    ends: &mut Ends<T>,
+    Traffic { batch, outgoing, .. }: &mut Traffic,
+    mut left: u64,
+) -> Result<(), Fault> {
+    while let (Some(batch), 1..) = (batch.as_mut(), left) {
+        ends.send_batch(&batch.next(outgoing, &mut left).messages).await?;
+    }
+    Ok(())
+}
+
+async fn receive<T: AsyncTransport>(
+    ends: &mut Ends<T>,
+    traffic: &mut Traffic,
+) -> Result<(), Fault> {
+    if traffic.shape.workload == Workload::Json {
+        return ends.check_record(traffic).await;
+    }
+    let Traffic { shape, incoming, buffer, .. } = traffic;
+    let (len, reads) = (incoming.next_len(), shape.touch == Touch::Full);
+    match shape.pattern.receive {
+        Receive::Lent => incoming.check(len, ends.recv().await?, reads),
+        Receive::Copy => {
+            ends.recv_into(buffer).await?;
+            incoming.check(len, buffer, reads)
+        }
+        Receive::Pieces => {
+            let mut check = PieceCheck::new(incoming, reads);
+            let got = ends.recv_pieces(|offset, piece| check.piece(offset, piece)).await?;
+            check.finish(got)
+        }
+    }
+}
+
+async fn send<T: AsyncTransport>(ends: &mut Ends<T>, traffic: &mut Traffic) -> Result<()> {
+    if traffic.shape.workload == Workload::Json {
+        return ends.send_record(traffic).await;
+    }
+    let Traffic { shape, outgoing, .. } = traffic;
+    let (len, writes) = (outgoing.next_len(), shape.touch != Touch::None);
+    if crate::channel::lends(&T::INFO, outgoing.size()) && shape.writes_in_place() {
+        return ends.send_with(len, |bytes| outgoing.fill(bytes, writes)).await;
+    }
+    ends.send(outgoing.stamped_to(len)).await
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Fault;
 use crate::cpu::Usage;
-use crate::traffic::Shape;
+use crate::shape::Shape;
 use crate::wire::Wire;
 
 /// Changes whenever the two sides of different versions would not understand each other.
@@ -34,15 +34,22 @@ pub struct Order {
 pub enum Mode {
     /// The blocking form, waiting in this way.
     Blocking(#[serde(with = "wait_name")] Wait),
-    /// The async form, on tokio.
+    /// The async form, on tokio, which sleeps at once. The first release knows no other.
     Async,
+    /// The async form, waiting in another way.
+    AsyncWaiting(#[serde(with = "wait_name")] Wait),
 }
 
 impl Mode {
-    /// How a side in this mode waits. The reactor of the async form sleeps in the kernel at once.
+    /// The async form, waiting in this way.
+    pub fn asynchronous(wait: Wait) -> Self {
+        if wait == Wait::Block { Self::Async } else { Self::AsyncWaiting(wait) }
+    }
+
+    /// How a side in this mode waits.
     pub fn wait(self) -> Wait {
         match self {
-            Self::Blocking(wait) => wait,
+            Self::Blocking(wait) | Self::AsyncWaiting(wait) => wait,
             Self::Async => Wait::Block,
         }
     }
@@ -59,11 +66,17 @@ pub enum Control {
         mode: Mode,
         /// Whether it will connect again after this connection.
         more: bool,
+        /// Whether it wants split halves.
+        #[serde(default)]
+        split: bool,
     },
     /// The consumer is in that mode.
     Welcome {
         /// Whether the consumer is a debug build.
         debug: bool,
+        /// Whether it heeds `split` and a shape's pattern. One that does not would ignore them.
+        #[serde(default)]
+        patterns: bool,
     },
     /// The consumer is about to listen again, in that mode.
     CallAgain,
@@ -88,12 +101,12 @@ impl Control {
     /// Sends this message, waiting for room until `deadline`.
     pub(crate) fn send_by(&self, wire: &mut dyn Wire, deadline: Deadline) -> Result<(), Fault> {
         let json = serde_json::to_vec(self).map_err(|error| Fault::Wrong(error.to_string()))?;
-        Ok(wire.tell(&json, deadline)?)
+        Ok(wire.send_control(&json, deadline)?)
     }
 
     /// Waits for the next message. [`Control::Failed`] comes back as an error.
     pub fn receive(wire: &mut dyn Wire, deadline: Deadline) -> Result<Self, Fault> {
-        match Self::decode(&wire.hear(deadline)?)? {
+        match Self::decode(&wire.recv_control(deadline)?)? {
             Self::Failed(reason) => Err(Fault::Reported(reason)),
             other => Ok(other),
         }
@@ -104,7 +117,7 @@ impl Control {
         Fault::Wrong(format!("the peer said {self:?} out of turn"))
     }
 
-    pub(crate) fn decode(message: &[u8]) -> Result<Self, Fault> {
+    fn decode(message: &[u8]) -> Result<Self, Fault> {
         serde_json::from_slice(message).map_err(|error| {
             Fault::Wrong(format!(
                 "the peer sent no control message where one was due ({error}); \

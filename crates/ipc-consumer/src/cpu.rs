@@ -40,23 +40,24 @@ pub struct Usage {
 /// Measures what this process costs from now on.
 #[derive(Clone, Copy, Debug)]
 pub struct Meter {
-    usage: Usage,
+    cpu_ns: u64,
+    switches: Option<u64>,
     start: Instant,
 }
 
 impl Meter {
     /// Starts measuring.
     pub fn start() -> Self {
-        let usage = crate::sys::usage();
-        Self { usage, start: Instant::now() }
+        let (cpu_ns, switches) = crate::sys::usage();
+        Self { cpu_ns, switches, start: Instant::now() }
     }
 
     /// The cost since the start.
     pub fn read(self) -> Usage {
         let now = Self::start();
-        let switches = now.usage.switches.zip(self.usage.switches);
+        let switches = now.switches.zip(self.switches);
         Usage {
-            cpu_ns: now.usage.cpu_ns.saturating_sub(self.usage.cpu_ns),
+            cpu_ns: now.cpu_ns.saturating_sub(self.cpu_ns),
             switches: switches.map(|(now, then)| now.saturating_sub(then)),
             window: now.start - self.start,
         }
@@ -64,6 +65,12 @@ impl Meter {
 }
 
 impl Usage {
+    /// The cost without `cpu_time`.
+    #[must_use]
+    pub fn less(self, cpu_time: Duration) -> Self {
+        Self { cpu_ns: self.cpu_ns.saturating_sub(cpu_time.as_nanos() as u64), ..self }
+    }
+
     /// The CPU time that falls in `span`. Reading the meter takes microseconds, so the window is a
     /// little longer than the exchanges within it, which matters when those are few.
     pub fn cpu_ns_within(self, span: Duration) -> f64 {

@@ -21,6 +21,17 @@ impl From<ipc_core::Error> for Fault {
 }
 
 impl Fault {
+    /// The consumer's reason, if `message` is the control message with which it gives up.
+    pub(crate) fn reported_in(message: &[u8]) -> Option<Self> {
+        #[derive(serde::Deserialize)]
+        enum LastMessage {
+            Failed(String),
+        }
+        serde_json::from_slice(message)
+            .ok()
+            .map(|LastMessage::Failed(reason)| Self::Reported(reason))
+    }
+
     /// Whether the peer closed the connection or died.
     pub fn is_disconnection(&self) -> bool {
         matches!(self, Self::Transport(ipc_core::Error::Disconnected { .. }))

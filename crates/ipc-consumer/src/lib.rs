@@ -5,16 +5,28 @@
 //! cost it. Orders travel on the connection that is being measured.
 
 mod asynchronous;
+mod batch;
+pub mod channel;
 pub mod control;
 pub mod cpu;
+mod draws;
+mod exchange;
 mod fault;
-pub mod json;
+mod json;
 pub mod listen;
 pub mod open;
-pub mod pattern;
+mod pieces;
+pub mod record;
+pub mod series;
 mod serve;
+pub mod server;
+pub mod shape;
 mod sys;
+mod think;
+pub mod timed;
 pub mod traffic;
+pub mod way;
+pub mod window;
 pub mod wire;
 
 pub use fault::Fault;

@@ -1,7 +1,7 @@
 //! A consumer that the user starts, and the producer's way to reach it.
 //!
-//! A listener's wait mode is fixed when it starts listening, and only the producer knows which is
-//! wanted. So the producer names it in its greeting, and a consumer in another mode listens again.
+//! A listener's form is fixed when it starts listening, and only the producer knows which is
+//! wanted. So the producer names it in its greeting, and a consumer in another form listens again.
 
 use std::path::{Path, PathBuf};
 use std::thread;
@@ -11,8 +11,9 @@ use ipc_core::{Deadline, Endpoint, Error, Wait};
 use ipc_transports::registry::{self, Entry};
 
 use crate::control::{Control, Mode, VERSION};
-use crate::open::{Way, open_certified};
+use crate::open::{Form, Opener};
 use crate::serve::give_up;
+use crate::way::{Accepting, Way};
 use crate::wire::Wire;
 use crate::{Fault, serve};
 
@@ -39,7 +40,7 @@ pub fn serve_producer(
     let entry = registry::find(endpoint.transport())?;
     let waits = entry.info()?.waits;
     let first = waits.iter().find(|&&wait| wait == Wait::default()).or(waits.first());
-    let mut mode = Mode::Blocking(first.copied().unwrap_or_default());
+    let mut form = Form { mode: Mode::Blocking(first.copied().unwrap_or_default()), split: false };
     let (mut address, mut deadline) = (endpoint.address().to_owned(), Deadline::NEVER);
     let mut listening = Some(listening);
     loop {
@@ -51,8 +52,9 @@ pub fn serve_producer(
             }
             Ok(())
         };
-        let way = Way::Accept(&asked, deadline, &mut note_address);
-        let mut wire = match open_certified(entry, mode, way, certificates) {
+        let way =
+            Way::Accept(Accepting { address: &asked, deadline, listening: &mut note_address });
+        let mut wire = match entry.open(form, way, certificates) {
             // The connection that just ended may hold the address for a moment longer.
             Err(Error::AddrInUse { .. }) if deadline.remaining().is_some_and(|t| t > RETRY) => {
                 thread::sleep(RETRY);
@@ -61,29 +63,38 @@ pub fn serve_producer(
             outcome => outcome?,
         };
         let (wanted, more) = hear_hello(&mut *wire).map_err(|fault| give_up(&mut *wire, fault))?;
-        if wanted == mode {
-            Control::Welcome { debug: cfg!(debug_assertions) }.send(&mut *wire)?;
+        if wanted == form {
+            Control::Welcome { debug: cfg!(debug_assertions), patterns: true }.send(&mut *wire)?;
             serve(&mut *wire, || true)?;
             if !more {
                 return Ok(());
             }
         } else {
             Control::CallAgain.send(&mut *wire)?;
-            mode = wanted;
+            form = wanted;
         }
         deadline = Deadline::after(2 * PATIENCE);
     }
 }
 
-fn hear_hello(wire: &mut dyn Wire) -> Result<(Mode, bool), Fault> {
+fn hear_hello(wire: &mut dyn Wire) -> Result<(Form, bool), Fault> {
     match Control::receive(wire, Deadline::after(PATIENCE))? {
-        Control::Hello { version: VERSION, mode, more } => Ok((mode, more)),
+        Control::Hello { version: VERSION, mode, more, split } => Ok((Form { mode, split }, more)),
         Control::Hello { version, .. } => Err(Fault::Wrong(format!(
             "the producer speaks version {version} and the consumer {VERSION}; \
              build both from the same source"
         ))),
         other => Err(other.unexpected()),
     }
+}
+
+/// What a consumer that listens says of itself.
+#[derive(Clone, Copy, Debug)]
+pub struct Build {
+    /// Whether it is a debug build.
+    pub debug: bool,
+    /// Whether it knows other patterns than the plain one.
+    pub patterns: bool,
 }
 
 /// One connection of a producer to a consumer that listens.
@@ -121,22 +132,25 @@ impl Call {
         }
     }
 
-    /// Connects, and brings the consumer into `mode`. Also returns whether it is a debug build.
-    pub fn connect(&self, entry: &Entry, mode: Mode) -> Result<(Box<dyn Wire>, bool), Fault> {
+    /// Connects, and brings the consumer into `form`.
+    pub fn connect(&self, entry: &Entry, form: Form) -> Result<(Box<dyn Wire>, Build), Fault> {
+        let Form { mode, split } = form;
         let deadline = Deadline::after(PATIENCE);
         let mut again = self.again;
         loop {
             let way = Way::Connect(self.endpoint.address());
-            let mut wire = match open_certified(entry, mode, way, self.certificates.as_deref()) {
+            let mut wire = match entry.open(form, way, self.certificates.as_deref()) {
                 Err(_) if again && !deadline.has_passed() => {
                     thread::sleep(RETRY);
                     continue;
                 }
                 outcome => outcome?,
             };
-            Control::Hello { version: VERSION, mode, more: self.more }.send(&mut *wire)?;
+            Control::Hello { version: VERSION, mode, more: self.more, split }.send(&mut *wire)?;
             match Control::receive(&mut *wire, Deadline::after(PATIENCE))? {
-                Control::Welcome { debug } => return Ok((wire, debug)),
+                Control::Welcome { debug, patterns } => {
+                    return Ok((wire, Build { debug, patterns }));
+                }
                 Control::CallAgain if !deadline.has_passed() => again = true,
                 other => return Err(other.unexpected()),
             }

@@ -54,6 +54,7 @@ fn main() -> ExitCode {
     if arguments.core.is_some_and(|core| !cpu::pin(core)) {
         eprintln!("warning: this system refused to pin the process");
     }
+    // Whoever closed our output does not need the address, and the producer can still connect.
     let announce = |bound: &Endpoint| drop(writeln!(std::io::stdout(), "listening on {bound}"));
     match listen::serve_producer(&arguments.listen, certificates, announce) {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,91 +1,162 @@
-//! Opens a [`Wire`] for a transport of the registry.
+//! Opens a [`Wire`] or a [`Server`]. This is the one place that compiles the timed loops for each
+//! transport, whether it is in the registry or comes from another crate.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::Command;
 
-use ipc_core::{AsyncTransport, Child, Deadline, Endpoint, Listener, Options, Result, Transport};
+use ipc_core::{AsyncTransport, Child, Info, Options, Result, Transport};
+use ipc_transports::AnyTransport;
 use ipc_transports::registry::{AsyncVisitor, Entry, Visitor};
+use serde::{Deserialize, Serialize};
 
 use crate::asynchronous;
 use crate::control::Mode;
-use crate::wire::{Blocking, Wire};
+use crate::server::{self, Server};
+use crate::way::{Accepting, Way};
+use crate::wire::{self, Blocking, Wire};
 
-/// A way to get a connection.
-#[allow(missing_debug_implementations, reason = "it holds a closure")]
-pub enum Way<'a> {
-    /// Starts this command as a child, which is put in the second field. Blocking modes only.
-    Spawn(&'a mut Command, &'a mut Option<Child>),
-    /// Connects to the parent that used [`Way::Spawn`].
-    Parent,
-    /// Connects to a listener at this address.
-    Connect(&'a OsStr),
-    /// Listens at this address, tells the closure where, and accepts one client by the deadline.
-    Accept(&'a OsStr, Deadline, &'a mut dyn FnMut(&Endpoint) -> Result<()>),
+/// What is settled when a connection is made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Form {
+    /// Blocking or async.
+    pub mode: Mode,
+    /// Whether it is split into halves.
+    pub split: bool,
 }
 
-/// Opens a connection over the transport of `entry`, with default options.
-pub fn open(entry: &Entry, mode: Mode, way: Way<'_>) -> Result<Box<dyn Wire>> {
-    open_certified(entry, mode, way, None)
-}
+/// A transport that is chosen at run time.
+pub trait Opener {
+    /// Its loops for `mode`.
+    ///
+    /// # Errors
+    /// Gives [`Unsupported`](ipc_core::Error::Unsupported) if it lacks that form, or this build lacks the transport.
+    fn loops(&self, mode: Mode) -> Result<Loops>;
 
-/// The same with the user's certificates, if any. This is the one place that compiles the timed
-/// loop for every transport.
-pub(crate) fn open_certified(
-    entry: &Entry,
-    mode: Mode,
-    way: Way<'_>,
-    certificates: Option<&Path>,
-) -> Result<Box<dyn Wire>> {
-    let mut options = Options::default().wait(mode.wait());
-    if let Some(folder) = certificates {
-        options = options.certificates(folder);
+    /// Its name in the registry, if its halves come from the type that is opened by that name.
+    fn splits_by_name(&self) -> Option<&str> {
+        None
     }
-    let opening = Opening { way, options };
-    match mode {
-        Mode::Blocking(_) => entry.visit(opening)?,
-        Mode::Async => entry.visit_async(opening)?,
-    }
-}
 
-struct Opening<'a> {
-    way: Way<'a>,
-    options: Options,
-}
-
-impl Visitor for Opening<'_> {
-    type Output = Result<Box<dyn Wire>>;
-
-    fn visit<T: Transport + 'static>(self) -> Self::Output {
-        Ok(Blocking::boxed(match self.way {
-            Way::Spawn(command, started) => {
-                let (child, connection) = T::spawn(command, &self.options)?;
-                *started = Some(child);
-                connection
+    /// Opens a connection, with default options apart from the wait mode and the `certificates`.
+    fn open(&self, form: Form, way: Way<'_>, certificates: Option<&Path>) -> Result<Box<dyn Wire>> {
+        let mut options = Options::default().wait(form.mode.wait());
+        if let Some(folder) = certificates {
+            options = options.certificates(folder);
+        }
+        match (form, self.splits_by_name()) {
+            (Form { mode: Mode::Blocking(_), split: true }, Some(name)) => {
+                halves_by_name(name, way, &options)
             }
-            Way::Parent => T::connect_parent(&self.options)?,
-            Way::Connect(address) => T::connect(address, &self.options)?,
-            Way::Accept(address, deadline, listening) => {
-                let mut listener = T::listen(address, &self.options)?;
-                listening(listener.endpoint())?;
-                listener.accept_by(deadline)?
-            }
-        }))
-    }
-}
-
-impl AsyncVisitor for Opening<'_> {
-    type Output = Result<Box<dyn Wire>>;
-
-    fn visit<T: AsyncTransport>(self) -> Self::Output {
-        match self.way {
-            Way::Connect(address) => asynchronous::connect::<T>(address),
-            Way::Accept(address, deadline, listening) => {
-                asynchronous::accept_one::<T>(address, deadline, listening)
-            }
-            Way::Spawn(..) | Way::Parent => {
-                Err(ipc_core::Error::unsupported("an async connection needs an address"))
-            }
+            _ => (self.loops(form.mode)?.wire)(way, &options, form.split),
         }
     }
+
+    /// Listens, and accepts `clients` for a server with one thread.
+    fn serve(
+        &self,
+        mode: Mode,
+        accepting: Accepting<'_>,
+        clients: usize,
+    ) -> Result<Box<dyn Server>> {
+        (self.loops(mode)?.server)(accepting, &Options::default().wait(mode.wait()), clients)
+    }
+}
+
+type OpenWire = fn(Way<'_>, &Options, bool) -> Result<Box<dyn Wire>>;
+type OpenServer = fn(Accepting<'_>, &Options, usize) -> Result<Box<dyn Server>>;
+
+/// The timed loops, compiled for the blocking or the async form of one transport.
+#[derive(Clone, Copy, Debug)]
+pub struct Loops {
+    /// What that form says about itself.
+    pub info: Info,
+    wire: OpenWire,
+    server: OpenServer,
+}
+
+impl Loops {
+    /// For a blocking transport.
+    pub fn blocking<T: Transport + 'static>() -> Self {
+        Self {
+            info: T::INFO,
+            wire: |way, options, split| match connect(way, options, T::spawn)? {
+                connection if split => wire::split(connection),
+                connection => Ok(Blocking::boxed(connection)),
+            },
+            server: |accepting, options, clients| {
+                server::blocking(accepting.accept::<T>(options, clients)?, options)
+            },
+        }
+    }
+
+    /// For an async transport.
+    pub fn asynchronous<T: AsyncTransport>() -> Self {
+        Self { info: T::INFO, wire: asynchronous::wire::<T>, server: asynchronous::server::<T> }
+    }
+}
+
+impl Opener for Entry {
+    fn loops(&self, mode: Mode) -> Result<Loops> {
+        match mode {
+            Mode::Blocking(_) => self.visit(Compile),
+            _ => self.visit_async(Compile),
+        }
+    }
+
+    fn splits_by_name(&self) -> Option<&str> {
+        self.visits_another_form.then_some(self.name)
+    }
+}
+
+struct Compile;
+
+impl Visitor for Compile {
+    type Output = Loops;
+
+    fn visit<T: Transport + 'static>(self) -> Loops {
+        Loops::blocking::<T>()
+    }
+}
+
+impl AsyncVisitor for Compile {
+    type Output = Loops;
+
+    fn visit<T: AsyncTransport>(self) -> Loops {
+        Loops::asynchronous::<T>()
+    }
+}
+
+/// `spawn` starts a child over `T`.
+fn connect<T: Transport>(
+    way: Way<'_>,
+    options: &Options,
+    spawn: impl FnOnce(&mut Command, &Options) -> Result<(Child, T)>,
+) -> Result<T> {
+    match way {
+        Way::Spawn(command, started) => {
+            let (child, connection) = spawn(command, options)?;
+            *started = Some(child);
+            Ok(connection)
+        }
+        Way::Parent => T::connect_parent(options),
+        Way::Connect(address) => T::connect(address, options),
+        Way::Accept(accepting) => Ok(accepting.accept(options, 1)?.remove(0)),
+    }
+}
+
+/// The type that is opened by name can be split where the fastest one cannot.
+fn halves_by_name(name: &str, way: Way<'_>, options: &Options) -> Result<Box<dyn Wire>> {
+    let named =
+        |address| OsString::from_iter([name.as_ref(), ":".as_ref(), address] as [&OsStr; 3]);
+    let spawn = |command: &mut _, options: &_| ipc_transports::spawn(name, command, options);
+    let connection: AnyTransport = match way {
+        Way::Connect(address) => connect(Way::Connect(&named(address)), options, spawn),
+        Way::Accept(Accepting { address, deadline, listening }) => {
+            let accepting = Accepting { address: &named(address), deadline, listening };
+            connect(Way::Accept(accepting), options, spawn)
+        }
+        way => connect(way, options, spawn),
+    }?;
+    wire::split(connection)
 }

@@ -7,7 +7,8 @@ use ipc_core::Deadline;
 use crate::Fault;
 use crate::control::Control;
 use crate::cpu::Meter;
-use crate::traffic::{MAX_SIZE, Side, Traffic};
+use crate::shape::Side;
+use crate::traffic::Traffic;
 use crate::wire::Wire;
 
 /// How long a consumer that gives up tries to say why.
@@ -29,6 +30,7 @@ pub fn serve(wire: &mut dyn Wire, mut await_round: impl FnMut() -> bool) -> Resu
 
 /// Tells the producer of `fault`, if it still listens.
 pub(crate) fn give_up(wire: &mut dyn Wire, fault: Fault) -> Fault {
+    // The caller gets `fault` either way, and a producer that cannot hear it sees us leave.
     let _ = Control::Failed(fault.to_string()).send_by(wire, Deadline::after(LAST_WORDS));
     fault
 }
@@ -38,7 +40,7 @@ fn round(wire: &mut dyn Wire, traffic: &mut Option<Traffic>) -> Result<(), Fault
         Control::Order(order) => order,
         other => return Err(other.unexpected()),
     };
-    ipc_core::Error::check_size(order.shape.size, MAX_SIZE)?;
+    order.shape.check()?;
     let traffic = Traffic::prepare(traffic, Side::Consumer, order.shape, order.sequence);
     Control::Ready.send(wire)?;
 

@@ -2,10 +2,10 @@
 
 #![allow(unsafe_code)]
 
-use crate::cpu::Usage;
-
+/// The CPU time in nanoseconds, and the context switches where the system counts them.
 #[cfg(unix)]
-pub(crate) fn usage() -> Usage {
+pub(crate) fn usage() -> (u64, Option<u64>) {
+    // These calls fail only for a bad pointer or an unknown constant.
     // SAFETY: both structures are plain integers, for which zero is valid, and each call writes
     // only to the one that it is given.
     let (time, usage) = unsafe {
@@ -14,21 +14,19 @@ pub(crate) fn usage() -> Usage {
         libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time);
         (time, usage)
     };
-    Usage {
-        cpu_ns: time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64,
-        switches: Some((usage.ru_nvcsw + usage.ru_nivcsw) as u64),
-        ..Usage::default()
-    }
+    let cpu_ns = time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64;
+    (cpu_ns, Some((usage.ru_nvcsw + usage.ru_nivcsw) as u64))
 }
 
 #[cfg(windows)]
-pub(crate) fn usage() -> Usage {
+pub(crate) fn usage() -> (u64, Option<u64>) {
     use windows_sys::Win32::Foundation::FILETIME;
     use windows_sys::Win32::System::Threading::{GetCurrentProcess, GetProcessTimes};
 
     let [mut start, mut exit, mut kernel, mut user] = [FILETIME::default(); 4];
+    // The call fails only for a bad handle.
     // SAFETY: the handle of the current process is always valid, and so are the four pointers.
     unsafe { GetProcessTimes(GetCurrentProcess(), &mut start, &mut exit, &mut kernel, &mut user) };
     let ticks = |t: FILETIME| u64::from(t.dwHighDateTime) << 32 | u64::from(t.dwLowDateTime);
-    Usage { cpu_ns: (ticks(kernel) + ticks(user)) * 100, ..Usage::default() }
+    ((ticks(kernel) + ticks(user)) * 100, None)
 }

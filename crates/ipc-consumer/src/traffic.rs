@@ -1,135 +1,125 @@
-//! Who sends what, and when.
+//! One side's messages: those that it sends, and those that it expects.
 
-use serde::{Deserialize, Serialize};
+use ipc_core::typed::{Codec, Json};
 
-use crate::Fault;
-use crate::pattern::Pattern;
-use crate::wire::{Step, Wire};
-
-/// The longest message that is measured: the transports' default limit.
-pub const MAX_SIZE: usize = 64 << 20;
-
-/// The kind of traffic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-pub enum Workload {
-    /// A request, then a reply of the same size.
-    PingPong,
-    /// Messages one way, then one acknowledgement.
-    Stream,
-    /// Ping-pong with a small record that is serialised and parsed as JSON.
-    Json,
-}
-
-/// How much of a message the two sides touch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-pub enum Touch {
-    /// The sender writes every byte, and the receiver checks every byte.
-    Full,
-    /// The sender writes every byte, and the receiver checks only the length.
-    Write,
-    /// A buffer is only handed over.
-    None,
-}
-
-impl Touch {
-    /// The name in files and on the command line.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Full => "full",
-            Self::Write => "write",
-            Self::None => "none",
-        }
-    }
-}
-
-/// What the messages of a round are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Shape {
-    /// The kind of traffic.
-    pub workload: Workload,
-    /// How much of a message is touched.
-    pub touch: Touch,
-    /// Bytes in a message.
-    pub size: usize,
-}
-
-/// An end of the connection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    /// Sends first, and holds the clock.
-    Producer,
-    /// Answers.
-    Consumer,
-}
+use crate::batch::Batch;
+use crate::fault::Fault;
+use crate::record::Record;
+use crate::series::Series;
+use crate::shape::{Receive, Shape, Side, Workload};
+use crate::think::Think;
 
 /// One side's messages, and how far it has got.
 #[derive(Debug)]
 pub struct Traffic {
     pub(crate) side: Side,
     pub(crate) shape: Shape,
-    pub(crate) outgoing: Pattern,
-    pub(crate) incoming: Pattern,
+    pub(crate) outgoing: Series,
+    pub(crate) incoming: Series,
+    /// The messages of the JSON workload, which the two series only number.
+    outgoing_record: Record<'static>,
+    incoming_record: Record<'static>,
+    /// Where a message is copied to, or serialised.
+    pub(crate) buffer: Vec<u8>,
+    /// For a producer that sends in batches.
+    pub(crate) batch: Option<Batch>,
+    /// For a consumer that works on each message.
+    think: Option<Think>,
 }
 
 impl Traffic {
     /// Builds the messages of `side`.
     pub fn new(side: Side, shape: Shape) -> Self {
-        let requests = Pattern::requests(shape.size);
-        let is_stream = shape.workload == Workload::Stream;
-        let responses = Pattern::responses(if is_stream { 0 } else { shape.size });
-        let (outgoing, incoming) = match side {
-            Side::Producer => (requests, responses),
-            Side::Consumer => (responses, requests),
+        let pattern = shape.pattern;
+        let mut requests = Series::requests(shape.size);
+        let mut responses = Series::responses(shape.reply_size());
+        if pattern.vary {
+            requests.vary(1);
+            responses.vary(2);
+        }
+        let (outgoing, incoming, peer) = match side {
+            Side::Producer => (requests, responses, Side::Consumer),
+            Side::Consumer => (responses, requests, Side::Producer),
         };
-        Self { side, shape, outgoing, incoming }
+        let record = |sender, series: &Series| match shape.workload {
+            Workload::Json => Record::new(sender, series.size()),
+            _ => Record::default(),
+        };
+        let (outgoing_record, incoming_record) = (record(side, &outgoing), record(peer, &incoming));
+        // Written, so that its pages are not faulted in while the clock runs.
+        let buffer = vec![1; if pattern.receive == Receive::Copy { incoming.size() } else { 0 }];
+        let batch = (side == Side::Producer && pattern.batch > 1)
+            .then(|| Batch::new(&outgoing, pattern.batch as usize));
+        let think =
+            (side == Side::Consumer && pattern.think_ns > 0).then(|| Think::new(pattern.think_ns));
+        Self {
+            side,
+            shape,
+            outgoing,
+            incoming,
+            outgoing_record,
+            incoming_record,
+            buffer,
+            batch,
+            think,
+        }
     }
 
     /// The traffic for a round that starts at `sequence`. It reuses `last` if the shape is the same.
     pub fn prepare(last: &mut Option<Self>, side: Side, shape: Shape, sequence: u32) -> &mut Self {
         last.take_if(|last| last.shape != shape);
         let traffic = last.get_or_insert_with(|| Self::new(side, shape));
-        traffic.outgoing.seek(sequence);
-        traffic.incoming.seek(sequence);
+        traffic.seek(sequence);
         traffic
     }
 
-    /// Plays this side's part in `count` round trips, or in a stream of `count` messages and its
-    /// acknowledgement.
+    /// Makes the next exchange the one with this sequence number.
     #[inline]
-    pub fn exchange(&mut self, wire: &mut dyn Wire, count: u64) -> Result<(), Fault> {
-        match (self.side, self.shape.workload) {
-            _ if count == 0 => Ok(()),
-            (Side::Producer, Workload::Stream) => {
-                wire.run(Step::Send, self, count)?;
-                wire.run(Step::Receive, self, 1)
-            }
-            (Side::Consumer, Workload::Stream) => {
-                wire.run(Step::Receive, self, count)?;
-                wire.run(Step::Send, self, 1)
-            }
-            (Side::Producer, _) => {
-                wire.run(Step::Send, self, 1)?;
-                wire.run(Step::Answer, self, count - 1)?;
-                wire.run(Step::Receive, self, 1)
-            }
-            (Side::Consumer, _) => wire.run(Step::Answer, self, count),
+    pub(crate) fn seek(&mut self, sequence: u32) {
+        self.outgoing.seek(sequence);
+        self.incoming.seek(sequence);
+        if let Some(think) = &mut self.think {
+            think.sequence = sequence;
         }
     }
 
-    /// The producer's [`exchange`](Self::exchange), with a call of `pause` before its last message.
-    /// So the pause is over before the consumer goes on to whatever follows.
-    pub fn exchange_with_pause(
-        &mut self,
-        wire: &mut dyn Wire,
-        count: u64,
-        pause: impl FnOnce(),
-    ) -> Result<(), Fault> {
-        let before = count.saturating_sub(1);
-        match self.shape.workload {
-            Workload::Stream => wire.run(Step::Send, self, before)?,
-            _ => self.exchange(wire, before)?,
+    /// Whether this side works on each message.
+    #[inline]
+    pub(crate) fn thinks(&self) -> bool {
+        self.think.is_some()
+    }
+
+    /// Works on the message that was received, if this side does.
+    #[inline(always)]
+    pub(crate) fn think(&mut self) {
+        if let Some(think) = &mut self.think {
+            think.work();
         }
-        pause();
-        self.exchange(wire, count - before)
+    }
+
+    /// The next message of the JSON workload.
+    pub(crate) fn next_record(&mut self) -> &Record<'static> {
+        self.outgoing_record.at(self.outgoing.skip())
+    }
+
+    /// Checks `record` against the next message that is due in the JSON workload.
+    pub(crate) fn check_record(&mut self, record: &Record<'_>) -> Result<(), Fault> {
+        self.incoming_record.check(self.incoming.skip(), record)
+    }
+
+    /// Serialises [`next_record`](Self::next_record), for a connection without a typed channel.
+    pub(crate) fn next_json(&mut self) -> &[u8] {
+        self.buffer.clear();
+        let record = self.outgoing_record.at(self.outgoing.skip());
+        Json.encode(record, &mut self.buffer).expect("a record has only strings and numbers");
+        &self.buffer
+    }
+
+    /// Parses the buffer, and checks it as [`check_record`](Self::check_record) does.
+    pub(crate) fn check_json_in_buffer(&mut self) -> Result<(), Fault> {
+        let record = Json.decode(&self.buffer);
+        let record =
+            record.map_err(|cause| Fault::Wrong(format!("a message is no record: {cause}")))?;
+        self.incoming_record.check(self.incoming.skip(), &record)
     }
 }

@@ -5,12 +5,14 @@ use std::process::{Child, Command, Stdio};
 
 use ipc_consumer::control::{Control, Mode, Order};
 use ipc_consumer::listen::Call;
-use ipc_consumer::traffic::{Shape, Side, Touch, Traffic, Workload};
+use ipc_consumer::open::Form;
+use ipc_consumer::shape::{Pattern, Receive, Shape, Side, Touch, Workload};
+use ipc_consumer::traffic::Traffic;
 use ipc_consumer::wire::Wire;
-use ipc_core::{Deadline, Wait};
+use ipc_core::{Deadline, Endpoint, Options, Transport, Wait};
 use ipc_transports::registry;
 
-const PING: Shape = Shape { workload: Workload::PingPong, touch: Touch::Full, size: 4 };
+const PING: Shape = Shape::plain(Workload::PingPong, Touch::Full, 4);
 
 fn program(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ipc-consumer"));
@@ -18,14 +20,19 @@ fn program(arguments: &str) -> Command {
     command
 }
 
-/// Starts the program, connects, and orders a round of three exchanges.
-fn ordered(shape: Shape) -> (Child, Box<dyn Wire>) {
+/// Starts the program, and waits until it listens.
+fn listening() -> (Child, Endpoint) {
     let mut child = program("--listen tcp:127.0.0.1:0").spawn().unwrap();
     let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    let endpoint = line.strip_prefix("listening on ").unwrap().parse().unwrap();
+    (child, line.strip_prefix("listening on ").unwrap().parse().unwrap())
+}
+
+/// Starts the program, connects, and orders a round of three exchanges.
+fn ordered(shape: Shape) -> (Child, Box<dyn Wire>) {
+    let (child, endpoint) = listening();
     let call = Call { endpoint, certificates: None, again: false, more: false };
-    let mode = Mode::Blocking(Wait::Block);
-    let (mut wire, _) = call.connect(registry::find("tcp").unwrap(), mode).unwrap();
+    let form = Form { mode: Mode::Blocking(Wait::Block), split: false };
+    let (mut wire, _) = call.connect(registry::find("tcp").unwrap(), form).unwrap();
     let order = Order { shape, sequence: 0, warm: 0, timed: 3, singles: 0 };
     Control::Order(order).send(&mut *wire).unwrap();
     (child, wire)
@@ -47,19 +54,52 @@ fn it_serves_a_round_and_ends_with_its_producer() {
 }
 
 #[test]
-fn it_reports_a_wrong_byte() {
-    let (mut child, mut wire) = ordered(PING);
-    next(&mut *wire).unwrap();
-    wire.tell(b"????", Deadline::NEVER).unwrap();
-    assert!(next(&mut *wire).unwrap_err().contains("wrong byte at offset 0"));
-    assert_eq!(child.wait().unwrap().code(), Some(1));
+fn it_serves_a_producer_that_knows_no_patterns() {
+    let (mut child, endpoint) = listening();
+    let mut consumer = ipc_transports::connect(&endpoint.to_string(), &Options::default()).unwrap();
+    let mut ask = |message: &[u8]| {
+        consumer.send(message).unwrap();
+        consumer.recv().unwrap().to_vec()
+    };
+    let hello = br#"{"Hello":{"version":1,"mode":{"Blocking":"adaptive"},"more":false}}"#;
+    assert!(ask(hello).starts_with(br#"{"Welcome":{"debug":"#));
+    let order = br#"{"Order":{"shape":{"workload":"PingPong","touch":"Full","size":16},
+        "sequence":0,"warm":0,"timed":1,"singles":0}}"#;
+    assert_eq!(ask(order), br#""Ready""#);
+    assert_eq!(ask(&ipc_core::payload::request(1, 16)), ipc_core::payload::response(1, 16));
+    assert!(ask(br#""Done""#).starts_with(br#"{"Spent":"#));
+    drop(consumer);
+    assert!(child.wait().unwrap().success());
 }
 
 #[test]
-fn it_refuses_an_order_past_the_size_limit() {
-    let (mut child, mut wire) = ordered(Shape { size: usize::MAX, ..PING });
-    assert!(next(&mut *wire).unwrap_err().contains("past the limit"));
-    assert_eq!(child.wait().unwrap().code(), Some(1));
+fn it_reports_a_wrong_byte_however_it_receives() {
+    for receive in [Receive::Lent, Receive::Copy, Receive::Pieces] {
+        let (mut child, mut wire) =
+            ordered(Shape { pattern: Pattern { receive, ..Pattern::PLAIN }, ..PING });
+        next(&mut *wire).unwrap();
+        wire.send_control(b"????", Deadline::NEVER).unwrap();
+        assert!(next(&mut *wire).unwrap_err().contains("wrong byte at offset 0"));
+        assert_eq!(child.wait().unwrap().code(), Some(1));
+    }
+}
+
+#[test]
+fn it_refuses_an_order_past_the_limits() {
+    let with = |pattern| Shape { pattern, ..PING };
+    for shape in [
+        Shape { size: usize::MAX, ..PING },
+        with(Pattern { reply_size: Some(usize::MAX), ..Pattern::PLAIN }),
+        with(Pattern { think_ns: u32::MAX, ..Pattern::PLAIN }),
+        Shape {
+            size: usize::MAX,
+            ..with(Pattern { batch: 0, reply_size: Some(4), ..Pattern::PLAIN })
+        },
+    ] {
+        let (mut child, mut wire) = ordered(shape);
+        assert!(next(&mut *wire).unwrap_err().contains("past the limit"), "{shape:?}");
+        assert_eq!(child.wait().unwrap().code(), Some(1));
+    }
 }
 
 #[test]

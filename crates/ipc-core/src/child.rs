@@ -4,19 +4,22 @@
 //! together with a secret. The child proves itself by sending the secret, so that nobody else who
 //! finds the address is taken for the child.
 
-pub(crate) mod asynchronous;
+mod asynchronous;
+mod candidates;
 mod invitation;
 mod process;
 mod proof;
 
-use std::env;
 use std::ffi::OsString;
 use std::process::Command;
 use std::time::Duration;
 
+use self::candidates::{Candidate, Candidates};
 pub use self::invitation::Invitation;
 pub use self::process::Child;
 use self::proof::Proof;
+use crate::error::unless_timed_out;
+use crate::temporary_folder;
 use crate::{AddressKind, Deadline, Error, Info, Listener, Options, Result, Transport};
 
 /// How often a waiting parent looks whether its child has ended.
@@ -31,6 +34,7 @@ fn keep_waiting(child: &mut Child, deadline: Deadline) -> Result<()> {
         return Err(Error::ChildExited { status });
     }
     if deadline.has_passed() {
+        // If this fails, dropping the child tries again.
         let _ = child.kill();
         return Err(Error::timed_out("the child to call `connect_parent`"));
     }
@@ -42,19 +46,22 @@ pub(crate) fn spawn<T: Transport>(command: &mut Command, options: &Options) -> R
     let invitation = Invitation::new(listener.endpoint().clone());
     let mut child = invitation.start(command)?;
     let deadline = Deadline::after(options.get_connect_timeout());
-    let mut callers: Vec<(T, Proof<'_>)> = Vec::new();
-    let connection = Invitation::wait_for(&mut child, deadline, |soon| {
-        match listener.accept_by(if callers.is_empty() { soon } else { Deadline::NOW }) {
-            Ok(caller) => callers.push((caller, Proof::of(&invitation.secret))),
-            Err(Error::TimedOut { .. }) => {}
-            Err(other) => return Err(other),
+    let mut candidates = Candidates::new(&invitation.secret);
+    let connection = Invitation::wait_for(&mut child, deadline, |mut soon| {
+        if candidates.have_room() {
+            let by = if candidates.waiting.is_empty() { soon } else { Deadline::NOW };
+            if let Some(connection) = unless_timed_out(listener.accept_by(by))? {
+                candidates.add(connection);
+                // More may be queued behind it, the child among them.
+                soon = Deadline::NOW;
+            }
         }
-        for index in (0..callers.len()).rev() {
-            let (caller, proof) = &mut callers[index];
-            match hear_secret(caller, proof, soon) {
-                Ok(()) => return Ok(Some(callers.swap_remove(index).0)),
+        for index in (0..candidates.waiting.len()).rev() {
+            match hear_secret(&mut candidates.waiting[index], soon) {
+                Ok(()) => return Ok(Some(candidates.remove(index))),
                 Err(Error::TimedOut { .. }) => {}
-                Err(_) => drop(callers.swap_remove(index)),
+                // If it was the child, its exit is what gets reported.
+                Err(_) => drop(candidates.remove(index)),
             }
         }
         Ok(None)
@@ -64,9 +71,9 @@ pub(crate) fn spawn<T: Transport>(command: &mut Command, options: &Options) -> R
     Ok((child, connection))
 }
 
-/// Receives the rest of the secret. `proof` keeps the progress.
-fn hear_secret(caller: &mut impl Transport, proof: &mut Proof<'_>, by: Deadline) -> Result<()> {
-    while !proof.hear(caller.recv_by(by)?)? {}
+/// Receives the rest of the secret.
+fn hear_secret(candidate: &mut Candidate<'_, impl Transport>, by: Deadline) -> Result<()> {
+    while !candidate.proof.hear(candidate.connection.recv_by(by)?)? {}
     Ok(())
 }
 
@@ -96,8 +103,7 @@ fn listen_anywhere<L>(
     if info.address != AddressKind::Path {
         return listen("127.0.0.1:0".into());
     }
-    let folder = std::path::absolute(env::temp_dir())
-        .map_err(|cause| Error::io("find the temporary folder", cause))?;
+    let folder = temporary_folder()?;
     let path = |slot| OsString::from(folder.join(format!("ipc-child-{slot}.sock")));
     for slot in 1..PATH_SLOTS {
         match listen(path(slot)) {
@@ -109,5 +115,13 @@ fn listen_anywhere<L>(
             outcome => return outcome,
         }
     }
-    listen(path(PATH_SLOTS))
+    // No slot will do, so the folder is at fault, and the caller never chose the path.
+    let advice = "set TMPDIR to a folder that you can write to";
+    listen(path(PATH_SLOTS)).map_err(|error| match error {
+        Error::PermissionDenied { .. } => Error::permission_denied(folder.display(), advice),
+        Error::InvalidAddress { address, reason } => {
+            Error::invalid_address(address, format_args!("{reason}, or {advice}"))
+        }
+        other => other,
+    })
 }

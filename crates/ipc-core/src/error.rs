@@ -29,8 +29,11 @@ pub enum Error {
         /// What did not happen in time.
         waiting_for: &'static str,
     },
-    /// The peer closed the connection or died. From a receive: every message has been received.
-    #[error("the peer closed the connection or died; connect again to go on")]
+    /// The peer closed the connection or died, or a [`ShutdownHandle`](crate::ShutdownHandle) was
+    /// used. From a receive: every message has been received.
+    #[error(
+        "the peer closed the connection or died, or this side shut down; connect again to go on"
+    )]
     #[non_exhaustive]
     Disconnected {},
     /// The message is longer than the connection allows. It was not sent.
@@ -60,14 +63,13 @@ pub enum Error {
         address: String,
     },
     /// This user may not use the address.
-    #[error(
-        "permission denied for {address}; run as its owner, \
-         or have the listener admit your group with `Options::group`"
-    )]
+    #[error("permission denied for {address}; {advice}")]
     #[non_exhaustive]
     PermissionDenied {
         /// The address that was asked for.
         address: String,
+        /// What to do about it.
+        advice: String,
     },
     /// The address or endpoint cannot be used as it is written.
     #[error("cannot use the address {address}: {reason}")]
@@ -142,10 +144,28 @@ impl Error {
         Ok(())
     }
 
+    /// Refuses a batch with [`Error::TooLarge`] if any of its `messages` is past `limit`.
+    #[inline]
+    pub fn check_batch(messages: &[&[u8]], limit: usize) -> Result<()> {
+        messages.iter().try_for_each(|message| Self::check_size(message.len(), limit))
+    }
+
+    /// [`Error::Codec`].
+    #[cold]
+    pub fn codec(reason: impl Display) -> Self {
+        Self::Codec { reason: reason.to_string() }
+    }
+
     /// [`Error::InvalidAddress`].
     #[cold]
     pub fn invalid_address(address: impl Display, reason: impl Display) -> Self {
         Self::InvalidAddress { address: address.to_string(), reason: reason.to_string() }
+    }
+
+    /// [`Error::PermissionDenied`].
+    #[cold]
+    pub fn permission_denied(address: impl Display, advice: impl Display) -> Self {
+        Self::PermissionDenied { address: address.to_string(), advice: advice.to_string() }
     }
 
     /// [`Error::Protocol`].
@@ -158,6 +178,30 @@ impl Error {
     #[cold]
     pub fn unsupported(reason: impl Display) -> Self {
         Self::Unsupported { reason: reason.to_string() }
+    }
+
+    /// [`Error::Unsupported`], from a transport that does not pass descriptors.
+    #[cold]
+    #[doc(hidden)]
+    pub fn cannot_pass_fds() -> Self {
+        Self::unsupported(
+            "this transport cannot pass descriptors; use shm_ring, unix_stream or unix_datagram",
+        )
+    }
+
+    /// [`Error::Unsupported`], from a transport that cannot take over a listening socket.
+    #[cfg(unix)]
+    #[cold]
+    pub(crate) fn cannot_inherit(name: &str) -> Self {
+        Self::unsupported(format_args!(
+            "{name} cannot take over a listening socket; call `listen` with an address"
+        ))
+    }
+
+    /// [`Error::Io`], from failing to allocate `bytes` for a message.
+    #[cold]
+    pub fn out_of_memory(bytes: usize) -> Self {
+        Self::io(format_args!("get {bytes} bytes for a message"), io::ErrorKind::OutOfMemory)
     }
 
     /// [`Error::Io`], from failing to do such an `action` as `"map 4096 bytes"`. A broken pipe or
@@ -174,14 +218,23 @@ impl Error {
 
     /// The error for failing to `action` (`"listen at"`, `"connect to"`) an address:
     /// [`Error::AddrInUse`], [`Error::NoListener`], [`Error::PermissionDenied`], or else what
-    /// [`Error::io`] gives.
+    /// [`Error::io`] gives. A missing path is `NoListener` too, but for a listener it means that
+    /// the folder is missing, and is [`Error::InvalidAddress`].
     #[cold]
     pub fn at_address(action: &str, address: impl Display, cause: impl Into<io::Error>) -> Self {
         let (address, cause) = (address.to_string(), cause.into());
         match cause.kind() {
             io::ErrorKind::AddrInUse => Self::AddrInUse { address },
-            io::ErrorKind::ConnectionRefused => Self::NoListener { address },
-            io::ErrorKind::PermissionDenied => Self::PermissionDenied { address },
+            io::ErrorKind::NotFound if action.starts_with("listen") => {
+                Self::invalid_address(address, "its folder does not exist; create it first")
+            }
+            io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound => {
+                Self::NoListener { address }
+            }
+            io::ErrorKind::PermissionDenied => Self::permission_denied(
+                address,
+                "run as its owner, or have the listener admit your group with `Options::group`",
+            ),
             _ => Self::io(format_args!("{action} {address}"), cause),
         }
     }
@@ -190,8 +243,19 @@ impl Error {
 /// What to do about a refusal whose own words do not say.
 fn remedy(cause: &io::Error) -> &'static str {
     const EMFILE: i32 = 24;
-    match cause.raw_os_error() {
-        Some(EMFILE) if cfg!(unix) => "; close some, or raise the limit with `ulimit -n`",
+    const ETOOMANYREFS: i32 = if cfg!(target_os = "linux") { 109 } else { 59 };
+    match (cause.raw_os_error(), cause.kind()) {
+        _ if !cfg!(unix) => "",
+        (Some(EMFILE | ETOOMANYREFS), _) => "; close some, or raise the limit with `ulimit -n`",
+        (_, io::ErrorKind::FileTooLarge) => "; raise the limit on a file's size with `ulimit -f`",
+        (_, io::ErrorKind::OutOfMemory) => {
+            "; free some memory, or raise `ulimit -v` (after `mlockall`, `ulimit -l` too)"
+        }
+        // A call that would block is repeated, so here `EAGAIN` comes from a limit.
+        (Some(_), io::ErrorKind::WouldBlock) => {
+            "; raise the limit that was reached: `ulimit -u` for threads and processes, \
+             `ulimit -l` after `mlockall`, or `ulimit -v` for address space"
+        }
         _ => "",
     }
 }
@@ -240,6 +304,13 @@ mod tests {
     fn running_out_of_descriptors_names_the_remedy() {
         let error = Error::io("accept a client", io::Error::from_raw_os_error(24));
         assert!(error.to_string().ends_with("`ulimit -n`"), "{error}");
+    }
+
+    #[test]
+    fn a_missing_path_has_no_listener_or_no_folder() {
+        let missing = |action| Error::at_address(action, "run/app.sock", io::ErrorKind::NotFound);
+        assert!(matches!(missing("connect to"), Error::NoListener { .. }));
+        assert!(matches!(missing("listen at"), Error::InvalidAddress { .. }));
     }
 
     #[test]

@@ -1,6 +1,6 @@
-//! The ways to write a message in place, each in terms of `send_up_to_by`.
+//! What the default ways to send and receive share, on connections and on halves.
 
-use crate::{Error, Result};
+use crate::{Error, Message, Result};
 
 /// Adapts a closure that fills all that it is lent.
 #[inline(always)]
@@ -27,7 +27,9 @@ pub(crate) fn through_buffer(
     fill: impl FnOnce(&mut [u8]) -> Option<usize>,
     send: impl FnOnce(&[u8]) -> Result<()>,
 ) -> Result<()> {
-    let mut buffer = vec![0; capacity + 7];
+    let mut buffer = Vec::new();
+    buffer.try_reserve_exact(capacity + 7).map_err(|_| Error::out_of_memory(capacity))?;
+    buffer.resize(capacity + 7, 0);
     let start = buffer.as_ptr().addr().wrapping_neg() % 8;
     let bytes = &mut buffer[start..start + capacity];
     let Some(len) = fill(bytes) else { return Ok(()) };
@@ -37,7 +39,23 @@ pub(crate) fn through_buffer(
 
 /// Replaces what `buffer` holds with `message`.
 #[inline]
-pub(crate) fn replace(buffer: &mut Vec<u8>, message: &[u8]) {
+pub(crate) fn replace(buffer: &mut Vec<u8>, message: &[u8]) -> Result<()> {
     buffer.clear();
+    buffer.try_reserve(message.len()).map_err(|_| Error::out_of_memory(message.len()))?;
     buffer.extend_from_slice(message);
+    Ok(())
+}
+
+/// Shows all of `message` to `each`, and returns its length.
+#[inline]
+pub(crate) fn one_piece(message: &[u8], mut each: impl FnMut(usize, &[u8])) -> usize {
+    each(0, message);
+    message.len()
+}
+
+/// A message of the bytes that `receive` puts in a fresh buffer.
+#[inline]
+pub(crate) fn owned(receive: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<Message> {
+    let mut buffer = Vec::new();
+    receive(&mut buffer).map(|()| buffer.into())
 }

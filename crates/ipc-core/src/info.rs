@@ -40,12 +40,28 @@ pub struct Info {
     /// Whether [`send_with`](crate::Transport::send_with) lends the very memory that the peer
     /// reads. If not, it lends a private buffer, and `send` is the shorter way for finished bytes.
     pub in_place: bool,
+    /// The longest message that `send_with` writes in place, if it does at all.
+    pub in_place_limit: usize,
+    /// Whether it has [`arm`](crate::Transport::arm), and so works in a wait set and with tokio.
+    pub pollable: bool,
+    /// Whether it has `send_with_fds` and `recv_with_fds`.
+    pub passes_fds: bool,
 }
 
 impl Info {
     /// A transport that offers every wait mode and keeps the whole contract.
     pub const fn new(name: &'static str, mechanism: &'static str, address: AddressKind) -> Self {
-        Self { name, mechanism, address, waits: Wait::ALL, exceptions: &[], in_place: false }
+        Self {
+            name,
+            mechanism,
+            address,
+            waits: Wait::ALL,
+            exceptions: &[],
+            in_place: false,
+            in_place_limit: 0,
+            pollable: false,
+            passes_fds: false,
+        }
     }
 
     /// Sets the wait modes that it offers.
@@ -64,8 +80,29 @@ impl Info {
 
     /// Says that `send_with` lends the very memory that the peer reads.
     #[must_use]
-    pub const fn in_place(mut self) -> Self {
-        self.in_place = true;
+    pub const fn in_place(self) -> Self {
+        self.in_place_up_to(usize::MAX)
+    }
+
+    /// The same, for messages of at most `limit` bytes.
+    #[must_use]
+    pub const fn in_place_up_to(mut self, limit: usize) -> Self {
+        (self.in_place, self.in_place_limit) = (true, limit);
+        self
+    }
+
+    /// Says that it has [`arm`](crate::Transport::arm). The wait set and tokio need Unix, so this
+    /// has no effect elsewhere.
+    #[must_use]
+    pub const fn pollable(mut self) -> Self {
+        self.pollable = cfg!(unix);
+        self
+    }
+
+    /// Says that it has `send_with_fds` and `recv_with_fds`, which only Unix has.
+    #[must_use]
+    pub const fn passes_fds(mut self) -> Self {
+        self.passes_fds = cfg!(unix);
         self
     }
 }

@@ -30,40 +30,54 @@
 //!    wait; nothing is dropped.
 //! 3. After a peer closes, all that it sent arrives, then [`Error::Disconnected`]. After it is
 //!    killed, whole messages or none arrive, then `Disconnected` within 100 ms (2 s for UDP and
-//!    QUIC). A send that finds room may still succeed. A stopped or slow peer is not dead.
+//!    QUIC). Sends soon fail too. A stopped or slow peer is not dead.
 //! 4. A receive that times out, is cancelled or meets a signal loses nothing. A send that times
 //!    out or is cancelled is never delivered, and the connection still works.
 //! 5. A second listener on a live address gets [`Error::AddrInUse`]; a dead listener's address is
 //!    taken over. A connection outlives its listener. A clean exit leaves nothing behind.
-//! 6. A path is open to its owner alone, unless [`Options::group`] widens it. TCP and UDP
-//!    authenticate nobody.
+//! 6. A path or an abstract name is open to its owner alone, unless [`Options::group`] widens it.
+//!    TCP and UDP authenticate nobody.
 //! 7. A malformed frame or control word gets [`Error::Protocol`]: never a panic, a read out of
-//!    bounds or an allocation past the limit. Bytes lent from shared memory trust the peer not to
-//!    rewrite them; [`Transport::recv_into`] does not.
+//!    bounds or an allocation past the limit. Calls that lend shared memory, to read or to write,
+//!    trust the peer not to rewrite it meanwhile, which would be undefined behaviour.
+//!    [`Transport::send`] and [`Transport::recv_into`] do not.
 //! 8. No signal handler is installed, nothing is printed, no descriptor leaks into children, and
 //!    no thread is started (QUIC and D-Bus may start some).
 
 mod asynchronous;
+mod byte_stream;
 mod child;
+mod controls;
 mod deadline;
 mod endpoint;
 mod error;
 mod fill;
 pub mod half;
 mod info;
+mod message;
 mod options;
 pub mod payload;
+pub mod readiness;
 mod split;
+mod temporary;
 mod transport;
 #[cfg(any(feature = "json", feature = "postcard"))]
 pub mod typed;
 
 pub use asynchronous::{AsyncListener, AsyncReceiver, AsyncSender, AsyncTransport};
+pub use byte_stream::ByteStream;
 pub use child::{Child, Invitation};
+pub use controls::{Credentials, ShutdownHandle};
 pub use deadline::Deadline;
 pub use endpoint::Endpoint;
 pub use error::{Error, Result};
 pub use info::{AddressKind, Info};
+pub use message::Message;
 pub use options::{Options, Wait};
+pub use readiness::{Interest, Readiness};
 pub use split::{Receiver, Sender};
+pub use temporary::temporary_folder;
 pub use transport::{Listener, Transport};
+
+/// The most descriptors that one message carries, which is Linux's limit.
+pub const MAX_FDS: usize = 253;

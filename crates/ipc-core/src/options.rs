@@ -1,8 +1,12 @@
 //! How a connection behaves.
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
+
+use crate::Error;
 
 /// How a call waits for a message, or for room to send one. Each side chooses its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -13,8 +17,8 @@ pub enum Wait {
     Spin,
     /// Sleeps in the kernel at once.
     Block,
-    /// Spins for some tens of microseconds (longer after a large message) while that pays, then
-    /// sleeps.
+    /// Spins for some tens of microseconds (longer after a large message), then sleeps. If spinning
+    /// keeps ending without a message, the next waits sleep at once.
     #[default]
     Adaptive,
 }
@@ -56,6 +60,19 @@ pub struct Options {
     group: Option<u32>,
     socket_buffer: Option<usize>,
     certificates: Option<PathBuf>,
+    wait_for_listener: bool,
+    at_is_abstract: bool,
+    on_refusal: Option<Arc<RefusalHook>>,
+}
+
+type Report = dyn Fn(&Error) + Send + Sync;
+
+struct RefusalHook(AssertUnwindSafe<Box<Report>>);
+
+impl fmt::Debug for RefusalHook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
 }
 
 impl Default for Options {
@@ -67,6 +84,9 @@ impl Default for Options {
             group: None,
             socket_buffer: None,
             certificates: None,
+            wait_for_listener: false,
+            at_is_abstract: false,
+            on_refusal: None,
         }
     }
 }
@@ -96,14 +116,15 @@ impl Options {
     }
 
     /// Lets the members of a Unix group connect to a listener's path, which is otherwise open to
-    /// its owner alone.
+    /// its owner alone. A client at an abstract name likewise accepts a listener of this group.
     pub fn group(mut self, gid: u32) -> Self {
         self.group = Some(gid);
         self
     }
 
     /// Asks for kernel socket or pipe buffers of this many bytes, in place of the size that the
-    /// transport would choose. The kernel may grant less; messages of any length still pass.
+    /// transport would choose. A transport raises a size that is too small for it, and the kernel
+    /// may grant less. Messages of any length still pass.
     pub fn socket_buffer(mut self, bytes: usize) -> Self {
         self.socket_buffer = Some(bytes);
         self
@@ -113,6 +134,50 @@ impl Options {
     pub fn certificates(mut self, folder: impl Into<PathBuf>) -> Self {
         self.certificates = Some(folder.into());
         self
+    }
+
+    /// Makes `connect` try again while nobody listens, even if the path's folder is missing. It
+    /// gives [`Error::NoListener`] only once [`Options::connect_timeout`] has passed, and any other
+    /// error at once.
+    pub fn wait_for_listener(mut self, wait: bool) -> Self {
+        self.wait_for_listener = wait;
+        self
+    }
+
+    /// Reads the address `@NAME` as a name in Linux's abstract namespace, as ZeroMQ and systemd do,
+    /// and not as a file. An address that begins with a NUL byte is always such a name.
+    pub fn at_is_abstract(mut self, is_abstract: bool) -> Self {
+        self.at_is_abstract = is_abstract;
+        self
+    }
+
+    /// Has a listener call `report` with the reason whenever `accept` refuses a client and goes on
+    /// waiting: one that sends a wrong hello, one that stays silent while descriptors are short, or
+    /// another user's at an abstract name. `report` runs inside `accept`, so keep it short.
+    ///
+    /// ```
+    /// let options = ipc_core::Options::default().on_refusal(|why| eprintln!("refused: {why}"));
+    /// ```
+    pub fn on_refusal(mut self, report: impl Fn(&Error) + Send + Sync + 'static) -> Self {
+        self.on_refusal = Some(Arc::new(RefusalHook(AssertUnwindSafe(Box::new(report)))));
+        self
+    }
+
+    /// For a listener: passes `reason` to the function that [`Options::on_refusal`] set, if any.
+    pub fn report_refusal(&self, reason: &Error) {
+        if let Some(hook) = &self.on_refusal {
+            (hook.0.0)(reason);
+        }
+    }
+
+    /// What [`Options::wait_for_listener`] set.
+    pub fn get_wait_for_listener(&self) -> bool {
+        self.wait_for_listener
+    }
+
+    /// What [`Options::at_is_abstract`] set.
+    pub fn get_at_is_abstract(&self) -> bool {
+        self.at_is_abstract
     }
 
     /// What [`Options::wait`] set.

@@ -1,18 +1,23 @@
 //! The two traits that every transport implements.
 
 use std::ffi::OsStr;
+#[cfg(unix)]
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::process::Command;
 use std::time::Duration;
 
+use crate::controls::Controls;
 use crate::error::unless_timed_out;
+use crate::readiness::{self, Connecting, Hint, Interest, Readiness, SendStep};
 use crate::{Child, Deadline, Endpoint, Error, Info, Options, Receiver, Result, Sender};
-use crate::{child, fill};
+use crate::{Credentials, Message, ShutdownHandle, child, fill};
 
 /// A connection to one other process, which keeps [the delivery contract](crate).
 ///
 /// An implementation supplies the items without a default and gets the rest. Dropping a
 /// connection closes it: the peer receives all that was sent, then [`Error::Disconnected`].
 ///
+/// # Examples
 /// ```
 /// use ipc_core::{Error, Options, Transport};
 ///
@@ -30,20 +35,60 @@ pub trait Transport: Sized {
     type Listener: Listener<Transport = Self>;
 
     /// Claims `address`, a path or `HOST:PORT` as [`Info::address`] says.
+    ///
+    /// # Errors
+    /// [`Error::AddrInUse`] if a live listener has it, [`Error::PermissionDenied`] if this user may
+    /// not have it, and [`Error::InvalidAddress`] if it is malformed or its folder is missing.
     fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener>;
 
+    /// Makes a listener of a Unix or TCP `socket` that already listens, such as one that systemd
+    /// passes. Dropping the listener leaves the path alone, and its permissions are not changed.
+    ///
+    /// # Errors
+    /// [`Error::InvalidAddress`] for any other kind of descriptor, and [`Error::Unsupported`] if
+    /// the transport does not meet over a stream socket.
+    #[cfg(unix)]
+    fn listen_on(socket: OwnedFd, options: &Options) -> Result<Self::Listener> {
+        let _ = (socket, options);
+        Err(Error::cannot_inherit(Self::INFO.name))
+    }
+
     /// Connects to a listener, and waits up to [`Options::connect_timeout`] for it to accept.
-    /// Fails at once with [`Error::NoListener`] if there is none.
+    ///
+    /// # Errors
+    /// [`Error::NoListener`] if there is none, at once unless [`Options::wait_for_listener`] is set.
+    /// [`Error::TimedOut`] if it does not accept in time, [`Error::PermissionDenied`] if it is closed
+    /// to this user, and [`Error::Protocol`] if it speaks another transport.
     fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self>;
+
+    /// Begins what [`connect`](Self::connect) does, and never waits. A host name is looked up on a
+    /// thread of its own.
+    ///
+    /// # Errors
+    /// The default gives [`Error::Unsupported`].
+    fn start_connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Connecting<Self>> {
+        let _ = (address, options);
+        Err(readiness::cannot_arm(Self::INFO.name))
+    }
+
+    /// [`INFO`](Self::INFO), or that of the transport behind one that was chosen at run time.
+    fn info(&self) -> Info {
+        Self::INFO
+    }
 
     /// The longest message in bytes: the smaller of the two sides' limits.
     fn max_message(&self) -> usize;
 
-    /// Sends `message`, waiting for room until `deadline`. After a timeout it is never delivered.
+    /// Sends `message`, waiting for room until `deadline`.
+    ///
+    /// # Errors
+    /// As for [`send`](Self::send), and [`Error::TimedOut`]. The message is then never delivered.
     fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()>;
 
     /// Waits for the next message until `deadline`, and lends it until the next call.
-    /// A timeout loses nothing.
+    ///
+    /// # Errors
+    /// As for [`recv`](Self::recv), and [`Error::TimedOut`], which loses nothing.
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]>;
 
     /// Lends `capacity` bytes to `fill`, and sends as many as it returns, or nothing for `None`,
@@ -65,12 +110,18 @@ pub trait Transport: Sized {
     }
 
     /// Sends `message`, waiting for room for as long as it takes.
+    ///
+    /// Success means that the channel has the message, and not that the peer has read it.
+    ///
+    /// # Errors
+    /// [`Error::TooLarge`] if it is longer than [`max_message`](Self::max_message), after which the
+    /// connection still works. [`Error::Disconnected`] if the peer has gone.
     #[inline]
     fn send(&mut self, message: &[u8]) -> Result<()> {
         self.send_by(message, Deadline::NEVER)
     }
 
-    /// Sends `message`, waiting for room for at most `timeout`.
+    /// Like [`send_by`](Self::send_by), waiting for room for at most `timeout`.
     #[inline]
     fn send_timeout(&mut self, message: &[u8], timeout: Duration) -> Result<()> {
         self.send_by(message, Deadline::after(timeout))
@@ -86,8 +137,10 @@ pub trait Transport: Sized {
 
     /// Sends `len` bytes that `fill` writes in place, which saves a copy in shared memory.
     ///
-    /// The bytes are 8-byte aligned, and may hold this connection's earlier messages.
+    /// The bytes are 8-byte aligned, and may hold this connection's earlier messages. In shared
+    /// memory, a hostile peer could write to them meanwhile: use [`send`](Self::send) with one.
     ///
+    /// # Examples
     /// ```
     /// # fn demo(mut peer: impl ipc_core::Transport) -> ipc_core::Result<()> {
     /// peer.send_with(1920 * 1080, |pixels| pixels.fill(0x80))
@@ -101,6 +154,7 @@ pub trait Transport: Sized {
     /// Like [`send_with`](Self::send_with), for a serialiser: `fill` returns how many of the
     /// `capacity` bytes it wrote. If it fails, nothing is sent.
     ///
+    /// # Examples
     /// ```
     /// use std::io::{self, Read};
     ///
@@ -119,23 +173,47 @@ pub trait Transport: Sized {
         outcome
     }
 
+    /// Sends each of `messages` as a message of its own, with as few system calls or wake-ups as
+    /// the transport allows. It waits for room for as long as it takes.
+    ///
+    /// # Errors
+    /// If any message is past the limit, this gives [`Error::TooLarge`] and sends none. After any
+    /// other error, the peer receives some of the first messages, each of them whole.
+    ///
+    /// # Examples
+    /// ```
+    /// # fn demo(mut peer: impl ipc_core::Transport) -> ipc_core::Result<()> {
+    /// peer.send_batch(&[b"one".as_slice(), b"two"])
+    /// # }
+    /// ```
+    #[inline]
+    fn send_batch(&mut self, messages: &[&[u8]]) -> Result<()> {
+        Error::check_batch(messages, self.max_message())?;
+        messages.iter().try_for_each(|message| self.send(message))
+    }
+
     /// Waits for the next message, and lends it until the next call.
     ///
     /// Bytes lent from shared memory trust the peer not to rewrite them. With a peer that you do
     /// not trust, use [`recv_into`](Self::recv_into).
+    ///
+    /// # Errors
+    /// [`Error::Disconnected`] once the peer has gone and all that it sent has been received.
+    /// [`Error::Protocol`] if the peer breaks the protocol; drop the connection then.
     #[inline(always)]
     fn recv(&mut self) -> Result<&[u8]> {
         self.recv_by(Deadline::NEVER)
     }
 
-    /// Like [`recv`](Self::recv), waiting for at most `timeout`.
+    /// Like [`recv_by`](Self::recv_by), waiting for at most `timeout`.
     #[inline]
     fn recv_timeout(&mut self, timeout: Duration) -> Result<&[u8]> {
         self.recv_by(Deadline::after(timeout))
     }
 
-    /// The next message if all of it is here now.
+    /// Like [`recv`](Self::recv), but returns `None` unless a whole message is here now.
     ///
+    /// # Examples
     /// ```
     /// # fn demo(mut peer: impl ipc_core::Transport) -> ipc_core::Result<()> {
     /// while let Some(message) = peer.try_recv()? {
@@ -148,21 +226,229 @@ pub trait Transport: Sized {
         unless_timed_out(self.recv_by(Deadline::NOW))
     }
 
-    /// Waits for the next message, and replaces the contents of `buffer` with it: the way to keep
-    /// or echo a message.
+    /// Waits for the next message, and replaces the contents of `buffer` with a copy of it.
+    ///
+    /// # Errors
+    /// As for [`recv`](Self::recv). After an error, `buffer` is as it was, or empty if a long
+    /// message had begun to arrive.
     #[inline]
     fn recv_into(&mut self, buffer: &mut Vec<u8>) -> Result<()> {
-        fill::replace(buffer, self.recv()?);
-        Ok(())
+        self.recv_into_by(buffer, Deadline::NEVER)
     }
 
-    /// Closes the connection as dropping it does, and reports what a drop would hide.
+    /// Like [`recv_into`](Self::recv_into), waiting until `deadline`. A timeout loses nothing.
+    #[inline]
+    fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
+        fill::replace(buffer, self.recv_by(deadline)?)
+    }
+
+    /// Waits for the next message, shows its bytes to `each` in order, and returns its length.
+    /// `each` gets a piece and that piece's offset in the message, and is called at least once.
+    ///
+    /// `shm_ring` shows the pieces of a long message while the peer's [`send`](Self::send) still
+    /// copies the rest, so the two sides work at the same time. Other transports show one piece.
+    /// The pieces are lent as those of [`recv`](Self::recv) are.
+    ///
+    /// # Errors
+    /// This is the one call that can show part of a message: only `Ok` says that it was whole. If
+    /// the sender dies in the middle, this gives [`Error::Disconnected`], and no other call
+    /// delivers any of that message.
+    ///
+    /// # Examples
+    /// ```
+    /// # fn demo(mut peer: impl ipc_core::Transport) -> ipc_core::Result<()> {
+    /// let mut lines = 0;
+    /// let len = peer.recv_pieces(|_offset, piece| {
+    ///     lines += piece.iter().filter(|&&byte| byte == b'\n').count();
+    /// })?;
+    /// println!("{lines} lines in {len} bytes");
+    /// # Ok(()) }
+    /// ```
+    #[inline]
+    fn recv_pieces(&mut self, each: impl FnMut(usize, &[u8])) -> Result<usize> {
+        self.recv_pieces_by(Deadline::NEVER, each)
+    }
+
+    /// Like [`recv_pieces`](Self::recv_pieces), waiting until `deadline`. A timeout loses nothing:
+    /// the next call begins the same message again at offset 0.
+    #[inline]
+    fn recv_pieces_by(
+        &mut self,
+        deadline: Deadline,
+        each: impl FnMut(usize, &[u8]),
+    ) -> Result<usize> {
+        Ok(fill::one_piece(self.recv_by(deadline)?, each))
+    }
+
+    /// Waits for the next message, and returns it to keep. It can move to another thread and
+    /// outlive the connection, and holding any number of them never stalls the sender.
+    ///
+    /// `shm_ring` lends a long message without a copy while it has buffers to spare, and then
+    /// trusts the peer as [`recv`](Self::recv) does. Every other message is a copy.
+    ///
+    /// # Examples
+    /// ```
+    /// # fn demo(mut peer: impl ipc_core::Transport) -> ipc_core::Result<()> {
+    /// let frame = peer.recv_owned()?;
+    /// std::thread::spawn(move || println!("{} bytes", frame.len()));
+    /// # Ok(()) }
+    /// ```
+    #[inline]
+    fn recv_owned(&mut self) -> Result<Message> {
+        self.recv_owned_by(Deadline::NEVER)
+    }
+
+    /// Like [`recv_owned`](Self::recv_owned), waiting until `deadline`. A timeout loses nothing.
+    fn recv_owned_by(&mut self, deadline: Deadline) -> Result<Message> {
+        fill::owned(|buffer| self.recv_into_by(buffer, deadline))
+    }
+
+    /// Sends `message` together with copies of up to [`MAX_FDS`](crate::MAX_FDS) descriptors.
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`] if the transport or the peer cannot
+    /// [pass descriptors](Info::passes_fds), and [`Error::Io`] if there are too many, in this call
+    /// or unreceived. Nothing is sent then, and the connection still works.
+    ///
+    /// # Examples
+    /// ```
+    /// use std::os::fd::AsFd;
+    ///
+    /// # fn demo(mut peer: impl ipc_core::Transport, file: std::fs::File) -> ipc_core::Result<()> {
+    /// peer.send_with_fds(b"frame", &[file.as_fd()])
+    /// # }
+    /// ```
+    #[cfg(unix)]
+    fn send_with_fds(&mut self, message: &[u8], fds: &[BorrowedFd<'_>]) -> Result<()> {
+        self.send_with_fds_by(message, fds, Deadline::NEVER)
+    }
+
+    /// Like [`send_with_fds`](Self::send_with_fds), waiting for room until `deadline`. After a
+    /// timeout neither the message nor the descriptors are delivered.
+    #[cfg(unix)]
+    fn send_with_fds_by(
+        &mut self,
+        message: &[u8],
+        fds: &[BorrowedFd<'_>],
+        deadline: Deadline,
+    ) -> Result<()> {
+        let _ = (message, fds, deadline);
+        Err(Error::cannot_pass_fds())
+    }
+
+    /// Like [`recv`](Self::recv), and replaces the contents of `fds` with the descriptors that were
+    /// sent with the message. They are close-on-exec. Every other way to receive closes them.
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`] if the transport cannot [pass descriptors](Info::passes_fds).
+    /// [`Error::Io`] if this process cannot open that many more: that message is then dropped with
+    /// all its descriptors, and the connection still works.
+    #[cfg(unix)]
+    fn recv_with_fds(&mut self, fds: &mut Vec<OwnedFd>) -> Result<&[u8]> {
+        self.recv_with_fds_by(fds, Deadline::NEVER)
+    }
+
+    /// Like [`recv_with_fds`](Self::recv_with_fds), waiting until `deadline`. A timeout loses
+    /// nothing.
+    #[cfg(unix)]
+    fn recv_with_fds_by(&mut self, fds: &mut Vec<OwnedFd>, deadline: Deadline) -> Result<&[u8]> {
+        let _ = (fds, deadline);
+        Err(Error::cannot_pass_fds())
+    }
+
+    /// Who the peer is. The answer comes from the kernel, and never from what the peer says.
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`] unless the two sides met over a Unix socket.
+    fn peer_credentials(&self) -> Result<Credentials> {
+        Controls::default().peer_credentials()
+    }
+
+    /// A handle with which another thread ends this connection, and any call that waits on it. It
+    /// keeps working after a [`split`](Self::split).
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`] if the transport's waits cannot be interrupted.
+    fn shutdown_handle(&self) -> Result<ShutdownHandle> {
+        Controls::default().shutdown_handle()
+    }
+
+    /// Says whether a receive or a send can go on now, and if not, asks the peer for a wake-up and
+    /// names what to sleep on. See [`readiness`] for the rules and an example.
+    ///
+    /// # Errors
+    /// A transport that is not [pollable](Info::pollable) gives [`Error::Unsupported`].
+    fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
+        let _ = interest;
+        Err(readiness::cannot_arm(Self::INFO.name))
+    }
+
+    /// A look at what [`arm`](Self::arm) would say, with no system call and no request for a
+    /// wake-up.
+    #[inline]
+    fn ready_hint(&mut self, interest: Interest) -> Hint {
+        let _ = interest;
+        Hint::Unknown
+    }
+
+    /// Spins for a few microseconds at most, if an answer to the last message is due. A loop with
+    /// nothing else to do calls it before `ready_hint`, because looking too early delays the answer.
+    #[doc(hidden)]
+    #[inline]
+    fn linger_for_answer(&mut self) {}
+
+    /// Sends as much of `messages` as it can without waiting or taking long, and returns how many
+    /// have gone whole. If some remain, wait for [`Interest::Send`] and continue with them.
+    ///
+    /// This is the way for an event loop to send long messages. Repeating
+    /// [`try_send`](Self::try_send) works too, but that must compare what it has sent so far each
+    /// time, to know that the message is the same.
+    ///
+    /// # Errors
+    /// If any message is past the limit, [`SendStep::Start`] gives [`Error::TooLarge`] and sends
+    /// none.
+    ///
+    /// # Examples
+    /// ```
+    /// use ipc_core::readiness::SendStep;
+    ///
+    /// # fn demo<T: ipc_core::Transport>(mut peer: T, frame: &[u8], wait_for_room: fn(&mut T))
+    /// # -> ipc_core::Result<()> {
+    /// let mut step = SendStep::Start;
+    /// while peer.send_step(&[frame], step)? == 0 {
+    ///     wait_for_room(&mut peer);
+    ///     step = SendStep::Continue;
+    /// }
+    /// # Ok(()) }
+    /// ```
+    #[inline]
+    fn send_step(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize> {
+        step.each(messages, self.max_message(), |message, step| {
+            Ok(step != SendStep::Abandon && self.try_send(message)?)
+        })
+    }
+
+    /// Begins to close, and says whether [`close`](Self::close) would now return at once. Only TCP
+    /// has anything to wait for, and no descriptor tells when that ends, so ask again after a
+    /// millisecond or so. Do not send or receive afterwards.
+    fn try_close(&mut self) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// Closes the connection as dropping it does, but reports errors.
+    ///
+    /// # Errors
+    /// [`Error::TimedOut`] if TCP or QUIC cannot deliver the last messages in time.
     fn close(self) -> Result<()> {
         Ok(())
     }
 
     /// Splits the connection, so that one thread can send while another receives.
     ///
+    /// # Errors
+    /// [`Error::Unsupported`] if the transport has no halves. The connection is then closed.
+    ///
+    /// # Examples
     /// ```
     /// use ipc_core::{Error, Transport};
     ///
@@ -184,17 +470,21 @@ pub trait Transport: Sized {
     }
 
     /// Starts `command`, and waits up to [`Options::connect_timeout`] for it to call
-    /// [`connect_parent`](Self::connect_parent). A child that ends first gives
-    /// [`Error::ChildExited`].
+    /// [`connect_parent`](Self::connect_parent).
     ///
     /// The child comes first in the pair so that `let (child, connection) = …` drops the
     /// connection first, which tells the child to end.
+    ///
+    /// # Errors
+    /// [`Error::ChildExited`] if the child ends before it connects. [`Error::TimedOut`] if it does
+    /// not connect in time; it is then killed.
     fn spawn(command: &mut Command, options: &Options) -> Result<(Child, Self)> {
         child::spawn(command, options)
     }
 
     /// Connects to the parent that started this process with [`spawn`](Self::spawn).
     ///
+    /// # Examples
     /// ```
     /// use ipc_core::{Error, Options, Transport};
     ///
@@ -212,6 +502,7 @@ pub trait Transport: Sized {
 /// A claimed address that clients connect to. Dropping it frees the address; the connections that
 /// it accepted live on.
 ///
+/// # Examples
 /// ```
 /// use ipc_core::{Error, Listener, Transport};
 ///
@@ -231,15 +522,57 @@ pub trait Listener {
 
     /// Waits until `deadline` for a client to finish its handshake. A client that is silent, sends
     /// garbage or speaks another transport is passed over and holds nobody up.
+    /// [`Options::on_refusal`] tells of those that are refused.
+    ///
+    /// # Errors
+    /// [`Error::TimedOut`], which loses no client. [`Error::Io`] if the process has run out of
+    /// descriptors or memory; the listener still works, but pause before trying again.
     fn accept_by(&mut self, deadline: Deadline) -> Result<Self::Transport>;
 
-    /// Waits for the next client for as long as it takes.
+    /// Like [`accept_by`](Self::accept_by), waiting for as long as it takes.
     fn accept(&mut self) -> Result<Self::Transport> {
         self.accept_by(Deadline::NEVER)
     }
 
-    /// Waits for the next client for at most `timeout`.
+    /// Like [`accept_by`](Self::accept_by), waiting for at most `timeout`.
     fn accept_timeout(&mut self, timeout: Duration) -> Result<Self::Transport> {
         self.accept_by(Deadline::after(timeout))
+    }
+
+    /// Returns the next client, or `None` if none has finished its handshake by now.
+    fn try_accept(&mut self) -> Result<Option<Self::Transport>> {
+        unless_timed_out(self.accept_by(Deadline::NOW))
+    }
+
+    /// A handle with which another thread ends `accept`, which then gives [`Error::Disconnected`].
+    /// In an event loop of your own, ask for it before the first [`arm`](Self::arm).
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`] if the listener's waits cannot be interrupted.
+    fn shutdown_handle(&self) -> Result<ShutdownHandle> {
+        Controls::default().shutdown_handle()
+    }
+
+    /// Says whether [`try_accept`](Self::try_accept) has something to do, and what to sleep on if
+    /// not. See [`Transport::arm`].
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        Err(readiness::cannot_arm(self.endpoint().transport()))
+    }
+}
+
+impl<T: Transport> readiness::Source for T {
+    #[inline]
+    fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
+        Transport::arm(self, interest)
+    }
+
+    #[inline]
+    fn ready_hint(&mut self, interest: Interest) -> Hint {
+        Transport::ready_hint(self, interest)
+    }
+
+    #[inline]
+    fn linger_for_answer(&mut self) {
+        Transport::linger_for_answer(self);
     }
 }

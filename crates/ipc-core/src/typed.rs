@@ -1,8 +1,8 @@
 //! Messages as Rust values, through serde.
 //!
 //! [`Typed`] wraps a blocking connection or one of its halves, and [`AsyncTyped`] an async one.
-//! Both keep their buffers, so a message allocates only what its type does. They decode from a
-//! private copy, which the peer cannot rewrite; a decoded value may borrow from it until the next
+//! Both keep a buffer of up to 4 MiB, so a message allocates only what its type does. They decode from
+//! a private copy, which the peer cannot rewrite; a decoded value may borrow from it until the next
 //! call. A message that does not decode gets [`Error::Codec`], and the next one still arrives.
 //!
 //! ```
@@ -19,6 +19,7 @@
 //! ```
 
 mod asynchronous;
+mod bytes;
 mod codec;
 
 use std::time::Duration;
@@ -26,6 +27,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use asynchronous::{AsyncTyped, AsyncTypedReceiver, AsyncTypedSender};
+pub use bytes::{RecvBytes, SendBytes};
 use codec::Buffered;
 pub use codec::Codec;
 #[cfg(feature = "json")]
@@ -36,9 +38,10 @@ pub use codec::Postcard;
 #[cfg(doc)]
 use crate::Error;
 use crate::error::unless_timed_out;
+use crate::readiness::{self, Hint, Interest, Readiness};
 use crate::{Deadline, Receiver, Result, Sender, Transport};
 
-/// A connection, [`Sender`] or [`Receiver`] that carries serde values in the format of `C`.
+/// A connection, a half, or an end of a broadcast, that carries serde values in the format of `C`.
 #[derive(Debug)]
 pub struct Typed<T, C> {
     inner: T,
@@ -62,69 +65,63 @@ impl<T, C: Codec> Typed<T, C> {
     }
 }
 
-/// The methods of whatever has `send_by`.
-macro_rules! sending_methods {
-    () => {
-        /// Sends `value`, waiting for room for as long as it takes.
-        pub fn send<M: Serialize + ?Sized>(&mut self, value: &M) -> Result<()> {
-            self.send_by(value, Deadline::NEVER)
-        }
+impl<T: SendBytes, C: Codec> Typed<T, C> {
+    /// Sends `value`, waiting for room for as long as it takes.
+    ///
+    /// # Errors
+    /// As for [`Transport::send`], and [`Error::Codec`] if `value` cannot be encoded.
+    pub fn send<M: Serialize + ?Sized>(&mut self, value: &M) -> Result<()> {
+        self.send_by(value, Deadline::NEVER)
+    }
 
-        /// Sends `value`, waiting for room until `deadline`.
-        pub fn send_by<M: Serialize + ?Sized>(
-            &mut self,
-            value: &M,
-            deadline: Deadline,
-        ) -> Result<()> {
-            let message = self.codec.encode(value)?;
-            self.inner.send_by(message, deadline)
-        }
+    /// Sends `value`, waiting for room until `deadline`.
+    pub fn send_by<M: Serialize + ?Sized>(&mut self, value: &M, deadline: Deadline) -> Result<()> {
+        let message = self.codec.encode(value)?;
+        self.inner.send_bytes(message.bytes(), deadline)
+    }
 
-        /// Sends `value`, waiting for room for at most `timeout`.
-        pub fn send_timeout<M: Serialize + ?Sized>(
-            &mut self,
-            value: &M,
-            timeout: Duration,
-        ) -> Result<()> {
-            self.send_by(value, Deadline::after(timeout))
-        }
+    /// Sends `value`, waiting for room for at most `timeout`.
+    pub fn send_timeout<M: Serialize + ?Sized>(
+        &mut self,
+        value: &M,
+        timeout: Duration,
+    ) -> Result<()> {
+        self.send_by(value, Deadline::after(timeout))
+    }
 
-        /// Sends `value` if there is room now, and says whether it did.
-        pub fn try_send<M: Serialize + ?Sized>(&mut self, value: &M) -> Result<bool> {
-            Ok(unless_timed_out(self.send_by(value, Deadline::NOW))?.is_some())
-        }
-    };
+    /// Sends `value` if there is room now, and says whether it did.
+    pub fn try_send<M: Serialize + ?Sized>(&mut self, value: &M) -> Result<bool> {
+        Ok(unless_timed_out(self.send_by(value, Deadline::NOW))?.is_some())
+    }
 }
 
-/// The methods of whatever has `recv_by`.
-macro_rules! receiving_methods {
-    () => {
-        /// Waits for the next message, and decodes it as an `M`.
-        pub fn recv<'a, M: Deserialize<'a>>(&'a mut self) -> Result<M> {
-            self.recv_by(Deadline::NEVER)
-        }
+impl<T: RecvBytes, C: Codec> Typed<T, C> {
+    /// Waits for the next message, and decodes it as an `M`.
+    ///
+    /// # Errors
+    /// As for [`Transport::recv`], and [`Error::Codec`] if this message is not an `M`.
+    pub fn recv<'a, M: Deserialize<'a>>(&'a mut self) -> Result<M> {
+        self.recv_by(Deadline::NEVER)
+    }
 
-        /// Like [`recv`](Self::recv), waiting until `deadline`.
-        pub fn recv_by<'a, M: Deserialize<'a>>(&'a mut self, deadline: Deadline) -> Result<M> {
-            self.codec.decode(self.inner.recv_by(deadline)?)
-        }
+    /// Like [`recv`](Self::recv), waiting until `deadline`.
+    pub fn recv_by<'a, M: Deserialize<'a>>(&'a mut self, deadline: Deadline) -> Result<M> {
+        self.inner.recv_bytes(self.codec.recycle(), deadline)?;
+        self.codec.decode()
+    }
 
-        /// Like [`recv`](Self::recv), waiting for at most `timeout`.
-        pub fn recv_timeout<'a, M: Deserialize<'a>>(&'a mut self, timeout: Duration) -> Result<M> {
-            self.recv_by(Deadline::after(timeout))
-        }
+    /// Like [`recv`](Self::recv), waiting for at most `timeout`.
+    pub fn recv_timeout<'a, M: Deserialize<'a>>(&'a mut self, timeout: Duration) -> Result<M> {
+        self.recv_by(Deadline::after(timeout))
+    }
 
-        /// The next message if all of it is here now.
-        pub fn try_recv<'a, M: Deserialize<'a>>(&'a mut self) -> Result<Option<M>> {
-            unless_timed_out(self.recv_by(Deadline::NOW))
-        }
-    };
+    /// Like [`recv`](Self::recv), but returns `None` unless a whole message is here now.
+    pub fn try_recv<'a, M: Deserialize<'a>>(&'a mut self) -> Result<Option<M>> {
+        unless_timed_out(self.recv_by(Deadline::NOW))
+    }
 }
 
 impl<T: Transport, C: Codec> Typed<T, C> {
-    sending_methods!();
-    receiving_methods!();
-
     /// Closes the connection, as [`Transport::close`] does.
     pub fn close(self) -> Result<()> {
         self.inner.close()
@@ -138,10 +135,17 @@ impl<T: Transport, C: Codec> Typed<T, C> {
     }
 }
 
-impl<C: Codec> Typed<Sender, C> {
-    sending_methods!();
-}
+impl<T: readiness::Source, C> readiness::Source for Typed<T, C> {
+    fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
+        self.inner.arm(interest)
+    }
 
-impl<C: Codec> Typed<Receiver, C> {
-    receiving_methods!();
+    #[inline]
+    fn ready_hint(&mut self, interest: Interest) -> Hint {
+        self.inner.ready_hint(interest)
+    }
+
+    fn receives(&self) -> bool {
+        self.inner.receives()
+    }
 }

@@ -1,5 +1,6 @@
-//! Kills peers at random over every transport in this build, and sends mixed messages through
-//! `shm_ring`. It reports losses, hangs, leaks and the time that it takes to notice a death.
+//! Kills peers at random, lets receivers lag and gives sends up over every transport in this build,
+//! and sends mixed messages through `shm_ring`. It reports losses, hangs, leaks and the time that
+//! it takes to notice a death.
 //!
 //! ```text
 //! cargo run --release -p ipc-transports --features all --example soak -- --help
@@ -13,11 +14,11 @@ use ipc_transport_conformance::{Subject, soak};
 use ipc_transports::registry::{self, Visitor};
 use ipc_transports::{Info, Result, Transport};
 
-/// Kills peers at random and streams mixed messages. Exits with 1 if anything is lost, hangs or
-/// leaks, or if a death is noticed late.
+/// Kills peers at random, lets receivers lag, gives sends up and streams mixed messages. Exits with 1
+/// if anything is lost, hangs or leaks, or if a death is noticed late.
 #[derive(Parser)]
 struct Arguments {
-    /// The transports whose peers are killed [default: all in this build]
+    /// The transports that get the kills and the rounds [default: all in this build]
     #[arg(short, long, value_delimiter = ',', value_parser = name)]
     method: Vec<&'static str>,
     /// Kills for each transport
@@ -26,6 +27,9 @@ struct Arguments {
     /// Kills for a transport that takes seconds to notice a death
     #[arg(long, default_value_t = 50)]
     slow_kills: usize,
+    /// Rounds with a lagging receiver or a given-up send, for each transport
+    #[arg(long, default_value_t = 120)]
+    rounds: u64,
     /// The transports that carry the mixed messages [default: shm_ring, if it is among the methods]
     #[arg(long, value_delimiter = ',', value_parser = name)]
     stream: Vec<&'static str>,
@@ -65,6 +69,7 @@ fn main() -> ExitCode {
         method: mut killed,
         kills,
         slow_kills,
+        rounds,
         stream: mut streamed,
         messages,
         jobs,
@@ -78,5 +83,5 @@ fn main() -> ExitCode {
     }
     let subjects = registry::entries().iter().flat_map(|entry| entry.visit(ToSubject));
     let plan = soak::Plan { killed, kills, slow_kills, target, streamed, messages, jobs, seed };
-    soak::run(subjects, &plan)
+    soak::run_with_rounds(subjects, &plan, rounds)
 }

@@ -30,19 +30,91 @@ use std::process::Command;
 
 pub use any::{AnyListener, AnyTransport};
 pub use ipc_core::*;
+#[cfg(all(unix, feature = "broadcast"))]
+#[doc(inline)]
+pub use ipc_transport_shm_broadcast as broadcast;
+#[cfg(unix)]
+pub use ipc_transport_support::sys::inherited_sockets;
+#[cfg(unix)]
+pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
+#[cfg(all(feature = "tokio", unix))]
+pub use ipc_transport_tokio::prelude::*;
 #[allow(unused_imports, reason = "a build may have no transport at all")]
 pub use list::*;
 
 /// Claims an endpoint written `NAME:ADDRESS`, such as `shm_ring:app.sock`.
+///
+/// # Errors
+/// [`Error::InvalidAddress`] for a malformed endpoint, [`Error::Unsupported`] for a transport that
+/// is not in this build, and those of [`Transport::listen`].
 pub fn listen(endpoint: &str, options: &Options) -> Result<AnyListener> {
     let endpoint: Endpoint = endpoint.parse()?;
     (registry::find(endpoint.transport())?.opener()?.listen)(endpoint.address(), options)
 }
 
-/// Connects to an endpoint written `NAME:ADDRESS`, as [`Transport::connect`] does.
+/// Takes over a listening `socket` for the transport called `name`, as [`Transport::listen_on`]
+/// does. For tokio, pass the listener to `AsyncAcceptor::new`.
+///
+/// # Examples
+/// ```no_run
+/// let options = ipc_transports::Options::default();
+/// let listener = match ipc_transports::inherited_sockets()?.pop() {
+///     Some(socket) => ipc_transports::listen_on("shm_ring", socket, &options)?,
+///     None => ipc_transports::listen("shm_ring:app.sock", &options)?,
+/// };
+/// # Ok::<(), ipc_transports::Error>(())
+/// ```
+#[cfg(unix)]
+pub fn listen_on(
+    name: &str,
+    socket: std::os::fd::OwnedFd,
+    options: &Options,
+) -> Result<AnyListener> {
+    (registry::find(name)?.opener()?.listen_on)(socket, options)
+}
+
+/// Connects to an endpoint written `NAME:ADDRESS`.
+///
+/// # Errors
+/// [`Error::InvalidAddress`] for a malformed endpoint, [`Error::Unsupported`] for a transport that
+/// is not in this build, and those of [`Transport::connect`].
 pub fn connect(endpoint: &str, options: &Options) -> Result<AnyTransport> {
     let endpoint: Endpoint = endpoint.parse()?;
     (registry::find(endpoint.transport())?.opener()?.connect)(endpoint.address(), options)
+}
+
+/// [`listen`] for tokio. Call it inside the runtime.
+///
+/// # Errors
+/// As for [`listen`], and [`Error::Unsupported`] for a transport that is not
+/// [pollable](Info::pollable).
+#[cfg(all(feature = "tokio", unix))]
+pub fn listen_async(
+    endpoint: &str,
+    options: &Options,
+) -> Result<AsyncAcceptor<AnyTransport, Async<AnyTransport>>> {
+    Async::listen(endpoint, options)
+}
+
+/// [`connect`] for tokio.
+///
+/// # Errors
+/// As for [`connect`], and [`Error::Unsupported`] for a transport that is not
+/// [pollable](Info::pollable).
+///
+/// # Examples
+/// ```
+/// use ipc_transports::{AsyncTransport, Error, Options};
+///
+/// async fn ping() -> Result<bool, Error> {
+///     let mut server = ipc_transports::connect_async("shm_ring:app.sock", &Options::default()).await?;
+///     server.send(b"ping").await?;
+///     Ok(server.recv().await? == b"pong")
+/// }
+/// ```
+#[cfg(all(feature = "tokio", unix))]
+pub async fn connect_async(endpoint: &str, options: &Options) -> Result<Async<AnyTransport>> {
+    Async::connect(endpoint, options).await
 }
 
 /// Starts a child over the transport called `name`, as [`Transport::spawn`] does.
@@ -91,4 +163,9 @@ mod manual {
     mod readme {}
     #[doc = include_str!("../../../docs/embedding.md")]
     mod embedding {}
+    #[doc = include_str!("../../../docs/services.md")]
+    mod services {}
+    #[cfg(feature = "broadcast")]
+    #[doc = include_str!("../../../docs/broadcast.md")]
+    mod broadcast {}
 }

@@ -95,17 +95,18 @@ pub fn find(name: &str) -> Result<&'static Entry> {
 }
 
 /// Turns the list into re-exports and a `Table`. Each line reads:
-/// `NAME [ALIASES] FEATURE PLATFORM [else WHY] => CRATE::TYPE [, async TYPE] [, measured as TYPE];`
+/// `NAME [ALIASES] FEATURE PLATFORM [else WHY] => CRATE::TYPE [, async [TYPE]]
+/// [, measured as TYPE];`. `async []` stands for `Async<TYPE>`.
 macro_rules! transports {
     ($($name:literal $aliases:tt $feature:literal $platform:meta $(else $why:literal)?
-        => $krate:ident::$type:ident $(, async $async:ident)? $(, measured as $fast:ident)?;)*) => {
+        => $krate:ident::$type:ident $(, async [$($async:ident)?])? $(, measured as $fast:ident)?;)*) => {
         $(
             #[cfg(all(feature = $feature, $platform))]
             pub use $krate::$type;
-            $(
+            $($(
                 #[cfg(all(feature = $feature, feature = "tokio", unix, $platform))]
                 pub use $krate::$async;
-            )?
+            )?)?
         )*
 
         pub(crate) struct Table;
@@ -149,7 +150,7 @@ macro_rules! transports {
                 match name {
                     $($(
                         #[cfg(all(feature = $feature, feature = "tokio", unix, $platform))]
-                        $name => Some(visitor.visit::<$async>()),
+                        $name => Some(visitor.visit::<$crate::registry::first!($($async,)? $crate::Async<$type>)>()),
                     )?)*
                     _ => None,
                 }

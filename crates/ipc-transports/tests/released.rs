@@ -276,3 +276,10 @@ impl Codec for Own {
 fn own_halves() -> (Sender, Receiver) {
     (Sender::new(Own), Receiver::new(Own))
 }
+
+#[cfg(all(feature = "shm-ring", unix))]
+fn unwind_safe(
+    connection: ipc_transports::ShmRing,
+) -> impl std::panic::UnwindSafe + std::panic::RefUnwindSafe {
+    connection
+}

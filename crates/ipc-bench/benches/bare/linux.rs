@@ -19,7 +19,7 @@ use ipc_bench::plan::Case;
 use ipc_bench::subject::Subject;
 use ipc_consumer::control::Mode;
 use ipc_consumer::cpu;
-use ipc_consumer::traffic::{Shape, Touch, Workload};
+use ipc_consumer::shape::{Shape, Touch, Workload};
 use ipc_core::Wait;
 
 use self::contest::Contest;
@@ -66,8 +66,12 @@ pub fn main() -> Result<ExitCode> {
     ensure!(!rows.is_empty(), "no cell in this build matches; a name looks like udp/spin/1024");
 
     stop::on_signals()?;
-    floor::warm_up(&[cores], Duration::from_millis(500));
-    cpu::pin(cores.producer);
+    floor::warm_up(&[cores.producer, cores.consumer], Duration::from_millis(500));
+    // Trying both cores here answers for the threads and children that are pinned to them later.
+    ensure!(
+        cpu::pin(cores.consumer) && cpu::pin(cores.producer),
+        "this system refuses to pin a process, and the ratios need that"
+    );
     let mut contest = Contest { cores, duration, floor: Floor::new(cores.consumer)? };
     let mut lines = Vec::new();
     for (row, subject, sizes) in rows {
@@ -102,8 +106,8 @@ fn cell(
     let styles = mechanism.styles(wait, size);
     let design = |style| Design { mechanism, spins: wait == Wait::Spin, size, style };
     let designs: Vec<_> = styles.into_iter().map(design).collect();
-    let shape = Shape { workload: Workload::PingPong, touch: Touch::Full, size };
-    let verdicts = contest.run(Case { subject, mode: Mode::Blocking(wait), shape }, &designs)?;
+    let shape = Shape::plain(Workload::PingPong, Touch::Full, size);
+    let verdicts = contest.run(Case::of_pair(subject, Mode::Blocking(wait), shape), &designs)?;
     for verdict in &verdicts {
         eprintln!("{:<28} {verdict}", row.name(size));
     }

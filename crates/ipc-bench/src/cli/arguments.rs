@@ -3,16 +3,18 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
-use ipc_consumer::traffic::{Touch, Workload};
+use clap::{ArgGroup, Args, Parser, Subcommand};
+use ipc_consumer::shape::{Touch, Workload};
 use ipc_core::{Endpoint, Wait};
 
+use super::patterns::Patterns;
 use super::values::{self, Many};
+use crate::compare::Gates;
 use crate::subject::Subject;
 
 /// Compares ways of talking between two processes on one machine.
 ///
-/// With no arguments it sweeps every transport at five sizes, in about a minute.
+/// With no arguments it sweeps every transport at five sizes, in a little over a minute.
 #[derive(Debug, Parser)]
 #[command(name = "ipc-bench", version, args_conflicts_with_subcommands = true)]
 pub(super) struct Arguments {
@@ -40,12 +42,34 @@ pub(super) enum Command {
         old: PathBuf,
         /// The later one
         new: PathBuf,
-        /// Exit with status 1 if a result is slower by more than this, or no longer works; also
-        /// if none can be compared
-        #[arg(long, value_name = "PERCENT", value_parser = values::percent)]
-        #[arg(allow_negative_numbers = true)]
-        threshold: Option<f64>,
+        #[command(flatten)]
+        thresholds: Thresholds,
     },
+}
+
+#[derive(Debug, Args)]
+#[command(allow_negative_numbers = true, group = ArgGroup::new("gate").multiple(true))]
+pub(super) struct Thresholds {
+    /// Exit with status 1 if a result is slower by more than this, or no longer works; also if
+    /// none can be compared
+    #[arg(long, value_name = "PERCENT", value_parser = values::percent, group = "gate")]
+    threshold: Option<f64>,
+    /// Exit with status 1 if a result's CPU time is higher by more than this
+    #[arg(long, value_name = "PERCENT", value_parser = values::percent, group = "gate")]
+    cpu_threshold: Option<f64>,
+    /// Exit with status 1 if a result's p99 is higher by more than this
+    #[arg(long, value_name = "PERCENT", value_parser = values::percent, group = "gate")]
+    p99_threshold: Option<f64>,
+    /// Also exit with status 1 if a result is inconclusive: too noisy to pass a threshold
+    #[arg(long, requires = "gate")]
+    strict: bool,
+}
+
+impl Thresholds {
+    pub(super) fn gates(&self) -> Gates {
+        let Self { threshold, cpu_threshold, p99_threshold, strict } = *self;
+        Gates { time: threshold, cpu: cpu_threshold, p99: p99_threshold, strict }
+    }
 }
 
 #[derive(Debug, Args)]
@@ -56,12 +80,15 @@ pub(super) struct Output {
     /// Replace earlier results in that folder
     #[arg(long)]
     pub(super) force: bool,
+    /// Print every figure at every size and placement, and not only what fits a screen
+    #[arg(short, long)]
+    pub(super) verbose: bool,
 }
 
 #[derive(Debug, Args)]
 #[command(allow_negative_numbers = true)]
 pub(super) struct Measuring {
-    /// The transports to measure, and the rival shaq; `ipc-bench list` names them [default: all]
+    /// The transports to measure, and the rivals shaq and bare_ring; `ipc-bench list` names them [default: all]
     #[arg(short, long, value_name = "A,B|all", value_delimiter = ',')]
     #[arg(value_parser = values::methods)]
     pub(super) method: Vec<Many<Subject>>,
@@ -76,7 +103,7 @@ pub(super) struct Measuring {
     #[arg(long, value_name = "TIME", default_value = "400ms", conflicts_with = "number")]
     #[arg(value_parser = values::positive_time)]
     pub(super) duration: Duration,
-    /// How both sides wait; several are compared [default: adaptive]
+    /// How both sides wait; several are compared [default: adaptive, or block with --async]
     #[arg(long, value_name = "MODE", value_delimiter = ',', ignore_case = true)]
     #[arg(value_parser = values::wait())]
     pub(super) wait: Vec<Wait>,
@@ -86,14 +113,17 @@ pub(super) struct Measuring {
     /// How much of each message is written and checked
     #[arg(long, value_delimiter = ',', ignore_case = true, default_value = "full")]
     pub(super) touch: Vec<Touch>,
-    /// The producer's CPU, then the consumer's, for each pair [default: separate physical cores]
+    /// The producer's CPU, then the consumer's, for each pair; with --clients, further clients' CPUs follow [default: separate physical cores]
     #[arg(long, value_name = "0,1", value_delimiter = ',', value_parser = values::core)]
     pub(super) cores: Vec<usize>,
     /// Pairs of producer and consumer that run at once
     #[arg(long, value_name = "N", default_value_t = 1)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=256))]
     pub(super) pairs: u16,
-    /// Send on a schedule, and count latency from the scheduled time
+    /// Client processes that share one single-threaded server, or the subscribers of a broadcast, up to 256; a range doubles [default: 1]
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = values::clients)]
+    pub(super) clients: Vec<Many<u32>>,
+    /// Requests a second from each pair or client; latency counts from the scheduled time
     #[arg(long, value_name = "HZ", value_parser = values::rate)]
     pub(super) rate: Option<f64>,
     /// Measure the tokio form of each transport
@@ -109,6 +139,12 @@ pub(super) struct Measuring {
     /// With --connect to quic on another host or as another user: the folder with ca.pem
     #[arg(long, value_name = "DIR", requires = "connect")]
     pub(super) certificates: Option<PathBuf>,
+    /// The most connections, each between new processes, that a result is measured over [default: about 32 for one pair]
+    #[arg(long, value_name = "N", value_parser = values::number, conflicts_with = "connect")]
+    pub(super) connections: Option<u64>,
+    /// A name for this run, which reports of several runs use
+    #[arg(long, value_name = "TEXT", value_parser = values::label)]
+    pub(super) label: Option<String>,
     /// How long the CPUs are kept busy before measuring
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = values::time)]
     pub(super) warm_up: Duration,
@@ -117,4 +153,6 @@ pub(super) struct Measuring {
     pub(super) timeout: Duration,
     #[command(flatten)]
     pub(super) output: Output,
+    #[command(flatten)]
+    pub(super) patterns: Patterns,
 }

@@ -6,9 +6,9 @@ use crate::subject::Subject;
 
 /// A line for each method, then the other names and the exceptions to the delivery contract.
 pub(super) fn text() -> String {
-    let heading = columns(["method", "waits", "async", "address", "mechanism"]);
+    let heading = columns(["method", "waits", "wait set", "async", "address", "mechanism"]);
     let mut lines = vec![heading];
-    lines.extend(Subject::all().map(|subject| match subject.info() {
+    lines.extend(Subject::all().chain([Subject::Broadcast]).map(|subject| match subject.info() {
         Ok(info) => describe(subject, info),
         Err(reason) => format!("{:20}not available: {reason}", subject.name()),
     }));
@@ -42,10 +42,11 @@ fn describe(subject: Subject, info: Info) -> String {
         AddressKind::HostPort => "HOST:PORT",
         _ => "none",
     };
-    let has_async = if subject.has_async() { "yes" } else { "no" };
-    columns([info.name, &waits.join(","), has_async, address, info.mechanism])
+    let [wait_set, has_async] =
+        [info.pollable, subject.has_async()].map(|has| if has { "yes" } else { "no" });
+    columns([info.name, &waits.join(","), wait_set, has_async, address, info.mechanism])
 }
 
-fn columns([name, waits, has_async, address, mechanism]: [&str; 5]) -> String {
-    format!("{name:20}{waits:21}{has_async:7}{address:11}{mechanism}")
+fn columns([name, waits, wait_set, has_async, address, mechanism]: [&str; 6]) -> String {
+    format!("{name:19} {waits:21}{wait_set:10}{has_async:7}{address:11}{mechanism}")
 }

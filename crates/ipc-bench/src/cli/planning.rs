@@ -3,22 +3,29 @@
 use anyhow::{Error, Result, ensure};
 use ipc_consumer::control::Mode;
 use ipc_consumer::listen::{self, Call};
-use ipc_consumer::traffic::{Shape, Touch, Workload};
-use ipc_consumer::{cpu, json};
+use ipc_consumer::shape::{Pattern, Receive, Shape, Touch, Workload};
+use ipc_consumer::{cpu, record};
 use ipc_core::Wait;
 
 use super::arguments::Measuring;
+use super::values::Many;
+use super::{broadcast, command_line, patterns};
 use crate::cores;
 use crate::measure::syscalls;
 use crate::plan::{Amount, Case, Plan};
-use crate::subject::Subject;
+use crate::subject::{Rival, Subject};
 
+/// The most that one message of each client adds up to. Every client has several copies of it.
+const MOST_CLIENT_BYTES: usize = 1 << 30;
 const PING: usize = 4;
 const SWEEP: [usize; 5] = [PING, 1 << 10, 4 << 10, 64 << 10, 1 << 20];
 
 impl Measuring {
     /// The plan, or what is wrong with the arguments as a whole.
     pub(super) fn plan(&self) -> Result<Plan> {
+        if self.workload.contains(&Workload::Broadcast) {
+            broadcast::check(self)?;
+        }
         ensure!(
             self.rate.is_none() || !self.workload.contains(&Workload::Stream),
             "--rate times round trips, and --workload stream has none; use ping-pong or json"
@@ -34,10 +41,16 @@ impl Measuring {
         if self.syscalls {
             syscalls::check_for_strace().map_err(Error::msg)?;
         }
+        let (cases, cores) = (self.cases()?, self.cores()?);
+        self.check_clients(&cases)?;
+        let arguments = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
         Ok(Plan {
-            cases: self.cases()?,
+            cases,
             amount: self.number.map_or(Amount::Time(self.duration), Amount::Count),
-            pairs: cores::assign(&self.cores()?, self.pairs.into()),
+            pairs: cores::assign(&cores, self.pairs.into()),
+            client_cores: cores::for_clients(&cores),
+            // A consumer that the user started serves one connection for each wait mode.
+            connections: if self.connect.is_some() { Some(1) } else { self.connections },
             rate: self.rate,
             connect: self.connect.clone().map(|(_, endpoint)| Call {
                 endpoint,
@@ -48,7 +61,42 @@ impl Measuring {
             syscalls: self.syscalls,
             warm_up: self.warm_up,
             timeout: self.timeout,
+            command: command_line::recorded(arguments),
+            label: self.label.clone(),
         })
+    }
+
+    /// Each number of clients to measure with. Never empty.
+    fn client_counts(&self) -> Vec<u32> {
+        if self.clients.is_empty() { vec![1] } else { distinct(Many::flatten(&self.clients)) }
+    }
+
+    fn check_clients(&self, cases: &[Case]) -> Result<()> {
+        for Case { shape, clients, .. } in cases.iter().filter(|case| case.clients > 1) {
+            ensure!(
+                self.pairs == 1,
+                "--clients share one server, and --pairs have one each; leave one out"
+            );
+            ensure!(
+                self.connect.is_none(),
+                "ipc-consumer serves one producer; leave out --clients or --connect"
+            );
+            ensure!(
+                !self.syscalls,
+                "--syscalls counts the calls of one pair; leave it out, or --clients"
+            );
+            ensure!(
+                !shape.pattern.split && shape.pattern.receive == Receive::Lent,
+                "the server of --clients takes whole connections and borrows each message; leave \
+                 out --split and --receive"
+            );
+            ensure!(
+                shape.bytes_per_call() <= MOST_CLIENT_BYTES / *clients as usize,
+                "the messages of {clients} clients add up to more than the limit of 1 GB; lower \
+                 --clients or the sizes"
+            );
+        }
+        Ok(())
     }
 
     fn cores(&self) -> Result<Vec<usize>> {
@@ -56,9 +104,11 @@ impl Measuring {
         for &core in &self.cores {
             cpu::check_allowed(core, &allowed).map_err(Error::msg)?;
         }
+        let clients = self.client_counts().into_iter().max().unwrap_or(1) as usize;
+        let processes = (2 * usize::from(self.pairs)).max(clients + 1);
         ensure!(
-            self.cores.len() <= 2 * usize::from(self.pairs),
-            "--cores names {} CPUs, and a pair uses two; name fewer, or raise --pairs",
+            self.cores.len() <= processes,
+            "--cores names {} CPUs for {processes} processes; name fewer, or raise --pairs or --clients",
             self.cores.len()
         );
         Ok(if self.cores.is_empty() { cores::preferred() } else { self.cores.clone() })
@@ -66,23 +116,35 @@ impl Measuring {
 
     /// In the order of a pass, which keeps the results that are compared close in time.
     fn cases(&self) -> Result<Vec<Case>> {
-        let subjects = self.subjects()?;
+        let shapes = self.shapes()?;
+        let subjects = self.subjects(shapes.iter().any(|shape| shape.pattern != Pattern::PLAIN))?;
         let modes = match &self.wait[..] {
-            _ if self.asynchronous => vec![Mode::Async],
+            [] if self.asynchronous => vec![Mode::Async],
+            waits if self.asynchronous => distinct(waits.iter().copied().map(Mode::asynchronous)),
             [] => vec![Mode::Blocking(Wait::default())],
             waits => distinct(waits.iter().copied().map(Mode::Blocking)),
         };
         let mut cases = Vec::new();
-        for shape in self.shapes()? {
-            for &mode in &modes {
-                cases.extend(subjects.iter().map(|&subject| Case { subject, mode, shape }));
+        let of_broadcast = broadcast::subjects(&distinct(Many::flatten(&self.method)));
+        for shape in shapes {
+            let subjects =
+                if shape.workload == Workload::Broadcast { &of_broadcast } else { &subjects };
+            for clients in self.client_counts() {
+                for &mode in &modes {
+                    cases.extend(subjects.iter().map(|&subject| Case {
+                        subject,
+                        mode,
+                        shape,
+                        clients,
+                    }));
+                }
             }
         }
         Ok(cases)
     }
 
-    fn subjects(&self) -> Result<Vec<Subject>> {
-        let named = distinct(self.method.iter().flat_map(|many| many.0.iter().copied()));
+    fn subjects(&self, has_patterns: bool) -> Result<Vec<Subject>> {
+        let named = distinct(Many::flatten(&self.method));
         Ok(match &self.connect {
             Some((subject, _)) => {
                 ensure!(
@@ -92,40 +154,51 @@ impl Measuring {
                 );
                 vec![*subject]
             }
-            None if named.is_empty() => Subject::available().collect(),
+            // The bare ring is the yardstick for patterns, and would only lengthen the plain sweep.
+            None if named.is_empty() => Subject::available()
+                .filter(|&subject| has_patterns || subject != Subject::Rival(Rival::BareRing))
+                .collect(),
             None => named,
         })
     }
 
     fn shapes(&self) -> Result<Vec<Shape>> {
-        ensure!(
-            self.workload.iter().any(|&workload| workload != Workload::Json)
-                || (self.size.is_empty() && self.touch == [Touch::Full]),
-            "--workload json always sends and parses one record; leave out --size and --touch"
-        );
-        let mut sizes = distinct(self.size.iter().flat_map(|many| many.0.iter().copied()));
-        if sizes.is_empty() {
-            let is_sweep = self.method.is_empty() && self.connect.is_none();
-            sizes = if is_sweep { SWEEP.into() } else { vec![PING] };
+        let mut asked = Many::flatten(&self.size);
+        asked.sort_unstable();
+        if self.workload.iter().all(|&workload| workload == Workload::Json) {
+            ensure!(
+                self.touch == [Touch::Full],
+                "--workload json always writes and parses every byte; leave out --touch"
+            );
+            let replies = Many::flatten(&self.patterns.reply_size);
+            ensure!(
+                asked.iter().chain(&replies).all(|&size| size >= record::SMALLEST_SIZE),
+                "a JSON message has at least {} B; raise --size or --reply-size",
+                record::SMALLEST_SIZE
+            );
         }
-        sizes.sort_unstable();
         let mut shapes = Vec::new();
         for workload in distinct(self.workload.iter().copied()) {
-            if workload == Workload::Json {
-                shapes.push(Shape { workload, touch: Touch::Full, size: json::size() });
-                continue;
-            }
-            for touch in distinct(self.touch.iter().copied()) {
-                shapes.extend(sizes.iter().map(|&size| Shape { workload, touch, size }));
+            let sizes = match workload {
+                _ if !asked.is_empty() => &asked[..],
+                Workload::Json => &[record::default_size()],
+                Workload::Broadcast => &broadcast::SIZES,
+                _ if self.method.is_empty() && self.connect.is_none() => &SWEEP,
+                _ => &[PING],
+            };
+            let sizes = distinct(sizes.iter().map(|&size| patterns::size_for(workload, size)));
+            let touches = if workload == Workload::Json { &[Touch::Full] } else { &self.touch[..] };
+            for touch in distinct(touches.iter().copied()) {
+                shapes.extend(sizes.iter().map(|&size| Shape::plain(workload, touch, size)));
             }
         }
-        Ok(shapes)
+        Ok(distinct(self.patterns.shapes(&shapes)?))
     }
 }
 
 /// The first of each, in order.
-fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
-    items.fold(Vec::new(), |mut kept, item| {
+fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    items.into_iter().fold(Vec::new(), |mut kept, item| {
         if !kept.contains(&item) {
             kept.push(item);
         }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::note;
+use super::console::note;
 use crate::measure::Observer;
 use crate::results::Results;
 
@@ -62,6 +62,10 @@ impl Observer for Progress<'_> {
     }
 
     fn checkpoint(&mut self, results: &Results) {
+        // With --force, earlier results stay until there is something to replace them with.
+        if !results.has_measurements() {
+            return;
+        }
         if let (Err(error), false) = (results.save(self.folder), self.has_warned) {
             self.has_warned = true;
             let warn = || note(format_args!("warning: {error}"));

@@ -117,9 +117,8 @@ mod tests {
 
     #[test]
     fn linux_is_read_from_proc_and_sys() {
-        let root = tempfile::tempdir().unwrap();
         let cpuinfo = "processor\t: 0\nmodel name\t: A: B\nflags\t: fpu hypervisor\nprocessor\t: 1";
-        for (path, text) in [
+        let root = crate::machine::tree_of(&[
             ("proc/cpuinfo", cpuinfo),
             ("proc/sys/net/core/rmem_max", "212992\n"),
             ("sys/devices/system/cpu/cpu0/topology/thread_siblings_list", "0,2"),
@@ -128,11 +127,7 @@ mod tests {
             ("sys/devices/system/cpu/cpu0/cache/index0/type", "Data"),
             ("sys/devices/system/cpu/cpu0/cache/index0/level", "1"),
             ("sys/devices/system/cpu/cpu0/cache/index0/size", "32K"),
-        ] {
-            let path = root.path().join(path);
-            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-            std::fs::write(path, text).unwrap();
-        }
+        ]);
         let expected = Machine {
             cpu: Some("A: B".to_owned()),
             logical_cpus: Some(2),

@@ -14,7 +14,7 @@ pub(super) fn describe() -> Clock {
     Clock {
         source: source(),
         resolution_ns: steps.filter(|&step| step > 0).min().map(|step| step as f64),
-        cost_ns: super::summary::median(batches).map(|batch| batch / 99.0),
+        cost_ns: super::statistics::median(batches).map(|batch| batch / 99.0),
     }
 }
 

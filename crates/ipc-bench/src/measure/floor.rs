@@ -7,8 +7,7 @@ use std::{hint, io, thread};
 
 use ipc_consumer::cpu;
 
-use super::{stop, summary};
-use crate::cores::Pair;
+use super::{statistics, stop};
 
 /// A line's address decides which slice of the shared cache it passes through, and so its time.
 /// The median over several lines is free of that, and of an interrupt during one of them.
@@ -51,6 +50,7 @@ impl Floor {
         let (wake, calls) = mpsc::channel();
         let theirs = Arc::clone(&lines);
         thread::Builder::new().name("floor".into()).spawn(move || {
+            // The run has tried this core, and its results say if that was refused.
             cpu::pin(core);
             for () in calls {
                 theirs.iter().for_each(|line| (0..TRIPS + 2).for_each(|_| line.flip(true)));
@@ -62,7 +62,7 @@ impl Floor {
     /// Nanoseconds per round trip, now. It takes some hundreds of microseconds to find out.
     pub fn measure(&mut self) -> Option<f64> {
         self.wake.send(()).ok()?;
-        summary::median(self.lines.iter().map(|line| {
+        statistics::median(self.lines.iter().map(|line| {
             // The second flip succeeds only once the far thread has reached this line.
             line.flip(false);
             line.flip(false);
@@ -73,15 +73,16 @@ impl Floor {
     }
 }
 
-/// Keeps the CPUs of `pairs` busy for `duration`, so that they leave their idle states and speed up.
-pub fn warm_up(pairs: &[Pair], duration: Duration) {
-    let mut cores: Vec<_> = pairs.iter().flat_map(|pair| [pair.producer, pair.consumer]).collect();
+/// Keeps `cores` busy for `duration`, so that they leave their idle states and speed up.
+pub fn warm_up(cores: &[usize], duration: Duration) {
+    let mut cores = cores.to_vec();
     cores.sort_unstable();
     cores.dedup();
     let start = Instant::now();
     thread::scope(|scope| {
         for core in cores {
             scope.spawn(move || {
+                // Unpinned, it still keeps some CPU busy.
                 cpu::pin(core);
                 while start.elapsed() < duration && !stop::requested() {
                     hint::spin_loop();

@@ -1,20 +1,23 @@
-//! Getting a producer connected to its consumer.
+//! Getting a producer connected to its consumer, from both sides.
 
 use std::ffi::OsString;
-use std::io::{self, PipeWriter, Write};
+use std::io::{self, PipeWriter, Read, Write};
 use std::process::Stdio;
 
-use ipc_consumer::Fault;
 use ipc_consumer::control::Mode;
-use ipc_consumer::listen::Call;
-use ipc_consumer::open::{Way, open};
+use ipc_consumer::listen::{Build, Call};
+use ipc_consumer::open::Form;
+use ipc_consumer::way::{Accepting, Way};
 use ipc_consumer::wire::Wire;
+use ipc_consumer::{Fault, cpu};
 use ipc_core::{AddressKind, Child, Deadline, Endpoint, Error, Options, Result};
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
 
+use super::relaunch::Role;
 use crate::cores::Pair;
 use crate::plan::Case;
 use crate::rival;
-use crate::role::{Role, Route};
 use crate::subject::Subject;
 use crate::sys::Inherited;
 
@@ -22,7 +25,7 @@ use crate::sys::Inherited;
 pub(super) struct Link {
     /// Wakes a consumer of ours for a round. It is dropped first, so that the consumer is awake to
     /// take part in closing the connection.
-    doorbell: Option<PipeWriter>,
+    wake_pipe: Option<PipeWriter>,
     pub(super) wire: Box<dyn Wire>,
 }
 
@@ -31,71 +34,127 @@ pub(super) struct Link {
 pub(super) struct Peer {
     /// The consumer, if we started it.
     pub(super) child: Option<Child>,
-    /// Whether a consumer that the user started is a debug build.
-    pub(super) foreign_debug: bool,
+    /// What a consumer that the user started says of itself.
+    pub(super) foreign: Option<Build>,
 }
 
 impl Link {
     /// Connects to the consumer of `call`, or starts one on its core of `cores`.
     pub(super) fn open(case: Case, cores: Pair, call: Option<Call>) -> Result<(Self, Peer), Fault> {
         if let (Some(call), Subject::Transport(entry)) = (call, case.subject) {
-            let (wire, foreign_debug) = call.connect(entry, case.mode)?;
-            return Ok((Self { doorbell: None, wire }, Peer { child: None, foreign_debug }));
+            let (wire, build) = call.connect(entry, case.form())?;
+            return Ok((
+                Self { wake_pipe: None, wire },
+                Peer { child: None, foreign: Some(build) },
+            ));
         }
-        let (listening, doorbell) = io::pipe().map_err(cannot_start)?;
-        let (child, wire) = start_consumer(case, cores, &listening)?;
-        Ok((Self { doorbell: Some(doorbell), wire }, Peer { child, foreign_debug: false }))
+        let (reader, writer) = io::pipe().map_err(cannot_start)?;
+        let (child, wire) = start_consumer(case, cores, &reader)?;
+        Ok((Self { wake_pipe: Some(writer), wire }, Peer { child, foreign: None }))
     }
 
-    /// Wakes the consumer.
-    pub(super) fn ring(&mut self) -> Result<()> {
-        let rung = self.doorbell.as_mut().map_or(Ok(()), |pipe| pipe.write_all(&[0]));
-        rung.map_err(|cause| Error::io("wake the consumer", cause))
+    pub(super) fn wake_consumer(&mut self) -> Result<()> {
+        let written = self.wake_pipe.as_mut().map_or(Ok(()), |pipe| pipe.write_all(&[0]));
+        written.map_err(|cause| Error::io("wake the consumer", cause))
     }
 }
 
 fn start_consumer(
-    Case { subject, mode, shape }: Case,
+    case @ Case { subject, mode, shape, .. }: Case,
     cores: Pair,
-    doorbell: &io::PipeReader,
+    wake_pipe: &io::PipeReader,
 ) -> Result<(Option<Child>, Box<dyn Wire>)> {
+    let form = case.form();
     let consumer = |route| {
-        let doorbell = Inherited::offer(doorbell)?;
-        let mut command =
-            Role::Consumer { route, mode, core: cores.consumer, doorbell }.command()?;
+        let wake_pipe = Inherited::offer(wake_pipe)?;
+        let mut command = Consumer { route, form, core: cores.consumer, wake_pipe }.command()?;
         command.stdin(Stdio::null()).stdout(Stdio::null());
         Ok(command)
     };
-    let Subject::Transport(entry) = subject else {
-        let layout = rival::Layout::of(shape).map_err(Error::unsupported)?;
+    if let Subject::Rival(rival) = subject {
+        let layout = rival.layout(shape).map_err(Error::unsupported)?;
         let invite = |invitation| consumer(Route::Rival(invitation));
         let started = rival::spawn(layout, mode.wait(), cores.is_shared(), invite);
         return started.map(|(child, wire)| (Some(child), wire)).map_err(cannot_start);
-    };
-    let (transport, mut child) = (entry.name.to_owned(), None);
-    if mode != Mode::Async {
-        let mut command = consumer(Route::Parent { transport }).map_err(cannot_start)?;
-        let wire = open(entry, mode, Way::Spawn(&mut command, &mut child))?;
+    }
+    let (opener, mut child) = (subject.opener()?, None);
+    let has_address = subject.info().is_ok_and(|info| info.address != AddressKind::None);
+    if matches!(mode, Mode::Blocking(_)) || !has_address {
+        let mut command = consumer(Route::Parent { subject }).map_err(cannot_start)?;
+        let wire = opener.open(form, Way::Spawn(&mut command, &mut child), None)?;
         return Ok((child, wire));
     }
 
-    // The async form has no `spawn`, so we find it an address.
-    let folder = tempfile::tempdir().map_err(cannot_start)?;
-    let address: OsString = match entry.info()?.address {
-        AddressKind::Path => folder.path().join("bench.sock").into(),
-        _ => "127.0.0.1:0".into(),
-    };
-    let mut start = |bound: &Endpoint| {
-        let address = bound.address().to_owned();
-        let command = consumer(Route::Address { transport: transport.clone(), address });
+    // An async transport need not have `spawn`, so we find it an address.
+    let (address, _folder) = free_address(subject)?;
+    let listening = &mut |bound: &Endpoint| {
+        let command = consumer(Route::Address { subject, address: bound.address().to_owned() });
         child = Some(command.and_then(|mut command| command.spawn()).map_err(cannot_start)?.into());
         Ok(())
     };
     let deadline = Deadline::after(Options::default().get_connect_timeout());
-    let wire = open(entry, mode, Way::Accept(&address, deadline, &mut start))?;
+    let wire = opener.open(
+        form,
+        Way::Accept(Accepting { address: &address, deadline, listening }),
+        None,
+    )?;
     Ok((child, wire))
+}
+
+/// An address for `subject` to listen at, and the folder to keep until its clients have connected.
+pub(super) fn free_address(subject: Subject) -> Result<(OsString, TempDir)> {
+    let folder = tempfile::tempdir_in(ipc_core::temporary_folder()?).map_err(cannot_start)?;
+    Ok(match subject.info().map_err(Error::unsupported)?.address {
+        AddressKind::Path => (folder.path().join("bench.sock").into(), folder),
+        _ => ("127.0.0.1:0".into(), folder),
+    })
 }
 
 fn cannot_start(cause: io::Error) -> Error {
     Error::io("start the consumer", cause)
+}
+
+/// Serves rounds on `core`. Between them it sleeps in a read of `wake_pipe`, whatever its wait
+/// mode, and it ends when the producer's end of that pipe closes.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Consumer {
+    route: Route,
+    form: Form,
+    core: usize,
+    wake_pipe: Inherited,
+}
+
+/// How a consumer reaches its producer.
+#[derive(Debug, Serialize, Deserialize)]
+enum Route {
+    Parent { subject: Subject },
+    Address { subject: Subject, address: OsString },
+    Rival(rival::Invitation),
+}
+
+impl Role for Consumer {
+    const NAME: &str = "consumer";
+
+    fn play(self) -> Result<(), String> {
+        self.serve().map_err(|fault| format!("consumer: {fault}"))
+    }
+}
+
+impl Consumer {
+    fn serve(self) -> Result<(), Fault> {
+        let Self { route, form, core, wake_pipe } = self;
+        // The producer has tried this core, and its results say if that was refused.
+        cpu::pin(core);
+        let mut wake_pipe = wake_pipe.claim();
+        let mut wire = match route {
+            Route::Parent { subject } => subject.opener()?.open(form, Way::Parent, None)?,
+            Route::Address { subject, address } => {
+                subject.opener()?.open(form, Way::Connect(&address), None)?
+            }
+            Route::Rival(invitation) => invitation
+                .join(form.mode.wait())
+                .map_err(|cause| Error::io("join the queues", cause))?,
+        };
+        ipc_consumer::serve(&mut *wire, || wake_pipe.read_exact(&mut [0]).is_ok())
+    }
 }

@@ -1,4 +1,4 @@
-//! The order of a run: warm up, interleave the rounds, make up for placements, count calls.
+//! The order of a run: warm up, interleave the rounds, add rounds where they are needed, count calls.
 
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -6,16 +6,16 @@ use std::{io, thread};
 use ipc_consumer::cpu;
 use ipc_consumer::listen::Call;
 
+use super::failure::Failure;
 use super::floor::{self, Floor};
-use super::lane::Failure;
-use super::lanes::{self, Lanes};
+use super::job::Job;
 use super::placement::{self, Placements};
-use super::portion::Portions;
-use super::round::Job;
+use super::pool::Pool;
+use super::round_plan::RoundPlan;
 use super::summary::{self, Round};
-use super::{clock, stop, syscalls, trial};
-use crate::machine::{Machine, Pinning};
-use crate::plan::{Case, Plan};
+use super::{batches, clock, stop, syscalls, trial};
+use crate::machine::{Machine, Pinning, Quota};
+use crate::plan::{Amount, Case, Plan};
 use crate::results::{Results, Row};
 
 /// A result with fewer rounds than this in the main placement gets extra ones.
@@ -39,8 +39,13 @@ pub(crate) trait Observer {
 pub(crate) fn run(plan: &Plan, observer: &mut dyn Observer) -> io::Result<Results> {
     crate::sys::allow_many_files();
     let cores = plan.pairs[0];
-    let mut blank = Results::new(Machine::detect(&plan.cores()));
-    if !cpu::pin(cores.producer) {
+    let quota = Quota::here();
+    let mut blank = Results::new(Machine::detect(&plan.cores_of_pairs()));
+    (blank.machine.cores, blank.machine.cpu_quota) = (plan.cores(), quota.cores());
+    (blank.run.command, blank.run.label) = (Some(plan.command.clone()), plan.label.clone());
+    blank.run.warnings.extend(plan.crowding_of_clients().into_iter().chain(plan.outgrown_loans()));
+    // Trying every core here, the producer's last, answers for all that is pinned to one later.
+    if plan.cores().into_iter().rev().filter(|&core| !cpu::pin(core)).count() > 0 {
         blank.machine.pinning = Some(Pinning::None);
     }
     let has_floor = plan.connect.is_none() && !cores.is_shared();
@@ -48,16 +53,27 @@ pub(crate) fn run(plan: &Plan, observer: &mut dyn Observer) -> io::Result<Result
     let tallies: Vec<_> = plan.cases.iter().map(Tally::new).collect();
     let runnable: Vec<_> = (0..tallies.len()).filter(|&i| tallies[i].failure.is_none()).collect();
     if !runnable.is_empty() {
-        floor::warm_up(&plan.pairs, plan.warm_up);
+        floor::warm_up(&plan.cores(), plan.warm_up);
     }
     blank.run.clock = Some(clock::describe());
 
-    let mut run = Run { plan, observer, blank, tallies, floor, last_floor: None, saved: None };
-    let batches = lanes::batches(plan, &runnable);
+    let throttled_before = quota.throttled_periods().unwrap_or(0);
+    let mut run = Run {
+        plan,
+        observer,
+        blank,
+        tallies,
+        floor,
+        quota,
+        throttled_before,
+        last_floor: None,
+        saved: None,
+    };
+    let batches = batches::batches(plan, &runnable);
     for (number, batch) in batches.iter().enumerate() {
         let (again, more) = (number > 0, number + 1 < batches.len());
         let call = plan.connect.clone().map(|call| Call { again, more, ..call });
-        run.batch(batch, &mut Lanes::new(plan, call));
+        run.batch(batch, &mut Pool::new(plan, call));
     }
     if plan.syscalls {
         runnable.iter().for_each(|&index| run.count_syscalls(index));
@@ -68,7 +84,7 @@ pub(crate) fn run(plan: &Plan, observer: &mut dyn Observer) -> io::Result<Result
 /// What is known so far about one case.
 #[derive(Debug, Default)]
 struct Tally {
-    portions: Option<Portions>,
+    round_plan: Option<RoundPlan>,
     rounds: Vec<Round>,
     syscalls: Option<f64>,
     failure: Option<Failure>,
@@ -76,17 +92,17 @@ struct Tally {
 
 impl Tally {
     fn new(case: &Case) -> Self {
-        let refusal = case.subject.supports(case.mode, case.shape).err();
+        let refusal = case.check_supported().err();
         Self { failure: refusal.map(Failure::Unsupported), ..Self::default() }
     }
 
     /// Its rounds, unless there is no point in running any.
-    fn pending(&self) -> Option<&Portions> {
-        self.portions.as_ref().filter(|_| self.failure.is_none() && !stop::requested())
+    fn pending(&self) -> Option<&RoundPlan> {
+        self.round_plan.as_ref().filter(|_| self.failure.is_none() && !stop::requested())
     }
 
     fn planned(&self) -> u64 {
-        self.pending().map_or(0, |portions| portions.rounds)
+        self.pending().map_or(0, |round_plan| round_plan.rounds)
     }
 
     fn fail(&mut self, failure: Failure) {
@@ -104,20 +120,23 @@ struct Run<'a> {
     blank: Results,
     tallies: Vec<Tally>,
     floor: Option<Floor>,
+    quota: Quota,
+    /// The throttled periods before the first round.
+    throttled_before: u64,
     /// The floor after the last round, if nothing has happened since.
     last_floor: Option<f64>,
     saved: Option<Instant>,
 }
 
 impl Run<'_> {
-    fn batch(&mut self, batch: &[usize], lanes: &mut Lanes<'_>) {
+    fn batch(&mut self, batch: &[usize], pool: &mut Pool<'_>) {
         for &index in batch.iter().take_while(|_| !stop::requested()) {
-            match self.try_out(self.plan.cases[index], lanes) {
-                Ok(portions) => self.tallies[index].portions = Some(portions),
+            match self.try_out(self.plan.cases[index], pool) {
+                Ok(round_plan) => self.tallies[index].round_plan = Some(round_plan),
                 Err(failure) => self.tallies[index].fail(failure),
             }
         }
-        if lanes.have_foreign_debug_consumer() {
+        if pool.has_foreign_debug_consumer() {
             self.warn("The consumer is a debug build: these figures understate its speed.".into());
         }
         let start = Instant::now();
@@ -128,25 +147,30 @@ impl Run<'_> {
                 // A result with fewer rounds than there are passes has them spread over the run.
                 let tally = &self.tallies[index];
                 if (tally.rounds.len() as u64) < (pass * tally.planned()).div_ceil(passes) {
-                    self.round(index, lanes);
+                    self.round(index, pool);
                 }
             }
         }
         let extra = start.elapsed().mul_f64(EXTRA_SHARE).max(LEAST_EXTRA);
-        self.match_placements(batch, lanes, Instant::now() + extra);
+        self.top_up(batch, pool, Instant::now() + extra);
     }
 
-    fn try_out(&self, case: Case, lanes: &mut Lanes<'_>) -> Result<Portions, Failure> {
+    fn try_out(&self, case: Case, pool: &mut Pool<'_>) -> Result<RoundPlan, Failure> {
         let estimate = trial::estimate(case.shape, |job, expected| {
-            let outcomes = lanes.run(case, job, self.patience(job, expected))?;
-            Ok::<_, Failure>(Round::new(job, &outcomes, None).span_ns)
+            let measurement = pool.run(case, job, self.patience(&case, job, expected))?;
+            Ok::<_, Failure>(Round::new(job, &measurement).span_ns)
         })?;
-        Ok(Portions::new(case.shape, self.plan.amount, self.plan.rate, estimate))
+        Ok(RoundPlan::new(case.shape, self.plan.amount, self.plan.rate, estimate))
     }
 
-    fn patience(&self, job: Job, expected: Duration) -> Duration {
-        let for_size = Duration::from_secs(job.shape.size as u64 / SLOWEST_BYTES_PER_SECOND);
-        self.plan.timeout.saturating_add(for_size).saturating_add(expected.saturating_mul(10))
+    fn patience(&self, case: &Case, job: Job, expected: Duration) -> Duration {
+        let bytes = job.shape.bytes_per_call() as u64 * u64::from(case.clients);
+        let for_size = Duration::from_secs(bytes / SLOWEST_BYTES_PER_SECOND);
+        // The estimate may come from a message for which the consumer hardly worked.
+        let longest_ns = 2 * u64::from(job.shape.pattern.think_ns);
+        let count = (job.warm + job.timed + job.singles).saturating_mul(case.clients.into());
+        let for_think = Duration::from_nanos(longest_ns.saturating_mul(count));
+        (self.plan.timeout + for_size + for_think).saturating_add(expected.saturating_mul(10))
     }
 
     fn measure_floor(&mut self) -> Option<f64> {
@@ -154,45 +178,60 @@ impl Run<'_> {
         self.last_floor
     }
 
-    fn round(&mut self, index: usize, lanes: &mut Lanes<'_>) {
-        let Some(portions) = self.tallies[index].pending() else { return };
-        let job = portions.job(self.tallies[index].rounds.len() as u64);
-        let patience = self.patience(job, portions.expected(job));
-        let before = self.last_floor.or_else(|| self.measure_floor());
-        let outcomes = lanes.run(self.plan.cases[index], job, patience);
-        let floor = before.zip(self.measure_floor()).and_then(|(a, b)| placement::steady(a, b));
-
-        let tally = &mut self.tallies[index];
-        match outcomes {
-            Ok(outcomes) => {
-                let round = Round::new(job, &outcomes, floor);
-                if let (Some(portions), None) = (&mut tally.portions, job.rate) {
-                    portions.exchange_ns = round.span_ns;
-                }
-                tally.rounds.push(round);
-            }
-            Err(failure) => tally.fail(failure),
+    fn round(&mut self, index: usize, pool: &mut Pool<'_>) {
+        if let Err(failure) = self.try_round(index, pool) {
+            self.tallies[index].fail(failure);
+            self.last_floor = None;
         }
         self.report();
     }
 
-    /// Until `end`, gives rounds to the results that the main placement has mostly missed.
-    fn match_placements(&mut self, batch: &[usize], lanes: &mut Lanes<'_>, end: Instant) {
+    fn try_round(&mut self, index: usize, pool: &mut Pool<'_>) -> Result<(), Failure> {
+        let (case, tally) = (self.plan.cases[index], &self.tallies[index]);
+        let Some(round_plan) = tally.pending() else { return Ok(()) };
+        let share = self.plan.rounds_per_connection(&case, round_plan.rounds);
+        let reserved = pool.reserve(case, share)?;
+        let mut job = round_plan.job(tally.rounds.len() as u64);
+        if reserved.is_first {
+            job = round_plan.on_new_connection(job);
+        }
+        let patience = self.patience(&case, job, round_plan.expected(job));
+
+        let before = self.last_floor.filter(|_| !reserved.is_new).or_else(|| self.measure_floor());
+        let measurement = pool.run(case, job, patience)?;
+        let floor = before.zip(self.measure_floor()).and_then(|(a, b)| placement::steady(a, b));
+        let mut round = Round::new(job, &measurement);
+        (round.floor, round.connection) = (floor, reserved.connection);
+
+        let tally = &mut self.tallies[index];
+        if let (Some(round_plan), None) = (&mut tally.round_plan, job.schedule) {
+            round_plan.exchange_ns = round.span_ns;
+        }
+        tally.rounds.push(round);
+        Ok(())
+    }
+
+    /// Until `end`, gives rounds to the results that the main placement has mostly missed, and then
+    /// to those whose time is uncertain.
+    fn top_up(&mut self, batch: &[usize], pool: &mut Pool<'_>, end: Instant) {
+        // A number of round trips or of connections is one that the user has asked for.
+        let is_open_ended =
+            matches!(self.plan.amount, Amount::Time(_)) && self.plan.connections.is_none();
         while self.floor.is_some() && Instant::now() < end {
             let placements = self.placements();
             let is_main = |floor: Option<f64>| floor.and_then(|f| placements.of(f)) == Some(0);
-            let matched = |index: usize| {
-                self.tallies[index].rounds.iter().filter(|round| is_main(round.floor)).count()
-                    as u64
-            };
-            let is_short = |&i: &usize| matched(i) < self.tallies[i].planned().min(ENOUGH_MATCHED);
             // Fewest rounds first among equals, so that one which never matches starves no other.
-            let need = |&index: &usize| (matched(index), self.tallies[index].rounds.len());
-            let Some(index) = batch.iter().copied().filter(is_short).min_by_key(need) else {
-                return;
+            let need = |&index: &usize| {
+                let tally = &self.tallies[index];
+                let matched = || tally.rounds.iter().filter(|round| is_main(round.floor));
+                let count = matched().count() as u64;
+                let is_short = count < tally.planned().min(ENOUGH_MATCHED);
+                let is_loose = is_open_ended && tally.planned() > 0 && summary::is_loose(matched());
+                (is_short || is_loose).then_some((!is_short, count, tally.rounds.len(), index))
             };
+            let Some((.., index)) = batch.iter().filter_map(need).min() else { return };
             if is_main(self.measure_floor()) {
-                self.round(index, lanes);
+                self.round(index, pool);
             } else {
                 thread::sleep(Duration::from_millis(5));
             }
@@ -200,9 +239,9 @@ impl Run<'_> {
     }
 
     fn count_syscalls(&mut self, index: usize) {
-        let Some(portions) = self.tallies[index].pending() else { return };
-        let (case, job) = (self.plan.cases[index], portions.traced_job());
-        let patience = self.patience(job, portions.expected(job));
+        let Some(round_plan) = self.tallies[index].pending() else { return };
+        let (case, job) = (self.plan.cases[index], round_plan.traced_job());
+        let patience = self.patience(&case, job, round_plan.expected(job));
         match syscalls::count(case, self.plan.pairs[0], job, patience) {
             Ok(calls) => self.tallies[index].syscalls = Some(calls),
             Err(cause) => self.tallies[index].fail(Failure::Failed(format!(
@@ -221,7 +260,7 @@ impl Run<'_> {
     fn report(&mut self) {
         let traced_share = if self.plan.syscalls { 0.25 } else { 0.0 };
         let done = |tally: &Tally| {
-            let planned = tally.portions.as_ref().map_or(1, |portions| portions.rounds);
+            let planned = tally.round_plan.as_ref().map_or(1, |round_plan| round_plan.rounds);
             let timed = (tally.rounds.len() as f64 / planned as f64).min(1.0);
             timed * (1.0 - traced_share) + tally.syscalls.map_or(0.0, |_| traced_share)
         };
@@ -261,6 +300,8 @@ impl Run<'_> {
         let mut results = self.blank.clone();
         results.results = self.plan.cases.iter().zip(&self.tallies).filter_map(row).collect();
         (results.run.placements, results.run.interrupted) = (placements.0, interrupted);
+        results.run.throttled_periods =
+            self.quota.throttled_periods().map(|now| now.saturating_sub(self.throttled_before));
         results
     }
 }

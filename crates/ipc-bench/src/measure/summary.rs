@@ -1,62 +1,88 @@
 //! From rounds to a row of figures.
 
-use hdrhistogram::Histogram;
-use ipc_consumer::cpu::Usage;
-
+use super::job::{Job, Measurement, Timing};
 use super::placement::Placements;
-use super::round::{Job, Outcome};
-use crate::results::{Config, Figures, Row};
+use super::statistics::{histogram, interval_of_median, median, percentile};
+use crate::results::{Config, Figures, Row, Workload};
 
-/// A percentile is given only if this many samples lie beyond it.
-const FEWEST_BEYOND: f64 = 5.0;
+/// Two times that are each known to within this fraction seldom differ by twice as much.
+const STEADY: f64 = 0.05;
 
 /// What is kept of a round. Times and counts are per round trip, or per message of a stream.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Round {
     /// The floor, if it was measured and did not move.
     pub(super) floor: Option<f64>,
+    /// The number of the connection that it ran on.
+    pub(super) connection: u64,
     count: u64,
     time_ns: f64,
-    /// From the first pair's start to the last pair's end. It differs from `time_ns` on a schedule.
+    /// From the first sender's start to the last one's end. It differs from `time_ns` on a schedule.
     pub(super) span_ns: f64,
-    pair_per_second: Vec<f64>,
     cpu_ns: f64,
+    /// The part of the first process, which in a broadcast is the publisher.
+    first_cpu_ns: Option<f64>,
     switches: Option<f64>,
+    senders: Vec<Sender>,
+}
+
+/// What is kept of one producer's or client's part in a round.
+#[derive(Clone, Debug)]
+struct Sender {
+    time_ns: f64,
+    per_second: f64,
     /// Latencies to three digits, and how often each came. A whole histogram is far larger.
     latencies: Vec<(u64, u64)>,
 }
 
 impl Round {
-    /// The round in which each pair ran `job` with one of the `outcomes`.
-    pub(super) fn new(job: Job, outcomes: &[Outcome], floor: Option<f64>) -> Self {
-        let (count, total) = (job.timed as f64, job.timed as f64 * outcomes.len() as f64);
-        let start = outcomes.iter().map(|pair| pair.start).min();
-        let end = outcomes.iter().map(|pair| pair.start + pair.elapsed).max();
+    pub(super) fn new(job: Job, Measurement { timings, usages }: &Measurement) -> Self {
+        let (count, total) = (job.timed as f64, job.timed as f64 * timings.len() as f64);
+        let start = timings.iter().map(|timing| timing.start).min();
+        let end = timings.iter().map(|timing| timing.start + timing.elapsed).max();
         let span = end.zip(start).map(|(end, start)| end - start).unwrap_or_default();
         let span_ns = span.as_nanos().max(1) as f64 / count;
-        let singles = || outcomes.iter().flat_map(|pair| pair.latencies.iter().copied());
-        let histogram = histogram(singles().map(|latency| (latency, 1)));
-        // The producers share a process, so each has seen the cost of all, and the pacing of all.
-        let pacing: u64 = outcomes.iter().map(|pair| pair.pacing.as_nanos() as u64).sum();
-        let producers = outcomes.iter().map(|pair| pair.producer).max_by_key(|usage| usage.cpu_ns);
-        let producers =
-            producers.map(|usage| Usage { cpu_ns: usage.cpu_ns.saturating_sub(pacing), ..usage });
-        let usages = || outcomes.iter().map(|pair| pair.consumer).chain(producers);
-        let per_second = |pair: &Outcome| count * 1e9 / pair.elapsed.as_nanos().max(1) as f64;
+        let senders: Vec<_> = timings.iter().map(|timing| Sender::new(job, timing)).collect();
+        let mean_ns =
+            senders.iter().map(|sender| sender.time_ns).sum::<f64>() / senders.len() as f64;
+        let switches: Option<u64> = usages.iter().map(|usage| usage.switches).sum();
         Self {
-            floor,
             count: job.timed,
-            time_ns: job.rate.map_or(span_ns, |_| singles().sum::<u64>() as f64 / total),
+            time_ns: if job.schedule.is_some() { mean_ns } else { span_ns },
             span_ns,
-            pair_per_second: outcomes.iter().map(per_second).collect(),
-            cpu_ns: usages().map(|usage| usage.cpu_ns_within(span)).sum::<f64>() / total,
-            switches: usages().map(|u| u.switches).sum::<Option<u64>>().map(|n| n as f64 / total),
-            latencies: histogram
-                .iter_recorded()
-                .map(|bin| (bin.value_iterated_to(), bin.count_at_value()))
-                .collect(),
+            cpu_ns: usages.iter().map(|usage| usage.cpu_ns_within(span)).sum::<f64>() / total,
+            first_cpu_ns: usages.first().map(|usage| usage.cpu_ns_within(span) / total),
+            switches: switches.map(|switches| switches as f64 / total),
+            senders,
+            ..Self::default()
         }
     }
+
+    fn latencies(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.senders.iter().flat_map(|sender| sender.latencies.iter().copied())
+    }
+}
+
+impl Sender {
+    fn new(job: Job, Timing { elapsed, latencies, .. }: &Timing) -> Self {
+        let (count, elapsed_ns) = (job.timed as f64, elapsed.as_nanos().max(1) as f64);
+        let total_ns =
+            job.schedule.map_or(elapsed_ns, |_| latencies.iter().map(|&ns| ns as f64).sum());
+        let histogram = histogram(latencies.iter().map(|&latency| (latency, 1)));
+        let bins =
+            histogram.iter_recorded().map(|bin| (bin.value_iterated_to(), bin.count_at_value()));
+        Self {
+            time_ns: total_ns / count,
+            per_second: count * 1e9 / elapsed_ns,
+            latencies: bins.collect(),
+        }
+    }
+}
+
+/// Whether the confidence interval of these rounds' time is wide enough to be worth more rounds.
+pub(super) fn is_loose<'a>(rounds: impl Iterator<Item = &'a Round>) -> bool {
+    let interval = interval_of_median(rounds.map(|round| round.time_ns));
+    interval.is_some_and(|(low, high)| high - low > STEADY * (high + low))
 }
 
 /// The row for `rounds`, of which there must be at least one.
@@ -64,128 +90,141 @@ pub(super) fn row(config: Config, rounds: &[Round], placements: &Placements) -> 
     let in_placement = |index| {
         let is_in = |round: &&Round| round.floor.and_then(|f| placements.of(f)) == Some(index);
         let rounds: Vec<_> = rounds.iter().filter(is_in).collect();
-        (!rounds.is_empty()).then(|| Figures { placement: Some(index), ..figures(&rounds) })
+        (!rounds.is_empty())
+            .then(|| Figures { placement: Some(index), ..figures(&config, &rounds) })
     };
     let mut placed = (0..placements.0.len()).filter_map(in_placement);
-    let first = placed.next().unwrap_or_else(|| figures(&Vec::from_iter(rounds)));
+    let first = placed.next().unwrap_or_else(|| figures(&config, &Vec::from_iter(rounds)));
+    let other_placements = placed.collect();
     let unmatched = !placements.0.is_empty() && first.placement != Some(0);
-    Row { unmatched, other_placements: placed.collect(), ..Row::ok(config, first) }
+    Row { unmatched, other_placements, ..Row::ok(config, first) }
 }
 
-fn figures(rounds: &[&Round]) -> Figures {
-    let typical = |figure: &dyn Fn(&Round) -> Option<f64>| {
-        median(rounds.iter().filter_map(|round| figure(round)))
+fn figures(config: &Config, rounds: &[&Round]) -> Figures {
+    // The rounds of one connection share its luck, so together they are one sample.
+    let mut samples: Vec<_> = rounds.chunk_by(|a, b| a.connection == b.connection).collect();
+    let connections = samples.len() as u64;
+    if connections == 1 {
+        samples = rounds.chunks(1).collect();
+    }
+    let each = |figure: &dyn Fn(&Round) -> Option<f64>| {
+        let of_sample =
+            |rounds: &&[&Round]| median(rounds.iter().filter_map(|round| figure(round)));
+        samples.iter().filter_map(of_sample).collect::<Vec<_>>().into_iter()
     };
-    let pairs = rounds.first().map_or(0, |round| round.pair_per_second.len());
-    let of_pair = |pair| typical(&|round| round.pair_per_second.get(pair).copied());
-    let interval = interval_of_median(rounds.iter().map(|round| round.time_ns));
-    let latencies = histogram(rounds.iter().flat_map(|round| round.latencies.iter().copied()));
-    let percentile = |beyond: f64| {
-        let enough = latencies.len() as f64 * beyond >= FEWEST_BEYOND;
-        enough.then(|| latencies.value_at_quantile(1.0 - beyond) as f64)
+    let typical = |figure: &dyn Fn(&Round) -> Option<f64>| median(each(figure));
+    let times = each(&|round| Some(round.time_ns));
+    let cpu_times = each(&|round| crate::sys::EXACT_CPU_TIME.then_some(round.cpu_ns));
+    let (time_low_ns, time_high_ns) = interval_of_median(times.clone()).unzip();
+    let (cpu_low_ns, cpu_high_ns) = interval_of_median(cpu_times.clone()).unzip();
+
+    let pooled = |rounds: &[&Round]| histogram(rounds.iter().flat_map(|round| round.latencies()));
+    let latencies = pooled(rounds);
+    let p99_ns = percentile(&latencies, 0.01);
+    let (p99_low_ns, p99_high_ns) = p99_ns
+        .and_then(|p99| {
+            let each = samples.iter().map(|rounds| pooled(rounds).value_at_quantile(0.99) as f64);
+            interval_of_median(each).map(|(low, high)| (low.min(p99), high.max(p99)))
+        })
+        .unzip();
+
+    let senders = rounds.first().map_or(0, |round| round.senders.len());
+    let rate_of = |sender: usize| typical(&|round| Some(round.senders[sender].per_second));
+    let rates_if = |wanted: bool| (0..senders).filter(|_| wanted).filter_map(rate_of).collect();
+    let p99_of = |sender: usize| {
+        let bins = rounds.iter().flat_map(|round| round.senders[sender].latencies.iter().copied());
+        percentile(&histogram(bins), 0.01)
     };
+    let slowest = |round: &Round| round.senders.iter().map(|one| one.time_ns).reduce(f64::max);
+    let is_broadcast = config.workload == Workload::Broadcast;
+    let has_clients = config.pattern.clients > 1 && !is_broadcast;
     Figures {
         floor_ns: typical(&|round| round.floor),
         rounds: Some(rounds.len() as u64),
+        connections: Some(connections),
         iterations: Some(rounds.iter().map(|round| round.count).sum()),
-        time_ns: typical(&|round| Some(round.time_ns)),
-        time_low_ns: interval.map(|(low, _)| low),
-        time_high_ns: interval.map(|(_, high)| high),
-        per_second: typical(&|round| Some(round.span_ns)).map(|span| pairs as f64 * 1e9 / span),
-        pair_per_second: (0..pairs).filter(|_| pairs > 1).filter_map(of_pair).collect(),
+        time_ns: median(times),
+        time_low_ns,
+        time_high_ns,
+        per_second: typical(&|round| Some(round.span_ns)).map(|span| senders as f64 * 1e9 / span),
+        pair_per_second: rates_if(config.pairs > 1),
+        client_per_second: rates_if(has_clients),
+        worst_client_ns: typical(&slowest).filter(|_| has_clients),
+        worst_client_p99_ns: (0..senders)
+            .filter(|_| has_clients)
+            .filter_map(p99_of)
+            .reduce(f64::max),
         samples: (!latencies.is_empty()).then(|| latencies.len()),
-        p50_ns: percentile(0.5),
-        p90_ns: percentile(0.1),
-        p99_ns: percentile(0.01),
-        p999_ns: percentile(0.001),
+        p50_ns: percentile(&latencies, 0.5),
+        p90_ns: percentile(&latencies, 0.1),
+        p99_ns,
+        p99_low_ns,
+        p99_high_ns,
+        p999_ns: percentile(&latencies, 0.001),
         max_ns: (!latencies.is_empty()).then(|| latencies.max() as f64),
-        cpu_ns: typical(&|round| crate::sys::EXACT_CPU_TIME.then_some(round.cpu_ns)),
+        cpu_ns: median(cpu_times),
+        cpu_low_ns,
+        cpu_high_ns,
+        publisher_cpu_ns: typical(&|round| round.first_cpu_ns).filter(|_| is_broadcast),
         context_switches: typical(&|round| round.switches),
         ..Figures::default()
     }
-}
-
-fn histogram(values: impl Iterator<Item = (u64, u64)>) -> Histogram<u64> {
-    let mut histogram = Histogram::new(3).expect("three digits are within what it supports");
-    for (value, times) in values {
-        // It grows as needed, up to centuries.
-        let _ = histogram.record_n(value, times);
-    }
-    histogram
-}
-
-fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values
-}
-
-pub(super) fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let values = sorted(values);
-    let upper = values.get(values.len() / 2)?;
-    Some((values[(values.len() - 1) / 2] + upper) / 2.0)
-}
-
-/// The 95% confidence interval of the median, from ranks alone, so that it assumes no distribution.
-/// Below six values no ranks give 95%, and this is their whole range.
-fn interval_of_median(values: impl Iterator<Item = f64>) -> Option<(f64, f64)> {
-    let values = sorted(values);
-    let n = values.len() as f64;
-    // The normal approximation to the binomial, with the continuity correction.
-    let rank = ((n + 1.0 - 1.96 * n.sqrt()) / 2.0).max(1.0) as usize;
-    (values.len() > 1).then(|| (values[rank - 1], values[values.len() - rank]))
+    .with_rate_checked(config)
 }
 
 #[cfg(test)]
 mod tests {
-    use std::time::{Duration, Instant};
-
-    use ipc_consumer::traffic::{self, Shape, Touch};
-
     use super::*;
-    use crate::results::Workload;
+    use crate::results::examples;
+
+    fn sender(time_ns: f64) -> Sender {
+        Sender { time_ns, per_second: 1e9 / time_ns, latencies: vec![(time_ns as u64, 100)] }
+    }
 
     fn round(floor: Option<f64>, time_ns: f64) -> Round {
-        let (pair_per_second, latencies) = (vec![1e9 / time_ns], vec![(time_ns as u64, 100)]);
-        let span_ns = time_ns;
-        Round { floor, count: 10, time_ns, span_ns, pair_per_second, latencies, ..Round::default() }
+        let (span_ns, senders) = (time_ns, vec![sender(time_ns)]);
+        Round { floor, count: 10, time_ns, span_ns, senders, ..Round::default() }
+    }
+
+    fn config() -> Config {
+        examples::row("any", "spin", 4, 1.0).config
     }
 
     fn row_of(rounds: &[Round]) -> Row {
-        let config = Config {
-            transport: "any".into(),
-            workload: Workload::PingPong,
-            wait: "spin".into(),
-            touch: "full".into(),
-            size: 4,
-            asynchronous: false,
-            rate: None,
-            pairs: 1,
-            external: false,
-        };
-        row(
-            config,
-            rounds,
-            &Placements::find([[60.0; 5], [60.0; 5], [250.0; 5]].concat().into_iter()),
-        )
+        let floors = [[60.0; 5], [60.0; 5], [250.0; 5]].concat();
+        row(config(), rounds, &Placements::find(floors.into_iter()))
     }
 
     #[test]
-    fn no_pairs_pacing_counts_as_cpu_time() {
-        let (start, elapsed) = (Instant::now(), Duration::from_millis(10));
-        let usage = |cpu_ns| Usage { cpu_ns, switches: None, window: elapsed };
-        // Each producer spins for 3 ms and works for 0.1 ms, and their process pays for both.
-        let pair = || Outcome {
-            start,
-            elapsed,
-            producer: usage(6_200_000),
-            pacing: Duration::from_millis(3),
-            consumer: usage(100_000),
-            latencies: vec![1; 10],
-        };
-        let shape = Shape { workload: traffic::Workload::PingPong, touch: Touch::Full, size: 4 };
-        let job = Job { rate: Some(1000.0), ..Job::new(shape, 1, 10) };
-        assert_eq!(Round::new(job, &[pair(), pair()], None).cpu_ns, 20_000.0);
+    fn the_interval_spans_the_luck_of_the_connections_however_steady_each_is() {
+        let times = [100.0, 100.0, 100.0, 100.0, 100.0, 150.0];
+        let on = |(connection, time)| vec![Round { connection, ..round(Some(60.0), time) }; 20];
+        let figures = row_of(&(0..).zip(times).flat_map(on).collect::<Vec<_>>()).figures;
+        assert_eq!((figures.rounds, figures.connections), (Some(120), Some(6)));
+        assert_eq!((figures.time_ns, figures.time_high_ns), (Some(100.0), Some(150.0)));
+        assert_eq!((figures.p99_low_ns, figures.p99_high_ns), (Some(100.0), Some(150.0)));
+    }
+
+    #[test]
+    fn scattered_rounds_want_more_and_a_few_stray_ones_do_not() {
+        let with_slow =
+            |slow| [vec![round(None, 100.0); 20], vec![round(None, 200.0); slow]].concat();
+        assert!(is_loose(with_slow(20).iter()));
+        assert!(!is_loose(with_slow(4).iter()) && !is_loose([].iter()));
+    }
+
+    #[test]
+    fn the_worst_client_is_told_apart_from_the_totals() {
+        let mut config = config();
+        config.pattern.clients = 2;
+        let round = Round { senders: vec![sender(100.0), sender(500.0)], ..round(None, 500.0) };
+        let figures = figures(&config, &[&round; 5]);
+        assert_eq!((figures.per_second, figures.p50_ns), (Some(4e6), Some(100.0)));
+        assert_eq!(
+            (figures.worst_client_ns, figures.worst_client_p99_ns),
+            (Some(500.0), Some(500.0))
+        );
+        assert_eq!(figures.client_per_second, [1e7, 2e6]);
     }
 
     #[test]
@@ -212,13 +251,5 @@ mod tests {
         let figures = |rounds| row_of(&vec![round(Some(60.0), 100.0); rounds]).figures;
         assert_eq!((figures(4).p90_ns, figures(4).p99_ns), (Some(100.0), None));
         assert_eq!((figures(5).p99_ns, figures(5).p999_ns), (Some(100.0), None));
-    }
-
-    #[test]
-    fn the_interval_has_the_ranks_of_the_sign_test() {
-        let ranks = |n: u8| interval_of_median((1..=n).map(f64::from));
-        assert_eq!(ranks(1), None);
-        assert_eq!([8, 10, 20, 100].map(|n| ranks(n).unwrap().0), [1.0, 2.0, 6.0, 40.0]);
-        assert_eq!(ranks(20).unwrap().1, 15.0);
     }
 }

@@ -3,7 +3,7 @@
 //! The producer makes a recognisable call before and after the timed exchanges, and only what lies
 //! between the two in the trace is counted. That leaves start-up out exactly.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::process::{Command, Output, Stdio};
 use std::thread;
@@ -12,16 +12,15 @@ use std::time::Duration;
 use ipc_consumer::control::Mode;
 use serde::{Deserialize, Serialize};
 
-use super::lane::Lane;
-use super::round::Job;
+use super::job::{Job, TRACE_MARK};
+use super::pair::RunningPair;
+use super::relaunch::Role;
 use super::stop;
 use crate::cores::Pair;
 use crate::plan::Case;
-use crate::role::Role;
 use crate::subject::Subject;
 use crate::sys;
 
-const MARK: &str = "/ipc-bench-mark";
 /// Lines that are not the start of a call, and the calls with which the consumer reads its cost.
 const NOT_COUNTED: [&str; 5] =
     [" resumed>", " --- ", " +++ ", "getrusage(", "CLOCK_PROCESS_CPUTIME_ID"];
@@ -49,33 +48,30 @@ fn succeeded(output: &Output) -> io::Result<()> {
     Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned()))
 }
 
-/// Leaves a mark in the trace, if `marked`.
-pub(super) fn mark(marked: bool) {
-    if marked {
-        let _ = fs::metadata(MARK);
-    }
-}
-
 /// The round that runs under strace.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Traced {
-    subject: String,
+    subject: Subject,
     mode: Mode,
     cores: Pair,
     job: Job,
     patience: Duration,
 }
 
-impl Traced {
+impl Role for Traced {
+    const NAME: &str = "traced";
+
     /// Runs the round, or as much of it as comes before standard input ends.
-    pub(crate) fn play(self) -> Result<(), String> {
+    fn play(self) -> Result<(), String> {
         thread::spawn(|| {
+            // An error ends the input too.
             let _ = io::copy(&mut io::stdin(), &mut io::sink());
             stop::request();
         });
         let Self { subject, mode, cores, job, patience } = self;
-        let case = Case { subject: Subject::find(&subject)?, mode, shape: job.shape };
-        let outcome = Lane::open(case, cores, None).and_then(|mut lane| lane.run(job, patience));
+        let case = Case::of_pair(subject, mode, job.shape);
+        let outcome =
+            RunningPair::open(case, cores, None).and_then(|mut pair| pair.run(job, patience));
         outcome.map(drop).map_err(|failure| failure.to_string())
     }
 }
@@ -83,10 +79,9 @@ impl Traced {
 /// System calls per exchange of `job`, both processes together.
 pub(super) fn count(case: Case, cores: Pair, job: Job, patience: Duration) -> io::Result<f64> {
     let job = Job { singles: 0, marked: true, ..job };
-    let (subject, patience) = (case.subject.name().to_owned(), patience.saturating_mul(SLOWDOWN));
-    let traced =
-        Role::Traced(Traced { subject, mode: case.mode, cores, job, patience }).command()?;
-    let trace = tempfile::NamedTempFile::new()?;
+    let (subject, patience) = (case.subject, patience.saturating_mul(SLOWDOWN));
+    let traced = Traced { subject, mode: case.mode, cores, job, patience }.command()?;
+    let trace = tempfile::NamedTempFile::new_in(ipc_core::temporary_folder()?)?;
     let mut strace = Command::new("strace");
     strace.args(["-f", "-qq", "-s", "0", "-o"]).arg(trace.path());
     strace.arg(traced.get_program()).args(traced.get_args());
@@ -107,7 +102,7 @@ fn calls_between_marks(trace: impl BufRead) -> io::Result<u64> {
     let mut calls = None;
     for line in trace.lines() {
         let line = line?;
-        match (&mut calls, line.contains(MARK)) {
+        match (&mut calls, line.contains(TRACE_MARK)) {
             (None, true) => calls = Some(0),
             (Some(calls), true) => return Ok(*calls),
             (Some(calls), false) if !NOT_COUNTED.iter().any(|text| line.contains(text)) => {

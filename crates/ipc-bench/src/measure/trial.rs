@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use ipc_consumer::traffic::{Shape, Workload};
+use ipc_consumer::shape::{Shape, Workload};
 
-use super::round::Job;
+use super::job::Job;
 
 /// A trial this long tells well enough how many exchanges fill a round.
 const LONG_NS: f64 = 2e6;
@@ -56,12 +56,12 @@ pub(super) fn estimate<E>(
 
 #[cfg(test)]
 mod tests {
-    use ipc_consumer::traffic::Touch;
+    use ipc_consumer::shape::Touch;
 
     use super::*;
 
     fn with_costs(workload: Workload, fixed_ns: f64, each_ns: f64) -> Estimate {
-        let shape = Shape { workload, touch: Touch::Full, size: 64 };
+        let shape = Shape::plain(workload, Touch::Full, 64);
         estimate(shape, |job, _| Ok::<_, ()>(each_ns + fixed_ns / job.timed as f64)).unwrap()
     }
 

@@ -28,10 +28,15 @@ fn cores(machine: &Machine) -> Option<String> {
     joined(machine.cores.iter().map(|core| Some(core.to_string())), ",")
 }
 
+fn quota(machine: &Machine) -> Option<String> {
+    countable(machine.cpu_quota).map(|cores| format!("{} cores", units::number(cores)))
+}
+
 /// The run in one line.
 pub(super) fn headline(run: &Results) -> String {
     let machine = &run.machine;
     let parts = [
+        run.run.label.clone(),
         machine.cpu.clone(),
         cores(machine).map(|cores| format!("cores {cores}")),
         system(machine),
@@ -44,9 +49,14 @@ pub(super) fn headline(run: &Results) -> String {
 /// A short name for each run.
 pub(super) fn labels(runs: &[Results]) -> Vec<String> {
     let mixed = runs.iter().any(|run| run.machine.profile != runs[0].machine.profile);
-    let label = |(index, run): (usize, &Results)| match &run.machine.profile {
-        Some(profile) if mixed => format!("Run {} ({profile})", index + 1),
-        _ => format!("Run {}", index + 1),
+    let is_unique = |label: &String| {
+        runs.iter().filter(|run| run.run.label.as_ref() == Some(label)).count() == 1
+    };
+    let label = |(index, run): (usize, &Results)| match (&run.run.label, &run.machine.profile) {
+        (Some(label), _) if is_unique(label) => label.clone(),
+        (Some(label), _) => format!("Run {} ({label})", index + 1),
+        (None, Some(profile)) if mixed => format!("Run {} ({profile})", index + 1),
+        (None, _) => format!("Run {}", index + 1),
     };
     runs.iter().enumerate().map(label).collect()
 }
@@ -79,6 +89,14 @@ pub(super) fn caveats(run: &Results) -> Vec<String> {
     let mut caveats: Vec<_> =
         fixed.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_owned()).collect();
 
+    if let Some(periods @ 1..) = run.run.throttled_periods {
+        caveats.push(format!(
+            "The run was throttled: its CPU quota{} ran out in {}, so the times include being \
+             stopped. Raise the quota, or use --wait block.",
+            quota(machine).map(|quota| format!(" of {quota}")).unwrap_or_default(),
+            units::counted(periods, "period")
+        ));
+    }
     let failed = run.results.iter().filter(|row| row.status == Status::Failed).count();
     if failed > 0 {
         let failed = units::counted(failed as u64, "measurement");
@@ -97,7 +115,7 @@ pub(super) fn caveats(run: &Results) -> Vec<String> {
     if let (2.., Some(floors)) = (run.run.placements.len(), placements(run)) {
         caveats.push(format!(
             "The distance between the cores changed during the run. A bare cache-line round trip \
-             (the floor) took {floors}. Each of these placements is shown apart, the main one first."
+             (the floor) took {floors}. Only figures from the first of these placements are ranked."
         ));
     }
     let unmatched = run.results.iter().filter(|row| row.unmatched).count();
@@ -133,13 +151,14 @@ pub(super) fn facts(run: &Results) -> Vec<(&'static str, String)> {
         ("Clock", clock),
         ("Floor", placements(run)),
         ("ipc-bench", run.run.version.clone()),
+        ("Command", run.run.command.clone()),
         ("Started", run.run.started.clone()),
     ];
     let all = machine_facts(&run.machine).into_iter().chain(of_run);
     all.filter_map(|(name, value)| Some((name, value?))).collect()
 }
 
-fn machine_facts(machine: &Machine) -> [(&'static str, Option<String>); 10] {
+fn machine_facts(machine: &Machine) -> [(&'static str, Option<String>); 11] {
     let caches =
         machine.caches.iter().map(|c| Some(format!("{} {}", c.name, units::size(c.bytes))));
     let relation = match (machine.shared_cpu, machine.siblings) {
@@ -161,6 +180,7 @@ fn machine_facts(machine: &Machine) -> [(&'static str, Option<String>); 10] {
         ("Logical CPUs", machine.logical_cpus.map(|count| count.to_string())),
         ("Caches", joined(caches, ", ")),
         ("Cores used", joined(used, "; ")),
+        ("CPU quota", quota(machine)),
         ("System", system(machine)),
         ("Hypervisor", machine.hypervisor.clone()),
         ("Governor", machine.governor.clone()),
@@ -191,11 +211,12 @@ pub(crate) fn differences(a: &Results, b: &Results) -> Vec<String> {
 
 /// How each later run differs from the first.
 pub(super) fn across_runs(runs: &[Results]) -> Vec<String> {
-    let later = runs.iter().enumerate().skip(1);
+    let labels = &labels(runs);
+    let later = runs.iter().zip(labels).skip(1);
     later
-        .flat_map(|(index, run)| {
+        .flat_map(|(run, label)| {
             let found = differences(&runs[0], run).into_iter();
-            found.map(move |sentence| format!("Runs 1 and {}. {sentence}", index + 1))
+            found.map(move |sentence| format!("{} and {label}. {sentence}", labels[0]))
         })
         .collect()
 }

@@ -8,12 +8,13 @@ mod lines;
 mod rows;
 mod style;
 
-use super::view::{self, Entry, Section, Sizes, UNMATCHED};
-use super::{summary, units, words};
+use super::sweep::{Knob, Sweep};
+use super::view::{self, BEHIND, Entry, Section, Sizes, UNMATCHED};
+use super::{units, words};
 use crate::results::Workload;
 use canvas::Canvas;
 pub(super) use canvas::Layout;
-use lines::Quantity;
+use lines::{Column, Quantity, Range};
 pub(super) use style::swatch;
 
 #[derive(Debug)]
@@ -32,7 +33,7 @@ pub(super) struct Chart<'a> {
 enum Plot<'a> {
     Ranking { entries: &'a [Entry<'a>], floor: Option<f64> },
     Tail(&'a [Entry<'a>]),
-    Lines(&'a Sizes<'a>, Quantity),
+    Lines(Range<'a>, Quantity),
     Cost(Vec<cost::Panel<'a>>),
 }
 
@@ -60,28 +61,29 @@ impl<'a> Chart<'a> {
 
     pub fn svg(&self, layout: Layout) -> String {
         let mut canvas = Canvas::new(layout, &self.title, &self.conditions);
-        let unmatched =
-            |entries: &[Entry]| entries.iter().any(|e| !e.matched && e.time().is_some());
-        let marked = match &self.plot {
+        let entries: Vec<&Entry> = match &self.plot {
             Plot::Ranking { entries, floor } => {
                 rows::ranking(&mut canvas, entries, *floor);
-                unmatched(entries)
+                entries.iter().collect()
             }
             Plot::Tail(entries) => {
                 rows::tail(&mut canvas, entries);
-                unmatched(entries)
+                entries.iter().collect()
             }
-            Plot::Lines(sizes, quantity) => {
-                lines::draw(&mut canvas, sizes, *quantity);
-                sizes.values().any(|entries| unmatched(entries))
+            Plot::Lines(range, quantity) => {
+                lines::draw(&mut canvas, range, *quantity);
+                range.columns.iter().flat_map(|column| column.entries).collect()
             }
             Plot::Cost(panels) => {
                 cost::draw(&mut canvas, panels);
-                panels.iter().any(|panel| unmatched(panel.entries))
+                panels.iter().flat_map(|panel| panel.entries).collect()
             }
         };
-        if marked {
+        if entries.iter().any(|entry| !entry.matched && entry.time().is_some()) {
             canvas.footnote(&format!("{UNMATCHED} and hollow markers: from another placement."));
+        }
+        if entries.iter().any(|entry| entry.fell_behind()) {
+            canvas.footnote(&format!("{BEHIND} and hollow markers: could not hold the rate."));
         }
         canvas.footnote(&self.source);
         canvas.finish(&self.caption())
@@ -94,12 +96,13 @@ pub(super) fn is_file_name(name: &str) -> bool {
     let Some(stem) = name.strip_suffix(".svg") else { return false };
     let kind = stem.split('-').find(|word| !word.starts_with("run"));
     stem.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
-        && kind.is_some_and(|kind| KINDS.contains(&kind))
+        && kind
+            .is_some_and(|kind| KINDS.contains(&kind) || Knob::ALL.map(Knob::kind).contains(&kind))
 }
 
 /// The charts that one wait mode has the figures for.
 pub(super) fn of_wait<'a>(section: &Section, wait: &str, sizes: &'a Sizes<'a>) -> Vec<Chart<'a>> {
-    let (unit, stream) = (section.setup.unit(), section.setup.workload == Workload::Stream);
+    let (unit, stream) = (section.setup.unit(), section.setup.workload.is_one_way());
     let has = |entries: &[Entry], figure: &dyn Fn(&Entry) -> Option<f64>| {
         entries.iter().any(|entry| entry.time().and(figure(entry)).is_some())
     };
@@ -108,8 +111,9 @@ pub(super) fn of_wait<'a>(section: &Section, wait: &str, sizes: &'a Sizes<'a>) -
     let size = units::size(smallest);
     let chart = |kind: &str, title: &str, plot| Chart::new(section, Some(wait), kind, title, plot);
 
-    // One-way messages can follow each other faster than a round trip.
-    let floor = view::floor(section.run, section.placement).filter(|_| !stream);
+    // Messages that do not wait for each other's replies can follow faster than a round trip.
+    let takes_turns = !stream && section.setup.pattern.window == 1;
+    let floor = view::floor(section.run, section.placement).filter(|_| takes_turns);
     let ranking = Plot::Ranking { entries, floor };
     let mut charts = vec![chart("ranking", &format!("time per {unit} at {size}"), ranking)];
     if timed.next().is_some() {
@@ -123,7 +127,7 @@ pub(super) fn of_wait<'a>(section: &Section, wait: &str, sizes: &'a Sizes<'a>) -
         for (kind, what, quantity) in lines {
             if sizes.values().any(|entries| has(entries, &|entry| quantity.of(entry))) {
                 let title = format!("{what} against size");
-                charts.push(chart(kind, &title, Plot::Lines(sizes, quantity)));
+                charts.push(chart(kind, &title, Plot::Lines(Range::of_sizes(sizes), quantity)));
             }
         }
     }
@@ -133,9 +137,25 @@ pub(super) fn of_wait<'a>(section: &Section, wait: &str, sizes: &'a Sizes<'a>) -
     charts
 }
 
+/// Time, or a stream's rate, against the knob of `sweep`.
+pub(super) fn of_sweep<'a>(sweep: &Sweep<'a>) -> Chart<'a> {
+    let Sweep { knob, common, wait, size, steps } = sweep;
+    let columns = steps.iter().map(|step| Column {
+        value: step.value,
+        label: step.label.clone(),
+        entries: step.entries,
+    });
+    let note = if *knob == Knob::Receive { "the other axis is logarithmic" } else { "log axes" };
+    let range = Range { name: knob.title().to_lowercase(), note, columns: columns.collect() };
+    let stream = common.setup.workload.is_one_way();
+    let plot = Plot::Lines(range, if stream { Quantity::Rate } else { Quantity::Time });
+    let kind = format!("{} {}", knob.kind(), units::size(*size).replace([' ', ','], ""));
+    Chart::new(common, Some(wait), &kind, &sweep.title(), plot)
+}
+
 /// Time against CPU cost at the smallest size, with the wait modes side by side.
 pub(super) fn of_section<'a>(section: &'a Section<'a>) -> Option<Chart<'a>> {
-    let (smallest, _) = summary::size_range(section)?;
+    let smallest = section.smallest_size()?;
     let panels = section.waits.iter().filter_map(|(wait, sizes)| {
         let entries = sizes.get(&smallest)?;
         let costed = entries.iter().any(|entry| entry.cores_busy().is_some());

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::chart::{self, Chart};
+use super::sweep::{self, Sweep};
 use super::table::{self, Table};
 use super::view::{self, Section};
 use super::{about, summary};
@@ -10,12 +11,12 @@ use crate::results::Results;
 
 pub(super) const TITLE: &str = "IPC benchmark";
 
-const GLOSSARY: [(&str, &str); 9] = [
+const GLOSSARY: [(&str, &str); 13] = [
     (
         "time",
         "One round trip: a message to the other process and its reply. In a stream, one message one way. On a schedule, it counts from the scheduled moment.",
     ),
-    ("±", "Half the 95% confidence interval of the time, from the spread between rounds."),
+    ("±", "Half the 95% confidence interval of the time, from the spread between connections."),
     ("ratio", "The time over that of the fastest in the table."),
     (
         "p50 to max",
@@ -23,7 +24,12 @@ const GLOSSARY: [(&str, &str); 9] = [
     ),
     (
         "CPU, ctxsw, syscalls",
-        "CPU time, context switches and system calls per round trip, both processes together.",
+        "CPU time, context switches and system calls per round trip, all processes together.",
+    ),
+    ("cores busy", "The CPU time that all the processes together take in a second."),
+    (
+        "worst client, worst p99",
+        "With several clients, the time per round trip of the slowest, and the highest p99 that one had. trips/s counts them all.",
     ),
     (
         "wait",
@@ -32,6 +38,14 @@ const GLOSSARY: [(&str, &str); 9] = [
     (
         "touch",
         "With full the sender writes every byte and the receiver checks it. With write nothing is read, and with none a buffer is only handed over.",
+    ),
+    (
+        "window",
+        "The most requests in flight. Time is then per request, and the percentiles are of each request's whole round trip, which includes its wait behind the others.",
+    ),
+    (
+        "reply, think, varied lengths, split, receive, batch",
+        "The reply's size, if it is not the request's; the mean time that the consumer works on a message; lengths drawn from 8 B up to the size; split halves; receiving by copy or in pieces, not by loan; and the messages in each send.",
     ),
     (
         "floor, placement",
@@ -46,8 +60,6 @@ pub(super) enum Block<'a> {
     Heading(usize, String),
     /// A line in small print.
     Byline(String),
-    /// Topics, each with a few sentences.
-    Findings(Vec<(&'static str, String)>),
     Caveats(Vec<String>),
     /// The place for links to the headings.
     Contents,
@@ -66,7 +78,7 @@ pub(super) fn build<'a>(runs: &[Results], sections: &'a [Vec<Section<'a>>]) -> V
     for ((run, sections), label) in runs.iter().zip(sections).zip(&labels) {
         blocks.extend(several.then(|| Block::Heading(2, format!("{label} in brief"))));
         blocks.push(Block::Byline(about::headline(run)));
-        blocks.push(Block::Findings(summary::findings(sections)));
+        blocks.extend(summary::answers(sections).into_iter().map(Block::Table));
         blocks.push(Block::Caveats(about::caveats(run)));
     }
     blocks.push(Block::Contents);
@@ -86,12 +98,22 @@ pub(super) fn build<'a>(runs: &[Results], sections: &'a [Vec<Section<'a>>]) -> V
     for (index, (run, sections)) in runs.iter().zip(sections).enumerate() {
         let prefix = if several { format!("{}: ", labels[index]) } else { String::new() };
         names.prefix = if several { format!("run{}-", index + 1) } else { String::new() };
+        let sweeps = sweep::sweeps(sections);
+        for sweeps in
+            sweeps.chunk_by(|a, b| (a.common.placement, a.knob) == (b.common.placement, b.knob))
+        {
+            blocks.extend(of_knob(sweeps, &prefix, &mut names));
+        }
         let mut placement = 0;
         for section in sections {
             let title = format!("{}, {}", section.setup.name(), section.setup.conditions(None));
             if section.placement == 0 {
                 blocks.push(Block::Heading(2, format!("{prefix}{title}")));
-                blocks.extend(body(section, &mut names));
+                let body = body(section, &mut names);
+                match section.setup.is_plain() || sweeps.is_empty() {
+                    true => blocks.extend(body),
+                    false => blocks.extend(folded("Charts and every figure", body)),
+                }
                 continue;
             }
             if section.placement != placement {
@@ -111,6 +133,23 @@ pub(super) fn build<'a>(runs: &[Results], sections: &'a [Vec<Section<'a>>]) -> V
 
 fn folded<'a>(line: &str, blocks: Vec<Block<'a>>) -> Option<Block<'a>> {
     (!blocks.is_empty()).then(|| Block::Folded(line.to_owned(), blocks))
+}
+
+/// The charts and tables of `sweeps`, which have one knob and one placement.
+fn of_knob<'a>(sweeps: &[Sweep<'a>], prefix: &str, names: &mut Names) -> Vec<Block<'a>> {
+    let Some(Sweep { knob, common, .. }) = sweeps.first() else { return Vec::new() };
+    let mut blocks = Vec::new();
+    for sweep in sweeps {
+        blocks.push(names.give(chart::of_sweep(sweep)));
+        blocks.extend(table::of_sweep(sweep).into_iter().map(Block::Table));
+    }
+    let mut title = format!("{prefix}{}", knob.title());
+    if common.placement > 0 {
+        title += &format!(", in {}", view::placement_name(common.run, common.placement));
+        blocks = folded("Charts and tables", blocks).into_iter().collect();
+    }
+    blocks.insert(0, Block::Heading(2, title));
+    blocks
 }
 
 /// The charts and tables of a section.

@@ -26,8 +26,7 @@ fn body(blocks: &[Block], contents: &str) -> String {
         Block::Heading(2, text) => format!("<h2 id=\"s{index}\">{}</h2>\n", markup(text)),
         Block::Heading(level, text) => format!("<h{level}>{}</h{level}>\n", markup(text)),
         Block::Byline(text) => format!("<p class=\"byline\">{}</p>\n", markup(text)),
-        Block::Findings(findings) => definitions("findings", findings),
-        Block::Facts(facts) => definitions("facts", facts),
+        Block::Facts(facts) => definitions(facts),
         Block::Caveats(caveats) => list("caveats", caveats),
         Block::Contents => format!("<nav>\n{contents}</nav>\n"),
         Block::Chart(chart) => format!(
@@ -44,11 +43,11 @@ fn body(blocks: &[Block], contents: &str) -> String {
     blocks.iter().enumerate().map(render).collect()
 }
 
-fn definitions(class: &str, pairs: &[(&str, String)]) -> String {
+fn definitions(pairs: &[(&str, String)]) -> String {
     let pair = |(term, text): &(&str, String)| {
         format!("<dt>{}</dt><dd>{}</dd>\n", markup(term), markup(text))
     };
-    wrapped("dl", class, pairs.iter().map(pair).collect())
+    wrapped("dl", "facts", pairs.iter().map(pair).collect())
 }
 
 fn list(class: &str, items: &[String]) -> String {
@@ -63,11 +62,13 @@ fn wrapped(tag: &str, class: &str, inner: String) -> String {
 fn table(table: &Table) -> String {
     let mut out = format!("<p class=\"caption\">{}</p>\n", markup(&table.title));
     if !table.lines.is_empty() {
-        out += "<div class=\"scroll\" tabindex=\"0\"><table>\n<thead><tr><th>transport</th>";
+        out += "<div class=\"scroll\" tabindex=\"0\"><table>\n<thead><tr>";
+        out += &format!("<th>{}</th>", table.first_heading());
         out.extend(table.columns.iter().map(|column| format!("<th>{}</th>", markup(column))));
         out += "</tr></thead>\n<tbody>\n";
         for line in &table.lines {
-            out += &format!("<tr><th>{}{}</th>", swatch(&line.transport), markup(&line.transport));
+            let swatch = table.first_column.map_or_else(|| swatch(&line.name), |_| String::new());
+            out += &format!("<tr><th>{swatch}{}</th>", markup(&line.name));
             for cell in &line.cells {
                 let class = if cell.best { " class=\"best\"" } else { "" };
                 out += &format!("<td{class}>{}</td>", markup(&cell.text));

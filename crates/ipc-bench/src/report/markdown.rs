@@ -21,7 +21,7 @@ fn body(blocks: &[Block]) -> String {
     let render = |block: &Block| match block {
         Block::Heading(level, text) => format!("{} {}\n", "#".repeat(*level), markdown(text)),
         Block::Byline(text) => format!("{}\n", markdown(text)),
-        Block::Findings(pairs) | Block::Facts(pairs) => {
+        Block::Facts(pairs) => {
             pairs.iter().map(|(term, text)| format!("- **{term}:** {}\n", markdown(text))).collect()
         }
         Block::Caveats(caveats) => {
@@ -42,7 +42,11 @@ fn table(table: &Table) -> String {
     if !table.lines.is_empty() {
         let headings: String =
             table.columns.iter().map(|c| format!(" {} |", markdown(c))).collect();
-        out += &format!("\n| transport |{headings}\n|---|{}\n", "--:|".repeat(table.columns.len()));
+        out += &format!(
+            "\n| {} |{headings}\n|---|{}\n",
+            table.first_heading(),
+            "--:|".repeat(table.columns.len())
+        );
     }
     let cell = |cell: &Cell| {
         let bold = if cell.best { "**" } else { "" };
@@ -50,7 +54,7 @@ fn table(table: &Table) -> String {
     };
     for line in &table.lines {
         let cells: String = line.cells.iter().map(cell).collect();
-        out += &format!("| {} |{cells}\n", markdown(&line.transport));
+        out += &format!("| {} |{cells}\n", markdown(&line.name));
     }
     out.extend(table.notes.iter().map(|note| format!("\n{}\n", markdown(note))));
     out

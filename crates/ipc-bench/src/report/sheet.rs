@@ -58,6 +58,26 @@ const COLUMNS: &[(&str, Field)] = &[
     ("context_switches", |l| optional(l.entry.figures.context_switches)),
     ("syscalls", |l| optional(l.entry.figures.syscalls)),
     ("reason", |l| optional(l.entry.row.reason.as_deref().map(spreadsheet))),
+    // New columns go last, for scripts that count them.
+    ("reply_size", |l| l.entry.row.config.reply_size().to_string()),
+    ("window", |l| l.entry.row.config.pattern.window.to_string()),
+    ("think_ns", |l| l.entry.row.config.pattern.think_ns.to_string()),
+    ("vary", |l| l.entry.row.config.pattern.vary.to_string()),
+    ("split", |l| l.entry.row.config.pattern.split.to_string()),
+    ("receive", |l| l.entry.row.config.pattern.receive.name().to_owned()),
+    ("batch", |l| l.entry.row.config.pattern.batch.to_string()),
+    ("clients", |l| l.entry.row.config.pattern.clients.to_string()),
+    ("client_per_second", |l| spreadsheet(&list(&l.entry.figures.client_per_second))),
+    ("worst_client_ns", |l| optional(l.entry.figures.worst_client_ns)),
+    ("worst_client_p99_ns", |l| optional(l.entry.figures.worst_client_p99_ns)),
+    ("connections", |l| optional(l.entry.figures.connections)),
+    ("p99_low_ns", |l| optional(l.entry.figures.p99_low_ns)),
+    ("p99_high_ns", |l| optional(l.entry.figures.p99_high_ns)),
+    ("cpu_low_ns", |l| optional(l.entry.figures.cpu_low_ns)),
+    ("cpu_high_ns", |l| optional(l.entry.figures.cpu_high_ns)),
+    ("missed_rate", |l| optional(l.entry.row.config.rate.map(|_| l.entry.fell_behind()))),
+    ("label", |l| optional(l.run.run.label.as_deref().map(spreadsheet))),
+    ("publisher_cpu_ns", |l| optional(l.entry.figures.publisher_cpu_ns)),
 ];
 
 pub(super) fn render(runs: &[Results]) -> io::Result<Vec<u8>> {

@@ -1,127 +1,136 @@
-//! The sentences that a report opens with, worked out from the main placement's figures.
+//! The answer of a run: the fastest and the cheapest for each load, in the main placement.
 
-use super::units;
-use super::view::{self, Entry, Mode, Section};
-use crate::results::Workload;
-
-/// From this size on, a message is called large.
-const LARGE: u64 = 16 << 10;
+use super::table::{Line, Table};
+use super::units::{self, countable};
+use super::view::{self, Entry, Section};
 
 /// How many times slower a placement alone can make a transport.
 const PLACEMENT_EFFECT: f64 = 4.0;
+/// Fewer cores than this are clearly not one that spins.
+const FEW_CORES: f64 = 0.5;
 
-/// Topics, each with what the run found.
-pub(super) fn findings(sections: &[Section]) -> Vec<(&'static str, String)> {
-    // Sections sort the plainest setup first.
-    let plainest = |workload| {
-        let main = sections.iter().filter(|s| s.placement == 0 && s.setup.workload == workload);
-        main.into_iter().find_map(|section| Some((section, size_range(section)?)))
-    };
-    let mut found = Vec::new();
-    if let Some((section, (smallest, largest))) = plainest(Workload::PingPong) {
-        let topics = match (smallest < LARGE, largest < LARGE) {
-            (true, true) => ["Small messages", "Larger messages"],
-            (true, false) => ["Small messages", "Large messages"],
-            (false, _) => ["Large messages", "Larger messages"],
-        };
-        found.push((topics[0], winner(section, smallest)));
-        if largest > smallest {
-            found.push((topics[1], winner(section, largest)));
-        }
-        found.push(("Without burning a core", Some(frugal(section, smallest))));
-    }
-    if let Some((section, (smallest, largest))) = plainest(Workload::Stream) {
-        let large = winner(section, largest).filter(|_| largest > smallest);
-        let both: Vec<_> = winner(section, smallest).into_iter().chain(large).collect();
-        found.push(("Streaming", Some(both.join(" "))));
-    }
-    if let Some((section, (smallest, _))) = plainest(Workload::Json) {
-        found.push(("JSON", winner(section, smallest)));
-    }
-    found.into_iter().filter_map(|(topic, text)| Some((topic, text?))).collect()
+/// A table for each workload, with a line for each size and pattern.
+pub(super) fn answers(sections: &[Section]) -> Vec<Table> {
+    let main: Vec<_> = sections.iter().filter(|section| section.placement == 0).collect();
+    let workloads = main.chunk_by(|a, b| a.setup.workload == b.setup.workload);
+    workloads.map(answer).filter(|table| !table.lines.is_empty()).collect()
 }
 
-/// The smallest and the largest size with a ranked entry.
-pub(super) fn size_range(section: &Section) -> Option<(u64, u64)> {
-    let all = || section.waits.values().flat_map(|sizes| sizes.values());
-    let sizes = || all().filter_map(|entries| Some(view::ranked(entries).next()?.0.size()));
-    sizes().min().zip(sizes().max())
+/// What was measured with one size and setup, in any wait mode.
+struct Load<'a> {
+    /// The size, and the conditions that other loads of the table do not share.
+    name: String,
+    scheduled: bool,
+    /// The fastest first.
+    entries: Vec<Entry<'a>>,
 }
 
-/// The fastest at a size in any wait mode, set against the others in the same mode.
-fn winner(section: &Section, size: u64) -> Option<String> {
-    let leaders = section.waits.iter().filter_map(|(wait, sizes)| {
-        let entries = sizes.get(&size)?;
-        Some((view::ranked(entries).next()?, wait.1, entries))
-    });
-    let ((first, time), wait, entries) = leaders.min_by(|a, b| a.0.1.total_cmp(&b.0.1))?;
-    // On a schedule, every transport has the same rate.
-    let rate = first.per_second().filter(|_| !section.setup.scheduled());
-    let figure = match (section.setup.workload, rate, rate.and(first.bytes_per_second())) {
-        (Workload::Stream, _, Some(bytes)) if size >= LARGE => units::bandwidth(bytes),
-        (Workload::Stream, Some(rate), _) => format!("{} messages a second", units::short(rate)),
-        (Workload::Json, Some(rate), _) => format!("{} round trips a second", units::short(rate)),
-        _ => format!("{} per {}", units::time(time), section.setup.unit()),
-    };
-    let (name, size) = (first.transport(), units::size(size));
-    let claim = match view::ranked(entries).nth(1) {
-        Some(_) => format!("{name} is fastest"),
-        None => format!("only {name} is ranked"),
-    };
-    let conditions = section.setup.conditions(Some(wait));
-    Some(format!("At {size}, {claim}: {figure} ({conditions}).{}", rivals(entries)))
-}
+/// `sections` have one workload, and there is at least one.
+fn answer(sections: &[&Section]) -> Table {
+    let setup = sections[0].setup;
+    let mut waits: Vec<_> = sections.iter().flat_map(|section| section.waits.keys()).collect();
+    waits.dedup();
+    let only_wait = Some(waits[0].1).filter(|_| waits.len() == 1);
+    let mut shared = setup.each_condition(only_wait);
+    shared.retain(|one| sections.iter().all(|s| s.setup.each_condition(only_wait).contains(one)));
+    let loads: Vec<_> = sections.iter().flat_map(|section| loads(section, &shared)).collect();
 
-/// How firm the first place is: sentences that each begin with a space.
-fn rivals(entries: &[Entry]) -> String {
-    let mut ranked = view::ranked(entries);
-    let Some((first, time)) = ranked.next() else { return String::new() };
-    let rest: Vec<_> = ranked.collect();
-    let tied = rest.iter().map(|(other, _)| other).take_while(|other| overlap(&first, other));
-    let mut text = match (names(tied), rest.first()) {
-        (Some(tied), _) => format!(" Within the noise of it: {tied}."),
-        (None, Some((next, slower))) => {
-            format!(" Next is {}, at {} the time.", next.transport(), units::ratio(slower / time))
-        }
-        (None, None) => String::new(),
+    let name = |entry: &Entry| match only_wait {
+        Some(_) => entry.transport().to_owned(),
+        None => format!("{} ({})", entry.transport(), entry.row.config.wait),
     };
-    let contends = |other: f64| other < time * PLACEMENT_EFFECT;
-    if let Some(left) =
-        names(entries.iter().filter(|e| !e.matched && e.time().is_some_and(contends)))
-    {
-        text += &format!(" Measured only in another placement, and perhaps faster: {left}.");
+    let is_windowed = sections.iter().any(|section| section.setup.pattern.window > 1);
+    let unit = if is_windowed { "request" } else { setup.unit() };
+    let columns = ["fastest", "time", "cores busy", "next", "cheapest in CPU", "CPU", "its time"];
+    let mut notes: Vec<_> = loads.iter().filter_map(|load| load.frugal(name)).collect();
+    notes.extend(contenders(&loads));
+    if !setup.workload.is_one_way() && !loads.iter().any(|load| load.scheduled) {
+        notes.push(
+            "Requests went back to back. --rate shows the cores busy at your own load.".into(),
+        );
     }
-    text
+    Table {
+        title: format!("{}, the best per {unit}: {}", setup.name(), shared.join(", ")),
+        first_column: Some("size"),
+        columns: columns.map(str::to_owned).into(),
+        lines: loads.iter().map(|load| load.line(name)).collect(),
+        notes,
+    }
 }
 
-fn names<'a>(entries: impl Iterator<Item = &'a Entry<'a>>) -> Option<String> {
-    entries.map(|entry| entry.transport().to_owned()).reduce(|all, name| format!("{all}, {name}"))
+fn loads<'a>(section: &Section<'a>, shared: &[String]) -> Vec<Load<'a>> {
+    let all = section.waits.values().flat_map(|sizes| sizes.values().flatten());
+    let mut timed: Vec<_> = all.filter_map(|entry| Some((*entry, entry.time()?))).collect();
+    timed.sort_by(|a, b| a.0.size().cmp(&b.0.size()).then(a.1.total_cmp(&b.1)));
+    let mut own = section.setup.each_condition(None);
+    own.retain(|condition| !shared.contains(condition));
+    let load = |timed: &[(Entry<'a>, f64)]| Load {
+        name: [&[units::size(timed[0].0.size())], &own[..]].concat().join(", "),
+        scheduled: section.setup.scheduled(),
+        entries: timed.iter().map(|&(entry, _)| entry).collect(),
+    };
+    timed.chunk_by(|a, b| a.0.size() == b.0.size()).map(load).collect()
+}
+
+impl Load<'_> {
+    fn line(&self, name: impl Fn(&Entry) -> String) -> Line {
+        let ranked = || view::ranked(&self.entries);
+        let fastest = ranked().next();
+        let next = fastest.and_then(|(first, time)| {
+            let (next, slower) =
+                ranked().find(|(other, _)| other.transport() != first.transport())?;
+            let lag =
+                if overlap(&first, &next) { "tie".into() } else { units::ratio(slower / time) };
+            Some(format!("{}, {lag}", name(&next)))
+        });
+        let costs = ranked().filter_map(|(e, time)| Some((e, countable(e.figures.cpu_ns)?, time)));
+        let cheapest = costs.min_by(|a, b| a.1.total_cmp(&b.1));
+        let all_fell_behind = self.entries.iter().all(Entry::fell_behind);
+        let nobody = all_fell_behind.then(|| "none held the rate".to_owned());
+        let cells = [
+            fastest.map(|(entry, _)| name(&entry)).or(nobody),
+            fastest.map(|(_, time)| units::time(time)),
+            fastest.and_then(|(entry, _)| entry.cores_busy()).map(units::events),
+            next,
+            cheapest.map(|(entry, ..)| name(&entry)),
+            cheapest.map(|(_, cpu, _)| units::time(cpu)),
+            cheapest.map(|(.., time)| units::time(time)),
+        ];
+        Line { name: self.name.clone(), cells: cells.map(Into::into).into() }
+    }
+
+    /// On a schedule, the fastest that leaves the cores mostly idle, unless that is the fastest of all.
+    fn frugal(&self, name: impl Fn(&Entry) -> String) -> Option<String> {
+        let ranked = view::ranked(&self.entries).filter(|_| self.scheduled);
+        let mut costed =
+            ranked.filter_map(|(entry, time)| Some((entry, time, entry.cores_busy()?)));
+        costed.next().filter(|&(.., cores)| cores >= FEW_CORES)?;
+        let (entry, time, cores) = costed.find(|&(.., cores)| cores < FEW_CORES)?;
+        Some(format!(
+            "At {}, the fastest with less than half a core busy is {}: {}, with {} cores busy.",
+            self.name,
+            name(&entry),
+            units::time(time),
+            units::events(cores)
+        ))
+    }
 }
 
 fn overlap(faster: &Entry, slower: &Entry) -> bool {
     faster.interval().zip(slower.interval()).is_some_and(|(fast, slow)| slow.0 <= fast.1)
 }
 
-/// The fastest in the modes that sleep.
-fn frugal(section: &Section, size: u64) -> String {
-    let modes = [("block", "sleeps at once"), ("adaptive", "spins briefly and sleeps when idle")];
-    let sentence = |(wait, meaning)| {
-        let entries = section.waits.get(&Mode::new(wait))?.get(&size)?;
-        let (entry, time) = view::ranked(entries).next()?;
-        let busy = entry.cores_busy().map(units::events);
-        let busy = busy.map(|cores| format!(", with {cores} cores busy under this load"));
-        Some(format!(
-            "With wait {wait}, which {meaning}, the best at {} is {}: {}{}.{}",
-            units::size(size),
-            entry.transport(),
-            units::time(time),
-            busy.unwrap_or_default(),
-            rivals(entries),
-        ))
-    };
-    let sentences: Vec<_> = modes.into_iter().filter_map(sentence).collect();
-    if sentences.is_empty() {
-        return "Not known from this run. Add --wait block or --wait adaptive.".to_owned();
+/// Names those that missed the main placement and might have won in it.
+fn contenders(loads: &[Load]) -> Option<String> {
+    let mut names = Vec::new();
+    for load in loads {
+        let best = view::ranked(&load.entries).next().map_or(f64::INFINITY, |(_, time)| time);
+        let contends =
+            |entry: &&Entry| !entry.matched && entry.time() < Some(best * PLACEMENT_EFFECT);
+        names.extend(load.entries.iter().filter(contends).map(Entry::transport));
     }
-    sentences.join(" ")
+    names.sort_unstable();
+    names.dedup();
+    let names = (!names.is_empty()).then(|| names.join(", "))?;
+    Some(format!("Measured only in another placement at some size, and perhaps faster: {names}."))
 }

@@ -1,18 +1,21 @@
 //! The tables, as cells of text. The terminal, HTML and Markdown all show these.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::sweep::Sweep;
 use super::units::{self, MISSING, countable, plausible};
-use super::view::{self, Entry, Mode, PERCENTILES, Section, Setup, Sizes, UNMATCHED};
+use super::view::{self, BEHIND, Entry, Mode, PERCENTILES, Section, Setup, Sizes, UNMATCHED};
 use crate::results::{Results, Status, Workload};
 
-/// The most sizes side by side: more would not fit a terminal.
-const SIZES_ACROSS: usize = 7;
+/// The most sizes or steps side by side: more would not fit a terminal.
+const MOST_ACROSS: usize = 7;
 
 #[derive(Debug, Default)]
 pub(crate) struct Table {
     pub title: String,
-    /// The headings after the first, which is `transport`.
+    /// What the lines are, unless they are transports.
+    pub first_column: Option<&'static str>,
+    /// The headings after the first.
     pub columns: Vec<String>,
     pub lines: Vec<Line>,
     pub notes: Vec<String>,
@@ -20,7 +23,7 @@ pub(crate) struct Table {
 
 #[derive(Debug)]
 pub(crate) struct Line {
-    pub transport: String,
+    pub name: String,
     /// One for each column.
     pub cells: Vec<Cell>,
 }
@@ -39,6 +42,10 @@ impl From<Option<String>> for Cell {
 }
 
 impl Table {
+    pub fn first_heading(&self) -> &'static str {
+        self.first_column.unwrap_or("transport")
+    }
+
     /// Adds a column, unless it would be empty.
     fn column(&mut self, name: &str, entries: &[Entry], text: impl Fn(&Entry) -> Option<String>) {
         let texts: Vec<_> = entries.iter().map(|entry| entry.time().and(text(entry))).collect();
@@ -55,17 +62,18 @@ pub(crate) fn detail(section: &Section, wait: &str, size: u64, all: &[Entry]) ->
     let entries: &[Entry] = &shown.copied().collect::<Vec<_>>();
     let fastest = view::ranked(all).next().map(|(_, time)| time);
     let line = |entry: &Entry| Line {
-        transport: entry.transport().to_owned(),
+        name: entry.transport().to_owned(),
         cells: vec![Some(entry.outcome()).into()],
     };
     let (name, conditions) = (section.setup.name(), section.conditions(Some(wait)));
     let mut table = Table {
         title: format!("{name}, {}: {conditions}", units::size(size)),
+        first_column: None,
         columns: vec!["time".to_owned()],
         lines: entries.iter().map(line).collect(),
-        notes: all.iter().filter_map(remark).collect(),
+        notes: all.iter().filter_map(remark).chain(behind_note(all.iter())).collect(),
     };
-    let stream = section.setup.workload == Workload::Stream;
+    let stream = section.setup.workload.is_one_way();
 
     table.column("±", entries, |e| e.spread().map(units::percent));
     let rate = if stream { "messages/s" } else { "trips/s" };
@@ -79,12 +87,23 @@ pub(crate) fn detail(section: &Section, wait: &str, size: u64, all: &[Entry]) ->
         Some(format!("{}–{}", units::short(low), units::short(high)))
     });
     table.column("ratio", entries, |e| {
-        Some(units::ratio(e.time().filter(|_| e.matched)? / fastest?))
+        Some(units::ratio(e.time().filter(|_| e.is_ranked())? / fastest?))
     });
     for (index, name) in PERCENTILES.into_iter().enumerate() {
         table.column(name, entries, |e| e.percentiles()[index].map(units::time));
     }
+    table
+        .column("worst client", entries, |e| plausible(e.figures.worst_client_ns).map(units::time));
+    table.column("worst p99", entries, |e| {
+        plausible(e.figures.worst_client_p99_ns).map(units::time)
+    });
+    table.column("publisher CPU", entries, |e| {
+        countable(e.figures.publisher_cpu_ns).map(units::time)
+    });
     table.column("CPU", entries, |e| countable(e.figures.cpu_ns).map(units::time));
+    if section.setup.scheduled() || section.setup.pairs > 1 || section.setup.pattern.clients > 1 {
+        table.column("cores", entries, |e| e.cores_busy().map(units::events));
+    }
     table.column("ctxsw", entries, |e| countable(e.figures.context_switches).map(units::events));
     table.column("syscalls", entries, |e| countable(e.figures.syscalls).map(units::events));
     table
@@ -109,17 +128,37 @@ fn remark(entry: &Entry) -> Option<String> {
 
 /// The time of each transport at each size, or a stream's rate, in as many tables as the sizes need.
 pub(crate) fn overview(section: &Section, wait: &str, sizes: &Sizes) -> Vec<Table> {
+    let figure = match section.setup.workload {
+        Workload::Stream | Workload::Broadcast => "messages per second".to_owned(),
+        _ => format!("time per {}", section.setup.unit()),
+    };
+    let columns: Vec<_> = sizes.iter().map(|(size, all)| (units::size(*size), &all[..])).collect();
+    across(section, wait, &figure, &columns)
+}
+
+/// Like [`overview`], at each step of a sweep.
+pub(super) fn of_sweep(sweep: &Sweep) -> Vec<Table> {
+    let columns: Vec<_> =
+        sweep.steps.iter().map(|step| (step.label.clone(), step.entries)).collect();
+    across(&sweep.common, sweep.wait, &sweep.title(), &columns)
+}
+
+/// `figure` for each transport in each of the `columns`, which have a heading and their entries.
+fn across(
+    section: &Section,
+    wait: &str,
+    figure: &str,
+    columns: &[(String, &[Entry])],
+) -> Vec<Table> {
     let (setup, conditions) = (section.setup, section.conditions(Some(wait)));
-    let stream = setup.workload == Workload::Stream;
-    let figure = if stream { "messages per second" } else { "time per round trip" };
-    let sizes: Vec<_> = sizes.iter().collect();
-    let across = sizes.len().div_ceil(sizes.len().div_ceil(SIZES_ACROSS));
-    let table = |sizes: &[(&u64, &Vec<Entry>)]| {
-        let mut grid = Grid::new(sizes.len());
-        for (column, (_, entries)) in sizes.iter().enumerate() {
+    let stream = setup.workload.is_one_way();
+    let in_each = columns.len().div_ceil(columns.len().div_ceil(MOST_ACROSS));
+    let table = |columns: &[(String, &[Entry])]| {
+        let mut grid = Grid::new(columns.len());
+        for (column, (_, entries)) in columns.iter().enumerate() {
             let fastest = view::ranked(entries).next().map(|(_, time)| time);
             for entry in entries.iter().filter(|entry| entry.row.status != Status::Unsupported) {
-                let best = entry.matched && fastest.is_some() && entry.time() == fastest;
+                let best = entry.is_ranked() && fastest.is_some() && entry.time() == fastest;
                 let text = match entry.per_second().filter(|_| stream) {
                     Some(rate) => entry.marked(&units::number(rate)),
                     None => entry.outcome(),
@@ -127,18 +166,73 @@ pub(crate) fn overview(section: &Section, wait: &str, sizes: &Sizes) -> Vec<Tabl
                 *grid.cell(entry.transport(), column) = Cell { text, best };
             }
         }
-        let entries = || sizes.iter().flat_map(|(_, entries)| entries.iter());
-        let failed = entries().filter(|entry| entry.row.status == Status::Failed);
-        let failed =
-            failed.filter_map(|e| Some(format!("At {}, {}", units::size(e.size()), remark(e)?)));
+        let entries = || columns.iter().flat_map(|(_, entries)| entries.iter());
+        let failed = columns.iter().flat_map(|(heading, entries)| {
+            let failed = entries.iter().filter(|entry| entry.row.status == Status::Failed);
+            failed.filter_map(move |entry| Some(format!("At {heading}, {}", remark(entry)?)))
+        });
+        // Each transport's reason is given once, however many cells it leaves empty.
+        let unsupported: BTreeMap<_, _> = entries()
+            .filter(|entry| entry.row.status == Status::Unsupported)
+            .filter_map(|entry| Some((entry.transport(), remark(entry)?)))
+            .collect();
+        let marks = unmatched_note(entries()).into_iter().chain(behind_note(entries()));
         Table {
             title: format!("{}, {figure}: {conditions}", setup.name()),
-            columns: sizes.iter().map(|(size, _)| units::size(**size)).collect(),
-            notes: unmatched_note(entries()).into_iter().chain(failed).collect(),
+            first_column: None,
+            columns: columns.iter().map(|(heading, _)| heading.clone()).collect(),
+            notes: marks.chain(failed).chain(unsupported.into_values()).collect(),
             lines: grid.lines,
         }
     };
-    sizes.chunks(across).map(table).filter(|table| !table.lines.is_empty()).collect()
+    columns.chunks(in_each).map(table).collect()
+}
+
+/// The time, p99 and cores busy in each wait mode, if `section` has round trips of one size in
+/// several.
+pub(super) fn by_wait(section: &Section) -> Option<Table> {
+    let sizes: BTreeSet<_> = section.waits.values().flat_map(BTreeMap::keys).collect();
+    let (setup, waits) = (section.setup, section.waits.len());
+    let size = **sizes.first().filter(|_| sizes.len() == 1 && waits > 1)?;
+    if setup.workload.is_one_way() {
+        return None;
+    }
+    let (mut grid, mut unsupported) = (Grid::new(3 * waits), BTreeSet::new());
+    for (index, sizes) in section.waits.values().enumerate() {
+        for entry in &sizes[&size] {
+            if entry.row.status == Status::Unsupported {
+                unsupported.insert(entry.transport());
+                continue;
+            }
+            let p99 = plausible(entry.figures.p99_ns).map(units::time);
+            let texts = [Some(entry.outcome()), p99, entry.cores_busy().map(units::events)];
+            for (column, text) in (3 * index..).zip(texts) {
+                *grid.cell(entry.transport(), column) = text.into();
+            }
+        }
+    }
+    let entries = || section.waits.values().flat_map(|sizes| &sizes[&size]);
+    let failed = entries().filter(|entry| entry.row.status == Status::Failed).filter_map(remark);
+    let unsupported = (!unsupported.is_empty()).then(|| {
+        let names = Vec::from_iter(unsupported).join(", ");
+        format!("Unsupported in some or all wait modes: {names}. --verbose says why.")
+    });
+    let marks = unmatched_note(entries()).into_iter().chain(behind_note(entries()));
+    Some(Table {
+        title: format!(
+            "{}, {}, time per {}, p99 and cores busy in each wait mode: {}",
+            setup.name(),
+            units::size(size),
+            setup.unit(),
+            section.conditions(None)
+        ),
+        first_column: None,
+        columns: (section.waits.keys())
+            .flat_map(|wait| [wait.1, "p99", "cores"].map(str::to_owned))
+            .collect(),
+        lines: grid.lines,
+        notes: marks.chain(failed).chain(unsupported).collect(),
+    })
 }
 
 /// The time of each configuration that several runs have, with its ratio to the first run's.
@@ -153,6 +247,10 @@ pub(crate) fn side_by_side(runs: &[Results], labels: &[String]) -> Vec<Table> {
     groups.retain(|_, entries| entries.iter().any(|(index, _)| *index != entries[0].0));
     let floor = |index| view::floor(&runs[index], 0).map_or("unknown".to_owned(), units::time);
     let floors = (0..runs.len()).map(floor).collect::<Vec<_>>().join(" / ");
+    let short = |number: usize| match runs[number - 1].run.label {
+        Some(_) => labels[number - 1].clone(),
+        None => format!("run {number}"),
+    };
     let table = |((setup, wait, size), mut entries): ((Setup, Mode, u64), Vec<(usize, Entry)>)| {
         let time = |entry: &Entry| entry.time().unwrap_or(f64::INFINITY);
         entries.sort_by(|a, b| a.0.cmp(&b.0).then(time(&a.1).total_cmp(&time(&b.1))));
@@ -161,14 +259,15 @@ pub(crate) fn side_by_side(runs: &[Results], labels: &[String]) -> Vec<Table> {
         for (index, entry) in &entries {
             let name = entry.transport();
             grid.cell(name, *index).text = entry.outcome();
-            let Some(time) = entry.time().filter(|_| entry.matched) else { continue };
+            let Some(time) = entry.time().filter(|_| entry.is_ranked()) else { continue };
             if *index == 0 {
                 first.insert(name, time);
             } else if let Some(first) = first.get(name) {
                 grid.cell(name, runs.len() - 1 + index).text = units::ratio(time / first);
             }
         }
-        let ratios = (2..=runs.len()).map(|number| format!("run {number} ÷ run 1"));
+        let all = || entries.iter().map(|(_, entry)| entry);
+        let ratios = (2..=runs.len()).map(|number| format!("{} ÷ {}", short(number), short(1)));
         let (size, conditions) = (units::size(size), setup.conditions(Some(wait.1)));
         Table {
             title: format!(
@@ -176,18 +275,29 @@ pub(crate) fn side_by_side(runs: &[Results], labels: &[String]) -> Vec<Table> {
                 setup.name(),
                 setup.unit()
             ),
+            first_column: None,
             columns: labels.iter().cloned().chain(ratios).collect(),
             lines: grid.lines,
-            notes: unmatched_note(entries.iter().map(|(_, entry)| entry)),
+            notes: unmatched_note(all()).into_iter().chain(behind_note(all())).collect(),
         }
     };
     groups.into_iter().map(table).collect()
 }
 
 /// What the mark means, if one of the entries has it.
-fn unmatched_note<'a>(mut entries: impl Iterator<Item = &'a Entry<'a>>) -> Vec<String> {
-    let note = format!("{UNMATCHED} Measured in another placement, so not comparable.");
-    entries.any(|entry| !entry.matched).then_some(note).into_iter().collect()
+fn unmatched_note<'a>(mut entries: impl Iterator<Item = &'a Entry<'a>>) -> Option<String> {
+    let note = || format!("{UNMATCHED} Measured in another placement, so not comparable.");
+    entries.any(|entry| !entry.matched).then(note)
+}
+
+/// Likewise for the mark of a rate that was not held.
+fn behind_note<'a>(mut entries: impl Iterator<Item = &'a Entry<'a>>) -> Option<String> {
+    let note = || {
+        format!(
+            "{BEHIND} Could not hold the rate, so its time is that of a growing backlog and is not ranked."
+        )
+    };
+    entries.any(Entry::fell_behind).then(note)
 }
 
 /// Lines in the order in which their transports first appear.
@@ -205,7 +315,7 @@ impl<'a> Grid<'a> {
     fn cell(&mut self, transport: &'a str, column: usize) -> &mut Cell {
         let place = *self.places.entry(transport).or_insert_with(|| {
             let cells = (0..self.columns).map(|_| None.into()).collect();
-            self.lines.push(Line { transport: transport.to_owned(), cells });
+            self.lines.push(Line { name: transport.to_owned(), cells });
             self.lines.len() - 1
         });
         &mut self.lines[place].cells[column]

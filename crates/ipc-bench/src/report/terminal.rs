@@ -1,54 +1,137 @@
 //! The report for a terminal: aligned plain text.
 
+use super::sweep::{self, Sweep};
 use super::table::{self, Table};
-use super::{about, summary, view, words};
+use super::view::{self, Section};
+use super::{about, summary, words};
 use crate::results::Results;
 
-/// Where sentences wrap. A table with every column is about as wide.
+/// Where sentences wrap. A table with the usual columns is about as wide.
 const WIDTH: usize = 110;
+/// The lines that fit a screen.
+const HEIGHT: usize = 45;
 
 const KEY: &str = "time: per round trip (stream: per message). ±: half its 95% confidence \
     interval. ratio: to the fastest. p50 to max: single round trips. CPU, ctxsw (context \
-    switches), syscalls: per round trip, both processes together.";
+    switches), syscalls: per round trip, all processes together.";
 
-pub(super) fn render(runs: &[Results]) -> String {
+const WINDOW_KEY: &str = "With a window, time is per request, and p50 to max are of each \
+    request's whole round trip, which includes its wait behind the others.";
+
+const CLIENTS_KEY: &str = "trips/s and cores (busy) count all clients and their server. worst \
+    client: the time of the slowest. worst p99: the highest p99 that a client had.";
+
+/// How much the terminal is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Detail {
+    /// The main placement: every figure if that fits a screen, and otherwise only the times.
+    OneScreen,
+    /// Every figure of the main placement, and the times in the others.
+    Everything,
+}
+
+/// The tables of one or several runs. Ends with a newline.
+pub(crate) fn render(runs: &[Results], detail: Detail) -> String {
     let labels = about::labels(runs);
     let mut parts = Vec::new();
     for (run, label) in runs.iter().zip(&labels) {
-        let prefix = if runs.len() > 1 { format!("== {label}: ") } else { String::new() };
-        parts.push(paragraph(&(prefix + &about::headline(run))));
-        let sections = view::sections(run);
-        for section in &sections {
-            for (wait, sizes) in &section.waits {
-                if section.placement > 0 {
-                    parts.extend(table::overview(section, wait.1, sizes).iter().map(aligned));
-                    continue;
-                }
-                for (size, entries) in sizes {
-                    parts.push(aligned(&table::detail(section, wait.1, *size, entries)));
-                }
-            }
-        }
-        if run.results.iter().any(|row| view::Entry::main(row).time().is_some()) {
-            parts.push(paragraph(KEY));
-        }
-        // One line needs no summary.
-        if run.results.len() > 1 {
-            let findings = summary::findings(&sections).into_iter();
-            parts.push(
-                findings.map(|(topic, text)| paragraph(&format!("{topic}: {text}"))).collect(),
-            );
-        }
-        parts.push(about::caveats(run).iter().map(|c| paragraph(&format!("Note: {c}"))).collect());
+        let prefix = match &run.run.label {
+            _ if runs.len() == 1 => String::new(),
+            // The headline starts with it.
+            Some(own) if own == label => "== ".to_owned(),
+            _ => format!("== {label}: "),
+        };
+        let headline = paragraph(&(prefix + &about::headline(run)));
+        let mut sections = view::sections(run);
+        sections.retain(|section| section.placement == 0 || detail == Detail::Everything);
+        let page = |tables| joined([headline.clone(), tables, conclusion(run, &sections)]);
+        let full = page(every_figure(&sections));
+        let fits = detail == Detail::Everything || full.lines().count() <= HEIGHT;
+        parts.push(if fits { full } else { page(times(&sections)) });
     }
     let together = table::side_by_side(runs, &labels);
     if !together.is_empty() {
         parts.push(paragraph("== Side by side"));
         parts.extend(together.iter().map(aligned));
-        parts.extend(about::across_runs(runs).iter().map(|c| paragraph(&format!("Note: {c}"))));
+        parts.push(notes(about::across_runs(runs)));
     }
-    parts.retain(|part| !part.is_empty());
-    parts.join("\n")
+    joined(parts)
+}
+
+/// A table for each size, and what the columns mean.
+fn every_figure(sections: &[Section]) -> String {
+    let mut tables = Vec::new();
+    for section in sections {
+        for (wait, sizes) in &section.waits {
+            match section.placement {
+                0 => tables.extend(
+                    sizes.iter().map(|(&size, all)| table::detail(section, wait.1, size, all)),
+                ),
+                _ => tables.extend(table::overview(section, wait.1, sizes)),
+            }
+        }
+    }
+    tables.extend(sweep::sweeps(sections).iter().flat_map(table::of_sweep));
+    let key = tables.iter().any(|table| table.columns.len() > 1).then(|| key(sections));
+    joined(tables.iter().map(aligned).chain(key))
+}
+
+/// A table of transports by size, or by the setting that has several values. Where there is only
+/// one size and no such setting, it has room for every wait mode, or for every figure of one.
+fn times(sections: &[Section]) -> String {
+    let sweeps = sweep::sweeps(sections);
+    let (mut tables, mut needs_key) = (Vec::new(), false);
+    for section in sections {
+        let has_section =
+            |sweep: &Sweep| sweep.steps.iter().any(|step| step.section.setup == section.setup);
+        if let Some(table) = table::by_wait(section).filter(|_| !sweeps.iter().any(has_section)) {
+            tables.push(table);
+            continue;
+        }
+        for (wait, sizes) in &section.waits {
+            let shows = |sweep: &Sweep, size: u64| {
+                (sweep.wait, sweep.size) == (wait.1, size) && has_section(sweep)
+            };
+            match sizes.first_key_value() {
+                _ if sizes.keys().all(|&size| sweeps.iter().any(|sweep| shows(sweep, size))) => {}
+                Some((&size, entries)) if sizes.len() == 1 => {
+                    tables.push(table::detail(section, wait.1, size, entries));
+                    needs_key = true;
+                }
+                _ => tables.extend(table::overview(section, wait.1, sizes)),
+            }
+        }
+    }
+    tables.extend(sweeps.iter().flat_map(table::of_sweep));
+    let rest = "The report has percentiles and CPU time for every result, and so has --verbose.";
+    let key = if needs_key { key(sections) } else { paragraph(rest) };
+    joined(tables.iter().map(aligned)) + &key
+}
+
+fn key(sections: &[Section]) -> String {
+    let patterns = || sections.iter().map(|section| section.setup.pattern);
+    let keys = [
+        Some(KEY),
+        patterns().any(|pattern| pattern.window > 1).then_some(WINDOW_KEY),
+        patterns().any(|pattern| pattern.clients > 1).then_some(CLIENTS_KEY),
+    ];
+    keys.into_iter().flatten().map(paragraph).collect()
+}
+
+/// What limits the figures, and then the answer.
+fn conclusion(run: &Results, sections: &[Section]) -> String {
+    // One result needs no summary.
+    let answers = if run.results.len() > 1 { summary::answers(sections) } else { Vec::new() };
+    joined([notes(about::caveats(run))].into_iter().chain(answers.iter().map(aligned)))
+}
+
+fn notes(notes: Vec<String>) -> String {
+    notes.iter().map(|note| paragraph(&format!("Note: {note}"))).collect()
+}
+
+/// With an empty line between those that are not empty.
+fn joined(parts: impl IntoIterator<Item = String>) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
 pub(crate) fn paragraph(text: &str) -> String {
@@ -56,12 +139,16 @@ pub(crate) fn paragraph(text: &str) -> String {
 }
 
 pub(crate) fn aligned(table: &Table) -> String {
-    let heading = std::iter::once("transport").chain(table.columns.iter().map(String::as_str));
+    let heading =
+        std::iter::once(table.first_heading()).chain(table.columns.iter().map(String::as_str));
     let mut rows: Vec<Vec<String>> = vec![heading.map(words::plain).collect()];
     for line in &table.lines {
         // Without a space before each unit, the columns stand apart and all of them fit.
-        let cells = line.cells.iter().map(|cell| cell.text.replace(' ', ""));
-        rows.push(std::iter::once(words::plain(&line.transport)).chain(cells).collect());
+        let cells = line.cells.iter().map(|cell| match cell.text.starts_with(char::is_numeric) {
+            true => words::plain(&cell.text).replace(' ', ""),
+            false => words::plain(&cell.text),
+        });
+        rows.push(std::iter::once(words::plain(&line.name)).chain(cells).collect());
     }
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
     let widths: Vec<usize> =

@@ -1,13 +1,15 @@
+mod answers;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
 use crate::results::examples::{figures, format_1, row, run};
-use crate::results::{Figures, Row, Workload};
+use crate::results::{Figures, Pattern, Receive, Row, Workload};
 
 /// Every file of a report by its name, once each chart has proved to be sound XML.
 fn files(runs: &[Results]) -> BTreeMap<String, String> {
     let folder = tempfile::tempdir().unwrap();
-    assert!(write(runs, folder.path()).unwrap().ends_with("report.html"));
+    assert!(write(runs, folder.path()).page.unwrap().ends_with("report.html"));
     let read = |entry: std::io::Result<std::fs::DirEntry>| {
         let entry = entry.unwrap();
         (entry.file_name().into_string().unwrap(), std::fs::read_to_string(entry.path()).unwrap())
@@ -23,7 +25,7 @@ fn files(runs: &[Results]) -> BTreeMap<String, String> {
 
 /// The terminal's text with single spaces, so that neither padding nor wrapping matters.
 fn squeezed(runs: &[Results]) -> String {
-    text(runs).split_whitespace().collect::<Vec<_>>().join(" ")
+    text(runs, Detail::Everything).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 #[track_caller]
@@ -59,22 +61,9 @@ fn the_terminal_shows_every_figure_and_every_kind_of_row() {
         "Note: These figures are made up",
     ];
     assert_has(&squeezed(&[format_1()]), &expected);
-    assert!(text(&[format_1()]).lines().all(|line| line.chars().count() <= 110));
-}
-
-#[test]
-fn the_opening_sentences_follow_the_data() {
-    let expected = [
-        "At 4 B, shm_ring is fastest: 100 ns per round trip",
-        "Next is tcp_nodelay, at 100× the time.",
-        "At 1 MB, tcp_nodelay is fastest: 150 µs",
-        "Within the noise of it: shm_ring.",
-        "the best at 4 B is shm_ring: 20.0 µs",
-    ];
-    let files = files(&[sweep()]);
-    for report in [&files["report.html"], &files["report.md"], &squeezed(&[sweep()])] {
-        assert_has(report, &expected);
-    }
+    assert!(
+        text(&[format_1()], Detail::Everything).lines().all(|line| line.chars().count() <= 110)
+    );
 }
 
 #[test]
@@ -82,7 +71,7 @@ fn a_row_from_another_placement_is_marked_and_never_ranked() {
     let mut results = sweep();
     results.results[1].figures = figures(1, 100.0);
     results.results[1].unmatched = true;
-    let expected = ["only tcp_nodelay is ranked", "perhaps faster: shm_ring", "100,000 1.00×"];
+    let expected = ["4 B tcp_nodelay (spin) 10.0µs", "perhaps faster: shm_ring", "100,000 1.00×"];
     assert_has(&squeezed(std::slice::from_ref(&results)), &expected);
     let files = files(&[results]);
     assert_has(&files["ranking-ping-pong-spin-full.svg"], &["shm_ring †"]);
@@ -100,6 +89,86 @@ fn the_page_holds_every_chart_and_fetches_nothing() {
     assert_has(&files["cpu-ping-pong-full.svg"], &["wait spin", "wait block"]);
     let page = files["report.html"].replace("href=\"#", "");
     assert!(["src=", "href=", "url(", "@import", "<script"].iter().all(|f| !page.contains(f)));
+}
+
+/// The same configuration with each way of departing from the plain pattern, and its mark.
+fn patterned() -> (Results, [&'static str; 7]) {
+    let plain = Pattern::default();
+    let patterns = [
+        (Pattern { reply_size: Some(2048), ..plain }, "reply 2 KB"),
+        (Pattern { window: 8, ..plain }, "window 8"),
+        (Pattern { think_ns: 1500, ..plain }, "think 1,500 ns"),
+        (Pattern { vary: true, ..plain }, "varied lengths"),
+        (Pattern { split: true, ..plain }, "split"),
+        (Pattern { receive: Receive::Pieces, ..plain }, "receive pieces"),
+        (Pattern { batch: 64, ..plain }, "batch 64"),
+    ];
+    let rows = [plain].into_iter().chain(patterns.map(|(pattern, _)| pattern)).zip(100..).map(
+        |(pattern, time)| {
+            let mut row = row("shm_ring", "spin", 64, f64::from(time));
+            row.config.pattern = pattern;
+            row
+        },
+    );
+    (run(rows), patterns.map(|(_, mark)| mark))
+}
+
+#[test]
+fn rows_that_differ_in_their_pattern_are_marked_and_never_mixed() {
+    let (results, marks) = patterned();
+    let runs = [results.clone(), results];
+    let (terminal, files) = (squeezed(&runs), files(&runs[..1]));
+    for (mark, time) in marks.into_iter().zip(101..) {
+        let alone = format!(
+            "{mark}, placement 1 (floor 60.0 ns) transport time ± trips/s ratio p50 p99 CPU shm_ring {time}ns"
+        );
+        let together = format!(
+            "{mark}, floors 60.0 ns / 60.0 ns transport Run 1 Run 2 run 2 ÷ run 1 shm_ring {time}ns {time}ns"
+        );
+        assert_has(&terminal, &[&alone, &together]);
+        let chart = &files[&format!("ranking-ping-pong-spin-full-{}.svg", words::slug(mark))];
+        assert_has(chart, &[mark, &format!("{time} ns")]);
+    }
+    assert_has(&terminal, &["its time 64 B shm_ring 100ns"]);
+    assert_has(
+        &files["results.csv"],
+        &["reply_size,window,think_ns,vary,split,receive,batch,", ",64,8,0,false,false,lent,1,"],
+    );
+
+    let mut slower = runs[0].clone();
+    slower.results[2].figures = figures(0, 500.0);
+    let comparison = crate::compare::compare(&runs[0], &slower, Default::default()).text;
+    assert_has(
+        &comparison,
+        &["time per request: wait spin, touch full, window 8\n", "1 slower, 0 faster, 7 within"],
+    );
+}
+
+#[test]
+fn each_part_of_the_pattern_that_has_several_values_gets_a_chart_and_a_table() {
+    let runs = [patterned().0];
+    let files = files(&runs);
+    for (kind, tip) in [
+        ("reply", "2 KB: 101 ns"),
+        ("window", "8: 102 ns"),
+        ("think", "1,500 ns: 103 ns"),
+        ("receive", "pieces: 106 ns"),
+        ("batch", "64: 107 ns"),
+    ] {
+        let name = format!("{kind}-64b-ping-pong-spin-full.svg");
+        assert_has(&files[&name], &[tip, ": 100 ns"]);
+        assert!(chart::is_file_name(&name));
+    }
+    let table = "time per request at 64 B against requests in flight: wait spin, touch full, placement 1 (floor 60.0 ns) transport 1 8 shm_ring 100ns 102ns";
+    assert_has(&squeezed(&runs), &[table, "64 B, window 8 shm_ring 102ns"]);
+}
+
+#[test]
+fn a_varied_stream_counts_its_mean_length() {
+    let mut row = row("udp", "spin", 8192, 1000.0);
+    (row.config.workload, row.config.pattern.vary) = (Workload::Stream, true);
+    // A million messages a second, of 1,180 bytes on average.
+    assert_has(&squeezed(&[run([row])]), &["1.10GB/s"]);
 }
 
 #[test]
@@ -136,9 +205,9 @@ fn several_runs_stand_side_by_side() {
 fn each_transport_has_a_marker_of_its_own() {
     let names = "stdin_stdout named_pipe tcp_nodelay tcp_yesdelay udp unix_stream unix_datagram \
         shared_memory memory_mapped_file iceoryx2 shm_ring ipc_channel shared_mem_queue quic \
-        quic_unix dbus shaq mine yours";
+        quic_unix dbus shaq bare_ring mine yours";
     let markers: BTreeSet<_> = names.split(' ').map(chart::swatch).collect();
-    assert_eq!(markers.len(), 19);
+    assert_eq!(markers.len(), 20);
 }
 
 #[test]
@@ -148,8 +217,9 @@ fn text_from_a_file_stays_text() {
     results.results.push(Row::failed(row("udp", "spin", 4, 1.0).config, name));
     results.machine.cpu = Some(name.to_owned());
     results.run.warnings.push(name.to_owned());
-    let runs = [results];
-    assert!(!text(&runs).contains('\u{1b}'));
+    (results.run.label, results.run.command) = (Some(name.to_owned()), Some(name.to_owned()));
+    let runs = [results, sweep()];
+    assert!(!text(&runs, Detail::Everything).contains('\u{1b}'));
     let files = files(&runs);
     assert!(files.iter().all(|(name, text)| name == "results.csv" || !text.contains("<b>")));
     assert_has(&files["report.md"], &[r#"| =1+1,"&lt;b&gt;\|\*x\*  \[2J&amp;/../ |"#]);
@@ -169,6 +239,8 @@ fn nonsense_numbers_are_drawn_as_not_measured() {
             let mut row = row(&format!("t{a}"), "spin", sizes[(a + b) % 4], time);
             row.config.workload = [Workload::PingPong, Workload::Stream][b % 2];
             row.config.pairs = [1, 1, 0, u32::MAX][a % 4];
+            row.config.pattern.window = [1, 0, u32::MAX][b % 3];
+            row.config.pattern.think_ns = [0, 0, 0, u64::MAX][b % 4];
             let other = Some(other);
             let Figures { time_high_ns, per_second, p99_ns, cpu_ns, .. } = &mut row.figures;
             [*time_high_ns, *per_second, *p99_ns, *cpu_ns] = [other; 4];
@@ -179,11 +251,13 @@ fn nonsense_numbers_are_drawn_as_not_measured() {
     }
     let mut runs = [run(rows)];
     runs[0].run.placements[0].floor_ns = -1.0;
-    let terminal = text(&runs);
+    let terminal = text(&runs, Detail::Everything);
     assert_has(&terminal, &["t1 has no plausible time"]);
     assert!(!terminal.contains("NaN") && !terminal.contains("inf"));
     assert!(files(&runs).len() > 10);
-    assert!(crate::compare::compare(&runs[0], &runs[0], None).text.contains("0 slower"));
+    assert!(
+        crate::compare::compare(&runs[0], &runs[0], Default::default()).text.contains("0 slower")
+    );
 }
 
 #[test]
@@ -192,13 +266,13 @@ fn a_new_report_takes_the_old_charts_away_and_nothing_else() {
     let path = |name: &str| folder.path().join(name);
     let mut streams = sweep();
     streams.results.iter_mut().for_each(|row| row.config.workload = Workload::Stream);
-    write(&[sweep(), streams], folder.path()).unwrap();
+    assert!(write(&[sweep(), streams], folder.path()).errors.is_empty());
     let edited = fs::read_to_string(path("report.md")).unwrap() + "![mine](sketch.svg)\n";
     fs::write(path("report.md"), edited).unwrap();
     let mine = ["sketch.svg", "time-kept.svg"];
     mine.iter().for_each(|name| fs::write(path(name), "").unwrap());
 
-    write(&[run([])], folder.path()).unwrap();
+    assert!(write(&[run([])], folder.path()).errors.is_empty());
     assert!(mine.iter().all(|name| path(name).exists()));
     assert_eq!(folder.path().read_dir().unwrap().count(), FILE_NAMES.len() + mine.len());
 }

@@ -23,6 +23,11 @@ pub(crate) fn number(value: f64) -> String {
     }
 }
 
+/// A rate that was asked for, without the tail that multiplying fractions leaves.
+pub(crate) fn rounded(value: f64) -> f64 {
+    (value * 1e6).round() / 1e6
+}
+
 /// With commas between the thousands.
 pub(crate) fn whole(value: u64) -> String {
     match value {
@@ -59,6 +64,14 @@ pub(crate) fn size(bytes: u64) -> String {
     let fits = units.into_iter().find(|(shift, _)| bytes > 0 && bytes.trailing_zeros() >= *shift);
     let (shift, unit) = fits.unwrap_or((0, "B"));
     format!("{} {unit}", whole(bytes >> shift))
+}
+
+/// Exact, so that two times that were asked for never look alike.
+pub(crate) fn exact_time(ns: u64) -> String {
+    let units = [(1_000_000_000, "s"), (1_000_000, "ms"), (1000, "µs")];
+    let fits = units.into_iter().find(|(step, _)| ns > 0 && ns.is_multiple_of(*step));
+    let (step, unit) = fits.unwrap_or((1, "ns"));
+    format!("{} {unit}", whole(ns / step))
 }
 
 pub(crate) fn ratio(ratio: f64) -> String {

@@ -2,11 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use ipc_consumer::shape::SHORTEST_VARIED;
+
 use super::units::{self, countable, plausible};
-use crate::results::{Config, Figures, Results, Row, Status, TOUCHES, WAITS, Workload};
+use crate::results::{
+    Config, Figures, Pattern, Receive, Results, Row, Status, TOUCHES, WAITS, Workload,
+};
 
 /// The mark of a figure from outside the placement of those around it.
 pub(crate) const UNMATCHED: &str = "†";
+
+/// The mark of a figure from a schedule that the transport could not hold.
+pub(crate) const BEHIND: &str = "!";
 
 const UNKNOWN_PLACEMENT: &str = "placement unknown";
 
@@ -19,6 +26,8 @@ pub(crate) struct Setup<'a> {
     rate_bits: Option<u64>,
     asynchronous: bool,
     touch: Mode<'a>,
+    /// It has a reply's size only if that is not the request's.
+    pub pattern: Pattern,
 }
 
 /// A wait or a touch: the known ones in their usual order, then any other by name.
@@ -36,19 +45,31 @@ impl<'a> Setup<'a> {
     pub fn of(config: &'a Config) -> Self {
         let Config { workload, external, pairs, asynchronous, .. } = *config;
         let (rate_bits, touch) = (config.rate.map(f64::to_bits), Mode::new(&config.touch));
-        Self { workload, external, pairs, rate_bits, asynchronous, touch }
+        let reply_size = config.pattern.reply_size.filter(|&size| size != config.size);
+        let pattern = Pattern { reply_size, ..config.pattern };
+        Self { workload, external, pairs, rate_bits, asynchronous, touch, pattern }
     }
 
-    /// What sets it apart from a plain run, if anything.
-    fn extras(&self) -> impl Iterator<Item = String> {
+    /// What sets it apart from a plain run, if anything. `rate_suffix` follows a rate.
+    fn extras(&self, rate_suffix: &str) -> impl Iterator<Item = String> {
         let rate = |bits| match plausible(Some(f64::from_bits(bits))) {
-            Some(rate) => format!("{rate} Hz"),
+            Some(rate) => format!("{rate} Hz{rate_suffix}"),
             None => "on a schedule".to_owned(),
         };
+        let Pattern { split, vary, receive, reply_size, think_ns, window, batch, clients } =
+            self.pattern;
         let extras = [
+            reply_size.map(|size| format!("reply {}", units::size(size))),
+            (window != 1).then(|| format!("window {window}")),
+            (think_ns != 0).then(|| format!("think {}", units::exact_time(think_ns))),
+            vary.then(|| "varied lengths".to_owned()),
+            split.then(|| "split".to_owned()),
+            (receive != Receive::Lent).then(|| format!("receive {}", receive.name())),
+            (batch != 1).then(|| format!("batch {batch}")),
             self.asynchronous.then(|| "async".to_owned()),
             self.rate_bits.map(rate),
             (self.pairs != 1).then(|| format!("{} pairs", self.pairs)),
+            (clients != 1).then(|| format!("{clients} {}", self.clients_are())),
             self.external.then(|| "external consumer".to_owned()),
         ];
         extras.into_iter().flatten()
@@ -56,14 +77,23 @@ impl<'a> Setup<'a> {
 
     /// Such as `wait spin, touch full, async`.
     pub fn conditions(&self, wait: Option<&str>) -> String {
+        self.each_condition(wait).join(", ")
+    }
+
+    /// The parts of [`conditions`](Self::conditions).
+    pub fn each_condition(&self, wait: Option<&str>) -> Vec<String> {
+        let rate_suffix = match (self.pairs, self.pattern.clients) {
+            (1, 1) => "",
+            (_, 1) => " for each pair",
+            _ => " for each client",
+        };
         let modes = wait.map(|wait| format!("wait {wait}")).into_iter();
-        let modes = modes.chain([format!("touch {}", self.touch.1)]);
-        modes.chain(self.extras()).collect::<Vec<_>>().join(", ")
+        modes.chain([format!("touch {}", self.touch.1)]).chain(self.extras(rate_suffix)).collect()
     }
 
     /// Such as `ping-pong spin full async`, for a file name.
     pub fn keywords(&self, wait: Option<&str>) -> String {
-        let extras = self.extras().collect::<Vec<_>>().join(" ");
+        let extras = self.extras("").collect::<Vec<_>>().join(" ").replace('µ', "u");
         format!("{} {} {} {extras}", self.workload.name(), wait.unwrap_or(""), self.touch.1)
     }
 
@@ -72,12 +102,27 @@ impl<'a> Setup<'a> {
             Workload::PingPong => "Ping-pong",
             Workload::Stream => "Stream",
             Workload::Json => "JSON",
+            Workload::Broadcast => "Broadcast",
         }
+    }
+
+    /// What the processes of `--clients` are.
+    fn clients_are(&self) -> &'static str {
+        if self.workload == Workload::Broadcast { "subscribers" } else { "clients" }
     }
 
     /// What the figures are counted per.
     pub fn unit(&self) -> &'static str {
-        if self.workload == Workload::Stream { "message" } else { "round trip" }
+        match self.workload {
+            Workload::Stream | Workload::Broadcast => "message",
+            _ if self.pattern.window > 1 => "request",
+            _ => "round trip",
+        }
+    }
+
+    /// Whether it is one message at a time, all of one length, on a whole connection.
+    pub fn is_plain(&self) -> bool {
+        self.pattern == Pattern::default()
     }
 
     pub fn scheduled(&self) -> bool {
@@ -114,9 +159,21 @@ impl<'a> Entry<'a> {
         self.row.config.size
     }
 
-    /// `text`, marked if the entry is not matched.
+    /// Whether it could not hold the rate of its schedule.
+    pub fn fell_behind(&self) -> bool {
+        self.figures.fell_behind(&self.row.config)
+    }
+
+    /// Whether its time can be set against those of the others in its view.
+    pub fn is_ranked(&self) -> bool {
+        self.matched && !self.fell_behind()
+    }
+
+    /// `text`, with a mark for each reason why the entry is not ranked.
     pub fn marked(&self, text: &str) -> String {
-        if self.matched { text.to_owned() } else { format!("{text} {UNMATCHED}") }
+        let marks = [(!self.matched, UNMATCHED), (self.fell_behind(), BEHIND)];
+        let marks = marks.into_iter().filter(|&(holds, _)| holds);
+        marks.fold(text.to_owned(), |text, (_, mark)| format!("{text} {mark}"))
     }
 
     pub fn time(&self) -> Option<f64> {
@@ -143,21 +200,26 @@ impl<'a> Entry<'a> {
         Some((high - low) / 2.0 / self.time()?)
     }
 
-    /// Of all pairs together.
+    /// Of all pairs or clients together.
     pub fn per_second(&self) -> Option<f64> {
         let (config, time) = (&self.row.config, self.time()?);
-        let back_to_back = config.rate.is_none().then(|| f64::from(config.pairs) * 1e9 / time);
+        let back_to_back = config.rate.is_none().then(|| config.senders() * 1e9 / time);
         plausible(self.figures.per_second.or(back_to_back))
     }
 
     pub fn bytes_per_second(&self) -> Option<f64> {
-        plausible(Some(self.per_second()? * self.size() as f64))
+        let (shortest, size) = (SHORTEST_VARIED as f64, self.size() as f64);
+        let mean = match self.row.config.pattern.vary && size > shortest {
+            // Each length is a log-uniform number from `shortest` to `size + 1`, rounded down.
+            true => (size + 1.0 - shortest) / ((size + 1.0) / shortest).ln() - 0.5,
+            false => size,
+        };
+        plausible(Some(self.per_second()? * mean))
     }
 
-    /// The CPU time that one pair takes in a second.
+    /// The CPU time that all the processes together take in a second.
     pub fn cores_busy(&self) -> Option<f64> {
-        let per_pair = self.per_second()? / f64::from(self.row.config.pairs);
-        countable(Some(countable(self.figures.cpu_ns)? * per_pair / 1e9))
+        countable(Some(countable(self.figures.cpu_ns)? * self.per_second()? / 1e9))
     }
 
     /// p50, p90, p99, p99.9 and the maximum, as [`PERCENTILES`] names them.
@@ -183,6 +245,12 @@ pub(crate) struct Section<'a> {
 pub(crate) type Sizes<'a> = BTreeMap<u64, Vec<Entry<'a>>>;
 
 impl Section<'_> {
+    /// The smallest size with a ranked entry.
+    pub fn smallest_size(&self) -> Option<u64> {
+        let all = self.waits.values().flat_map(|sizes| sizes.values());
+        all.filter_map(|entries| Some(ranked(entries).next()?.0.size())).min()
+    }
+
     /// Such as `wait spin, touch full, placement 1 (floor 62.0 ns)`.
     pub fn conditions(&self, wait: Option<&str>) -> String {
         let debug = if self.run.machine.is_debug() { ", debug build" } else { "" };
@@ -235,5 +303,8 @@ pub(crate) fn sections(run: &Results) -> Vec<Section<'_>> {
 
 /// Those of a size's entries that take part in its ranking, with their times.
 pub(crate) fn ranked<'a>(entries: &[Entry<'a>]) -> impl Iterator<Item = (Entry<'a>, f64)> {
-    entries.iter().filter(|entry| entry.matched).filter_map(|entry| Some((*entry, entry.time()?)))
+    entries
+        .iter()
+        .filter(|entry| entry.is_ranked())
+        .filter_map(|entry| Some((*entry, entry.time()?)))
 }

@@ -5,6 +5,15 @@ use super::{Config, FORMAT, Figures, Placement, Results, Row, Run, Workload};
 /// Every key of format 1. It is never edited: each later version must read it as it is.
 pub(crate) const FORMAT_1: &str = include_str!("../../tests/fixtures/format-1.json");
 
+/// The keys of patterns, which format 1 gained later. It is never edited either.
+pub(crate) const PATTERNS: &str = include_str!("../../tests/fixtures/patterns.json");
+
+/// The keys of clients, labels, quotas and further intervals. It is never edited either.
+pub(crate) const CLIENTS: &str = include_str!("../../tests/fixtures/clients.json");
+
+/// The keys of a broadcast. It is never edited either.
+pub(crate) const BROADCAST: &str = include_str!("../../tests/fixtures/broadcast.json");
+
 pub(crate) fn format_1() -> Results {
     serde_json::from_str(FORMAT_1).unwrap()
 }
@@ -38,6 +47,7 @@ pub(crate) fn row(transport: &str, wait: &str, size: u64, time: f64) -> Row {
         rate: None,
         pairs: 1,
         external: false,
+        pattern: Default::default(),
     };
     Row::ok(config, figures(0, time))
 }

@@ -94,6 +94,7 @@ fn read_within_limit(path: &Path) -> Result<String, Error> {
 pub(crate) fn write_atomically(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), Error> {
     let partial = path.with_extension(format!("{}.partial", std::process::id()));
     fs::write(&partial, bytes).and_then(|()| fs::rename(&partial, path)).map_err(|error| {
+        // There may be nothing to remove, and `error` is the one that tells why.
         let _ = fs::remove_file(&partial);
         Error::Write(path.to_owned(), error)
     })

@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::examples::{FORMAT_1, format_1};
+use super::examples::{BROADCAST, CLIENTS, FORMAT_1, PATTERNS, format_1};
 use super::file::MAX_FILE_BYTES;
 use super::*;
 
@@ -35,9 +35,40 @@ fn format_1_keeps_every_key_and_value() {
 
 /// A key that is added needs a fixture of its own, or nothing would keep it readable.
 #[test]
-fn the_fixture_has_every_key_that_is_written() {
+fn the_fixtures_have_every_key_that_is_written() {
     let written = serde_json::to_value(format_1()).unwrap();
-    assert_kept(&written, &serde_json::from_str(FORMAT_1).unwrap(), "");
+    let fixtures =
+        [FORMAT_1, PATTERNS, CLIENTS, BROADCAST].map(|text| text.parse::<Value>().unwrap());
+    for object in [
+        "",
+        "/machine",
+        "/machine/caches/0",
+        "/run",
+        "/run/clock",
+        "/run/placements/0",
+        "/results/0",
+    ] {
+        for key in written.pointer(object).unwrap().as_object().unwrap().keys() {
+            let path = format!("{object}/{key}");
+            assert!(fixtures.iter().any(|fixture| fixture.pointer(&path).is_some()), "{path}");
+        }
+    }
+}
+
+#[test]
+fn later_keys_keep_their_values() {
+    for fixture in [PATTERNS, CLIENTS, BROADCAST] {
+        let written = serde_json::to_value(load(fixture).unwrap()).unwrap();
+        assert_kept(&fixture.parse().unwrap(), &written, "");
+    }
+}
+
+#[test]
+fn a_row_without_a_pattern_is_plain() {
+    let config = &format_1().results[0].config;
+    let Pattern { window, think_ns, vary, split, receive, batch, clients, .. } = config.pattern;
+    assert_eq!((config.reply_size(), window, think_ns, batch, clients), (config.size, 1, 0, 1, 1));
+    assert_eq!((vary, split, receive), (false, false, Receive::Lent));
 }
 
 #[test]

@@ -32,6 +32,42 @@ fn a_listening_consumer_follows_every_wait_mode_and_ends_with_the_run() {
 }
 
 #[test]
+fn a_listening_consumer_follows_a_pattern() {
+    let sandbox = Sandbox::new();
+    for name in ["shm_ring", "iceoryx2"] {
+        let endpoint = format!("{name}:{}", sandbox.path("bench.sock").display());
+        let (endpoint, (tell, told)) = (endpoint.parse().unwrap(), mpsc::channel());
+        let consumer = thread::spawn(move || {
+            listen::serve_producer(&endpoint, None, |bound| tell.send(bound.to_string()).unwrap())
+        });
+        let bound = told.recv().unwrap();
+        let (results, _) =
+            measure(&format!("--connect {bound} -n 9 -s 99 --split --vary --window 4"));
+        assert_measured(&results.results[0]);
+        consumer.join().unwrap().unwrap();
+    }
+}
+
+#[test]
+fn a_consumer_that_knows_no_patterns_serves_the_plain_rows_and_fails_the_others() {
+    let mut listener = ipc_transports::listen("tcp:127.0.0.1:0", &Options::default()).unwrap();
+    let arguments = format!("--connect {} -n 2 --window 8,1", listener.endpoint());
+    let consumer = thread::spawn(move || {
+        let mut wire = Blocking::boxed(listener.accept().unwrap());
+        let hello = wire.recv_control(Deadline::NEVER).unwrap();
+        assert!(hello.starts_with(br#"{"Hello":{"version":1,"mode":{"Blocking":"adaptive"},"#));
+        wire.send_control(br#"{"Welcome":{"debug":false}}"#, Deadline::NEVER).unwrap();
+        ipc_consumer::serve(&mut *wire, || true).unwrap();
+    });
+    let sandbox = Sandbox::new();
+    run(1, &mut sandbox.measuring(&arguments));
+    let rows = sandbox.results().results;
+    assert_reason(&rows[0], Status::Failed, "too old for");
+    assert_measured(&rows[1]);
+    consumer.join().unwrap();
+}
+
+#[test]
 fn nobody_listening_fails_the_result_without_recording_the_address() {
     let sandbox = Sandbox::new();
     run(1, &mut sandbox.measuring("--connect unix_stream:nobody.sock -n 1"));
@@ -75,13 +111,13 @@ fn fails_with(reply: Option<&'static [u8]>, arguments: &str, reason: &str) {
     let arguments = format!("--connect {} {arguments}", listener.endpoint());
     let consumer = thread::spawn(move || {
         let mut wire = Blocking::boxed(listener.accept().unwrap());
-        for answer in [Control::Welcome { debug: false }, Control::Ready] {
-            wire.hear(Deadline::NEVER).unwrap();
+        for answer in [Control::Welcome { debug: false, patterns: true }, Control::Ready] {
+            wire.recv_control(Deadline::NEVER).unwrap();
             answer.send(&mut *wire).unwrap();
         }
-        wire.hear(Deadline::NEVER).unwrap();
-        reply.inspect(|reply| wire.tell(reply, Deadline::NEVER).unwrap());
-        wire.hear(Deadline::NEVER).unwrap_err();
+        wire.recv_control(Deadline::NEVER).unwrap();
+        reply.inspect(|reply| wire.send_control(reply, Deadline::NEVER).unwrap());
+        wire.recv_control(Deadline::NEVER).unwrap_err();
     });
     let sandbox = Sandbox::new();
     run(1, &mut sandbox.measuring(&arguments));
@@ -92,6 +128,17 @@ fn fails_with(reply: Option<&'static [u8]>, arguments: &str, reason: &str) {
 #[test]
 fn a_wrong_byte_fails_the_result() {
     fails_with(Some(b"????"), "-n 1", "wrong byte at offset 0");
+}
+
+#[test]
+fn a_wrong_byte_or_length_fails_the_result_whatever_the_pattern() {
+    for pattern in ["--receive copy", "--receive pieces", "--window 8", "--split"] {
+        for form in ["", " --async"] {
+            let arguments = format!("-n 1 {pattern}{form}");
+            fails_with(Some(b"????"), &arguments, "wrong byte at offset 0");
+            fails_with(Some(b"?????"), &arguments, "5 bytes where 4 were due");
+        }
+    }
 }
 
 #[test]

@@ -2,8 +2,11 @@
 
 #![cfg(unix)]
 
+mod broadcast;
+mod clients;
 mod connect;
 mod measuring;
+mod patterns;
 #[cfg(target_os = "linux")]
 mod trouble;
 mod usage;

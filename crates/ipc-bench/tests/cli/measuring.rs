@@ -43,12 +43,26 @@ fn every_method_works_in_a_long_odd_temporary_folder_and_leaves_it_empty() {
 }
 
 #[test]
+fn a_temporary_folder_that_is_empty_text_or_relative_works() {
+    for folder in ["", "near"] {
+        let sandbox = Sandbox::new();
+        fs::create_dir(sandbox.path("near")).unwrap();
+        for form in ["-m shm_ring,quic,mmap,fifo", "-m unix_stream --async"] {
+            run(0, sandbox.measuring(&format!("{form} -n 1 --force")).env("TMPDIR", folder));
+            sandbox.results().results.iter().for_each(assert_measured);
+        }
+        let left = ["", "near"].map(|name| fs::read_dir(sandbox.path(name)).unwrap().count());
+        assert_eq!(left, [2, 0]);
+    }
+}
+
+#[test]
 fn every_workload_and_touch_works_copied_and_in_place() {
     let (results, _) = measure(
         "-m unix_stream,shm_ring -n 2 -s 3,65KB --workload ping-pong,stream,json \
          --touch full,write,none",
     );
-    assert_eq!(results.results.len(), 2 * (2 * 2 * 3 + 1));
+    assert_eq!(results.results.len(), 2 * (2 * 2 * 3 + 2));
     for row in &results.results {
         assert_measured(row);
         assert_eq!(row.figures.samples.is_none(), row.config.workload == Workload::Stream);
@@ -65,13 +79,16 @@ fn the_rival_is_measured_where_it_can_be() {
 }
 
 #[test]
-fn async_measures_the_transports_that_have_it() {
-    let (results, _) = measure("-m shm_ring,tcp,stdio -n 2 --async --workload ping-pong,json");
-    for rows in results.results.chunks(3) {
-        rows[..2].iter().for_each(assert_measured);
-        assert_reason(&rows[2], Status::Unsupported, "no async form");
-        assert!(rows.iter().all(|row| row.config.asynchronous));
+fn async_measures_every_transport_that_has_it_in_every_wait_mode() {
+    let (results, _) = measure("-m all -n 1 --async --wait spin,block,adaptive");
+    for row in &results.results {
+        assert!(row.config.asynchronous);
+        match Subject::find(&row.config.transport).unwrap().info().unwrap().pollable {
+            true => assert_measured(row),
+            false => assert_reason(row, Status::Unsupported, "no async form"),
+        }
     }
+    assert_eq!(measure("-m tcp -n 1 --async").0.results[0].config.wait, "block");
 }
 
 #[test]
@@ -81,6 +98,39 @@ fn a_rate_is_not_exceeded() {
     assert_measured(row);
     assert_eq!(row.config.rate, Some(500.0));
     assert!(row.figures.per_second.unwrap() <= 500.0, "{row:?}");
+}
+
+#[test]
+fn a_rate_that_cannot_be_held_is_marked_with_or_without_a_window() {
+    let (results, printed) = measure("-m unix_stream -n 64 --rate 1e6 --think 100us --window 1,4");
+    assert!(results.results.iter().all(|row| row.figures.missed_rate == Some(true)), "{results:?}");
+    assert!(printed.out.contains("Could not hold the rate"), "{}", printed.out);
+}
+
+#[test]
+fn a_result_is_spread_over_connections() {
+    // On one CPU there are no placements, so every round counts.
+    let core = ipc_consumer::cpu::allowed()[0];
+    for (option, connections) in [("", 8), (" --connections 4", 4), (" --connections 1", 1)] {
+        let (results, _) = measure(&format!("-m unix_stream -n 8 -s 4,8 --cores {core}{option}"));
+        for figures in results.results.iter().map(|row| &row.figures) {
+            assert_eq!((figures.rounds, figures.connections), (Some(8), Some(connections)));
+        }
+    }
+}
+
+#[test]
+fn json_takes_its_sizes_in_every_form() {
+    for form in ["", " --split", " --async", " --async --split"] {
+        let (results, _) = measure(&format!(
+            "-m shm_ring -n 6 --workload json --reply-size 20KB --window 1,4{form}"
+        ));
+        for row in &results.results {
+            assert_measured(row);
+            let sizes = (row.config.size as usize, row.config.reply_size());
+            assert_eq!(sizes, (ipc_consumer::record::default_size(), 20 << 10));
+        }
+    }
 }
 
 #[test]

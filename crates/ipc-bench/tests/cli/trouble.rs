@@ -1,6 +1,7 @@
 //! Signals and narrow surroundings. These look processes up in `/proc`.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -9,7 +10,7 @@ use ipc_bench::results::{Results, Status};
 use ipc_consumer::cpu;
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::{Sandbox, assert_measured, assert_reason, ends_with, measure};
+use crate::{Sandbox, assert_measured, assert_reason, ends_with, measure, run};
 
 /// Polls for what gives no event: a file's contents, or a process that is not our child.
 fn eventually<T>(mut found: impl FnMut() -> Option<T>) -> T {
@@ -53,7 +54,8 @@ struct Running {
 impl Running {
     fn start(sandbox: &Sandbox, arguments: &str) -> Self {
         fs::create_dir(sandbox.path("tmp")).unwrap();
-        let mut command = sandbox.measuring(arguments);
+        // The consumers are then the same throughout the run.
+        let mut command = sandbox.measuring(&format!("--connections 1 {arguments}"));
         command.env("TMPDIR", sandbox.path("tmp")).stdout(Stdio::piped()).stderr(Stdio::piped());
         let producer = command.spawn().unwrap();
         eventually(|| Results::load(&sandbox.path("out")).ok()?.results.pop());
@@ -110,6 +112,40 @@ fn ctrl_c_keeps_what_was_measured_and_leaves_nothing_behind() {
     assert_measured(&results.results[0]);
     assert!(sandbox.path("out/report.html").exists());
     assert_eq!(fs::read_dir(sandbox.path("tmp")).unwrap().count(), 0);
+}
+
+#[test]
+fn ctrl_c_before_the_first_result_saves_nothing_and_spares_earlier_results() {
+    let sandbox = Sandbox::new();
+    let interrupt = |arguments: &str| {
+        let mut command = sandbox.command(&format!("-m tcp --warm-up 1min --out out{arguments}"));
+        let mut producer = command.stderr(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(producer.stderr.take().unwrap()).lines().map(Result::unwrap);
+        lines.find(|line| line.starts_with("measuring")).unwrap();
+        signal(producer.id(), Signal::INT);
+        assert_eq!(lines.last().unwrap(), "interrupted before the first result: nothing was saved");
+        assert_eq!(producer.wait().unwrap().code(), Some(130));
+    };
+    interrupt("");
+    assert!(!sandbox.path("out").exists());
+    run(0, &mut sandbox.measuring("-m tcp -n 1"));
+    interrupt(" --force");
+    assert_measured(&sandbox.results().results[0]);
+}
+
+#[test]
+fn a_server_or_client_that_dies_is_named_and_the_others_end() {
+    for (role, name) in [("server", "the server died (signal: 9"), ("client", "client")] {
+        let sandbox = Sandbox::new();
+        let running = Running::start(&sandbox, "-m unix_stream --clients 3 --async --duration 30s");
+        assert_eq!(running.consumers.len(), 4);
+        signal(running.consumer_of(&format!("--play\0{role}")), Signal::KILL);
+        running.ends_with(1);
+        let row = &sandbox.results().results[0];
+        assert_reason(row, Status::Failed, name);
+        assert_reason(row, Status::Failed, "died");
+        assert_eq!(fs::read_dir(sandbox.path("tmp")).unwrap().count(), 0);
+    }
 }
 
 #[test]

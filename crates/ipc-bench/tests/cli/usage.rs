@@ -1,5 +1,6 @@
 //! Bad usage, output folders and the subcommands.
 
+use std::collections::BTreeMap;
 use std::fs;
 
 use ipc_bench::subject::Subject;
@@ -23,7 +24,34 @@ fn bad_usage_is_refused_with_its_cause_before_anything_is_written() {
         ("--pairs 0", "--pairs"),
         ("--rate NaN", "from 0.1"),
         ("--rate 100 --workload stream", "has none"),
-        ("--workload json -s 1KB", "leave out --size"),
+        ("--workload json -s 4", "at least 34 B"),
+        ("--workload json --touch none", "leave out --touch"),
+        ("--clients 0", "from 1 to 256"),
+        ("--clients 257", "from 1 to 256"),
+        ("--clients 2 --pairs 2", "leave one out"),
+        ("--clients 2 --split", "leave out --split"),
+        ("--clients 2 --connect tcp:127.0.0.1:0", "serves one producer"),
+        ("--clients 200 -s 64MB", "limit of 1 GB"),
+        ("--label=", "1 to 60 characters"),
+        ("compare a b --strict", "--threshold"),
+        ("--window 0", "from 1 to 4096"),
+        ("--window -1", "from 1 to 4096"),
+        ("--window 1,024", "not 1,024"),
+        ("--window 8 --workload stream", "has no replies"),
+        ("--batch 64", "add --workload stream"),
+        ("--batch 4097 --workload stream", "from 1 to 4096"),
+        ("--batch 128 --workload stream -s 1MB", "lower --batch or --size"),
+        ("--reply-size 1KB --workload stream", "is for --workload ping-pong"),
+        ("--reply-size 65MB", "past the limit of 64 MB"),
+        ("--think 5", "with its unit"),
+        ("--think -1us", "with its unit"),
+        ("--think 2s", "the limit is 1s"),
+        ("--vary -m tcp", "such as --size 4KB"),
+        ("--vary --workload json", "leave out --vary"),
+        ("--receive copy --workload json", "and --receive"),
+        ("--receive pieces --touch none", "use --touch full"),
+        ("--receive borrowed", "lent, copy, pieces"),
+        ("-s 1..1MB --reply-size 1..1MB --window 1..64", "the limit is 1000"),
         ("--wait sleep", "spin, block, adaptive"),
         ("--connect tcp", "NAME:ADDRESS"),
         ("--connect stdio:x", "has no address"),
@@ -60,6 +88,9 @@ fn list_names_every_method() {
     for subject in Subject::all() {
         assert!(printed.out.lines().any(|line| line.starts_with(subject.name())));
     }
+    let lines = printed.out.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+    let support = |name| lines.clone().find(|words| words[0] == name).unwrap()[2..4].join(" ");
+    assert_eq!(["method", "udp", "quic"].map(support), ["wait set", "yes yes", "no no"]);
 }
 
 #[test]
@@ -79,6 +110,36 @@ fn earlier_results_are_replaced_only_on_request() {
 }
 
 #[test]
+fn a_file_that_cannot_be_written_costs_no_other() {
+    let sandbox = Sandbox::new();
+    fs::create_dir_all(sandbox.path("out/results.csv")).unwrap();
+    for arguments in ["-m tcp -n 1 --warm-up 0s --out out --force", "report out --out out"] {
+        let printed = run(1, &mut sandbox.command(arguments));
+        assert!(printed.err.contains("cannot write out/results.csv"), "{}", printed.err);
+        assert!(printed.out.contains("tcp_nodelay") && sandbox.results().results.len() == 1);
+        for name in ["out/report.html", "out/report.md"] {
+            fs::remove_file(sandbox.path(name)).unwrap();
+        }
+    }
+    fs::create_dir_all(sandbox.path("other/results.json")).unwrap();
+    assert!(run(2, &mut sandbox.command("--out other --force")).err.contains("is a folder"));
+}
+
+#[test]
+fn a_size_with_a_thousands_separator_is_explained_and_the_command_is_kept() {
+    let sandbox = Sandbox::new();
+    let printed = run(0, &mut sandbox.measuring("-m tcp -n 1 -s 1,536 --label mine"));
+    let (before, _) = printed.err.split_once("measuring 2 results").unwrap();
+    assert!(before.contains("measures 1 B and 536 B; for one number, write 1536"), "{before}");
+    let recorded = sandbox.results().run;
+    let command = "ipc-bench --out out --warm-up 0s -m tcp -n 1 -s 1,536 --label mine";
+    assert_eq!(
+        (recorded.command.unwrap(), recorded.label.unwrap()),
+        (command.into(), "mine".into())
+    );
+}
+
+#[test]
 fn saved_results_are_reported_and_compared() {
     let sandbox = Sandbox::new();
     let measured = run(0, &mut sandbox.measuring("-m tcp -n 8"));
@@ -92,4 +153,36 @@ fn saved_results_are_reported_and_compared() {
     broken.results[0].status = ipc_bench::results::Status::Failed;
     broken.save(&sandbox.path("both")).unwrap();
     run(1, &mut sandbox.command("compare out both --threshold 10"));
+}
+
+#[test]
+fn results_of_the_first_release_open_whole() {
+    const RELEASED: &str = include_str!("../fixtures/released.json");
+    let sandbox = Sandbox::new();
+    fs::write(sandbox.path("old.json"), RELEASED).unwrap();
+    let printed = run(0, &mut sandbox.command("report old.json --out report"));
+    assert!(printed.out.contains("Ping-pong, 1 KB: wait spin, touch full, one placement"));
+
+    let file: serde_json::Value = RELEASED.parse().unwrap();
+    let sheet = csv::Reader::from_path(sandbox.path("report/results.csv")).unwrap();
+    let lines: Vec<BTreeMap<String, String>> = sheet.into_deserialize().flatten().collect();
+    assert_eq!(lines.len(), 8);
+    for (line, row) in lines.iter().zip(file["results"].as_array().unwrap()) {
+        assert_eq!(line["transport"], row["transport"]);
+        assert_eq!(line["time_ns"].parse().ok(), row["time_ns"].as_f64());
+        let pattern = ["reply_size", "window", "think_ns", "vary", "split", "receive", "batch"];
+        assert_eq!(
+            pattern.map(|key| &line[key]),
+            ["1024", "1", "0", "false", "false", "lent", "1"]
+        );
+    }
+    let printed = run(0, &mut sandbox.command("compare old.json old.json --threshold 1"));
+    assert!(printed.out.contains("6 within the noise"), "{}", printed.out);
+
+    // Its rows pair with today's plain ones, and with no others.
+    let same = "-m shm_ring,shaq -n 1 -s 1KB --wait spin,block --workload ping-pong,stream";
+    run(0, &mut sandbox.measuring(&format!("{same} --think 0,1us")));
+    let warnings = run(0, &mut sandbox.command("compare old.json out")).err;
+    assert!(warnings.contains("Only in the new run: 8 results"), "{warnings}");
+    assert!(!warnings.contains("Only in the old run"), "{warnings}");
 }

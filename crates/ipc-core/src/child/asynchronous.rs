@@ -6,7 +6,7 @@ use std::process::Command;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::{Child, EXIT_CHECK, Invitation, Proof, keep_waiting, listen_anywhere};
+use super::{Candidate, Candidates, Child, EXIT_CHECK, Invitation, keep_waiting, listen_anywhere};
 use crate::{AsyncListener, AsyncTransport, Deadline, Options, Result};
 
 impl Invitation {
@@ -21,49 +21,69 @@ impl Invitation {
         let invitation = Self::new(listener.endpoint().clone());
         let mut child = invitation.start(command)?;
         let deadline = Deadline::after(options.get_connect_timeout());
-        let mut callers: Vec<(T, Proof<'_>)> = Vec::new();
+        let mut candidates = Candidates::<T>::new(&invitation.secret);
         loop {
-            if let Some(caller) = before(sleep(EXIT_CHECK), listener.accept()).await {
-                callers.push((caller?, Proof::of(&invitation.secret)));
-            }
-            for index in (0..callers.len()).rev() {
-                let (caller, proof) = &mut callers[index];
-                let Some(heard) = before(sleep(EXIT_CHECK), hear_secret(caller, proof)).await
-                else {
-                    continue;
-                };
-                let (mut caller, _) = callers.swap_remove(index);
-                if heard.is_ok() {
-                    caller.send(&[]).await?;
-                    return Ok((child, caller));
+            match next_event(&mut listener, &mut candidates, sleep(EXIT_CHECK)).await {
+                Event::Accepted(connection) => candidates.add(connection?),
+                Event::Heard(index, Ok(())) => {
+                    let mut connection = candidates.remove(index);
+                    connection.send(&[]).await?;
+                    return Ok((child, connection));
                 }
+                // If it was the child, its exit is what gets reported.
+                Event::Heard(index, Err(_)) => drop(candidates.remove(index)),
+                Event::Tick => {}
             }
             keep_waiting(&mut child, deadline)?;
         }
     }
+
+    /// What the default [`AsyncTransport::connect_parent`] does.
+    pub async fn connect_async<T: AsyncTransport>(options: &Options) -> Result<T> {
+        let invitation = Self::received_for(T::INFO.name)?;
+        let mut parent = T::connect(invitation.endpoint.address(), options).await?;
+        for part in invitation.secret_in_parts(parent.max_message()) {
+            parent.send(part).await?;
+        }
+        parent.recv().await?;
+        Ok(parent)
+    }
 }
 
-/// The output of `work`, or `None` if `timer` ends first.
-async fn before<W: Future>(timer: impl Future, work: W) -> Option<W::Output> {
-    let (mut timer, mut work) = (pin!(timer), pin!(work));
-    poll_fn(|context| match work.as_mut().poll(context) {
-        Poll::Ready(output) => Poll::Ready(Some(output)),
-        Poll::Pending => timer.as_mut().poll(context).map(|_| None),
+enum Event<T> {
+    Accepted(Result<T>),
+    /// The candidate at this place has sent the secret, or has failed to.
+    Heard(usize, Result<()>),
+    Tick,
+}
+
+/// Waits for the candidates, the listener and `timer` at once.
+async fn next_event<T: AsyncTransport>(
+    listener: &mut T::Listener,
+    candidates: &mut Candidates<'_, T>,
+    timer: impl Future,
+) -> Event<T> {
+    let has_room = candidates.have_room();
+    let mut hearings = Vec::new();
+    for candidate in &mut candidates.waiting {
+        hearings.push(Box::pin(hear_secret(candidate)));
+    }
+    let (mut accept, mut timer) = (pin!(listener.accept()), pin!(timer));
+    poll_fn(|context| {
+        for (index, hearing) in hearings.iter_mut().enumerate() {
+            if let Poll::Ready(outcome) = hearing.as_mut().poll(context) {
+                return Poll::Ready(Event::Heard(index, outcome));
+            }
+        }
+        match has_room.then(|| accept.as_mut().poll(context)) {
+            Some(Poll::Ready(outcome)) => Poll::Ready(Event::Accepted(outcome)),
+            _ => timer.as_mut().poll(context).map(|_| Event::Tick),
+        }
     })
     .await
 }
 
-async fn hear_secret(caller: &mut impl AsyncTransport, proof: &mut Proof<'_>) -> Result<()> {
-    while !proof.hear(caller.recv().await?)? {}
+async fn hear_secret(candidate: &mut Candidate<'_, impl AsyncTransport>) -> Result<()> {
+    while !candidate.proof.hear(candidate.connection.recv().await?)? {}
     Ok(())
-}
-
-pub(crate) async fn connect_parent<T: AsyncTransport>(options: &Options) -> Result<T> {
-    let invitation = Invitation::received_for(T::INFO.name)?;
-    let mut parent = T::connect(invitation.endpoint.address(), options).await?;
-    for part in invitation.secret_in_parts(parent.max_message()) {
-        parent.send(part).await?;
-    }
-    parent.recv().await?;
-    Ok(parent)
 }

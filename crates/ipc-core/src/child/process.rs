@@ -55,6 +55,7 @@ impl Drop for Child {
         // The standard library has no wait with a timeout.
         while matches!(self.0.try_wait(), Ok(None)) {
             if grace.has_passed() {
+                // A child that may not be killed would never end the wait, so it is left.
                 let _ = self.0.kill().and_then(|()| self.0.wait());
                 return;
             }

@@ -47,12 +47,13 @@ impl<T: AsyncTransport, C: Codec> AsyncTyped<T, C> {
 
     /// Sends `value`.
     pub async fn send<M: Serialize + ?Sized>(&mut self, value: &M) -> Result<()> {
-        self.inner.send(self.codec.encode(value)?).await
+        self.inner.send(self.codec.encode(value)?.bytes()).await
     }
 
     /// Waits for the next message, and decodes it as an `M`.
     pub async fn recv<'a, M: Deserialize<'a>>(&'a mut self) -> Result<M> {
-        self.codec.decode(self.inner.recv().await?)
+        self.inner.recv_into(self.codec.recycle()).await?;
+        self.codec.decode()
     }
 
     /// Splits the connection, as [`AsyncTransport::split`] does.
@@ -63,24 +64,45 @@ impl<T: AsyncTransport, C: Codec> AsyncTyped<T, C> {
     }
 }
 
-/// The sending half of an [`AsyncTyped`].
+/// The sending half of an [`AsyncTyped`], or a typed async publisher.
 #[derive(Debug)]
 pub struct AsyncTypedSender<S, C>(S, Buffered<C>);
 
 impl<S: AsyncSender, C: Codec> AsyncTypedSender<S, C> {
+    /// Wraps a sender. Both sides must use the same codec.
+    pub fn new(sender: S, codec: C) -> Self {
+        Self(sender, Buffered::new(codec))
+    }
+
+    /// The sender beneath.
+    pub fn get_mut(&mut self) -> &mut S {
+        &mut self.0
+    }
+
     /// Sends `value`.
     pub async fn send<M: Serialize + ?Sized>(&mut self, value: &M) -> Result<()> {
-        self.0.send(self.1.encode(value)?).await
+        self.0.send(self.1.encode(value)?.bytes()).await
     }
 }
 
-/// The receiving half of an [`AsyncTyped`].
+/// The receiving half of an [`AsyncTyped`], or a typed async subscriber.
 #[derive(Debug)]
 pub struct AsyncTypedReceiver<R, C>(R, Buffered<C>);
 
 impl<R: AsyncReceiver, C: Codec> AsyncTypedReceiver<R, C> {
+    /// Wraps a receiver. Both sides must use the same codec.
+    pub fn new(receiver: R, codec: C) -> Self {
+        Self(receiver, Buffered::new(codec))
+    }
+
+    /// The receiver beneath.
+    pub fn get_mut(&mut self) -> &mut R {
+        &mut self.0
+    }
+
     /// Waits for the next message, and decodes it as an `M`.
     pub async fn recv<'a, M: Deserialize<'a>>(&'a mut self) -> Result<M> {
-        self.1.decode(self.0.recv().await?)
+        self.0.recv_into(self.1.recycle()).await?;
+        self.1.decode()
     }
 }

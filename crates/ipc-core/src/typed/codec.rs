@@ -4,7 +4,11 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, fill};
+use crate::{Error, Result};
+
+/// A buffer that has grown past this is freed after its message, so that an idle channel does not
+/// hold on to a burst's memory.
+const KEEP: usize = 4 << 20;
 
 /// A serde format. Implement it to use one of your own. Each half of a split channel gets a clone.
 ///
@@ -101,18 +105,44 @@ impl<C: Codec> Buffered<C> {
         self.format.clone()
     }
 
-    pub(super) fn encode<M: Serialize + ?Sized>(&mut self, value: &M) -> Result<&[u8]> {
+    pub(super) fn encode<M: Serialize + ?Sized>(&mut self, value: &M) -> Result<Encoded<'_>> {
         self.buffer.clear();
-        self.format.encode(value, &mut self.buffer).map_err(codec_error)?;
-        Ok(&self.buffer)
+        let message = Encoded(&mut self.buffer);
+        self.format.encode(value, message.0).map_err(Error::codec)?;
+        Ok(message)
     }
 
-    pub(super) fn decode<'a, M: Deserialize<'a>>(&'a mut self, message: &[u8]) -> Result<M> {
-        fill::replace(&mut self.buffer, message);
-        self.format.decode(&self.buffer).map_err(codec_error)
+    /// Ends the use of the last message, and returns the buffer for the next one.
+    pub(super) fn recycle(&mut self) -> &mut Vec<u8> {
+        free_if_large(&mut self.buffer);
+        &mut self.buffer
+    }
+
+    /// Decodes what was received into the buffer.
+    pub(super) fn decode<'a, M: Deserialize<'a>>(&'a self) -> Result<M> {
+        self.format.decode(&self.buffer).map_err(Error::codec)
     }
 }
 
-fn codec_error(reason: impl Display) -> Error {
-    Error::Codec { reason: reason.to_string() }
+/// A message to send. However the send ends, dropping this frees a large buffer.
+pub(super) struct Encoded<'a>(&'a mut Vec<u8>);
+
+impl Encoded<'_> {
+    pub(super) fn bytes(&self) -> &[u8] {
+        self.0
+    }
+}
+
+impl Drop for Encoded<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        free_if_large(self.0);
+    }
+}
+
+#[inline]
+fn free_if_large(buffer: &mut Vec<u8>) {
+    if buffer.capacity() > KEEP {
+        *buffer = Vec::new();
+    }
 }

@@ -19,31 +19,42 @@
 //! deadline; whatever it started is then killed.
 //!
 //! A case is left out if it does not apply to the transport's kind of address or to the platform.
-//! It is reported as ignored, with the reason, if it lacks a privilege or has a [`Waiver`].
+//! It is reported as ignored, with the reason, if it lacks a privilege, has a [`Waiver`], or needs a
+//! call such as `split` that gives `Unsupported`. A failure names the promise that was broken.
 //!
 //! | Environment variable | Effect |
 //! |---|---|
 //! | `IPC_CONFORMANCE_THOROUGH` | Runs every case in every wait mode, with more repetitions. |
-//! | `IPC_CONFORMANCE_SEED` | Replaces the seed of the random cases, which is 0. |
+//! | `IPC_CONFORMANCE_SEED` | Replaces the seed of the random cases, which is 0, and shifts which case gets which wait mode. |
 //! | `IPC_CONFORMANCE_DEADLINE` | The seconds that one case may take, 120 by default. |
 //! | `RUST_BACKTRACE=full` | Adds backtraces to a failure. |
 //! | `CARGO_TARGET_<TRIPLE>_RUNNER` | Starts each copy through this command, such as an emulator. |
 
 mod blocking;
+mod calls;
 mod cases;
+mod connection;
 mod control;
 mod isolate;
 mod link;
 mod message;
 mod order;
+#[cfg(unix)]
+mod passing;
 mod peer;
+mod residue;
 mod rig;
 mod role;
 mod runner;
+mod script;
+mod servant;
 mod slots;
 pub mod soak;
 mod subject;
 mod sys;
+#[cfg(unix)]
+mod users;
+mod ways;
 
 pub use runner::run;
 pub use subject::{Openers, Subject, Waiver};

@@ -4,82 +4,15 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
-use ipc_core::typed::{Json, Typed};
-use ipc_core::{Deadline, Endpoint, Error, Receiver, Result, Sender, Transport};
-use serde_json::Value;
+use ipc_core::{Deadline, Endpoint, Error, Listener, Result, ShutdownHandle, Transport};
 
+use crate::connection::{Acceptor, Connection, Halves};
 use crate::message::{self, Run};
 
 /// A send that finds no room for this long is taken to have filled the channel.
 pub(crate) const FULL: Duration = Duration::from_millis(20);
 /// A channel that takes this many bytes that nobody reads is taken to have no bound.
 const BOUNDLESS: usize = 1 << 30;
-
-type Fill<'a, R> = &'a mut dyn FnMut(&mut [u8]) -> R;
-
-/// Declares each method once for the trait and for its one implementation. Even those that
-/// [`Transport`] provides are passed on, since a transport may have its own.
-macro_rules! connection {
-    ($($name:ident($($argument:ident: $type:ty),*) -> $output:ty;)*) => {
-        /// The methods of [`Transport`], in a form that can stand behind a pointer.
-        pub(crate) trait Connection {
-            $(fn $name(&mut self, $($argument: $type),*) -> $output;)*
-            fn close(self: Box<Self>) -> Result<()>;
-            fn split(self: Box<Self>) -> Result<(Sender, Receiver)>;
-            fn typed(self: Box<Self>) -> Box<dyn JsonChannel>;
-        }
-
-        impl<T: Transport + 'static> Connection for T {
-            $(fn $name(&mut self, $($argument: $type),*) -> $output {
-                Transport::$name(self, $($argument),*)
-            })*
-            fn close(self: Box<Self>) -> Result<()> {
-                Transport::close(*self)
-            }
-            fn split(self: Box<Self>) -> Result<(Sender, Receiver)> {
-                Transport::split(*self)
-            }
-            fn typed(self: Box<Self>) -> Box<dyn JsonChannel> {
-                Box::new(Typed::new(*self, Json))
-            }
-        }
-    };
-}
-
-connection! {
-    max_message() -> usize;
-    send(message: &[u8]) -> Result<()>;
-    send_timeout(message: &[u8], timeout: Duration) -> Result<()>;
-    try_send(message: &[u8]) -> Result<bool>;
-    send_with(len: usize, fill: Fill<'_, ()>) -> Result<()>;
-    send_up_to(capacity: usize, fill: Fill<'_, Result<usize>>) -> Result<()>;
-    send_up_to_by(capacity: usize, deadline: Deadline, fill: Fill<'_, Option<usize>>) -> Result<()>;
-    recv() -> Result<&[u8]>;
-    recv_timeout(timeout: Duration) -> Result<&[u8]>;
-    try_recv() -> Result<Option<&[u8]>>;
-    recv_into(buffer: &mut Vec<u8>) -> Result<()>;
-}
-
-/// A [`Typed`] connection of any type.
-pub(crate) trait JsonChannel {
-    fn send_value(&mut self, value: &Value) -> Result<()>;
-    fn send_bytes(&mut self, bytes: &[u8]) -> Result<()>;
-    fn recv_numbers(&mut self) -> Result<Vec<u32>>;
-}
-
-impl<T: Transport> JsonChannel for Typed<T, Json> {
-    fn send_value(&mut self, value: &Value) -> Result<()> {
-        self.send(value)
-    }
-
-    fn send_bytes(&mut self, bytes: &[u8]) -> Result<()> {
-        Transport::send(self.get_mut(), bytes)
-    }
-
-    fn recv_numbers(&mut self) -> Result<Vec<u32>> {
-        self.recv()
-    }
-}
 
 /// A connection. A call returns the transport's errors, and panics at a wrong message.
 pub(crate) struct Link {
@@ -90,7 +23,17 @@ pub(crate) struct Link {
 
 impl Link {
     pub(crate) fn new(connection: impl Transport + 'static) -> Self {
-        Self { connection: Box::new(connection), outgoing: Vec::new(), incoming: Vec::new() }
+        Self::boxed(Box::new(connection))
+    }
+
+    fn boxed(connection: Box<dyn Connection>) -> Self {
+        Self { connection, outgoing: Vec::new(), incoming: Vec::new() }
+    }
+
+    /// The same connection, used through its halves.
+    pub(crate) fn into_halves(self) -> Result<Self> {
+        let (sender, receiver) = self.connection.split()?;
+        Ok(Self { connection: Box::new(Halves(sender, receiver)), ..self })
     }
 
     pub(crate) fn into_inner(self) -> Box<dyn Connection> {
@@ -213,15 +156,16 @@ impl fmt::Debug for Link {
 /// A listener.
 pub(crate) struct Door {
     pub(crate) endpoint: Endpoint,
-    accept: Box<dyn FnMut(Deadline) -> Result<Link>>,
+    listener: Box<dyn Acceptor>,
 }
 
 impl Door {
-    pub(crate) fn new(
-        endpoint: Endpoint,
-        accept: impl FnMut(Deadline) -> Result<Link> + 'static,
-    ) -> Self {
-        Self { endpoint, accept: Box::new(accept) }
+    pub(crate) fn new(listener: impl Listener<Transport: 'static> + 'static) -> Self {
+        Self { endpoint: listener.endpoint().clone(), listener: Box::new(listener) }
+    }
+
+    pub(crate) fn shutdown_handle(&self) -> Result<ShutdownHandle> {
+        self.listener.stopper()
     }
 
     pub(crate) fn address(&self) -> String {
@@ -229,11 +173,11 @@ impl Door {
     }
 
     pub(crate) fn accept(&mut self) -> Result<Link> {
-        (self.accept)(Deadline::NEVER)
+        self.listener.next(Deadline::NEVER).map(Link::boxed)
     }
 
     pub(crate) fn accept_timeout(&mut self, timeout: Duration) -> Result<Link> {
-        (self.accept)(Deadline::after(timeout))
+        self.listener.next(Deadline::after(timeout)).map(Link::boxed)
     }
 }
 

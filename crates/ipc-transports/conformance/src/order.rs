@@ -1,18 +1,15 @@
-//! What a peer can be told to do, and the peer's side of doing it.
+//! What a peer can be told to do, and what it answers.
 
-use std::{io, process};
-
-use ipc_core::{Child, Error, Options, Result};
+use ipc_core::Error;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::cases::{halves, model};
-use crate::control::Control;
-use crate::link::{Door, FULL, Link};
-use crate::message::{self, Run};
-use crate::role::{Role, Setup};
-use crate::subject::Open;
-use crate::sys;
+use crate::calls::SendCall;
+use crate::message::Run;
+use crate::role::Role;
+use crate::script::Step;
+#[cfg(unix)]
+use crate::{passing::Load, sys};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Order {
@@ -28,6 +25,8 @@ pub(crate) enum Order {
     /// Connects again and again and echoes each time, whatever goes wrong. Never ends.
     Pester(String),
     ConnectParent,
+    /// The same, after this many connections to the parent's address that say nothing.
+    ConnectParentBehind(usize),
     /// Starts a child in this role, through the transport's `spawn` if `connected`.
     StartChild {
         role: Box<Role>,
@@ -36,8 +35,18 @@ pub(crate) enum Order {
 
     /// Answers with the connection's `max_message`.
     Limit,
+    /// Splits the connection, and uses its halves from now on.
+    Split,
     Send(Run),
+    SendBy(SendCall, Run),
     Expect(Run),
+    /// Expects the first messages of a cancelled batch, and answers how many there were.
+    ExpectStartOf(Run),
+    /// Expects these runs, with random pauses and calls.
+    Dawdle {
+        runs: Vec<Run>,
+        seed: u64,
+    },
     /// Expects `Disconnected`, with no message before it.
     ExpectEnd,
     Echo,
@@ -53,7 +62,21 @@ pub(crate) enum Order {
     /// Splits the connection, and both sends and receives this run.
     Duplex(Run),
     /// Answers with what it sent and received.
-    Play(Vec<model::Step>),
+    Play(Vec<Step>),
+
+    /// Expects this run with `recv_owned`, keeps the messages, and sends each back.
+    KeepAndEcho(Run),
+    /// Sends this load. If a send fails, the error is the answer.
+    #[cfg(unix)]
+    Pass(Load),
+    /// Expects this load.
+    #[cfg(unix)]
+    Collect(Load),
+    /// Sends the next message back with its descriptors.
+    #[cfg(unix)]
+    PassBack,
+    /// Answers with the user and the group of its peer.
+    Identify,
 
     Close,
     Drop,
@@ -65,6 +88,9 @@ pub(crate) enum Order {
     Print,
     #[cfg(unix)]
     Unix(sys::Errand),
+    /// Answers whether that was allowed.
+    #[cfg(target_os = "linux")]
+    Impose(sys::condition::Condition),
 }
 
 /// An [`Error`] that a peer met.
@@ -83,96 +109,3 @@ impl From<Error> for Refusal {
 }
 
 pub(crate) type Answer = Result<Value, Refusal>;
-
-/// The whole life of a peer.
-pub(crate) fn serve(open: &dyn Open, setup: &Setup, control: &str, first: Option<&Order>) {
-    let mut control = Control::new(sys::connect_control(control).expect("the control socket"));
-    let mut me = Servant { open, options: setup.options(), link: None, door: None, child: None };
-    let mut first = first.map(|order| (order.clone(), false));
-    while let Some((order, wants_answer)) = first.take().or_else(|| control.read()) {
-        if matches!(order, Order::Leave) {
-            break;
-        }
-        match me.obey(&order) {
-            outcome if wants_answer => control.write(&outcome.map_err(Refusal::from)),
-            Err(error) => panic!("the peer failed with {error:?} at {:.200}", format!("{order:?}")),
-            Ok(_) => {}
-        }
-    }
-}
-
-struct Servant<'a> {
-    open: &'a dyn Open,
-    options: Options,
-    link: Option<Link>,
-    door: Option<Door>,
-    child: Option<Child>,
-}
-
-impl Servant<'_> {
-    fn link(&mut self) -> &mut Link {
-        self.link.as_mut().expect("a connection")
-    }
-
-    fn take_link(&mut self) -> Link {
-        self.link.take().expect("a connection")
-    }
-
-    fn accept(&mut self) -> Result<Link> {
-        self.door.as_mut().expect("a listener").accept()
-    }
-
-    fn obey(&mut self, order: &Order) -> Result<Value> {
-        match order {
-            Order::Report | Order::Leave => {}
-            Order::Listen(address) => {
-                let door = self.open.listen(address, &self.options)?;
-                return Ok(json!(self.door.insert(door).address()));
-            }
-            Order::Accept => self.link = Some(self.accept()?),
-            Order::StopListening => self.door = None,
-            Order::Serve => loop {
-                let _ = self.accept().and_then(|mut link| link.echo());
-            },
-            Order::Connect(address) => self.link = Some(self.open.connect(address, &self.options)?),
-            Order::Pester(address) => loop {
-                let _ = self.open.connect(address, &self.options).and_then(|mut link| link.echo());
-            },
-            Order::ConnectParent => self.link = Some(self.open.connect_parent(&self.options)?),
-            Order::StartChild { role, connected: true } => {
-                let (child, link) = self.open.spawn(&mut role.command(&[]), &self.options)?;
-                (self.child, self.link) = (Some(child), Some(link));
-            }
-            Order::StartChild { role, connected: false } => {
-                // It inherits all that an ordinary child would.
-                let child = role.command(&[]).stdin(process::Stdio::inherit()).spawn();
-                self.child = Some(child.map_err(|cause| Error::io("start a child", cause))?.into());
-            }
-
-            Order::Limit => return Ok(json!(self.link().max_message())),
-            Order::Send(run) => self.link().put_all(run)?,
-            Order::Expect(run) => self.link().get_all(run)?,
-            Order::ExpectEnd => self.link().expect_end(),
-            Order::Echo => self.link().echo()?,
-            Order::Fill(run) => return Ok(json!(self.link().fill(run, FULL)?)),
-            Order::Offer(len) => match self.link().send_timeout(&message::new(1, *len), FULL) {
-                Err(Error::TimedOut { .. }) => return Ok(json!(false)),
-                outcome => return outcome.map(|()| json!(true)),
-            },
-            Order::Converse { run, bursts } => self.link().converse(run, bursts, false)?,
-            Order::Duplex(run) => halves::duplex(self.take_link(), run)?,
-            Order::Play(steps) => return Ok(json!(model::play(self.link(), steps)?)),
-
-            Order::Close => self.take_link().into_inner().close()?,
-            Order::Drop => self.link = None,
-            Order::Exit(code) => process::exit(*code),
-            Order::Print => {
-                println!("a stray line");
-                io::Write::flush(&mut io::stdout()).expect("standard output");
-            }
-            #[cfg(unix)]
-            Order::Unix(errand) => return Ok(errand.run()),
-        }
-        Ok(Value::Null)
-    }
-}

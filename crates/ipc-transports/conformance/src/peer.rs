@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 
 use crate::control::Control;
 use crate::link::Link;
+use crate::message::Run;
 use crate::order::{Answer, Order, Refusal};
 use crate::sys::ControlListener;
 
@@ -122,4 +123,15 @@ impl Drop for Peer {
             let _ = child.kill();
         }
     }
+}
+
+/// Connects two peers to each other, and has them exchange `run`.
+pub(crate) fn introduce(listener: &mut Peer, client: &mut Peer, address: String, run: &Run) {
+    client.tell(Order::Connect(listener.listen(address)));
+    client.tell(Order::Send(run.clone()));
+    listener.tell(Order::Accept);
+    listener.tell(Order::Expect(run.clone()));
+    listener.tell(Order::Send(run.clone()));
+    client.ask::<()>(Order::Expect(run.clone()));
+    listener.ask::<()>(Order::Report);
 }

@@ -4,9 +4,11 @@ use std::path::PathBuf;
 use std::process::{self, Command};
 use std::{env, thread};
 
-use ipc_core::{AddressKind, Result};
+use ipc_core::{AddressKind, Error, Result};
+use serde_json::json;
 
 use crate::link::{Door, Link};
+use crate::message::Run;
 use crate::order::Order;
 use crate::peer::{Awaited, Peer};
 use crate::role::{self, Role, Setup, Task};
@@ -30,6 +32,8 @@ pub(crate) struct Rig {
     /// The options of the peers that it starts.
     pub(crate) far: Setup,
     pub(crate) side: Side,
+    /// Whether both sides of a [`pair`](Self::pair) use split halves.
+    pub(crate) halves: bool,
     /// Whether no process outside this case sees its `/dev/shm`.
     #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub(crate) own_shared_memory: bool,
@@ -45,6 +49,7 @@ impl Rig {
             near: role.setup.clone(),
             far: role.setup.clone(),
             side: Side::Listener,
+            halves: false,
             own_shared_memory: sys::mount_own_shared_memory("mode=1777").is_ok(),
             home: role.home.clone(),
         }
@@ -84,10 +89,18 @@ impl Rig {
     }
 
     /// Ends the case as ignored.
-    #[cfg_attr(not(unix), allow(dead_code))]
     pub(crate) fn skip(&self, reason: &str) -> ! {
         println!("{reason}");
         process::exit(isolate::SKIPPED)
+    }
+
+    /// The result of a call that a transport need not offer. `Unsupported` ends the case as ignored.
+    #[track_caller]
+    pub(crate) fn if_offered<T>(&self, outcome: Result<T>) -> T {
+        match outcome {
+            Err(error @ Error::Unsupported { .. }) => self.skip(&error.to_string()),
+            outcome => outcome.unwrap(),
+        }
     }
 
     /// An address to listen at. A path is the same each time for one side.
@@ -113,7 +126,7 @@ impl Rig {
             subject: self.index,
             setup: self.far.clone(),
             home: self.home.clone(),
-            task: Task::Peer { control: awaited.address(), first: first.map(Box::new) },
+            task: Task::Peer { control: awaited.address(), first: first.map(|order| json!(order)) },
             outlives_parent: false,
         };
         (role, awaited)
@@ -150,13 +163,32 @@ impl Rig {
         (peer, door.accept().expect("accept"))
     }
 
+    /// Checks that a new client gets through `door`.
+    pub(crate) fn expect_service(&self, door: &mut Door) {
+        let (mut peer, mut link) = self.admit(door);
+        peer.tell(Order::Echo);
+        link.bounce(&Run::of([12, 100_000])).unwrap();
+        peer.part(link);
+    }
+
     /// Starts a peer and connects to it. The listener is gone when this returns.
     pub(crate) fn pair(&self) -> (Peer, Link) {
+        let (mut peer, link) = self.whole_pair();
+        if !self.halves {
+            return (peer, link);
+        }
+        let link = self.if_offered(link.into_halves());
+        peer.tell(Order::Split);
+        (peer, link)
+    }
+
+    fn whole_pair(&self) -> (Peer, Link) {
         if self.subject().info.address == AddressKind::None {
             return self.spawn(Order::ConnectParent, |_| ()).expect("spawn");
         }
         if self.side == Side::Listener {
-            return self.admit(&mut self.listen(&self.address()).expect("listen"));
+            let mut listener = self.listen(&self.address()).expect("listen");
+            return sys::settled(|| self.admit(&mut listener));
         }
         let mut peer = self.peer();
         let address = peer.listen(self.address());

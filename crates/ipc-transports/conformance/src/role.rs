@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use ipc_core::{Options, Wait};
 use serde::{Deserialize, Serialize};
-
-use crate::order::Order;
+use serde_json::Value;
 
 const VARIABLE: &str = "IPC_CONFORMANCE_ROLE";
 
@@ -24,6 +23,8 @@ pub(crate) struct Setup {
     pub(crate) socket_buffer: Option<usize>,
     pub(crate) group: Option<u32>,
     pub(crate) connect_timeout: Option<Duration>,
+    pub(crate) wait_for_listener: bool,
+    pub(crate) at_is_abstract: bool,
 }
 
 impl Setup {
@@ -35,6 +36,8 @@ impl Setup {
         let wait = Wait::ALL.iter().find(|wait| wait.name() == self.wait).expect("a wait mode");
         let timeout = self.connect_timeout.unwrap_or(PATIENCE);
         let options = Options::default().wait(*wait).connect_timeout(timeout);
+        let options =
+            options.wait_for_listener(self.wait_for_listener).at_is_abstract(self.at_is_abstract);
         let options = self.max_message.into_iter().fold(options, Options::max_message);
         let options = self.socket_buffer.into_iter().fold(options, Options::socket_buffer);
         self.group.into_iter().fold(options, Options::group)
@@ -49,8 +52,10 @@ pub(crate) enum Task {
     Kills { seed: u64, count: usize },
     /// Exchange this many messages, for the soak.
     Stream { seed: u64, count: u64 },
-    /// Carry out `first`, then the orders that come from the socket at `control`.
-    Peer { control: String, first: Option<Box<Order>> },
+    /// Play this many rounds with a slow receiver or a send that is given up, for the soak.
+    Rounds { seed: u64, count: u64 },
+    /// Carry out the order in `first`, then the orders that come from the socket at `control`.
+    Peer { control: String, first: Option<Value> },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

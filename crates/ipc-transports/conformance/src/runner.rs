@@ -13,14 +13,19 @@ use crate::isolate::{self, Outcome};
 use crate::rig::Rig;
 use crate::role::{self, Role, Task};
 use crate::slots::Slots;
-use crate::{Subject, order, soak, sys};
+use crate::{Subject, servant, sys};
 
 /// Checks each of `subjects`, as the `main` of a test with `harness = false`.
 ///
 /// The program is started again for every case and peer, so it must come to this call each time,
 /// with the same subjects and without printing.
+///
+/// # Panics
+///
+/// If a [`Waiver`](crate::Waiver) names a case that does not check its point.
 pub fn run(subjects: impl IntoIterator<Item = Subject>) -> ExitCode {
-    let subjects = take_part(subjects);
+    let subjects = take_part(subjects, |_, task| unreachable!("the suite never sets {task:?}"));
+    subjects.iter().for_each(check_waivers);
     let mut arguments = Arguments::from_args();
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
     // Cases that mostly sleep take a thread but no slot, and so overlap with the rest.
@@ -37,7 +42,7 @@ pub fn run(subjects: impl IntoIterator<Item = Subject>) -> ExitCode {
                 let form = subject.form.unwrap_or(wait.name());
                 let name = format!("{}::{form}::{}", subject.info.name, case.name);
                 trials.push(Trial::ignorable_test(name, move || {
-                    if let Some(excuse) = subject.excuse(case) {
+                    if let Some(excuse) = subject.excuse(case.name) {
                         return Ok(Completion::ignored_with(excuse));
                     }
                     let _slot = (case.pace != Pace::Sleepy).then(|| slots.take());
@@ -49,8 +54,21 @@ pub fn run(subjects: impl IntoIterator<Item = Subject>) -> ExitCode {
     libtest_mimic::run(&arguments, trials).exit_code()
 }
 
+fn check_waivers(subject: &Subject) {
+    for (point, name) in subject.waived() {
+        // Some cases exist on some platforms only, but all of them do on Linux.
+        let fits = cases::find(name)
+            .map_or(!cfg!(target_os = "linux"), |case| case.points.contains(&point));
+        assert!(fits, "no case called {name} checks point {point}; correct the waiver");
+    }
+}
+
 /// In a copy of the program, plays its role and exits. In the original, returns the subjects.
-pub(crate) fn take_part(subjects: impl IntoIterator<Item = Subject>) -> &'static [Subject] {
+/// `soak` carries out the tasks that are neither a case nor a peer.
+pub(crate) fn take_part(
+    subjects: impl IntoIterator<Item = Subject>,
+    soak: fn(&Rig, &Task),
+) -> &'static [Subject] {
     let subjects = &*Vec::from_iter(subjects).leak();
     let Some(role) = Role::received() else { return subjects };
     if !role.outlives_parent {
@@ -58,13 +76,10 @@ pub(crate) fn take_part(subjects: impl IntoIterator<Item = Subject>) -> &'static
     }
     match &role.task {
         Task::Case(name) => (cases::find(name).expect("a case").run)(&Rig::new(subjects, &role)),
-        Task::Kills { seed, count } => soak::work::kills(&Rig::new(subjects, &role), *seed, *count),
-        Task::Stream { seed, count } => {
-            soak::work::stream(&Rig::new(subjects, &role), *seed, *count)
-        }
         Task::Peer { control, first } => {
-            order::serve(subjects[role.subject].far(), &role.setup, control, first.as_deref());
+            servant::serve(subjects[role.subject].far(), &role.setup, control, first.as_ref());
         }
+        task => soak(&Rig::new(subjects, &role), task),
     }
     std::process::exit(0)
 }
@@ -76,11 +91,12 @@ fn waits(subject: &Subject, case: &Case, turn: usize) -> Vec<Wait> {
     if subject.form.is_none() && (case.pace == Pace::EveryWait || role::thorough()) {
         return waits;
     }
-    if (case.pace != Pace::OneWait || subject.form.is_some()) && waits.len() > 1 {
+    if matches!(case.pace, Pace::Crowded | Pace::Sleepy) && waits.len() > 1 {
         waits.retain(|&wait| wait != Wait::Spin);
     }
     let start: usize = subject.info.name.bytes().map(usize::from).sum();
-    vec![waits[(start + turn) % waits.len()]]
+    let shift = role::setting("IPC_CONFORMANCE_SEED").unwrap_or(0) as usize % waits.len();
+    vec![waits[(start + turn + shift) % waits.len()]]
 }
 
 fn judge(subject: usize, case: &Case, wait: Wait) -> Result<Completion, Failed> {
@@ -96,5 +112,5 @@ fn judge(subject: usize, case: &Case, wait: Wait) -> Result<Completion, Failed> 
         Some(status) => format!("ended with {status}"),
         None => format!("was still running after {limit:?}"),
     };
-    Err(format!("the case (points {:?}, wait {wait}) {fault}\n{output}", case.points).into())
+    Err(format!("{}\nWith wait mode {wait}, the case {fault}:\n{output}", case.promise()).into())
 }

@@ -1,8 +1,8 @@
-//! A bounded run of random kills and mixed messages, which reports losses, hangs, leaks and the
-//! time that it takes to notice a death.
+//! A bounded run of random kills, slow receivers, given-up sends and mixed messages, which reports
+//! losses, hangs, leaks and the time that it takes to notice a death.
 
 mod tally;
-pub(crate) mod work;
+mod work;
 
 use std::process::ExitCode;
 use std::sync::Mutex;
@@ -53,7 +53,17 @@ pub struct Plan {
 ///
 /// The program is started again as for [`run`](crate::run), with no arguments.
 pub fn run(subjects: impl IntoIterator<Item = Subject>, plan: &Plan) -> ExitCode {
-    let subjects = runner::take_part(subjects);
+    run_with_rounds(subjects, plan, 0)
+}
+
+/// Like [`run`], and each transport in [`Plan::killed`] also plays `rounds` rounds with a slow
+/// receiver or a given-up send.
+pub fn run_with_rounds(
+    subjects: impl IntoIterator<Item = Subject>,
+    plan: &Plan,
+    rounds: u64,
+) -> ExitCode {
+    let subjects = runner::take_part(subjects, work::perform);
     let chosen = |names: &[&str]| {
         Vec::from_iter(subjects.iter().enumerate().filter(|(_, s)| names.contains(&s.info.name)))
     };
@@ -75,9 +85,20 @@ pub fn run(subjects: impl IntoIterator<Item = Subject>, plan: &Plan) -> ExitCode
         passed &= tally.is_clean() && tally.late(target) == 0;
     }
 
+    if rounds > 0 {
+        println!("\n{}", Tally::ROUNDS_HEADING);
+        for (index, subject) in chosen(&plan.killed) {
+            let task = |seed, count| (Task::Rounds { seed, count }, 60 + 2 * count);
+            let tally = in_each_mode(index, &subject.info, plan.seed, rounds, task);
+            println!("{}", tally.rounds_row(subject.info.name, rounds));
+            passed &= tally.is_clean();
+        }
+    }
+
     for (index, subject) in chosen(&plan.streamed) {
         let start = Instant::now();
-        let tally = stream(index, &subject.info, plan);
+        let task = |seed, count| (Task::Stream { seed, count }, 60 + count / 100_000);
+        let tally = in_each_mode(index, &subject.info, plan.seed, plan.messages, task);
         println!("\n{}", tally.stream_summary(subject.info.name, start.elapsed()));
         passed &= tally.is_clean();
     }
@@ -135,13 +156,20 @@ fn kill_peers(index: usize, info: &Info, plan: &Plan, slots: &Slots) -> Tally {
     tally
 }
 
-fn stream(index: usize, info: &Info, plan: &Plan) -> Tally {
+/// Shares `total` among the wait modes. `task` makes a seed and a share into a task, and the seconds
+/// that it may take.
+fn in_each_mode(
+    index: usize,
+    info: &Info,
+    seed: u64,
+    total: u64,
+    task: impl Fn(u64, u64) -> (Task, u64),
+) -> Tally {
     let tally = Mutex::new(Tally::default());
     let modes = info.waits.len() as u64;
     for (mode, &wait) in (0..).zip(info.waits) {
-        let count = plan.messages / modes + u64::from(mode < plan.messages % modes);
-        let limit = Duration::from_secs(60 + count / 100_000);
-        perform(index, info, wait, Task::Stream { seed: plan.seed ^ mode, count }, limit, &tally);
+        let (task, seconds) = task(seed ^ mode, total / modes + u64::from(mode < total % modes));
+        perform(index, info, wait, task, Duration::from_secs(seconds), &tally);
     }
     tally.into_inner().unwrap()
 }

@@ -3,12 +3,13 @@
 use std::ffi::OsStr;
 use std::fmt;
 use std::marker::PhantomData;
+#[cfg(unix)]
+use std::os::fd::OwnedFd;
 use std::process::Command;
 
-use ipc_core::{AsyncTransport, Child, Info, Listener, Options, Result, Transport};
+use ipc_core::{AsyncTransport, Child, Info, Options, Result, Transport};
 
 use crate::blocking::Blocking;
-use crate::cases::{self, Case};
 use crate::link::{Door, Link};
 
 /// The ways to open a connection, for a transport that is not opened through its own type.
@@ -23,6 +24,15 @@ pub trait Openers: Send + Sync + 'static {
         address: &OsStr,
         options: &Options,
     ) -> Result<<Self::Transport as Transport>::Listener>;
+    /// See [`Transport::listen_on`].
+    #[cfg(unix)]
+    fn listen_on(
+        &self,
+        socket: OwnedFd,
+        options: &Options,
+    ) -> Result<<Self::Transport as Transport>::Listener> {
+        Self::Transport::listen_on(socket, options)
+    }
     /// See [`Transport::connect`].
     fn connect(&self, address: &OsStr, options: &Options) -> Result<Self::Transport>;
     /// See [`Transport::spawn`].
@@ -50,6 +60,8 @@ impl<T: Transport + 'static> Openers for ByType<T> {
 /// [`Openers`] with the connection's type erased.
 pub(crate) trait Open: Send + Sync {
     fn listen(&self, address: &str, options: &Options) -> Result<Door>;
+    #[cfg(unix)]
+    fn listen_on(&self, socket: OwnedFd, options: &Options) -> Result<Door>;
     fn connect(&self, address: &str, options: &Options) -> Result<Link>;
     fn spawn(&self, command: &mut Command, options: &Options) -> Result<(Child, Link)>;
     fn connect_parent(&self, options: &Options) -> Result<Link>;
@@ -57,9 +69,12 @@ pub(crate) trait Open: Send + Sync {
 
 impl<O: Openers> Open for O {
     fn listen(&self, address: &str, options: &Options) -> Result<Door> {
-        let mut listener = Openers::listen(self, address.as_ref(), options)?;
-        let endpoint = listener.endpoint().clone();
-        Ok(Door::new(endpoint, move |deadline| listener.accept_by(deadline).map(Link::new)))
+        Openers::listen(self, address.as_ref(), options).map(Door::new)
+    }
+
+    #[cfg(unix)]
+    fn listen_on(&self, socket: OwnedFd, options: &Options) -> Result<Door> {
+        Openers::listen_on(self, socket, options).map(Door::new)
     }
 
     fn connect(&self, address: &str, options: &Options) -> Result<Link> {
@@ -106,6 +121,8 @@ pub struct Subject {
     /// Stands in the tests' names in place of the wait mode. Each case then runs once.
     pub(crate) form: Option<&'static str>,
     pub(crate) brief: bool,
+    pub(crate) returns_memory: bool,
+    pub(crate) heeds_options: bool,
     /// How the process that runs a case opens connections.
     pub(crate) near: Box<dyn Open>,
     /// How its peers do, if that differs.
@@ -131,7 +148,16 @@ impl Subject {
     }
 
     fn new(info: Info, form: Option<&'static str>, near: Box<dyn Open>) -> Self {
-        Self { info, form, brief: false, near, far: None, waivers: Vec::new() }
+        Self {
+            info,
+            form,
+            brief: false,
+            returns_memory: false,
+            heeds_options: false,
+            near,
+            far: None,
+            waivers: Vec::new(),
+        }
     }
 
     /// Makes the peers use `other`, another form of the same transport, as `NAME::mixed::CASE`.
@@ -141,33 +167,41 @@ impl Subject {
     }
 
     /// Runs only the main cases, for a thin layer over a transport that is checked in full.
+    /// `IPC_CONFORMANCE_THOROUGH` overrides it.
     #[must_use]
     pub fn briefly(self) -> Self {
         Self { brief: true, ..self }
     }
 
+    /// Also checks that the memory of large messages goes back to the system. The contract does not
+    /// ask for that, and the default `send_with` leaves it to the allocator.
+    #[must_use]
+    pub fn returning_memory(self) -> Self {
+        Self { returns_memory: true, ..self }
+    }
+
+    /// Also checks [`Options::wait_for_listener`], [`Options::on_refusal`] and abstract names, which
+    /// a transport with a listener of its own making need not heed.
+    #[must_use]
+    pub fn heeding_options(self) -> Self {
+        Self { heeds_options: true, ..self }
+    }
+
     /// Skips the cases of those `waivers` that rest on an exception which this transport declares.
-    ///
-    /// # Panics
-    ///
-    /// If a waiver names a case that does not check its point.
     #[must_use]
     pub fn waive(mut self, waivers: &[Waiver]) -> Self {
-        for Waiver { point, cases: names, .. } in waivers {
-            for name in *names {
-                // Some cases exist on some platforms only, but all of them do on Linux.
-                let fits = cases::find(name)
-                    .map_or(!cfg!(target_os = "linux"), |case| case.points.contains(point));
-                assert!(fits, "no case called {name} checks point {point}; correct the waiver");
-            }
-        }
         self.waivers.extend(waivers);
         self
     }
 
+    /// The point and the name of each case in its waivers.
+    pub(crate) fn waived(&self) -> impl Iterator<Item = (u8, &'static str)> {
+        self.waivers.iter().flat_map(|waiver| waiver.cases.iter().map(|name| (waiver.point, *name)))
+    }
+
     /// Why `case` is waived, if it is.
-    pub(crate) fn excuse(&self, case: &Case) -> Option<String> {
-        self.waivers.iter().filter(|waiver| waiver.cases.contains(&case.name)).find_map(|waiver| {
+    pub(crate) fn excuse(&self, case: &str) -> Option<String> {
+        self.waivers.iter().filter(|waiver| waiver.cases.contains(&case)).find_map(|waiver| {
             let exception = waiver.exception_in(&self.info)?;
             Some(format!("exception to point {}: {exception}", waiver.point))
         })

@@ -23,6 +23,9 @@ fn has(fault: &str) -> bool {
 const EXPECTED: &[(&str, &str, &str)] = &[
     ("none", "messages_come_back_whole", "1 passed"),
     ("damages_a_byte", "messages_come_back_whole", "is damaged at byte 70000"),
+    ("none", "halves_work_on_two_threads", "1 ignored"),
+    ("none", "halves_a_batch_arrives_as_its_messages", "1 ignored"),
+    ("sends_twice", "messages_come_back_whole", "broken: messages come back whole.\n  Point 1: "),
     ("sends_twice", "bursts_go_both_ways_in_order", "came in place of"),
     ("drops_some", "random_scripts_match_a_queue", "minimal failing input"),
     ("hides_the_end", "killed_while_both_sides_wait", "still running"),
@@ -123,7 +126,7 @@ fn main() -> ExitCode {
         ]);
     }
     let trials = EXPECTED.iter().map(|&(fault, case, words)| {
-        Trial::test(fault, move || {
+        Trial::test(format!("{fault}::{case}"), move || {
             let mut suite = Command::new(env::current_exe()?);
             suite.args(["--exact", &format!("faulty::block::{case}")]).env("FAULT", fault);
             if words == "still running" {

@@ -40,7 +40,7 @@
 #![cfg(unix)]
 
 mod executor;
-mod inlet;
+mod reader;
 mod receiver;
 mod sender;
 mod signal;
@@ -50,31 +50,34 @@ use std::io;
 use std::sync::Arc;
 
 pub use ipc_core::*;
-use ipc_transport_support::packets::PacketWriter;
-use ipc_transport_support::rendezvous::{self, Acceptor, Detail, Session};
+use ipc_transport_support::packets::PacketSender;
+use ipc_transport_support::rendezvous::{self, Detail, Session};
 use ipc_transport_support::stream::over_socket;
-use ipc_transport_support::{Duplex, unix_socket_buffer};
+pub use ipc_transport_support::sys::inherited_sockets;
+use ipc_transport_support::{Controls, Duplex, unix_socket_buffer};
 use zbus::connection::Builder;
 use zbus::connection::socket::{BoxedSplit, Split};
 use zbus::{Guid, MessageStream};
 
 use self::executor::Executor;
-use self::inlet::Inlet;
+use self::reader::SocketReader;
 use self::receiver::SignalReceiver;
-use self::sender::{Emitter, Outlet};
+use self::sender::{SignalSender, SocketWriter};
 use self::signal::Screen;
 
 /// A peer-to-peer D-Bus connection. Its address is a file path.
 #[derive(Debug)]
-pub struct Dbus(Duplex<PacketWriter<Emitter>, SignalReceiver>);
+pub struct Dbus(Halves, Controls);
+
+type Halves = Duplex<PacketSender<SignalSender>, SignalReceiver>;
 
 impl Dbus {
-    fn over(session: Session) -> Result<Self> {
+    fn over(session: Session) -> Result<Halves> {
         let (socket, limit) = (Arc::clone(&session.socket), session.max_message);
         socket.request_buffers(unix_socket_buffer(&session.options));
-        let inlet = Inlet::new(Arc::clone(&socket), Screen::new(limit)?);
-        let outlet = Outlet::new(socket);
-        let halves: BoxedSplit = Split::new(Box::new(inlet.clone()), Box::new(outlet.clone()));
+        let reader = SocketReader::new(Arc::clone(&socket), Screen::new(limit)?);
+        let writer = SocketWriter::new(socket);
+        let halves: BoxedSplit = Split::new(Box::new(reader.clone()), Box::new(writer.clone()));
         let executor = Executor::new()?;
         let connection = executor
             .run(async {
@@ -83,10 +86,11 @@ impl Dbus {
             .map_err(|cause| Error::io("set up D-Bus", io::Error::other(cause)))?;
         let signals = MessageStream::from(&connection);
         let stream = over_socket(session);
-        Ok(Self(Duplex {
-            sender: PacketWriter::new(Emitter::new(connection, outlet, stream.sender.sink), limit),
-            receiver: SignalReceiver::new(signals, executor, inlet, stream.receiver.source, limit),
-        }))
+        let sender =
+            PacketSender::new(SignalSender::new(connection, writer, stream.sender.sink), limit);
+        let (source, buffers) = (stream.receiver.source, sender.buffers());
+        let receiver = SignalReceiver::new(signals, executor, reader, source, buffers, limit);
+        Ok(Duplex { sender, receiver })
     }
 }
 
@@ -94,17 +98,13 @@ impl Transport for Dbus {
     const INFO: Info =
         Info::new("dbus", "D-Bus signals with zbus, peer to peer", AddressKind::Path);
 
-    type Listener = Acceptor<Self>;
-
-    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
-        Acceptor::open(&Self::INFO, address, options, |arrival| {
-            Self::over(arrival.welcome(Detail::default(), &[])?)
-        })
+    ipc_transport_support::meet_at_address! {
+        host: |arrival| Self::over(arrival.welcome(Detail::default(), &[])?),
     }
 
     fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        Self::over(rendezvous::connect(&Self::INFO, address, options)?)
+        rendezvous::connect(&Self::INFO, address, options)?.build(Self::over, Self)
     }
 
-    ipc_transport_support::forward_transport!();
+    ipc_transport_support::forward_transport!(blocking only);
 }

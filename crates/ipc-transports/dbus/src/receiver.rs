@@ -2,20 +2,23 @@
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
+use std::ops::Range;
 use std::pin::Pin;
 use std::task::Poll;
+use std::time::Duration;
 
 use futures_core::Stream;
 use ipc_core::half::RecvHalf;
 use ipc_core::{Deadline, Result};
-use ipc_transport_support::Overtime;
+use ipc_transport_support::ReadBudget;
+use ipc_transport_support::burst::{self, SendBuffers, Trim};
 use ipc_transport_support::fragment::{Progress, Reassembler};
 use ipc_transport_support::stream::{ByteSource, SocketSource};
 use zbus::message::Body;
 use zbus::{Message, MessageStream};
 
 use crate::executor::Executor;
-use crate::inlet::Inlet;
+use crate::reader::SocketReader;
 use crate::signal;
 
 /// Reads after which a receive looks at the clock even though bytes keep coming.
@@ -25,13 +28,14 @@ const UNTIMED_READS: u32 = 16;
 pub(crate) struct SignalReceiver {
     signals: MessageStream,
     executor: Executor,
-    inlet: Inlet,
+    reader: SocketReader,
     source: SocketSource,
     /// What zbus made of the last read.
     arrived: VecDeque<Message>,
     /// Why zbus has stopped reading.
     failure: Option<String>,
     reassembler: Reassembler,
+    send_buffers: SendBuffers,
     /// The signal that the last message was lent from.
     lent: Option<Body>,
 }
@@ -40,23 +44,35 @@ impl SignalReceiver {
     pub(crate) fn new(
         signals: MessageStream,
         executor: Executor,
-        inlet: Inlet,
+        reader: SocketReader,
         source: SocketSource,
+        send_buffers: SendBuffers,
         limit: usize,
     ) -> Self {
         let (arrived, reassembler) = (VecDeque::new(), Reassembler::new(limit));
-        Self { signals, executor, inlet, source, arrived, failure: None, reassembler, lent: None }
+        let (failure, lent) = (None, None);
+        Self {
+            signals,
+            executor,
+            reader,
+            source,
+            arrived,
+            failure,
+            reassembler,
+            send_buffers,
+            lent,
+        }
     }
 
     /// Waits for bytes, and runs zbus until it has used them up.
     fn read(&mut self, deadline: Deadline) -> Result<()> {
-        let Self { signals, executor, inlet, source, arrived, failure, .. } = self;
+        let Self { signals, executor, reader, source, arrived, failure, .. } = self;
         if let Some(failure) = failure {
             return Err(signal::malformed(failure));
         }
-        inlet.refill(source, deadline)?;
+        reader.refill(source, deadline)?;
         *failure = executor.run(async {
-            inlet.resume();
+            reader.resume();
             poll_fn(|context| {
                 while let Poll::Ready(next) = Pin::new(&mut *signals).poll_next(context) {
                     match next {
@@ -65,21 +81,20 @@ impl SignalReceiver {
                         None => return Poll::Ready(Some("zbus stopped reading".into())),
                     }
                 }
-                inlet.poll_starved(context).map(|()| None)
+                reader.poll_starved(context).map(|()| None)
             })
             .await
         })?;
         Ok(())
     }
-}
 
-impl RecvHalf for SignalReceiver {
-    fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        self.lent = None;
-        let mut overtime = Overtime::new(UNTIMED_READS, deadline);
+    /// Waits for a message. Returns its signal's body and its place in there, or `None` if it came
+    /// in pieces, which the reassembler has.
+    fn next_message(&mut self, deadline: Deadline) -> Result<Option<(Body, Range<usize>)>> {
+        let mut budget = ReadBudget::new(UNTIMED_READS, deadline);
         loop {
             let Some(signal) = self.arrived.pop_front() else {
-                overtime.check()?;
+                budget.check()?;
                 self.read(deadline)?;
                 continue;
             };
@@ -88,13 +103,29 @@ impl RecvHalf for SignalReceiver {
             self.source.saw_size(piece.total as usize);
             match self.reassembler.accept(piece, bytes)? {
                 Progress::Partial => {}
-                Progress::Complete => return Ok(self.reassembler.message()),
+                Progress::Complete => return Ok(None),
                 Progress::Whole => {
                     let (start, len) =
                         (bytes.as_ptr().addr() - body.data().as_ptr().addr(), bytes.len());
-                    return Ok(&self.lent.insert(body).data()[start..start + len]);
+                    return Ok(Some((body, start..start + len)));
                 }
             }
         }
+    }
+}
+
+impl RecvHalf for SignalReceiver {
+    fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        self.lent = None;
+        Ok(match burst::wait(self, deadline, Self::next_message)? {
+            Some((body, place)) => &self.lent.insert(body).data()[place],
+            None => self.reassembler.message(),
+        })
+    }
+}
+
+impl Trim for SignalReceiver {
+    fn trim(&mut self) -> Option<Duration> {
+        (&mut self.reassembler, &mut self.send_buffers).trim()
     }
 }

@@ -19,19 +19,19 @@ use crate::signal::{self, CAPACITY, COMMIT, VOID};
 
 /// The writing half of the socket, as zbus sees it. It never waits, and counts what it takes.
 #[derive(Clone, Debug)]
-pub(crate) struct Outlet {
+pub(crate) struct SocketWriter {
     socket: Arc<Socket>,
     written: Arc<AtomicUsize>,
 }
 
-impl Outlet {
+impl SocketWriter {
     pub(crate) fn new(socket: Arc<Socket>) -> Self {
         Self { socket, written: Arc::default() }
     }
 }
 
 #[async_trait::async_trait]
-impl WriteHalf for Outlet {
+impl WriteHalf for SocketWriter {
     async fn sendmsg(&mut self, bytes: &[u8], _: &[BorrowedFd<'_>]) -> io::Result<usize> {
         let sent = self.socket.send(&[IoSlice::new(bytes)], false)?;
         let count = sent.ok_or(io::ErrorKind::WouldBlock)?;
@@ -46,15 +46,15 @@ impl WriteHalf for Outlet {
 
 /// Sends pieces. One that times out half-way stays open, with its last byte still to be chosen.
 #[derive(Debug)]
-pub(crate) struct Emitter {
+pub(crate) struct SignalSender {
     connection: Connection,
-    outlet: Outlet,
+    writer: SocketWriter,
     sink: SocketSink,
     /// A signal, and how much of it is written.
     open: Option<(Message, usize)>,
 }
 
-impl PacketSink for Emitter {
+impl PacketSink for SignalSender {
     fn capacity(&self) -> usize {
         CAPACITY
     }
@@ -73,14 +73,14 @@ impl PacketSink for Emitter {
             let sending = pin!(tokio::task::unconstrained(self.connection.send(&signal)));
             let _ = sending.poll(&mut Context::from_waker(Waker::noop()));
         }
-        self.open = Some((signal, self.outlet.written.swap(0, Ordering::Relaxed)));
+        self.open = Some((signal, self.writer.written.swap(0, Ordering::Relaxed)));
         self.finish(COMMIT, deadline)
     }
 }
 
-impl Emitter {
-    pub(crate) fn new(connection: Connection, outlet: Outlet, sink: SocketSink) -> Self {
-        Self { connection, outlet, sink, open: None }
+impl SignalSender {
+    pub(crate) fn new(connection: Connection, writer: SocketWriter, sink: SocketSink) -> Self {
+        Self { connection, writer, sink, open: None }
     }
 
     /// Writes the rest of the open signal, with `mark` as its last byte.

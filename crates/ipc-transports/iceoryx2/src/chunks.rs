@@ -2,19 +2,21 @@
 //!
 //! iceoryx2 maps a chunk of the largest size for each sample, and reserves none of it, so a full
 //! `/dev/shm` would mean `SIGBUS`. Here a chunk gets its pages before they are written, and idle
-//! chunks give theirs back when the total would pass a budget.
+//! chunks give theirs back when the total would pass a budget, or when large messages have ceased.
 
 #![allow(unsafe_code)]
 
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
+use std::time::Duration;
 
 use iceoryx2::prelude::Service;
 use ipc_core::Result;
+use ipc_transport_support::burst::{LARGE, Timer};
 use ipc_transport_support::sys::Mapping;
 use rustix::param::page_size;
 
-use crate::ledger::{DEPTH, Ledger};
+use crate::ledger::{DEPTH, Ledger, STEP};
 use crate::ports::{Loan, Publisher, SAMPLE, refusal};
 use crate::sys;
 
@@ -22,6 +24,8 @@ use crate::sys;
 const RESIDENT: usize = 1024;
 /// How much more the chunks may hold together: a few windows.
 const BUDGET: usize = 16 << 20;
+/// The most that a receiver which has caught up may not have reported as released.
+const UNREPORTED: usize = STEP as usize + SAMPLE;
 
 #[derive(Debug)]
 struct Chunk {
@@ -41,6 +45,7 @@ pub(crate) struct Chunks {
     chunks: Vec<Chunk>,
     /// The bytes that have memory, beyond the resident ones.
     grown: usize,
+    timer: Timer,
 }
 
 impl Chunks {
@@ -70,7 +75,7 @@ impl Chunks {
         // and so the start of the first one's page. It lasts as long as the publisher.
         let view =
             unsafe { Mapping::foreign(starts[0].sub(lead), chunks[DEPTH - 1].start + SAMPLE) };
-        Ok(Self { view, chunks, grown: 0 })
+        Ok(Self { view, chunks, grown: 0, timer: Timer::default() })
     }
 
     /// Gives memory to a loaned `payload`, which is to follow samples of the cost `sent`.
@@ -83,6 +88,9 @@ impl Chunks {
         let index = self.chunks.partition_point(|chunk| chunk.start < start);
         let chunk = &mut self.chunks[index];
         chunk.busy_until = sent;
+        if payload.len() > LARGE {
+            self.timer.restart();
+        }
         if payload.len() > chunk.backed {
             self.grow(index, payload.len(), ledger.released().min(sent))?;
         }
@@ -101,7 +109,29 @@ impl Chunks {
         }
         self.grown += len - backed;
         self.chunks[index].backed = len;
+        if self.grown > UNREPORTED {
+            self.timer.restart();
+        }
         Ok(())
+    }
+
+    /// As [`Trim::trim`](ipc_transport_support::burst::Trim::trim), after samples of the cost `sent`.
+    #[inline]
+    pub(crate) fn trim(&mut self, sent: u64, ledger: &Ledger) -> Option<Duration> {
+        let mut due = false;
+        let left = self.timer.check(|| due = true);
+        if due { self.trim_now(sent, ledger) } else { left }
+    }
+
+    #[cold]
+    fn trim_now(&mut self, sent: u64, ledger: &Ledger) -> Option<Duration> {
+        let released = ledger.released().min(sent);
+        self.shrink_idle(released);
+        // A receiver that is behind has more to release.
+        if self.grown > UNREPORTED && sent - released > UNREPORTED as u64 {
+            self.timer.restart();
+        }
+        self.timer.check(|| ())
     }
 
     fn shrink_idle(&mut self, released: u64) {

@@ -21,7 +21,9 @@
 //!
 //! Both processes need the same `/dev/shm` (`/tmp` where there is none), and names starting with
 //! `ipct_` exist there while they connect. A connection takes about 20 descriptors on each side,
-//! and 3 MiB of shared memory, which large messages raise to about 36 MiB.
+//! and 3 MiB of shared memory, which large messages raise to about 36 MiB while they last. That
+//! memory lies in two sparse files of about 260 MiB, which `ulimit -f` and `ulimit -v` must allow
+//! and which `mlockall` fills. On Linux, `/proc` must be mounted.
 //!
 //! iceoryx2 writes to new shared memory without reserving it. So `connect` and `accept` look at the
 //! free space first, and fail if it is short. If others fill `/dev/shm` between that look and the
@@ -33,21 +35,27 @@
 #![cfg(unix)]
 
 mod chunks;
-mod inlet;
+mod connection;
+mod handshake;
 mod ledger;
-mod meeting;
 mod names;
-mod outlet;
 mod ports;
+mod receiver;
+mod sender;
 mod sys;
 
 use std::ffi::OsStr;
 
 use iceoryx2::service::{ipc, ipc_threadsafe};
 pub use ipc_core::*;
-use ipc_transport_support::rendezvous::Acceptor;
+use ipc_transport_support::Controls;
+pub use ipc_transport_support::sys::inherited_sockets;
+#[cfg(feature = "wait-set")]
+pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
+#[cfg(feature = "tokio")]
+pub use ipc_transport_tokio::prelude::*;
 
-use self::meeting::Connection;
+use self::connection::Connection;
 
 const TRUSTS_THE_PEER: (u8, &str) = (
     7,
@@ -55,29 +63,46 @@ const TRUSTS_THE_PEER: (u8, &str) = (
 );
 const FORK_WHILE_CONNECTING: (u8, &str) =
     (8, "A child that is started during `connect` or `accept` may inherit iceoryx2's files.");
+const OTHER_USERS: (u8, &str) = if cfg!(target_os = "linux") {
+    (
+        5,
+        "A client shares its files only with the owner and the group of the path, so a listener \
+         that calls `setuid` must stay in `Options::group`.",
+    )
+} else {
+    (
+        6,
+        "Both sides must run as one user, also after `setuid`: `Options::group` does not reach \
+         iceoryx2's shared memory.",
+    )
+};
 const UNSPLIT: (u8, &str) =
     (2, "`LocalIceoryx2`, the faster form that is measured, cannot be split; `Iceoryx2` can.");
 
 const INFO: Info =
-    Info::new("iceoryx2", "two iceoryx2 publish-subscribe services", AddressKind::Path).in_place();
+    Info::new("iceoryx2", "two iceoryx2 publish-subscribe services", AddressKind::Path)
+        .in_place_up_to(ports::SAMPLE)
+        .pollable();
 
 /// A connection on iceoryx2's thread-safe ports, which take a mutex for each call. It is `Send`
 /// and can be split. Its address is a file path.
 #[derive(Debug)]
-pub struct Iceoryx2(Connection<ipc_threadsafe::Service>);
+pub struct Iceoryx2(Connection<ipc_threadsafe::Service>, Controls);
 
 impl Transport for Iceoryx2 {
-    const INFO: Info = INFO.exceptions(&[TRUSTS_THE_PEER, FORK_WHILE_CONNECTING]);
+    const INFO: Info = INFO.exceptions(&[OTHER_USERS, TRUSTS_THE_PEER, FORK_WHILE_CONNECTING]);
 
-    type Listener = Acceptor<Self>;
-
-    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
-        names::sweep();
-        Acceptor::open(&Self::INFO, address, options, |arrival| meeting::host(arrival).map(Self))
-    }
+    ipc_transport_support::meet_at_address! { host: handshake::host, before: names::sweep() }
 
     fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        meeting::join(&Self::INFO, address.as_ref(), options).map(Self)
+        handshake::join(&Self::INFO, address.as_ref(), options, Self)
+    }
+
+    fn start_connect(
+        address: impl AsRef<OsStr>,
+        options: &Options,
+    ) -> Result<readiness::Connecting<Self>> {
+        handshake::start_join(&Self::INFO, address.as_ref(), options, Self)
     }
 
     ipc_transport_support::forward_transport!();
@@ -86,20 +111,16 @@ impl Transport for Iceoryx2 {
 /// [`Iceoryx2`] on the faster single-threaded ports: it stays on the thread that made it, and
 /// cannot be split. The two talk to each other.
 #[derive(Debug)]
-pub struct LocalIceoryx2(Connection<ipc::Service>);
+pub struct LocalIceoryx2(Connection<ipc::Service>, Controls);
 
 impl Transport for LocalIceoryx2 {
-    const INFO: Info = INFO.exceptions(&[UNSPLIT, TRUSTS_THE_PEER, FORK_WHILE_CONNECTING]);
+    const INFO: Info =
+        INFO.exceptions(&[UNSPLIT, OTHER_USERS, TRUSTS_THE_PEER, FORK_WHILE_CONNECTING]);
 
-    type Listener = Acceptor<Self>;
-
-    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
-        names::sweep();
-        Acceptor::open(&Self::INFO, address, options, |arrival| meeting::host(arrival).map(Self))
-    }
+    ipc_transport_support::meet_at_address! { host: handshake::host, before: names::sweep() }
 
     fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        meeting::join(&Self::INFO, address.as_ref(), options).map(Self)
+        handshake::join(&Self::INFO, address.as_ref(), options, Self)
     }
 
     ipc_transport_support::forward_transport!(except split);

@@ -4,10 +4,10 @@
 //! only until both sides have attached, and meanwhile the guest's folder is locked. So names whose
 //! folder is gone or unlocked can be removed by anybody, with no need for process ids.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process;
 use std::time::SystemTime;
@@ -17,6 +17,7 @@ use iceoryx2_bb_posix::shared_memory::SharedMemory;
 use ipc_core::{Error, Result};
 use ipc_transport_support::rendezvous::{Detail, Role};
 use rustix::fs::{Mode, OFlags};
+use rustix::process::geteuid;
 
 use crate::sys::ROOT;
 
@@ -57,6 +58,11 @@ impl Names {
         };
         adopt().or_else(|cause: io::Error| match cause.kind() {
             ErrorKind::AlreadyExists | ErrorKind::NotADirectory => Ok(None),
+            ErrorKind::PermissionDenied => {
+                let advice = "a client shares its files only with the owner and the group of the \
+                              path, so after `setuid` the listener must be in `Options::group`";
+                Err(failure(io::Error::new(cause.kind(), format!("{cause}; {advice}"))))
+            }
             _ => Err(failure(cause)),
         })
     }
@@ -131,7 +137,22 @@ impl Token {
 
     fn make_folder(self, role: Role) -> io::Result<Names> {
         DirBuilder::new().mode(0o700).create(self.path(role))?;
-        Ok(Names(self))
+        let names = Names(self);
+        // The umask may have taken away the owner's own rights. iceoryx2 puts them back on its own
+        // folders too, but must be able to read one to do so.
+        let path = self.path(role);
+        let restore = || {
+            if fs::symlink_metadata(&path)?.mode() & 0o400 == 0 && !geteuid().is_root() {
+                let cause = "the umask takes away the owner's right to read; use `umask 077`";
+                return Err(io::Error::other(cause));
+            }
+            fs::set_permissions(&path, Permissions::from_mode(0o700))
+        };
+        match restore() {
+            Err(cause) if cause.kind() != ErrorKind::NotFound => Err(cause),
+            // A sweep may have come first, which the lock then shows.
+            _ => Ok(names),
+        }
     }
 
     fn open(self) -> io::Result<File> {
@@ -153,6 +174,7 @@ impl Token {
     }
 }
 
+/// The names in [`ROOT`]. If it cannot be read, `check_supplies` says so.
 fn listing() -> impl Iterator<Item = String> {
     let entries = fs::read_dir(ROOT).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().into_string().ok())

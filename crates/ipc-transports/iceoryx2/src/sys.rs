@@ -8,10 +8,13 @@ use std::io::{self, ErrorKind};
 use std::os::fd::BorrowedFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
+use std::ptr;
 
 use ipc_core::{Error, Result};
+use ipc_transport_support::sys::check_file_size;
 use rustix::fs::{FallocateFlags, Mode, OFlags, fallocate, fstat, statvfs};
 use rustix::io::{Errno, FdFlags, fcntl_setfd, retry_on_intr};
+use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 use rustix::process::geteuid;
 
 use crate::ledger::DEPTH;
@@ -23,6 +26,10 @@ pub(crate) const ROOT: &str = if cfg!(target_os = "linux") { "/dev/shm" } else {
 
 /// The most descriptors that one side's setting up takes.
 const DESCRIPTORS: usize = 24;
+/// More than the size of a publisher's memory. Each side maps its own and the peer's.
+const SEGMENT: usize = (DEPTH + 4) * SAMPLE;
+/// The folder that lists this process's descriptors.
+const OPEN_FILES: &str = if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" };
 
 /// Who, beside this user, may open the files.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,21 +44,33 @@ impl Access {
     }
 
     /// What the listener at `socket` needs: the group that it admits, or to be given root's files.
-    pub(crate) fn like(socket: &Path) -> Self {
-        let (Ok(socket), user) = (fs::metadata(socket), geteuid()) else { return Self::default() };
-        if socket.uid() == user.as_raw() {
-            Self::default()
-        } else if user.is_root() {
-            Self { owner: Some(socket.uid()), group: None }
+    /// An abstract name has no file to tell, so there it is the client's own `group`.
+    pub(crate) fn like(socket: &Path, group: Option<u32>) -> Self {
+        let (Ok(socket), user) = (fs::metadata(socket), geteuid()) else {
+            return Self::group(group);
+        };
+        let group = (socket.mode() & 0o060 != 0).then(|| socket.gid());
+        if user.is_root() {
+            // A listener that bound the path as root may have become a member of the group since.
+            Self { owner: Some(socket.uid()), group }
         } else {
-            Self::group((socket.mode() & 0o060 != 0).then(|| socket.gid()))
+            Self::group(group.filter(|_| socket.uid() != user.as_raw()))
         }
     }
 }
 
-/// Fails if descriptors or shared memory would run out while one side is set up. iceoryx2 would not
-/// say which it lacked, and for want of memory it would take a `SIGBUS`.
+/// Fails if setting up one side would run into a limit. iceoryx2 would not say which, and would take
+/// a `SIGBUS` for want of memory and a `SIGXFSZ` for too large a file.
 pub(crate) fn check_supplies() -> Result<()> {
+    check_file_size(SEGMENT as u64).map_err(|errno| {
+        Error::io(format_args!("make iceoryx2's sparse file of {SEGMENT} bytes"), errno)
+    })?;
+    check_address_space(2 * SEGMENT).map_err(|errno| {
+        Error::io(format_args!("map the {} bytes that iceoryx2 needs", 2 * SEGMENT), errno)
+    })?;
+    if !Path::new(OPEN_FILES).exists() {
+        return Err(Error::unsupported("iceoryx2 needs /proc; mount it, or use shm_ring"));
+    }
     let reserve = || -> io::Result<u64> {
         let root = File::open(ROOT)?;
         (1..DESCRIPTORS).map(|_| root.try_clone()).collect::<io::Result<Vec<_>>>()?;
@@ -65,6 +84,15 @@ pub(crate) fn check_supplies() -> Result<()> {
     // A page or two of each chunk, and the queues.
     let needed = 2 * DEPTH * rustix::param::page_size();
     if free < needed as u64 { Err(shortage(needed)) } else { Ok(()) }
+}
+
+/// Fails unless `size` more bytes can be mapped.
+fn check_address_space(size: usize) -> rustix::io::Result<()> {
+    // SAFETY: the kernel picks the address, and nothing refers to the mapping when it is removed.
+    unsafe {
+        let start = mmap_anonymous(ptr::null_mut(), size, ProtFlags::empty(), MapFlags::PRIVATE)?;
+        munmap(start, size)
+    }
 }
 
 /// The error for not getting `bytes` of shared memory.
@@ -121,8 +149,7 @@ fn identity(status: &rustix::fs::Stat) -> (u64, u64) {
 
 /// Keeps this process's descriptors for `inodes` out of its children.
 fn close_on_exec(inodes: &HashSet<(u64, u64)>) -> io::Result<()> {
-    let list = if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" };
-    for entry in fs::read_dir(list)? {
+    for entry in fs::read_dir(OPEN_FILES)? {
         let Some(number) = entry?.file_name().to_str().and_then(|name| name.parse().ok()) else {
             continue;
         };

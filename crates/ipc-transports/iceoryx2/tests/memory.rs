@@ -2,9 +2,10 @@
 
 #![cfg(target_os = "linux")]
 
+use std::time::Duration;
 use std::{fs, thread};
 
-use ipc_transport_iceoryx2::{Iceoryx2, Listener, Options, Transport};
+use ipc_transport_iceoryx2::{Deadline, Error, Iceoryx2, Listener, Options, Transport};
 
 const MIB: usize = 1 << 20;
 
@@ -31,5 +32,13 @@ fn idle_chunks_give_their_memory_back_and_busy_ones_keep_their_bytes() {
         messages.iter().for_each(|message| assert!(receiver.recv().unwrap() == message));
         // Both sides are in this process, so each page counts twice.
         assert!(shared_memory_in_use() < 2 * 20 * MIB, "{} bytes", shared_memory_in_use());
+    }
+
+    assert!(shared_memory_in_use() > 2 * 8 * MIB, "{} bytes", shared_memory_in_use());
+    let deadline = Deadline::after(Duration::from_secs(60));
+    while shared_memory_in_use() > 2 * 6 * MIB {
+        assert!(!deadline.has_passed(), "an idle sender keeps {} bytes", shared_memory_in_use());
+        let waited = sender.recv_timeout(Duration::from_millis(50));
+        assert!(matches!(waited, Err(Error::TimedOut { .. })));
     }
 }

@@ -29,37 +29,55 @@ mod sys;
 use std::ffi::OsStr;
 
 pub use ipc_core::*;
-use ipc_transport_support::Duplex;
-use ipc_transport_support::rendezvous::{self, Acceptor};
+use ipc_transport_support::rendezvous::{self, Detail, Session};
+pub use ipc_transport_support::sys::inherited_sockets;
+#[cfg(feature = "wait-set")]
+pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
+use ipc_transport_support::{Controls, Duplex, WRITES_BESIDE_PATH};
+#[cfg(feature = "tokio")]
+pub use ipc_transport_tokio::prelude::*;
 
-use self::packets::{Inlet, Outlet};
+use self::packets::{ChannelReceiver, ChannelSender};
 
 /// A connection over two of ipc-channel's bytes channels. Its address is a file path.
 #[derive(Debug)]
-pub struct IpcChannel(Duplex<Outlet, Inlet>);
+pub struct IpcChannel(Duplex<ChannelSender, ChannelReceiver>, Controls);
+
+impl IpcChannel {
+    fn join(session: Session) -> Result<Self> {
+        session.build(|mut session| packets::over(sys::join(&mut session)?, &session), Self)
+    }
+}
 
 impl Transport for IpcChannel {
     const INFO: Info = Info::new("ipc_channel", "Servo's ipc-channel", AddressKind::Path)
-        .exceptions(&[(
-            7,
-            "The library trusts its own headers, so a peer that forges one can make it panic, \
+        .exceptions(&[
+            WRITES_BESIDE_PATH,
+            (
+                7,
+                "The library trusts its own headers, so a peer that forges one can make it panic, \
              wait or allocate past the limit.",
-        )]);
+            ),
+        ])
+        .pollable();
 
-    type Listener = Acceptor<Self>;
-
-    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
-        sys::check_platform()?;
-        Acceptor::open(&Self::INFO, address, options, |arrival| {
-            let (ends, session) = sys::host(arrival)?;
-            packets::over(ends, &session).map(Self)
-        })
+    ipc_transport_support::meet_at_address! {
+        host: |arrival| sys::host(arrival).and_then(|(ends, session)| packets::over(ends, &session)),
+        before: sys::check_platform()?,
     }
 
     fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
         sys::check_platform()?;
-        let mut session = rendezvous::connect(&Self::INFO, address, options)?;
-        packets::over(sys::join(&mut session)?, &session).map(Self)
+        Self::join(rendezvous::connect(&Self::INFO, address, options)?)
+    }
+
+    fn start_connect(
+        address: impl AsRef<OsStr>,
+        options: &Options,
+    ) -> Result<readiness::Connecting<Self>> {
+        sys::check_platform()?;
+        let prepare = || Ok((Detail::default(), Self::join));
+        rendezvous::start_connect(&Self::INFO, address.as_ref(), options, prepare)
     }
 
     ipc_transport_support::forward_transport!();

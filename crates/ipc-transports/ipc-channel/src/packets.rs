@@ -11,18 +11,22 @@
 
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::Duration;
 
 use ipc_channel::ipc::{IpcBytesReceiver, IpcBytesSender};
 use ipc_channel::platform::OsIpcSender;
 use ipc_channel::{IpcError, TryRecvError};
 use ipc_core::half::RecvHalf;
-use ipc_core::{Deadline, Error, Result};
+use ipc_core::{Deadline, Error, Readiness, Result};
+use ipc_transport_support::burst::{self, LARGE, SendBuffers, Timer, Trim};
 use ipc_transport_support::fragment::Piece;
-use ipc_transport_support::packets::{PacketSink, PacketWriter};
+use ipc_transport_support::packets::{PacketSender, PacketSink};
 use ipc_transport_support::rendezvous::Session;
-use ipc_transport_support::sys::{Interest, wait_for};
+use ipc_transport_support::sys::{Interest, check_now, fd, heap, wait_for};
 use ipc_transport_support::wait::{Attempt, Waiter};
-use ipc_transport_support::{Duplex, MESSAGE, Overtime, ROOM};
+use ipc_transport_support::{Duplex, MESSAGE, ROOM, ReadBudget};
+use rustix::net::{Shutdown, shutdown};
 
 use crate::sys::Ends;
 
@@ -32,7 +36,10 @@ const VOID: usize = FULL + 2;
 const UNTIMED_PACKETS: u32 = 64;
 
 /// The halves of a connection.
-pub(crate) fn over(ends: Ends, session: &Session) -> Result<Duplex<Outlet, Inlet>> {
+pub(crate) fn over(
+    ends: Ends,
+    session: &Session,
+) -> Result<Duplex<ChannelSender, ChannelReceiver>> {
     let most = OsIpcSender::get_max_fragment_size();
     if most < VOID {
         return Err(Error::unsupported(format_args!(
@@ -41,38 +48,44 @@ pub(crate) fn over(ends: Ends, session: &Session) -> Result<Duplex<Outlet, Inlet
         )));
     }
     let Ends { sender, send_socket, receiver, recv_socket } = ends;
+    let sockets = [send_socket, recv_socket].map(Arc::new);
+    let weak = sockets.each_ref().map(Arc::downgrade);
+    session.controls.on_shutdown(move || {
+        for socket in weak.iter().filter_map(|socket| socket.upgrade()) {
+            // It fails only if the peer is gone already.
+            let _ = shutdown(socket, Shutdown::Both);
+        }
+    });
+    let [send_socket, recv_socket] = sockets;
     let (limit, waiter) = (session.max_message, || Waiter::for_kernel(session.options.get_wait()));
-    Ok(Duplex {
-        sender: PacketWriter::new(
-            Line { sender, socket: send_socket, waiter: waiter(), unfinished: false },
-            limit,
-        ),
-        receiver: Inlet {
-            receiver,
-            socket: recv_socket,
-            waiter: waiter(),
-            last: Vec::new(),
-            parts: Vec::new(),
-            unfinished: false,
-            limit,
-        },
-    })
+    let sink = ChannelSink { sender, socket: send_socket, waiter: waiter(), unfinished: false };
+    let sender = PacketSender::new(sink, limit);
+    let receiver = ChannelReceiver {
+        receiver,
+        socket: recv_socket,
+        waiter: waiter(),
+        last: Vec::new(),
+        parts: Parts::default(),
+        send_buffers: sender.buffers(),
+        limit,
+    };
+    Ok(Duplex { sender, receiver })
 }
 
 /// Sends messages.
-pub(crate) type Outlet = PacketWriter<Line>;
+pub(crate) type ChannelSender = PacketSender<ChannelSink>;
 
 /// Sends packets.
 #[derive(Debug)]
-pub(crate) struct Line {
+pub(crate) struct ChannelSink {
     sender: IpcBytesSender,
-    socket: OwnedFd,
+    socket: Arc<OwnedFd>,
     waiter: Waiter,
     /// Whether the last packet promised more.
     unfinished: bool,
 }
 
-impl PacketSink for Line {
+impl PacketSink for ChannelSink {
     fn capacity(&self) -> usize {
         FULL
     }
@@ -87,16 +100,20 @@ impl PacketSink for Line {
         }
         self.send(part, deadline)
     }
+
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        check_now(Readiness::wait_for(fd(&self.socket), Interest::Send))
+    }
 }
 
-impl Line {
+impl ChannelSink {
     fn send(&mut self, packet: &[u8], deadline: Deadline) -> Result<()> {
         let Self { sender, socket, waiter, .. } = self;
         let send = || unless_early("send", sender.send(packet));
         if send()?.is_none() {
             waiter.wait(deadline, ROOM, |attempt| {
                 if attempt == Attempt::Sleep {
-                    wait_for(socket, Interest::Write, deadline)?;
+                    wait_for(socket, Interest::Send, deadline)?;
                 }
                 send()
             })?;
@@ -108,36 +125,69 @@ impl Line {
 
 /// Receives messages.
 #[derive(Debug)]
-pub(crate) struct Inlet {
+pub(crate) struct ChannelReceiver {
     receiver: IpcBytesReceiver,
-    socket: OwnedFd,
+    socket: Arc<OwnedFd>,
     waiter: Waiter,
     /// The last message, if it came in one packet.
     last: Vec<u8>,
-    /// The parts of a longer one.
-    parts: Vec<u8>,
-    unfinished: bool,
+    parts: Parts,
+    send_buffers: SendBuffers,
     limit: usize,
 }
 
-impl RecvHalf for Inlet {
+/// The parts of a message that is longer than a packet.
+#[derive(Debug, Default)]
+struct Parts {
+    bytes: Vec<u8>,
+    unfinished: bool,
+    timer: Timer,
+}
+
+impl Parts {
+    /// Forgets a message that was delivered or voided.
+    fn clear(&mut self) {
+        self.note_use();
+        self.bytes.clear();
+        self.unfinished = false;
+    }
+
+    fn note_use(&mut self) {
+        if self.bytes.len() > LARGE {
+            self.timer.restart();
+        }
+    }
+}
+
+impl Trim for Parts {
+    fn trim(&mut self) -> Option<Duration> {
+        let len = self.bytes.len();
+        self.timer.check(|| heap::shrink(&mut self.bytes, len))
+    }
+}
+
+impl Trim for ChannelReceiver {
+    fn trim(&mut self) -> Option<Duration> {
+        (&mut self.parts, &mut self.send_buffers).trim()
+    }
+}
+
+impl RecvHalf for ChannelReceiver {
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
         // Freed first, so that ipc-channel gets the same warm memory again.
-        self.last = Vec::new();
-        let mut overtime = Overtime::new(UNTIMED_PACKETS, deadline);
+        self.end_loan();
+        let mut budget = ReadBudget::new(UNTIMED_PACKETS, deadline);
         loop {
-            overtime.check()?;
-            let mut packet = self.take(deadline)?;
+            budget.check()?;
+            let mut packet = burst::wait(self, deadline, Self::take)?;
+            let parts = &mut self.parts;
             if packet.len() >= VOID {
-                self.unfinished = false;
+                parts.clear();
                 continue;
             }
-            if !self.unfinished {
-                self.parts.clear();
-            }
-            self.unfinished = packet.len() == FULL;
+            parts.unfinished = packet.len() == FULL;
             packet.truncate(FULL);
-            let len = self.parts.len() + packet.len();
+            let len = parts.bytes.len() + packet.len();
             if len > self.limit {
                 return Err(Error::protocol(format_args!(
                     "the peer sent {len} bytes of a message, past the limit of {}",
@@ -149,18 +199,32 @@ impl RecvHalf for Inlet {
                 self.last = packet;
                 return Ok(&self.last);
             }
-            if len > self.parts.capacity() {
-                self.parts.reserve_exact((2 * len).min(self.limit) - self.parts.len());
+            if len > parts.bytes.capacity() {
+                heap::grow(&mut parts.bytes, (2 * len).min(self.limit))?;
             }
-            self.parts.extend_from_slice(&packet);
-            if !self.unfinished {
-                return Ok(&self.parts);
+            parts.bytes.extend_from_slice(&packet);
+            parts.note_use();
+            if !parts.unfinished {
+                return Ok(&self.parts.bytes);
             }
         }
     }
+
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        self.end_loan();
+        let trim_in = self.trim();
+        check_now(Readiness::wait_for(fd(&self.socket), Interest::Recv).recheck_in(trim_in))
+    }
 }
 
-impl Inlet {
+impl ChannelReceiver {
+    fn end_loan(&mut self) {
+        self.last = Vec::new();
+        if !self.parts.unfinished {
+            self.parts.clear();
+        }
+    }
+
     fn take(&mut self, deadline: Deadline) -> Result<Vec<u8>> {
         let Self { receiver, socket, waiter, .. } = self;
         let poll = || match receiver.try_recv() {
@@ -171,7 +235,7 @@ impl Inlet {
         let outcome = waiter.wait(deadline, MESSAGE, |attempt| {
             if attempt != Attempt::Sleep {
                 poll()
-            } else if deadline == Deadline::NEVER || wait_for(socket, Interest::Read, deadline)? {
+            } else if deadline == Deadline::NEVER || wait_for(socket, Interest::Recv, deadline)? {
                 received(receiver.recv())
             } else {
                 Ok(None)

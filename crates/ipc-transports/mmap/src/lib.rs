@@ -27,15 +27,20 @@
 
 mod sys;
 
-use std::ffi::OsStr;
-
 pub use ipc_core::*;
-use ipc_transport_support::classic::{self, Classic};
-use ipc_transport_support::rendezvous::{self, Acceptor};
+use ipc_transport_classic::{self as classic, Classic};
+use ipc_transport_support::Controls;
+use ipc_transport_support::WRITES_BESIDE_PATH;
+#[cfg(unix)]
+pub use ipc_transport_support::sys::inherited_sockets;
+#[cfg(all(feature = "wait-set", unix))]
+pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
+#[cfg(all(feature = "tokio", unix))]
+pub use ipc_transport_tokio::prelude::*;
 
 /// A connection through a mapped file. Its address is a file path.
 #[derive(Debug)]
-pub struct MemoryMappedFile(Classic);
+pub struct MemoryMappedFile(Classic, Controls);
 
 impl Transport for MemoryMappedFile {
     const INFO: Info = Info::new(
@@ -43,21 +48,13 @@ impl Transport for MemoryMappedFile {
         "a file mapped with memmap2, raw_sync events",
         AddressKind::Path,
     )
-    .exceptions(classic::EXCEPTIONS)
-    .in_place();
+    .exceptions(&[WRITES_BESIDE_PATH, classic::EXCEPTION])
+    .in_place_up_to(classic::CAPACITY)
+    .pollable();
 
-    type Listener = Acceptor<Self>;
-
-    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
-        Acceptor::open(&Self::INFO, address, options, |arrival| {
-            Classic::host::<sys::MappedFile>(arrival).map(Self)
-        })
+    ipc_transport_support::meet_at_address! {
+        host: Classic::host::<sys::MappedFile>,
+        join: Classic::join::<sys::MappedFile>,
     }
-
-    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        let session = rendezvous::connect(&Self::INFO, address, options)?;
-        Classic::join::<sys::MappedFile>(session).map(Self)
-    }
-
     ipc_transport_support::forward_transport!();
 }

@@ -7,11 +7,12 @@
 mod file;
 
 use std::fs::File;
+use std::io::ErrorKind;
 use std::ptr::NonNull;
 
 use ipc_core::{Error, Result};
-use ipc_transport_support::classic::Memory;
-use ipc_transport_support::rendezvous::{Arrival, Session};
+use ipc_transport_classic::Memory;
+use ipc_transport_support::rendezvous::{Arrival, Session, sibling_failed};
 use ipc_transport_support::sys::{self, Handle};
 use memmap2::{MmapOptions, MmapRaw};
 
@@ -40,9 +41,12 @@ unsafe impl Memory for MappedFile {
     fn create(arrival: &Arrival, size: usize) -> Result<(Self, Handle)> {
         let path = arrival.sibling_path("map");
         let file = temporary_file(&path)
-            .map_err(|cause| Error::io(format_args!("create {}", path.display()), cause))?;
+            .map_err(|cause| sibling_failed(format_args!("create {}", path.display()), cause))?;
         sys::reserve(&file, size).map_err(|cause| {
-            let remedy = "make room there, or lower `max_message` below 1 MiB";
+            let remedy = match cause.kind() {
+                ErrorKind::FileTooLarge => "lower `max_message` below 1 MiB",
+                _ => "make room there, or lower `max_message` below 1 MiB",
+            };
             Error::io(format_args!("reserve {size} bytes for {} ({remedy})", path.display()), cause)
         })?;
         Ok((Self::map(&file, size)?, file.into()))

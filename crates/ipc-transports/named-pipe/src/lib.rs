@@ -6,52 +6,54 @@
 
 #![cfg(unix)]
 
-use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::{fs, io};
 
 pub use ipc_core::*;
-use ipc_transport_support::rendezvous::{self, Acceptor, Arrival, Detail, Session};
+use ipc_transport_support::rendezvous::{self, Arrival, Detail, Session};
 use ipc_transport_support::stream::{PipeStream, over_pipes};
-use ipc_transport_support::sys;
+pub use ipc_transport_support::sys::inherited_sockets;
+#[cfg(feature = "wait-set")]
+pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
+use ipc_transport_support::{Controls, WRITES_BESIDE_PATH, sys};
+#[cfg(feature = "tokio")]
+pub use ipc_transport_tokio::prelude::*;
 use rustix::fs::{Mode, OFlags};
 
 /// A connection over two FIFOs. Its address is a file path.
 #[derive(Debug)]
-pub struct NamedPipe(PipeStream);
+pub struct NamedPipe(PipeStream, Controls);
 
 impl NamedPipe {
-    fn new(write: OwnedFd, read: OwnedFd, session: &Session) -> Result<Self> {
+    fn open(write: OwnedFd, read: OwnedFd, session: &Session) -> Result<PipeStream> {
         let (sink, source) = over_pipes(write, read, &session.options)?;
-        Ok(Self(PipeStream::new(sink, source, session.max_message)))
+        Ok(PipeStream::new(sink, source, session.max_message))
     }
 
-    fn host(arrival: Arrival) -> Result<Self> {
+    fn join(mut session: Session) -> Result<PipeStream> {
+        Self::open(session.take_handle()?, session.take_handle()?, &session)
+    }
+
+    fn host(arrival: Arrival) -> Result<PipeStream> {
         let path = arrival.sibling_path("fifo");
-        let failed = |cause| Error::io(format_args!("make the FIFO {}", path.display()), cause);
+        let failed = |cause| {
+            rendezvous::sibling_failed(format_args!("make the FIFO {}", path.display()), cause)
+        };
         let (their_read, our_write) = open_fifo(&path).map_err(failed)?;
         let (our_read, their_write) = open_fifo(&path).map_err(failed)?;
         let theirs = [&their_write, &their_read].map(sys::borrow);
-        Self::new(our_write, our_read, &arrival.welcome(Detail::default(), &theirs)?)
+        Self::open(our_write, our_read, &arrival.welcome(Detail::default(), &theirs)?)
     }
 }
 
 impl Transport for NamedPipe {
-    const INFO: Info = Info::new("named_pipe", "a pair of FIFOs", AddressKind::Path);
+    const INFO: Info = Info::new("named_pipe", "a pair of FIFOs", AddressKind::Path)
+        .exceptions(&[WRITES_BESIDE_PATH])
+        .pollable();
 
-    type Listener = Acceptor<Self>;
-
-    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
-        Acceptor::open(&Self::INFO, address, options, Self::host)
-    }
-
-    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        let mut session = rendezvous::connect(&Self::INFO, address, options)?;
-        Self::new(session.take_handle()?, session.take_handle()?, &session)
-    }
-
+    ipc_transport_support::meet_at_address! { host: Self::host, join: Self::join }
     ipc_transport_support::forward_transport!();
 }
 

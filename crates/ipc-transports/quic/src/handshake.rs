@@ -5,10 +5,12 @@
 //! 2. The client turns to that port, and sends one byte from there.
 //! 3. The listener sends one byte when `accept` returns the connection.
 
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use ipc_core::{Deadline, Error, Options, Result, Wait};
-use ipc_transport_support::rendezvous::{ACCEPT, Hello};
+use ipc_transport_support::rendezvous::{ACCEPT, Hello, make_room};
+use ipc_transport_support::sys;
 use ipc_transport_support::wait::Waiter;
 use quinn_proto::ServerConfig;
 
@@ -89,7 +91,7 @@ pub(crate) struct Host {
     pub(crate) options: Options,
 }
 
-/// How far a [`Caller`] has come.
+/// How far a [`PendingClient`] has come.
 pub(crate) enum Stage {
     Pending,
     Ready,
@@ -99,7 +101,7 @@ pub(crate) enum Stage {
 
 /// A client in its handshake, on the listener's side. Nothing here blocks.
 #[derive(Debug)]
-pub(crate) struct Caller {
+pub(crate) struct PendingClient {
     /// From the client's first packet on.
     machine: Option<Machine>,
     /// The way through the listener's UDP socket, until the client is heard on `wire`.
@@ -107,17 +109,27 @@ pub(crate) struct Caller {
     pub(crate) wire: Option<Wire>,
     heard: Vec<u8>,
     theirs: Option<Hello>,
+    /// When the client last said anything.
+    since: Instant,
     expires: Instant,
 }
 
-impl Caller {
+impl PendingClient {
     pub(crate) fn new(detour: Option<Detour>, wire: Option<Wire>) -> Self {
-        let expires = Instant::now() + PATIENCE;
-        Self { machine: None, detour, wire, heard: Vec::new(), theirs: None, expires }
+        let since = Instant::now();
+        let expires = since + PATIENCE;
+        Self { machine: None, detour, wire, heard: Vec::new(), theirs: None, since, expires }
+    }
+
+    /// Drops silent clients if there are too many, or if descriptors are short.
+    pub(crate) fn make_room(pending: &mut VecDeque<Self>, host: &Host) {
+        let has_input = |client: &Self| client.wire.iter().any(|wire| sys::has_input(wire.input()));
+        make_room(pending, &host.options, |client| client.since, has_input);
     }
 
     /// Takes a datagram. Says whether it belongs to this client, and not to a new one or to none.
     pub(crate) fn receive(&mut self, datagram: &[u8], host: &Host) -> bool {
+        self.since = Instant::now();
         if let Some(machine) = &mut self.machine {
             return !machine.receive(datagram);
         }
@@ -168,8 +180,9 @@ impl Caller {
         let Ok(count) = machine.read(rest) else { return Ok(Stage::Gone) };
         self.heard.extend(&rest[..count]);
         if self.theirs.is_none() {
-            let Ok(theirs) = host.hello.decode_peer(&self.heard) else {
-                // Our hello lets the client name both sides in its error.
+            let theirs = host.hello.decode_peer(&self.heard);
+            let Ok(theirs) = theirs.inspect_err(|why| host.options.report_refusal(why)) else {
+                // Our hello lets the client name both sides in its error. It fails without it too.
                 let _ = machine.say(&host.hello.encode());
                 return Ok(Stage::Gone);
             };
@@ -177,7 +190,10 @@ impl Caller {
                 return Ok(Stage::Pending);
             }
             if let Some(detour) = &self.detour {
-                self.wire = Some(detour.own_wire(&host.options)?);
+                self.wire = match detour.own_wire(&host.options) {
+                    Err(Error::Disconnected { .. }) => return Ok(Stage::Gone),
+                    outcome => Some(outcome?),
+                };
             }
             let hello = self.wire.as_ref().map(|wire| describe(host.hello, wire));
             if !hello.is_some_and(|hello| matches!(machine.say(&hello), Ok(true))) {

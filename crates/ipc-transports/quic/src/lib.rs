@@ -21,6 +21,7 @@
 //! its memory. [`QuicUnix`] passes the certificate through its path. [`Quic`] on a loopback address
 //! keeps it in an owner-only file in the temporary folder while it listens, and a client trusts
 //! such a file only if its own user wrote it. So the two must share a user and a temporary folder.
+//! If the file is removed, the listener writes it again. Such a certificate holds at any date.
 //!
 //! In any other case, give both sides of [`Quic`] a folder with [`Options::certificates`]:
 //!
@@ -59,21 +60,26 @@
 
 mod flight;
 mod handshake;
+mod inbox;
 mod link;
 mod listener;
 mod machine;
+mod published_cert;
 mod spares;
 mod stream;
 mod tls;
 mod tuning;
 mod udp;
 mod unix;
-mod voucher;
 mod wire;
 
 use std::ffi::OsStr;
+use std::os::fd::OwnedFd;
 
 pub use ipc_core::*;
+use ipc_transport_support::Controls;
+use ipc_transport_support::rendezvous::Place;
+pub use ipc_transport_support::sys::inherited_sockets;
 
 use self::listener::QuicListener;
 use self::stream::QuicStream;
@@ -87,7 +93,14 @@ const THREAD: (u8, &str) = (8, "Each connection has a thread, which acknowledges
 
 /// A QUIC connection over UDP. Its address is `HOST:PORT`.
 #[derive(Debug)]
-pub struct Quic(QuicStream);
+pub struct Quic(QuicStream, Controls);
+
+impl Quic {
+    fn new(stream: QuicStream) -> Self {
+        let controls = stream::controls(&stream);
+        Self(stream, controls)
+    }
+}
 
 impl Transport for Quic {
     const INFO: Info = Info::new("quic", "QUIC with quinn-proto, over UDP", AddressKind::HostPort)
@@ -96,23 +109,30 @@ impl Transport for Quic {
     type Listener = QuicListener<Self>;
 
     fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
-        udp::listen(&Self::INFO, address.as_ref(), options, Self)
+        udp::listen(&Self::INFO, address.as_ref(), options, Self::new)
     }
 
     fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        udp::connect(&Self::INFO, address.as_ref(), options).map(Self)
+        udp::connect(&Self::INFO, address.as_ref(), options).map(Self::new)
     }
 
     fn close(self) -> Result<()> {
         stream::close(self.0)
     }
 
-    ipc_transport_support::forward_transport!();
+    ipc_transport_support::forward_transport!(blocking only);
 }
 
 /// A QUIC connection over Unix datagram sockets. Its address is a file path.
 #[derive(Debug)]
-pub struct QuicUnix(QuicStream);
+pub struct QuicUnix(QuicStream, Controls);
+
+impl QuicUnix {
+    fn new(stream: QuicStream) -> Self {
+        let controls = stream::controls(&stream);
+        Self(stream, controls)
+    }
+}
 
 impl Transport for QuicUnix {
     const INFO: Info = Info::new(
@@ -125,16 +145,20 @@ impl Transport for QuicUnix {
     type Listener = QuicListener<Self>;
 
     fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
-        unix::listen(&Self::INFO, address.as_ref(), options, Self)
+        unix::listen(&Self::INFO, Place::from(&address), options, Self::new)
+    }
+
+    fn listen_on(socket: OwnedFd, options: &Options) -> Result<Self::Listener> {
+        unix::listen(&Self::INFO, Place::Socket(socket), options, Self::new)
     }
 
     fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        unix::connect(&Self::INFO, address.as_ref(), options).map(Self)
+        unix::connect(&Self::INFO, address.as_ref(), options).map(Self::new)
     }
 
     fn close(self) -> Result<()> {
         stream::close(self.0)
     }
 
-    ipc_transport_support::forward_transport!();
+    ipc_transport_support::forward_transport!(blocking only);
 }

@@ -28,6 +28,8 @@ const MOST_DATAGRAMS: usize = 4096;
 /// On one machine, this many packets may pass in a row before acknowledgements are sent or read.
 /// Fewer leave them to ride on the reply.
 const IN_A_ROW: u32 = 8;
+/// A write that comes this long after the last read reads first, to learn of a peer that has closed.
+const STALE: Duration = Duration::from_micros(50);
 
 pub(crate) struct Link {
     pub(crate) wire: Wire,
@@ -48,6 +50,7 @@ pub(crate) struct State {
     /// Datagrams read since the last transmit, and writes since the last read.
     reads: u32,
     writes: u32,
+    last_read: Instant,
     /// Calls that are waiting, whether one sleeps on the socket, and whether one waits for that.
     waiting: u32,
     sleeping: bool,
@@ -68,6 +71,7 @@ impl Link {
             silence: None,
             reads: 0,
             writes: 0,
+            last_read: Instant::now(),
             waiting: 0,
             sleeping: false,
             following: false,
@@ -189,6 +193,7 @@ impl Link {
             state.transmit(&self.wire);
             let wake = sooner(Deadline::after(KEEPER_SLEEP), state.machine.next_timer());
             drop(state);
+            // A call that sleeps reports a failure to sleep. Here it only means looking later.
             if used || self.wire.sleep(wake).is_err() {
                 thread::park_timeout(tick);
             }
@@ -226,7 +231,11 @@ impl State {
 
     /// Sends what there is room for of `parts`, if anything.
     pub(crate) fn write(&mut self, wire: &Wire, parts: &[IoSlice<'_>]) -> Result<Option<usize>> {
-        if self.writes >= self.in_a_row() {
+        let is_stale = self.last_read.elapsed() > STALE;
+        if is_stale && !wire.needs_probes() {
+            wire.probe();
+        }
+        if is_stale || self.writes >= self.in_a_row() {
             self.pull_all(wire);
         }
         if wire.is_gone() {
@@ -258,7 +267,7 @@ impl State {
         if self.drained || (self.sleeping && !was_gone) {
             return false;
         }
-        self.writes = 0;
+        (self.writes, self.last_read) = (0, Instant::now());
         let Some(datagram) = wire.recv(&mut self.buffer) else {
             self.drained = was_gone;
             return wire.is_gone();

@@ -4,52 +4,52 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
-use ipc_core::{Deadline, Endpoint, Error, Listener, Result, Transport};
+use ipc_core::{Deadline, Endpoint, Error, Listener, Result, ShutdownHandle, Transport};
 
-use crate::handshake::{Caller, Host, Stage};
+use crate::handshake::{Host, PendingClient, Stage};
 use crate::link::sooner;
 use crate::stream::QuicStream;
 use crate::tuning::DATAGRAM_SIZE;
 
-/// The most clients in their handshakes. Past it, the oldest is dropped.
-const MOST_CALLERS: usize = 1024;
-
 /// Where a listener's clients come from.
-pub(crate) trait Entrance: Send {
-    /// Sleeps until `deadline` unless a new client or one of `callers` has something to say, and
-    /// adds new clients to `callers`. It may return early.
+pub(crate) trait ClientSource: Send {
+    /// Sleeps until `deadline` unless a new client or one of `pending` has something to say, and
+    /// adds new clients to `pending`. It may return early.
     fn admit(
         &mut self,
-        callers: &mut VecDeque<Caller>,
+        pending: &mut VecDeque<PendingClient>,
         host: &Host,
         deadline: Deadline,
     ) -> Result<()>;
+
+    /// See [`Listener::shutdown_handle`].
+    fn shutdown_handle(&self) -> Result<ShutdownHandle>;
 }
 
 /// A claimed address that accepts QUIC connections. See [`Listener`] for its methods.
 pub struct QuicListener<T> {
     endpoint: Endpoint,
     wrap: fn(QuicStream) -> T,
-    /// Never locked: it makes the listener `Sync`, as the other transports' listeners are.
+    /// It makes the listener `Sync`, as the other transports' listeners are.
     lobby: Mutex<Lobby>,
 }
 
 struct Lobby {
-    entrance: Box<dyn Entrance>,
+    source: Box<dyn ClientSource>,
     host: Host,
-    callers: VecDeque<Caller>,
+    pending: VecDeque<PendingClient>,
     buffer: Box<[u8]>,
 }
 
 impl<T> QuicListener<T> {
     pub(crate) fn new(
         endpoint: Endpoint,
-        entrance: impl Entrance + 'static,
+        source: impl ClientSource + 'static,
         host: Host,
         wrap: fn(QuicStream) -> T,
     ) -> Self {
-        let (entrance, buffer) = (Box::new(entrance), vec![0; DATAGRAM_SIZE].into());
-        let lobby = Mutex::new(Lobby { entrance, host, callers: VecDeque::new(), buffer });
+        let (source, buffer) = (Box::new(source), vec![0; DATAGRAM_SIZE].into());
+        let lobby = Mutex::new(Lobby { source, host, pending: VecDeque::new(), buffer });
         Self { endpoint, wrap, lobby }
     }
 }
@@ -58,26 +58,26 @@ impl Lobby {
     fn accept_by(&mut self, deadline: Deadline) -> Result<QuicStream> {
         let mut wake = Deadline::NOW;
         loop {
-            self.entrance.admit(&mut self.callers, &self.host, wake)?;
-            self.callers.drain(..self.callers.len().saturating_sub(MOST_CALLERS));
+            self.source.admit(&mut self.pending, &self.host, wake)?;
+            PendingClient::make_room(&mut self.pending, &self.host);
             if let Some(stream) = self.advance()? {
                 return Ok(stream);
             }
             if deadline.has_passed() {
                 return Err(Error::timed_out("a client"));
             }
-            wake = sooner(deadline, self.callers.iter_mut().map(Caller::next_timer).min());
+            wake = sooner(deadline, self.pending.iter_mut().map(PendingClient::next_timer).min());
         }
     }
 
     /// Gives each client its turn, until one is ready.
     fn advance(&mut self) -> Result<Option<QuicStream>> {
-        for _ in 0..self.callers.len() {
-            let Some(mut caller) = self.callers.pop_front() else { break };
-            match caller.advance(&self.host, &mut self.buffer)? {
-                Stage::Pending => self.callers.push_back(caller),
+        for _ in 0..self.pending.len() {
+            let Some(mut client) = self.pending.pop_front() else { break };
+            match client.advance(&self.host, &mut self.buffer)? {
+                Stage::Pending => self.pending.push_back(client),
                 Stage::Gone => {}
-                Stage::Ready => match caller.accept(&self.host.options) {
+                Stage::Ready => match client.accept(&self.host.options) {
                     Err(Error::Disconnected { .. }) => {}
                     outcome => return outcome.map(Some),
                 },
@@ -97,6 +97,10 @@ impl<T: Transport> Listener for QuicListener<T> {
     fn accept_by(&mut self, deadline: Deadline) -> Result<T> {
         let lobby = self.lobby.get_mut().unwrap_or_else(PoisonError::into_inner);
         lobby.accept_by(deadline).map(self.wrap)
+    }
+
+    fn shutdown_handle(&self) -> Result<ShutdownHandle> {
+        self.lobby.lock().unwrap_or_else(PoisonError::into_inner).source.shutdown_handle()
     }
 }
 

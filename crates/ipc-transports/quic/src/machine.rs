@@ -9,12 +9,13 @@ use bytes::Bytes;
 use ipc_core::{Error, Options, Result};
 use ipc_transport_support::rendezvous;
 use quinn_proto::{ClientConfig, Connection, ConnectionError, ConnectionHandle, DatagramEvent};
-use quinn_proto::{Dir, Endpoint, EndpointConfig, Event, ReadError, ServerConfig, Side};
+use quinn_proto::{Dir, Endpoint, EndpointConfig, Event, ServerConfig, Side};
 use quinn_proto::{StreamEvent, StreamId, WriteError};
 
 use crate::flight::Flight;
+use crate::inbox::Inbox;
 use crate::spares::Spares;
-use crate::tuning::{DATAGRAM_SIZE, LOCAL_MTU, Reach};
+use crate::tuning::{self, DATAGRAM_SIZE, LOCAL_MTU, Reach};
 
 /// The address that quinn is told. Each machine has one peer, and its owner knows where that is.
 const PEER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 1);
@@ -29,6 +30,7 @@ pub(crate) struct Machine {
     connection: Connection,
     pub(crate) reach: Reach,
     flight: Option<Flight>,
+    inbox: Inbox,
     spares: Spares,
     /// Whether the stream exists yet.
     opened: bool,
@@ -56,7 +58,7 @@ impl Machine {
         let started = endpoint
             .connect(Instant::now(), config, PEER, name)
             .map_err(|cause| Error::invalid_address(name, format!("{cause}; check the host")))?;
-        Ok(Self::new(endpoint, started, reach, flight))
+        Ok(Self::new(endpoint, started, reach, flight, options))
     }
 
     /// Answers `datagram`, if it starts a handshake.
@@ -73,7 +75,7 @@ impl Machine {
         let event = endpoint.handle(now, PEER, None, None, datagram.into(), reply)?;
         let DatagramEvent::NewConnection(incoming) = event else { return None };
         let started = endpoint.accept(incoming, now, reply, None).ok()?;
-        let mut machine = Self::new(endpoint, started, reach, flight);
+        let mut machine = Self::new(endpoint, started, reach, flight, options);
         machine.settle();
         Some(machine)
     }
@@ -83,6 +85,7 @@ impl Machine {
         (handle, connection): (ConnectionHandle, Connection),
         reach: Reach,
         flight: Option<Flight>,
+        options: &Options,
     ) -> Self {
         Self {
             endpoint,
@@ -90,6 +93,7 @@ impl Machine {
             connection,
             reach,
             flight,
+            inbox: Inbox::new(stream_id(), tuning::buffer(options) as u32),
             spares: Spares::default(),
             opened: false,
             blocked: false,
@@ -108,6 +112,9 @@ impl Machine {
             Some(DatagramEvent::ConnectionEvent(_, event)) => {
                 self.connection.handle_event(event);
                 self.settle();
+                if self.opened {
+                    self.inbox.note_datagram(&mut self.connection);
+                }
                 false
             }
             Some(DatagramEvent::NewConnection(incoming)) => {
@@ -121,7 +128,8 @@ impl Machine {
     /// Runs the timers that are due, and hands each datagram that is ready to `send`.
     pub(crate) fn transmit(&mut self, mut send: impl FnMut(&[u8])) {
         let now = Instant::now();
-        if self.next_timer().is_some_and(|due| due <= now) {
+        self.spares.expire(now);
+        if self.connection.poll_timeout().is_some_and(|due| due <= now) {
             self.connection.handle_timeout(now);
             self.settle();
         }
@@ -134,8 +142,9 @@ impl Machine {
         }
     }
 
+    /// When [`transmit`](Self::transmit) has something to do even if no datagram comes.
     pub(crate) fn next_timer(&mut self) -> Option<Instant> {
-        self.connection.poll_timeout()
+        self.connection.poll_timeout().into_iter().chain(self.spares.expiry()).min()
     }
 
     fn settle(&mut self) {
@@ -186,24 +195,11 @@ impl Machine {
         if !self.opened {
             return self.check().map(|()| 0);
         }
-        let mut stream = self.connection.recv_stream(stream_id());
-        let mut chunks = stream.read(true).map_err(|_| Error::disconnected())?;
-        let (mut filled, mut ended) = (0, false);
-        while filled < buffer.len() && !ended {
-            match chunks.next(buffer.len() - filled) {
-                Ok(Some(chunk)) => {
-                    buffer[filled..][..chunk.bytes.len()].copy_from_slice(&chunk.bytes);
-                    filled += chunk.bytes.len();
-                }
-                Err(ReadError::Blocked) => break,
-                Ok(None) | Err(ReadError::Reset(_)) => ended = true,
-            }
-        }
-        self.changed |= chunks.finalize().should_transmit();
-        match filled {
-            0 if ended => Err(Error::disconnected()),
+        let outcome = self.inbox.read(&mut self.connection, buffer);
+        self.changed |= self.inbox.take_news();
+        match outcome? {
             0 => self.check().map(|()| 0),
-            _ => Ok(filled),
+            count => Ok(count),
         }
     }
 

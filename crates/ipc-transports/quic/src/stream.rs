@@ -8,7 +8,7 @@ use std::time::Duration;
 use ipc_core::{Deadline, Error, Options, Result, Wait};
 use ipc_transport_support::stream::{ByteSink, ByteSource, Framed};
 use ipc_transport_support::wait::Waiter;
-use ipc_transport_support::{MESSAGE, ROOM};
+use ipc_transport_support::{Controls, MESSAGE, ROOM};
 
 use crate::link::Link;
 
@@ -29,6 +29,10 @@ pub(crate) fn open(link: Link, limit: usize, options: &Options) -> Result<QuicSt
     let waiter = || Waiter::for_kernel(options.get_wait());
     let sink = Sink { owner: Arc::clone(&owner), waiter: waiter() };
     Ok(Framed::new(sink, Source { owner, waiter: waiter() }, limit))
+}
+
+pub(crate) fn controls(stream: &QuicStream) -> Controls {
+    stream.sender.sink.owner.link.wire.controls().build()
 }
 
 /// Closes a stream, and fails if the peer has not taken all that was sent in good time.
@@ -61,10 +65,12 @@ impl Owner {
 impl Drop for Owner {
     fn drop(&mut self) {
         let reach = self.link.lock().machine.reach;
+        // Only `close` has a caller to tell that time ran out.
         let _ = self.linger(reach.linger());
         self.link.lock().machine.close(None, |datagram| self.link.wire.send(datagram));
         if let Some(keeper) = self.keeper.take() {
             self.link.stop(keeper.thread());
+            // A panic there has been printed, and a drop must not raise another.
             let _ = keeper.join();
         }
     }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ipc_core::{Error, Result};
 use quinn_proto::crypto::rustls::{QuicClientConfig, QuicServerConfig};
@@ -14,13 +15,16 @@ use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::version::TLS13;
-use rustls::{DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{CertificateError, DigitallySignedStruct, RootCertStore, SignatureScheme};
 
-use crate::voucher;
+use crate::published_cert;
 
 /// The name in the certificate that a listener makes for itself.
 pub(crate) const LOCAL_NAME: &str = "localhost";
 const PROTOCOL: &[u8] = b"ipc-transport";
+/// The date at which such a certificate is checked, in seconds since 1970. Its key lives only as
+/// long as its listener, so its dates say nothing, and a clock that is wrong must not matter.
+const LOCAL_DATE: Duration = Duration::from_secs(1_000_000_000);
 
 /// A listener with a new key, and its self-signed certificate.
 pub(crate) fn fresh_server() -> Result<(ServerConfig, CertificateDer<'static>)> {
@@ -62,14 +66,12 @@ pub(crate) fn client_from(folder: &Path) -> Result<ClientConfig> {
 
 /// A client that trusts one self-signed certificate.
 pub(crate) fn client_of(certificate: &[u8]) -> Result<ClientConfig> {
-    client(trusting([certificate.into()]).map_err(|cause| {
-        Error::protocol(format_args!("the listener sent a bad certificate ({cause})"))
-    })?)
+    client(Arc::new(SelfMade { provider: provider(), known: Some(certificate.into()) }))
 }
 
 /// A client that trusts this user's listeners on this machine.
 pub(crate) fn vouched_client() -> Result<ClientConfig> {
-    client(Arc::new(Vouched(provider())))
+    client(Arc::new(SelfMade { provider: provider(), known: None }))
 }
 
 fn client(verifier: Arc<dyn ServerCertVerifier>) -> Result<ClientConfig> {
@@ -122,31 +124,49 @@ fn set_up(cause: impl Display) -> Error {
 
 /// The error for a handshake that TLS ended on this side.
 pub(crate) fn rejected(reason: &str) -> Error {
-    let advice = "give both sides `Options::certificates`, \
-                  where ca.pem has signed a cert.pem that is valid for the host";
-    Error::io("verify the listener", io::Error::other(format!("{reason}; {advice}")))
+    // quinn passes on only the words of rustls's error. Those about a published certificate come with their own advice.
+    let general = rustls::Error::General(String::new()).to_string();
+    let text = if let Some(ours) = reason.strip_prefix(&general) {
+        ours.to_owned()
+    } else if reason.contains("verification time") {
+        format!("{reason}; check this machine's clock, or renew cert.pem")
+    } else {
+        format!(
+            "{reason}; give both sides `Options::certificates`, \
+             where ca.pem has signed a cert.pem that is valid for the host"
+        )
+    };
+    Error::io("verify the listener", io::Error::other(text))
 }
 
-/// Takes the listener's certificate as the one root if a [voucher] has it, and then verifies it.
+/// Verifies a certificate that a listener made for itself, with that certificate as the one root.
 #[derive(Debug)]
-struct Vouched(Arc<CryptoProvider>);
+struct SelfMade {
+    provider: Arc<CryptoProvider>,
+    /// The one to expect. Without it, the certificate must be [published](published_cert).
+    known: Option<Vec<u8>>,
+}
 
-impl ServerCertVerifier for Vouched {
+impl ServerCertVerifier for SelfMade {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
         name: &ServerName<'_>,
         ocsp: &[u8],
-        now: UnixTime,
+        _now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        voucher::check(certificate).map_err(rustls::Error::General)?;
+        match &self.known {
+            Some(known) if **known == **certificate => {}
+            Some(_) => return Err(CertificateError::UnknownIssuer.into()),
+            None => published_cert::check(certificate).map_err(rustls::Error::General)?,
+        }
         trusting([certificate.clone()])?.verify_server_cert(
             certificate,
             intermediates,
             name,
             ocsp,
-            now,
+            UnixTime::since_unix_epoch(LOCAL_DATE),
         )
     }
 
@@ -156,7 +176,7 @@ impl ServerCertVerifier for Vouched {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        let algorithms = &self.0.signature_verification_algorithms;
+        let algorithms = &self.provider.signature_verification_algorithms;
         rustls::crypto::verify_tls12_signature(message, certificate, signed, algorithms)
     }
 
@@ -166,11 +186,11 @@ impl ServerCertVerifier for Vouched {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        let algorithms = &self.0.signature_verification_algorithms;
+        let algorithms = &self.provider.signature_verification_algorithms;
         rustls::crypto::verify_tls13_signature(message, certificate, signed, algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.signature_verification_algorithms.supported_schemes()
+        self.provider.signature_verification_algorithms.supported_schemes()
     }
 }

@@ -61,6 +61,7 @@ impl Reach {
             .max_concurrent_uni_streams(0u8.into())
             .datagram_receive_buffer_size(None)
             .stream_receive_window(window.into())
+            .receive_window(window.into())
             .send_window(4 * u64::from(window));
         if self == Self::Remote {
             config

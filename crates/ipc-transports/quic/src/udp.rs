@@ -6,18 +6,19 @@ use std::io::{self, IoSliceMut};
 use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::sync::Arc;
 
-use ipc_core::{Deadline, Endpoint, Error, Info, Options, Result};
-use ipc_transport_support::rendezvous::{Hello, inet};
+use ipc_core::{Deadline, Endpoint, Error, Info, Options, Result, ShutdownHandle};
+use ipc_transport_support::rendezvous::{Hello, Redial, inet};
+use ipc_transport_support::shutdown::StopSignal;
 use ipc_transport_support::sys::{self, Socket};
 use quinn_udp::{RecvMeta, Transmit, UdpSocketState};
 
-use crate::handshake::{self, Caller, Host};
-use crate::listener::{Entrance, QuicListener};
+use crate::handshake::{self, Host, PendingClient};
+use crate::listener::{ClientSource, QuicListener};
 use crate::machine::Machine;
+use crate::published_cert::PublishedCert;
 use crate::stream::QuicStream;
 use crate::tls;
 use crate::tuning::{self, DATAGRAM_SIZE, Reach};
-use crate::voucher::Voucher;
 use crate::wire::Wire;
 
 /// The most datagrams that are read in one go, so that a flood cannot outlast a deadline.
@@ -33,29 +34,46 @@ pub(crate) fn listen<T>(
 ) -> Result<QuicListener<T>> {
     let hello = Hello::new(info, options)?;
     let local = inet::resolve_own(address)?;
-    let (config, voucher) = match options.get_certificates() {
+    let (config, published) = match options.get_certificates() {
         Some(folder) => (tls::server_from(folder)?, None),
         None if Reach::of(local.ip()) == Reach::Local => {
             let (config, certificate) = tls::fresh_server()?;
-            (config, Some(Voucher::publish(&certificate)?))
+            (config, Some(PublishedCert::publish(&certificate)?))
         }
         None => return Err(needs_certificates(address, "cert.pem and key.pem")),
     };
-    let failed = |cause| Error::at_address("listen at", address.to_string_lossy(), cause);
+    let failed = |cause| inet::cannot_listen(address, cause);
     let socket = UdpSocket::bind(local).map_err(failed)?;
     let local = socket.local_addr().map_err(failed)?;
     let socket = Socket::adopt(socket)?;
     socket.request_buffers(tuning::buffer(options));
     let state = UdpSocketState::new((&socket).into()).map_err(failed)?;
     let port = Arc::new(Port { socket, state, local });
-    let entrance = UdpEntrance { port, buffer: vec![0; DATAGRAM_SIZE].into(), _voucher: voucher };
+    let buffer = vec![0; DATAGRAM_SIZE].into();
+    let source = UdpPort { port, buffer, published, stop: StopSignal::default() };
     let host = Host { config, hello, options: options.clone() };
-    Ok(QuicListener::new(Endpoint::new(info.name, local.to_string()), entrance, host, wrap))
+    Ok(QuicListener::new(Endpoint::new(info.name, local.to_string()), source, host, wrap))
 }
 
 pub(crate) fn connect(info: &Info, address: &OsStr, options: &Options) -> Result<QuicStream> {
-    let (hello, text) = (Hello::new(info, options)?, address.to_string_lossy());
     let deadline = Deadline::after(options.get_connect_timeout());
+    let mut redial = Redial::new(options, deadline);
+    loop {
+        match connect_once(info, address, options, deadline) {
+            Err(error) => redial.after(error)?,
+            outcome => return outcome,
+        }
+        std::thread::sleep(redial.pause_left().unwrap_or_default());
+    }
+}
+
+fn connect_once(
+    info: &Info,
+    address: &OsStr,
+    options: &Options,
+    deadline: Deadline,
+) -> Result<QuicStream> {
+    let (hello, text) = (Hello::new(info, options)?, address.to_string_lossy());
     let dial = |peer: SocketAddr| {
         let reach = Reach::of(peer.ip());
         let (config, name) = match options.get_certificates() {
@@ -71,7 +89,7 @@ pub(crate) fn connect(info: &Info, address: &OsStr, options: &Options) -> Result
     for peer in inet::resolve(address)? {
         match dial(peer) {
             Err(Error::Disconnected { .. }) => {}
-            // Such as a name with an IPv6 address on a machine that has no IPv6.
+            // Another of the name's addresses may have a route.
             Err(error @ Error::Io { .. }) => failure = Some(error),
             outcome => return outcome,
         }
@@ -129,46 +147,60 @@ impl Detour {
     }
 }
 
-struct UdpEntrance {
+struct UdpPort {
     port: Arc<Port>,
     buffer: Box<[u8]>,
-    _voucher: Option<Voucher>,
+    published: Option<PublishedCert>,
+    stop: StopSignal,
 }
 
-impl Entrance for UdpEntrance {
+impl ClientSource for UdpPort {
+    fn shutdown_handle(&self) -> Result<ShutdownHandle> {
+        self.stop.handle()
+    }
+
     fn admit(
         &mut self,
-        callers: &mut VecDeque<Caller>,
+        pending: &mut VecDeque<PendingClient>,
         host: &Host,
         deadline: Deadline,
     ) -> Result<()> {
         let Port { socket, state, local } = &*self.port;
-        let wires = callers.iter().filter_map(|caller| caller.wire.as_ref());
-        sys::wait_for_any(wires.map(Wire::inlet).chain([socket]), deadline)?;
+        let wires = pending.iter().filter_map(|client| client.wire.as_ref());
+        sys::wait_for_any(
+            wires.map(Wire::input).chain([socket]).chain(self.stop.socket()),
+            deadline,
+        )?;
+        self.stop.check()?;
         for _ in 0..MOST_DATAGRAMS {
             let mut meta = [RecvMeta::default()];
-            if state
-                .recv(socket.into(), &mut [IoSliceMut::new(&mut self.buffer)], &mut meta)
-                .is_err()
-            {
-                break;
+            match state.recv(socket.into(), &mut [IoSliceMut::new(&mut self.buffer)], &mut meta) {
+                Ok(_) => {}
+                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => break,
+                Err(cause) => return Err(Error::io("accept a client", cause)),
             }
             let [RecvMeta { addr: peer, len, stride, dst_ip, .. }] = meta;
             for datagram in self.buffer[..len].chunks(stride.max(1)) {
-                let is_theirs =
-                    |caller: &Caller| caller.detour.as_ref().is_some_and(|way| way.peer == peer);
-                let known = callers.iter().position(is_theirs);
-                if known.is_some_and(|at| callers[at].receive(datagram, host))
+                let is_theirs = |client: &PendingClient| {
+                    client.detour.as_ref().is_some_and(|way| way.peer == peer)
+                };
+                let known = pending.iter().position(is_theirs);
+                if known.is_some_and(|at| pending[at].receive(datagram, host))
                     || datagram.len() < FIRST_PACKET
                 {
                     continue;
                 }
                 let (port, local) = (Arc::clone(&self.port), dst_ip.unwrap_or(local.ip()));
-                let mut caller = Caller::new(Some(Detour { port, peer, local }), None);
-                if caller.receive(datagram, host) {
+                let mut client = PendingClient::new(Some(Detour { port, peer, local }), None);
+                if client.receive(datagram, host) {
                     // A client that gave up may have left its port to this one.
-                    known.and_then(|at| callers.remove(at));
-                    callers.push_back(caller);
+                    known.and_then(|at| pending.remove(at));
+                    // The client looks for the file as soon as it is answered.
+                    self.published.as_mut().map_or(Ok(()), PublishedCert::renew)?;
+                    pending.push_back(client);
+                } else {
+                    let why = "a client's first datagram does not begin a QUIC connection";
+                    host.options.report_refusal(&Error::protocol(why));
                 }
             }
         }

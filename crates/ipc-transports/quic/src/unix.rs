@@ -8,12 +8,12 @@ use std::ffi::OsStr;
 use std::io::IoSlice;
 use std::time::Duration;
 
-use ipc_core::{Deadline, Endpoint, Error, Info, Options, Result};
-use ipc_transport_support::rendezvous::{self, Acceptor, Detail, Hello};
+use ipc_core::{Deadline, Error, Info, Options, Result, ShutdownHandle};
+use ipc_transport_support::rendezvous::{self, Acceptor, Detail, Hello, Place};
 use ipc_transport_support::sys::{self, Socket};
 
-use crate::handshake::{self, Caller, Host};
-use crate::listener::{Entrance, QuicListener};
+use crate::handshake::{self, Host, PendingClient};
+use crate::listener::{ClientSource, QuicListener};
 use crate::machine::Machine;
 use crate::stream::QuicStream;
 use crate::tls;
@@ -22,18 +22,20 @@ use crate::wire::Wire;
 
 /// How often a listener that waits for a handshake looks for more clients.
 const LOOK_UP: Duration = Duration::from_millis(2);
+/// The most clients that are admitted in one go: as many as the spare descriptors are enough for.
+const MOST_AT_ONCE: usize = 8;
 /// More than a listener's certificate takes.
 const CERTIFICATE_SIZE: usize = 2048;
 
 pub(crate) fn listen<T>(
     info: &Info,
-    address: &OsStr,
+    place: Place<'_>,
     options: &Options,
     wrap: fn(QuicStream) -> T,
 ) -> Result<QuicListener<T>> {
     let (config, certificate) = tls::fresh_server()?;
     let host = Host { config, hello: Hello::new(info, options)?, options: options.clone() };
-    let acceptor = Acceptor::open(info, address, options, move |arrival| {
+    let acceptor = Acceptor::open(info, place, options, move |arrival| {
         let (outlet, their_inlet) = Socket::datagram_pair()?;
         let (inlet, their_outlet) = Socket::datagram_pair()?;
         outlet.send(&[IoSlice::new(&certificate)], false)?;
@@ -41,7 +43,7 @@ pub(crate) fn listen<T>(
         let session = arrival.welcome(Detail::default(), &handles)?;
         Ok(Wire::unix(inlet, outlet, session.socket, &session.options))
     })?;
-    Ok(QuicListener::new(Endpoint::new(info.name, address), acceptor, host, wrap))
+    Ok(QuicListener::new(acceptor.place().clone(), acceptor, host, wrap))
 }
 
 pub(crate) fn connect(info: &Info, address: &OsStr, options: &Options) -> Result<QuicStream> {
@@ -59,22 +61,33 @@ pub(crate) fn connect(info: &Info, address: &OsStr, options: &Options) -> Result
     handshake::greet(wire, machine, Hello::new(info, options)?, options, deadline)
 }
 
-impl Entrance for Acceptor<Wire> {
+impl ClientSource for Acceptor<Wire> {
+    fn shutdown_handle(&self) -> Result<ShutdownHandle> {
+        self.stopper()
+    }
+
     fn admit(
         &mut self,
-        callers: &mut VecDeque<Caller>,
-        _: &Host,
-        mut deadline: Deadline,
+        pending: &mut VecDeque<PendingClient>,
+        host: &Host,
+        deadline: Deadline,
     ) -> Result<()> {
-        if !callers.is_empty() {
-            let wires = callers.iter().filter_map(|caller| caller.wire.as_ref());
-            sys::wait_for_any(wires.map(Wire::inlet), deadline.within(LOOK_UP))?;
-            deadline = Deadline::NOW;
-        }
-        match self.next_by(deadline) {
-            Ok(wire) => callers.push_back(Caller::new(None, Some(wire))),
-            Err(Error::TimedOut { .. }) => {}
-            Err(other) => return Err(other),
+        let mut wait = if pending.is_empty() { deadline } else { Deadline::NOW };
+        for admitted in 0..MOST_AT_ONCE {
+            match self.next_by(wait) {
+                Ok(wire) => pending.push_back(PendingClient::new(None, Some(wire))),
+                Err(Error::TimedOut { .. }) if admitted > 0 || pending.is_empty() => break,
+                Err(Error::TimedOut { .. }) => {
+                    let wires = pending.iter().filter_map(|client| client.wire.as_ref());
+                    return sys::wait_for_any(wires.map(Wire::input), deadline.within(LOOK_UP))
+                        .map(drop);
+                }
+                Err(other) => {
+                    PendingClient::make_room(pending, host);
+                    return Err(other);
+                }
+            }
+            wait = Deadline::NOW;
         }
         Ok(())
     }

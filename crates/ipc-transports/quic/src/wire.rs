@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ipc_core::{Deadline, Error, Options, Result};
+use ipc_transport_support::shutdown::ControlsBuilder;
 use ipc_transport_support::sys::{self, Interest, Socket};
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags, Shutdown, sockopt};
@@ -16,7 +17,7 @@ use crate::tuning;
 /// error is a lost packet, which QUIC sends again.
 #[derive(Debug)]
 pub(crate) struct Wire {
-    inlet: Socket,
+    input: Socket,
     kind: Kind,
     gone: AtomicBool,
 }
@@ -33,44 +34,56 @@ enum Kind {
 }
 
 impl Wire {
-    /// A UDP socket at `local` that hears only `peer`.
+    /// A UDP socket at `local` that hears only `peer`. `Disconnected` means that the kernel gave it
+    /// the very port that it calls, where nobody else can be.
     pub(crate) fn udp(local: SocketAddr, peer: SocketAddr, options: &Options) -> Result<Self> {
-        let socket = UdpSocket::bind(local)
-            .and_then(|socket| socket.connect(peer).map(|()| socket))
-            .map_err(|cause| Error::at_address("open a socket to", peer, cause))?;
-        let inlet = Socket::adopt(socket)?;
-        inlet.request_buffers(tuning::buffer(options));
-        Ok(Self { inlet, kind: Kind::Udp, gone: AtomicBool::new(false) })
+        let failed = |cause| Error::io(format_args!("open a socket to {peer}"), cause);
+        let socket = UdpSocket::bind(local).map_err(failed)?;
+        socket.connect(peer).map_err(failed)?;
+        if socket.local_addr().map_err(failed)? == socket.peer_addr().map_err(failed)? {
+            return Err(Error::disconnected());
+        }
+        let input = Socket::adopt(socket)?;
+        input.request_buffers(tuning::buffer(options));
+        Ok(Self { input, kind: Kind::Udp, gone: AtomicBool::new(false) })
     }
 
     pub(crate) fn unix(
-        inlet: Socket,
+        input: Socket,
         outlet: Socket,
         lifeline: Arc<Socket>,
         options: &Options,
     ) -> Self {
-        inlet.request_buffers(tuning::buffer(options));
+        input.request_buffers(tuning::buffer(options));
         outlet.request_buffers(tuning::buffer(options));
-        Self { inlet, kind: Kind::Unix { outlet, lifeline }, gone: AtomicBool::new(false) }
+        Self { input, kind: Kind::Unix { outlet, lifeline }, gone: AtomicBool::new(false) }
     }
 
-    pub(crate) fn inlet(&self) -> &Socket {
-        &self.inlet
+    /// Over Unix sockets, these tell who the peer is.
+    pub(crate) fn controls(&self) -> ControlsBuilder {
+        match &self.kind {
+            Kind::Udp => ControlsBuilder::default(),
+            Kind::Unix { lifeline, .. } => ControlsBuilder::new(lifeline),
+        }
     }
 
-    /// This side's UDP port, or 0.
+    pub(crate) fn input(&self) -> &Socket {
+        &self.input
+    }
+
+    /// This side's UDP port, or 0 for a Unix socket.
     pub(crate) fn port(&self) -> u16 {
-        let local = net::getsockname(&self.inlet).ok();
+        let local = net::getsockname(&self.input).ok();
         local.and_then(|local| SocketAddr::try_from(local).ok()).map_or(0, |local| local.port())
     }
 
     /// Turns to another port on the peer's host.
     pub(crate) fn redirect(&self, port: u16) -> Result<()> {
         let redirect = || -> io::Result<()> {
-            let peer = net::getpeername(&self.inlet)?.ok_or(Errno::NOTCONN)?;
+            let peer = net::getpeername(&self.input)?.ok_or(Errno::NOTCONN)?;
             let mut peer = SocketAddr::try_from(peer)?;
             peer.set_port(port);
-            Ok(net::connect(&self.inlet, &peer)?)
+            Ok(net::connect(&self.input, &peer)?)
         };
         match self.kind {
             Kind::Udp => {
@@ -82,11 +95,12 @@ impl Wire {
 
     /// The smaller of this side's two socket buffers, as the kernel granted them.
     pub(crate) fn capacity(&self) -> usize {
-        let receiving = sockopt::socket_recv_buffer_size(&self.inlet);
+        let receiving = sockopt::socket_recv_buffer_size(&self.input);
         let sending = match &self.kind {
             Kind::Udp => receiving,
             Kind::Unix { outlet, .. } => sockopt::socket_send_buffer_size(outlet),
         };
+        // An open socket always answers, and 0 would only make for a smaller flight.
         receiving.unwrap_or(0).min(sending.unwrap_or(0))
     }
 
@@ -98,20 +112,27 @@ impl Wire {
     pub(crate) fn send(&self, datagram: &[u8]) {
         match &self.kind {
             Kind::Udp => {
-                if net::send(&self.inlet, datagram, SendFlags::DONTWAIT) == Err(Errno::CONNREFUSED)
+                if net::send(&self.input, datagram, SendFlags::DONTWAIT) == Err(Errno::CONNREFUSED)
                 {
                     self.gone.store(true, Relaxed);
                 }
             }
-            // Here the lifeline tells of a death.
-            Kind::Unix { outlet, .. } => drop(outlet.send(&[IoSlice::new(datagram)], false)),
+            Kind::Unix { outlet, .. } => {
+                let is_closed = match outlet.send(&[IoSlice::new(datagram)], false) {
+                    Err(Error::Io { cause, .. }) => {
+                        cause.kind() == io::ErrorKind::ConnectionRefused
+                    }
+                    outcome => matches!(outcome, Err(Error::Disconnected { .. })),
+                };
+                self.gone.fetch_or(is_closed, Relaxed);
+            }
         }
     }
 
     /// The next datagram, if there is one now.
     pub(crate) fn recv<'a>(&self, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
         loop {
-            match net::recv(&self.inlet, &mut *buffer, RecvFlags::DONTWAIT) {
+            match net::recv(&self.input, &mut *buffer, RecvFlags::DONTWAIT) {
                 Ok((len, _)) => return Some(&buffer[..len]),
                 // This is reported ahead of the datagrams that came before it.
                 Err(Errno::CONNREFUSED) => self.gone.store(true, Relaxed),
@@ -142,9 +163,9 @@ impl Wire {
     /// Sleeps until there may be news, or until `deadline`.
     pub(crate) fn sleep(&self, deadline: Deadline) -> Result<()> {
         match &self.kind {
-            Kind::Udp => _ = sys::wait_for(&self.inlet, Interest::Read, deadline)?,
+            Kind::Udp => _ = sys::wait_for(&self.input, Interest::Recv, deadline)?,
             Kind::Unix { lifeline, .. } => {
-                if sys::wait_for_either(&self.inlet, Interest::Read, &**lifeline, deadline)? {
+                if sys::wait_for_either(&self.input, lifeline, deadline)?[1] {
                     self.gone.store(true, Relaxed);
                 }
             }
@@ -154,6 +175,7 @@ impl Wire {
 
     /// Ends every sleep, now and from now on.
     pub(crate) fn interrupt(&self) {
-        let _ = net::shutdown(&self.inlet, Shutdown::Read);
+        // A failure leaves a sleep to end at its deadline, which is never far off.
+        let _ = net::shutdown(&self.input, Shutdown::Read);
     }
 }

@@ -2,7 +2,8 @@
 
 use std::io::IoSlice;
 
-use ipc_core::{Deadline, Result};
+use ipc_core::readiness::Hint;
+use ipc_core::{Deadline, Readiness, Result};
 use ipc_transport_support::bell::Bell;
 use ipc_transport_support::stream::{ByteSink, ByteSource};
 use ipc_transport_support::{MESSAGE, ROOM};
@@ -21,21 +22,43 @@ const BATCH: usize = 16 << 10;
 pub(crate) struct Sink {
     queue: Queue,
     bell: Bell,
+    /// Whether the wake-up after the last write failed.
+    ring_failed: bool,
 }
 
 impl Sink {
     pub(crate) fn new(queue: Queue, bell: Bell) -> Self {
-        Self { queue, bell }
+        Self { queue, bell, ring_failed: false }
     }
 }
 
 impl ByteSink for Sink {
     #[inline]
     fn write(&mut self, parts: &[IoSlice<'_>], deadline: Deadline) -> Result<usize> {
-        let Self { queue, bell } = self;
+        let Self { queue, bell, ring_failed } = self;
+        bell.check_peer()?;
         let written = bell.wait(deadline, ROOM, || unless_idle(write_batch(queue, parts)))??;
-        bell.ring();
+        *ring_failed = bell.ring().is_err();
         Ok(written)
+    }
+
+    #[inline]
+    fn finish(&mut self) -> Result<()> {
+        // The bell has noted a death, and is ready to try any other wake-up again.
+        if self.ring_failed {
+            self.bell.check_open().and_then(|()| self.bell.ring())
+        } else {
+            Ok(())
+        }
+    }
+
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        self.bell.arm(|| self.queue.can_write())
+    }
+
+    #[inline]
+    fn ready_hint(&mut self) -> Hint {
+        self.bell.hint(self.queue.can_write())
     }
 }
 
@@ -79,12 +102,25 @@ impl ByteSource for Source {
     fn read(&mut self, buffer: &mut [u8], deadline: Deadline) -> Result<usize> {
         let Self { queue, bell } = self;
         let read = bell.wait(deadline, MESSAGE, || unless_idle(queue.read(buffer)))??;
-        bell.ring();
+        bell.ring_or_owe();
         Ok(read)
     }
 
     fn saw_size(&mut self, size: usize) {
         self.bell.saw_size(size);
+    }
+
+    fn join_event_loop(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        self.bell.arm(|| self.queue.can_read())
+    }
+
+    #[inline]
+    fn ready_hint(&mut self) -> Hint {
+        self.bell.hint(self.queue.can_read())
     }
 }
 

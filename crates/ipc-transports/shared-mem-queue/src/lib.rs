@@ -36,14 +36,18 @@
 mod ends;
 mod queue;
 
-use std::ffi::OsStr;
-
 pub use ipc_core::*;
+use ipc_transport_support::Controls;
 use ipc_transport_support::UNSEALED;
 use ipc_transport_support::bell::Bells;
-use ipc_transport_support::rendezvous::{self, Acceptor, Arrival, Detail, Role};
+use ipc_transport_support::rendezvous::{Arrival, Detail, Role, Session};
 use ipc_transport_support::stream::Framed;
+pub use ipc_transport_support::sys::inherited_sockets;
 use ipc_transport_support::sys::{self, Mapping};
+#[cfg(feature = "wait-set")]
+pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
+#[cfg(feature = "tokio")]
+pub use ipc_transport_tokio::prelude::*;
 
 use self::ends::{Sink, Source};
 use self::queue::Queue;
@@ -56,39 +60,36 @@ const OVERFLOW: (u8, &str) = (
 
 /// A connection over two of shared-mem-queue's byte queues. Its address is a file path.
 #[derive(Debug)]
-pub struct SharedMemQueue(Framed<Sink, Source>);
+pub struct SharedMemQueue(Halves, Controls);
+
+type Halves = Framed<Sink, Source>;
 
 impl SharedMemQueue {
-    fn new([outward, inward]: [Queue; 2], bells: Bells, limit: usize) -> Self {
-        Self(Framed::new(Sink::new(outward, bells.send), Source::new(inward, bells.recv), limit))
+    fn open([outward, inward]: [Queue; 2], bells: Bells, limit: usize) -> Halves {
+        Framed::new(Sink::new(outward, bells.send), Source::new(inward, bells.recv), limit)
     }
 
-    fn host(arrival: Arrival) -> Result<Self> {
+    fn join(mut session: Session) -> Result<Halves> {
+        let limit = session.max_message;
+        let mapping = Mapping::open(&session.take_handle()?, queue::MEMORY)?;
+        Ok(Self::open(Queue::pair(mapping, Role::Guest)?, Bells::join(session)?, limit))
+    }
+
+    fn host(arrival: Arrival) -> Result<Halves> {
         let limit = arrival.max_message();
         let (mapping, handle) = Mapping::create(queue::MEMORY)?;
         let queues = Queue::pair(mapping, Role::Host)?;
         let bells = Bells::host(arrival, Detail::default(), &[sys::borrow(&handle)])?;
-        Ok(Self::new(queues, bells, limit))
+        Ok(Self::open(queues, bells, limit))
     }
 }
 
 impl Transport for SharedMemQueue {
     const INFO: Info =
         Info::new("shared_mem_queue", "shared-mem-queue's byte queue", AddressKind::Path)
-            .exceptions(if sys::SEALS { &[OVERFLOW] } else { &[OVERFLOW, UNSEALED] });
+            .exceptions(if sys::SEALS { &[OVERFLOW] } else { &[OVERFLOW, UNSEALED] })
+            .pollable();
 
-    type Listener = Acceptor<Self>;
-
-    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
-        Acceptor::open(&Self::INFO, address, options, Self::host)
-    }
-
-    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        let mut session = rendezvous::connect(&Self::INFO, address, options)?;
-        let limit = session.max_message;
-        let mapping = Mapping::open(&session.take_handle()?, queue::MEMORY)?;
-        Ok(Self::new(Queue::pair(mapping, Role::Guest)?, Bells::join(session)?, limit))
-    }
-
+    ipc_transport_support::meet_at_address! { host: Self::host, join: Self::join }
     ipc_transport_support::forward_transport!();
 }

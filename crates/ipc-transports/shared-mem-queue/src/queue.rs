@@ -59,6 +59,18 @@ impl Queue {
         Ok(if written == read { 0 } else { self.queue.consume_at_most(buffer) })
     }
 
+    /// Whether [`read`](Self::read) has bytes or an error to give.
+    #[inline]
+    pub(crate) fn can_read(&self) -> bool {
+        !matches!(self.check(), Ok([written, read]) if written == read)
+    }
+
+    /// Whether [`write`](Self::write) has room or an error to give.
+    #[inline]
+    pub(crate) fn can_write(&self) -> bool {
+        self.check().is_err() || self.queue.space() > 0
+    }
+
     #[inline]
     fn check(&self) -> Result<[u32; 2]> {
         let indices = self.indices().each_ref().map(|index| index.load(Ordering::Relaxed));

@@ -24,32 +24,29 @@
 
 mod sys;
 
-use std::ffi::OsStr;
-
 pub use ipc_core::*;
-use ipc_transport_support::classic::{self, Classic};
-use ipc_transport_support::rendezvous::{self, Acceptor};
+use ipc_transport_classic::{self as classic, Classic};
+use ipc_transport_support::Controls;
+#[cfg(unix)]
+pub use ipc_transport_support::sys::inherited_sockets;
+#[cfg(all(feature = "wait-set", unix))]
+pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
+#[cfg(all(feature = "tokio", unix))]
+pub use ipc_transport_tokio::prelude::*;
 
 /// A connection through POSIX shared memory. Its address is a file path.
 #[derive(Debug)]
-pub struct SharedMemory(Classic);
+pub struct SharedMemory(Classic, Controls);
 
 impl Transport for SharedMemory {
     const INFO: Info = Info::new("shared_memory", sys::MECHANISM, AddressKind::Path)
-        .exceptions(classic::EXCEPTIONS)
-        .in_place();
+        .exceptions(&[classic::EXCEPTION])
+        .in_place_up_to(classic::CAPACITY)
+        .pollable();
 
-    type Listener = Acceptor<Self>;
-
-    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
-        Acceptor::open(&Self::INFO, address, options, |arrival| {
-            Classic::host::<sys::Segment>(arrival).map(Self)
-        })
+    ipc_transport_support::meet_at_address! {
+        host: Classic::host::<sys::Segment>,
+        join: Classic::join::<sys::Segment>,
     }
-
-    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        Classic::join::<sys::Segment>(rendezvous::connect(&Self::INFO, address, options)?).map(Self)
-    }
-
     ipc_transport_support::forward_transport!();
 }

@@ -5,7 +5,7 @@
 use std::ptr::NonNull;
 
 use ipc_core::Result;
-use ipc_transport_support::classic::Memory;
+use ipc_transport_classic::Memory;
 use ipc_transport_support::rendezvous::{Arrival, Session};
 use ipc_transport_support::sys::{Handle, Mapping};
 
@@ -43,15 +43,18 @@ fn create(size: usize) -> Result<(Mapping, Handle)> {
 
     let object = sys::unnamed_shared_memory()
         .map_err(|errno| Error::io("create a POSIX shared memory object", errno))?;
-    // Outside Linux the object is plain memory, with no mount that could fill up.
-    let (reserved, remedy) = if cfg!(target_os = "linux") {
-        (sys::reserve(&object, size), "make room in /dev/shm, or lower `max_message` below 1 MiB")
-    } else {
-        (object.set_len(size as u64), "lower `max_message` below 1 MiB")
-    };
-    reserved.map_err(|cause| {
+    let failed = |remedy: &str, cause| {
         Error::io(format_args!("reserve {size} bytes of shared memory ({remedy})"), cause)
-    })?;
+    };
+    let lower = "lower `max_message` below 1 MiB";
+    sys::check_file_size(size as u64).map_err(|errno| failed(lower, errno.into()))?;
+    // Outside Linux the object is plain memory, with no mount that could fill up.
+    if cfg!(target_os = "linux") {
+        sys::reserve(&object, size)
+            .map_err(|cause| failed(&format!("make room in /dev/shm, or {lower}"), cause))?;
+    } else {
+        object.set_len(size as u64).map_err(|cause| failed(lower, cause))?;
+    }
     Ok((Mapping::open_unsealed(&object, size)?, object.into()))
 }
 

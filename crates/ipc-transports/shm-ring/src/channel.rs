@@ -1,63 +1,82 @@
 //! A whole connection: two halves, and the short cuts that taking turns allows.
 //!
-//! A message that follows a received one goes on the shared line if the peer has taken the last
-//! one from there, and reuses the received message's buffer. Any other goes in the ring.
+//! A side has the turn if the last message that it received shows that the peer had taken all of
+//! its own. From its second turn in a row it sends on the shared line, and reuses the received
+//! message's buffer. Any other message goes in the ring.
 
-use ipc_core::half::SendHalf;
-use ipc_core::{Deadline, Error, Receiver, Result, Sender};
+use std::os::fd::{BorrowedFd, OwnedFd};
 
-use crate::Bell;
+use ipc_core::half::{RecvHalf, SendHalf};
+use ipc_core::readiness::{Hint, SendStep};
+use ipc_core::{Deadline, Error, Interest, Message, Readiness, Receiver, Result, Sender};
+use ipc_transport_support::SharedBytesMut;
+
 use crate::inbox::Inbox;
-use crate::layout::LINE_BYTES;
+use crate::layout::{LINE_BYTES, MEDIUM, RING_BYTES};
 use crate::outbox::Outbox;
-use crate::pace::{self, Pace};
-use crate::pool::Buffer;
+use crate::pool::{Buffer, Passed};
 use crate::receiver::RingReceiver;
 use crate::region::Region;
-use crate::sender::{RingSender, copy_of};
+use crate::sender::{RingSender, copy_of, lending};
+use crate::word::Word;
+use crate::{Bell, kept};
 
+/// Up to this length, freeing and taking buffers is a noticeable part of a round trip.
+const SHORT: usize = 2 * RING_BYTES;
+
+/// No word has this receipt.
+const NO_RECEIPT: Word = Word::SKIP;
+
+/// Where a message is written, and how it is announced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Turn {
-    /// The line is free, and the last call received a message.
-    Ours,
-    /// The last call put a message on the line.
-    Theirs,
-    /// The last call put a message in the ring, so the next has nothing to catch up on.
-    Streaming,
-    /// None of those.
-    Nobodys,
+enum Route {
+    /// In the line itself.
+    Line,
+    /// Over the message that it answers, and announced on the line.
+    Answer,
+    /// In a record of the ring.
+    Record,
 }
 
-/// Where a message is being written.
-#[derive(Clone, Copy)]
-enum Route {
-    Line,
-    Stream,
-    /// Over the message that it answers.
-    Answer,
-    Reserved,
+/// A place for any message.
+#[derive(Debug)]
+enum Reserved {
+    Quick(Route),
+    /// A buffer of our own, announced on the line.
+    OnLine(Buffer),
+    /// A buffer of our own, announced in the ring.
+    InRing(Buffer),
+}
+
+impl From<Option<Buffer>> for Reserved {
+    /// What the outbox has reserved.
+    fn from(buffer: Option<Buffer>) -> Self {
+        buffer.map_or(Self::Quick(Route::Record), Self::InRing)
+    }
 }
 
 #[derive(Debug)]
 pub(crate) struct Channel {
     pub(crate) sender: RingSender,
     pub(crate) receiver: RingReceiver,
-    turn: Turn,
+    /// Whether this side had the turn for its last message.
+    had_turn: bool,
+    /// While this side uses the line: the receipt that gives it the turn. It is worked out while
+    /// the peer answers, and not when our next message is waiting for it.
+    awaited: Word,
     line_limit: usize,
-    /// For each class of size, and the class of the last message on the line.
-    paces: [Pace; pace::CLASSES],
-    class: usize,
 }
 
 impl Channel {
-    pub(crate) fn new(region: Region, limit: usize, send: Bell, recv: Bell) -> Self {
+    /// `regions` and `bells` are for sending, and then for receiving.
+    pub(crate) fn new(regions: [Region; 2], bells: [Bell; 2], limit: usize, marks: bool) -> Self {
+        let ([outward, inward], [send, recv]) = (regions, bells);
         Self {
-            receiver: RingReceiver::new(Inbox::new(region.reversed(), limit), recv),
-            sender: RingSender { outbox: Outbox::new(region, limit), bell: send },
-            turn: Turn::Ours,
+            sender: RingSender::new(Outbox::new(outward, limit, marks), send),
+            receiver: RingReceiver::new(Inbox::new(inward, limit, marks), recv),
+            had_turn: true,
+            awaited: NO_RECEIPT,
             line_limit: limit.min(LINE_BYTES),
-            paces: Default::default(),
-            class: 0,
         }
     }
 
@@ -67,7 +86,27 @@ impl Channel {
 
     #[inline(always)]
     pub(crate) fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
-        self.send_up_to_by(message.len(), deadline, copy_of(message))
+        match self.quick_route(message.len()) {
+            Some(route) => self.send_on(route, message.len(), copy_of(message)),
+            None => self.send_slowly(message, deadline),
+        }
+    }
+
+    #[inline(never)]
+    fn send_slowly(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
+        let reserved = self.reserve(message.len(), deadline)?;
+        self.copy_to(reserved, message)
+    }
+
+    /// Sends `message` in the place that was reserved for it.
+    fn copy_to(&mut self, mut reserved: Reserved, message: &[u8]) -> Result<()> {
+        let buffer = match (&mut reserved, &mut self.receiver.inbox.held) {
+            (Reserved::OnLine(buffer) | Reserved::InRing(buffer), _)
+            | (Reserved::Quick(Route::Answer), Some(buffer)) => buffer,
+            _ => return self.send_reserved(reserved, message.len(), copy_of(message)),
+        };
+        self.sender.copy(message, buffer);
+        self.publish(reserved, message.len())
     }
 
     #[inline(always)]
@@ -77,166 +116,308 @@ impl Channel {
         deadline: Deadline,
         fill: impl FnOnce(&mut [u8]) -> Option<usize>,
     ) -> Result<()> {
-        // One call of `fill`, so that it is inlined, between the quick routes and the rest.
-        let (outbox, ours) = (&mut self.sender.outbox, self.turn == Turn::Ours);
-        let request =
-            self.receiver.inbox.answerable.filter(|request| ours && capacity <= request.len);
-        let (route, bytes) = if ours && capacity <= self.line_limit {
-            (Route::Line, &mut outbox.region.line_bytes_mut()[..capacity])
-        } else if self.turn == Turn::Streaming && outbox.has_record(capacity) {
-            (Route::Stream, outbox.bytes(None, capacity))
-        } else if let Some(request) = request {
-            (Route::Answer, outbox.region.bytes_mut(request.at, capacity))
-        } else {
-            self.reserve(capacity, deadline)?;
-            (Route::Reserved, self.reserved_bytes(capacity))
-        };
-        match (fill(bytes), route) {
-            (Some(len), Route::Line) if len <= capacity => {
-                self.publish_on_line(len, None);
-                self.receiver.give_back();
-            }
-            (Some(len), Route::Stream) if len <= capacity => self.sender.publish(len, None),
-            (Some(len), Route::Answer) if len <= capacity => {
-                let buffer = self.receiver.inbox.reuse(|_| true);
-                self.publish_on_line(len, buffer);
-            }
-            (Some(len), Route::Reserved) if len <= capacity => self.publish(len),
-            (len, _) => {
-                self.abandon();
-                Error::check_size(len.unwrap_or(0), capacity)?;
-            }
+        match self.quick_route(capacity) {
+            Some(route) => self.send_on(route, capacity, lending(fill)),
+            None => self.fill_slowly(capacity, deadline, lending(fill)),
         }
-        Ok(())
     }
 
     #[inline(never)]
-    fn reserve(&mut self, capacity: usize, deadline: Deadline) -> Result<()> {
-        if self.begin(capacity)? { Ok(()) } else { self.sender.reserve(capacity, deadline) }
+    fn fill_slowly(
+        &mut self,
+        capacity: usize,
+        deadline: Deadline,
+        fill: impl FnOnce(SharedBytesMut<'_>) -> Option<usize>,
+    ) -> Result<()> {
+        let reserved = self.reserve(capacity, deadline)?;
+        self.send_reserved(reserved, capacity, fill)
     }
 
-    /// Starts a message, and says whether it has a place on the line. If not, the caller reserves
-    /// one in the ring.
-    #[inline]
-    pub(crate) fn begin(&mut self, capacity: usize) -> Result<bool> {
-        self.abandon();
-        Error::check_size(capacity, self.max_message())?;
-        let ours = self.turn == Turn::Ours;
-        let in_slot = ours && capacity <= LINE_BYTES;
-        let buffer = if ours && !in_slot { self.buffer_for_answer(capacity) } else { None };
+    pub(crate) fn send_batch(&mut self, messages: &[&[u8]]) -> Result<()> {
+        if let [message] = messages {
+            return self.send_by(message, Deadline::NEVER);
+        }
+        self.turn_to_ring(false);
+        let longest = messages.iter().map(|message| message.len()).max();
+        self.receiver.used_buffer(longest.unwrap_or(0));
+        self.sender.send_batch(messages)
+    }
+
+    pub(crate) fn send_with_fds_by(
+        &mut self,
+        message: &[u8],
+        fds: &[BorrowedFd<'_>],
+        deadline: Deadline,
+    ) -> Result<()> {
+        self.turn_to_ring(false);
+        self.receiver.used_buffer(message.len());
+        self.sender.send_with_fds_by(message, fds, deadline)
+    }
+
+    /// Whether the next message may go on the line. If not, this prepares it for the ring.
+    #[inline(always)]
+    fn takes_turn(&mut self) -> bool {
+        let Inbox { heard, only_records, .. } = self.receiver.inbox;
+        if only_records && !self.sender.outbox.is_drained_by(heard) {
+            return false;
+        }
+        heard.has_receipt(self.awaited) || self.gains_turn()
+    }
+
+    #[inline(never)]
+    fn gains_turn(&mut self) -> bool {
+        let has_turn = self.has_turn();
+        if !(has_turn && self.had_turn) {
+            self.turn_to_ring(has_turn);
+            return false;
+        }
+        self.receiver.inbox.only_records = false;
+        self.awaited = self.sender.outbox.full_receipt();
+        true
+    }
+
+    fn has_turn(&self) -> bool {
+        self.receiver.inbox.heard.has_receipt(self.sender.outbox.full_receipt())
+    }
+
+    fn turn_to_ring(&mut self, has_turn: bool) {
         self.receiver.give_back();
-        match buffer {
-            Some(buffer) => self.sender.outbox.hold(buffer, capacity)?,
-            None if in_slot => {}
-            None => self.turn = Turn::Nobodys,
+        self.receiver.answers.expect_nothing();
+        self.sender.outbox.report(self.receiver.inbox.seen());
+        self.receiver.inbox.only_records = !has_turn;
+        (self.had_turn, self.awaited) = (has_turn, NO_RECEIPT);
+    }
+
+    /// The route for a short message that needs no waiting and no buffer of our own.
+    #[inline(always)]
+    fn quick_route(&mut self, capacity: usize) -> Option<Route> {
+        if !self.takes_turn() {
+            return self.sender.is_ready_for(capacity).then_some(Route::Record);
         }
-        Ok(self.turn == Turn::Ours)
-    }
-
-    #[inline]
-    fn buffer_for_answer(&mut self, capacity: usize) -> Option<Buffer> {
-        let limit = self.max_message();
-        let reused = self.receiver.inbox.reuse(|held| capacity <= held.capacity(limit));
-        reused.or_else(|| Buffer::take(&self.sender.outbox.region, capacity, None))
-    }
-
-    /// The bytes of the message that [`begin`](Self::begin) started.
-    #[inline]
-    pub(crate) fn reserved_bytes(&mut self, capacity: usize) -> &mut [u8] {
-        let outbox = &mut self.sender.outbox;
-        match outbox.buffer {
-            None if self.turn == Turn::Ours => &mut outbox.region.line_bytes_mut()[..capacity],
-            buffer => outbox.bytes(buffer, capacity),
+        if !self.sender.bell.is_open() {
+            return None;
+        }
+        let inbox = &mut self.receiver.inbox;
+        match (inbox.answerable, &mut inbox.held) {
+            (Some(request), Some(buffer)) => (capacity <= SHORT
+                && answers_in(buffer, request, capacity)
+                && (capacity <= request || capacity <= inbox.limit && buffer.has_room(capacity)))
+            .then_some(Route::Answer),
+            _ => (capacity <= self.line_limit && !inbox.owes()).then_some(Route::Line),
         }
     }
 
-    /// Publishes the message that [`begin`](Self::begin) started.
+    /// Any route, after [`quick_route`](Self::quick_route) has found none.
     #[inline(never)]
-    pub(crate) fn publish(&mut self, len: usize) {
-        let buffer = self.sender.outbox.buffer.take();
-        if self.turn == Turn::Ours {
-            self.publish_on_line(len, buffer);
-        } else {
-            self.sender.outbox.report(self.receiver.inbox.seen);
-            self.sender.publish(len, buffer);
-            self.turn = Turn::Streaming;
+    fn reserve(&mut self, capacity: usize, deadline: Deadline) -> Result<Reserved> {
+        match self.reserve_on_line(capacity)? {
+            Some(reserved) => Ok(reserved),
+            None => self.sender.reserve(capacity, deadline).map(Reserved::from),
         }
-        if buffer.is_some() {
-            self.receiver.used_buffer(len);
+    }
+
+    #[inline]
+    fn reserve_on_line(&mut self, capacity: usize) -> Result<Option<Reserved>> {
+        Error::check_size(capacity, self.max_message())?;
+        let inbox = &mut self.receiver.inbox;
+        inbox.passed = None;
+        if !inbox.heard.has_receipt(self.awaited) || !self.sender.bell.is_open() {
+            // The peer may need the room to go on, while we wait for room ourselves.
+            self.receiver.give_back();
+            return Ok(None);
+        }
+        if let (Some((id, len)), None) = (self.receiver.kept.take(), &inbox.held) {
+            // If the kept request has been dropped, its buffer is the quickest to answer in.
+            inbox.held = Buffer::try_take(&inbox.region, id);
+            inbox.answerable = inbox.held.as_ref().map(|_| len);
+        }
+        if let (Some(request), Some(buffer)) = (inbox.answerable, &mut inbox.held) {
+            if answers_in(buffer, request, capacity) && !kept::is_last(&inbox.region, buffer.id()) {
+                buffer.grow(capacity)?;
+                self.receiver.answer_waits = !buffer.id().is_medium();
+                return Ok(Some(Reserved::Quick(Route::Answer)));
+            }
+        }
+        // The peer must find its buffer free when it sees the answer, or it would fill another.
+        self.receiver.give_back();
+        if capacity <= LINE_BYTES {
+            return Ok(Some(Reserved::Quick(Route::Line)));
+        }
+        let Some(mut buffer) = Buffer::take(&self.sender.outbox.region, capacity, None) else {
+            self.turn_to_ring(true);
+            return Ok(None);
+        };
+        buffer.grow(capacity)?;
+        Ok(Some(Reserved::OnLine(buffer)))
+    }
+
+    #[inline(always)]
+    fn bytes(&mut self, route: Route, capacity: usize) -> SharedBytesMut<'_> {
+        match (route, &mut self.receiver.inbox.held) {
+            (Route::Record, _) => self.sender.outbox.record_bytes(capacity),
+            (Route::Answer, Some(buffer)) => buffer.bytes_mut(0..capacity),
+            _ => self.sender.outbox.region.line_bytes_mut(capacity),
+        }
+    }
+
+    /// Fills and publishes a message. Giving it up leaves the connection as it was.
+    #[inline(always)]
+    fn send_on(
+        &mut self,
+        route: Route,
+        capacity: usize,
+        fill: impl FnOnce(SharedBytesMut<'_>) -> Option<usize>,
+    ) -> Result<()> {
+        if route == Route::Record {
+            return self.sender.send_record(capacity, self.receiver.inbox.tail(), fill);
+        }
+        let Some(len) = fill(self.bytes(route, capacity)) else { return Ok(()) };
+        Error::check_size(len, capacity)?;
+        self.publish_on(route, len)
+    }
+
+    /// The same for any place. Giving the message up drops `reserved`, which frees its buffer.
+    #[inline]
+    fn send_reserved(
+        &mut self,
+        mut reserved: Reserved,
+        capacity: usize,
+        fill: impl FnOnce(SharedBytesMut<'_>) -> Option<usize>,
+    ) -> Result<()> {
+        let bytes = match &mut reserved {
+            Reserved::Quick(route) => self.bytes(*route, capacity),
+            Reserved::OnLine(buffer) | Reserved::InRing(buffer) => buffer.bytes_mut(0..capacity),
+        };
+        let Some(len) = fill(bytes) else { return Ok(()) };
+        Error::check_size(len, capacity)?;
+        self.publish(reserved, len)
+    }
+
+    #[inline(never)]
+    fn publish(&mut self, reserved: Reserved, len: usize) -> Result<()> {
+        match reserved {
+            Reserved::Quick(route) => self.publish_on(route, len),
+            Reserved::OnLine(buffer) => self.publish_on_line(len, Some(buffer)),
+            Reserved::InRing(buffer) => {
+                self.receiver.used_buffer(len);
+                self.sender.publish(len, Some(buffer), self.receiver.inbox.tail())
+            }
         }
     }
 
     #[inline(always)]
-    fn publish_on_line(&mut self, len: usize, buffer: Option<Buffer>) {
-        self.sender.outbox.publish_on_line(len, buffer, self.receiver.inbox.seen);
-        self.turn = Turn::Theirs;
-        self.class = 0;
-        if let Some(buffer) = buffer {
-            self.class = pace::class_of(len);
-            self.paces[self.class].expect(self.sender.outbox.region.buffer_at(buffer), len);
+    fn publish_on(&mut self, route: Route, len: usize) -> Result<()> {
+        match route {
+            Route::Record => self.sender.publish(len, None, self.receiver.inbox.tail()),
+            Route::Line => self.publish_on_line(len, None),
+            Route::Answer => {
+                self.receiver.inbox.answerable = None;
+                let buffer = self.receiver.inbox.held.take();
+                self.publish_on_line(len, buffer)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn publish_on_line(&mut self, len: usize, buffer: Option<Buffer>) -> Result<()> {
+        let Self { sender, receiver, .. } = self;
+        let address = buffer.as_ref().map(Buffer::address);
+        let passed = buffer.map(Buffer::pass_on);
+        let (seen, tail) = (receiver.inbox.seen(), receiver.inbox.tail());
+        sender.outbox.publish_on_line(len, passed.as_ref().map(Passed::id), seen, tail);
+        self.awaited = sender.outbox.full_receipt();
+        match address {
+            Some(address) => {
+                // A large buffer is one of few, and must be there to take once the peer frees it.
+                receiver.inbox.passed = passed.filter(|passed| passed.id().is_medium());
+                receiver.answers.expect_at(address, len);
+                receiver.used_buffer(len);
+            }
+            None => receiver.answers.expect_on_line(),
         }
         // The wait for the answer is timed from here. Behind a fence the message has left by then,
         // which makes the first look more exact and a short round trip up to a tenth quicker.
-        self.sender.bell.fence_and_ring();
-    }
-
-    /// Frees the buffer of a message that was not sent. It may be the peer's.
-    #[inline]
-    fn abandon(&mut self) {
-        if self.sender.abandon() {
-            self.receiver.bell.ring();
-        }
+        sender.bell.fence_and_ring()
     }
 
     #[inline(always)]
     pub(crate) fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        if let Some((position, len)) = self.receiver.inbox.take_from_run() {
-            return Ok(self.receiver.inbox.region.record_bytes(position, len));
-        }
+        self.receiver.recv_in_turn(deadline)
+    }
+
+    pub(crate) fn recv_owned_by(&mut self, deadline: Deadline) -> Result<Message> {
+        let receipt = self.sender.outbox.full_receipt();
+        self.receiver.keep_next(deadline, |heard| heard.has_receipt(receipt))
+    }
+
+    pub(crate) fn recv_with_fds_by(
+        &mut self,
+        fds: &mut Vec<OwnedFd>,
+        deadline: Deadline,
+    ) -> Result<&[u8]> {
+        self.receiver.recv_with_fds_by(fds, deadline)
+    }
+
+    pub(crate) fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
+        self.receiver.recv_into_by(buffer, deadline)
+    }
+
+    #[inline]
+    pub(crate) fn recv_pieces_by(
+        &mut self,
+        deadline: Deadline,
+        mut each: impl FnMut(usize, &[u8]),
+    ) -> Result<usize> {
+        self.receiver.recv_pieces_by(deadline, &mut each)
+    }
+
+    /// A message is written in one step once there is room, so there is nothing to abandon.
+    #[inline]
+    pub(crate) fn send_step(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize> {
+        step.each(messages, self.max_message(), |message, step| {
+            let outcome = (step != SendStep::Abandon).then(|| self.send_by(message, Deadline::NOW));
+            match outcome {
+                None | Some(Err(Error::TimedOut { .. })) => Ok(false),
+                Some(outcome) => outcome.map(|()| true),
+            }
+        })
+    }
+
+    pub(crate) fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
+        // The peer may need the room to go on, while we wait for room ourselves.
         self.receiver.give_back();
-        if self.turn == Turn::Theirs {
-            self.receiver.wait_for_answer(deadline, &mut self.paces[self.class % pace::CLASSES])?;
+        if interest == Interest::Recv { self.receiver.arm() } else { self.sender.arm() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn ready_hint(&mut self, interest: Interest) -> Hint {
+        if interest == Interest::Recv {
+            self.receiver.ready_hint()
         } else {
-            self.receiver.wait(deadline)?;
+            self.sender.ready_hint()
         }
-        self.take()
-    }
-
-    /// Takes and lends the message that a wait found.
-    #[inline(always)]
-    pub(crate) fn take(&mut self) -> Result<&[u8]> {
-        if let Some((len, peer_seen)) = self.receiver.inbox.take_small() {
-            self.note(peer_seen);
-            return Ok(&self.receiver.inbox.region.line_bytes()[..len]);
-        }
-        let Some(message) = self.receiver.inbox.take_answerable() else { return self.take_other() };
-        self.note(message.peer_seen);
-        self.receiver.inbox.region.prefetch_bytes(message.at, pace::worth_fetching(message.len));
-        self.receiver.used_buffer(message.len);
-        Ok(self.receiver.lend(message))
-    }
-
-    #[inline(never)]
-    fn take_other(&mut self) -> Result<&[u8]> {
-        let message = self.receiver.take()?;
-        self.note(message.peer_seen);
-        Ok(self.receiver.lend(message))
-    }
-
-    /// At most one message is on the line, so equal counts mean that the peer is done with it.
-    #[inline(always)]
-    fn note(&mut self, peer_seen: bool) {
-        self.turn = if peer_seen == self.sender.outbox.sent() { Turn::Ours } else { Turn::Nobodys };
     }
 
     /// The halves use only the rings, and never answer in a received buffer.
-    pub(crate) fn into_halves(mut self) -> (RingSender, RingReceiver) {
-        self.abandon();
+    pub(crate) fn into_halves(self) -> (RingSender, RingReceiver) {
         (self.sender, self.receiver.into_half())
     }
 
     pub(crate) fn split(self) -> Result<(Sender, Receiver)> {
         let (sender, receiver) = self.into_halves();
         Ok((Sender::new(sender), Receiver::new(receiver)))
+    }
+}
+
+/// Whether an answer of `capacity` bytes should go in the `buffer` of a request of `request` bytes.
+///
+/// Passing a buffer back is quicker than freeing it for the peer to take again. But between two
+/// messages that fit the line it is not needed, and a short answer must not keep the memory of a
+/// long request.
+#[inline(always)]
+fn answers_in(buffer: &Buffer, request: usize, capacity: usize) -> bool {
+    match capacity {
+        ..=LINE_BYTES => buffer.id().is_medium() && LINE_BYTES < request && request <= SHORT,
+        _ => buffer.id().is_medium() == (capacity <= MEDIUM),
     }
 }

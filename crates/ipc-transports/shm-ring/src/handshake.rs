@@ -3,28 +3,40 @@
 use ipc_core::{Error, Result};
 use ipc_transport_support::bell::Bells;
 use ipc_transport_support::rendezvous::{Arrival, Detail, Role, Session};
-use ipc_transport_support::sys::{self, Mapping};
+use ipc_transport_support::sys;
 
 use crate::channel::Channel;
 use crate::layout::Geometry;
+use crate::memory::Memory;
 use crate::region::Region;
 
+/// In the first byte of a hello's detail: this side knows marked words. A connection uses them if
+/// both hellos say so.
+const MARKS: u8 = 1;
+
+/// The detail of this side's hello.
+pub(crate) const CAPABILITIES: Detail = (MARKS as u128).to_le_bytes();
+
 pub(crate) fn host(arrival: Arrival) -> Result<Channel> {
-    let limit = arrival.max_message();
+    let (limit, theirs) = (arrival.max_message(), arrival.detail());
     let geometry = geometry(limit)?;
-    let (mapping, memory) = Mapping::create(geometry.size())?;
-    let region = Region::new(mapping.into(), geometry, Role::Host as usize);
-    let bells = Bells::host(arrival, Detail::default(), &[sys::borrow(&memory)])?;
-    Ok(Channel::new(region, limit, bells.send, bells.recv))
+    let file = sys::create_memory(geometry.size())?;
+    let memory = Memory::map(&file, geometry)?;
+    let bells = Bells::host(arrival, CAPABILITIES, &[sys::borrow(&file)])?;
+    Ok(channel(memory, Role::Host, bells, limit, theirs))
 }
 
 pub(crate) fn join(mut session: Session) -> Result<Channel> {
-    let limit = session.max_message;
-    let geometry = geometry(limit)?;
-    let mapping = Mapping::open(&session.take_handle()?, geometry.size())?;
-    let region = Region::new(mapping.into(), geometry, Role::Guest as usize);
-    let bells = Bells::join(session)?;
-    Ok(Channel::new(region, limit, bells.send, bells.recv))
+    let (limit, theirs) = (session.max_message, session.detail);
+    let file = session.take_handle()?;
+    sys::check_sealed(&file)?;
+    let memory = Memory::map(&file, geometry(limit)?)?;
+    Ok(channel(memory, Role::Guest, Bells::join(session)?, limit, theirs))
+}
+
+fn channel(memory: Memory, role: Role, bells: Bells, limit: usize, theirs: Detail) -> Channel {
+    let regions = Region::pair(memory, role as usize);
+    Channel::new(regions, [bells.send, bells.recv], limit, theirs[0] & MARKS != 0)
 }
 
 fn geometry(limit: usize) -> Result<Geometry> {

@@ -1,12 +1,13 @@
-//! The receiving side of the protocol. Nothing here waits or calls the system, and nothing that
-//! the peer wrote is used before it is checked.
+//! The receiving side of the protocol. Nothing here waits, only mapping a buffer calls the system,
+//! and nothing that the peer wrote is used before it is checked.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use ipc_core::{Error, Result};
+use ipc_transport_support::SharedBytes;
 
-use crate::layout::{self, LINE_BYTES, RING, RING_BYTES};
-use crate::pool::Buffer;
+use crate::layout::{LINE_BYTES, RING, RING_BYTES};
+use crate::pool::{Buffer, Passed};
 use crate::region::Region;
 use crate::word::{Word, record_size};
 
@@ -17,180 +18,279 @@ const TAIL_STEP: u32 = RING / 8;
 /// A message that has been taken.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Message {
-    pub(crate) at: usize,
+    pub(crate) place: Place,
     pub(crate) len: usize,
-    /// How many messages the peer had taken from the line, modulo 2.
-    pub(crate) peer_seen: bool,
+}
+
+/// Where a message's bytes are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    Line,
+    /// In the ring's record at this position.
+    Record(u32),
+    /// In [`Inbox::held`].
+    Buffer,
 }
 
 #[derive(Debug)]
 pub(crate) struct Inbox {
+    /// The buffer of the message that is lent out. Buffers are dropped before the region.
+    pub(crate) held: Option<Buffer>,
+    /// The buffer of this side's last message on the line, in which the answer is likely to come.
+    pub(crate) passed: Option<Passed>,
+    /// The lent message's length if it came on the line, so that an answer may use its buffer.
+    pub(crate) answerable: Option<usize>,
+    /// The word of the last message.
+    pub(crate) heard: Word,
+    /// Cleared by a message that came on the line or in a buffer, which the next send must heed.
+    pub(crate) only_records: bool,
     pub(crate) region: Region,
     pub(crate) limit: usize,
+    /// Whether the peer marks its records, so that its head need not be read.
+    marks: bool,
     /// How many messages this side has taken from the line, modulo 2.
-    pub(crate) seen: bool,
-    /// The buffer of the message that is lent out.
-    pub(crate) held: Option<Buffer>,
-    /// That message, if it came on the line, so that an answer may use its buffer.
-    pub(crate) answerable: Option<Message>,
-    /// Whether more than one record was found at a time since this was last cleared.
-    pub(crate) in_burst: bool,
+    seen: bool,
     line_limit: usize,
-    /// Up to here, the ring's records have only to be checked one by one, with these counts.
+    record_limit: usize,
+    /// Up to here, the ring's records have only to be checked one by one, for this count.
     run_end: u32,
-    run_counts: Word,
-    /// The peer's word on the line and its head, when they were last read.
+    run_count: Word,
+    /// What the last poll found: the word on the line, and the next record's or [`Word::NONE`].
     line: Word,
+    next: Word,
+    /// The peer's head when it was last read. With marks it only ends a batch, if `in_batches`.
+    in_batches: bool,
     head: u32,
     tail: u32,
     published_tail: u32,
 }
 
 impl Inbox {
-    pub(crate) fn new(region: Region, limit: usize) -> Self {
+    pub(crate) fn new(region: Region, limit: usize, marks: bool) -> Self {
         let tail = region.tail().load(Relaxed) & !7;
         Self {
+            held: None,
+            passed: None,
+            answerable: None,
+            // Whoever sends first has the turn.
+            heard: Word::NONE,
+            only_records: false,
             region,
             limit,
+            marks,
             seen: false,
-            held: None,
-            answerable: None,
-            in_burst: false,
-            run_end: tail,
-            run_counts: Word::default(),
             line_limit: limit.min(LINE_BYTES),
-            line: Word::default(),
+            record_limit: limit.min(RING_BYTES),
+            run_end: tail,
+            run_count: Word::NONE,
+            line: Word::NONE,
+            next: Word::NONE,
+            in_batches: false,
             head: tail,
             tail,
             published_tail: tail,
         }
     }
 
-    /// Whether records are known to be in the ring.
+    /// How many messages this side has taken from the line, modulo 2.
     #[inline(always)]
-    pub(crate) fn has_records(&self) -> bool {
-        self.head != self.tail
+    pub(crate) fn seen(&self) -> bool {
+        self.seen
+    }
+
+    /// How many bytes it has taken from the ring, wrapping.
+    #[inline(always)]
+    pub(crate) fn tail(&self) -> u32 {
+        self.tail
     }
 
     /// Looks for a message. The line is read first, so that every record that was sent before the
     /// message on it is seen too.
     #[inline(always)]
-    pub(crate) fn poll(&mut self) -> Option<()> {
+    pub(crate) fn poll(&mut self) -> bool {
         self.poll_after(self.region.line().load(Acquire))
     }
 
     /// The same, for a side that is likely to answer on the line.
     #[inline(always)]
-    pub(crate) fn poll_to_answer(&mut self) -> Option<()> {
+    pub(crate) fn poll_to_answer(&mut self) -> bool {
         self.poll_after(self.region.line_to_answer().load(Acquire))
     }
 
     #[inline(always)]
-    fn poll_after(&mut self, line: u64) -> Option<()> {
+    fn poll_after(&mut self, line: u64) -> bool {
         self.line = Word(line);
-        self.head = self.region.head().load(Acquire);
-        (self.line.sent() != self.seen || self.has_records()).then_some(())
+        self.next = if self.marks { self.header() } else { self.header_before_head() };
+        if self.next.is_skip() {
+            self.skip();
+        }
+        self.has_message()
     }
 
-    /// The next record's position and length, if it is like the one before. This is the whole of
-    /// the work for most messages of a stream.
+    /// Whether the last poll found a message.
     #[inline(always)]
-    pub(crate) fn take_from_run(&mut self) -> Option<(u32, usize)> {
+    pub(crate) fn has_message(&self) -> bool {
+        self.next != Word::NONE || self.line.sent() != self.seen
+    }
+
+    #[inline(always)]
+    fn header(&self) -> Word {
+        Word(self.region.header(self.tail).load(Acquire))
+    }
+
+    /// Without marks, what lies past the head is stale.
+    #[inline(always)]
+    fn header_before_head(&mut self) -> Word {
+        if self.head == self.tail {
+            self.head = self.region.head().load(Acquire);
+        }
+        if self.head == self.tail { Word::NONE } else { self.header().marked() }
+    }
+
+    /// Moves on to the ring's start. A skip that cannot be right stays, for `take` to refuse.
+    #[inline(never)]
+    fn skip(&mut self) {
+        if self.tail % RING != 0 && self.pass(RING - self.tail % RING).is_ok() {
+            self.next = if self.marks { self.header() } else { self.header_before_head() };
+        }
+    }
+
+    /// The next record, if it is there and like the one before. This is the whole of the work for
+    /// most messages of a stream or a pipeline.
+    #[inline(always)]
+    pub(crate) fn take_from_run(&mut self) -> Option<Message> {
         let (position, left) = (self.tail, self.run_end.wrapping_sub(self.tail));
         if left == 0 {
             return None;
         }
-        let len = self.header().inline_len_with(self.run_counts, RING_BYTES)?;
-        if len > self.limit || record_size(len) > left {
+        let word = self.header();
+        let len = word.inline_len_with(self.run_count, self.record_limit)?;
+        if record_size(len) > left {
             return None;
         }
         self.tail = position.wrapping_add(record_size(len));
-        Some((position, len))
+        self.heard = word;
+        Some(Message { place: Place::Record(position), len })
     }
 
-    /// A run ends at the head, at the ring's end, or where the tail is due to be published.
-    fn start_run(&mut self, last: Word) {
-        let step_left = TAIL_STEP.saturating_sub(self.tail.wrapping_sub(self.published_tail));
-        let len = self.head.wrapping_sub(self.tail).min(RING - self.tail % RING).min(step_left);
-        self.run_end = self.tail.wrapping_add(len);
-        self.run_counts = Word::counts(last.sent(), last.seen());
-    }
-
-    /// After a successful poll: the next message, if its bytes are on the line.
+    /// A run ends at the ring's end, where the tail is due to be published, and without marks at
+    /// the head. Nothing may be lent.
     #[inline(always)]
-    pub(crate) fn take_small(&mut self) -> Option<(usize, bool)> {
-        let len = self.line.inline_len(self.line_limit).filter(|_| !self.has_records())?;
-        self.seen = !self.seen;
-        Some((len.min(LINE_BYTES), self.line.seen()))
+    pub(crate) fn start_run(&mut self) {
+        let step_left = TAIL_STEP.saturating_sub(self.tail.wrapping_sub(self.published_tail));
+        let most = if self.in_batches { self.queued() } else { RING };
+        self.run_end = self.tail.wrapping_add(self.span().min(step_left).min(most));
+        self.run_count = Word::count(self.seen).within(Word::allowed(self.marks));
+    }
+
+    /// After a successful poll: the length that the next message claims, or 0 past the limit.
+    #[inline(always)]
+    pub(crate) fn next_len(&self) -> usize {
+        let in_ring = self.next != Word::NONE && self.next.sent() == self.seen;
+        let len = if in_ring { self.next } else { self.line }.len();
+        if len <= self.limit { len } else { 0 }
+    }
+
+    /// After a successful poll: the next message's length, if its bytes are in the line.
+    #[inline(always)]
+    pub(crate) fn take_small(&mut self) -> Option<usize> {
+        let len = self.line.inline_len(self.line_limit).filter(|_| self.next == Word::NONE)?;
+        self.took_from_line(self.line);
+        Some(len)
+    }
+
+    /// The same, if it is on the line and in the buffer that this side passed on.
+    #[inline(always)]
+    pub(crate) fn take_answerable(&mut self) -> Option<usize> {
+        let (id, len) = self.line.buffered(self.limit).filter(|_| self.next == Word::NONE)?;
+        let buffer = Buffer::take_back(&mut self.passed, id, len)?;
+        self.took_from_line(self.line);
+        // Nothing is lent during a poll, and saying so spares the code that would free a buffer.
+        let lent = self.held.replace(buffer);
+        debug_assert!(lent.is_none());
+        std::mem::forget(lent);
+        self.answerable = Some(len);
+        Some(len)
+    }
+
+    #[inline(always)]
+    fn took_from_line(&mut self, word: Word) {
+        (self.seen, self.heard, self.run_end) = (!self.seen, word, self.tail);
+        self.only_records = false;
+    }
+
+    /// After a successful poll: whether the next message has descriptors. Call it before
+    /// [`take`](Self::take), which refuses such a message otherwise.
+    #[inline]
+    pub(crate) fn unflag_fds(&mut self) -> bool {
+        let has_fds = self.next.has_fds() && self.next.sent() == self.seen;
+        if has_fds {
+            self.next = self.next.with_fds(false).marked();
+        }
+        has_fds
     }
 
     /// After a successful poll: the next message. An error changes nothing, so it repeats.
-    #[inline(always)]
     pub(crate) fn take(&mut self) -> Result<Message> {
-        if !self.has_records() {
+        self.passed = None;
+        let word = self.next;
+        if word == Word::NONE {
             return self.take_from_line(self.line);
         }
-        let mut word = self.header();
-        if word.is_skip() {
-            word = self.skip()?;
-        }
-        if word.sent() != self.seen {
-            // A message went on the line before this record went in the ring.
-            return self.take_from_line(Word(self.region.line().load(Acquire)));
-        }
-        let peer_seen = word.seen();
-        if let Some(len) = word.inline_len(self.limit.min(RING_BYTES)) {
-            let at = layout::ring_at(self.region.side(), self.tail) + 8;
-            self.pass(record_size(len))?;
-            self.start_run(word);
-            return Ok(Message { at, len, peer_seen });
-        }
-        match word.buffered(self.limit) {
-            Some((buffer, len)) if buffer.home() == self.region.side() => {
-                self.pass(record_size(0))?;
-                self.held = Some(buffer);
-                Ok(Message { at: self.region.buffer_at(buffer), len, peer_seen })
+        match word.inline_len_with(Word::count(self.seen), self.record_limit) {
+            Some(len) => {
+                let position = self.tail;
+                self.pass(record_size(len))?;
+                self.start_run();
+                self.heard = word;
+                Ok(Message { place: Place::Record(position), len })
             }
-            _ => Err(self.bad_word(word)),
+            None => self.take_other(word),
         }
     }
 
-    #[inline(always)]
+    /// A record that names a buffer, or that must wait for a message on the line.
+    fn take_other(&mut self, word: Word) -> Result<Message> {
+        if word.sent() != self.seen && !word.is_skip() {
+            // A message went on the line before this record went in the ring.
+            let line = Word(self.region.line().load(Acquire));
+            if line.sent() != self.seen {
+                return self.take_from_line(line);
+            }
+        } else if let Some((id, len)) = word
+            .buffered(self.limit)
+            .filter(|(id, _)| id.home() == self.region.side() && self.span() >= record_size(0))
+        {
+            self.held = Some(Buffer::receive(&self.region, id, len)?);
+            self.pass(record_size(0))?;
+            (self.heard, self.only_records) = (word, false);
+            return Ok(Message { place: Place::Buffer, len });
+        }
+        Err(self.bad_word(word))
+    }
+
     fn take_from_line(&mut self, word: Word) -> Result<Message> {
-        if word.sent() == self.seen {
-            return Err(self.bad_word(word));
+        let message = match word.inline_len(self.line_limit) {
+            Some(len) => Message { place: Place::Line, len },
+            None => {
+                let (id, len) = word.buffered(self.limit).ok_or_else(|| self.bad_word(word))?;
+                self.held = Some(Buffer::receive(&self.region, id, len)?);
+                self.answerable = Some(len);
+                Message { place: Place::Buffer, len }
+            }
+        };
+        self.took_from_line(word);
+        Ok(message)
+    }
+
+    /// The bytes of the message that was just taken.
+    #[inline(always)]
+    pub(crate) fn bytes(&self, message: Message) -> SharedBytes<'_> {
+        match (message.place, &self.held) {
+            (Place::Record(position), _) => self.region.record_bytes(position, message.len),
+            (Place::Buffer, Some(buffer)) => buffer.bytes(0..message.len),
+            _ => self.region.line_bytes(message.len),
         }
-        self.run_end = self.tail;
-        if let Some(len) = word.inline_len(self.line_limit) {
-            self.seen = !self.seen;
-            return Ok(Message {
-                at: layout::line_at(self.region.side()),
-                len,
-                peer_seen: word.seen(),
-            });
-        }
-        self.take_buffer(word).ok_or_else(|| self.bad_word(word))
-    }
-
-    /// After a successful poll: the next message, if it is on the line and in a buffer.
-    #[inline(always)]
-    pub(crate) fn take_answerable(&mut self) -> Option<Message> {
-        if self.has_records() { None } else { self.take_buffer(self.line) }
-    }
-
-    #[inline(always)]
-    fn take_buffer(&mut self, word: Word) -> Option<Message> {
-        let (buffer, len) = word.buffered(self.limit)?;
-        let message = Message { at: self.region.buffer_at(buffer), len, peer_seen: word.seen() };
-        (self.held, self.answerable, self.seen) = (Some(buffer), Some(message), !self.seen);
-        Some(message)
-    }
-
-    /// Hands over the buffer of the last message for an answer, if it may be used and `fits`.
-    #[inline(always)]
-    pub(crate) fn reuse(&mut self, fits: impl FnOnce(Buffer) -> bool) -> Option<Buffer> {
-        self.answerable.take()?;
-        self.held.take_if(|held| fits(*held))
     }
 
     /// Whether [`give_back`](Self::give_back) has anything to do.
@@ -200,49 +300,63 @@ impl Inbox {
     }
 
     /// Ends the loan of the last message. The peer must be woken afterwards.
+    #[inline]
     pub(crate) fn give_back(&mut self) {
-        self.answerable = None;
-        if let Some(buffer) = self.held.take() {
-            buffer.free(&self.region);
-        }
+        (self.held, self.answerable) = (None, None);
         if self.tail.wrapping_sub(self.published_tail) >= TAIL_STEP {
             self.published_tail = self.tail;
             self.region.tail().store(self.tail, Release);
         }
     }
 
+    /// How far the next record may reach: to the ring's end, and without marks to the head.
     #[inline(always)]
-    fn header(&self) -> Word {
-        Word(self.region.header(self.tail).load(Relaxed))
+    fn span(&self) -> u32 {
+        let to_end = RING - self.tail % RING;
+        if self.marks { to_end } else { self.queued().min(to_end) }
     }
 
-    #[cold]
-    fn skip(&mut self) -> Result<Word> {
-        self.pass(RING - self.tail % RING)?;
-        if self.has_records() { Ok(self.header()) } else { Err(self.overrun()) }
+    /// How many bytes lie before the head as it was last read.
+    #[inline(always)]
+    fn queued(&self) -> u32 {
+        Some(self.head.wrapping_sub(self.tail)).filter(|&queued| queued <= RING).unwrap_or(0)
     }
 
-    /// Moves the tail past a record, which must end before the head and before the ring's end.
+    /// Whether records of the present batch remain.
+    #[inline(always)]
+    pub(crate) fn is_in_batch(&self) -> bool {
+        (self.in_batches || !self.marks) && self.queued() > 0
+    }
+
+    /// Ends runs at the sender's present head, or no longer does. A receiver that follows the marks
+    /// of a stream stays right behind its sender, and keeps taking the line that it is writing.
+    #[inline(always)]
+    pub(crate) fn set_batch(&mut self, in_batches: bool) {
+        self.in_batches = in_batches;
+        if in_batches {
+            self.head = self.region.head().load(Acquire);
+        }
+    }
+
+    /// Moves the tail past a record.
     #[inline(always)]
     fn pass(&mut self, size: u32) -> Result<()> {
-        let queued = self.head.wrapping_sub(self.tail);
-        if queued > RING || size > queued.min(RING - self.tail % RING) {
+        if size > self.span() {
             return Err(self.overrun());
         }
         self.tail = self.tail.wrapping_add(size);
         self.run_end = self.tail;
-        self.in_burst |= self.has_records();
         Ok(())
     }
 
     #[cold]
     fn overrun(&self) -> Error {
-        let Self { head, tail, .. } = self;
-        Error::protocol(format_args!("the peer's record at {tail} does not fit its head at {head}"))
+        let at = self.tail;
+        Error::protocol(format_args!("the peer's record at {at} passes its head or the ring's end"))
     }
 
     #[cold]
-    fn bad_word(&self, word: Word) -> Error {
+    pub(crate) fn bad_word(&self, word: Word) -> Error {
         Error::protocol(format_args!(
             "the peer's control word {:#018x} describes no message within the limit of {}",
             word.0, self.limit

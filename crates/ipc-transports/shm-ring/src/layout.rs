@@ -1,7 +1,7 @@
-//! Where everything is in a connection's shared memory. A change here is a new protocol version.
+//! Where everything is in a connection's shared memory. Released peers rely on all of it.
 //!
 //! ```text
-//! 0        Control: the shared line, then each side's counters
+//! 0        Control: the shared line, each side's counters, each side's progress
 //! 4 KiB    the host's ring, then the guest's
 //! 192 KiB  the host's buffers, medium then large, then the guest's
 //! ```
@@ -9,6 +9,7 @@
 //! The memory is sparse: only pages that are written to exist.
 
 use std::mem::offset_of;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 /// The most bytes that travel in the shared line itself.
@@ -24,18 +25,22 @@ pub(crate) const MEDIUM_BUFFERS: usize = 16;
 /// How many buffers each side has. Three large ones leave one to send from while the peer holds a
 /// second and has a reply waiting in a third.
 pub(crate) const BUFFERS: usize = MEDIUM_BUFFERS + 3;
+/// A sender that reports its progress through a long message does so in units of this.
+pub(crate) const PIECE: usize = 16 << 10;
 
 /// The largest page size in use. No two buffers share a page, so each can be given back alone.
 const PAGE: usize = 64 << 10;
 const RINGS_AT: usize = 4 << 10;
-const BUFFERS_AT: usize = (RINGS_AT + 2 * RING as usize).next_multiple_of(PAGE);
+pub(crate) const BUFFERS_AT: usize = (RINGS_AT + 2 * RING as usize).next_multiple_of(PAGE);
+/// How far apart a side's medium buffers are.
+pub(crate) const MEDIUM_STRIDE: usize = MEDIUM + PAGE;
 /// Where in its first page a buffer starts. Allocators put large blocks near the start of a page,
 /// and copying between equal page offsets makes loads wait for unrelated stores.
-const STAGGER: usize = 2 << 10;
+pub(crate) const STAGGER: usize = 2 << 10;
 
 /// A value with 128 bytes to itself, since processors fetch cache lines in pairs.
 #[repr(C, align(128))]
-pub(crate) struct Alone<T>(pub(crate) T);
+pub(crate) struct CachePadded<T>(pub(crate) T);
 
 /// One side's half of the shared line.
 #[repr(C)]
@@ -47,29 +52,41 @@ pub(crate) struct Slot {
 
 /// The counters for what one side sends.
 #[repr(C)]
-pub(crate) struct Lane {
+pub(crate) struct Counters {
     /// How many bytes the sender has put in its ring, wrapping.
-    pub(crate) head: Alone<AtomicU32>,
+    pub(crate) head: CachePadded<AtomicU32>,
     /// How many of them the receiver has given back.
-    pub(crate) tail: Alone<AtomicU32>,
-    /// One bit for each of the sender's buffers, set while somebody holds it.
-    pub(crate) taken: Alone<AtomicU32>,
+    pub(crate) tail: CachePadded<AtomicU32>,
+    /// One bit for each of the sender's buffers, set while somebody holds it. The top byte
+    /// counts those that are kept as messages.
+    pub(crate) taken: CachePadded<AtomicU32>,
     /// How many bytes of each buffer are backed by memory. Its holder writes this.
-    pub(crate) extents: Alone<[AtomicU32; BUFFERS]>,
+    pub(crate) extents: CachePadded<[AtomicU32; BUFFERS]>,
+}
+
+/// How far one side has got with the long message that it is copying.
+#[repr(C)]
+pub(crate) struct Progress {
+    /// A `Word` that names the message's buffer and counts its finished pieces, or 0.
+    pub(crate) word: CachePadded<AtomicU64>,
+    /// Not 0 while the receiver asks for that word.
+    pub(crate) wanted: CachePadded<AtomicU32>,
 }
 
 /// The start of the memory. All zeros is a fresh connection.
 #[repr(C)]
 pub(crate) struct Control {
-    line: Alone<[Slot; 2]>,
-    pub(crate) lanes: [Lane; 2],
+    line: CachePadded<[Slot; 2]>,
+    pub(crate) counters: [Counters; 2],
+    pub(crate) progress: [Progress; 2],
 }
 
 const _: () = {
     assert!(size_of::<[Slot; 2]>() == 64 && offset_of!(Slot, bytes) == 8);
-    assert!(offset_of!(Control, line) == 0 && offset_of!(Control, lanes) == 128);
-    assert!(offset_of!(Lane, tail) == 128 && offset_of!(Lane, taken) == 256);
-    assert!(offset_of!(Lane, extents) == 384 && size_of::<Lane>() == 512);
+    assert!(offset_of!(Control, line) == 0 && offset_of!(Control, counters) == 128);
+    assert!(offset_of!(Counters, tail) == 128 && offset_of!(Counters, taken) == 256);
+    assert!(offset_of!(Counters, extents) == 384 && size_of::<Counters>() == 512);
+    assert!(offset_of!(Control, progress) == 1152 && size_of::<Progress>() == 256);
     assert!(size_of::<Control>() <= RINGS_AT && BUFFERS_AT == 192 << 10);
     assert!(RINGS_AT + 2 * RING as usize + 8 + RING_BYTES <= BUFFERS_AT);
     assert!(RING.is_power_of_two() && 4 * RING_BYTES <= RING as usize);
@@ -77,15 +94,13 @@ const _: () = {
 };
 
 /// Where the bytes of `side`'s slot are.
-#[inline(always)]
 pub(crate) const fn line_at(side: usize) -> usize {
     side * size_of::<Slot>() + offset_of!(Slot, bytes)
 }
 
-/// Where the byte at `position` of `side`'s ring is.
-#[inline(always)]
-pub(crate) const fn ring_at(side: usize, position: u32) -> usize {
-    RINGS_AT + side * RING as usize + (position % RING) as usize
+/// Where `side`'s ring is.
+pub(crate) const fn ring_at(side: usize) -> usize {
+    RINGS_AT + side * RING as usize
 }
 
 /// The part of the layout that depends on the connection's limit.
@@ -96,8 +111,6 @@ pub(crate) struct Geometry {
 }
 
 impl Geometry {
-    const MEDIUM_STRIDE: usize = MEDIUM + PAGE;
-
     /// `None` if the memory would not fit the address space.
     pub(crate) fn new(limit: usize) -> Option<Self> {
         // A large buffer that is not needed still has its place, since a peer can name it.
@@ -105,7 +118,7 @@ impl Geometry {
         let large_stride = (large + STAGGER).next_multiple_of(PAGE);
         let side_stride = large_stride
             .checked_mul(BUFFERS - MEDIUM_BUFFERS)?
-            .checked_add(MEDIUM_BUFFERS * Self::MEDIUM_STRIDE)?;
+            .checked_add(MEDIUM_BUFFERS * MEDIUM_STRIDE)?;
         (side_stride < (isize::MAX as usize - BUFFERS_AT) / 2)
             .then_some(Self { large_stride, side_stride })
     }
@@ -115,11 +128,15 @@ impl Geometry {
         BUFFERS_AT + 2 * self.side_stride
     }
 
-    /// Where one of `side`'s buffers is.
-    #[inline(always)]
-    pub(crate) fn buffer_at(self, side: usize, index: usize) -> usize {
-        let medium = index.min(MEDIUM_BUFFERS);
-        let within = medium * Self::MEDIUM_STRIDE + (index - medium) * self.large_stride;
-        BUFFERS_AT + side * self.side_stride + within + STAGGER
+    /// The pages of all of `side`'s medium buffers.
+    pub(crate) fn medium(self, side: usize) -> Range<usize> {
+        let start = BUFFERS_AT + side * self.side_stride;
+        start..start + MEDIUM_BUFFERS * MEDIUM_STRIDE
+    }
+
+    /// The pages of `side`'s `nth` large buffer.
+    pub(crate) fn large(self, side: usize, nth: usize) -> Range<usize> {
+        let start = self.medium(side).end + nth * self.large_stride;
+        start..start + self.large_stride
     }
 }

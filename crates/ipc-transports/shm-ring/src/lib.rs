@@ -1,4 +1,4 @@
-//! Messages between processes through shared memory that fails as cleanly as a socket.
+//! Messages between processes through shared memory, with a socket's way of reporting a death.
 //!
 //! While both sides are awake, a message costs no system call, no allocation and, with
 //! [`send_with`](Transport::send_with), no copy. The memory has no name, so a crash leaves nothing
@@ -18,21 +18,23 @@
 //! # Ok::<(), ipc_transport_shm_ring::Error>(())
 //! ```
 //!
-//! A connection takes two descriptors, at most 256 KiB of memory when idle, and address space for
-//! six times [`Options::max_message`]. `docs/shm-ring.md` in the repository has the protocol.
+//! A connection takes two descriptors, and at most 256 KiB of memory when idle. On Linux it maps its
+//! buffers only when messages need them. `docs/shm-ring.md` in the repository has the protocol.
 //!
-//! The features `json` and `postcard` add typed channels, and `tokio` adds `AsyncShmRing`.
+//! The features `json` and `postcard` add typed channels, `wait-set` adds `WaitSet`, and `tokio`
+//! adds `AsyncShmRing`.
 
 #![cfg(unix)]
 
-#[cfg(feature = "tokio")]
-mod asynchronous;
 mod channel;
 mod handshake;
 mod inbox;
+mod kept;
 mod layout;
+mod memory;
 mod outbox;
 mod pace;
+mod pieces;
 mod pool;
 mod prefetch;
 mod receiver;
@@ -42,18 +44,18 @@ mod sender;
 mod tests;
 mod word;
 
-use std::ffi::OsStr;
-
-#[cfg(feature = "tokio")]
-pub use asynchronous::AsyncShmRing;
 pub use ipc_core::*;
-use ipc_transport_support::bell::Bell;
-use ipc_transport_support::rendezvous::{self, Acceptor};
-use ipc_transport_support::{UNSEALED, sys};
+use ipc_transport_support::bell::{Bell, Ringer};
+pub use ipc_transport_support::sys::inherited_sockets;
+#[cfg(feature = "wait-set")]
+pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
+use ipc_transport_support::{Controls, UNSEALED, sys};
+#[cfg(feature = "tokio")]
+pub use ipc_transport_tokio::prelude::*;
 
 /// A connection through shared memory. Its address is a file path.
 #[derive(Debug)]
-pub struct ShmRing(channel::Channel);
+pub struct ShmRing(channel::Channel, Controls);
 
 impl Transport for ShmRing {
     const INFO: Info = Info::new(
@@ -62,17 +64,39 @@ impl Transport for ShmRing {
         AddressKind::Path,
     )
     .exceptions(if sys::SEALS { &[] } else { &[UNSEALED] })
-    .in_place();
+    .in_place()
+    .pollable()
+    .passes_fds();
 
-    type Listener = Acceptor<Self>;
+    ipc_transport_support::meet_at_address! {
+        host: handshake::host,
+        join: handshake::join,
+        detail: handshake::CAPABILITIES,
+    }
+    ipc_transport_support::forward_transport!(with fds);
 
-    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
-        Acceptor::open(&Self::INFO, address, options, |arrival| handshake::host(arrival).map(Self))
+    fn recv_owned_by(&mut self, deadline: Deadline) -> Result<Message> {
+        self.0.recv_owned_by(deadline)
     }
 
-    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        handshake::join(rendezvous::connect(&Self::INFO, address, options)?).map(Self)
+    #[inline]
+    fn linger_for_answer(&mut self) {
+        self.0.receiver.linger_for_answer();
     }
+}
 
-    ipc_transport_support::forward_transport!();
+#[cfg(feature = "tokio")]
+ipc_transport_tokio::named_async! {
+    /// [`ShmRing`] for tokio: [`Async<ShmRing>`] under a name of its own.
+    ///
+    /// ```
+    /// use ipc_transport_shm_ring::{AsyncShmRing, AsyncTransport, Error, Options};
+    ///
+    /// async fn ping() -> Result<bool, Error> {
+    ///     let mut server = AsyncShmRing::connect("app.sock", &Options::default()).await?;
+    ///     server.send(b"ping").await?;
+    ///     Ok(server.recv().await? == b"pong")
+    /// }
+    /// ```
+    AsyncShmRing, ShmRing
 }

@@ -7,20 +7,25 @@ use ipc_core::{Error, Result};
 use crate::layout::{RING, RING_BYTES};
 use crate::pool::Buffer;
 use crate::region::Region;
-use crate::word::{Word, record_size};
+use crate::word::{BufferId, Word, record_size};
 
 /// How far ahead of the head the ring's cache lines are fetched.
 const FETCH_AHEAD: u32 = 512;
+/// Room that is kept free after the last record, for the word that says that it is the last.
+const END_WORD: u32 = 8;
 
 #[derive(Debug)]
 pub(crate) struct Outbox {
     pub(crate) region: Region,
     pub(crate) limit: usize,
-    /// The buffer that the next message is being written to.
-    pub(crate) buffer: Option<Buffer>,
+    record_limit: usize,
+    /// The bits of a word that the peer knows.
+    allowed: Word,
     /// The buffer that was last taken for the ring.
-    last: Option<Buffer>,
-    /// How many messages this side has put on the line and taken from it.
+    last: Option<BufferId>,
+    /// How many messages this side has put on the line, modulo 2.
+    sent: bool,
+    /// That count, and how many it has taken from the line, as its words carry them.
     counts: Word,
     head: u32,
     /// Records can go in up to here with no further check.
@@ -30,89 +35,133 @@ pub(crate) struct Outbox {
 }
 
 impl Outbox {
-    pub(crate) fn new(region: Region, limit: usize) -> Self {
+    pub(crate) fn new(region: Region, limit: usize, marks: bool) -> Self {
         let head = region.head().load(Relaxed) & !7;
-        let counts = Word::default();
-        Self { region, limit, buffer: None, last: None, counts, head, end: head, tail: head }
+        let allowed = Word::allowed(marks);
+        Self {
+            region,
+            limit,
+            record_limit: limit.min(RING_BYTES),
+            allowed,
+            last: None,
+            sent: false,
+            counts: Word::count(false).within(allowed),
+            head,
+            end: head,
+            tail: head,
+        }
     }
 
-    /// How many messages this side has put on the line, modulo 2.
+    /// The receipt of a peer that has taken all that this side has sent, and so is done with the
+    /// line. Without marks, a receipt tells only of the line.
     #[inline(always)]
-    pub(crate) fn sent(&self) -> bool {
-        self.counts.sent()
+    pub(crate) fn full_receipt(&self) -> Word {
+        Word::receipt(self.sent, self.head).within(self.allowed)
+    }
+
+    /// Whether the peer's `word` shows that it had taken all of this side's records.
+    #[inline(always)]
+    pub(crate) fn is_drained_by(&self, word: Word) -> bool {
+        word.has_taken(self.head)
     }
 
     /// Sets what the next messages report as taken from the line.
     #[inline(always)]
     pub(crate) fn report(&mut self, seen: bool) {
-        self.counts = Word::counts(self.sent(), seen);
+        self.counts = Word::count(self.sent).with(Word::receipt(seen, 0)).within(self.allowed);
+    }
+
+    /// Sets whether the next records say that their message has descriptors.
+    pub(crate) fn flag_fds(&mut self, has_fds: bool) {
+        self.counts = self.counts.with_fds(has_fds);
+    }
+
+    /// The word for a message from a side that has taken `tail` bytes from the other ring.
+    #[inline(always)]
+    fn word(&self, len: usize, buffer: Option<BufferId>, tail: u32) -> Word {
+        Word::new(len, buffer)
+            .with(self.counts)
+            .with(Word::receipt(false, tail).within(self.allowed))
     }
 
     /// Puts a message on the line, which must be free. Its bytes are in `buffer` or the slot.
     #[inline(always)]
-    pub(crate) fn publish_on_line(&mut self, len: usize, buffer: Option<Buffer>, seen: bool) {
-        self.counts = Word::counts(!self.sent(), seen);
-        self.region.line().store(Word::new(len, buffer).with(self.counts).0, Release);
+    pub(crate) fn publish_on_line(
+        &mut self,
+        len: usize,
+        buffer: Option<BufferId>,
+        seen: bool,
+        tail: u32,
+    ) {
+        self.sent = !self.sent;
+        self.report(seen);
+        self.region.line().store(self.word(len, buffer, tail).0, Release);
     }
 
     /// Whether a record with `capacity` bytes in it is known to fit.
     #[inline(always)]
     pub(crate) fn has_record(&self, capacity: usize) -> bool {
-        capacity <= RING_BYTES
-            && capacity <= self.limit
+        capacity <= self.record_limit
+            && capacity <= RING_BYTES
             && record_size(capacity) <= self.end.wrapping_sub(self.head)
     }
 
     /// Makes room for a record, and takes a buffer if `capacity` calls for one. `None` means that
     /// there is no room yet.
-    pub(crate) fn reserve(&mut self, capacity: usize) -> Option<Result<()>> {
-        let inline = capacity <= RING_BYTES;
-        let size = record_size(if inline { capacity } else { 0 });
-        if size > self.end.wrapping_sub(self.head) {
-            if let Err(refusal) = self.make_room(size)? {
-                return Some(Err(refusal));
-            }
+    pub(crate) fn reserve(&mut self, capacity: usize) -> Option<Result<Option<Buffer>>> {
+        if let Err(refusal) = self.reserve_record(capacity)? {
+            return Some(Err(refusal));
         }
-        if inline {
-            return Some(Ok(()));
+        if capacity <= RING_BYTES {
+            return Some(Ok(None));
         }
-        let buffer = Buffer::take(&self.region, capacity, self.last)?;
-        self.last = Some(buffer);
-        Some(self.hold(buffer, capacity))
+        let mut buffer = Buffer::take(&self.region, capacity, self.last)?;
+        self.last = Some(buffer.id());
+        Some(buffer.grow(capacity).map(|()| Some(buffer)))
     }
 
-    /// Makes a held buffer the one for the next message.
+    /// Whether [`reserve`](Self::reserve) would have an answer.
+    pub(crate) fn has_room(&mut self, capacity: usize) -> bool {
+        self.reserve_record(capacity).is_some_and(|record| {
+            record.is_err()
+                || capacity <= RING_BYTES
+                || Buffer::take(&self.region, capacity, None).is_some()
+        })
+    }
+
     #[inline]
-    pub(crate) fn hold(&mut self, buffer: Buffer, capacity: usize) -> Result<()> {
-        self.buffer = Some(buffer);
-        buffer.grow(&mut self.region, capacity)
+    fn reserve_record(&mut self, capacity: usize) -> Option<Result<()>> {
+        let size = record_size(if capacity <= RING_BYTES { capacity } else { 0 });
+        if size > self.end.wrapping_sub(self.head) { self.make_room(size) } else { Some(Ok(())) }
     }
 
-    /// The bytes for the next message: those of `buffer`, or else of the next record.
+    /// The bytes of the reserved record.
     #[inline(always)]
-    pub(crate) fn bytes(&mut self, buffer: Option<Buffer>, capacity: usize) -> &mut [u8] {
-        match buffer {
-            Some(buffer) => self.region.bytes_mut(self.region.buffer_at(buffer), capacity),
-            None => self.region.record_bytes_mut(self.head, capacity),
-        }
+    pub(crate) fn record_bytes(&mut self, len: usize) -> ipc_transport_support::SharedBytesMut<'_> {
+        self.region.record_bytes_mut(self.head, len)
     }
 
     /// Puts the reserved record in the ring, for a message of at most the reserved length.
     #[inline(always)]
-    pub(crate) fn publish_in_ring(&mut self, len: usize, buffer: Option<Buffer>) {
+    pub(crate) fn publish_in_ring(&mut self, len: usize, buffer: Option<Buffer>, tail: u32) {
         let (region, position) = (&self.region, self.head);
-        let head = position.wrapping_add(record_size(if buffer.is_none() { len } else { 0 }));
-        self.head = head;
+        let size = record_size(if buffer.is_none() { len } else { 0 });
+        let word = self.word(len, buffer.map(|buffer| buffer.pass_on().id()), tail);
+        let head = position.wrapping_add(size);
+        let (end_word, header, shared_head) =
+            (region.header(head), region.header(position), region.head());
         if self.end.wrapping_sub(head) > FETCH_AHEAD + 64 {
             region.prefetch_ring(head.wrapping_add(FETCH_AHEAD));
         }
-        region.header(position).store(Word::new(len, buffer).with(self.counts).0, Relaxed);
-        region.head().store(head, Release);
+        self.head = head;
+        end_word.store(Word::NONE.0, Relaxed);
+        header.store(word.0, Release);
+        shared_head.store(head, Release);
     }
 
     #[inline(always)]
     fn room(&self) -> u32 {
-        RING - self.head.wrapping_sub(self.tail)
+        RING - END_WORD - self.head.wrapping_sub(self.tail)
     }
 
     /// Looks at the tail again, and skips the ring's end if `size` bytes do not fit before it.
@@ -128,8 +177,9 @@ impl Outbox {
             return None;
         }
         if skipped > 0 {
-            // It is published together with the record that follows it.
-            self.region.header(self.head).store(Word::SKIP.0, Relaxed);
+            // A peer without marks learns of it together with the record that follows it.
+            self.region.header(0).store(Word::NONE.0, Relaxed);
+            self.region.header(self.head).store(Word::SKIP.0, Release);
             self.head = self.head.wrapping_add(skipped);
         }
         self.end = self.head.wrapping_add(self.room().min(RING - self.head % RING));

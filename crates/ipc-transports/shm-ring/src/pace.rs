@@ -1,68 +1,167 @@
 //! When to look for a message. Nothing here affects what is delivered, only how soon.
 //!
 //! Every look takes a cache line away from the peer, who must fetch it back before it can write.
-//! So a look that comes too early delays the very message that it is looking for.
+//! So a look that comes too early delays the very message that it is looking for. A side holds
+//! off in two cases, and in any other it looks at once: after a message on the line, for as long
+//! as the answers steadily take, and in a stream that flows one way, to let a batch build.
 
 use std::hint::spin_loop;
+use std::sync::atomic::Ordering::Relaxed;
 
-/// The longest that a receiver keeps from looking: one to three microseconds.
+use crate::region::Region;
+
+/// The longest that a receiver keeps from looking: up to a few microseconds.
 const MOST_PAUSES: u16 = 64;
 /// A pace counts in sixteenths of a pause.
 const PAUSE: u16 = 16;
+/// An answer that takes this many looks was not just missed: the peer took longer than before.
+const LATE: u32 = 8;
 /// An answer that takes this many looks is so slow that holding off gains nothing.
 const SLOW: u32 = 48;
 /// The longest answer that is fetched before it is known to be there. Beyond this, what a fetch that
 /// comes too early costs the peer outweighs the gain.
 const FETCH_EARLY: usize = 1 << 10;
 
-/// Messages of different sizes are answered at different speeds, so each class has its own pace.
-pub(crate) const CLASSES: usize = 4;
+/// The waits for answers to messages on the line.
+#[derive(Debug, Default)]
+pub(crate) struct AnswerPace {
+    /// Messages of different sizes are answered at different speeds. The first class is for those
+    /// in the line itself.
+    classes: [Pace; 4],
+    /// The class of the message that awaits its answer.
+    due: Option<u8>,
+}
 
-/// The class of a message in a buffer. Class 0 is for those in the line itself.
-#[inline(always)]
-pub(crate) fn class_of(len: usize) -> usize {
-    1 + usize::from(len > 512) + usize::from(len > 2048)
+impl AnswerPace {
+    /// Notes a message in the line itself.
+    #[inline(always)]
+    pub(crate) fn expect_on_line(&mut self) {
+        self.due = Some(0);
+    }
+
+    /// Notes a message of `len` bytes at `address`, which its answer is likely to overwrite.
+    #[inline(always)]
+    pub(crate) fn expect_at(&mut self, address: usize, len: usize) {
+        let class = 1 + u8::from(len > 512) + u8::from(len > 2048);
+        let pace = &mut self.classes[usize::from(class)];
+        (pace.answer_at, pace.answer_len) =
+            (address, if len <= FETCH_EARLY { len as u16 } else { 0 });
+        self.due = Some(class);
+    }
+
+    /// Notes a message in the ring: the sides are not taking turns.
+    #[inline(always)]
+    pub(crate) fn expect_nothing(&mut self) {
+        self.due = None;
+    }
+
+    /// The pace for this wait, if it is the first after a message on the line.
+    #[inline(always)]
+    pub(crate) fn take_due(&mut self) -> Option<&mut Pace> {
+        self.due.take().map(|class| &mut self.classes[usize::from(class % 4)])
+    }
 }
 
 /// How long to leave the shared line with the peer before looking for its answer.
 ///
-/// It settles where the first look succeeds four times in five. The line then crosses between the
-/// cores once for each message instead of twice.
+/// If answers take a steady time, it settles where the first look succeeds four times in five.
+/// The line then crosses between the cores once for each message instead of twice. Late answers
+/// among punctual ones show that their time varies, and shorten the pause: waiting for the slow
+/// answers would leave the quick ones lying unseen.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Pace {
     pauses: u16,
-    /// Where the answer is likely to be, and how much of it to fetch together with the line.
+    /// One bit for each of the last answers, the latest lowest: was it there at the first look?
+    punctual: u8,
+    /// How many looks the last answer took. The next wait learns from it, since it has the time.
+    pub(crate) looks: u32,
+    /// Where the answer is likely to be (0 for the line itself), and how much of it to fetch together
+    /// with the line.
+    answer_len: u16,
     answer_at: usize,
-    answer_len: usize,
 }
 
 impl Pace {
+    /// If so, a short answer's bytes are fetched early.
     #[inline(always)]
-    pub(crate) fn hold_off(&self) {
+    fn expects_punctual(&self) -> bool {
+        self.punctual & 0b11 != 0
+    }
+
+    /// Whether a late answer now shows that the peer's time varies. Just missing an answer in a
+    /// buffer makes it late too, so for those only a run of misses shows it.
+    #[inline(always)]
+    fn lateness_tells(&self) -> bool {
+        self.punctual != 0 && (self.answer_at == 0 || !self.expects_punctual())
+    }
+
+    /// Waits, and then fetches the answer's likely bytes. If the first look finds the answer, they
+    /// have crossed at the same time as the line, and not after it.
+    #[inline(always)]
+    pub(crate) fn hold_off(&mut self, region: &Region) {
+        self.learn(self.looks);
         pause(self.pauses / PAUSE);
+        if self.answer_len > 0 && self.expects_punctual() {
+            region.prefetch_line();
+            region.prefetch_bytes(self.answer_at, self.answer_len.into());
+        }
     }
 
-    /// Notes a request of `len` bytes at `at`, which its answer is likely to overwrite.
+    /// Adjusts to an answer that took this many looks.
     #[inline(always)]
-    pub(crate) fn expect(&mut self, at: usize, len: usize) {
-        (self.answer_at, self.answer_len) = (at, if len <= FETCH_EARLY { len } else { 0 });
-    }
-
-    /// What to fetch with the first look. If that finds the answer, its bytes have crossed at the
-    /// same time as the line, and not after it.
-    #[inline(always)]
-    pub(crate) fn expected(&self) -> Option<(usize, usize)> {
-        (self.answer_len > 0).then_some((self.answer_at, self.answer_len))
-    }
-
-    /// Adjusts to an answer that took `polls` looks.
-    #[inline(always)]
-    pub(crate) fn learn(&mut self, polls: u32) {
-        self.pauses = match polls {
+    fn learn(&mut self, looks: u32) {
+        self.pauses = match looks {
             ..=1 => self.pauses.saturating_sub(1),
-            2..SLOW => (self.pauses + 4).min(MOST_PAUSES * PAUSE),
-            _ => 0,
+            SLOW.. => 0,
+            _ if looks >= LATE && self.lateness_tells() => self.pauses.saturating_sub(PAUSE),
+            _ => (self.pauses + 4).min(MOST_PAUSES * PAUSE),
         };
+        self.punctual = self.punctual << 1 | u8::from(looks <= 1);
+    }
+}
+
+/// How long to leave a sender alone once the ring is empty.
+///
+/// That pays only while the peer sends several messages between two of our waits and waits for
+/// none of ours. The pause starts when both hold, and doubles with each wait. Sending ends it, so a
+/// pipeline, in which the peer needs our answers to go on, is never held up. So does a pause of full
+/// length that gathers only one message. A shorter one proves nothing, because a receiver that is
+/// right behind the sender slows it down.
+#[derive(Debug, Default)]
+pub(crate) struct StreamPace {
+    pauses: u16,
+    /// The ring's tail after the first message since the last wait, and our own ring's head at that
+    /// wait.
+    after_first: u32,
+    own_head: u32,
+}
+
+impl StreamPace {
+    /// Notes the tail after the message that ended a wait.
+    #[inline(always)]
+    pub(crate) fn took_first(&mut self, tail: u32) {
+        self.after_first = tail;
+    }
+
+    /// Begins a wait, and says whether the messages flow as a stream.
+    #[inline(always)]
+    pub(crate) fn hold_off(&mut self, tail: u32, incoming: &Region) -> bool {
+        let took_several = std::mem::replace(&mut self.after_first, tail) != tail;
+        let is_growing = (1..MOST_PAUSES).contains(&self.pauses);
+        if (took_several || is_growing) && !self.has_sent(incoming) {
+            pause(self.pauses);
+            self.pauses = (2 * self.pauses + 1).min(MOST_PAUSES);
+        } else {
+            self.pauses = 0;
+        }
+        self.pauses > 1
+    }
+
+    /// Asks the shared memory, because the sending half may be on another thread.
+    #[inline(always)]
+    fn has_sent(&mut self, incoming: &Region) -> bool {
+        let head = incoming.opposite_head().load(Relaxed);
+        head != std::mem::replace(&mut self.own_head, head)
     }
 }
 
@@ -71,11 +170,6 @@ impl Pace {
 #[inline(always)]
 pub(crate) fn worth_fetching(len: usize) -> usize {
     if len <= 8 << 10 { len.min(2 << 10) } else { 0 }
-}
-
-/// Leaves a sender that is in the middle of a burst alone for a while.
-pub(crate) fn let_batch_build() {
-    pause(MOST_PAUSES);
 }
 
 #[inline(always)]

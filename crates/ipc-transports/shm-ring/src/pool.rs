@@ -5,136 +5,199 @@
 //! buffer that goes back and forth costs no bookkeeping, and each of its cache lines crosses
 //! between the cores once for each message.
 
+use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
 
-use ipc_core::Result;
+use ipc_core::{Error, Result};
+use ipc_transport_support::{SharedBytes, SharedBytesMut};
 
 use crate::layout::{BUFFERS, MEDIUM, MEDIUM_BUFFERS};
+use crate::memory::Claim;
 use crate::region::Region;
+use crate::word::BufferId;
 
-/// One of the buffers: its side in bit 5, and below that an index less than `BUFFERS`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Buffer(u8);
+/// How long buffers may go without a long message before a waiting receiver empties them.
+pub(crate) const TRIM_AFTER: Duration = Duration::from_millis(500);
+/// A message longer than this fits no core's cache, so going round the buffers gains nothing.
+const UNCACHED: usize = 16 << 20;
+
+/// A buffer that this side holds. Dropping it frees it, unless it was [passed on](Self::pass_on).
+/// If it is the peer's, the peer may be waiting for it and must then be woken.
+#[derive(Debug)]
+pub(crate) struct Buffer {
+    claim: Claim,
+}
+
+/// A buffer that is now the peer's. Keeping this saves claiming it again when an answer comes in
+/// it, but until it is dropped, this process cannot come by that buffer in any other way.
+#[derive(Debug)]
+pub(crate) struct Passed(Claim);
+
+impl Passed {
+    #[inline(always)]
+    pub(crate) fn id(&self) -> BufferId {
+        self.0.id()
+    }
+}
 
 impl Buffer {
-    #[inline(always)]
-    fn new(home: usize, index: usize) -> Self {
-        Self((home << 5 | index) as u8)
-    }
-
-    #[inline(always)]
-    pub(crate) fn from_code(code: u64) -> Option<Self> {
-        (code < 64 && code % 32 < BUFFERS as u64).then_some(Self(code as u8))
-    }
-
-    #[inline(always)]
-    pub(crate) fn code(self) -> u64 {
-        self.0.into()
-    }
-
-    /// The side that may take it when it is free.
-    #[inline(always)]
-    pub(crate) fn home(self) -> usize {
-        usize::from(self.0 >> 5 & 1)
-    }
-
-    #[inline(always)]
-    pub(crate) fn index(self) -> usize {
-        usize::from(self.0 % 32)
-    }
-
-    /// The most that it holds on a connection with this limit.
-    #[inline(always)]
-    pub(crate) fn capacity(self, limit: usize) -> usize {
-        match self.index() < MEDIUM_BUFFERS {
-            true => limit.min(MEDIUM),
-            false if limit > MEDIUM => limit,
-            false => 0,
-        }
-    }
-
     /// Takes one of the sender's free buffers that is meant for `len` bytes: the first, unless
     /// `last` is still out, and then the next after that.
     ///
     /// So occasional messages keep to one buffer, and a stream goes round them all. By its next
     /// turn a buffer has left the receiver's cache, which makes it far quicker to write to.
     #[inline]
-    pub(crate) fn take(region: &Region, len: usize, last: Option<Self>) -> Option<Self> {
+    pub(crate) fn take(region: &Region, len: usize, last: Option<BufferId>) -> Option<Self> {
         let home = region.side();
         let medium = (1 << MEDIUM_BUFFERS) - 1;
         let fitting: u32 = if len <= MEDIUM { medium } else { ((1 << BUFFERS) - 1) & !medium };
         let taken = region.taken(home).load(Relaxed);
-        let still_out = last.filter(|last| taken & last.bit() != 0);
+        let still_out = last.filter(|last| taken & last.bit() != 0 && len <= UNCACHED);
         let later = still_out.map_or(0, |last| !0 << last.index());
         let mut free = fitting & !taken;
         while free != 0 {
             let choice = if free & later != 0 { free & later } else { free };
-            let buffer = Self::new(home, choice.trailing_zeros() as usize);
-            if buffer.try_take(region) {
+            let id = BufferId::new(home, choice.trailing_zeros() as usize);
+            if let Some(buffer) = Self::try_take(region, id) {
                 return Some(buffer);
             }
-            free &= !buffer.bit();
+            free &= !id.bit();
         }
         None
     }
 
-    #[inline(always)]
-    fn bit(self) -> u32 {
-        1 << self.index()
-    }
-
+    /// Takes the buffer `id`, of either side, if it is free.
     #[inline]
-    fn try_take(self, region: &Region) -> bool {
-        region.taken(self.home()).fetch_or(self.bit(), Acquire) & self.bit() == 0
+    pub(crate) fn try_take(region: &Region, id: BufferId) -> Option<Self> {
+        let claim = region.claim(id)?;
+        let was_free = claim.taken().fetch_or(id.bit(), Acquire) & id.bit() == 0;
+        was_free.then(|| Self { claim })
     }
 
-    /// Frees it. If it is the peer's, the peer may be waiting for it and must be woken.
-    #[inline]
-    pub(crate) fn free(self, region: &Region) {
-        region.taken(self.home()).fetch_and(!self.bit(), Release);
+    /// Takes over a buffer in which the peer has sent `len` bytes. An error leaves it as it was.
+    pub(crate) fn receive(region: &Region, id: BufferId, len: usize) -> Result<Self> {
+        look_at(region, id, len).map(|claim| Self { claim })
     }
 
-    /// Makes sure that memory is behind the first `len` bytes of a held buffer. A shortage
-    /// leaves it with none, so that the next message asks again.
+    /// The same, if it is the buffer that was `passed` on and needs no system call.
     #[inline(always)]
-    pub(crate) fn grow(self, region: &mut Region, len: usize) -> Result<()> {
-        let extent = region.extent(self).load(Relaxed) as usize;
-        if len > extent { self.populate(region, extent, len) } else { Ok(()) }
+    pub(crate) fn take_back(passed: &mut Option<Passed>, id: BufferId, len: usize) -> Option<Self> {
+        let Passed(claim) = passed.take_if(|passed| passed.id() == id && passed.0.reaches(len))?;
+        Some(Self { claim })
     }
 
+    /// Lets go of the buffer without freeing it. The caller must now send the peer its name.
+    #[inline(always)]
+    #[must_use]
+    #[allow(unsafe_code)]
+    pub(crate) fn pass_on(self) -> Passed {
+        let this = ManuallyDrop::new(self);
+        // SAFETY: `this` is never used or dropped again, so the claim is moved and not copied.
+        let mut claim = unsafe { std::ptr::read(&this.claim) };
+        claim.forget_growth();
+        Passed(claim)
+    }
+
+    #[inline(always)]
+    pub(crate) fn id(&self) -> BufferId {
+        self.claim.id()
+    }
+
+    #[inline(always)]
+    pub(crate) fn address(&self) -> usize {
+        self.claim.address()
+    }
+
+    #[inline(always)]
+    pub(crate) fn bytes(&self, range: Range<usize>) -> SharedBytes<'_> {
+        self.claim.bytes(range)
+    }
+
+    #[inline(always)]
+    pub(crate) fn bytes_mut(&mut self, range: Range<usize>) -> SharedBytesMut<'_> {
+        self.claim.bytes_mut(range)
+    }
+
+    /// Whether [`grow`](Self::grow) would have nothing to do.
+    #[inline(always)]
+    pub(crate) fn has_room(&self, len: usize) -> bool {
+        self.claim.reaches(len) && len <= self.claim.extent().load(Relaxed) as usize
+    }
+
+    /// Makes sure that the first `len` bytes are mapped, and have memory behind them.
+    #[inline(always)]
+    pub(crate) fn grow(&mut self, len: usize) -> Result<()> {
+        reach(&mut self.claim, len)?;
+        let extent = self.claim.extent().load(Relaxed) as usize;
+        if len > extent { self.populate(extent, len) } else { Ok(()) }
+    }
+
+    /// A shortage leaves the buffer with no memory, so that the next message asks again.
     #[cold]
-    fn populate(self, region: &mut Region, from: usize, to: usize) -> Result<()> {
-        let start = region.buffer_at(self);
-        let outcome = region.populate(start + from, to - from);
-        let extent = if outcome.is_ok() {
-            // Whole pages come anyway, and counting them saves a call for a slightly longer message.
-            (start + to).next_multiple_of(4096) - start
-        } else {
-            region.discard(start, to);
-            0
-        };
-        region.extent(self).store(extent as u32, Relaxed);
-        outcome
+    fn populate(&mut self, from: usize, to: usize) -> Result<()> {
+        // Whole pages come anyway, and counting them saves a call for a slightly longer message.
+        let extent = (self.address() + to).next_multiple_of(4096) - self.address();
+        self.claim.extent().store(extent as u32, Relaxed);
+        self.claim.populate(from..to).inspect_err(|_| self.empty())
+    }
+
+    /// Gives back its memory and its address space.
+    #[cold]
+    pub(crate) fn empty(&mut self) {
+        self.claim.forget_growth();
+        let extent = self.claim.extent().swap(0, Relaxed);
+        self.claim.discard(extent as usize);
+        // A mapping that cannot shrink only keeps address space.
+        let _ = self.claim.remap(0);
     }
 }
 
-fn buffers_of(homes: &[usize]) -> impl Iterator<Item = Buffer> {
-    homes.iter().flat_map(|&home| (0..BUFFERS).map(move |index| Buffer::new(home, index)))
+impl Drop for Buffer {
+    #[inline]
+    fn drop(&mut self) {
+        // It grew for a message that was given up. The peer knows nothing of that memory, and so
+        // would never give it back.
+        if self.claim.has_grown() {
+            self.empty();
+        }
+        self.claim.taken().fetch_and(!self.id().bit(), Release);
+    }
+}
+
+/// Access to the first `len` bytes of a buffer that the peer has named, and may still hold.
+pub(crate) fn look_at(region: &Region, id: BufferId, len: usize) -> Result<Claim> {
+    let Some(mut claim) = region.claim(id) else {
+        return Err(Error::protocol("the peer names a buffer that this side holds"));
+    };
+    reach(&mut claim, len)?;
+    Ok(claim)
+}
+
+#[inline]
+fn reach(claim: &mut Claim, len: usize) -> Result<()> {
+    if claim.reaches(len) { Ok(()) } else { claim.remap(len) }
+}
+
+fn buffers_of(homes: &[usize]) -> impl Iterator<Item = BufferId> {
+    homes.iter().flat_map(|&home| (0..BUFFERS).map(move |index| BufferId::new(home, index)))
 }
 
 /// How much memory is behind the buffers of these sides.
 pub(crate) fn backed_bytes(region: &Region, homes: &[usize]) -> u64 {
-    buffers_of(homes).map(|buffer| u64::from(region.extent(buffer).load(Relaxed))).sum()
+    buffers_of(homes).map(|id| u64::from(region.extent(id).load(Relaxed))).sum()
 }
 
 /// Gives back the memory behind the free buffers of these sides. Each is held meanwhile, so the
 /// peer must be woken afterwards.
-pub(crate) fn trim(region: &mut Region, homes: &[usize], limit: usize) {
-    for buffer in buffers_of(homes) {
-        if region.extent(buffer).load(Relaxed) > 0 && buffer.try_take(region) {
-            let extent = region.extent(buffer).swap(0, Relaxed) as usize;
-            region.discard(region.buffer_at(buffer), extent.min(buffer.capacity(limit)));
-            buffer.free(region);
+pub(crate) fn trim(region: &Region, homes: &[usize], limit: usize) {
+    for id in buffers_of(homes).filter(|&id| region.extent(id).load(Relaxed) > 0) {
+        let Some(mut buffer) = Buffer::try_take(region, id) else { continue };
+        let extent = region.extent(id).load(Relaxed) as usize;
+        // What this side has no address space for is left to the peer, who has it mapped.
+        if reach(&mut buffer.claim, extent.min(id.capacity(limit))).is_ok() {
+            buffer.empty();
         }
     }
 }

@@ -1,49 +1,104 @@
 //! The receiving half: an inbox, the bell that it waits on, and giving memory back when idle.
 
+use std::os::fd::OwnedFd;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use ipc_core::half::RecvHalf;
-use ipc_core::{Deadline, Error, Result};
+use ipc_core::readiness::Hint;
+use ipc_core::{Deadline, Error, Readiness, Result};
 use ipc_transport_support::MESSAGE;
 
-use crate::inbox::{Inbox, Message};
-use crate::pace::{self, Pace};
-use crate::{Bell, pool};
+use crate::inbox::{Inbox, Message, Place};
+use crate::layout::PIECE;
+use crate::pace::{self, AnswerPace, StreamPace};
+use crate::pieces::{Copier, Preview, Reader};
+use crate::pool::{self, Buffer, TRIM_AFTER};
+use crate::word::{BufferId, Word};
+use crate::{Bell, kept};
 
-/// How long buffers may go unused before a waiting receiver gives their memory back.
-const TRIM_AFTER: Duration = Duration::from_millis(500);
 /// Buffers keep this much, so that occasional small messages cost no page faults.
 const KEEP: u64 = 64 << 10;
 
 /// How far a receiver is on the way to giving memory back.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Idle {
-    /// A buffer has been used since the last long wait.
+enum Idle {
+    /// A long message has passed since the last long wait.
     No,
-    /// None has; they are trimmed at this time.
+    /// None has; the buffers are trimmed at this time.
     Until(Deadline),
     /// What is left is the peer's to trim.
     Trimmed,
+}
+
+/// What a wait looks for besides a message: nothing, or the progress of a [`Preview`].
+trait Also {
+    const PIECES: bool;
+
+    fn poll(&mut self, inbox: &Inbox) -> bool;
+}
+
+impl Also for () {
+    const PIECES: bool = false;
+
+    #[inline(always)]
+    fn poll(&mut self, _: &Inbox) -> bool {
+        false
+    }
+}
+
+impl Also for Preview {
+    const PIECES: bool = true;
+
+    #[inline(always)]
+    fn poll(&mut self, inbox: &Inbox) -> bool {
+        Preview::poll(self, &inbox.region)
+    }
+}
+
+#[inline(always)]
+fn poll(inbox: &mut Inbox, also: &mut impl Also) -> Option<()> {
+    (also.poll(inbox) | inbox.poll()).then_some(())
 }
 
 #[derive(Debug)]
 pub(crate) struct RingReceiver {
     pub(crate) inbox: Inbox,
     pub(crate) bell: Bell,
-    pub(crate) idle: Idle,
+    pub(crate) answers: AnswerPace,
+    stream: StreamPace,
+    /// Whether the sender has been asked to report its progress.
+    wants_pieces: bool,
+    idle: Idle,
     /// Whose buffers to trim. A split half leaves its own side's to the peer, since it could not
     /// wake its own sender.
     homes: &'static [usize],
+    /// The buffer and length of a kept message that came on the line, and so may be answered in it.
+    pub(crate) kept: Option<(BufferId, usize)>,
+    /// Whether an answer may still be waiting in a large buffer that it came by as a request's.
+    pub(crate) answer_waits: bool,
 }
 
 impl RingReceiver {
     pub(crate) fn new(inbox: Inbox, bell: Bell) -> Self {
-        Self { inbox, bell, idle: Idle::No, homes: &[0, 1] }
+        let (answers, stream) = Default::default();
+        Self {
+            inbox,
+            bell,
+            answers,
+            stream,
+            wants_pieces: false,
+            idle: Idle::No,
+            homes: &[0, 1],
+            kept: None,
+            answer_waits: false,
+        }
     }
 
     /// Prepares for life beside a sender on another thread.
     pub(crate) fn into_half(mut self) -> Self {
         self.give_back();
+        self.inbox.passed = None;
         self.homes = if self.inbox.region.side() == 0 { &[0] } else { &[1] };
         self
     }
@@ -53,61 +108,78 @@ impl RingReceiver {
     pub(crate) fn give_back(&mut self) {
         if self.inbox.owes() {
             self.inbox.give_back();
-            self.bell.ring();
+            self.bell.ring_or_owe();
         }
     }
 
-    /// Waits until the inbox has a message to take.
-    #[inline(never)]
-    pub(crate) fn wait(&mut self, deadline: Deadline) -> Result<()> {
-        if self.inbox.has_records() {
-            return Ok(());
-        }
-        if std::mem::take(&mut self.inbox.in_burst) && self.bell.will_spin(deadline) {
-            pace::let_batch_build();
-        }
-        match self.inbox.poll().or_else(|| self.bell.spin(deadline, || self.inbox.poll())) {
-            Some(()) => Ok(()),
-            None => self.wait_long(deadline),
-        }
-    }
-
-    /// The same, for a message that is likely to be an answer on the line.
+    /// The start of a wait for the answer to a message on the line. False if it found nothing.
     #[inline(always)]
-    pub(crate) fn wait_for_answer(&mut self, deadline: Deadline, pace: &mut Pace) -> Result<()> {
-        if self.inbox.has_records() || !self.bell.will_spin(deadline) {
-            return self.wait(deadline);
-        }
-        pace.hold_off();
-        if let Some((at, len)) = pace.expected() {
-            self.inbox.region.prefetch_line();
-            self.inbox.region.prefetch_bytes(at, len);
-        }
-        let (inbox, mut polls) = (&mut self.inbox, 0);
-        let mut poll = || {
-            polls += 1;
-            inbox.poll_to_answer()
+    fn spin_for_answer<A: Also>(&mut self, deadline: Deadline, also: &mut A) -> bool {
+        self.want_pieces(A::PIECES);
+        let Self { inbox, bell, answers, .. } = self;
+        let Some(pace) = answers.take_due().filter(|_| bell.will_spin(deadline)) else {
+            return false;
         };
-        let found = poll().or_else(|| self.bell.spin(deadline, poll));
-        pace.learn(polls);
-        if found.is_some() { Ok(()) } else { self.wait_long(deadline) }
+        pace.hold_off(&inbox.region);
+        let mut looks = 0;
+        let mut look = || {
+            looks += 1;
+            (also.poll(inbox) | inbox.poll_to_answer()).then_some(())
+        };
+        let found = look().or_else(|| bell.spin(deadline, look));
+        pace.looks = looks;
+        found.is_some()
     }
 
-    #[inline(never)]
-    fn wait_long(&mut self, deadline: Deadline) -> Result<()> {
-        if let Some(left) = self.trim_in() {
-            match self.bell.wait_long(deadline.within(left), MESSAGE, || self.inbox.poll()) {
-                Err(Error::TimedOut { .. }) => self.trim_if_due(),
-                outcome => return outcome,
-            }
+    /// The same for an event loop, whose next look finds the answer if it has come.
+    #[inline(always)]
+    pub(crate) fn linger_for_answer(&mut self) {
+        self.give_back();
+        self.spin_for_answer(Deadline::NEVER, &mut ());
+    }
+
+    /// Says whether there is a message now.
+    #[inline(always)]
+    fn look(&mut self) -> bool {
+        let found = self.inbox.poll();
+        if found {
+            self.woke();
         }
-        self.bell.wait_long(deadline, MESSAGE, || self.inbox.poll())?;
+        found
+    }
+
+    /// Waits until the inbox has a message to take, or `also` has found something.
+    #[inline(always)]
+    fn wait<A: Also>(&mut self, deadline: Deadline, also: &mut A) -> Result<()> {
+        self.want_pieces(A::PIECES);
+        let Self { inbox, bell, stream, .. } = self;
+        if !inbox.is_in_batch() {
+            let held_off = bell.will_spin(deadline) && stream.hold_off(inbox.tail(), &inbox.region);
+            inbox.set_batch(held_off);
+        }
+        inbox.start_run();
+        match poll(inbox, also).or_else(|| bell.spin(deadline, || poll(inbox, also))) {
+            Some(()) => {}
+            None => self.wait_long(deadline, also)?,
+        }
         self.woke();
         Ok(())
     }
 
+    #[inline(never)]
+    fn wait_long(&mut self, deadline: Deadline, also: &mut impl Also) -> Result<()> {
+        if let Some(left) = self.trim_in() {
+            let early = deadline.within(left);
+            match self.bell.wait_long(early, MESSAGE, || poll(&mut self.inbox, also)) {
+                Err(Error::TimedOut { .. }) => self.trim_if_due(),
+                outcome => return outcome,
+            }
+        }
+        self.bell.wait_long(deadline, MESSAGE, || poll(&mut self.inbox, also))
+    }
+
     /// At the start of a long wait: how soon to call [`trim_if_due`](Self::trim_if_due), if at all.
-    pub(crate) fn trim_in(&mut self) -> Option<Duration> {
+    fn trim_in(&mut self) -> Option<Duration> {
         match self.idle {
             Idle::No if pool::backed_bytes(&self.inbox.region, self.homes) > KEEP => {
                 self.idle = Idle::Until(Deadline::after(TRIM_AFTER));
@@ -118,54 +190,230 @@ impl RingReceiver {
         }
     }
 
-    pub(crate) fn trim_if_due(&mut self) {
+    fn trim_if_due(&mut self) {
         if matches!(self.idle, Idle::Until(due) if due.has_passed()) {
             self.trim();
         }
     }
 
     pub(crate) fn trim(&mut self) {
-        pool::trim(&mut self.inbox.region, self.homes, self.inbox.limit);
-        self.bell.ring();
+        self.inbox.passed = None;
+        pool::trim(&self.inbox.region, self.homes, self.inbox.limit);
+        self.bell.ring_or_owe();
         self.idle = Idle::Trimmed;
     }
 
-    /// After a long wait that ended with a message: the peer may have freed what it held.
-    pub(crate) fn woke(&mut self) {
+    /// After a wait that ended with a message: the peer may have freed what it held.
+    #[inline(always)]
+    fn woke(&mut self) {
         if matches!(self.idle, Idle::Trimmed) {
             self.idle = Idle::No;
         }
     }
 
+    /// Notes a message in a buffer, sent or received. Short ones do not put off a trim, so that a
+    /// trickle of them does not keep a burst's memory.
+    #[inline(always)]
+    pub(crate) fn used_buffer(&mut self, len: usize) {
+        if len > PIECE || matches!(self.idle, Idle::Trimmed) {
+            self.idle = Idle::No;
+        }
+        self.bell.saw_size(len);
+    }
+
     /// Takes the message that a wait found.
-    pub(crate) fn take(&mut self) -> Result<Message> {
+    #[inline(never)]
+    fn take(&mut self) -> Result<Message> {
+        self.take_with(None)
+    }
+
+    /// The same. The message's descriptors move to `fds`, or are closed.
+    #[inline(always)]
+    fn take_with(&mut self, fds: Option<&mut Vec<OwnedFd>>) -> Result<Message> {
+        let has_fds = self.inbox.unflag_fds();
         let message = self.inbox.take()?;
-        if self.inbox.held.is_some() {
-            self.used_buffer(message.len);
+        if has_fds {
+            self.bell.take_fds(fds)?;
+        }
+        if message.place == Place::Buffer {
+            self.took_buffer(message.len);
         }
         Ok(message)
     }
 
+    /// The same, if it came on the line and needs nothing special.
     #[inline(always)]
-    pub(crate) fn used_buffer(&mut self, len: usize) {
-        self.idle = Idle::No;
-        self.bell.saw_size(len);
+    fn take_answer(&mut self) -> Option<Message> {
+        if let Some(len) = self.inbox.take_small() {
+            return Some(Message { place: Place::Line, len });
+        }
+        let len = self.inbox.take_answerable()?;
+        self.took_buffer(len);
+        Some(Message { place: Place::Buffer, len })
     }
 
     #[inline(always)]
-    pub(crate) fn lend(&self, message: Message) -> &[u8] {
-        self.inbox.region.bytes(message.at, message.len)
+    fn took_buffer(&mut self, len: usize) {
+        if let (Some(buffer), Some(_)) = (&self.inbox.held, self.inbox.answerable) {
+            self.inbox.region.prefetch_bytes(buffer.address(), pace::worth_fetching(len));
+        }
+        self.used_buffer(len);
+    }
+
+    /// [`recv_by`](RecvHalf::recv_by) for a whole connection, with a short cut for answers.
+    #[inline(always)]
+    pub(crate) fn recv_in_turn(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        if let Some(message) = self.inbox.take_from_run() {
+            return Ok(self.inbox.bytes(message).lend());
+        }
+        self.give_back();
+        if self.spin_for_answer(deadline, &mut ()) || deadline == Deadline::NOW && self.look() {
+            if let Some(message) = self.take_answer() {
+                return Ok(self.inbox.bytes(message).lend());
+            }
+        }
+        self.wait_and_lend(deadline)
+    }
+
+    /// Any way to wait for a message and lend it.
+    #[inline(never)]
+    fn wait_and_lend(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        self.give_back();
+        self.wait(deadline, &mut ())?;
+        let message = self.inbox.take_from_run().map_or_else(|| self.take(), Ok)?;
+        self.stream.took_first(self.inbox.tail());
+        Ok(self.inbox.bytes(message).lend())
+    }
+
+    /// Waits for any message and takes it, with no short cut for answers.
+    fn next(&mut self, fds: Option<&mut Vec<OwnedFd>>, deadline: Deadline) -> Result<Message> {
+        if let Some(message) = self.inbox.take_from_run() {
+            return Ok(message);
+        }
+        self.give_back();
+        self.wait(deadline, &mut ())?;
+        let message = self.inbox.take_from_run().map_or_else(|| self.take_with(fds), Ok)?;
+        self.stream.took_first(self.inbox.tail());
+        Ok(message)
+    }
+
+    /// Takes the next message to keep. `has_turn` says whether its word shows that the peer has
+    /// received all of this side's messages.
+    pub(crate) fn keep_next(
+        &mut self,
+        deadline: Deadline,
+        has_turn: impl FnOnce(Word) -> bool,
+    ) -> Result<ipc_core::Message> {
+        let message = self.next(None, deadline)?;
+        self.answer_waits &= !has_turn(self.inbox.heard);
+        let Inbox { held, answerable, region, .. } = &mut self.inbox;
+        // A short message is quicker to copy.
+        let is_kept = |buffer: &mut Buffer| {
+            let spare = u32::from(self.answer_waits && !buffer.id().is_medium());
+            message.len >= PIECE && kept::count(region, buffer.id(), spare)
+        };
+        if let Some(buffer) = held.take_if(is_kept) {
+            self.kept = answerable.take().map(|len| (buffer.id(), len));
+            return Ok(kept::lend(buffer, message.len, region, self.bell.ringer()));
+        }
+        let mut bytes = Vec::new();
+        self.inbox.bytes(message).copy_into(&mut bytes)?;
+        if message.len >= PIECE || self.inbox.answerable.is_none() {
+            self.give_back();
+        }
+        Ok(bytes.into())
+    }
+
+    #[inline(always)]
+    fn want_pieces(&mut self, wanted: bool) {
+        if self.wants_pieces != wanted {
+            self.wants_pieces = wanted;
+            self.inbox.region.progress_wanted().store(wanted.into(), Relaxed);
+        }
+    }
+
+    /// Shows the next message to `reader`, from as early as the sender reports any progress.
+    #[inline(always)]
+    fn read(&mut self, deadline: Deadline, reader: &mut impl Reader) -> Result<usize> {
+        if let Some(message) = self.inbox.take_from_run() {
+            return reader.read(0, self.inbox.bytes(message)).map(|()| message.len);
+        }
+        self.give_back();
+        let mut preview = Preview::new();
+        // A call that cannot wait for the rest, or whose sender has died, shows no beginning.
+        if deadline == Deadline::NOW || self.bell.is_gone() {
+            self.wait(deadline, &mut ())?;
+        } else {
+            loop {
+                if !self.spin_for_answer(deadline, &mut preview) {
+                    self.wait(deadline, &mut preview)?;
+                }
+                if self.inbox.has_message() {
+                    break;
+                }
+                preview.show(&mut self.inbox, reader)?;
+            }
+        }
+        self.read_rest(preview, reader)
+    }
+
+    /// Takes the message that a wait found, and shows `reader` what `preview` has not.
+    #[inline(always)]
+    fn read_rest(&mut self, preview: Preview, reader: &mut impl Reader) -> Result<usize> {
+        reader.expect(self.inbox.next_len())?;
+        let quick = self.take_answer().or_else(|| self.inbox.take_from_run());
+        let message = quick.map_or_else(|| self.take(), Ok)?;
+        self.stream.took_first(self.inbox.tail());
+        preview.finish(&self.inbox, message, reader)?;
+        // Nothing is lent, so the peer can have its buffer at once, unless an answer may use it.
+        if self.inbox.answerable.is_none() {
+            self.give_back();
+        }
+        Ok(message.len)
     }
 }
 
 impl RecvHalf for RingReceiver {
+    #[inline(always)]
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        if let Some((position, len)) = self.inbox.take_from_run() {
-            return Ok(self.inbox.region.record_bytes(position, len));
+        if let Some(message) = self.inbox.take_from_run() {
+            return Ok(self.inbox.bytes(message).lend());
         }
+        self.wait_and_lend(deadline)
+    }
+
+    fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
+        Copier::run(buffer, |copier| self.read(deadline, copier))
+    }
+
+    fn recv_pieces_by(
+        &mut self,
+        deadline: Deadline,
+        mut each: &mut dyn FnMut(usize, &[u8]),
+    ) -> Result<usize> {
+        self.read(deadline, &mut each)
+    }
+
+    fn recv_owned_by(&mut self, deadline: Deadline) -> Result<ipc_core::Message> {
+        self.keep_next(deadline, |_| false)
+    }
+
+    fn recv_with_fds_by(&mut self, fds: &mut Vec<OwnedFd>, deadline: Deadline) -> Result<&[u8]> {
+        fds.clear();
+        let message = self.next(Some(fds), deadline)?;
+        Ok(self.inbox.bytes(message).lend())
+    }
+
+    fn arm(&mut self) -> Result<Readiness<'_>> {
         self.give_back();
-        self.wait(deadline)?;
-        let message = self.take()?;
-        Ok(self.lend(message))
+        self.trim_if_due();
+        let trim_in = self.trim_in();
+        Ok(self.bell.arm(|| self.inbox.poll())?.recheck_in(trim_in))
+    }
+
+    #[inline(always)]
+    fn ready_hint(&mut self) -> Hint {
+        self.give_back();
+        self.bell.hint(self.inbox.poll())
     }
 }

@@ -1,6 +1,5 @@
-//! The shared memory, as atomics and byte slices.
+//! One direction of the shared memory, as atomics and bytes.
 //!
-//! Every access is checked against the mapping, so no value from the peer can lead outside it.
 //! Who may touch which bytes when is the protocol's business; a peer that breaks it can garble
 //! the bytes of a message, as the contract's point 7 says.
 
@@ -8,62 +7,65 @@
 
 use std::mem::offset_of;
 use std::ptr::NonNull;
-use std::slice;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use ipc_core::Result;
-use ipc_transport_support::sys::Mapping;
+use ipc_transport_support::{SharedBytes, SharedBytesMut};
 
-use crate::layout::{self, Control, Geometry, LINE_BYTES, Lane, RING, RING_BYTES};
-use crate::pool::Buffer;
+use crate::layout::{self, Control, Counters, LINE_BYTES, RING, RING_BYTES};
+use crate::memory::{Claim, Memory};
 use crate::prefetch::Prefetcher;
+use crate::word::BufferId;
 
-/// The memory as one direction sees it: the slot, ring and counters are those of its sender.
-#[derive(Clone, Debug)]
+/// The memory as one direction sees it: the slot, ring and counters are those of its sender. A
+/// connection has one for each direction, so only its holder can write to those bytes.
+#[derive(Debug)]
 pub(crate) struct Region {
     slot: NonNull<u8>,
-    lane: NonNull<Lane>,
+    counters: NonNull<Counters>,
     ring: NonNull<u8>,
-    start: NonNull<u8>,
-    size: usize,
+    control: NonNull<Control>,
     prefetch: Prefetcher,
     side: usize,
-    geometry: Geometry,
-    mapping: Arc<Mapping>,
+    memory: Memory,
 }
 
-// SAFETY: the pointers lead into `mapping`, which belongs to the process and not to a thread.
+// SAFETY: the pointers lead into `memory`, which belongs to the process and not to a thread.
 unsafe impl Send for Region {}
-// SAFETY: a shared reference gives only atomics and shared slices.
+// SAFETY: a shared reference gives only atomics and bytes to read.
 unsafe impl Sync for Region {}
 
 impl Region {
-    /// The direction in which `side` sends: 0 for the host and 1 for the guest.
-    pub(crate) fn new(mapping: Arc<Mapping>, geometry: Geometry, side: usize) -> Self {
-        let (start, size) = (mapping.start(), mapping.size());
-        assert!(size >= geometry.size() && side < 2);
-        // SAFETY: every geometry holds both sides' slots, lanes and rings.
+    /// The directions in which `side` sends and receives. The host is 0 and the guest 1.
+    pub(crate) fn pair(memory: Memory, side: usize) -> [Self; 2] {
+        [Self::new(memory.clone(), side), Self::new(memory, 1 - side)]
+    }
+
+    fn new(memory: Memory, side: usize) -> Self {
+        assert!(side < 2);
+        let start = memory.front();
+        // SAFETY: the front holds both sides' slots, counters and rings.
         let at = |offset| unsafe { start.add(offset) };
-        let (slot, ring) = (at(layout::line_at(side)), at(layout::ring_at(side, 0)));
-        let lane = at(offset_of!(Control, lanes) + side * size_of::<Lane>()).cast();
         Self {
-            slot,
-            lane,
-            ring,
-            start,
-            size,
+            slot: at(layout::line_at(side)),
+            counters: at(offset_of!(Control, counters) + side * size_of::<Counters>()).cast(),
+            ring: at(layout::ring_at(side)),
+            control: start.cast(),
             prefetch: Prefetcher::detect(),
             side,
-            geometry,
-            mapping,
+            memory,
         }
     }
 
-    /// The other direction.
-    pub(crate) fn reversed(&self) -> Self {
-        let other = Self::new(Arc::clone(&self.mapping), self.geometry, 1 - self.side);
-        Self { prefetch: self.prefetch, ..other }
+    /// Further views of this direction and the other, for a test to look on or to interfere.
+    #[cfg(test)]
+    pub(crate) fn views(&self, portable: bool) -> [Self; 2] {
+        let prefetch = if portable { Prefetcher::NONE } else { self.prefetch };
+        Self::pair(self.memory.clone(), self.side).map(|region| Self { prefetch, ..region })
+    }
+
+    /// Another view, which keeps the memory mapped. Its holder must touch only the atomics.
+    pub(crate) fn share(&self) -> Self {
+        Self { memory: self.memory.clone(), ..*self }
     }
 
     /// The side that sends.
@@ -72,23 +74,17 @@ impl Region {
         self.side
     }
 
-    /// Takes the portable path whatever the processor offers.
-    #[cfg(test)]
-    pub(crate) fn portable(self) -> Self {
-        Self { prefetch: Prefetcher::NONE, ..self }
-    }
-
     #[inline(always)]
     fn control(&self) -> &Control {
         // SAFETY: the mapping is page-aligned and starts with a `Control`, which is all atomics,
         // so any contents are valid.
-        unsafe { self.start.cast().as_ref() }
+        unsafe { self.control.as_ref() }
     }
 
     #[inline(always)]
-    fn lane(&self) -> &Lane {
+    fn counters(&self) -> &Counters {
         // SAFETY: it is part of the `Control`.
-        unsafe { self.lane.as_ref() }
+        unsafe { self.counters.as_ref() }
     }
 
     /// The word in the shared line.
@@ -100,104 +96,90 @@ impl Region {
 
     #[inline(always)]
     pub(crate) fn head(&self) -> &AtomicU32 {
-        &self.lane().head.0
+        &self.counters().head.0
+    }
+
+    /// The head of the other direction's ring.
+    #[inline(always)]
+    pub(crate) fn opposite_head(&self) -> &AtomicU32 {
+        &self.control().counters[!self.side & 1].head.0
     }
 
     #[inline(always)]
     pub(crate) fn tail(&self) -> &AtomicU32 {
-        &self.lane().tail.0
+        &self.counters().tail.0
+    }
+
+    #[inline(always)]
+    pub(crate) fn progress(&self) -> &AtomicU64 {
+        &self.control().progress[self.side & 1].word.0
+    }
+
+    #[inline(always)]
+    pub(crate) fn progress_wanted(&self) -> &AtomicU32 {
+        &self.control().progress[self.side & 1].wanted.0
     }
 
     #[inline(always)]
     pub(crate) fn taken(&self, side: usize) -> &AtomicU32 {
-        &self.control().lanes[side & 1].taken.0
+        &self.control().counters[side & 1].taken.0
     }
 
     #[inline(always)]
-    pub(crate) fn extent(&self, buffer: Buffer) -> &AtomicU32 {
-        &self.control().lanes[buffer.home()].extents.0[buffer.index()]
+    pub(crate) fn extent(&self, buffer: BufferId) -> &AtomicU32 {
+        &self.control().counters[buffer.home()].extents.0[buffer.index()]
+    }
+
+    /// See [`Memory::claim`].
+    #[inline(always)]
+    pub(crate) fn claim(&self, buffer: BufferId) -> Option<Claim> {
+        self.memory.claim(buffer)
     }
 
     /// The word that starts the record at `position` of the ring.
     #[inline(always)]
     pub(crate) fn header(&self, position: u32) -> &AtomicU64 {
         // SAFETY: `record` is aligned and within the ring.
-        unsafe { self.record(position, 0).cast().as_ref() }
+        unsafe { self.record(position).cast().as_ref() }
     }
 
     /// The start of a record. The layout leaves room for the longest after the last position.
     #[inline(always)]
-    fn record(&self, position: u32, len: usize) -> NonNull<u8> {
-        assert!(len <= RING_BYTES);
+    fn record(&self, position: u32) -> NonNull<u8> {
         // SAFETY: the offset is less than the ring's size.
         unsafe { self.ring.add((position & (RING - 8)) as usize) }
     }
 
+    /// The first `len` bytes in the shared line, or as many as it holds.
     #[inline(always)]
-    pub(crate) fn buffer_at(&self, buffer: Buffer) -> usize {
-        self.geometry.buffer_at(buffer.home(), buffer.index())
+    pub(crate) fn line_bytes(&self, len: usize) -> SharedBytes<'_> {
+        // SAFETY: the slot is within the `Control`, and this process does not write to the peer's.
+        unsafe { SharedBytes::new(self.slot.as_ptr(), len.min(LINE_BYTES)) }
     }
 
+    /// The same, to write to.
     #[inline(always)]
-    fn checked(&self, at: usize, len: usize) -> *mut u8 {
-        assert!(at <= self.size && len <= self.size - at);
-        self.start.as_ptr().wrapping_add(at)
+    pub(crate) fn line_bytes_mut(&mut self, len: usize) -> SharedBytesMut<'_> {
+        // SAFETY: the slot is within the `Control`, and only this region leads to it.
+        unsafe { SharedBytesMut::new(self.slot.as_ptr(), len.min(LINE_BYTES)) }
     }
 
-    /// Bytes that the peer has handed over.
+    /// The bytes of the record at `position`.
     #[inline(always)]
-    pub(crate) fn bytes(&self, at: usize, len: usize) -> &[u8] {
-        // SAFETY: the range is within the mapping, and by the protocol nobody writes to it until
-        // this half's next call, which ends the borrow.
-        unsafe { slice::from_raw_parts(self.checked(at, len), len) }
+    pub(crate) fn record_bytes(&self, position: u32, len: usize) -> SharedBytes<'_> {
+        assert!(len <= RING_BYTES);
+        // SAFETY: `record` leaves room for the word and `len` bytes, and this process does not
+        // write to the peer's ring.
+        unsafe { SharedBytes::new(self.record(position).add(8).as_ptr(), len) }
     }
 
-    /// Bytes that this half has reserved.
+    /// The same, to write to.
     #[inline(always)]
-    pub(crate) fn bytes_mut(&mut self, at: usize, len: usize) -> &mut [u8] {
-        // SAFETY: the range is within the mapping, and by the protocol nobody else touches it
-        // until this half publishes it, which ends the borrow.
-        unsafe { slice::from_raw_parts_mut(self.checked(at, len), len) }
-    }
-
-    /// [`bytes`](Self::bytes) in the shared line.
-    #[inline(always)]
-    pub(crate) fn line_bytes(&self) -> &[u8; LINE_BYTES] {
-        // SAFETY: as for `bytes`; the slot is within the `Control`.
-        unsafe { self.slot.cast().as_ref() }
-    }
-
-    /// [`bytes_mut`](Self::bytes_mut) in the shared line.
-    #[inline(always)]
-    pub(crate) fn line_bytes_mut(&mut self) -> &mut [u8; LINE_BYTES] {
-        // SAFETY: as for `bytes_mut`; the slot is within the `Control`.
-        unsafe { self.slot.cast().as_mut() }
-    }
-
-    /// [`bytes`](Self::bytes) in the record at `position`.
-    #[inline(always)]
-    pub(crate) fn record_bytes(&self, position: u32, len: usize) -> &[u8] {
-        // SAFETY: as for `bytes`; `record` leaves room for the word and `len` bytes.
-        unsafe { slice::from_raw_parts(self.record(position, len).add(8).as_ptr(), len) }
-    }
-
-    /// [`bytes_mut`](Self::bytes_mut) in the record at `position`.
-    #[inline(always)]
-    pub(crate) fn record_bytes_mut(&mut self, position: u32, len: usize) -> &mut [u8] {
-        // SAFETY: as for `bytes_mut`; `record` leaves room for the word and `len` bytes.
-        unsafe { slice::from_raw_parts_mut(self.record(position, len).add(8).as_ptr(), len) }
-    }
-
-    /// Backs a range with memory.
-    pub(crate) fn populate(&self, at: usize, len: usize) -> Result<()> {
-        self.mapping.populate(at..at + len)
-    }
-
-    /// Gives back the memory behind a buffer that this half holds.
-    pub(crate) fn discard(&mut self, at: usize, len: usize) {
-        // SAFETY: the caller holds the buffer, which shares no page with another, and `&mut self`
-        // shows that this half lends none of it.
-        unsafe { self.mapping.discard(at..at + len) }
+    pub(crate) fn record_bytes_mut(&mut self, position: u32, len: usize) -> SharedBytesMut<'_> {
+        assert!(len <= RING_BYTES);
+        // SAFETY: `record` leaves room for the word and `len` bytes, and only this region leads
+        // to this ring.
+        unsafe { SharedBytesMut::new(self.record(position).add(8).as_ptr(), len) }
     }
 
     /// [`line`](Self::line), fetched ready for this side to write its own half.
@@ -212,15 +194,15 @@ impl Region {
         self.prefetch.fetch(self.slot.as_ptr(), 1);
     }
 
-    /// The same for a range of bytes.
+    /// The same for `len` bytes at `address`, which need not be mapped any more.
     #[inline(always)]
-    pub(crate) fn prefetch_bytes(&self, at: usize, len: usize) {
-        self.prefetch.fetch(self.start.as_ptr().wrapping_add(at), len);
+    pub(crate) fn prefetch_bytes(&self, address: usize, len: usize) {
+        self.prefetch.fetch(std::ptr::without_provenance(address), len);
     }
 
     /// The same for the cache line at `position` of the ring.
     #[inline(always)]
     pub(crate) fn prefetch_ring(&self, position: u32) {
-        self.prefetch.fetch(self.record(position, 0).as_ptr(), 1);
+        self.prefetch.fetch(self.record(position).as_ptr(), 1);
     }
 }

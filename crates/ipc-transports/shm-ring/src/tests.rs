@@ -3,6 +3,8 @@
 mod hostile;
 mod memory;
 mod model;
+mod pieces;
+mod routes;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
@@ -13,6 +15,7 @@ use proptest::test_runner::{Config, RngSeed};
 use crate::channel::Channel;
 use crate::inbox::Inbox;
 use crate::outbox::Outbox;
+use crate::region::Region;
 use crate::{Listener, Options, ShmRing, Transport};
 
 fn seeded(cases: u32) -> Config {
@@ -28,16 +31,21 @@ fn pair(limit: usize) -> [ShmRing; 2] {
     [listener.accept_timeout(Duration::from_secs(60)).unwrap(), guest.join().unwrap()]
 }
 
-/// A pair whose ring counters start at `position`, on the portable path if `portable`.
-fn pair_at(limit: usize, position: u32, portable: bool) -> [ShmRing; 2] {
-    pair(limit).map(|ShmRing(mut channel)| {
+/// The memory as `side` sends and as it receives.
+fn views(side: &ShmRing) -> [Region; 2] {
+    side.0.sender.outbox.region.views(false)
+}
+
+/// A pair whose ring counters start at `position`, on the portable path if `portable`. Without
+/// `marks`, each side takes the other for a peer of the first release.
+fn pair_at(limit: usize, position: u32, portable: bool, marks: bool) -> [ShmRing; 2] {
+    pair(limit).map(|ShmRing(mut channel, controls)| {
         let Channel { sender, receiver, .. } = &mut channel;
-        let region = sender.outbox.region.clone();
-        let region = if portable { region.portable() } else { region };
-        region.head().store(position, Relaxed);
-        region.reversed().tail().store(position, Relaxed);
-        receiver.inbox = Inbox::new(region.reversed(), limit);
-        sender.outbox = Outbox::new(region, limit);
-        ShmRing(channel)
+        let [outward, inward] = sender.outbox.region.views(portable);
+        outward.head().store(position, Relaxed);
+        inward.tail().store(position, Relaxed);
+        receiver.inbox = Inbox::new(inward, limit, marks);
+        sender.outbox = Outbox::new(outward, limit, marks);
+        ShmRing(channel, controls)
     })
 }

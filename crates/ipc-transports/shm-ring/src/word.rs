@@ -1,60 +1,116 @@
-//! The 64-bit word that describes a message, on the shared line or in a ring.
+//! The 64-bit word that describes a message: on the line, in a ring, or while it is being copied.
 //!
 //! | Bits | Meaning |
 //! |---|---|
 //! | 0 to 31 | the length |
 //! | 32 to 39 | where the bytes are: 0 after the word, 1 nowhere (skip to the ring's start), or 64 + a buffer |
+//! | 40 to 55 | with marks: how many bytes the sender has taken from the other ring, wrapping |
+//! | 60 | in a ring, if both hellos offer descriptors: the message has some |
+//! | 61 | with marks: set, so that a word is never 0 |
 //! | 62 | how many messages the sender has put on the line, this one included, modulo 2 |
 //! | 63 | how many it has taken from the line, modulo 2 |
+//!
+//! A progress word has the first two fields, and from bit 40 up the number of finished pieces.
 
-use crate::pool::Buffer;
+use crate::layout::{BUFFERS, MEDIUM, MEDIUM_BUFFERS, PIECE};
 
 const PLACE_SHIFT: u32 = 32;
 const SKIP: u64 = 1;
 const FIRST_BUFFER: u64 = 64;
-const SENT_SHIFT: u32 = 62;
-const SEEN_SHIFT: u32 = 63;
-const BODY: u64 = (1 << SENT_SHIFT) - 1;
+const TAKEN_SHIFT: u32 = 40;
+const TAKEN: u64 = 0xffff << TAKEN_SHIFT;
+const FDS: u64 = 1 << 60;
+const MARK: u64 = 1 << 61;
+const SENT: u64 = 1 << 62;
+const SEEN: u64 = 1 << 63;
+/// What a word says of the other direction.
+const RECEIPT: u64 = TAKEN | SEEN;
+const BODY: u64 = !(RECEIPT | MARK | SENT);
+const PIECES_SHIFT: u32 = 40;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Word(pub(crate) u64);
 
 impl Word {
+    /// No message. With marks, it follows the last record of a ring.
+    pub(crate) const NONE: Self = Self(0);
     /// Fills the end of a ring where the next record does not fit.
     pub(crate) const SKIP: Self = Self(SKIP << PLACE_SHIFT);
 
     /// A message of `len` bytes in `buffer`, or else right after the word.
     #[inline(always)]
-    pub(crate) fn new(len: usize, buffer: Option<Buffer>) -> Self {
-        let place = buffer.map_or(0, |buffer| FIRST_BUFFER + buffer.code());
+    pub(crate) fn new(len: usize, buffer: Option<BufferId>) -> Self {
+        let place = buffer.map_or(0, |buffer| FIRST_BUFFER + u64::from(buffer.0));
         Self(len as u64 | place << PLACE_SHIFT)
     }
 
-    /// A word that holds only the two counts.
+    /// The bits that only words with marks may have, if `marks`.
+    pub(crate) fn allowed(marks: bool) -> Self {
+        Self(if marks { !0 } else { !(MARK | TAKEN) })
+    }
+
+    /// Only the count of messages that were put on the line, and the mark.
     #[inline(always)]
-    pub(crate) fn counts(sent: bool, seen: bool) -> Self {
-        Self(u64::from(sent) << SENT_SHIFT | u64::from(seen) << SEEN_SHIFT)
+    pub(crate) fn count(sent: bool) -> Self {
+        Self(MARK | if sent { SENT } else { 0 })
+    }
+
+    /// Only what the sender has taken from the line, and from the ring.
+    #[inline(always)]
+    pub(crate) fn receipt(seen: bool, tail: u32) -> Self {
+        Self(u64::from(tail as u16) << TAKEN_SHIFT | if seen { SEEN } else { 0 })
     }
 
     #[inline(always)]
-    pub(crate) fn with(self, counts: Self) -> Self {
-        Self(self.0 | counts.0)
+    pub(crate) fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
     }
 
-    /// [`inline_len`](Self::inline_len), if the word also has these counts.
     #[inline(always)]
-    pub(crate) fn inline_len_with(self, counts: Self, most: usize) -> Option<usize> {
-        (self.0 ^ counts.0 <= most as u64).then_some((self.0 ^ counts.0) as usize)
+    pub(crate) fn within(self, allowed: Self) -> Self {
+        Self(self.0 & allowed.0)
+    }
+
+    /// The same, and never [`Word::NONE`].
+    #[inline(always)]
+    pub(crate) fn marked(self) -> Self {
+        Self(self.0 | MARK)
+    }
+
+    /// The same, for a message with or without descriptors. Only a slow path takes one with them.
+    pub(crate) fn with_fds(self, has_fds: bool) -> Self {
+        Self(if has_fds { self.0 | FDS } else { self.0 & !FDS })
+    }
+
+    pub(crate) fn has_fds(self) -> bool {
+        self.0 & FDS != 0
+    }
+
+    /// The length, unchecked.
+    #[inline(always)]
+    pub(crate) fn len(self) -> usize {
+        self.0 as u32 as usize
     }
 
     #[inline(always)]
     pub(crate) fn sent(self) -> bool {
-        self.0 >> SENT_SHIFT & 1 != 0
+        self.0 & SENT != 0
     }
 
     #[inline(always)]
-    pub(crate) fn seen(self) -> bool {
-        self.0 >> SEEN_SHIFT != 0
+    pub(crate) fn is_skip(self) -> bool {
+        self.marked() == Self::SKIP.marked()
+    }
+
+    /// Whether its sender had taken the ring's records up to `head`.
+    #[inline(always)]
+    pub(crate) fn has_taken(self, head: u32) -> bool {
+        (self.0 >> TAKEN_SHIFT) as u16 == head as u16
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_receipt(self, receipt: Self) -> bool {
+        self.0 & RECEIPT == receipt.0
     }
 
     /// The length, if the bytes follow the word and are at most `most`.
@@ -63,18 +119,29 @@ impl Word {
         (self.0 & BODY <= most as u64).then_some((self.0 & BODY) as usize)
     }
 
+    /// [`inline_len`](Self::inline_len), if the word also has this [`count`](Self::count).
+    #[inline(always)]
+    pub(crate) fn inline_len_with(self, count: Self, most: usize) -> Option<usize> {
+        let rest = (self.0 ^ count.0) & !RECEIPT;
+        (rest <= most as u64).then_some(rest as usize)
+    }
+
     /// The buffer and the length, if the word names a buffer that can hold that length.
     #[inline(always)]
-    pub(crate) fn buffered(self, limit: usize) -> Option<(Buffer, usize)> {
-        let buffer =
-            Buffer::from_code(((self.0 & BODY) >> PLACE_SHIFT).wrapping_sub(FIRST_BUFFER))?;
-        let len = self.0 as u32 as usize;
+    pub(crate) fn buffered(self, limit: usize) -> Option<(BufferId, usize)> {
+        let code = ((self.0 & BODY) >> PLACE_SHIFT).wrapping_sub(FIRST_BUFFER);
+        let (buffer, len) = (BufferId::from_code(code)?, self.len());
         (len <= buffer.capacity(limit)).then_some((buffer, len))
     }
 
-    #[inline(always)]
-    pub(crate) fn is_skip(self) -> bool {
-        self.0 == Self::SKIP.0
+    /// The progress word for this message, once its first `done` bytes are written.
+    pub(crate) fn progress(self, done: usize) -> Self {
+        Self(self.0 | ((done / PIECE) as u64) << PIECES_SHIFT)
+    }
+
+    /// The reverse of [`progress`](Self::progress).
+    pub(crate) fn message_and_done(self) -> (Self, u64) {
+        (Self(self.0 % (1 << PIECES_SHIFT)), (self.0 >> PIECES_SHIFT) * PIECE as u64)
     }
 }
 
@@ -82,4 +149,54 @@ impl Word {
 #[inline(always)]
 pub(crate) fn record_size(inline: usize) -> u32 {
     8 + ((inline as u32 + 7) & !7)
+}
+
+/// The name of a buffer: its side in bit 5, and below that an index less than `BUFFERS`. A name
+/// gives no access to the bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct BufferId(u8);
+
+impl BufferId {
+    #[inline(always)]
+    pub(crate) fn new(home: usize, index: usize) -> Self {
+        assert!(home < 2 && index < BUFFERS);
+        Self((home << 5 | index) as u8)
+    }
+
+    #[inline(always)]
+    pub(crate) fn from_code(code: u64) -> Option<Self> {
+        (code < 64 && code % 32 < BUFFERS as u64).then_some(Self(code as u8))
+    }
+
+    /// The side that may take it when it is free.
+    #[inline(always)]
+    pub(crate) fn home(self) -> usize {
+        usize::from(self.0 >> 5 & 1)
+    }
+
+    #[inline(always)]
+    pub(crate) fn index(self) -> usize {
+        usize::from(self.0 % 32)
+    }
+
+    /// Its bit in its side's `taken` word.
+    #[inline(always)]
+    pub(crate) fn bit(self) -> u32 {
+        1 << self.index()
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_medium(self) -> bool {
+        self.index() < MEDIUM_BUFFERS
+    }
+
+    /// The most that it holds on a connection with this limit.
+    #[inline(always)]
+    pub(crate) fn capacity(self, limit: usize) -> usize {
+        match self.is_medium() {
+            true => limit.min(MEDIUM),
+            false if limit > MEDIUM => limit,
+            false => 0,
+        }
+    }
 }

@@ -24,17 +24,22 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub use ipc_core::*;
 use ipc_transport_support::rendezvous::Hello;
 use ipc_transport_support::stream::{ByteSink, ByteSource, PipeSource, PipeStream, over_pipes};
-use ipc_transport_support::sys;
+#[cfg(all(feature = "wait-set", unix))]
+pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
+use ipc_transport_support::{Controls, sys};
+#[cfg(all(feature = "tokio", unix))]
+pub use ipc_transport_tokio::prelude::*;
 
 use self::listener::StdinStdoutListener;
 
 /// A connection over a child's standard input and output.
 #[derive(Debug)]
-pub struct StdinStdout(PipeStream);
+pub struct StdinStdout(PipeStream, Controls);
 
 impl Transport for StdinStdout {
     const INFO: Info =
-        Info::new("stdin_stdout", "a child's standard input and output", AddressKind::None);
+        Info::new("stdin_stdout", "a child's standard input and output", AddressKind::None)
+            .pollable();
 
     type Listener = StdinStdoutListener;
 
@@ -43,6 +48,10 @@ impl Transport for StdinStdout {
     }
 
     fn connect(_: impl AsRef<OsStr>, _: &Options) -> Result<Self> {
+        Err(no_address())
+    }
+
+    fn start_connect(_: impl AsRef<OsStr>, _: &Options) -> Result<readiness::Connecting<Self>> {
         Err(no_address())
     }
 
@@ -64,7 +73,10 @@ impl Transport for StdinStdout {
             }
         })?;
         sink.write(&[IoSlice::new(&ours.encode())], deadline)?;
-        Ok((child, Self(PipeStream::new(sink, source, theirs.agreed_limit(options)))))
+        Ok((
+            child,
+            Self(PipeStream::new(sink, source, theirs.agreed_limit(options)), Controls::default()),
+        ))
     }
 
     fn connect_parent(options: &Options) -> Result<Self> {
@@ -81,7 +93,7 @@ impl Transport for StdinStdout {
         // A write this short to a pipe is never split.
         sink.write(&[IoSlice::new(&ours.encode())], deadline)?;
         let theirs = hear(&mut source, &ours, &mut Vec::new(), deadline)?;
-        Ok(Self(PipeStream::new(sink, source, theirs.agreed_limit(options))))
+        Ok(Self(PipeStream::new(sink, source, theirs.agreed_limit(options)), Controls::default()))
     }
 
     ipc_transport_support::forward_transport!();

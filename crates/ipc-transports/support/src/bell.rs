@@ -1,26 +1,40 @@
 //! Waking a peer that waits on shared memory, and noticing its death.
 //!
-//! A connection has two sockets. A byte on one says "there is a message", and a byte on the other
-//! "there is room". It is written only when the other end has announced that it sleeps. End-of-file
-//! tells that the other end was dropped or its process died, with no process ids and no heartbeats.
+//! A *bell* is a socket and a flag in shared memory. A connection has two sockets. A byte on one
+//! says "there is a message", and a byte on the other "there is room". It is written only when the
+//! other end has announced that it sleeps. End-of-file tells that the other end was dropped or its
+//! process died, with no process ids and no heartbeats.
 //!
 //! Both directions' messages share a socket, as they would on a plain one, because that is faster:
 //! reading a byte stirs its writer's CPU, which is then half awake when the answer comes.
 
-mod board;
 mod flag;
+mod flags_page;
+mod input;
+mod passing;
+mod probe;
+mod ringer;
 
 use std::hint::spin_loop;
 use std::io::IoSlice;
 use std::sync::{Arc, atomic};
 
-use ipc_core::{Deadline, Error, Result};
+use ipc_core::readiness::Hint;
+use ipc_core::{Deadline, Error, Interest, Readiness, Result};
 
-use self::board::Post;
-use self::flag::settle;
+pub use self::flag::{SleepFlag, settle};
+use self::flags_page::FlagPair;
+pub use self::input::drain;
+use self::input::{Input, WAKE_UP};
+use self::probe::ProbeTimer;
+pub use self::ringer::Ringer;
+use crate::fds::FdSender;
 use crate::rendezvous::{Arrival, Detail, Role, Session};
 use crate::sys::{self, BorrowedHandle, Mapping, Socket};
 use crate::wait::{Attempt, Waiter};
+
+/// After this many fruitless hints in a row, a side asks whether the peer shares its CPU.
+const HINTS_BEFORE_ASKING: u32 = 48;
 
 /// One side's two bells.
 #[derive(Debug)]
@@ -34,29 +48,43 @@ pub struct Bells {
 impl Bells {
     /// Finishes the listener's handshake as [`Arrival::welcome`] does, adding what bells need.
     pub fn host(arrival: Arrival, detail: Detail, handles: &[BorrowedHandle<'_>]) -> Result<Self> {
-        let (board, board_handle) = Mapping::create(board::SIZE)?;
+        let (page, page_handle) = Mapping::create(flags_page::SIZE)?;
         let (ours, theirs) = Socket::pair()?;
-        let all = [handles, &[sys::borrow(&board_handle), sys::borrow(&theirs)]].concat();
-        Ok(Self::new(&arrival.welcome(detail, &all)?, board, ours))
+        let all = [handles, &[sys::borrow(&page_handle), sys::borrow(&theirs)]].concat();
+        Ok(Self::new(&arrival.welcome(detail, &all)?, page, ours))
     }
 
     /// The client's side of [`Bells::host`]. Take the transport's own handles first.
     pub fn join(mut session: Session) -> Result<Self> {
-        let board = Mapping::open(&session.take_handle()?, board::SIZE)?;
+        let page = Mapping::open(&session.take_handle()?, flags_page::SIZE)?;
         let second = Socket::adopt(session.take_handle()?)?;
-        Ok(Self::new(&session, board, second))
+        Ok(Self::new(&session, page, second))
     }
 
-    fn new(session: &Session, board: Mapping, second: Socket) -> Self {
-        let board = Arc::new(board);
+    fn new(session: &Session, page: Mapping, second: Socket) -> Self {
+        let page = Arc::new(page);
         let (messages, room) = (&session.socket, &Arc::new(second));
+        // The flags come first, so that no send begins after a receiver has found the end.
+        let (flags, role) = (Arc::downgrade(&page), session.role);
+        session.controls.on_shutdown(move || {
+            flags.upgrade().iter().for_each(|page| flags_page::shut_down(page, role))
+        });
+        session.controls.shut_down(messages);
+        session.controls.shut_down(room);
         let bell = |sender: Role, input: &Arc<Socket>, output: &Arc<Socket>| Bell {
             peer_sleeps: session.peer_sleeps,
-            post: Post::new(Arc::clone(&board), session.role, sender),
+            flags: FlagPair::new(Arc::clone(&page), session.role, sender),
             waiter: Waiter::for_memory(session.options.get_wait()),
-            input: Arc::clone(input),
+            input: Input::new(input, session),
+            fd_sender: FdSender::new(session),
+            output_is_full: false,
             output: Arc::clone(output),
+            sends: sender == session.role,
+            probes: ProbeTimer::new(),
+            owes_wake_up: false,
             gone: false,
+            fruitless_hints: 0,
+            shares_cpu: false,
         };
         Self {
             send: bell(session.role, room, messages),
@@ -70,36 +98,152 @@ impl Bells {
 pub struct Bell {
     /// False if the peer promised to spin, which saves a fence for each message.
     peer_sleeps: bool,
-    post: Post,
+    flags: FlagPair,
     waiter: Waiter,
     /// The socket that only this bell reads, and the one that only it writes.
-    input: Arc<Socket>,
+    input: Box<Input>,
     output: Arc<Socket>,
+    fd_sender: FdSender,
+    /// Whether descriptors have found no room in `output`.
+    output_is_full: bool,
+    /// Whether this end sends the messages, and the other end receives them.
+    sends: bool,
+    probes: ProbeTimer,
+    /// Whether the last wake-up could not be written.
+    owes_wake_up: bool,
     /// Once the other end is known to be gone, even a `try_` call says so at once.
     gone: bool,
+    fruitless_hints: u32,
+    /// What [`hint`](Self::hint) last learnt.
+    shares_cpu: bool,
 }
 
 impl Bell {
-    /// Wakes the other end if it sleeps. Call it after each change that it may be waiting for.
+    /// Fails with `Disconnected` if the other end has closed, or died some 50 ms ago. A sender calls
+    /// it before it publishes a message: afterwards, the peer may have read that and then left.
     #[inline(always)]
-    pub fn ring(&self) {
+    pub fn check_peer(&mut self) -> Result<()> {
+        if self.needs_no_check() { Ok(()) } else { self.probe() }
+    }
+
+    /// Counts a send, and says whether it can do without [`check_peer`](Self::check_peer).
+    #[inline(always)]
+    pub fn needs_no_check(&mut self) -> bool {
+        !self.probes.count_send() && self.is_open()
+    }
+
+    /// False once the other end has closed. That is check enough for a side that takes turns with
+    /// its peer: its next receive notices a death.
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        !self.flags.peer().is_closed()
+    }
+
+    /// Fails with `Disconnected` unless the other end [is open](Self::is_open).
+    #[inline(always)]
+    pub fn check_open(&self) -> Result<()> {
+        if self.is_open() { Ok(()) } else { Err(Error::disconnected()) }
+    }
+
+    #[inline(never)]
+    fn probe(&mut self) -> Result<()> {
+        if self.probes.take() {
+            self.retry_wake_up()?;
+            self.input.listen(Deadline::NOW).map_err(|error| self.noted(error))?;
+        }
+        self.check_open()
+    }
+
+    /// Remembers an error that tells of the other end's death, so that every later call fails too.
+    #[inline]
+    fn noted(&mut self, error: Error) -> Error {
+        if matches!(error, Error::Disconnected { .. }) {
+            self.gone = true;
+            self.flags.peer().close();
+            self.flags.own().close();
+            // The other half of `check_not_too_late`: a receiver looks once more after this.
+            atomic::fence(atomic::Ordering::SeqCst);
+        }
+        error
+    }
+
+    /// Wakes the other end if it sleeps. Call it after each change that it may be waiting for.
+    ///
+    /// # Errors
+    /// A sender gets `Disconnected` if the receiver died in its sleep, or met a shutdown before
+    /// this message. Any other error means that the system refused the write. The change stands,
+    /// and this bell's next ring, long wait or probe tries again and reports the same.
+    #[inline(always)]
+    pub fn ring(&mut self) -> Result<()> {
         if self.peer_sleeps {
-            self.fence_and_ring();
+            return self.fence_and_ring();
+        }
+        if self.is_open() { Ok(()) } else { self.check_not_too_late() }
+    }
+
+    /// [`ring`](Self::ring), for a caller that cannot fail now. The next long wait reports a refusal.
+    #[inline(always)]
+    pub fn ring_or_owe(&mut self) {
+        if self.peer_sleeps {
+            // The bell remembers the failure.
+            let _ = self.fence_and_ring();
         }
     }
 
     /// [`ring`](Self::ring), with its fence even if the other end never sleeps.
     #[inline(always)]
-    pub fn fence_and_ring(&self) {
-        if self.post.peer().take() {
-            self.write_byte();
-        }
+    pub fn fence_and_ring(&mut self) -> Result<()> {
+        atomic::fence(atomic::Ordering::SeqCst);
+        if self.flags.peer().is_awake() { Ok(()) } else { self.wake_peer() }
+    }
+
+    /// A shutdown can come while a message is being written. The receiver closes its flag before
+    /// its last look, so it gets the message unless that flag is closed by now. Our own flag tells
+    /// a shutdown from a peer that has read the message and left.
+    #[cold]
+    fn check_not_too_late(&self) -> Result<()> {
+        atomic::fence(atomic::Ordering::SeqCst);
+        let is_late = self.sends && self.flags.peer().has_ended() && self.flags.own().has_ended();
+        if is_late { Err(Error::disconnected()) } else { Ok(()) }
     }
 
     #[cold]
-    fn write_byte(&self) {
-        // A full socket will wake the peer anyway, and a dead peer is for `wait` to report.
-        let _ = self.output.send(&[IoSlice::new(&[1])], false);
+    fn wake_peer(&mut self) -> Result<()> {
+        if !self.flags.peer().take_after_fence() {
+            return if self.is_open() { Ok(()) } else { self.check_not_too_late() };
+        }
+        // A write that would block leaves a full socket, which wakes the peer as well.
+        let Err(error) = self.output.send(&[IoSlice::new(&[WAKE_UP])], false) else {
+            return Ok(());
+        };
+        if !self.flags.peer().put_back() {
+            return Ok(());
+        }
+        match error {
+            Error::Disconnected { .. } if self.sends => Err(self.noted(error)),
+            // What a dead sender left is still to be received. The next wait reports its death.
+            Error::Disconnected { .. } => Ok(()),
+            _ => {
+                self.owes_wake_up = true;
+                Err(error)
+            }
+        }
+    }
+
+    /// What rings this bell from another thread, for as long as the connection is open.
+    pub fn ringer(&self) -> Ringer {
+        Ringer::new(self.flags.clone(), &self.output)
+    }
+
+    /// Tries a wake-up again that the system refused.
+    fn retry_wake_up(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.owes_wake_up) { self.ring() } else { Ok(()) }
+    }
+
+    /// Whether a call has found that the other end is gone.
+    #[inline(always)]
+    pub fn is_gone(&self) -> bool {
+        self.gone
     }
 
     /// See [`Waiter::saw_size`].
@@ -154,43 +298,70 @@ impl Bell {
         waiting_for: &'static str,
         mut poll: impl FnMut() -> Option<T>,
     ) -> Result<T> {
-        let Self { post, waiter, input, gone, .. } = self;
-        if *gone {
+        if self.gone {
             return poll().ok_or(Error::disconnected());
         }
+        self.retry_wake_up()?;
+        let Self { flags, waiter, input, .. } = self;
         let attempt = |attempt| match attempt {
             Attempt::Poll => Ok(poll()),
-            Attempt::Check => settle(listen(input, Deadline::NOW), poll()),
-            Attempt::Sleep => post.own().sleep(&mut poll, || listen(input, deadline)),
+            Attempt::Check => settle(input.listen(Deadline::NOW), poll()),
+            Attempt::Sleep => flags.own().sleep(&mut poll, || input.listen(deadline)),
         };
-        let outcome = waiter.wait_on(deadline, waiting_for, || post.shares_cpu(), attempt);
-        *gone = matches!(outcome, Err(Error::Disconnected { .. }));
-        outcome
+        let outcome = waiter.wait_on(deadline, waiting_for, || flags.shares_cpu(), attempt);
+        outcome.or_else(|error| {
+            let error = self.noted(error);
+            (self.gone && !self.sends).then(poll).flatten().ok_or(error)
+        })
     }
 
-    /// The socket, for a reactor to watch.
-    #[cfg(all(feature = "tokio", unix))]
-    pub(crate) fn input(&self) -> &Arc<Socket> {
-        &self.input
+    /// The form of [`wait`](Self::wait) for an event loop: unless `poll` finds something, it asks
+    /// the other end to ring, and names the socket to sleep on.
+    pub fn arm(&mut self, mut poll: impl FnMut() -> bool) -> Result<Readiness<'_>> {
+        self.fruitless_hints = 0;
+        self.output_is_full = self.output_is_full && is_full(&self.output);
+        if self.gone || !self.output_is_full && poll() {
+            return Ok(Readiness::Ready);
+        }
+        self.retry_wake_up()?;
+        let spins = self.waiter.never_sleeps();
+        let mut drain = || self.input.drain();
+        let poll = || !(self.output_is_full && is_full(&self.output)) && poll();
+        let can_sleep = if spins { drain() } else { self.flags.own().arm(drain, poll) };
+        match can_sleep.map_err(|error| self.noted(error)) {
+            Ok(true) => {
+                let until =
+                    Readiness::wait_until(if spins { Deadline::NOW } else { Deadline::NEVER });
+                Ok(until.or(sys::fd(&*self.input.socket), Interest::Recv))
+            }
+            Ok(false) | Err(Error::Disconnected { .. }) => Ok(Readiness::Ready),
+            Err(other) => Err(other),
+        }
     }
 
-    /// Raises the flag that makes the other end ring, or lowers it.
-    #[cfg(all(feature = "tokio", unix))]
-    pub(crate) fn announce(&self, sleeping: bool) {
-        if sleeping { self.post.own().raise() } else { self.post.own().lower() }
+    /// The hint for a look at shared memory that `found` something or did not.
+    #[inline(always)]
+    pub fn hint(&mut self, found: bool) -> Hint {
+        if found || self.gone {
+            self.fruitless_hints = 0;
+            return Hint::Ready;
+        }
+        self.fruitless_hints = self.fruitless_hints.wrapping_add(1);
+        // Asking costs both sides a cache miss, so a wait that ends quickly does without.
+        if self.fruitless_hints == if self.shares_cpu { 1 } else { HINTS_BEFORE_ASKING } {
+            self.shares_cpu = self.flags.shares_cpu() == Some(true);
+        }
+        if self.shares_cpu { Hint::PeerSharesCpu } else { Hint::NotYet }
     }
 }
 
 impl Drop for Bell {
     fn drop(&mut self) {
+        self.flags.own().close();
         self.output.end_sending();
     }
 }
 
-/// Takes the bytes that have come, waiting for one until `deadline`.
-fn listen(input: &Socket, deadline: Deadline) -> Result<()> {
-    match input.recv_by(&mut [0; 64], deadline)? {
-        Some(0) => Err(Error::disconnected()),
-        _ => Ok(()),
-    }
+fn is_full(output: &Socket) -> bool {
+    matches!(sys::wait_for(output, Interest::Send, Deadline::NOW), Ok(false))
 }

@@ -5,11 +5,14 @@
 //! never delivered.
 
 use std::fmt;
+use std::time::Duration;
 
 use ipc_core::{Deadline, Error, Result};
 
-use crate::Overtime;
+use crate::burst::{LARGE, SendBuffers, Timer, Trim};
 use crate::sent_prefix::SentPrefix;
+use crate::sys::heap;
+use crate::{ReadBudget, SharedBytes};
 
 /// Packets after which a receive looks at the clock even though more keep coming.
 const UNTIMED_PACKETS: u32 = 128;
@@ -37,6 +40,12 @@ impl Piece {
         Self { total: len as u32, offset: 0 }
     }
 
+    /// Whether the message ends with this piece, which has `len` bytes.
+    #[inline]
+    pub fn is_last(self, len: usize) -> bool {
+        self.offset as usize + len == self.total as usize
+    }
+
     /// `total` then `offset`, each little-endian.
     #[inline]
     pub fn to_bytes(self) -> [u8; Self::SIZE] {
@@ -58,6 +67,11 @@ pub struct Fragmenter {
 }
 
 impl Fragmenter {
+    /// The copy of an abandoned message is kept in `buffers`.
+    pub fn new(buffers: &SendBuffers) -> Self {
+        Self { abandoned: SentPrefix::new(buffers) }
+    }
+
     /// Calls `put` with each piece of at most `capacity` bytes. When `put` fails, it must have
     /// sent nothing; sending the same message next carries on from there.
     ///
@@ -72,7 +86,8 @@ impl Fragmenter {
         if self.abandoned.len() > 0 && !self.abandoned.matches(message) {
             self.forget();
         }
-        let mut offset = self.abandoned.len();
+        let start = self.abandoned.len();
+        let mut offset = start;
         loop {
             let end = message.len().min(offset + capacity);
             let piece = Piece { total: message.len() as u32, offset: offset as u32 };
@@ -85,7 +100,16 @@ impl Fragmenter {
                 self.forget();
                 return Ok(());
             }
+            if offset - start >= self.abandoned.most_bytes() {
+                self.abandoned.keep(message, offset);
+                return Err(Error::timed_out(crate::ROOM));
+            }
         }
+    }
+
+    /// For [`SentPrefix::send_step`].
+    pub fn prefix(&mut self) -> &mut SentPrefix {
+        &mut self.abandoned
     }
 
     /// Call this when a [`Piece::whole`] is sent by other means, as when writing in place.
@@ -114,41 +138,67 @@ pub struct Reassembler {
     filled: usize,
     total: usize,
     limit: usize,
+    timer: Timer,
 }
 
 impl Reassembler {
     /// For messages of at most `limit` bytes.
     pub fn new(limit: usize) -> Self {
-        Self { buffer: vec![0; FRONT], filled: 0, total: 0, limit }
+        Self { buffer: vec![0; FRONT], filled: 0, total: 0, limit, timer: Timer::default() }
     }
 
     /// Takes a packet that lies elsewhere, copying it unless it is a whole message.
     #[inline]
     pub fn accept(&mut self, piece: Piece, bytes: &[u8]) -> Result<Progress> {
+        self.accept_shared(piece, bytes.into())
+    }
+
+    /// [`accept`](Self::accept), for a packet in shared memory.
+    #[inline]
+    pub fn accept_shared(&mut self, piece: Piece, bytes: SharedBytes<'_>) -> Result<Progress> {
         self.admit(piece, bytes.len())?;
         if bytes.len() == self.total {
             return Ok(Progress::Whole);
         }
-        self.spare(bytes.len()).copy_from_slice(bytes);
+        bytes.copy_to(self.spare(bytes.len())?);
         Ok(if self.advance(bytes.len()) { Progress::Complete } else { Progress::Partial })
+    }
+
+    /// Voids an unfinished message. Call this when a [`Piece::whole`] is taken by other means.
+    #[inline(always)]
+    pub fn forget(&mut self) {
+        if self.filled > 0 {
+            self.filled = 0;
+            self.timer.restart();
+        }
+    }
+
+    /// Trims the buffer now. The start of an unfinished message is kept, since its sender may
+    /// carry on.
+    #[cold]
+    pub fn shrink(&mut self) {
+        heap::shrink(&mut self.buffer, FRONT + self.filled);
+        if self.filled == 0 {
+            self.total = 0;
+        }
     }
 
     /// Room for the next packet's bytes where they most likely belong, so that the kernel can
     /// write them there. Follow with [`accept_spare`](Self::accept_spare).
     #[inline]
-    pub fn spare(&mut self, len: usize) -> &mut [u8] {
+    pub fn spare(&mut self, len: usize) -> Result<&mut [u8]> {
         let end = FRONT + self.filled + len;
         if self.buffer.len() < end {
             let size = end.max((2 * self.buffer.len()).min(FRONT + self.total));
             if self.filled == 0 {
                 // The pages of a fresh buffer cost nothing until they are used.
-                self.buffer = vec![0; size];
+                heap::shrink(&mut self.buffer, FRONT);
+                self.buffer = heap::zeroed(size)?;
             } else {
-                self.buffer.reserve_exact(size - self.buffer.len());
-                self.buffer.resize(size, 0);
+                heap::grow_zeroed(&mut self.buffer, size)?;
             }
         }
-        &mut self.buffer[end - len..end]
+        Ok(&mut self.buffer[end - len..end])
     }
 
     /// Takes the `len` bytes that were written to [`spare`](Self::spare), and says whether
@@ -177,10 +227,10 @@ impl Reassembler {
         mut read: impl FnMut(&mut [u8]) -> Result<(Piece, usize)>,
     ) -> Result<&[u8]> {
         const { assert!(HEADER <= FRONT) };
-        let mut overtime = Overtime::new(UNTIMED_PACKETS, deadline);
+        let mut budget = ReadBudget::new(UNTIMED_PACKETS, deadline);
         loop {
-            overtime.check()?;
-            self.spare(capacity);
+            budget.check()?;
+            self.spare(capacity)?;
             let packet = &mut self.buffer[FRONT + self.filled - HEADER..][..HEADER + capacity];
             let covered: [u8; HEADER] = std::array::from_fn(|index| packet[index]);
             let outcome = read(packet);
@@ -205,6 +255,9 @@ impl Reassembler {
         if !follows || total > self.limit || len > total - offset || (len == 0 && total > 0) {
             return Err(self.refusal(piece, len));
         }
+        if total.max(self.filled) > LARGE {
+            self.timer.restart();
+        }
         (self.total, self.filled) = (total, offset);
         Ok(())
     }
@@ -222,12 +275,24 @@ impl Reassembler {
     #[cold]
     fn refusal(&self, Piece { total, offset }: Piece, len: usize) -> Error {
         if total as usize > self.limit {
-            return crate::stream::past_limit(total as usize, self.limit);
+            return crate::past_limit(total as usize, self.limit);
         }
         Error::protocol(format_args!(
             "the peer sent {len} bytes at offset {offset} of {total}, where offset {} was due",
             self.filled
         ))
+    }
+}
+
+impl Trim for Reassembler {
+    #[inline(always)]
+    fn trim(&mut self) -> Option<Duration> {
+        let mut due = false;
+        let left = self.timer.check(|| due = true);
+        if due {
+            self.shrink();
+        }
+        left
     }
 }
 

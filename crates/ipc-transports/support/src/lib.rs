@@ -6,33 +6,43 @@
 //! | [`stream`] | carries messages over a byte stream |
 //! | [`packets`] | carries messages in packets of bounded size |
 //! | [`fragment`] | cuts messages into pieces, and puts them together |
+//! | [`fds`] | passes descriptors with messages |
+//! | [`shutdown`] | ends waits from another thread |
+//! | [`burst`] | gives back the memory that large messages took |
 //! | [`wait`] | decides when to spin, yield and sleep |
 //! | [`bell`] | wakes a peer that waits on shared memory, and notices its death |
-//! | `classic` (a feature) | hands buffers in shared memory back and forth with raw_sync events |
+//! | `wait_set` (a feature) | waits for many connections at once |
 //! | [`sys`] | the operating system |
 
-#[cfg(all(feature = "tokio", unix))]
-pub mod asynchronous;
 pub mod bell;
-#[cfg(feature = "classic")]
-pub mod classic;
+pub mod burst;
 mod duplex;
+pub mod fds;
 pub mod fragment;
 mod joined;
-mod overtime;
 pub mod packets;
+mod read_budget;
 pub mod rendezvous;
 mod scratch;
 mod sent_prefix;
+mod shared_bytes;
+pub mod shutdown;
 pub mod stream;
 pub mod sys;
 pub mod wait;
+#[cfg(all(feature = "wait-set", unix))]
+pub mod wait_set;
 
 pub use duplex::Duplex;
+pub use ipc_core::half::Controls;
 pub use joined::with_joined;
-pub use overtime::Overtime;
-pub use scratch::Scratch;
+pub use read_budget::ReadBudget;
+pub use scratch::{Scratch, Written};
+pub use sent_prefix::SentPrefix;
+pub use shared_bytes::{SharedBytes, SharedBytesMut};
 
+/// What a client waits for, in [`ipc_core::Error::TimedOut`].
+pub const ACCEPT: &str = "the listener to accept";
 /// What a sender waits for, in [`ipc_core::Error::TimedOut`].
 pub const ROOM: &str = "room to send";
 /// What a receiver waits for, in [`ipc_core::Error::TimedOut`].
@@ -40,9 +50,36 @@ pub const MESSAGE: &str = "a message";
 /// The exception to the contract of a transport whose shared memory has no seal.
 pub const UNSEALED: (u8, &str) =
     (7, "The memory cannot be sealed, so a peer that shrinks it ends this process with SIGBUS.");
+/// The exception of a transport that uses [`rendezvous::Arrival::sibling_path`].
+pub const WRITES_BESIDE_PATH: (u8, &str) = (
+    5,
+    "`accept` makes a file beside the path for a moment, so the listener must be able to write to \
+     that folder, also after `setuid`.",
+);
 
 /// The buffer to ask for on a Unix socket: by default, room for a 1 MB message without waiting.
 /// The kernel's own default is a fifth of that.
 pub fn unix_socket_buffer(options: &ipc_core::Options) -> usize {
     options.get_socket_buffer().unwrap_or(2 << 20)
+}
+
+/// The error for a peer that announces a message past the agreed limit.
+#[cold]
+fn past_limit(size: usize, limit: usize) -> ipc_core::Error {
+    ipc_core::Error::protocol(format_args!(
+        "the peer announced a message of {size} bytes, past the agreed limit of {limit}"
+    ))
+}
+
+/// Turns a read's count of 0 into `Disconnected`.
+#[inline]
+fn not_ended(read: usize) -> ipc_core::Result<usize> {
+    if read == 0 { Err(ipc_core::Error::disconnected()) } else { Ok(read) }
+}
+
+/// The error of a part that has no `arm`.
+fn cannot_arm() -> ipc_core::Error {
+    ipc_core::Error::unsupported(
+        "this transport has nothing that an event loop could sleep on; give it a thread of its own",
+    )
 }

@@ -1,14 +1,17 @@
 //! The halves of a connection over packets.
 //!
-//! [`PacketWriter`] and [`PacketReader`] drive [`fragment`](crate::fragment) over any
+//! [`PacketSender`] and [`PacketReceiver`] drive [`fragment`](crate::fragment) over any
 //! [`PacketSink`] and [`PacketSource`].
 
 use ipc_core::half::{RecvHalf, SendHalf};
-use ipc_core::{Deadline, Error, Result, Wait};
+use ipc_core::readiness::SendStep;
+use ipc_core::{Deadline, Error, Readiness, Result, Wait};
 
+use crate::burst::{self, SendBuffers, Trim};
 use crate::fragment::{Fragmenter, Piece, Reassembler};
+use crate::sys::{BorrowedHandle, Handle};
 use crate::wait::{Attempt, Waiter};
-use crate::{MESSAGE, Scratch};
+use crate::{Duplex, MESSAGE, Scratch, SentPrefix};
 
 /// Where packets go.
 pub trait PacketSink {
@@ -18,10 +21,34 @@ pub trait PacketSink {
     /// Sends one packet, waiting until `deadline`. If it fails, the peer never gets the packet; if
     /// it has also lowered the capacity, the bytes are cut smaller and come again.
     fn put(&mut self, piece: Piece, bytes: &[u8], deadline: Deadline) -> Result<()>;
+
+    /// Gets ready for a message with `count` descriptors, or fails if it cannot pass them.
+    fn prepare_fds(&mut self, _count: usize, _: Deadline) -> Result<()> {
+        Err(Error::cannot_pass_fds())
+    }
+
+    /// [`put`](Self::put) for a message's last packet, which carries its descriptors.
+    fn put_with_fds(
+        &mut self,
+        piece: Piece,
+        bytes: &[u8],
+        _fds: &[BorrowedHandle<'_>],
+        deadline: Deadline,
+    ) -> Result<()> {
+        self.put(piece, bytes, deadline)
+    }
+
+    /// Says whether the packet that last found no room would go now, and what to sleep on if not.
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        Err(crate::cannot_arm())
+    }
 }
 
 /// Where packets come from that have `HEADER` bytes ahead of the message's.
 pub trait PacketSource<const HEADER: usize> {
+    /// Whether packets can carry descriptors.
+    const TAKES_FDS: bool = false;
+
     /// Tries to read a packet into `room`. Returns its piece, and how many bytes follow the header.
     fn attempt(
         &mut self,
@@ -29,25 +56,53 @@ pub trait PacketSource<const HEADER: usize> {
         room: &mut [u8],
         deadline: Deadline,
     ) -> Result<Option<(Piece, usize)>>;
+
+    /// Moves the last packet's descriptors to `fds`, or closes them.
+    #[inline]
+    fn take_fds(&mut self, _fds: Option<&mut Vec<Handle>>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Says whether there is a packet or an end to read, and what to sleep on if not.
+    fn arm(&mut self) -> Result<Readiness<'_>>;
 }
 
 /// Sends messages as packets.
 #[derive(Debug)]
-pub struct PacketWriter<S> {
+pub struct PacketSender<S> {
     sink: S,
     fragmenter: Fragmenter,
     scratch: Scratch,
+    buffers: SendBuffers,
     limit: usize,
 }
 
-impl<S> PacketWriter<S> {
+impl<S> PacketSender<S> {
     /// For messages of at most `limit` bytes.
     pub fn new(sink: S, limit: usize) -> Self {
-        Self { sink, fragmenter: Fragmenter::default(), scratch: Scratch::default(), limit }
+        let buffers = SendBuffers::default();
+        let (fragmenter, scratch) = (Fragmenter::new(&buffers), Scratch::new(&buffers));
+        Self { sink, fragmenter, scratch, buffers, limit }
+    }
+
+    /// Its large buffers, for the receiving half to trim.
+    pub fn buffers(&self) -> SendBuffers {
+        self.buffers.clone()
+    }
+
+    /// The connection that it makes with `receiver`.
+    pub fn with<R, const HEADER: usize>(
+        self,
+        receiver: PacketReceiver<R, HEADER>,
+    ) -> Duplex<Self, PacketReceiver<R, HEADER>> {
+        Duplex {
+            receiver: PacketReceiver { send_buffers: self.buffers(), ..receiver },
+            sender: self,
+        }
     }
 }
 
-impl<S: PacketSink> SendHalf for PacketWriter<S> {
+impl<S: PacketSink> SendHalf for PacketSender<S> {
     fn max_message(&self) -> usize {
         self.limit
     }
@@ -55,7 +110,7 @@ impl<S: PacketSink> SendHalf for PacketWriter<S> {
     #[inline]
     fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
         Error::check_size(message.len(), self.limit)?;
-        write_pieces(&mut self.sink, &mut self.fragmenter, message, deadline)
+        write_pieces(&mut self.sink, &mut self.fragmenter, message, &[], deadline)
     }
 
     #[inline]
@@ -66,7 +121,30 @@ impl<S: PacketSink> SendHalf for PacketWriter<S> {
         fill: impl FnOnce(&mut [u8]) -> Option<usize>,
     ) -> Result<()> {
         let Some(message) = self.scratch.fill(capacity, self.limit, fill)? else { return Ok(()) };
-        write_pieces(&mut self.sink, &mut self.fragmenter, message, deadline)
+        write_pieces(&mut self.sink, &mut self.fragmenter, &message, &[], deadline)
+    }
+
+    #[inline]
+    fn send_step(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize> {
+        let call = (messages, step, self.limit);
+        let send = |sender: &mut Self, message: &[u8]| sender.send_by(message, Deadline::NOW);
+        SentPrefix::send_step(self, |sender| sender.fragmenter.prefix(), call, send)
+    }
+
+    #[cfg(unix)]
+    fn send_with_fds_by(
+        &mut self,
+        message: &[u8],
+        fds: &[BorrowedHandle<'_>],
+        deadline: Deadline,
+    ) -> Result<()> {
+        Error::check_size(message.len(), self.limit)?;
+        self.sink.prepare_fds(fds.len(), deadline)?;
+        write_pieces(&mut self.sink, &mut self.fragmenter, message, fds, deadline)
+    }
+
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        self.sink.arm()
     }
 }
 
@@ -74,11 +152,18 @@ fn write_pieces(
     sink: &mut impl PacketSink,
     fragmenter: &mut Fragmenter,
     message: &[u8],
+    fds: &[BorrowedHandle<'_>],
     deadline: Deadline,
 ) -> Result<()> {
     loop {
         let capacity = sink.capacity();
-        match fragmenter.send(message, capacity, |piece, bytes| sink.put(piece, bytes, deadline)) {
+        let put = |piece: Piece, bytes: &[u8]| {
+            if !fds.is_empty() && piece.is_last(bytes.len()) {
+                return sink.put_with_fds(piece, bytes, fds, deadline);
+            }
+            sink.put(piece, bytes, deadline)
+        };
+        match fragmenter.send(message, capacity, put) {
             Err(_) if sink.capacity() < capacity => {}
             outcome => return outcome,
         }
@@ -87,30 +172,59 @@ fn write_pieces(
 
 /// Receives packets as messages.
 #[derive(Debug)]
-pub struct PacketReader<S, const HEADER: usize> {
+pub struct PacketReceiver<S, const HEADER: usize> {
     source: S,
     reassembler: Reassembler,
+    send_buffers: SendBuffers,
     capacity: usize,
     waiter: Waiter,
 }
 
-impl<S, const HEADER: usize> PacketReader<S, HEADER> {
+impl<S, const HEADER: usize> PacketReceiver<S, HEADER> {
     /// For messages of at most `limit` bytes, in pieces of at most `largest`. The source is lent
     /// one byte more than a packet may have, which shows one that was cut off.
     pub fn new(source: S, largest: usize, limit: usize, wait: Wait) -> Self {
         let (reassembler, waiter) = (Reassembler::new(limit), Waiter::for_kernel(wait));
-        Self { source, reassembler, capacity: largest.min(limit) + 1, waiter }
+        let send_buffers = SendBuffers::default();
+        Self { source, reassembler, send_buffers, capacity: largest.min(limit) + 1, waiter }
     }
 }
 
-impl<S: PacketSource<HEADER>, const HEADER: usize> RecvHalf for PacketReader<S, HEADER> {
-    fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        let Self { source, reassembler, capacity, waiter } = self;
-        let message = reassembler.gather::<HEADER>(*capacity, deadline, |room| {
-            waiter.wait(deadline, MESSAGE, |attempt| source.attempt(attempt, room, deadline))
+impl<S: PacketSource<HEADER>, const HEADER: usize> PacketReceiver<S, HEADER> {
+    /// The next message. Its descriptors move to `fds`, or are closed.
+    #[inline]
+    fn next(&mut self, fds: Option<&mut Vec<Handle>>, deadline: Deadline) -> Result<&[u8]> {
+        let Self { source, reassembler, send_buffers, capacity, waiter } = self;
+        burst::wait(&mut (&mut *reassembler, send_buffers), deadline, |(pieces, _), until| {
+            let read = |room: &mut [u8]| {
+                waiter.wait(until, MESSAGE, |attempt| source.attempt(attempt, room, until))
+            };
+            pieces.gather::<HEADER>(*capacity, until, read).map(drop)
         })?;
+        source.take_fds(fds)?;
+        let message = reassembler.message();
         waiter.saw_size(message.len());
         Ok(message)
+    }
+}
+
+impl<S: PacketSource<HEADER>, const HEADER: usize> RecvHalf for PacketReceiver<S, HEADER> {
+    fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        self.next(None, deadline)
+    }
+
+    #[cfg(unix)]
+    fn recv_with_fds_by(&mut self, fds: &mut Vec<Handle>, deadline: Deadline) -> Result<&[u8]> {
+        if !S::TAKES_FDS {
+            return Err(Error::cannot_pass_fds());
+        }
+        fds.clear();
+        self.next(Some(fds), deadline)
+    }
+
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        let trim_in = (&mut self.reassembler, &mut self.send_buffers).trim();
+        Ok(self.source.arm()?.recheck_in(trim_in))
     }
 }
 
@@ -138,7 +252,7 @@ mod tests {
 
     #[test]
     fn a_sink_that_lowers_its_capacity_gets_the_rest_in_smaller_pieces() {
-        let mut writer = PacketWriter::new(Shrinking(4, Vec::new()), 100);
+        let mut writer = PacketSender::new(Shrinking(4, Vec::new()), 100);
         writer.send_by(b"abcdefg", Deadline::NOW).unwrap();
         assert_eq!(writer.sink.1, [(0, b"abcd".into()), (4, b"ef".into()), (6, b"g".into())]);
     }

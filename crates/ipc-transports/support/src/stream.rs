@@ -1,29 +1,67 @@
 //! Messages over a byte stream.
 //!
-//! [`frame`] has the format and no I/O. [`FrameWriter`] and [`FrameReader`] drive it over any
+//! [`frame`] and [`batch`] have the format and no I/O. [`FrameSender`] and [`FrameReceiver`] drive it over any
 //! [`ByteSink`] and [`ByteSource`], with one system call for a small message.
 
+pub mod batch;
 pub mod frame;
 mod pipe;
-pub(crate) mod socket;
+mod socket;
 
 use std::io::IoSlice;
 
 use ipc_core::half::{RecvHalf, SendHalf};
-use ipc_core::{Deadline, Error, Result};
+use ipc_core::readiness::{Hint, SendStep};
+use ipc_core::{Deadline, Error, Readiness, Result};
 
-use self::frame::{Decoder, Encoder};
+use self::batch::Group;
+use self::frame::{ANNOUNCEMENT, COMMIT, Decoder, Encoder, Outgoing};
 pub use self::pipe::{PipeSink, PipeSource, PipeStream, over_pipes};
-pub use self::socket::{SocketSink, SocketSource, SocketStream, close_socket, over_socket};
-use crate::{Duplex, Overtime, Scratch};
+pub use self::socket::{
+    SocketSink, SocketSource, SocketStream, close_socket, over_socket, over_unix_socket,
+    try_close_socket,
+};
+use crate::burst::{self, SendBuffers, Trim};
+use crate::fds::{FdReceiver, FdSender};
+use crate::sys::{BorrowedHandle, Handle};
+use crate::{Duplex, ROOM, ReadBudget, Scratch, SentPrefix, cannot_arm};
 
 /// Reads after which a receive looks at the clock even though bytes keep coming.
 const UNTIMED_READS: u32 = 16;
+/// The most messages of a batch that one step looks at.
+const MOST_IN_A_STEP: usize = 1024;
 
 /// The writing end of a byte stream.
 pub trait ByteSink {
     /// Writes at least one byte of `parts`, waiting until `deadline`, and returns how many.
     fn write(&mut self, parts: &[IoSlice<'_>], deadline: Deadline) -> Result<usize>;
+
+    /// Ends a send. It reports a failure that came after the last bytes were written, which
+    /// [`write`](Self::write) cannot do without losing their count.
+    #[inline]
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Its state for passing descriptors, if it can.
+    fn fds(&mut self) -> Option<&mut FdSender> {
+        None
+    }
+
+    /// Writes one byte together with `fds`, waiting until `deadline`.
+    fn write_fds(&mut self, _byte: u8, _fds: &[BorrowedHandle<'_>], _: Deadline) -> Result<()> {
+        Err(Error::cannot_pass_fds())
+    }
+
+    /// Says whether a write can go on, and what to sleep on if not.
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        Err(cannot_arm())
+    }
+
+    /// The same without a system call.
+    fn ready_hint(&mut self) -> Hint {
+        Hint::Unknown
+    }
 }
 
 /// The reading end of a byte stream.
@@ -33,33 +71,56 @@ pub trait ByteSource {
 
     /// See [`Waiter::saw_size`](crate::wait::Waiter::saw_size).
     fn saw_size(&mut self, _size: usize) {}
+
+    /// Where [`read`](Self::read) keeps descriptors, if it can take any.
+    fn fds(&mut self) -> Option<&mut FdReceiver> {
+        None
+    }
+
+    /// Notes that an event loop waits for this stream, or fails if none can.
+    fn join_event_loop(&mut self) -> Result<()> {
+        Err(cannot_arm())
+    }
+
+    /// What to sleep on, right after a [`read`](Self::read) has found nothing.
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        Err(cannot_arm())
+    }
+
+    /// Whether there is something to read, without a system call.
+    fn ready_hint(&mut self) -> Hint {
+        Hint::Unknown
+    }
 }
 
 /// A connection over a pair of byte streams.
-pub type Framed<W, R> = Duplex<FrameWriter<W>, FrameReader<R>>;
+pub type Framed<W, R> = Duplex<FrameSender<W>, FrameReceiver<R>>;
 
 impl<W, R> Framed<W, R> {
     /// Carries messages of at most `limit` bytes.
     pub fn new(sink: W, source: R, limit: usize) -> Self {
-        let (encoder, scratch) = Default::default();
+        let send_buffers = SendBuffers::default();
+        let (encoder, scratch) = (Encoder::new(&send_buffers), Scratch::new(&send_buffers));
         Self {
-            sender: FrameWriter { sink, encoder, scratch, limit },
-            receiver: FrameReader { source, decoder: Decoder::new(limit) },
+            sender: FrameSender { sink, encoder, scratch, frames: Vec::new(), limit },
+            receiver: FrameReceiver { source, decoder: Decoder::new(limit), send_buffers },
         }
     }
 }
 
 /// Sends messages as frames.
 #[derive(Debug)]
-pub struct FrameWriter<W> {
+pub struct FrameSender<W> {
     /// The stream.
     pub sink: W,
-    pub(crate) encoder: Encoder,
-    pub(crate) scratch: Scratch,
-    pub(crate) limit: usize,
+    encoder: Encoder,
+    scratch: Scratch,
+    /// Where a batch's frames are put together.
+    frames: Vec<u8>,
+    limit: usize,
 }
 
-impl<W: ByteSink> SendHalf for FrameWriter<W> {
+impl<W: ByteSink> SendHalf for FrameSender<W> {
     fn max_message(&self) -> usize {
         self.limit
     }
@@ -67,7 +128,8 @@ impl<W: ByteSink> SendHalf for FrameWriter<W> {
     #[inline]
     fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
         Error::check_size(message.len(), self.limit)?;
-        write_frame(&mut self.sink, &mut self.encoder, message, deadline)
+        let most = self.encoder.abandoned.most_bytes();
+        write_up_to(most, &mut self.sink, &mut self.encoder.begin(message), deadline)
     }
 
     #[inline]
@@ -77,43 +139,158 @@ impl<W: ByteSink> SendHalf for FrameWriter<W> {
         deadline: Deadline,
         fill: impl FnOnce(&mut [u8]) -> Option<usize>,
     ) -> Result<()> {
-        match self.scratch.fill(capacity, self.limit, fill)? {
-            Some(message) => write_frame(&mut self.sink, &mut self.encoder, message, deadline),
-            None => Ok(()),
+        let Some(message) = self.scratch.fill(capacity, self.limit, fill)? else { return Ok(()) };
+        write_all(&mut self.sink, self.encoder.begin(&message), deadline)
+    }
+
+    fn send_batch(&mut self, mut messages: &[&[u8]]) -> Result<()> {
+        Error::check_batch(messages, self.limit)?;
+        let Self { sink, encoder, frames, .. } = self;
+        while let [first, rest @ ..] = messages {
+            if let Some(group) = Group::begin(encoder, frames, messages) {
+                messages = &messages[group.count()..];
+                write_all(sink, group, Deadline::NEVER)?;
+                continue;
+            }
+            write_all(sink, encoder.begin(first), Deadline::NEVER)?;
+            messages = rest;
         }
+        Ok(())
+    }
+
+    #[inline]
+    fn send_step(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize> {
+        if messages.len() > 1 && step != SendStep::Abandon {
+            return self.send_group(messages, step);
+        }
+        self.send_singly(messages, step)
+    }
+
+    #[cfg(unix)]
+    fn send_with_fds_by(
+        &mut self,
+        message: &[u8],
+        fds: &[BorrowedHandle<'_>],
+        deadline: Deadline,
+    ) -> Result<()> {
+        Error::check_size(message.len(), self.limit)?;
+        let state = self.sink.fds().ok_or_else(Error::cannot_pass_fds)?;
+        state.check(fds.len())?;
+        if fds.is_empty() {
+            return self.send_by(message, deadline);
+        }
+        if !state.announced {
+            self.send_marked(&[], ANNOUNCEMENT, &fds[..1], deadline)?;
+            self.sink.fds().into_iter().for_each(|state| state.announced = true);
+        }
+        self.send_marked(message, frame::WITH_FDS, fds, deadline)
+    }
+
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        self.sink.arm()
+    }
+
+    #[inline]
+    fn ready_hint(&mut self) -> Hint {
+        self.sink.ready_hint()
     }
 }
 
-fn write_frame(
+impl<W: ByteSink> FrameSender<W> {
+    #[inline]
+    fn send_singly(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize> {
+        let call = (messages, step, self.limit);
+        let send = |sender: &mut Self, message: &[u8]| sender.send_by(message, Deadline::NOW);
+        SentPrefix::send_step(self, |sender| &mut sender.encoder.abandoned, call, send)
+    }
+
+    /// The descriptors go with the mark, so a frame that is given up has passed none.
+    #[cfg(unix)]
+    fn send_marked(
+        &mut self,
+        message: &[u8],
+        mark: u8,
+        fds: &[BorrowedHandle<'_>],
+        deadline: Deadline,
+    ) -> Result<()> {
+        let mut frame = self.encoder.begin(message);
+        while !frame.lacks_only_mark() {
+            let written = self.sink.write(&frame.parts()[..2], deadline)?;
+            frame.advance(written);
+        }
+        self.sink.write_fds(mark, fds, deadline)?;
+        frame.advance(1);
+        Ok(())
+    }
+
+    /// One step of a batch: the messages that suit one write, or else the first alone.
+    fn send_group(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize> {
+        let some = &messages[..messages.len().min(MOST_IN_A_STEP)];
+        Error::check_batch(if step == SendStep::Start { messages } else { some }, self.limit)?;
+        if let Some(mut group) = Group::begin(&mut self.encoder, &mut self.frames, some) {
+            return match write_up_to(usize::MAX, &mut self.sink, &mut group, Deadline::NOW) {
+                Ok(()) | Err(Error::TimedOut { .. }) => Ok(group.progress().0),
+                Err(other) => Err(other),
+            };
+        }
+        self.send_singly(&messages[..1], step)
+    }
+}
+
+fn write_all<const PARTS: usize>(
     sink: &mut impl ByteSink,
-    encoder: &mut Encoder,
-    message: &[u8],
+    mut outgoing: impl Outgoing<PARTS>,
     deadline: Deadline,
 ) -> Result<()> {
-    let mut sending = encoder.begin(message);
-    loop {
-        let written = sink.write(&sending.parts(), deadline)?;
-        if sending.advance(written) {
-            return Ok(());
+    write_up_to(usize::MAX, sink, &mut outgoing, deadline)
+}
+
+/// Times out if `most` bytes do not finish `outgoing`.
+#[inline]
+fn write_up_to<const PARTS: usize>(
+    mut most: usize,
+    sink: &mut impl ByteSink,
+    outgoing: &mut impl Outgoing<PARTS>,
+    deadline: Deadline,
+) -> Result<()> {
+    while most > 0 {
+        let written = sink.write(&outgoing.parts(), deadline)?;
+        if outgoing.advance(written) {
+            return sink.finish();
         }
+        most = most.saturating_sub(written);
     }
+    Err(Error::timed_out(ROOM))
 }
 
 /// Receives frames as messages.
 #[derive(Debug)]
-pub struct FrameReader<R> {
+pub struct FrameReceiver<R> {
     /// The stream.
     pub source: R,
-    pub(crate) decoder: Decoder,
+    decoder: Decoder,
+    send_buffers: SendBuffers,
 }
 
-impl<R: ByteSource> RecvHalf for FrameReader<R> {
-    fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        let mut overtime = Overtime::new(UNTIMED_READS, deadline);
-        while !self.decoder.advance()? {
-            overtime.check()?;
-            let read = self.source.read(self.decoder.spare(), deadline)?;
-            self.decoder.filled(read);
+impl<R: ByteSource> FrameReceiver<R> {
+    /// The next message. Its descriptors move to `fds`, or are closed.
+    #[inline]
+    fn next(&mut self, fds: Option<&mut Vec<Handle>>, deadline: Deadline) -> Result<&[u8]> {
+        let mut budget = ReadBudget::new(UNTIMED_READS, deadline);
+        loop {
+            while !self.decoder.advance()? {
+                budget.check()?;
+                let buffers = &mut (&mut self.decoder, &mut self.send_buffers);
+                let read = burst::wait(buffers, deadline, |(decoder, _), until| {
+                    self.source.read(decoder.spare()?, until)
+                })?;
+                self.decoder.filled(read);
+            }
+            match (self.decoder.mark(), self.source.fds()) {
+                (COMMIT, _) | (_, None) => break,
+                (ANNOUNCEMENT, Some(state)) => state.announced(),
+                (_, Some(state)) => break state.take(fds)?,
+            }
         }
         let message = self.decoder.message();
         self.source.saw_size(message.len());
@@ -121,16 +298,38 @@ impl<R: ByteSource> RecvHalf for FrameReader<R> {
     }
 }
 
-/// The error for a peer that announces a message past the agreed limit.
-#[cold]
-pub(crate) fn past_limit(size: usize, limit: usize) -> Error {
-    Error::protocol(format_args!(
-        "the peer announced a message of {size} bytes, past the agreed limit of {limit}"
-    ))
-}
+impl<R: ByteSource> RecvHalf for FrameReceiver<R> {
+    fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        self.next(None, deadline)
+    }
 
-/// Turns a read's count of 0 into `Disconnected`.
-#[inline]
-pub(crate) fn not_ended(read: usize) -> Result<usize> {
-    if read == 0 { Err(Error::disconnected()) } else { Ok(read) }
+    #[cfg(unix)]
+    fn recv_with_fds_by(&mut self, fds: &mut Vec<Handle>, deadline: Deadline) -> Result<&[u8]> {
+        self.source.fds().ok_or_else(Error::cannot_pass_fds)?;
+        fds.clear();
+        self.next(Some(fds), deadline)
+    }
+
+    /// It reads, where a poll would only tell that a read is due.
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        self.source.join_event_loop()?;
+        if self.decoder.has_frame() {
+            return Ok(Readiness::Ready);
+        }
+        // With no whole frame here, this only notes how much room the next one needs.
+        self.decoder.advance()?;
+        let trim_in = (&mut self.decoder, &mut self.send_buffers).trim();
+        match self.source.read(self.decoder.spare()?, Deadline::NOW) {
+            Ok(read) => self.decoder.filled(read),
+            Err(Error::TimedOut { .. }) => return Ok(self.source.arm()?.recheck_in(trim_in)),
+            Err(Error::Disconnected { .. }) => {}
+            Err(other) => return Err(other),
+        }
+        Ok(Readiness::Ready)
+    }
+
+    #[inline]
+    fn ready_hint(&mut self) -> Hint {
+        if self.decoder.has_frame() { Hint::Ready } else { self.source.ready_hint() }
+    }
 }

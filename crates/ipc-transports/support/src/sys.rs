@@ -1,5 +1,7 @@
 //! The operating system. Everything that differs between platforms is below this module.
 
+mod clock;
+pub mod heap;
 mod mapping;
 mod poll;
 #[cfg(unix)]
@@ -7,23 +9,18 @@ mod unix;
 #[cfg(windows)]
 mod windows;
 
+use std::path::{Path, PathBuf};
+
+pub use ipc_core::Interest;
 use ipc_core::{Error, Result};
 use rustix::io::Errno;
 
-pub use self::poll::{wait_for, wait_for_any, wait_for_either};
+pub use self::clock::coarse_now;
+pub use self::poll::{check_now, fd, has_input, sleep_on, wait_for, wait_for_any, wait_for_either};
 #[cfg(unix)]
 pub use self::unix::*;
 #[cfg(windows)]
 pub use self::windows::*;
-
-/// What to wait for on a socket or pipe. Its end or failure also ends the wait.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Interest {
-    /// Something to read.
-    Read,
-    /// Room to write.
-    Write,
-}
 
 /// The outcome of a call that may have to be repeated: `None` if it would block or met a signal.
 #[inline]
@@ -33,4 +30,12 @@ pub fn retry<T>(action: &'static str, outcome: rustix::io::Result<T>) -> Result<
         Err(Errno::AGAIN | Errno::INTR) => Ok(None),
         Err(errno) => Err(Error::io(action, errno)),
     }
+}
+
+/// `path` with `.suffix` added.
+pub(crate) fn sibling(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(".");
+    name.push(suffix);
+    name.into()
 }

@@ -12,12 +12,60 @@ const SPIN: Duration = Duration::from_micros(50);
 const SPIN_FOR_SIZE: Duration = Duration::from_millis(1);
 /// How often a call that does not sleep checks that the peer lives.
 const CHECK_EVERY: Duration = Duration::from_millis(2);
-/// After spins that did not pay, up to `1 << BACKOFF` waits do without.
+/// The most waits in a row that [`Backoff`] keeps from spinning is `1 << BACKOFF`.
 const BACKOFF: u32 = 8;
 /// How often an adaptive wait yields to a peer on the same CPU before it sleeps.
-const YIELDS: u32 = 4;
+pub const YIELDS: u32 = 4;
 /// A yield this long went to some other busy process, and sleeping would have done better.
 const SLOW_YIELD: Duration = Duration::from_millis(1);
+
+/// How long an adaptive wait spins after a message of `size` bytes.
+#[inline]
+pub fn spin_budget(size: usize) -> Duration {
+    SPIN + Duration::from_nanos(size as u64 / 4).min(SPIN_FOR_SIZE)
+}
+
+/// If spinning keeps ending without a message, the next waits (up to 255) sleep at once.
+#[derive(Clone, Copy, Debug)]
+pub struct Backoff {
+    /// Spins in a row that ran out.
+    misses: u32,
+    /// Waits that are still to sleep at once.
+    skip: u32,
+}
+
+impl Backoff {
+    /// No spin has run out yet.
+    pub const NONE: Self = Self { misses: 0, skip: 0 };
+
+    /// Counts a wait, and says whether it should spin.
+    pub fn may_spin(&mut self) -> bool {
+        let skips = self.skip > 0;
+        self.skip -= u32::from(skips);
+        !skips
+    }
+
+    /// Notes that spinning brought an answer.
+    #[inline(always)]
+    pub fn paid(&mut self) {
+        self.misses = 0;
+    }
+
+    /// Notes that it did not. Once is a pause in the traffic, and more is a slow peer or one on this
+    /// CPU.
+    pub fn missed(&mut self) {
+        self.skip = (1 << self.misses) - 1;
+        self.misses = (self.misses + 1).min(BACKOFF);
+    }
+
+    /// Notes how long yielding to the peer took, and says whether that was too long.
+    pub fn yielded_for(&mut self, time: Duration) -> bool {
+        if time > SLOW_YIELD {
+            self.skip = 1 << BACKOFF;
+        }
+        time > SLOW_YIELD
+    }
+}
 
 /// What a [`Waiter`] asks of its mechanism. The answer is `None` if the wait must go on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +78,14 @@ pub enum Attempt {
     Sleep,
 }
 
+impl Attempt {
+    /// Until when this attempt may block, in a wait that ends at `deadline`.
+    #[inline]
+    pub fn until(self, deadline: Deadline) -> Deadline {
+        if self == Self::Sleep { deadline } else { Deadline::NOW }
+    }
+}
+
 /// One direction's way of waiting, with what it has learnt about whether spinning pays.
 #[derive(Debug)]
 pub struct Waiter {
@@ -38,10 +94,7 @@ pub struct Waiter {
     burst: u32,
     /// Polls to start the next wait with: `burst`, or 0 if spinning is not called for.
     opening: u32,
-    /// Spins in a row that ran out.
-    misses: u32,
-    /// Waits that are still to do without spinning.
-    skip: u32,
+    backoff: Backoff,
     /// The size of the last message.
     size: usize,
     checked: Instant,
@@ -54,13 +107,18 @@ impl Waiter {
     }
 
     /// For a mechanism whose poll reads shared memory.
-    pub(crate) fn for_memory(mode: Wait) -> Self {
+    pub fn for_memory(mode: Wait) -> Self {
         Self::new(mode, 128)
     }
 
     fn new(mode: Wait, burst: u32) -> Self {
         let opening = if mode == Wait::Block { 0 } else { burst };
-        Self { mode, burst, opening, misses: 0, skip: 0, size: 0, checked: Instant::now() }
+        Self { mode, burst, opening, backoff: Backoff::NONE, size: 0, checked: Instant::now() }
+    }
+
+    /// Whether the mode is [`Wait::Spin`].
+    pub fn never_sleeps(&self) -> bool {
+        self.mode == Wait::Spin
     }
 
     /// Notes the size of a message, which the time to the next one is likely to grow with.
@@ -92,18 +150,18 @@ impl Waiter {
 
     /// How many polls a wait starts with, before [`wait_on`](Self::wait_on).
     #[inline(always)]
-    pub(crate) fn opening(&self, deadline: Deadline) -> u32 {
+    pub fn opening(&self, deadline: Deadline) -> u32 {
         if deadline == Deadline::NOW { 0 } else { self.opening }
     }
 
     /// Notes that spinning brought an answer.
     #[inline(always)]
-    pub(crate) fn paid(&mut self) {
-        self.misses = 0;
+    pub fn paid(&mut self) {
+        self.backoff.paid();
     }
 
     /// The rest of a wait. `shares_cpu` says whether the peer runs on this CPU, if that is known.
-    pub(crate) fn wait_on<T>(
+    pub fn wait_on<T>(
         &mut self,
         deadline: Deadline,
         waiting_for: &'static str,
@@ -113,7 +171,8 @@ impl Waiter {
         if self.mode != Wait::Block && !deadline.has_passed() {
             let shared = shares_cpu();
             let answer = self.stay_awake(deadline, shared, &mut attempt);
-            self.opening = if self.skip > 0 || shared == Some(true) { 0 } else { self.burst };
+            self.opening =
+                if self.backoff.skip > 0 || shared == Some(true) { 0 } else { self.burst };
             if let Some(answer) = answer? {
                 return Ok(answer);
             }
@@ -136,10 +195,7 @@ impl Waiter {
     ) -> Result<Option<T>> {
         let answer = match (self.mode, shared) {
             (Wait::Spin, Some(_)) => None,
-            _ if self.skip > 0 => {
-                self.skip -= 1;
-                None
-            }
+            _ if !self.backoff.may_spin() => None,
             (_, Some(true)) => self.give_way(attempt)?,
             _ => self.spin_briefly(deadline, attempt)?,
         };
@@ -170,17 +226,14 @@ impl Waiter {
         deadline: Deadline,
         attempt: &mut impl FnMut(Attempt) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
-        let budget = SPIN + Duration::from_nanos(self.size as u64 / 4).min(SPIN_FOR_SIZE);
-        let end = deadline.within(budget);
+        let end = deadline.within(spin_budget(self.size));
         while !end.has_passed() {
             if let Some(answer) = self.poll_burst(attempt)? {
                 self.paid();
                 return Ok(Some(answer));
             }
         }
-        // One miss is a pause in the traffic. More are a slow peer, or one on this CPU.
-        self.skip = (1 << self.misses) - 1;
-        self.misses = (self.misses + 1).min(BACKOFF);
+        self.backoff.missed();
         self.size = 0;
         Ok(None)
     }
@@ -212,9 +265,7 @@ impl Waiter {
                 break;
             }
         }
-        if start.elapsed() > SLOW_YIELD {
-            self.skip = 1 << BACKOFF;
-        }
+        self.backoff.yielded_for(start.elapsed());
         Ok(answer)
     }
 

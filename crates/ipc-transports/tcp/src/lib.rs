@@ -4,8 +4,10 @@
 //!
 //! A closed TCP socket that receives anything throws away what it has not sent yet. So if the peer
 //! is behind, dropping a connection waits up to a second for it to catch up, and `close` waits up
-//! to 30 s and reports a timeout. An async connection waits only in `close`. On Windows
-//! nothing waits.
+//! to 30 s and reports a timeout. A connection that has been in an event loop (async, in a wait
+//! set, or armed) waits only in `close`. On Windows nothing waits.
+//!
+//! [`Options::socket_buffer`] is raised to at least 64 KiB. Without it, TCP sizes its own buffers.
 //!
 //! ```
 //! use ipc_transport_tcp::{Listener, Options, TcpNoDelay, Transport};
@@ -17,13 +19,16 @@
 //! # Ok::<(), ipc_transport_tcp::Error>(())
 //! ```
 
-use std::ffi::OsStr;
-
 pub use ipc_core::*;
+use ipc_transport_support::Controls;
+use ipc_transport_support::rendezvous::{Detail, Session};
+use ipc_transport_support::stream::{SocketStream, close_socket, over_socket, try_close_socket};
+#[cfg(unix)]
+pub use ipc_transport_support::sys::inherited_sockets;
+#[cfg(all(feature = "wait-set", unix))]
+pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
 #[cfg(all(feature = "tokio", unix))]
-use ipc_transport_support::asynchronous::{self, AsyncAcceptor, AsyncStream};
-use ipc_transport_support::rendezvous::{self, Acceptor, Detail, Session};
-use ipc_transport_support::stream::{SocketStream, close_socket, over_socket};
+pub use ipc_transport_tokio::prelude::*;
 
 const EXCEPTIONS: &[(u8, &str)] = &[(
     3,
@@ -31,8 +36,8 @@ const EXCEPTIONS: &[(u8, &str)] = &[(
         "A peer can lose its last messages to a reset if it is killed, exits without dropping the \
          connection, or is sent more after it has left."
     } else {
-        "A peer that leaves while we are behind and still sending can lose its last messages to a \
-         reset; its drop waits 1 s for us and its close 30 s."
+        "If a peer closes with unread data, its last messages can be lost to a reset; to prevent \
+         that, its `close` waits up to 30 s for us, and its drop 1 s outside an event loop."
     },
 )];
 
@@ -41,25 +46,28 @@ macro_rules! tcp_transport {
     ($(#[$doc:meta])* $blocking:ident, $async:ident, $name:literal, $nagle:literal, $no_delay:literal) => {
         $(#[$doc])*
         #[derive(Debug)]
-        pub struct $blocking(SocketStream);
+        pub struct $blocking(SocketStream, Controls);
+
+        impl $blocking {
+            fn open(session: Session) -> Result<SocketStream> {
+                session.socket.set_no_delay($no_delay)?;
+                Ok(over_socket(session))
+            }
+        }
 
         impl Transport for $blocking {
             const INFO: Info =
                 Info::new($name, concat!("TCP, Nagle's algorithm ", $nagle), AddressKind::HostPort)
-                    .exceptions(EXCEPTIONS);
+                    .exceptions(EXCEPTIONS)
+                    .pollable();
 
-            type Listener = Acceptor<Self>;
-
-            fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
-                Acceptor::open(&Self::INFO, address, options, |arrival| {
-                    let session = arrival.welcome(Detail::default(), &[])?;
-                    Ok(Self(over_socket(tuned(session, $no_delay)?)))
-                })
+            ipc_transport_support::meet_at_address! {
+                host: |arrival| Self::open(arrival.welcome(Detail::default(), &[])?),
+                join: Self::open,
             }
 
-            fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-                let session = rendezvous::connect(&Self::INFO, address, options)?;
-                Ok(Self(over_socket(tuned(session, $no_delay)?)))
+            fn try_close(&mut self) -> Result<bool> {
+                try_close_socket(&mut self.0)
             }
 
             fn close(self) -> Result<()> {
@@ -69,36 +77,10 @@ macro_rules! tcp_transport {
             ipc_transport_support::forward_transport!();
         }
 
-        #[doc = concat!("[`", stringify!($blocking), "`] for tokio.")]
         #[cfg(all(feature = "tokio", unix))]
-        #[derive(Debug)]
-        pub struct $async(AsyncStream);
-
-        #[cfg(all(feature = "tokio", unix))]
-        impl AsyncTransport for $async {
-            const INFO: Info = $blocking::INFO;
-
-            type Listener = AsyncAcceptor<Self>;
-            type Sender = asynchronous::AsyncFrameWriter;
-            type Receiver = asynchronous::AsyncFrameReader;
-
-            fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
-                AsyncAcceptor::open(&Self::INFO, address, options, |arrival| {
-                    let session = arrival.welcome(Detail::default(), &[])?;
-                    AsyncStream::new(tuned(session, $no_delay)?).map(Self)
-                })
-            }
-
-            async fn connect(address: impl AsRef<OsStr> + Send, options: &Options) -> Result<Self> {
-                let session = asynchronous::connect(&Self::INFO, address, options).await?;
-                AsyncStream::new(tuned(session, $no_delay)?).map(Self)
-            }
-
-            async fn close(self) -> Result<()> {
-                self.0.close().await
-            }
-
-            ipc_transport_support::forward_async_transport!();
+        ipc_transport_tokio::named_async! {
+            #[doc = concat!("[`", stringify!($blocking), "`] for tokio: [`Async`] under a name of its own.")]
+            $async, $blocking
         }
     };
 }
@@ -113,9 +95,4 @@ tcp_transport! {
     /// A connection over TCP with Nagle's algorithm on, so that small messages in a row may wait
     /// for an acknowledgement. Its address is `HOST:PORT`.
     TcpYesDelay, AsyncTcpYesDelay, "tcp_yesdelay", "on", false
-}
-
-fn tuned(session: Session, no_delay: bool) -> Result<Session> {
-    session.socket.set_no_delay(no_delay)?;
-    Ok(session)
 }

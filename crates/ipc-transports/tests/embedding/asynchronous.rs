@@ -93,7 +93,10 @@ fn an_async_parent_gives_up_on_a_silent_child() -> Outcome {
 
 fn impostor_then_child() -> Outcome {
     let endpoint = Invitation::received()?.endpoint;
-    let _silent = UnixStream::connect(endpoint.address(), &options())?;
+    let connect = |_| UnixStream::connect(endpoint.address(), &options());
+    let mut silent = (0..100).map(connect).collect::<Result<Vec<_>, _>>()?;
+    // The parent does not keep so many.
+    assert!(matches!(silent[0].recv(), Err(Error::Disconnected { .. })));
     let mut guessing = UnixStream::connect(endpoint.address(), &options())?;
     guessing.send(&vec![b'?'; std::env::var("IPC_PARENT_SECRET")?.len()])?;
     assert!(matches!(guessing.recv(), Err(Error::Disconnected { .. })));

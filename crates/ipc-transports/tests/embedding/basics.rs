@@ -64,9 +64,7 @@ fn first_client() -> Outcome {
 fn echo() -> Outcome {
     let mut parent = ipc_transports::connect_parent(&options())?;
     let mut message = Vec::new();
-    while parent.recv_into(&mut message).is_ok() {
-        parent.send(&message)?;
-    }
+    while parent.recv_into(&mut message).is_ok() && parent.send(&message).is_ok() {}
     Ok(())
 }
 

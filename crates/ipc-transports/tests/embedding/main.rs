@@ -5,6 +5,8 @@
 #![cfg_attr(not(unix), allow(unused))]
 
 #[cfg(unix)]
+mod adapters;
+#[cfg(unix)]
 mod allocations;
 #[cfg(unix)]
 mod asynchronous;
@@ -16,6 +18,10 @@ mod examples;
 mod python;
 #[cfg(unix)]
 mod server;
+#[cfg(all(target_os = "linux", not(ipc_portable)))]
+mod services;
+#[cfg(unix)]
+mod wait_set;
 
 use std::process::{self, Command, ExitCode};
 use std::time::Duration;
@@ -40,10 +46,27 @@ macro_rules! named {
 use named;
 
 #[cfg(unix)]
-const TESTS: &[&[Named]] =
-    &[allocations::TESTS, asynchronous::TESTS, basics::TESTS, examples::TESTS, server::TESTS];
+const TESTS: &[&[Named]] = &[
+    adapters::TESTS,
+    allocations::TESTS,
+    asynchronous::TESTS,
+    basics::TESTS,
+    examples::TESTS,
+    server::TESTS,
+    #[cfg(all(target_os = "linux", not(ipc_portable)))]
+    services::TESTS,
+    wait_set::TESTS,
+];
 #[cfg(unix)]
-const ROLES: &[&[Named]] = &[asynchronous::ROLES, basics::ROLES, examples::ROLES, server::ROLES];
+const ROLES: &[&[Named]] = &[
+    asynchronous::ROLES,
+    basics::ROLES,
+    examples::ROLES,
+    server::ROLES,
+    #[cfg(all(target_os = "linux", not(ipc_portable)))]
+    services::ROLES,
+    wait_set::ROLES,
+];
 
 /// A copy of this program that plays `role`.
 fn peer(role: &str) -> Command {

@@ -11,7 +11,7 @@ use ipc_core::{Error, Options, Result};
 use ipc_transport_support::rendezvous::{Detail, Hello};
 use socket2::SockRef;
 
-pub(crate) use self::client::connect;
+pub(crate) use self::client::{connect, start_connect};
 pub use self::listener::UdpListener;
 use crate::flow::{self, LEAST_WINDOW};
 use crate::link::Link;
@@ -172,7 +172,8 @@ fn request(mut bytes: usize, set: impl Fn(usize) -> io::Result<()>) -> io::Resul
     }
 }
 
-/// Empties a socket that was just connected. Until then anybody could send to it.
+/// Empties a socket that was just connected. Until then anybody could send to it. An error that
+/// ends this early comes again in the next call on the socket.
 fn discard_queued(socket: &UdpSocket) {
     while sys::recv(socket, &mut [0], false).is_ok() {}
 }

@@ -71,23 +71,30 @@ use std::ffi::OsStr;
 use std::sync::Arc;
 
 pub use ipc_core::*;
-use ipc_transport_support::Duplex;
-use ipc_transport_support::packets::PacketWriter;
+use ipc_transport_support::packets::PacketSender;
+#[cfg(all(feature = "wait-set", unix))]
+pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
+use ipc_transport_support::{Controls, Duplex};
+#[cfg(all(feature = "tokio", unix))]
+pub use ipc_transport_tokio::prelude::*;
 
 use self::handshake::UdpListener;
 use self::link::Link;
-use self::receive::{Inbound, Reader};
-use self::send::Outbound;
+use self::receive::{DatagramReceiver, DatagramSource};
+use self::send::DatagramSink;
 
 /// A connection over UDP. Its address is `HOST:PORT`.
 #[derive(Debug)]
-pub struct Udp(Duplex<PacketWriter<Outbound>, Reader>);
+pub struct Udp(Duplex<PacketSender<DatagramSink>, DatagramReceiver>, Controls);
 
 impl Udp {
     fn new(link: Link, terms: &handshake::Terms, options: &Options) -> Self {
         let link = Arc::new(link);
-        let sender = Outbound::open(Arc::clone(&link), terms, options.get_wait());
-        Self(Duplex { sender, receiver: Inbound::open(link, terms, options.get_wait()) })
+        let sender = DatagramSink::open(Arc::clone(&link), terms, options.get_wait());
+        Self(
+            sender.with(DatagramSource::open(link, terms, options.get_wait())),
+            Controls::default(),
+        )
     }
 }
 
@@ -97,7 +104,7 @@ impl Transport for Udp {
              receiver gets a protocol error when the next one arrives."),
         (3, "A killed peer is noticed by its closed port, so not while a firewall drops the ICMP \
              answer or another program has bound that port."),
-    ]);
+    ]).pollable();
 
     type Listener = UdpListener;
 
@@ -107,6 +114,13 @@ impl Transport for Udp {
 
     fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
         handshake::connect(address.as_ref(), options)
+    }
+
+    fn start_connect(
+        address: impl AsRef<OsStr>,
+        options: &Options,
+    ) -> Result<readiness::Connecting<Self>> {
+        handshake::start_connect(address.as_ref(), options)
     }
 
     ipc_transport_support::forward_transport!();

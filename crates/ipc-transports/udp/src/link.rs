@@ -6,7 +6,8 @@ use std::net::{SocketAddr, UdpSocket};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use ipc_core::{Deadline, Error, Result};
+use ipc_core::{Deadline, Error, Interest, Readiness, Result};
+use ipc_transport_support::sys::{check_now, fd};
 use ipc_transport_support::wait::Attempt;
 
 use crate::packet::{Header, Kind};
@@ -124,6 +125,20 @@ impl Link {
             self.settle("probe the peer", sys::pending_error(&self.receiving))?;
         }
         Ok(())
+    }
+
+    /// What an event loop sleeps on for a datagram on `socket`. It comes back for the next probe.
+    pub(crate) fn arm<'a>(
+        &self,
+        socket: &'a UdpSocket,
+        probed: &mut Instant,
+    ) -> Result<Readiness<'a>> {
+        self.probe(probed)?;
+        if self.is_gone() {
+            return Ok(Readiness::Ready);
+        }
+        let next_probe = PROBE_EVERY.saturating_sub(probed.elapsed());
+        check_now(Readiness::wait_for(fd(socket), Interest::Recv).recheck_in(Some(next_probe)))
     }
 
     #[inline]

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use ipc_core::{Deadline, Error, Result, Wait};
+use ipc_core::{Deadline, Error, Readiness, Result, Wait};
 use ipc_transport_support::fragment::Piece;
-use ipc_transport_support::packets::{PacketReader, PacketSource};
+use ipc_transport_support::packets::{PacketReceiver, PacketSource};
 use ipc_transport_support::wait::Attempt;
 
 use crate::flow::Tally;
@@ -15,10 +15,10 @@ use crate::handshake::Terms;
 use crate::link::Link;
 use crate::packet::{Header, Kind};
 
-pub(crate) type Reader = PacketReader<Inbound, { Header::SIZE }>;
+pub(crate) type DatagramReceiver = PacketReceiver<DatagramSource, { Header::SIZE }>;
 
 #[derive(Debug)]
-pub(crate) struct Inbound {
+pub(crate) struct DatagramSource {
     link: Arc<Link>,
     tally: Tally,
     probed: Instant,
@@ -27,17 +27,18 @@ pub(crate) struct Inbound {
     ended: bool,
 }
 
-impl Inbound {
-    pub(crate) fn open(link: Arc<Link>, terms: &Terms, wait: Wait) -> Reader {
+impl DatagramSource {
+    pub(crate) fn open(link: Arc<Link>, terms: &Terms, wait: Wait) -> DatagramReceiver {
         let tally = Tally::new(terms.our_window, 0);
+        // After a failure the screen stays, so the first receive tries again and reports.
         let screen = terms.screen.filter(|&peer| link.skip_strangers(peer).unwrap_or(true));
         let largest = tally.largest() - Header::SIZE;
-        let inbound = Self { link, tally, probed: Instant::now(), screen, ended: false };
-        Reader::new(inbound, largest, terms.max_message, wait)
+        let source = Self { link, tally, probed: Instant::now(), screen, ended: false };
+        DatagramReceiver::new(source, largest, terms.max_message, wait)
     }
 }
 
-impl PacketSource<{ Header::SIZE }> for Inbound {
+impl PacketSource<{ Header::SIZE }> for DatagramSource {
     #[inline]
     fn attempt(
         &mut self,
@@ -76,10 +77,18 @@ impl PacketSource<{ Header::SIZE }> for Inbound {
         }
         Ok(Some((header.piece, len - Header::SIZE)))
     }
+
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        if self.ended {
+            return Ok(Readiness::Ready);
+        }
+        self.link.arm(&self.link.receiving, &mut self.probed)
+    }
 }
 
-impl Drop for Inbound {
+impl Drop for DatagramSource {
     fn drop(&mut self) {
+        // A peer that does not get it learns from the closed port, once both halves are dropped.
         let _ = self.link.report(Kind::End);
     }
 }

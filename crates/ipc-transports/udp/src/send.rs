@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use ipc_core::{Deadline, Error, Result, Wait};
+use ipc_core::{Deadline, Error, Readiness, Result, Wait};
 use ipc_transport_support::ROOM;
 use ipc_transport_support::fragment::Piece;
-use ipc_transport_support::packets::{PacketSink, PacketWriter};
+use ipc_transport_support::packets::{PacketSender, PacketSink};
 use ipc_transport_support::wait::{Attempt, Waiter};
 
 use crate::flow::Window;
@@ -21,14 +21,16 @@ const CREDITS_PER_CALL: usize = 512;
 const DEVICE_RETRY: Duration = Duration::from_micros(200);
 
 #[derive(Debug)]
-pub(crate) struct Outbound {
-    sink: Sink,
+pub(crate) struct DatagramSink {
+    throttle: Throttle,
     capacity: usize,
+    /// The length of the datagram that last found no room.
+    refused: usize,
     waiter: Waiter,
 }
 
 #[derive(Debug)]
-struct Sink {
+struct Throttle {
     link: Arc<Link>,
     window: Window,
     probed: Instant,
@@ -36,19 +38,20 @@ struct Sink {
     ended: bool,
 }
 
-impl Outbound {
-    pub(crate) fn open(link: Arc<Link>, terms: &Terms, wait: Wait) -> PacketWriter<Self> {
+impl DatagramSink {
+    pub(crate) fn open(link: Arc<Link>, terms: &Terms, wait: Wait) -> PacketSender<Self> {
         let window = Window::new(terms.their_window, 0);
-        let outbound = Self {
-            sink: Sink { link, window, probed: Instant::now(), ended: false },
+        let sink = Self {
+            throttle: Throttle { link, window, probed: Instant::now(), ended: false },
             capacity: terms.largest_datagram - Header::SIZE,
+            refused: Header::SIZE,
             waiter: Waiter::for_kernel(wait),
         };
-        PacketWriter::new(outbound, terms.max_message)
+        PacketSender::new(sink, terms.max_message)
     }
 }
 
-impl PacketSink for Outbound {
+impl PacketSink for DatagramSink {
     #[inline]
     fn capacity(&self) -> usize {
         self.capacity
@@ -56,15 +59,30 @@ impl PacketSink for Outbound {
 
     #[inline]
     fn put(&mut self, piece: Piece, bytes: &[u8], deadline: Deadline) -> Result<()> {
-        let mut attempt = |attempt| self.sink.attempt(attempt, piece, bytes, deadline);
-        match attempt(Attempt::Poll)? {
-            Some(()) => Ok(()),
-            None => self.waiter.wait(deadline, ROOM, attempt),
+        let mut attempt = |attempt| self.throttle.attempt(attempt, piece, bytes, deadline);
+        if attempt(Attempt::Poll)?.is_none() {
+            self.refused = Header::SIZE + bytes.len();
+            self.waiter.wait(deadline, ROOM, attempt)?;
         }
+        self.refused = Header::SIZE;
+        Ok(())
+    }
+
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        let throttle = &mut self.throttle;
+        throttle.window.credit(throttle.link.granted.load(Ordering::Relaxed))?;
+        match throttle.take_credits(Attempt::Poll, Deadline::NOW) {
+            Err(Error::Disconnected { .. }) => return Ok(Readiness::Ready),
+            outcome => outcome?,
+        }
+        if throttle.ended || throttle.window.has_room(self.refused) {
+            return Ok(Readiness::Ready);
+        }
+        throttle.link.arm(&throttle.link.sending, &mut throttle.probed)
     }
 }
 
-impl Sink {
+impl Throttle {
     #[inline]
     fn attempt(
         &mut self,
@@ -127,10 +145,11 @@ impl Sink {
     }
 }
 
-impl Drop for Sink {
+impl Drop for Throttle {
     fn drop(&mut self) {
         let credit = self.link.earned.load(Ordering::Relaxed);
-        // The window leaves room for it. A peer that does not get it learns from its next probe.
+        // The window leaves room for it. A peer that does not get it learns from its first probe
+        // after both halves are dropped.
         let end = Header::bare(Kind::End, self.window.position(), credit);
         let _ = self.link.send(&self.link.sending, &end, &[]);
     }

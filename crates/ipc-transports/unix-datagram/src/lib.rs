@@ -32,59 +32,67 @@
 //!
 //! A piece at offset 0 starts a message and voids an unfinished one. A datagram of no bytes at all
 //! ends the direction, sooner than the lifeline would.
+//!
+//! If both hellos offer descriptors, a message's last piece may carry some. Before the first such
+//! piece, a sender announces them with a datagram of the one byte 3.
 
 #![cfg(unix)]
 
 mod receive;
 mod send;
 
-use std::ffi::OsStr;
-
 pub use ipc_core::*;
-use ipc_transport_support::packets::PacketWriter;
-use ipc_transport_support::rendezvous::{self, Acceptor, Detail, Session};
+use ipc_transport_support::packets::PacketSender;
+use ipc_transport_support::rendezvous::{Arrival, Detail, Session};
+pub use ipc_transport_support::sys::inherited_sockets;
 use ipc_transport_support::sys::{self, Socket};
-use ipc_transport_support::{Duplex, unix_socket_buffer};
+#[cfg(feature = "wait-set")]
+pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
+use ipc_transport_support::{Controls, Duplex, unix_socket_buffer};
+#[cfg(feature = "tokio")]
+pub use ipc_transport_tokio::prelude::*;
 
-use self::receive::{Inbound, Reader};
-use self::send::Outbound;
+use self::receive::{DatagramReceiver, DatagramSource};
+use self::send::DatagramSink;
 
 /// The most bytes of a message in one datagram.
 const LARGEST_PIECE: usize = 1 << 20;
+/// The datagram which says that descriptors will follow.
+const ANNOUNCEMENT: [u8; 1] = [3];
 
 /// A connection over Unix datagram sockets. Its address is a file path.
 #[derive(Debug)]
-pub struct UnixDatagram(Duplex<PacketWriter<Outbound>, Reader>);
+pub struct UnixDatagram(Halves, Controls);
+
+type Halves = Duplex<PacketSender<DatagramSink>, DatagramReceiver>;
 
 impl UnixDatagram {
-    fn new(session: &Session, sending: Socket, receiving: Socket) -> Result<Self> {
-        let sender = Outbound::open(sending, session)?;
-        Ok(Self(Duplex { sender, receiver: Inbound::open(receiving, session)? }))
+    fn open(session: &Session, sending: Socket, receiving: Socket) -> Result<Halves> {
+        let sender = DatagramSink::open(sending, session)?;
+        Ok(sender.with(DatagramSource::open(receiving, session)?))
+    }
+
+    fn host(arrival: Arrival) -> Result<Halves> {
+        let (sending, their_receiving) = sized_pair(arrival.options())?;
+        let (their_sending, receiving) = sized_pair(arrival.options())?;
+        let theirs = [&their_sending, &their_receiving].map(sys::borrow);
+        Self::open(&arrival.welcome(Detail::default(), &theirs)?, sending, receiving)
+    }
+
+    fn join(mut session: Session) -> Result<Halves> {
+        let sending = Socket::adopt(session.take_handle()?)?;
+        let receiving = Socket::adopt(session.take_handle()?)?;
+        Self::open(&session, sending, receiving)
     }
 }
 
 impl Transport for UnixDatagram {
-    const INFO: Info = Info::new("unix_datagram", "Unix datagram sockets", AddressKind::Path);
+    const INFO: Info = Info::new("unix_datagram", "Unix datagram sockets", AddressKind::Path)
+        .pollable()
+        .passes_fds();
 
-    type Listener = Acceptor<Self>;
-
-    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
-        Acceptor::open(&Self::INFO, address, options, |arrival| {
-            let (sending, their_receiving) = sized_pair(arrival.options())?;
-            let (their_sending, receiving) = sized_pair(arrival.options())?;
-            let theirs = [&their_sending, &their_receiving].map(sys::borrow);
-            Self::new(&arrival.welcome(Detail::default(), &theirs)?, sending, receiving)
-        })
-    }
-
-    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        let mut session = rendezvous::connect(&Self::INFO, address, options)?;
-        let sending = Socket::adopt(session.take_handle()?)?;
-        let receiving = Socket::adopt(session.take_handle()?)?;
-        Self::new(&session, sending, receiving)
-    }
-
-    ipc_transport_support::forward_transport!();
+    ipc_transport_support::meet_at_address! { host: Self::host, join: Self::join }
+    ipc_transport_support::forward_transport!(with fds);
 }
 
 /// Sizes both ends: Linux counts a queued datagram against its sender, macOS against its receiver.

@@ -1,55 +1,85 @@
 //! The receiving direction.
 
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ipc_core::{Deadline, Error, Result};
+use ipc_core::{Deadline, Error, Readiness, Result};
+use ipc_transport_support::fds::{FdReceiver, hand_over};
 use ipc_transport_support::fragment::Piece;
-use ipc_transport_support::packets::{PacketReader, PacketSource};
+use ipc_transport_support::packets::{PacketReceiver, PacketSource};
 use ipc_transport_support::rendezvous::Session;
-use ipc_transport_support::sys::{self, Interest, Socket};
+use ipc_transport_support::sys::{self, Interest, Passed, Socket};
 use ipc_transport_support::wait::Attempt;
 use rustix::net::sockopt::{self, Timeout};
 use rustix::net::{RecvFlags, recv};
 
-use crate::LARGEST_PIECE;
+use crate::{ANNOUNCEMENT, LARGEST_PIECE};
 
 /// How long a receive sleeps in the one call that also reads, blind to the lifeline. After that
 /// the connection is idle, and can afford a second call.
 const BLIND_SLEEP: Duration = Duration::from_millis(20);
 
-pub(crate) type Reader = PacketReader<Inbound, { Piece::SIZE }>;
+pub(crate) type DatagramReceiver = PacketReceiver<DatagramSource, { Piece::SIZE }>;
 
 #[derive(Debug)]
-pub(crate) struct Inbound {
-    socket: Socket,
+pub(crate) struct DatagramSource {
+    socket: Arc<Socket>,
     lifeline: Arc<Socket>,
     /// A blind sleep has brought nothing since the last datagram.
     idle: bool,
     /// The peer sends no more: what is queued is all there is.
     ended: bool,
+    fds: FdReceiver,
+    announced: bool,
+    /// What came with the last datagram.
+    passed: Option<Passed>,
 }
 
-impl Inbound {
-    pub(crate) fn open(socket: Socket, session: &Session) -> Result<Reader> {
+impl DatagramSource {
+    pub(crate) fn open(socket: Socket, session: &Session) -> Result<DatagramReceiver> {
         sockopt::set_socket_timeout(&socket, Timeout::Recv, Some(BLIND_SLEEP))
             .map_err(|errno| Error::io("set up a socket", errno))?;
         let lifeline = Arc::clone(&session.socket);
-        let inbound = Self { socket, lifeline, idle: false, ended: false };
-        Ok(Reader::new(inbound, LARGEST_PIECE, session.max_message, session.options.get_wait()))
+        let (socket, fds) = (Arc::new(socket), FdReceiver::new(session));
+        session.controls.shut_down(&socket);
+        session.controls.shut_down(&lifeline);
+        let source = Self {
+            socket,
+            lifeline,
+            idle: false,
+            ended: false,
+            fds,
+            announced: false,
+            passed: None,
+        };
+        Ok(DatagramReceiver::new(
+            source,
+            LARGEST_PIECE,
+            session.max_message,
+            session.options.get_wait(),
+        ))
     }
 
-    fn sleep(&mut self, deadline: Deadline) -> Result<()> {
-        if sys::wait_for_either(&self.socket, Interest::Read, &*self.lifeline, deadline)? {
+    /// Says whether there is a datagram, or the lifeline has ended.
+    fn sleep(&mut self, deadline: Deadline) -> Result<bool> {
+        let [datagram, lifeline] = sys::wait_for_either(&self.socket, &self.lifeline, deadline)?;
+        if lifeline {
             self.check_lifeline()?;
         }
-        Ok(())
+        Ok(datagram || lifeline)
     }
 
     fn check_lifeline(&mut self) -> Result<()> {
         match self.lifeline.recv(&mut [0], false) {
             Ok(None) => {}
-            Ok(Some(0)) | Err(Error::Disconnected { .. }) => self.ended = true,
+            Ok(Some(0)) | Err(Error::Disconnected { .. }) => {
+                // After a shutdown the peer may still be in a send, which must not succeed behind
+                // our last read. Other systems would drop what is queued.
+                #[cfg(target_os = "linux")]
+                let _ = rustix::net::shutdown(&*self.socket, rustix::net::Shutdown::Read);
+                self.ended = true;
+            }
             Ok(Some(_)) => return Err(Error::protocol("the peer wrote to the lifeline")),
             Err(other) => return Err(other),
         }
@@ -58,14 +88,18 @@ impl Inbound {
 
     #[inline]
     fn read(&mut self, room: &mut [u8], flags: RecvFlags) -> Result<Option<(Piece, usize)>> {
-        let outcome = recv(&self.socket, &mut *room, flags);
+        let outcome = if self.fds.expects() {
+            sys::recv_with_fds(&self.socket, room, flags)
+        } else {
+            recv(&self.socket, &mut *room, flags).map(|(len, _)| (len, None))
+        };
         // macOS reports a closed peer once, ahead of what is queued.
         if matches!(outcome, Err(rustix::io::Errno::CONNRESET)) && !self.ended {
             self.ended = true;
             return self.read(room, RecvFlags::DONTWAIT);
         }
-        let Some((len, _)) = sys::retry("receive", outcome)? else { return Ok(None) };
-        self.idle = false;
+        let Some((len, passed)) = sys::retry("receive", outcome)? else { return Ok(None) };
+        (self.idle, self.passed) = (false, passed);
         match room[..len].split_first_chunk() {
             Some((_, bytes)) if len == room.len() => Err(Error::protocol(format_args!(
                 "the peer sent a piece of more than {} bytes",
@@ -76,6 +110,11 @@ impl Inbound {
                 self.ended = true;
                 Err(Error::disconnected())
             }
+            None if room[..len] == ANNOUNCEMENT && self.fds.is_agreed() && !self.announced => {
+                self.fds.announced();
+                self.announced = true;
+                self.read(room, RecvFlags::DONTWAIT)
+            }
             None => Err(Error::protocol(format_args!(
                 "the peer sent a datagram of {len} bytes, too short for a header"
             ))),
@@ -83,7 +122,14 @@ impl Inbound {
     }
 }
 
-impl PacketSource<{ Piece::SIZE }> for Inbound {
+impl PacketSource<{ Piece::SIZE }> for DatagramSource {
+    const TAKES_FDS: bool = true;
+
+    #[inline]
+    fn take_fds(&mut self, fds: Option<&mut Vec<OwnedFd>>) -> Result<()> {
+        self.passed.take().map_or(Ok(()), |passed| hand_over(passed, fds))
+    }
+
     #[inline]
     fn attempt(
         &mut self,
@@ -108,5 +154,14 @@ impl PacketSource<{ Piece::SIZE }> for Inbound {
             Ok(None) if self.ended => Err(Error::disconnected()),
             outcome => outcome,
         }
+    }
+
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        // A receive that does not wait looks at the lifeline only now and then.
+        if self.ended || self.sleep(Deadline::NOW)? {
+            return Ok(Readiness::Ready);
+        }
+        let datagram = Readiness::wait_for(sys::fd(&*self.socket), Interest::Recv);
+        Ok(datagram.or(sys::fd(&*self.lifeline), Interest::Recv))
     }
 }

@@ -1,20 +1,22 @@
 //! The sending direction. It needs no lifeline: the kernel refuses a send to a closed socket.
 
 use std::io::IoSlice;
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ipc_core::{Deadline, Error, Result};
+use ipc_core::{Deadline, Error, Interest, Readiness, Result};
 use ipc_transport_support::ROOM;
+use ipc_transport_support::fds::FdSender;
 use ipc_transport_support::fragment::Piece;
-use ipc_transport_support::packets::{PacketSink, PacketWriter};
+use ipc_transport_support::packets::{PacketSender, PacketSink};
 use ipc_transport_support::rendezvous::Session;
-use ipc_transport_support::sys::Socket;
+use ipc_transport_support::sys::{self, Socket};
 use ipc_transport_support::wait::{Attempt, Waiter};
 use rustix::io::Errno;
 use rustix::net::{Shutdown, shutdown, sockopt};
 
-use crate::LARGEST_PIECE;
+use crate::{ANNOUNCEMENT, LARGEST_PIECE};
 
 /// The smallest buffer that is asked for.
 pub(crate) const LEAST_BUFFER: usize = 2048;
@@ -25,15 +27,16 @@ const PAGED_PIECE: usize = 64 << 10;
 const FULL_RETRY: Duration = Duration::from_micros(200);
 
 #[derive(Debug)]
-pub(crate) struct Outbound {
-    socket: Socket,
+pub(crate) struct DatagramSink {
+    socket: Arc<Socket>,
     lifeline: Arc<Socket>,
     capacity: usize,
     waiter: Waiter,
+    fds: FdSender,
 }
 
-impl Outbound {
-    pub(crate) fn open(socket: Socket, session: &Session) -> Result<PacketWriter<Self>> {
+impl DatagramSink {
+    pub(crate) fn open(socket: Socket, session: &Session) -> Result<PacketSender<Self>> {
         // A piece must also suit the receiving end, which keeps the size that the listener chose.
         let mut capacity = piece_capacity(&socket)?;
         if let Some(bytes) = session.options.get_socket_buffer() {
@@ -42,7 +45,35 @@ impl Outbound {
         }
         let waiter = Waiter::for_kernel(session.options.get_wait());
         let lifeline = Arc::clone(&session.socket);
-        Ok(PacketWriter::new(Self { socket, lifeline, capacity, waiter }, session.max_message))
+        let (socket, fds) = (Arc::new(socket), FdSender::new(session));
+        session.controls.shut_down(&socket);
+        Ok(PacketSender::new(Self { socket, lifeline, capacity, waiter, fds }, session.max_message))
+    }
+
+    /// Sends one datagram of a header and `bytes`.
+    #[inline(always)]
+    fn write(
+        &mut self,
+        header: &[u8],
+        bytes: &[u8],
+        fds: &[BorrowedFd<'_>],
+        deadline: Deadline,
+    ) -> Result<()> {
+        let Self { socket, capacity, waiter, .. } = self;
+        let parts = [header, bytes].map(IoSlice::new);
+        let mut attempt = |attempt: Attempt| {
+            let sleep = attempt == Attempt::Sleep;
+            match (fds, sleep) {
+                ([], true) => socket.send_by(&parts, deadline),
+                ([], false) => socket.send(&parts, false),
+                _ => socket.send_fds_by(&parts, fds, attempt.until(deadline)),
+            }
+            .or_else(|error| explain(error, bytes.len(), sleep, capacity))
+        };
+        if attempt(Attempt::Poll)?.is_none() {
+            waiter.wait(deadline, ROOM, attempt)?;
+        }
+        Ok(())
     }
 }
 
@@ -53,7 +84,7 @@ fn piece_capacity(socket: &Socket) -> Result<usize> {
     Ok((granted / 2).saturating_sub(Piece::SIZE).clamp(1, LARGEST_PIECE))
 }
 
-impl PacketSink for Outbound {
+impl PacketSink for DatagramSink {
     #[inline]
     fn capacity(&self) -> usize {
         self.capacity
@@ -61,25 +92,38 @@ impl PacketSink for Outbound {
 
     #[inline]
     fn put(&mut self, piece: Piece, bytes: &[u8], deadline: Deadline) -> Result<()> {
-        let Self { socket, capacity, waiter, .. } = self;
-        let header = piece.to_bytes();
-        let parts = [&header, bytes].map(IoSlice::new);
-        let mut attempt = |attempt| {
-            let sleep = attempt == Attempt::Sleep;
-            if sleep { socket.send_by(&parts, deadline) } else { socket.send(&parts, false) }
-                .or_else(|error| explain(error, bytes.len(), sleep, capacity))
-        };
-        if attempt(Attempt::Poll)?.is_none() {
-            waiter.wait(deadline, ROOM, attempt)?;
+        self.write(&piece.to_bytes(), bytes, &[], deadline)
+    }
+
+    fn prepare_fds(&mut self, count: usize, deadline: Deadline) -> Result<()> {
+        self.fds.check(count)?;
+        if count > 0 && !self.fds.announced {
+            self.write(&ANNOUNCEMENT, &[], &[], deadline)?;
+            self.fds.announced = true;
         }
         Ok(())
     }
+
+    fn put_with_fds(
+        &mut self,
+        piece: Piece,
+        bytes: &[u8],
+        fds: &[BorrowedFd<'_>],
+        deadline: Deadline,
+    ) -> Result<()> {
+        self.write(&piece.to_bytes(), bytes, fds, deadline)
+    }
+
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        sys::check_now(Readiness::wait_for(sys::fd(&*self.socket), Interest::Send))
+    }
 }
 
-impl Drop for Outbound {
+impl Drop for DatagramSink {
     fn drop(&mut self) {
-        // Either fails only if the queue is full or the peer is gone, and then nobody sleeps.
+        // This fails only if the peer is gone.
         let _ = shutdown(&*self.lifeline, Shutdown::Write);
+        // This only hastens the news: without it, the peer finds the lifeline's end a little later.
         let _ = self.socket.send(&[IoSlice::new(&[])], false);
     }
 }

@@ -15,65 +15,38 @@
 
 #![cfg(unix)]
 
-use std::ffi::OsStr;
-
 pub use ipc_core::*;
+use ipc_transport_support::rendezvous::{Detail, Session};
+use ipc_transport_support::stream::{SocketStream, over_unix_socket};
+pub use ipc_transport_support::sys::inherited_sockets;
+#[cfg(feature = "wait-set")]
+pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
+use ipc_transport_support::{Controls, unix_socket_buffer};
 #[cfg(feature = "tokio")]
-use ipc_transport_support::asynchronous::{self, AsyncAcceptor, AsyncStream};
-use ipc_transport_support::rendezvous::{self, Acceptor, Detail, Session};
-use ipc_transport_support::stream::{SocketStream, over_socket};
-use ipc_transport_support::unix_socket_buffer;
+pub use ipc_transport_tokio::prelude::*;
 
 /// A connection over a Unix stream socket. Its address is a file path.
 #[derive(Debug)]
-pub struct UnixStream(SocketStream);
+pub struct UnixStream(SocketStream, Controls);
+
+fn open(session: Session) -> Result<SocketStream> {
+    session.socket.request_buffers(unix_socket_buffer(&session.options));
+    Ok(over_unix_socket(session))
+}
 
 impl Transport for UnixStream {
-    const INFO: Info = Info::new("unix_stream", "a Unix stream socket", AddressKind::Path);
+    const INFO: Info =
+        Info::new("unix_stream", "a Unix stream socket", AddressKind::Path).pollable().passes_fds();
 
-    type Listener = Acceptor<Self>;
-
-    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
-        Acceptor::open(&Self::INFO, address, options, |arrival| {
-            Ok(Self(over_socket(tuned(arrival.welcome(Detail::default(), &[])?))))
-        })
+    ipc_transport_support::meet_at_address! {
+        host: |arrival| open(arrival.welcome(Detail::default(), &[])?),
+        join: open,
     }
-
-    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        Ok(Self(over_socket(tuned(rendezvous::connect(&Self::INFO, address, options)?))))
-    }
-
-    ipc_transport_support::forward_transport!();
+    ipc_transport_support::forward_transport!(with fds);
 }
 
-/// [`UnixStream`] for tokio.
 #[cfg(feature = "tokio")]
-#[derive(Debug)]
-pub struct AsyncUnixStream(AsyncStream);
-
-#[cfg(feature = "tokio")]
-impl AsyncTransport for AsyncUnixStream {
-    const INFO: Info = UnixStream::INFO;
-
-    type Listener = AsyncAcceptor<Self>;
-    type Sender = asynchronous::AsyncFrameWriter;
-    type Receiver = asynchronous::AsyncFrameReader;
-
-    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
-        AsyncAcceptor::open(&Self::INFO, address, options, |arrival| {
-            AsyncStream::new(tuned(arrival.welcome(Detail::default(), &[])?)).map(Self)
-        })
-    }
-
-    async fn connect(address: impl AsRef<OsStr> + Send, options: &Options) -> Result<Self> {
-        let session = asynchronous::connect(&Self::INFO, address, options).await?;
-        AsyncStream::new(tuned(session)).map(Self)
-    }
-
-    ipc_transport_support::forward_async_transport!();
-}
-
-fn tuned(session: Session) -> Session {
-    session.socket.request_buffers(unix_socket_buffer(&session.options));
-    session
+ipc_transport_tokio::named_async! {
+    /// [`UnixStream`] for tokio: [`Async<UnixStream>`] under a name of its own.
+    AsyncUnixStream, UnixStream
 }

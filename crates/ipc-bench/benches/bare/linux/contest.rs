@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use ipc_bench::cores::Pair;
 use ipc_bench::measure::floor::Floor;
-use ipc_bench::measure::lane::Lane;
-use ipc_bench::measure::round::Job;
+use ipc_bench::measure::job::Job;
+use ipc_bench::measure::pair::RunningPair;
 use ipc_bench::measure::stop;
 use ipc_bench::plan::Case;
 
@@ -75,9 +75,9 @@ impl Contest {
 
     /// The transport, then the bare loops.
     fn connect(&self, case: Case, designs: &[Design]) -> Result<Vec<Runner>> {
-        let mut lane = Lane::open(case, self.cores, None)?;
+        let mut pair = RunningPair::open(case, self.cores, None)?;
         let mut runners: Vec<Runner> = vec![Box::new(move |warm, timed| {
-            Ok(lane.run(Job::new(case.shape, warm, timed), PATIENCE)?.elapsed)
+            Ok(pair.run(Job::new(case.shape, warm, timed), PATIENCE)?.timing.elapsed)
         })];
         for &design in designs {
             let mut pair = BarePair::start(design, self.cores)?;

@@ -8,7 +8,7 @@ use anyhow::Result;
 use iceoryx2::prelude::*;
 use iceoryx2::sample::Sample;
 use iceoryx2::sample_mut_uninit::SampleMutUninit;
-use ipc_consumer::traffic::Side;
+use ipc_consumer::shape::Side;
 
 use super::design::{Design, Style};
 use super::pair::{Loop, check, take_turns};
@@ -29,6 +29,7 @@ pub fn clean_up(folder: &std::path::Path) {
     let prefix = prefix(folder);
     for entry in std::fs::read_dir("/dev/shm").into_iter().flatten().flatten() {
         if entry.file_name().as_bytes().starts_with(&prefix) {
+            // The other side may have removed it first.
             let _ = std::fs::remove_file(entry.path());
         }
     }

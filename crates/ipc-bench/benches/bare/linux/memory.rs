@@ -6,7 +6,7 @@ use std::sync::atomic::{Ordering, fence};
 use std::{hint, slice};
 
 use anyhow::{Result, anyhow};
-use ipc_consumer::traffic::Side;
+use ipc_consumer::shape::Side;
 use ipc_transport_support::sys::Mapping;
 use raw_sync::Timeout;
 use raw_sync::events::{BusyEvent, EventInit, EventState};

@@ -16,8 +16,8 @@ use std::{env, thread};
 use anyhow::{Context, Result};
 use ipc_bench::cores::Pair;
 use ipc_consumer::cpu;
-use ipc_consumer::pattern::Pattern;
-use ipc_consumer::traffic::Side;
+use ipc_consumer::series::Series;
+use ipc_consumer::shape::Side;
 use ipc_core::Child;
 use rustix::process::{Signal, set_parent_process_death_signal};
 use serde::{Deserialize, Serialize};
@@ -53,10 +53,10 @@ pub fn take_turns<S: 'static>(
     side: Side,
     size: usize,
     mut state: S,
-    send: impl Fn(&mut S, &mut Pattern) -> Result<()> + 'static,
-    receive: impl Fn(&mut S, &mut Pattern) -> Result<()> + 'static,
+    send: impl Fn(&mut S, &mut Series) -> Result<()> + 'static,
+    receive: impl Fn(&mut S, &mut Series) -> Result<()> + 'static,
 ) -> Loop {
-    let (mut requests, mut responses) = (Pattern::requests(size), Pattern::responses(size));
+    let (mut requests, mut responses) = (Series::requests(size), Series::responses(size));
     Box::new(move |count| {
         (0..count).try_for_each(|_| match side {
             Side::Producer => {
@@ -73,7 +73,7 @@ pub fn take_turns<S: 'static>(
 
 /// Checks every byte of `message`.
 #[inline(always)]
-pub fn check(due: &mut Pattern, message: &[u8]) -> Result<()> {
+pub fn check(due: &mut Series, message: &[u8]) -> Result<()> {
     if due.matches(message) { Ok(()) } else { Err(due.complaint(message).into()) }
 }
 
@@ -104,7 +104,7 @@ pub struct BarePair {
 
 impl BarePair {
     pub fn start(design: Design, cores: Pair) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
+        let folder = tempfile::tempdir_in(ipc_core::temporary_folder()?)?;
         let listener = UnixListener::bind(folder.path().join(ORDERS))?;
         let [ours, theirs] = match design.mechanism {
             // iceoryx2 finds its peer by name, and leaves these unused.
@@ -124,6 +124,7 @@ impl BarePair {
         let (done, times) = mpsc::channel();
         thread::spawn(move || {
             cpu::pin(cores.producer);
+            // A send below fails only once the pair has been dropped.
             let produce = || {
                 let (mut orders, _) = listener.accept()?;
                 let mut run = open(design, Side::Producer, ours, &brief.folder)?;
@@ -155,6 +156,7 @@ impl Drop for BarePair {
     /// Lets the thread clean up, which ends the child too.
     fn drop(&mut self) {
         self.jobs = None;
+        // If the thread is stuck, dropping the child kills that and frees it.
         let _ = self.times.recv_timeout(Duration::from_secs(1));
         iceoryx::clean_up(self.folder.path());
     }

@@ -76,7 +76,7 @@ pub(super) fn draw(canvas: &mut Canvas, panels: &[Panel]) {
             for &Point { panel, cores, time, entry } in points {
                 let cpu = units::time(entry.figures.cpu_ns.unwrap_or(0.0));
                 let tip = format!("{transport}: {} for {cpu} of CPU time", entry.outcome());
-                canvas.marker((x(panel, cores), y.at(time)), transport, entry.matched, &tip);
+                canvas.marker((x(panel, cores), y.at(time)), transport, entry.is_ranked(), &tip);
             }
             legend.entry(canvas, index, transport);
         });

@@ -1,4 +1,4 @@
-//! A figure against the message size, both on logarithmic axes.
+//! A figure against the message size or a part of the pattern, both on logarithmic axes.
 
 use std::collections::BTreeMap;
 
@@ -48,13 +48,42 @@ impl Quantity {
     }
 }
 
-/// A point of a series: the index of its size, its value, and where it came from.
+/// The horizontal axis, with what was measured along it.
+#[derive(Debug)]
+pub(super) struct Range<'a> {
+    pub name: String,
+    /// What to say of the axes' scales.
+    pub note: &'static str,
+    /// By rising value.
+    pub columns: Vec<Column<'a>>,
+}
+
+#[derive(Debug)]
+pub(super) struct Column<'a> {
+    pub value: u64,
+    pub label: String,
+    pub entries: &'a [Entry<'a>],
+}
+
+impl<'a> Range<'a> {
+    pub fn of_sizes(sizes: &'a Sizes<'a>) -> Self {
+        let columns = sizes.iter().map(|(&value, entries)| Column {
+            value,
+            label: units::size(value),
+            entries,
+        });
+        Self { name: "message size".to_owned(), note: "log axes", columns: columns.collect() }
+    }
+}
+
+/// A point of a series: the index of its column, its value, and where it came from.
 type Point<'a> = (usize, f64, &'a Entry<'a>);
 
-pub(super) fn draw(canvas: &mut Canvas, sizes: &Sizes, quantity: Quantity) {
+pub(super) fn draw(canvas: &mut Canvas, range: &Range, quantity: Quantity) {
+    let columns = &range.columns;
     let mut series: BTreeMap<&str, Vec<Point>> = BTreeMap::new();
-    for (column, entries) in sizes.values().enumerate() {
-        for entry in entries {
+    for (column, Column { entries, .. }) in columns.iter().enumerate() {
+        for entry in *entries {
             let Some(value) = quantity.of(entry) else { continue };
             series.entry(entry.transport()).or_default().push((column, value, entry));
         }
@@ -64,14 +93,13 @@ pub(super) fn draw(canvas: &mut Canvas, sizes: &Sizes, quantity: Quantity) {
     let bottom = top + if canvas.wide { 420.0 } else { 360.0 };
     let y = Axis::fitting(series.values().flatten().map(|point| point.1), bottom, top);
     value_grid(canvas, &y, (left, right), &|value| quantity.tick(value));
-    let sizes: Vec<u64> = sizes.keys().copied().collect();
-    let x = size_axis(canvas, &sizes, (left + 10.0, right - 6.0), (top, bottom));
+    let x = range_axis(canvas, range, (left + 10.0, right - 6.0), (top, bottom));
 
     let place = |point: &Point| (x[point.0], y.at(point.1));
     let mut series: Vec<_> = series.into_iter().collect();
     let end = |points: &[Point]| points.last().map_or((right, bottom), place);
     // A series that stops early has no line to its name, which goes below the others.
-    let complete = |points: &[Point]| points.last().is_some_and(|last| last.0 + 1 == sizes.len());
+    let complete = |points: &[Point]| points.last().is_some_and(|last| last.0 + 1 == columns.len());
     let ends = series.iter().filter(|(_, points)| complete(points)).map(|(_, p)| end(p).1);
     let below = ends.fold(top, f64::max) + 1.0;
     let height = |points: &[Point]| if complete(points) { end(points).1 } else { below };
@@ -82,8 +110,8 @@ pub(super) fn draw(canvas: &mut Canvas, sizes: &Sizes, quantity: Quantity) {
     for (index, (transport, points)) in series.iter().enumerate() {
         canvas.series(|canvas| {
             let colour = Style::of(transport).colour;
-            let matched: Vec<_> = points.iter().filter(|point| point.2.matched).collect();
-            for pair in matched.windows(2) {
+            let ranked: Vec<_> = points.iter().filter(|point| point.2.is_ranked()).collect();
+            for pair in ranked.windows(2) {
                 let ends = [place(pair[0]), place(pair[1])];
                 match pair[1].0 - pair[0].0 {
                     1 => canvas.line(&ends, &colour, 1.5),
@@ -95,10 +123,10 @@ pub(super) fn draw(canvas: &mut Canvas, sizes: &Sizes, quantity: Quantity) {
                 let leader = [(legend.edge + 3.0, end(points).1), (name_x - 8.0, name_y)];
                 canvas.band(&leader, &colour, 1.0, 0.45);
             }
-            for point @ (_, value, entry) in points {
-                let (size, figure) = (units::size(entry.size()), quantity.figure(*value));
-                let tip = entry.marked(&format!("{transport}, {size}: {figure}"));
-                canvas.marker(place(point), transport, entry.matched, &tip);
+            for point @ (column, value, entry) in points {
+                let (label, figure) = (&columns[*column].label, quantity.figure(*value));
+                let tip = entry.marked(&format!("{transport}, {label}: {figure}"));
+                canvas.marker(place(point), transport, entry.is_ranked(), &tip);
             }
             legend.entry(canvas, index, transport);
         });
@@ -121,16 +149,19 @@ pub(super) fn value_grid(
     }
 }
 
-/// Draws the axis of the sizes, and returns where each of them lies.
-fn size_axis(
+/// Draws the horizontal axis, and returns where each column lies.
+fn range_axis(
     canvas: &mut Canvas,
-    sizes: &[u64],
+    Range { name, note, columns }: &Range,
     (left, right): (f64, f64),
     (top, bottom): (f64, f64),
 ) -> Vec<f64> {
-    // An empty message sits one doubling below one byte.
-    let doublings = |size: u64| (size as f64).max(0.5).log2();
-    let mut steps: Vec<_> = sizes.windows(2).map(|s| doublings(s[1]) - doublings(s[0])).collect();
+    // Zero sits one doubling below the next value.
+    let step = |pair: &[Column]| match pair[0].value {
+        0 => 1.0,
+        from => (pair[1].value as f64 / from as f64).log2(),
+    };
+    let mut steps: Vec<_> = columns.windows(2).map(step).collect();
     // Only a first step that dwarfs all the others is shortened.
     let longest = steps.iter().skip(1).fold(0.0_f64, |longest, step| longest.max(*step));
     let broken = steps.len() > 3 && longest <= LONGEST_STEP && steps[0] > 2.0 * LONGEST_STEP;
@@ -141,15 +172,14 @@ fn size_axis(
     let mut places = vec![left];
     steps.iter().for_each(|step| places.push(places[places.len() - 1] + step * scale));
 
-    // From the right, so that the largest size always has its label.
+    // From the right, so that the largest value always has its label.
     let mut free = f64::INFINITY;
-    for (&size, &x) in sizes.iter().zip(&places).rev() {
-        let label = units::size(size);
-        let half = label.len() as f64 * 3.3 + 2.0;
+    for (Column { label, .. }, &x) in columns.iter().zip(&places).rev() {
+        let half = label.chars().count() as f64 * 3.3 + 2.0;
         let labelled = x + half <= free;
         canvas.line(&[(x, top), (x, bottom + if labelled { 4.0 } else { 0.0 })], FAINT, 1.0);
         if labelled {
-            canvas.text((x, bottom + 14.0), Anchor::Middle, MUTED, &label);
+            canvas.text((x, bottom + 14.0), Anchor::Middle, MUTED, label);
             free = x - half;
         }
     }
@@ -158,8 +188,8 @@ fn size_axis(
             canvas.line(&[(x - 2.5, bottom + 5.0), (x + 2.5, bottom - 5.0)], MUTED, 1.2);
         }
     }
-    let note = if broken { "; the first step is shortened" } else { "" };
-    let title = format!("message size (log axes{note})");
+    let shortened = if broken { "; the first step is shortened" } else { "" };
+    let title = format!("{name} ({note}{shortened})");
     canvas.text(((left + right) / 2.0, bottom + 33.0), Anchor::Middle, MUTED, &title);
     places
 }

@@ -67,9 +67,9 @@ pub(super) fn ranking(canvas: &mut Canvas, all: &[Entry], floor: Option<f64>) {
             canvas.band(&[(axis.at(low), y), (axis.at(high), y)], &colour, 14.0, 0.3);
         }
         let tip = format!("{transport}: {}", entry.outcome());
-        canvas.marker((axis.at(time), y), transport, entry.matched, &tip);
+        canvas.marker((axis.at(time), y), transport, entry.is_ranked(), &tip);
         canvas.text((time_column, y), Anchor::End, INK, &units::time(time));
-        if let Some(fastest) = fastest.filter(|_| canvas.wide && entry.matched) {
+        if let Some(fastest) = fastest.filter(|_| canvas.wide && entry.is_ranked()) {
             canvas.text((edge, y), Anchor::End, MUTED, &units::ratio(time / fastest));
         }
     }
@@ -111,7 +111,7 @@ pub(super) fn tail(canvas: &mut Canvas, all: &[Entry]) {
         let figures =
             figures.filter_map(|(name, ns)| Some(format!(", {name} {}", units::time(ns?))));
         let tip = transport.to_owned() + &figures.collect::<String>();
-        canvas.marker((start, y), transport, entry.matched, &tip);
+        canvas.marker((start, y), transport, entry.is_ranked(), &tip);
         for &(index, x) in &columns {
             let text = percentiles[index].map_or(units::MISSING.to_owned(), units::time);
             canvas.text((x, y), Anchor::End, INK, &text);

@@ -23,11 +23,12 @@ const SPARE: [&str; 4] = [
 
 /// Shared memory is warm and the kernel's channels are cool. Neighbours in a chart differ in shape,
 /// for readers who cannot tell their colours apart.
-const KNOWN: [(&str, &str, &str); 17] = [
+const KNOWN: [(&str, &str, &str); 18] = [
     ("shm_ring", "#d7191c", CIRCLE),
     ("shared_memory", "#ef7c00", SQUARE),
     ("memory_mapped_file", "#b59a00", DIAMOND),
     ("shaq", "#e8559f", DOWN),
+    ("bare_ring", "#5c3a21", CROSS),
     ("iceoryx2", "#7b2fbe", UP),
     ("shared_mem_queue", "#8c510a", STAR),
     ("stdin_stdout", "#15912f", PLUS),

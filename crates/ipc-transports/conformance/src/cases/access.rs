@@ -1,48 +1,23 @@
 //! Point 6: who may connect to a path.
 
-use std::env;
-use std::fs::{self, Permissions};
+use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use rustix::fs::Mode;
 
-use super::residue::Residue;
 use super::{Case, MB, Needs, case};
 use crate::message::Run;
 use crate::order::Order;
-use crate::peer::Peer;
+use crate::residue::Residue;
 use crate::rig::Rig;
-use crate::sys::Errand;
+use crate::users::{GROUP, GUEST, OWNER, expect_denial, peer_as};
 
 pub(super) const CASES: &[Case] = &[
     case!(no_file_is_open_to_other_users, [6], OneWait).needs(Needs::Path),
     case!(a_second_user_is_denied, [6], OneWait).needs(Needs::Path),
     case!(one_option_admits_a_group, [6], OneWait).needs(Needs::Path),
 ];
-
-// They need no entry in the system's lists.
-const OWNER: u32 = 61_001;
-const GUEST: u32 = 61_002;
-const GROUP: u32 = 61_003;
-
-/// A peer that runs as `user`, in folders that are as open as `/tmp`.
-fn peer_as(rig: &Rig, user: u32, group: u32) -> Peer {
-    fs::set_permissions(&rig.home, Permissions::from_mode(0o711)).unwrap();
-    fs::set_permissions(env::temp_dir(), Permissions::from_mode(0o1777)).unwrap();
-    let mut peer = rig.peer();
-    if !peer.ask::<bool>(Order::Unix(Errand::Become { user, group })) {
-        rig.skip("needs the right to become another user, and a temporary folder open to all");
-    }
-    peer
-}
-
-fn expect_denial(mut stranger: Peer, address: String) {
-    stranger.request(Order::Connect(address));
-    let refusal = stranger.answer::<()>().unwrap_err();
-    assert_eq!(refusal.kind, "PermissionDenied", "{}", refusal.text);
-    stranger.finish();
-}
 
 fn no_file_is_open_to_other_users(rig: &Rig) {
     rustix::process::umask(Mode::empty());

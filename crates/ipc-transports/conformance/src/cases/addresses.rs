@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use ipc_core::Result;
 
 use super::{Case, Needs, case};
-use crate::link::{Door, fails_with};
+use crate::link::fails_with;
 use crate::message::Run;
 use crate::order::Order;
 use crate::peer::Peer;
@@ -27,14 +27,6 @@ pub(super) const CASES: &[Case] = &[
     #[cfg(unix)]
     case!(another_programs_socket_is_left_alone, [5], OneWait).needs(Needs::Path),
 ];
-
-/// Checks that a new client gets through `door`.
-pub(super) fn expect_service(rig: &Rig, door: &mut Door) {
-    let (mut peer, mut link) = rig.admit(door);
-    peer.tell(Order::Echo);
-    link.bounce(&Run::of([12, 100_000])).unwrap();
-    peer.part(link);
-}
 
 #[track_caller]
 fn expect_error_naming<T: std::fmt::Debug>(outcome: Result<T>, address: &str) -> String {
@@ -79,7 +71,7 @@ fn a_connection_outlives_its_listener(rig: &Rig) {
     let mut successor = rig.listen(&address).unwrap();
     link.ping().unwrap();
     peer.part(link);
-    expect_service(rig, &mut successor);
+    rig.expect_service(&mut successor);
 }
 
 fn accept_and_connect_time_out(rig: &Rig) {
@@ -89,7 +81,7 @@ fn accept_and_connect_time_out(rig: &Rig) {
     let start = Instant::now();
     fails_with!(door.accept_timeout(timeout), TimedOut);
     assert!(start.elapsed() >= timeout);
-    expect_service(rig, &mut door);
+    rig.expect_service(&mut door);
     drop(door);
 
     let mut busy = rig.peer();
@@ -125,7 +117,7 @@ fn a_live_address_is_in_use(rig: &Rig) {
         assert_eq!(second.answer::<String>().unwrap_err().kind, "AddrInUse");
     }
     second.finish();
-    expect_service(rig, &mut door);
+    rig.expect_service(&mut door);
 }
 
 fn a_killed_listener_is_replaced(rig: &Rig) {
@@ -138,7 +130,7 @@ fn a_killed_listener_is_replaced(rig: &Rig) {
     peer.kill();
 
     let mut door = rig.listen(&address).unwrap();
-    expect_service(rig, &mut door);
+    rig.expect_service(&mut door);
     old.expect_end();
 }
 
@@ -190,7 +182,7 @@ fn a_missing_folder_is_named(rig: &Rig) {
 fn a_path_may_have_spaces_and_accents(rig: &Rig) {
     let folder = path("déjà vu");
     fs::create_dir(&folder).unwrap();
-    expect_service(rig, &mut rig.listen(&format!("{folder}/ç a.sock")).unwrap());
+    rig.expect_service(&mut rig.listen(&format!("{folder}/ç a.sock")).unwrap());
 }
 
 fn a_long_path_works_or_the_limit_is_named(rig: &Rig) {
@@ -198,7 +190,7 @@ fn a_long_path_works_or_the_limit_is_named(rig: &Rig) {
     fs::create_dir(&folder).unwrap();
     let address = format!("{folder}/a.sock");
     match rig.listen(&address) {
-        Ok(mut door) => expect_service(rig, &mut door),
+        Ok(mut door) => rig.expect_service(&mut door),
         refusal => {
             let text = expect_error_naming(refusal, &address).replace(&address, "");
             assert!(text.contains(|c: char| c.is_ascii_digit()), "{text:?} names no limit");

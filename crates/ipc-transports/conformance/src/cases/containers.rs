@@ -5,11 +5,11 @@ use std::process::Command;
 
 use rustix::fs::{FallocateFlags, fallocate};
 
-use super::residue::introduce;
 use super::{Case, KB, MB, Needs, case};
 use crate::message::Run;
 use crate::order::{Order, Refusal};
 use crate::peer::Peer;
+use crate::peer::introduce;
 use crate::rig::Rig;
 use crate::sys;
 

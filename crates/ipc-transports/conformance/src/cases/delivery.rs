@@ -175,7 +175,7 @@ fn the_limit_reserves_no_memory(rig: &Rig) {
     let used = || {
         let shared = rustix::fs::statvfs("/dev/shm").ok().filter(|_| rig.own_shared_memory);
         let shared = shared.map_or(0, |fs| (fs.f_blocks - fs.f_bfree) * fs.f_frsize);
-        crate::sys::status("VmRSS") * 1024 + shared + super::residue::Residue::now(rig).bytes
+        crate::sys::status("VmRSS") * 1024 + shared + crate::residue::Residue::now(rig).bytes
     };
     let before = used();
     let rig = rig.with(|setup| setup.max_message = Some(Options::MESSAGE_CEILING));

@@ -21,8 +21,8 @@ pub(super) const CASES: &[Case] = &[
     case!(halves_both_notice_a_death, [2, 3], Crowded),
 ];
 
-fn split(link: Link) -> (Sender, Receiver) {
-    link.into_inner().split().unwrap()
+fn split(rig: &Rig, link: Link) -> (Sender, Receiver) {
+    rig.if_offered(link.into_inner().split())
 }
 
 fn put_all(sender: &mut Sender, run: &Run) -> Result<()> {
@@ -38,8 +38,7 @@ fn get_all(receiver: &mut Receiver, run: &Run) -> Result<()> {
 }
 
 /// Sends `run` on one thread while receiving it on another.
-pub(crate) fn duplex(link: Link, run: &Run) -> Result<()> {
-    let (mut sender, mut receiver) = link.into_inner().split()?;
+pub(crate) fn duplex((mut sender, mut receiver): (Sender, Receiver), run: &Run) -> Result<()> {
     let sending = thread::spawn({
         let run = run.clone();
         move || put_all(&mut sender, &run).map(|()| sender)
@@ -50,8 +49,9 @@ pub(crate) fn duplex(link: Link, run: &Run) -> Result<()> {
 
 fn both_ways(rig: &Rig, run: &Run) {
     let (mut peer, link) = rig.pair();
+    let halves = split(rig, link);
     peer.tell(Order::Duplex(run.clone()));
-    duplex(link, run).unwrap();
+    duplex(halves, run).unwrap();
     peer.finish();
 }
 
@@ -61,8 +61,9 @@ fn halves_stream_a_hundred_megabytes_each_way(rig: &Rig) {
 
 /// The peer is not split, and answers each message, so both halves keep going to sleep.
 fn halves_work_on_two_threads(rig: &Rig) {
-    let (peer, link) = rig.echoing_pair();
-    let (mut sender, mut receiver) = split(link);
+    let (mut peer, link) = rig.pair();
+    let (mut sender, mut receiver) = split(rig, link);
+    peer.tell(Order::Echo);
     let run = Run::mixed(&mut rig.random(), 18);
     fails_with!(sender.send_with(sender.max_message() + 1, |_| ()), TooLarge);
     fails_with!(receiver.recv_timeout(Duration::from_millis(1)), TimedOut);
@@ -80,7 +81,7 @@ fn halves_keep_what_came_before_the_split(rig: &Rig) {
     let behind: Run = peer.ask(Order::Fill(Run::of([50, 20 * KB])));
     link.get(1, 40).unwrap();
     link.put(1, 60).unwrap();
-    let (mut sender, mut receiver) = split(link);
+    let (mut sender, mut receiver) = split(rig, link);
     get_all(&mut receiver, &behind).unwrap();
     peer.tell(Order::Expect(Run::of([60])));
     peer.tell(Order::Expect(Run::of([70])));
@@ -90,7 +91,7 @@ fn halves_keep_what_came_before_the_split(rig: &Rig) {
 
 fn halves_do_not_reuse_lent_bytes(rig: &Rig) {
     let (mut peer, link) = rig.pair();
-    let (mut sender, mut receiver) = split(link);
+    let (mut sender, mut receiver) = split(rig, link);
     for len in [8, 24, KB, 100 * KB] {
         peer.tell(Order::Send(Run::of([len])));
         let lent = receiver.recv().unwrap();
@@ -103,9 +104,9 @@ fn halves_do_not_reuse_lent_bytes(rig: &Rig) {
 }
 
 fn halves_dropping_the_sender_ends_one_direction(rig: &Rig) {
-    for rig in rig.sides() {
+    for rig in &rig.sides() {
         let (mut peer, link) = rig.pair();
-        let (mut sender, mut receiver) = split(link);
+        let (mut sender, mut receiver) = split(rig, link);
         let run = Run::of([10, MB, 0]);
         peer.tell(Order::Expect(run.clone()));
         peer.tell(Order::ExpectEnd);
@@ -120,9 +121,9 @@ fn halves_dropping_the_sender_ends_one_direction(rig: &Rig) {
 }
 
 fn halves_dropping_the_receiver_leaves_the_sender(rig: &Rig) {
-    for rig in rig.sides() {
+    for rig in &rig.sides() {
         let (mut peer, link) = rig.pair();
-        let (mut sender, receiver) = split(link);
+        let (mut sender, receiver) = split(rig, link);
         drop(receiver);
         // More than most channels hold, so the sender must still learn of room.
         let run = Run::of([10, MB, 0]).times(18);
@@ -140,7 +141,7 @@ fn halves_dropping_the_receiver_leaves_the_sender(rig: &Rig) {
 
 fn halves_both_notice_a_death(rig: &Rig) {
     let (mut peer, link) = rig.pair();
-    let (mut sender, mut receiver) = split(link);
+    let (mut sender, mut receiver) = split(rig, link);
     peer.kill_during(Duration::from_millis(50), || {
         thread::scope(|scope| {
             scope.spawn(|| fails_with!(receiver.recv(), Disconnected));

@@ -1,24 +1,49 @@
 //! The cases. Each is a function that panics if the contract is broken.
 
+#[cfg(all(target_os = "linux", not(ipc_portable)))]
+mod abstract_names;
 #[cfg(unix)]
 mod access;
+#[cfg(unix)]
+mod activation;
 mod addresses;
+pub(crate) mod batches;
 mod child;
 #[cfg(target_os = "linux")]
 mod containers;
+#[cfg(unix)]
+mod credentials;
+#[cfg(target_os = "linux")]
+mod crowds;
 mod delivery;
+mod departures;
+#[cfg(unix)]
+mod descriptors;
 mod endings;
 mod flow;
+pub(crate) mod giving_up;
 pub(crate) mod halves;
+#[cfg(target_os = "linux")]
+mod hosts;
+pub(crate) mod kept;
 pub(crate) mod kills;
+pub(crate) mod lagging;
 #[cfg(unix)]
 mod manners;
-pub(crate) mod model;
-pub(crate) mod residue;
+#[cfg(target_os = "linux")]
+mod memory;
+mod model;
+mod networks;
+mod pieces;
+mod residue;
 #[cfg(unix)]
 mod resources;
+mod shutdown;
+mod start_up;
 mod strangers;
 mod timeouts;
+#[cfg(target_os = "linux")]
+mod wake_ups;
 
 use ipc_core::{AddressKind, Wait};
 
@@ -27,6 +52,18 @@ use crate::rig::Rig;
 
 const KB: usize = 1 << 10;
 const MB: usize = 1 << 20;
+
+/// The points of the delivery contract, in short. `ipc_core` has them in full.
+const POINTS: [&str; 8] = [
+    "messages up to the limit arrive whole, once and in order, and a longer one is TooLarge.",
+    "either side may send at any time, and a full channel makes the sender wait.",
+    "after a peer closes or dies, its whole messages arrive, and then Disconnected.",
+    "a receive that gives up loses nothing, and a send that gives up is never delivered.",
+    "an address has one live listener, connections outlive it, and nothing is left behind.",
+    "a path or an abstract name is open to its owner alone, unless a group is admitted.",
+    "a malformed peer gets an error, and causes no panic, hang or unbounded allocation.",
+    "the library installs no signal handler, prints nothing, and leaks no descriptor or thread.",
+];
 
 /// In which wait modes a case runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,10 +83,27 @@ enum Needs {
     Nothing,
     Address,
     Path,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    HostPort,
     /// A path, and another transport among the subjects that has one too.
     Rival,
     /// A wait mode that it does not offer.
     MissingWait,
+    /// Calls that can be cancelled.
+    Async,
+    /// A promise to [give memory back](Subject::returning_memory).
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    ReturnedMemory,
+    /// Memory of its own to lend, as [`Info::in_place`](ipc_core::Info::in_place) says.
+    InPlace,
+    /// [`Info::passes_fds`](ipc_core::Info::passes_fds).
+    #[cfg_attr(not(unix), allow(dead_code))]
+    Fds,
+    /// An address, and a promise to [heed the options](Subject::heeding_options) for meeting there.
+    MeetingOptions,
+    /// The same, and the address is a path.
+    #[cfg_attr(any(not(target_os = "linux"), ipc_portable), allow(dead_code))]
+    AbstractNames,
 }
 
 pub(crate) struct Case {
@@ -76,16 +130,34 @@ impl Case {
         Self { main: true, ..self }
     }
 
+    /// What a failure of this case says was promised.
+    pub(crate) fn promise(&self) -> String {
+        let (scope, name) = match self.name.strip_prefix("halves_") {
+            Some(name) => (" by split halves", name),
+            None => ("", self.name),
+        };
+        let point = |&point: &u8| format!("\n  Point {point}: {}", POINTS[usize::from(point) - 1]);
+        let points = String::from_iter(self.points.iter().map(point));
+        format!("Promise broken{scope}: {}.{points}", name.replace('_', " "))
+    }
+
     pub(crate) fn applies_to(&self, subject: &Subject, all: &[Subject]) -> bool {
         let info = subject.info;
         let has_what_it_needs = match self.needs {
             Needs::Nothing => true,
             Needs::Address => info.address != AddressKind::None,
             Needs::Path => info.address == AddressKind::Path,
+            Needs::HostPort => info.address == AddressKind::HostPort,
             Needs::Rival => info.address == AddressKind::Path && rival(subject, all).is_some(),
+            Needs::ReturnedMemory => subject.returns_memory,
+            Needs::Fds => info.passes_fds,
+            Needs::MeetingOptions => subject.heeds_options && info.address != AddressKind::None,
+            Needs::AbstractNames => subject.heeds_options && info.address == AddressKind::Path,
+            Needs::InPlace => info.in_place,
+            Needs::Async => subject.form == Some("async"),
             Needs::MissingWait => info.waits.len() < Wait::ALL.len(),
         };
-        has_what_it_needs && (self.main || !subject.brief)
+        has_what_it_needs && (self.main || !subject.brief || crate::role::thorough())
     }
 }
 
@@ -95,8 +167,17 @@ fn rival(subject: &Subject, all: &[Subject]) -> Option<usize> {
     infos.position(|info| info.address == AddressKind::Path && info.name != subject.info.name)
 }
 
-/// `case!(FUNCTION, [POINTS], PACE)`, named after its function.
+/// `case!(FUNCTION, [POINTS], PACE)`, named after its function. With `halves:` before the
+/// function, its pairs are split, and its name starts with `halves_`.
 macro_rules! case {
+    (halves: $run:ident, $points:expr, $pace:ident) => {
+        $crate::cases::Case::new(
+            concat!("halves_", stringify!($run)),
+            |rig| $run(&$crate::rig::Rig { halves: true, ..rig.clone() }),
+            &$points,
+            $crate::cases::Pace::$pace,
+        )
+    };
     ($run:ident, $points:expr, $pace:ident) => {
         $crate::cases::Case::new(stringify!($run), $run, &$points, $crate::cases::Pace::$pace)
     };
@@ -107,9 +188,18 @@ use case;
 const GROUPS: &[&[Case]] = &[
     delivery::CASES,
     flow::CASES,
+    lagging::CASES,
+    batches::CASES,
+    pieces::CASES,
     endings::CASES,
+    departures::CASES,
     kills::CASES,
     timeouts::CASES,
+    giving_up::CASES,
+    #[cfg(target_os = "linux")]
+    memory::CASES,
+    #[cfg(target_os = "linux")]
+    wake_ups::CASES,
     model::CASES,
     addresses::CASES,
     residue::CASES,
@@ -124,6 +214,22 @@ const GROUPS: &[&[Case]] = &[
     resources::CASES,
     #[cfg(target_os = "linux")]
     containers::CASES,
+    #[cfg(target_os = "linux")]
+    crowds::CASES,
+    #[cfg(target_os = "linux")]
+    hosts::CASES,
+    networks::CASES,
+    kept::CASES,
+    #[cfg(unix)]
+    descriptors::CASES,
+    #[cfg(unix)]
+    credentials::CASES,
+    start_up::CASES,
+    #[cfg(unix)]
+    activation::CASES,
+    #[cfg(all(target_os = "linux", not(ipc_portable)))]
+    abstract_names::CASES,
+    shutdown::CASES,
 ];
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Case> {

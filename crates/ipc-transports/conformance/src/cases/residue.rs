@@ -1,62 +1,17 @@
 //! Point 5: what is left behind.
 
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::path::PathBuf;
 
 use super::{Case, Needs, case};
 use crate::message::Run;
-use crate::order::Order;
-use crate::peer::Peer;
+use crate::peer::{Peer, introduce};
+use crate::residue::Residue;
 use crate::rig::Rig;
 
 pub(super) const CASES: &[Case] = &[
     case!(a_clean_exit_leaves_nothing, [5], OneWait).needs(Needs::Address),
     case!(fifty_crashes_pile_nothing_up, [5], Crowded).needs(Needs::Address),
 ];
-
-/// What is in the case's temporary folder, and in `/dev/shm` if no other case shares that.
-#[derive(Debug, Default)]
-pub(crate) struct Residue {
-    pub(crate) paths: Vec<PathBuf>,
-    pub(crate) bytes: u64,
-}
-
-impl Residue {
-    pub(crate) fn now(rig: &Rig) -> Self {
-        let mut residue = Self::default();
-        residue.add(&env::temp_dir());
-        if rig.own_shared_memory {
-            residue.add(Path::new("/dev/shm"));
-        }
-        residue
-    }
-
-    fn add(&mut self, folder: &Path) {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            let Ok(metadata) = entry.metadata() else { continue };
-            if metadata.is_dir() {
-                self.add(&entry.path());
-            }
-            #[cfg(unix)]
-            let bytes = std::os::unix::fs::MetadataExt::blocks(&metadata) * 512;
-            #[cfg(not(unix))]
-            let bytes = metadata.len();
-            self.bytes += bytes;
-            self.paths.push(entry.path());
-        }
-    }
-}
-
-/// Connects two peers to each other, and has them exchange `run`.
-pub(super) fn introduce(listener: &mut Peer, client: &mut Peer, address: String, run: &Run) {
-    client.tell(Order::Connect(listener.listen(address)));
-    client.tell(Order::Send(run.clone()));
-    listener.tell(Order::Accept);
-    listener.tell(Order::Expect(run.clone()));
-    listener.tell(Order::Send(run.clone()));
-    client.ask::<()>(Order::Expect(run.clone()));
-    listener.ask::<()>(Order::Report);
-}
 
 fn unless_shared_memory_went_unseen(rig: &Rig) {
     if cfg!(target_os = "linux") && !rig.own_shared_memory {

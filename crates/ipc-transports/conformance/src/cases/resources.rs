@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::os::unix::net::UnixStream;
+use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -83,6 +84,7 @@ fn running_out_of_descriptors_is_an_error(rig: &Rig) {
             let mut attempt = || open().and_then(|mut link| link.ping());
             while let Err(error) = attempt() {
                 assert!(!matches!(error, Error::TimedOut { .. }), "a hang in place of an error");
+                assert!(error.to_string().contains("`ulimit -n`"), "no remedy in: {error}");
                 assert!(hoard.pop().is_some(), "still failing with descriptors free: {error}");
             }
         });
@@ -92,7 +94,10 @@ fn running_out_of_descriptors_is_an_error(rig: &Rig) {
 /// The program has the rest, so there are fewer of them than a listener would otherwise put up with.
 fn silent_clients_do_not_keep_the_last_descriptors(rig: &Rig) {
     sys::limit_descriptors(2 * LIMIT);
-    let (mut peer, mut door) = (rig.peer(), rig.listen(&rig.address()).unwrap());
+    let (report, reports) = mpsc::channel();
+    let options = rig.near.options().on_refusal(move |why| _ = report.send(why.to_string()));
+    let mut door = rig.subject().near.listen(&rig.address(), &options).unwrap();
+    let mut peer = rig.peer();
     let _silent = [(); 40].map(|()| UnixStream::connect(door.address()).unwrap());
     fails_with!(door.accept_timeout(Duration::from_millis(50)), TimedOut);
     let _hoard = Vec::from_iter(std::iter::from_fn(|| File::open("/dev/null").ok()));
@@ -103,4 +108,6 @@ fn silent_clients_do_not_keep_the_last_descriptors(rig: &Rig) {
         thread::sleep(Duration::from_millis(20));
     }
     peer.kill();
+    let is_reported = reports.try_iter().any(|why| why.contains("hello"));
+    assert!(is_reported || !rig.subject().heeds_options, "no dropped client was reported");
 }

@@ -6,11 +6,11 @@ use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream, UdpSocket};
 #[cfg(unix)]
 use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
+use std::sync::mpsc;
 use std::time::Duration;
 
-use ipc_core::AddressKind;
+use ipc_core::{AddressKind, Error, Options};
 
-use super::addresses::expect_service;
 use super::{Case, Needs, case};
 use crate::link::Door;
 use crate::order::Order;
@@ -20,6 +20,8 @@ pub(super) const CASES: &[Case] = &[
     case!(silent_and_garbled_clients_hold_nobody_up, [5, 7], OneWait).needs(Needs::Address),
     case!(a_listener_that_answers_garbage_is_an_error, [7], Sleepy).needs(Needs::Address),
     case!(another_transport_is_refused_by_name, [7], OneWait).needs(Needs::Rival),
+    case!(a_listener_reports_each_client_that_it_refuses, [7], OneWait)
+        .needs(Needs::MeetingOptions),
 ];
 
 /// The kind of socket behind a listener.
@@ -34,9 +36,9 @@ enum Socket {
 }
 
 /// Listens, and finds out on what kind of socket, so that garbage goes to this listener alone.
-fn listen(rig: &Rig) -> (Door, Socket) {
+fn listen(rig: &Rig, options: &Options) -> (Door, Socket) {
     loop {
-        let door = rig.listen(&rig.address()).unwrap();
+        let door = rig.subject().near.listen(&rig.address(), options).unwrap();
         let address = door.address();
         if rig.subject().info.address == AddressKind::Path {
             #[cfg(unix)]
@@ -87,13 +89,22 @@ fn knock(socket: Socket, address: &str, bytes: &[u8]) -> io::Result<Box<dyn Any>
 }
 
 fn silent_and_garbled_clients_hold_nobody_up(rig: &Rig) {
-    let (mut door, socket) = listen(rig);
+    let (mut door, socket) = listen(rig, &rig.near.options());
     let address = door.address();
     let knocks = || garbage(rig).into_iter().map(|bytes| knock(socket, &address, &bytes).unwrap());
     let _staying = Vec::from_iter(knocks());
-    expect_service(rig, &mut door);
+    rig.expect_service(&mut door);
     knocks().for_each(drop);
-    expect_service(rig, &mut door);
+    rig.expect_service(&mut door);
+}
+
+fn a_listener_reports_each_client_that_it_refuses(rig: &Rig) {
+    let (report, reports) = mpsc::channel();
+    let note = move |why: &Error| report.send(matches!(why, Error::Protocol { .. })).unwrap();
+    let (mut door, socket) = listen(rig, &rig.near.options().on_refusal(note));
+    let _strangers = [0, 1].map(|_| knock(socket, &door.address(), &[0x47; 1300]).unwrap());
+    rig.expect_service(&mut door);
+    assert_eq!(Vec::from_iter(reports.try_iter()), [true; 2], "each report must be Protocol");
 }
 
 fn a_listener_that_answers_garbage_is_an_error(rig: &Rig) {
@@ -103,7 +114,7 @@ fn a_listener_that_answers_garbage_is_an_error(rig: &Rig) {
         let _ = io::copy(&mut stream, &mut io::sink());
     }
 
-    let (_, socket) = listen(rig);
+    let (_, socket) = listen(rig, &rig.near.options());
     let is_stream = !matches!(socket, Socket::Udp);
     #[cfg(unix)]
     let is_stream = is_stream && !matches!(socket, Socket::UnixDatagram);

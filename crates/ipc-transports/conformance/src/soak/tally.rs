@@ -23,6 +23,10 @@ impl Tally {
         | Transport | Kills | Losses | Hangs | Leaks | p50 ms | p99 ms | max ms | Target ms | Late |\n\
         |---|--:|--:|--:|--:|--:|--:|--:|--:|--:|";
 
+    pub(super) const ROUNDS_HEADING: &str = "\
+        | Transport | Rounds | Messages | Losses | Hangs | Leaks |\n\
+        |---|--:|--:|--:|--:|--:|";
+
     /// Adds one worker's outcome, and says what went wrong in it.
     pub(super) fn add(&mut self, outcome: &Outcome) -> Option<String> {
         let mut faults = Vec::new();
@@ -84,6 +88,11 @@ impl Tally {
             target.as_millis(),
             self.late(target),
         )
+    }
+
+    pub(super) fn rounds_row(&self, name: &str, rounds: u64) -> String {
+        let Self { messages, losses, hangs, leaks, .. } = self;
+        format!("| `{name}` | {rounds} | {messages} | {losses} | {hangs} | {leaks} |")
     }
 
     pub(super) fn stream_summary(&self, name: &str, took: Duration) -> String {

@@ -8,12 +8,16 @@ use fastrand::Rng;
 use ipc_core::{AddressKind, Deadline};
 use serde::{Deserialize, Serialize};
 
+use crate::cases::giving_up;
 use crate::cases::kills::{self, Moment};
-use crate::cases::residue::Residue;
+use crate::cases::lagging;
 use crate::message::{Run, random_size};
 use crate::order::Order;
+use crate::residue::Residue;
 use crate::rig::Rig;
+use crate::role::Task;
 use crate::sys;
+use crate::ways::Way;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Event {
@@ -29,7 +33,16 @@ fn report(event: &Event) {
     println!("{}", serde_json::to_string(event).expect("JSON"));
 }
 
-pub(crate) fn kills(rig: &Rig, seed: u64, count: usize) {
+pub(super) fn perform(rig: &Rig, task: &Task) {
+    match *task {
+        Task::Kills { seed, count } => kills(rig, seed, count),
+        Task::Stream { seed, count } => stream(rig, seed, count),
+        Task::Rounds { seed, count } => rounds(rig, seed, count),
+        Task::Case(_) | Task::Peer { .. } => unreachable!("{task:?} is not the soak's"),
+    }
+}
+
+fn kills(rig: &Rig, seed: u64, count: usize) {
     let (mut random, sides) = (Rng::with_seed(seed), rig.sides());
     let has_handshake = rig.subject().info.address != AddressKind::None;
     watching_for_leaks(rig, || {
@@ -46,7 +59,7 @@ pub(crate) fn kills(rig: &Rig, seed: u64, count: usize) {
 
 /// The two sides take turns to send bursts of 1 to 8,192 messages. Most are under 1 KB, one in a
 /// hundred is up to 64 KB, and one in ten thousand is up to 2 MB.
-pub(crate) fn stream(rig: &Rig, seed: u64, count: u64) {
+fn stream(rig: &Rig, seed: u64, count: u64) {
     let mut random = Rng::with_seed(seed);
     let sizes = (0..50_021).map(|index| match (index % 10_000, index % 100) {
         (0, _) => random.usize(..2 << 20),
@@ -62,6 +75,32 @@ pub(crate) fn stream(rig: &Rig, seed: u64, count: u64) {
         peer.tell(Order::ExpectEnd);
         peer.part(link);
         report(&Event::Carried(count));
+    });
+}
+
+/// Rounds with a slow receiver take turns with sends that are given up, on one connection. Half-way,
+/// both sides split it if they can.
+fn rounds(rig: &Rig, seed: u64, count: u64) {
+    let mut random = Rng::with_seed(seed);
+    let splits = !rig.subject().info.exceptions.iter().any(|(_, how)| how.contains("be split"));
+    watching_for_leaks(rig, || {
+        let (mut peer, mut link) = rig.pair();
+        for round in 0..count {
+            if splits && round == count / 2 {
+                peer.tell(Order::Split);
+                link = link.into_halves().unwrap();
+            }
+            report(&Event::Carried(if round % 2 == 0 {
+                lagging::round(&mut peer, &mut link, random.u32(4..=21), &mut random)
+            } else {
+                let way = random.choice(Way::ALL).expect("a way");
+                // Short messages would take long to fill a channel.
+                let least = if way == Way::Timeout { 4 << 10 } else { 0 };
+                giving_up::round(&mut peer, &mut link, way, least + random_size(&mut random, 22))
+            }));
+        }
+        peer.tell(Order::ExpectEnd);
+        peer.part(link);
     });
 }
 

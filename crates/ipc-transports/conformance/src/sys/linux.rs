@@ -4,7 +4,8 @@
 
 use std::ffi::CString;
 use std::net::Ipv4Addr;
-use std::{fs, io, process, ptr};
+use std::time::Duration;
+use std::{fs, io, process, ptr, thread};
 
 use rustix::process::Signal;
 
@@ -33,7 +34,23 @@ pub(crate) fn loopback() -> Ipv4Addr {
 
 /// The number that `/proc/self/status` gives for `field`.
 pub(crate) fn status(field: &str) -> u64 {
-    let status = fs::read_to_string("/proc/self/status").expect("/proc");
+    status_of("self", field).parse().expect("a number")
+}
+
+/// The bytes of a process that are in memory.
+pub(crate) fn resident(process: u32) -> u64 {
+    status_of(process, "VmRSS").parse::<u64>().expect("a number") * 1024
+}
+
+/// Waits until the main thread of a process is blocked in the kernel.
+pub(crate) fn wait_until_asleep(process: u32) {
+    while status_of(process, "State") != "S" {
+        thread::sleep(Duration::from_millis(1));
+    }
+}
+
+fn status_of(process: impl std::fmt::Display, field: &str) -> String {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).expect("/proc");
     let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
-    line.and_then(|line| line.split_whitespace().next()?.parse().ok()).expect("the field")
+    line.and_then(|line| line.split_whitespace().next()).expect("the field").into()
 }

@@ -18,7 +18,7 @@ use std::path::Path;
 use ipc_channel::ipc::{self, IpcBytesReceiver, IpcBytesSender, IpcSender, OpaqueIpcSender};
 use ipc_channel::platform::OsIpcSender;
 use ipc_core::{Error, Result};
-use ipc_transport_support::rendezvous::{Arrival, Detail, Session};
+use ipc_transport_support::rendezvous::{Arrival, Detail, Session, sibling_failed};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, ioctl_fionbio};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
@@ -41,8 +41,11 @@ pub(crate) fn check_platform() -> Result<()> {
 
 /// The listener's side. It gives the client two sockets, and the tap to use in its turn.
 pub(crate) fn host(arrival: Arrival) -> Result<(Ends, Session)> {
+    let path = arrival.sibling_path("tap");
+    let tap = Tap::bind(&path).map_err(|cause| {
+        sibling_failed(format_args!("make the socket {}", path.display()), cause)
+    })?;
     let prepare = || {
-        let tap = Tap::bind(&arrival.sibling_path("tap"))?;
         let ((our_send, their_recv), (their_send, our_recv)) = (pair()?, pair()?);
         let ends = tap.ends(our_send, our_recv)?;
         Ok((ends, [tap.listener, tap.file, their_send, their_recv]))

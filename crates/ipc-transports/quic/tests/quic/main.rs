@@ -1,9 +1,13 @@
-//! What the conformance suite cannot know about QUIC: certificates, lost packets and two hosts.
+//! What the conformance suite cannot know about QUIC: certificates, lagging and two hosts.
 
 #[cfg(unix)]
 mod certificates;
+#[cfg(target_os = "linux")]
+mod clock;
 #[cfg(unix)]
 mod embedding;
+#[cfg(unix)]
+mod lagging;
 #[cfg(target_os = "linux")]
 mod two_hosts;
 
@@ -17,16 +21,23 @@ fn main() {
         if let Some(role) = std::env::var_os(two_hosts::ROLE) {
             return two_hosts::play(&role);
         }
+        if let Ok(seconds) = std::env::var(clock::DATE) {
+            return clock::play(&seconds);
+        }
         trials.push(two_hosts::trial());
+        trials.extend(clock::TESTS.iter().copied().map(trial));
     }
     #[cfg(unix)]
-    trials.extend([certificates::TESTS, embedding::TESTS].concat().into_iter().map(
-        |(name, test)| {
-            Trial::test(name, move || {
-                test();
-                Ok(())
-            })
-        },
-    ));
+    trials.extend(
+        [certificates::TESTS, embedding::TESTS, lagging::TESTS].concat().into_iter().map(trial),
+    );
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}
+
+#[cfg(unix)]
+fn trial((name, test): (&'static str, fn())) -> Trial {
+    Trial::test(name, move || {
+        test();
+        Ok(())
+    })
 }

@@ -6,19 +6,23 @@ use ipc_transport_support::bell::Bells;
 use ipc_transport_support::rendezvous::{Acceptor, Detail};
 use proptest::prelude::*;
 
-use super::{pair, seeded};
+use super::{pair, pair_at, seeded, views};
 use crate::layout::{Geometry, MEDIUM, RING};
-use crate::pool::Buffer;
 use crate::region::Region;
-use crate::word::Word;
-use crate::{Error, Listener, Options, ShmRing, Transport};
+use crate::word::{BufferId, Word};
+use crate::{Deadline, Error, Listener, Options, ShmRing, Transport};
 
 const LIMIT: usize = 1 << 20;
 
 /// The host, the memory as the guest sees it, and the guest to keep the lifeline open.
 fn victim() -> (ShmRing, Region, ShmRing) {
-    let [host, guest] = pair(LIMIT);
-    (host, guest.0.sender.outbox.region.clone(), guest)
+    victim_with(true)
+}
+
+fn victim_with(marks: bool) -> (ShmRing, Region, ShmRing) {
+    let [host, guest] = pair_at(LIMIT, 0, false, marks);
+    let [memory, _] = views(&guest);
+    (host, memory, guest)
 }
 
 fn assert_refused<T: std::fmt::Debug>(outcome: crate::Result<T>) {
@@ -27,11 +31,11 @@ fn assert_refused<T: std::fmt::Debug>(outcome: crate::Result<T>) {
 
 #[test]
 fn a_length_that_its_place_cannot_hold_is_refused() {
-    let (medium, large) = (Buffer::from_code(32), Buffer::from_code(48));
+    let (medium, large) = (BufferId::from_code(32), BufferId::from_code(48));
     let huge = u32::MAX as usize;
     for (len, place) in [(25, None), (huge, None), (MEDIUM + 1, medium), (LIMIT + 1, large)] {
         let (mut host, memory, _guest) = victim();
-        memory.line().store(Word::new(len, place).with(Word::counts(true, false)).0, Relaxed);
+        memory.line().store(Word::new(len, place).with(Word::count(true)).0, Relaxed);
         assert_refused(host.try_recv());
         assert_refused(host.try_recv());
     }
@@ -40,7 +44,7 @@ fn a_length_that_its_place_cannot_hold_is_refused() {
 #[test]
 fn a_head_that_no_record_matches_is_refused() {
     for head in [4, RING + 8, u32::MAX] {
-        let (mut host, memory, _guest) = victim();
+        let (mut host, memory, _guest) = victim_with(false);
         memory.head().store(head, Relaxed);
         assert_refused(host.try_recv());
     }
@@ -48,26 +52,67 @@ fn a_head_that_no_record_matches_is_refused() {
 
 #[test]
 fn a_tail_past_the_head_is_refused() {
-    let (mut host, memory, _guest) = victim();
-    memory.reversed().tail().store(1 << 30, Relaxed);
+    let (mut host, _, guest) = victim();
+    views(&guest)[1].tail().store(1 << 30, Relaxed);
     assert_refused((0..100).try_for_each(|_| host.try_send(&[0; 4096]).map(drop)));
 }
 
 #[test]
 fn a_buffer_that_a_small_limit_does_not_need_is_harmless() {
     let [mut host, guest] = pair(100);
-    let (memory, last) = (&guest.0.sender.outbox.region, Buffer::from_code(50));
+    let (memory, last) = (&guest.0.sender.outbox.region, BufferId::from_code(50));
     memory.extent(last.unwrap()).store(u32::MAX, Relaxed);
     host.0.receiver.trim();
-    memory.line().store(Word::new(0, last).with(Word::counts(true, false)).0, Relaxed);
+    memory.line().store(Word::new(0, last).with(Word::count(true)).0, Relaxed);
     assert_eq!(host.try_recv().unwrap(), Some(&[][..]));
+}
+
+#[test]
+fn a_record_past_the_end_of_the_ring_and_an_endless_skip_are_refused() {
+    for (position, word) in [(RING - 8, Word::new(1, None).marked()), (0, Word::SKIP)] {
+        let [mut host, guest] = pair_at(LIMIT, position, false, true);
+        views(&guest)[0].header(position).store(word.0, Relaxed);
+        assert_refused(host.try_recv());
+    }
+}
+
+#[test]
+fn a_buffer_that_this_side_holds_is_refused() {
+    let (host, memory, _guest) = victim();
+    let (mut sender, mut receiver) = host.split().unwrap();
+    let ours = Word::new(5000, Some(BufferId::new(0, 0)));
+    let outcome = sender.send_with(5000, |_| {
+        memory.line().store(ours.with(Word::count(true)).0, Relaxed);
+        assert_refused(receiver.try_recv());
+    });
+    outcome.unwrap();
+}
+
+#[test]
+fn progress_that_no_message_matches_is_refused() {
+    let message = Word::new(MEDIUM, Some(BufferId::new(1, 0)));
+    let other = Word::new(MEDIUM, Some(BufferId::new(1, 1)));
+    let (none, soon) = (Word::NONE, || Deadline::after(std::time::Duration::from_secs(60)));
+    for (first, then, published) in [
+        (message.progress(2 * MEDIUM), none, none),
+        (message.progress(MEDIUM / 2), message.progress(MEDIUM / 4), none),
+        (message.progress(MEDIUM / 4), other.progress(MEDIUM / 2), none),
+        (message.progress(MEDIUM / 4), none, other.with(Word::count(true))),
+    ] {
+        let (mut host, memory, _guest) = victim();
+        memory.progress().store(first.0, Relaxed);
+        assert_refused(host.recv_pieces_by(soon(), |_, _| {
+            memory.progress().store(then.0, Relaxed);
+            memory.line().store(published.0, Relaxed);
+        }));
+    }
 }
 
 /// Words that are wrong in few bits get further than random ones.
 fn word() -> impl Strategy<Value = u64> {
     let len = prop_oneof![0..64u64, 4090..4100u64, 0..2 * LIMIT as u64];
-    let plausible = (len, prop_oneof![0..2u64, 60..130u64], 0..4u64)
-        .prop_map(|(len, place, counts)| len | place << 32 | counts << 62);
+    let plausible = (len, prop_oneof![0..2u64, 60..130u64], 0..8u64)
+        .prop_map(|(len, place, counts)| len | place << 32 | counts << 61);
     prop_oneof![1 => any::<u64>(), 4 => plausible]
 }
 
@@ -77,10 +122,11 @@ proptest! {
     #[test]
     fn scribbling_never_panics_or_passes_the_limit(
         steps in prop::collection::vec((0..6u8, 0..2usize, 0..16u32, word()), 1..60),
+        marks: bool,
     ) {
-        let (mut host, memory, _guest) = victim();
+        let (mut host, _, guest) = victim_with(marks);
         for (target, side, index, word) in steps {
-            let memory = if side == 0 { memory.reversed() } else { memory.clone() };
+            let memory = &views(&guest)[1 - side];
             match target {
                 0 => memory.line().store(word, Relaxed),
                 1 => memory.header(index * 8).store(word, Relaxed),
@@ -88,7 +134,7 @@ proptest! {
                 3 => memory.tail().store(word as u32, Relaxed),
                 4 => memory.taken(side).store(word as u32, Relaxed),
                 _ => {
-                    let buffer = Buffer::from_code(side as u64 * 32 + u64::from(index) + 3);
+                    let buffer = BufferId::from_code(side as u64 * 32 + u64::from(index) + 3);
                     memory.extent(buffer.unwrap()).store(word as u32, Relaxed);
                 }
             }

@@ -44,16 +44,17 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 proptest! {
-    #![proptest_config(seeded(64))]
+    #![proptest_config(seeded(96))]
 
     #[test]
     fn behaves_as_two_queues(
         steps in prop::collection::vec((0..2usize, step()), 1..200),
         before_wrap in 0..RING / 8,
         portable: bool,
+        marks: bool,
     ) {
         let source = crate::payload::request(1, 4096).repeat(2 + LIMIT / 4096);
-        let mut sides = pair_at(LIMIT, (before_wrap * 8).wrapping_neg(), portable);
+        let mut sides = pair_at(LIMIT, (before_wrap * 8).wrapping_neg(), portable, marks);
         let mut sent = [VecDeque::new(), VecDeque::new()];
         let mut serial = 0;
         let drain = (0..2).map(|side| (side, Step::Recv { count: usize::MAX }));
@@ -87,7 +88,13 @@ proptest! {
                 Step::Recv { count } => {
                     for _ in 0..count {
                         let expected = sent[1 - side].pop_front();
-                        prop_assert!(link.try_recv().unwrap() == expected);
+                        serial += 1;
+                        let mut copy = Vec::new();
+                        let received = match serial % 3 {
+                            0 => link.recv_into_by(&mut copy, Deadline::NOW).ok().map(|()| &*copy),
+                            _ => link.try_recv().unwrap(),
+                        };
+                        prop_assert!(received == expected);
                         if expected.is_none() {
                             break;
                         }

@@ -6,6 +6,7 @@ pub(crate) const RING_BYTES: usize = 16;
 pub(crate) const MEDIUM: usize = 32;
 pub(crate) const MEDIUM_BUFFERS: usize = 2;
 pub(crate) const BUFFERS: usize = 3;
+pub(crate) const PIECE: usize = 16;
 pub(crate) const LIMIT: usize = 64;
 
 const RINGS_AT: usize = 2 * LINE_BYTES;

@@ -1,4 +1,4 @@
-//! Model checks of the code that ships: the line, the ring, the buffers and the sleep flag.
+//! Model checks of the code that ships: the line, the ring, the buffers, pieces and the sleep flag.
 //!
 //! The protocol's source files are compiled here as they are. Only what is beneath them is
 //! replaced: the layout by a tiny one, the memory by loom's, and the bell's socket by a counter.
@@ -13,10 +13,14 @@ mod channel;
 mod flag;
 #[path = "../../src/inbox.rs"]
 mod inbox;
+#[path = "../../src/kept.rs"]
+mod kept;
 #[path = "../../src/outbox.rs"]
 mod outbox;
 #[path = "../../src/pace.rs"]
 mod pace;
+#[path = "../../src/pieces.rs"]
+mod pieces;
 #[path = "../../src/pool.rs"]
 mod pool;
 #[path = "../../src/receiver.rs"]
@@ -27,7 +31,9 @@ mod sender;
 mod word;
 
 mod bell;
+mod event_loop;
 mod layout;
+mod memory;
 mod region;
 
 use ipc_core::half::{RecvHalf, SendHalf};
@@ -35,9 +41,11 @@ use ipc_core::{Deadline, Error};
 use loom::sync::atomic;
 use loom::thread;
 
-use crate::bell::Bell;
+use crate::bell::{Bell, Ringer};
 use crate::channel::Channel;
-use crate::layout::{LIMIT, MEDIUM, RING_BYTES};
+use crate::layout::{LIMIT, MEDIUM, PIECE, RING_BYTES};
+use crate::memory::{Memory, Shared};
+use crate::receiver::RingReceiver;
 use crate::region::Region;
 
 const NEVER: Deadline = Deadline::NEVER;
@@ -46,15 +54,30 @@ const SMALL: usize = 1;
 /// Runs the host and the guest against each other in every order with up to two preemptions.
 /// `LOOM_MAX_PREEMPTIONS` raises that.
 fn model(host: fn(Channel), guest: fn(Channel)) {
+    model_with(true, host, guest);
+}
+
+/// The same, with marked words or as with a peer of the first release.
+fn model_with(marks: bool, host: fn(Channel), guest: fn(Channel)) {
+    model_after(marks, |_| {}, host, guest);
+}
+
+/// The same, after the host has run `prepare` alone, which adds no orders to try.
+fn model_after(marks: bool, prepare: fn(&mut Channel), host: fn(Channel), guest: fn(Channel)) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound.get_or_insert(2);
     builder.max_branches = 10_000;
     builder.check(move || {
-        let region = Region::new();
+        let shared = Shared::new();
+        let channel = |side, bells| {
+            Channel::new(Region::pair(Memory::new(&shared), side), bells, LIMIT, marks)
+        };
         let ((host_send, guest_recv), (guest_send, host_recv)) = (Bell::pair(), Bell::pair());
-        let theirs = Channel::new(region.reversed(), LIMIT, guest_send, guest_recv);
+        let (mut ours, theirs) =
+            (channel(0, [host_send, host_recv]), channel(1, [guest_send, guest_recv]));
+        prepare(&mut ours);
         let peer = thread::spawn(move || guest(theirs));
-        host(Channel::new(region, LIMIT, host_send, host_recv));
+        host(ours);
         peer.join().unwrap();
     });
 }
@@ -86,8 +109,9 @@ fn ping_pong<const A: usize, const B: usize>() {
 }
 
 /// The host sends `COUNT` messages of `LEN` bytes in a row and leaves.
-fn stream<const COUNT: u8, const LEN: usize>() {
-    model(
+fn stream<const COUNT: u8, const LEN: usize>(marks: bool) {
+    model_with(
+        marks,
         |mut host| (1..=COUNT).for_each(|tag| send(&mut host, tag, LEN)),
         |mut guest| {
             (1..=COUNT).for_each(|tag| expect(&mut guest, tag, LEN));
@@ -113,17 +137,23 @@ fn an_outgrown_buffer_is_freed() {
 
 #[test]
 fn the_ring_fills_wraps_and_keeps_order_with_the_line() {
-    stream::<4, RING_BYTES>();
+    stream::<4, RING_BYTES>(true);
+}
+
+#[test]
+fn it_does_so_without_marks_too() {
+    stream::<4, RING_BYTES>(false);
 }
 
 #[test]
 fn short_records_are_taken_in_runs() {
-    stream::<3, SMALL>();
+    stream::<3, SMALL>(true);
+    stream::<3, SMALL>(false);
 }
 
 #[test]
 fn buffers_run_out_and_come_back() {
-    stream::<3, MEDIUM>();
+    stream::<3, MEDIUM>(true);
 }
 
 #[test]
@@ -165,6 +195,104 @@ fn a_split_side_talks_to_a_whole_one() {
             expect(&mut guest, 1, MEDIUM);
             send(&mut guest, 2, MEDIUM);
             (3..=4).for_each(|tag| expect(&mut guest, tag, MEDIUM));
+        },
+    );
+}
+
+#[test]
+fn a_short_answer_passes_the_buffer_back() {
+    model(
+        |mut host| {
+            for tag in [1, 3] {
+                send(&mut host, tag, MEDIUM);
+                expect(&mut host, tag + 1, SMALL);
+            }
+        },
+        |mut guest| {
+            for tag in [1, 3] {
+                expect(&mut guest, tag, MEDIUM);
+                send(&mut guest, tag + 1, SMALL);
+            }
+        },
+    );
+}
+
+#[test]
+fn a_batch_wakes_its_receiver_before_it_waits_for_room() {
+    model(
+        |mut host| {
+            host.send_batch(&[&[1; RING_BYTES], &[2; RING_BYTES], &[3; RING_BYTES]]).unwrap()
+        },
+        |mut guest| (1..=3).for_each(|tag| expect(&mut guest, tag, RING_BYTES)),
+    );
+}
+
+/// Receives in pieces, and returns the bytes that were shown with the outcome.
+fn pieces(channel: &mut Channel) -> (Vec<u8>, ipc_core::Result<usize>) {
+    let mut shown = Vec::new();
+    let outcome = channel.recv_pieces_by(NEVER, |offset, piece| {
+        assert_eq!(offset, shown.len());
+        shown.extend_from_slice(piece);
+    });
+    (shown, outcome)
+}
+
+#[test]
+fn pieces_belong_to_the_next_message() {
+    model(
+        |mut host| (1..=2).for_each(|tag| send(&mut host, tag, 2 * PIECE)),
+        |mut guest| {
+            for tag in 1..=2 {
+                let (shown, outcome) = pieces(&mut guest);
+                assert_eq!((shown, outcome.unwrap()), (vec![tag; 2 * PIECE], 2 * PIECE));
+            }
+        },
+    );
+}
+
+#[test]
+fn a_sender_that_ends_in_a_message_delivers_none_of_it() {
+    model(
+        |mut host| {
+            let mut buffer = host.sender.reserve(3 * PIECE, NEVER).unwrap().unwrap();
+            host.sender.copy(&[1; 3 * PIECE], &mut buffer);
+            // A process that dies frees nothing.
+            drop(buffer.pass_on());
+        },
+        |mut guest| {
+            let (shown, outcome) = pieces(&mut guest);
+            assert!(shown.len() < 3 * PIECE && shown.iter().all(|&byte| byte == 1));
+            assert!(matches!(outcome, Err(Error::Disconnected { .. })));
+            assert!(matches!(guest.recv_by(NEVER), Err(Error::Disconnected { .. })));
+        },
+    );
+}
+
+#[test]
+fn a_kept_message_is_dropped_on_another_thread() {
+    model(
+        |mut host| (1..=3).for_each(|tag| send(&mut host, tag, MEDIUM)),
+        |mut guest| {
+            let kept = guest.recv_owned_by(NEVER).unwrap();
+            assert!(kept.is_lent());
+            let worker = thread::spawn(move || assert_eq!(*kept, [1; MEDIUM]));
+            (2..=3).for_each(|tag| expect(&mut guest, tag, MEDIUM));
+            worker.join().unwrap();
+        },
+    );
+}
+
+#[test]
+fn dropping_a_kept_message_wakes_the_sender() {
+    model(
+        |mut host| (1..=3).for_each(|tag| send(&mut host, tag, MEDIUM)),
+        |mut guest| {
+            let kept = guest.recv_owned_by(NEVER).unwrap();
+            expect(&mut guest, 2, MEDIUM);
+            drop(kept);
+            // The second buffer is still lent, so only the drop can have made room.
+            let RingReceiver { inbox, bell, .. } = &mut guest.receiver;
+            bell.wait(NEVER, "the third message", || inbox.poll().then_some(())).unwrap();
         },
     );
 }

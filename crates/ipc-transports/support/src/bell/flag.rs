@@ -8,29 +8,46 @@
 
 use super::atomic::{AtomicU32, Ordering, fence};
 
+const AWAKE: u32 = 0;
+/// The owner sleeps, or is about to.
+const ASLEEP: u32 = 1;
+/// The waker has taken it on itself to write a byte, and the owner has not woken since.
+const RUNG: u32 = 2;
+/// The owner has dropped its end, or has found the connection's end.
+const CLOSED: u32 = 3;
+/// The other side has shut the connection down. The owner will still look for work once more.
+const CLOSING: u32 = 4;
+
 /// Raised while its owner sleeps, or is about to.
 ///
-/// Every write is a swap. Plain stores would be sound too, but loom does not order them against the
+/// Every write is an exchange. Plain stores would be sound too, but loom does not order them against the
 /// other side's swaps, and would report losses that cannot happen.
 #[derive(Debug, Default)]
 #[repr(transparent)]
-pub(crate) struct SleepFlag(AtomicU32);
+pub struct SleepFlag(AtomicU32);
 
 impl SleepFlag {
     /// Announces a sleep. Look for work once more before sleeping.
-    pub(crate) fn raise(&self) {
-        self.0.swap(1, Ordering::Relaxed);
+    pub fn raise(&self) {
+        self.set_unless_closed(ASLEEP);
         fence(Ordering::SeqCst);
     }
 
     /// Withdraws the announcement.
-    pub(crate) fn lower(&self) {
-        self.0.swap(0, Ordering::Relaxed);
+    pub fn lower(&self) {
+        self.set_unless_closed(AWAKE);
+    }
+
+    fn set_unless_closed(&self, state: u32) {
+        let before = self.0.swap(state, Ordering::Relaxed);
+        if before >= CLOSED {
+            self.0.swap(before, Ordering::Relaxed);
+        }
     }
 
     /// Looks for work with `poll`, and calls `block` if there is none. Work that was left by a peer
     /// whose end `block` reports still counts.
-    pub(crate) fn sleep<T, E>(
+    pub fn sleep<T, E>(
         &self,
         mut poll: impl FnMut() -> Option<T>,
         block: impl FnOnce() -> Result<(), E>,
@@ -42,16 +59,81 @@ impl SleepFlag {
         settle(woken, found.or_else(poll))
     }
 
+    /// The same for an event loop, which sleeps on the socket itself: says whether it may. `drain`
+    /// takes old wake-ups from the socket and says whether it is empty. It comes first, so that it
+    /// cannot take the wake-up that this call asks for.
+    pub fn arm<E>(
+        &self,
+        drain: impl FnOnce() -> Result<bool, E>,
+        poll: impl FnOnce() -> bool,
+    ) -> Result<bool, E> {
+        if !drain()? {
+            return Ok(false);
+        }
+        self.raise();
+        let found = poll();
+        if found {
+            self.lower();
+        }
+        Ok(!found)
+    }
+
     /// After publishing work: whether the owner must be woken. True once for each sleep.
     #[inline(always)]
-    pub(crate) fn take(&self) -> bool {
+    pub fn take(&self) -> bool {
         fence(Ordering::SeqCst);
-        self.0.load(Ordering::Relaxed) != 0 && self.0.swap(0, Ordering::Relaxed) != 0
+        self.take_after_fence()
+    }
+
+    /// [`take`](Self::take), for a waker whose one `SeqCst` fence serves several flags.
+    #[inline(always)]
+    pub fn take_after_fence(&self) -> bool {
+        self.0.load(Ordering::Relaxed) == ASLEEP && self.change(ASLEEP, RUNG)
+    }
+
+    /// After publishing work and a fence: whether the waker has nothing more to do.
+    #[inline(always)]
+    pub fn is_awake(&self) -> bool {
+        self.0.load(Ordering::Relaxed) == AWAKE
+    }
+
+    /// Undoes [`take`](Self::take) after a wake-up that failed, so that the next one is tried.
+    /// False if the owner has woken by itself meanwhile, and so has seen the work.
+    pub fn put_back(&self) -> bool {
+        self.change(RUNG, ASLEEP)
+    }
+
+    /// Tells the waker that the owner will never look for work again.
+    pub fn close(&self) {
+        self.0.swap(CLOSED, Ordering::Relaxed);
+    }
+
+    /// From the waker's side: refuses new work, while what has been begun may still be seen.
+    pub fn begin_closing(&self) {
+        if self.0.swap(CLOSING, Ordering::Relaxed) == CLOSED {
+            self.close();
+        }
+    }
+
+    /// Whether it is [closed](Self::close) or [closing](Self::begin_closing).
+    #[inline(always)]
+    pub fn is_closed(&self) -> bool {
+        self.0.load(Ordering::Relaxed) >= CLOSED
+    }
+
+    /// Whether it is closed, and not only closing.
+    pub fn has_ended(&self) -> bool {
+        self.0.load(Ordering::Relaxed) == CLOSED
+    }
+
+    #[inline]
+    fn change(&self, from: u32, to: u32) -> bool {
+        self.0.compare_exchange(from, to, Ordering::Relaxed, Ordering::Relaxed).is_ok()
     }
 }
 
 /// Work counts even if the peer has gone since. Learn of the peer first, and then look for work.
-pub(crate) fn settle<T, E>(peer: Result<(), E>, work: Option<T>) -> Result<Option<T>, E> {
+pub fn settle<T, E>(peer: Result<(), E>, work: Option<T>) -> Result<Option<T>, E> {
     if work.is_none() {
         peer?;
     }

@@ -1,18 +1,19 @@
 //! The listener of every transport that meets over a stream socket.
 
-use std::ffi::OsStr;
 use std::fmt;
 use std::sync::Arc;
 
-use ipc_core::{Deadline, Endpoint, Error, Info, Listener, Options, Result, Transport};
+use ipc_core::{
+    Deadline, Endpoint, Error, Info, Listener, Options, Result, ShutdownHandle, Transport,
+};
 
 use super::Arrival;
-use super::door::Door;
-use crate::sys;
+use super::listening::{ListeningSocket, Place};
+use crate::sys::{self, Socket};
 
 /// A claimed address that accepts connections of type `T`. See [`Listener`] for its methods.
 pub struct Acceptor<T> {
-    pub(crate) door: Door,
+    listening: ListeningSocket,
     host: Box<dyn FnMut(Arrival) -> Result<T> + Send + Sync>,
 }
 
@@ -20,45 +21,73 @@ impl<T> Acceptor<T> {
     /// Listens at a path or at `HOST:PORT`, as `info` says. `host` turns each client into a
     /// connection, and must not wait for the client.
     #[doc(hidden)]
-    pub fn open(
+    pub fn open<'a>(
         info: &Info,
-        address: impl AsRef<OsStr>,
+        place: impl Into<Place<'a>>,
         options: &Options,
         host: impl FnMut(Arrival) -> Result<T> + Send + Sync + 'static,
     ) -> Result<Self> {
-        Ok(Self { door: Door::open(info, address.as_ref(), options)?, host: Box::new(host) })
+        Ok(Self {
+            listening: ListeningSocket::open(info, place.into(), options)?,
+            host: Box::new(host),
+        })
     }
 
     /// [`Listener::accept_by`], for a `T` that is only a step towards a connection.
     #[doc(hidden)]
     pub fn next_by(&mut self, deadline: Deadline) -> Result<T> {
         loop {
-            if let Some(connection) = self.try_accept()? {
+            if let Some(connection) = self.try_next()? {
                 return Ok(connection);
             }
             if deadline.has_passed() {
                 return Err(Error::timed_out("a client"));
             }
-            let callers = self.door.callers.iter().map(|caller| &*caller.socket);
-            sys::wait_for_any(callers.chain([&*self.door.socket]), deadline)?;
+            sys::wait_for_any(self.sockets(), deadline)?;
         }
     }
 
-    /// The next connection, if a client is ready now.
-    pub(crate) fn try_accept(&mut self) -> Result<Option<T>> {
-        // A failure is mostly a want of descriptors, which silent clients would keep for ever.
-        self.host_next().inspect_err(|_| self.door.shed_slow_callers())
+    /// [`Listener::arm`], for a `T` that is only a step towards a connection.
+    #[cfg(unix)]
+    #[doc(hidden)]
+    pub fn arm_next(&mut self) -> Result<ipc_core::Readiness<'_>> {
+        self.listening.arm()
     }
 
-    fn host_next(&mut self) -> Result<Option<T>> {
-        while let Some(arrival) = self.door.next()? {
+    /// [`Listener::endpoint`], for a `T` that is only a step towards a connection.
+    #[doc(hidden)]
+    pub fn place(&self) -> &Endpoint {
+        &self.listening.endpoint
+    }
+
+    /// [`Listener::shutdown_handle`], for a `T` that is only a step towards a connection.
+    #[doc(hidden)]
+    pub fn stopper(&self) -> Result<ShutdownHandle> {
+        self.listening.shutdown_handle()
+    }
+
+    /// The sockets on which input may bring the next client.
+    #[doc(hidden)]
+    pub fn sockets(&self) -> impl Iterator<Item = &Socket> {
+        self.listening.sockets()
+    }
+
+    /// Tells the client on `socket`, which has had no answer yet, why it is turned away.
+    #[doc(hidden)]
+    pub fn refuse(&self, socket: &Socket, reason: &str) {
+        self.listening.refuse(socket, reason);
+    }
+
+    /// The next connection, if a client is ready now.
+    fn try_next(&mut self) -> Result<Option<T>> {
+        while let Some(arrival) = self.listening.next()? {
             let socket = Arc::clone(&arrival.session.socket);
             match (self.host)(arrival) {
                 Ok(connection) => return Ok(Some(connection)),
                 // The client gave up while it waited.
                 Err(Error::Disconnected { .. }) => {}
                 Err(error) => {
-                    self.door.refuse(&socket, &error.to_string());
+                    self.listening.refuse(&socket, &error.to_string());
                     return Err(error);
                 }
             }
@@ -71,16 +100,25 @@ impl<T: Transport> Listener for Acceptor<T> {
     type Transport = T;
 
     fn endpoint(&self) -> &Endpoint {
-        &self.door.endpoint
+        &self.listening.endpoint
     }
 
     fn accept_by(&mut self, deadline: Deadline) -> Result<T> {
         self.next_by(deadline)
     }
+
+    fn shutdown_handle(&self) -> Result<ShutdownHandle> {
+        self.stopper()
+    }
+
+    #[cfg(unix)]
+    fn arm(&mut self) -> Result<ipc_core::Readiness<'_>> {
+        self.arm_next()
+    }
 }
 
 impl<T> fmt::Debug for Acceptor<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Acceptor").field(&self.door.endpoint).finish()
+        f.debug_tuple("Acceptor").field(&self.listening.endpoint).finish()
     }
 }

@@ -1,113 +1,183 @@
-//! The client's side of the handshake.
+//! The client's side of the handshake: dialling, then greeting. The blocking `connect` and
+//! `start_connect` run the same steps.
 
 use std::ffi::OsStr;
-use std::io;
-use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
 
-use ipc_core::{AddressKind, Deadline, Error, Info, Options, Result};
+use ipc_core::readiness::{Connecting, Handshake};
+use ipc_core::{Deadline, Error, Info, Interest, Options, Readiness, Result};
 
-use super::{Detail, Hello, Role, Session, inet};
-use crate::sys::{self, Handle, Interest, Socket};
-
-/// What a client waits for, in `TimedOut`.
-pub const ACCEPT: &str = "the listener to accept";
-/// How soon to try again when a listener's backlog is full, which no event tells the end of.
-pub(crate) const BACKLOG_RETRY: Duration = Duration::from_millis(2);
-/// The most of a listener's reason for refusing that is read.
-const REASON_SIZE: usize = 1024;
+use super::inet::Lookup;
+use super::{Detail, Dialer, Greeting, Hello, Session};
+use crate::{ACCEPT, sys};
 
 /// Connects to a path or to `HOST:PORT`, as `info` says, and shakes hands.
 pub fn connect(info: &Info, address: impl AsRef<OsStr>, options: &Options) -> Result<Session> {
-    connect_with(info, address, options, || Ok(Detail::default()))
+    connect_with(info, address.as_ref(), options, || Ok((Detail::default(), Ok)))
 }
 
-/// Like [`connect`], for a client that has something to set up first. `prepare` runs once a
-/// listener is known to be there, and its result becomes [`Arrival::detail`](super::Arrival::detail).
-pub fn connect_with(
+/// Like [`connect`], for a client that has something to set up. `prepare` runs once a listener is
+/// known to be there. It returns the hello's [`detail`](super::Arrival::detail), and the function
+/// that makes a connection of the session.
+pub fn connect_with<T, J: FnOnce(Session) -> Result<T>>(
     info: &Info,
-    address: impl AsRef<OsStr>,
+    address: &OsStr,
     options: &Options,
-    prepare: impl FnOnce() -> Result<Detail>,
-) -> Result<Session> {
-    let (address, mut ours) = (address.as_ref(), Hello::new(info, options)?);
-    let deadline = Deadline::after(options.get_connect_timeout());
-    let socket = if info.address == AddressKind::HostPort {
-        inet::connect(address, options, deadline)?
-    } else {
-        dial(Path::new(address), deadline)?
-    };
-    ours.detail = prepare()?;
-    let mut greeting = Greeting::send(socket, ours)?;
+    prepare: impl FnOnce() -> Result<(Detail, J)>,
+) -> Result<T> {
+    let mut client = Client::new(info, address, options, Lookup::now, prepare)?;
     loop {
-        if let Some(session) = greeting.answer(options)? {
-            return Ok(session);
+        if let Some(connection) = client.advance()? {
+            return Ok(connection);
         }
-        if deadline.has_passed() {
-            return Err(Error::timed_out(ACCEPT));
-        }
-        sys::wait_for(&*greeting.socket, Interest::Read, deadline)?;
+        sys::sleep_on(client.readiness())?;
     }
 }
 
-/// The cause to report when a listener gives `reason` for refusing.
-pub fn refusal(reason: &[u8]) -> io::Error {
-    let reason = String::from_utf8_lossy(&reason[..reason.len().min(REASON_SIZE)]);
-    io::Error::other(format!("the listener reports: {}", reason.replace(char::is_control, " ")))
+/// [`connect_with`] for an event loop.
+pub fn start_connect<T, J: FnOnce(Session) -> Result<T> + Send + 'static>(
+    info: &Info,
+    address: &OsStr,
+    options: &Options,
+    prepare: impl FnOnce() -> Result<(Detail, J)> + Send + 'static,
+) -> Result<Connecting<T>> {
+    Client::new(info, address, options, Lookup::start, prepare).map(Connecting::new)
 }
 
-fn dial(path: &Path, deadline: Deadline) -> Result<Socket> {
-    loop {
-        if let Some(socket) = sys::dial(path)? {
-            return Ok(socket);
-        }
-        if deadline.has_passed() {
-            return Err(Error::timed_out(ACCEPT));
-        }
-        std::thread::sleep(BACKLOG_RETRY);
-    }
-}
-
-/// A hello that was sent, and what has come of the answer. Nothing here blocks.
-pub(crate) struct Greeting {
-    pub(crate) socket: Arc<Socket>,
+struct Client<P, J> {
+    stage: Stage<P, J>,
     ours: Hello,
-    received: [u8; Hello::SIZE],
-    filled: usize,
-    handles: Vec<Handle>,
+    options: Options,
+    deadline: Deadline,
 }
 
-impl Greeting {
-    pub(crate) fn send(socket: Socket, ours: Hello) -> Result<Self> {
-        socket.send_handles(&ours.encode(), &[])?;
-        let (socket, received) = (Arc::new(socket), [0; Hello::SIZE]);
-        Ok(Self { socket, ours, received, filled: 0, handles: Vec::new() })
+enum Stage<P, J> {
+    Dialing(Dialer, P),
+    Greeting(Greeting, J),
+    /// It has given its connection or its error.
+    Over,
+}
+
+impl<T, J: FnOnce(Session) -> Result<T>, P: FnOnce() -> Result<(Detail, J)>> Client<P, J> {
+    fn new(
+        info: &Info,
+        address: &OsStr,
+        options: &Options,
+        look_up: fn(&OsStr) -> Result<Lookup>,
+        prepare: P,
+    ) -> Result<Self> {
+        let ours = Hello::new(info, options)?;
+        let deadline = Deadline::after(options.get_connect_timeout());
+        let dialer = Dialer::new(info, address, options, deadline, look_up)?;
+        Ok(Self {
+            stage: Stage::Dialing(dialer, prepare),
+            ours,
+            options: options.clone(),
+            deadline,
+        })
     }
 
-    /// The session, or `None` once the socket has nothing more to read for now.
-    pub(crate) fn answer(&mut self, options: &Options) -> Result<Option<Session>> {
-        loop {
-            let rest = &mut self.received[self.filled..];
-            let Some(read) = self.socket.recv_handles(rest, &mut self.handles)? else {
-                return Ok(None);
-            };
-            self.filled += crate::stream::not_ended(read)?;
-            let Some(theirs) = self.ours.decode_peer(&self.received[..self.filled])? else {
-                continue;
-            };
-            if theirs.refused {
-                return Err(self.refusal());
+    fn advance(&mut self) -> Result<Option<T>> {
+        let (mut greeting, join) = match std::mem::replace(&mut self.stage, Stage::Over) {
+            Stage::Dialing(mut dialer, prepare) => {
+                let Some(socket) = dialer.try_finish()? else {
+                    self.stage = Stage::Dialing(dialer, prepare);
+                    return Ok(None);
+                };
+                let (detail, join) = prepare()?;
+                self.ours.detail = detail;
+                (Greeting::send(socket, self.ours)?, join)
             }
-            let mut session = Session::new(Arc::clone(&self.socket), Role::Guest, options, &theirs);
-            session.handles.extend(self.handles.drain(..));
-            return Ok(Some(session));
+            Stage::Greeting(greeting, join) => (greeting, join),
+            Stage::Over => return Err(Error::disconnected()),
+        };
+        if let Some(session) = greeting.answer(&self.options)? {
+            return join(session).map(Some);
+        }
+        if self.deadline.has_passed() {
+            return Err(Error::timed_out(ACCEPT));
+        }
+        self.stage = Stage::Greeting(greeting, join);
+        Ok(None)
+    }
+
+    fn readiness(&self) -> Readiness<'_> {
+        match &self.stage {
+            Stage::Dialing(dialer, _) => dialer.readiness(),
+            Stage::Greeting(greeting, _) => {
+                Readiness::wait_until(self.deadline).or(sys::fd(&*greeting.socket), Interest::Recv)
+            }
+            Stage::Over => Readiness::Ready,
         }
     }
+}
 
-    fn refusal(&self) -> Error {
-        let mut reason = [0; REASON_SIZE];
-        let read = self.socket.recv(&mut reason, false).ok().flatten().unwrap_or(0);
-        Error::io("connect", refusal(&reason[..read]))
+impl<T, J, P> Handshake<T> for Client<P, J>
+where
+    J: FnOnce(Session) -> Result<T> + Send,
+    P: FnOnce() -> Result<(Detail, J)> + Send,
+{
+    fn try_finish(&mut self) -> Result<Option<T>> {
+        self.advance()
     }
+
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        Ok(self.readiness())
+    }
+}
+
+/// Inside `impl Transport`, supplies the listener and the calls that open a connection, for a
+/// transport that meets over a stream socket and is a pair of a connection and its
+/// [`Controls`](crate::Controls). `host` turns an [`Arrival`](crate::rendezvous::Arrival) into the
+/// connection and `join` a [`Session`]. The client's hello carries `detail`, if one is given.
+///
+/// With no `join` it supplies only the listener, which first evaluates `before`.
+#[macro_export]
+macro_rules! meet_at_address {
+    (host: $host:expr $(, before: $before:expr)? $(,)?) => {
+        type Listener = $crate::rendezvous::Acceptor<Self>;
+
+        fn listen(
+            address: impl AsRef<::std::ffi::OsStr>,
+            options: &::ipc_core::Options,
+        ) -> ::ipc_core::Result<Self::Listener> {
+            $($before;)?
+            let host = |arrival: $crate::rendezvous::Arrival| arrival.build($host, Self);
+            $crate::rendezvous::Acceptor::open(&Self::INFO, &address, options, host)
+        }
+
+        #[cfg(unix)]
+        fn listen_on(
+            socket: ::std::os::fd::OwnedFd,
+            options: &::ipc_core::Options,
+        ) -> ::ipc_core::Result<Self::Listener> {
+            $($before;)?
+            let host = |arrival: $crate::rendezvous::Arrival| arrival.build($host, Self);
+            let place = $crate::rendezvous::Place::Socket(socket);
+            $crate::rendezvous::Acceptor::open(&Self::INFO, place, options, host)
+        }
+    };
+    (host: $host:expr, join: $join:expr $(,)?) => {
+        $crate::meet_at_address!(host: $host, join: $join, detail: [0; 16]);
+    };
+    (host: $host:expr, join: $join:expr, detail: $detail:expr $(,)?) => {
+        $crate::meet_at_address!(host: $host);
+
+        fn connect(
+            address: impl AsRef<::std::ffi::OsStr>,
+            options: &::ipc_core::Options,
+        ) -> ::ipc_core::Result<Self> {
+            let join = |session: $crate::rendezvous::Session| session.build($join, Self);
+            let prepare = || Ok(($detail, join));
+            $crate::rendezvous::connect_with(&Self::INFO, address.as_ref(), options, prepare)
+        }
+
+        fn start_connect(
+            address: impl AsRef<::std::ffi::OsStr>,
+            options: &::ipc_core::Options,
+        ) -> ::ipc_core::Result<::ipc_core::readiness::Connecting<Self>> {
+            let join = |session: $crate::rendezvous::Session| session.build($join, Self);
+            let prepare = move || Ok(($detail, join));
+            $crate::rendezvous::start_connect(&Self::INFO, address.as_ref(), options, prepare)
+        }
+    };
 }

@@ -7,6 +7,7 @@ const NAME_SIZE: usize = 32;
 
 const SPINS: u16 = 1;
 const REFUSED: u16 = 2;
+const TAKES_FDS: u16 = 4;
 
 /// Sixteen bytes whose meaning is the transport's own.
 pub type Detail = [u8; 16];
@@ -20,6 +21,8 @@ pub struct Hello {
     pub(crate) spins: bool,
     /// The listener could not set the connection up. Its reason follows as text.
     pub(crate) refused: bool,
+    /// This side takes descriptors with messages. In a peer's hello: both sides do.
+    pub(crate) takes_fds: bool,
     /// The transport's own.
     pub detail: Detail,
 }
@@ -46,13 +49,15 @@ impl Hello {
             )));
         }
         let max_message = options.get_max_message() as u64;
-        let spins = wait == Wait::Spin;
-        Ok(Self { transport, max_message, spins, refused: false, detail: Detail::default() })
+        let (spins, takes_fds, detail) = (wait == Wait::Spin, info.passes_fds, Detail::default());
+        Ok(Self { transport, max_message, spins, refused: false, takes_fds, detail })
     }
 
     /// The bytes to send.
     pub fn encode(&self) -> [u8; Self::SIZE] {
-        let flags = (u16::from(self.spins) * SPINS) | (u16::from(self.refused) * REFUSED);
+        let flags = (u16::from(self.spins) * SPINS)
+            | (u16::from(self.refused) * REFUSED)
+            | (u16::from(self.takes_fds) * TAKES_FDS);
         let mut bytes = [0; Self::SIZE];
         bytes[..4].copy_from_slice(&Self::MAGIC);
         bytes[4..6].copy_from_slice(&VERSION.to_le_bytes());
@@ -88,6 +93,7 @@ impl Hello {
             max_message: u64::from_le_bytes(field(bytes, 8)),
             spins: flags & SPINS != 0,
             refused: flags & REFUSED != 0,
+            takes_fds: self.takes_fds && flags & TAKES_FDS != 0,
             detail: field(bytes, 48),
         }))
     }

@@ -2,24 +2,43 @@
 //!
 //! A frame is the payload's length (`u32`, little-endian), the payload, and a mark: 1 to deliver
 //! it, 0 to discard it. A send that gives up half-way leaves its frame open, and the next send
-//! fills that frame with zeros, mark included.
+//! fills that frame with zeros, mark included. If both hellos offer it, two more marks pass
+//! [descriptors](crate::fds).
 
 use std::fmt;
 use std::io::IoSlice;
 use std::ops::Range;
+use std::time::Duration;
 
 use ipc_core::{Error, Result};
 
-use super::past_limit;
+use crate::burst::{LARGE, SendBuffers, Timer, Trim};
+use crate::past_limit;
 use crate::sent_prefix::SentPrefix;
+use crate::sys::heap;
 
 const HEADER: usize = 4;
 /// The bytes that a frame adds to its payload.
 pub const OVERHEAD: usize = HEADER + 1;
-const COMMIT: u8 = 1;
+pub(super) const COMMIT: u8 = 1;
 const VOID: u8 = 0;
+/// Delivers the frame together with the descriptors that came with its bytes.
+#[cfg(unix)]
+pub(super) const WITH_FDS: u8 = 2;
+/// Discards the frame, and announces that descriptors will follow.
+pub(super) const ANNOUNCEMENT: u8 = 3;
 
 static ZEROS: [u8; 64 << 10] = [VOID; 64 << 10];
+
+/// Frames on their way out, in `PARTS` slices.
+pub trait Outgoing<const PARTS: usize> {
+    /// The bytes to write next.
+    fn parts(&self) -> [IoSlice<'_>; PARTS];
+
+    /// Notes that `count` bytes of [`parts`](Self::parts) were written, and says whether all is
+    /// now sent.
+    fn advance(&mut self, count: usize) -> bool;
+}
 
 /// The sending side's state between messages.
 #[derive(Debug, Default)]
@@ -30,20 +49,38 @@ pub struct Encoder {
     written: usize,
     /// Whether the open frame is being filled with zeros.
     void: bool,
-    abandoned: SentPrefix,
+    pub(super) abandoned: SentPrefix,
 }
 
 impl Encoder {
+    /// The copy of an abandoned message is kept in `buffers`.
+    pub fn new(buffers: &SendBuffers) -> Self {
+        Self { header: [0; HEADER], written: 0, void: false, abandoned: SentPrefix::new(buffers) }
+    }
+
     /// Starts to send `message`, which the caller has checked against the limit. Dropping the
     /// result early abandons the message.
     #[inline]
     pub fn begin<'a>(&'a mut self, message: &'a [u8]) -> Sending<'a> {
         if self.written == 0 {
             self.open(message);
-        } else if !self.abandoned.matches(message) {
+        } else if !self.void && !self.abandoned.matches(message) {
             self.void = true;
+            self.abandoned.forget();
         }
         Sending { encoder: self, message }
+    }
+
+    /// Whether a send has been given up half-way, and its frame not closed since.
+    pub(super) fn has_open_frame(&self) -> bool {
+        self.written > 0
+    }
+
+    /// Notes that a frame is complete.
+    #[inline]
+    pub(super) fn sent(&mut self) {
+        self.written = 0;
+        self.abandoned.forget();
     }
 
     #[inline]
@@ -69,10 +106,17 @@ pub struct Sending<'a> {
     message: &'a [u8],
 }
 
+#[cfg(unix)]
 impl Sending<'_> {
-    /// The bytes to write next.
+    /// Whether all but the mark is written.
+    pub(super) fn lacks_only_mark(&self) -> bool {
+        !self.encoder.void && self.encoder.written == HEADER + self.message.len()
+    }
+}
+
+impl Outgoing<3> for Sending<'_> {
     #[inline]
-    pub fn parts(&self) -> [IoSlice<'_>; 3] {
+    fn parts(&self) -> [IoSlice<'_>; 3] {
         let encoder = &*self.encoder;
         let header = &encoder.header[encoder.written.min(HEADER)..];
         let done = encoder.payload_written();
@@ -84,17 +128,14 @@ impl Sending<'_> {
         }
     }
 
-    /// Notes that `count` bytes of [`parts`](Self::parts) were written, and says whether the
-    /// message is now sent.
     #[inline]
-    pub fn advance(&mut self, count: usize) -> bool {
+    fn advance(&mut self, count: usize) -> bool {
         let encoder = &mut *self.encoder;
         encoder.written += count;
         if encoder.written < encoder.payload_len() + OVERHEAD {
             return false;
         }
-        encoder.written = 0;
-        encoder.abandoned.forget();
+        encoder.sent();
         encoder.open(self.message);
         !std::mem::take(&mut encoder.void)
     }
@@ -110,8 +151,8 @@ impl Drop for Sending<'_> {
     }
 }
 
-/// The first size of a receive buffer. Its pages cost nothing until they are used.
-const FIRST_SIZE: usize = 64 << 10;
+/// How much one read can take ahead, whatever the limit. The pages cost nothing until they are used.
+const READ_AHEAD: usize = 64 << 10;
 /// The alignment of a payload that is read into an empty buffer.
 const ALIGN: usize = 64;
 
@@ -123,14 +164,34 @@ pub struct Decoder {
     /// The length of the frame that `unread` starts with, once its header is here.
     wanted: usize,
     message: Range<usize>,
+    /// The highest mark that is allowed.
+    pub(super) last_mark: u8,
     limit: usize,
+    /// The size that the buffer starts with, and is trimmed to.
+    least: usize,
+    timer: Timer,
 }
 
 impl Decoder {
     /// For messages of at most `limit` bytes.
     pub fn new(limit: usize) -> Self {
-        let buffer = vec![0; FIRST_SIZE.min(limit) + OVERHEAD + ALIGN];
-        Self { buffer, unread: 0..0, wanted: HEADER, message: 0..0, limit }
+        Self::reading_ahead(READ_AHEAD, limit)
+    }
+
+    /// The same, with a buffer that starts with room for a message of `bytes`.
+    pub fn reading_ahead(bytes: usize, limit: usize) -> Self {
+        let (least, timer) = (bytes + OVERHEAD + ALIGN, Timer::default());
+        let buffer = vec![0; least];
+        Self {
+            buffer,
+            unread: 0..0,
+            wanted: HEADER,
+            message: 0..0,
+            last_mark: COMMIT,
+            limit,
+            least,
+            timer,
+        }
     }
 
     /// Moves on to the next message, and says whether all of it is here.
@@ -148,16 +209,26 @@ impl Decoder {
             }
             self.wanted = len + OVERHEAD;
             let Some(&mark) = unread.get(HEADER + len) else { return Ok(false) };
-            if mark != COMMIT && mark != VOID {
+            if mark > self.last_mark {
                 return Err(Error::protocol(format_args!("a frame ends in {mark}, not 0 or 1")));
             }
             let start = self.unread.start + HEADER;
             self.unread.start += self.wanted;
-            if mark == COMMIT {
+            self.note_use();
+            if mark != VOID {
                 self.message = start..start + len;
                 return Ok(true);
             }
         }
+    }
+
+    /// Whether [`advance`](Self::advance) has a whole frame to look at, or a bad header.
+    #[inline]
+    pub fn has_frame(&self) -> bool {
+        self.buffer[self.unread.clone()].first_chunk().is_some_and(|header| {
+            let len = u32::from_le_bytes(*header) as usize;
+            len > self.limit || len + OVERHEAD <= self.unread.len()
+        })
     }
 
     /// The message that [`advance`](Self::advance) found.
@@ -166,21 +237,43 @@ impl Decoder {
         &self.buffer[self.message.clone()]
     }
 
+    /// That message's mark.
+    #[inline]
+    pub(super) fn mark(&self) -> u8 {
+        self.buffer[self.message.end]
+    }
+
     /// Room to read into, after [`advance`](Self::advance) said no. It is never empty.
     #[inline]
-    pub fn spare(&mut self) -> &mut [u8] {
+    pub fn spare(&mut self) -> Result<&mut [u8]> {
         if self.unread.is_empty() {
             self.unread = self.front()..self.front();
         } else if self.unread.start + self.wanted > self.buffer.len() {
-            self.make_room();
+            self.make_room()?;
         }
-        &mut self.buffer[self.unread.end..]
+        Ok(&mut self.buffer[self.unread.end..])
     }
 
     /// Notes that `count` bytes were read into [`spare`](Self::spare).
     #[inline]
     pub fn filled(&mut self, count: usize) {
         self.unread.end += count;
+        self.note_use();
+    }
+
+    #[inline]
+    fn note_use(&mut self) {
+        if self.wanted > LARGE + OVERHEAD {
+            self.timer.restart();
+        }
+    }
+
+    /// Trims the buffer now, after [`advance`](Self::advance) said no.
+    #[cold]
+    pub fn shrink(&mut self) {
+        self.move_to_front();
+        self.message = 0..0;
+        heap::shrink(&mut self.buffer, self.least.max(self.unread.end));
     }
 
     /// Where a frame starts whose payload is aligned.
@@ -189,17 +282,35 @@ impl Decoder {
         (self.buffer.as_ptr().addr() + HEADER).wrapping_neg() % ALIGN
     }
 
-    fn make_room(&mut self) {
+    fn move_to_front(&mut self) {
         let (front, len) = (self.front(), self.unread.len());
         if self.unread.start >= ALIGN {
             self.buffer.copy_within(self.unread.clone(), front);
             self.unread = front..front + len;
         }
+    }
+
+    fn make_room(&mut self) -> Result<()> {
+        self.move_to_front();
         if self.unread.end == self.buffer.len() {
             let size = (4 * self.buffer.len()).min(self.wanted + ALIGN);
-            self.buffer.reserve_exact(size - self.buffer.len());
-            self.buffer.resize(size, 0);
+            heap::grow_zeroed(&mut self.buffer, size)?;
         }
+        Ok(())
+    }
+}
+
+/// Call it only after [`advance`](Decoder::advance) said no. The start of an unfinished frame is
+/// kept, since its sender may carry on.
+impl Trim for Decoder {
+    #[inline]
+    fn trim(&mut self) -> Option<Duration> {
+        let mut due = false;
+        let left = self.timer.check(|| due = true);
+        if due {
+            self.shrink();
+        }
+        left
     }
 }
 

@@ -3,11 +3,15 @@
 use std::io::IoSlice;
 
 use ipc_core::{Deadline, Options, Result};
+#[cfg(unix)]
+use ipc_core::{Interest, Readiness};
 
-use super::{ByteSink, ByteSource, Framed, not_ended};
+use super::{ByteSink, ByteSource, Framed};
 use crate::sys::{Handle, Pipe};
+#[cfg(unix)]
+use crate::sys::{check_now, fd};
 use crate::wait::{Attempt, Waiter};
-use crate::{MESSAGE, ROOM};
+use crate::{MESSAGE, ROOM, not_ended};
 
 /// The most that Linux grants an ordinary user by default.
 const PIPE_SIZE: usize = 1 << 20;
@@ -44,7 +48,12 @@ impl ByteSink for PipeSink {
             [header, body, ..] if body.len() > PIECE => &[*header, IoSlice::new(&body[..PIECE])],
             short => short,
         };
-        self.waiter.wait(deadline, ROOM, |attempt| self.pipe.write(parts, until(attempt, deadline)))
+        self.waiter.wait(deadline, ROOM, |attempt| self.pipe.write(parts, attempt.until(deadline)))
+    }
+
+    #[cfg(unix)]
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        check_now(Readiness::wait_for(fd(&self.pipe), Interest::Send))
     }
 }
 
@@ -58,7 +67,7 @@ pub struct PipeSource {
 impl ByteSource for PipeSource {
     #[inline]
     fn read(&mut self, buffer: &mut [u8], deadline: Deadline) -> Result<usize> {
-        let read = |attempt| self.pipe.read(buffer, until(attempt, deadline));
+        let read = |attempt: Attempt| self.pipe.read(buffer, attempt.until(deadline));
         not_ended(self.waiter.wait(deadline, MESSAGE, read)?)
     }
 
@@ -66,9 +75,14 @@ impl ByteSource for PipeSource {
     fn saw_size(&mut self, size: usize) {
         self.waiter.saw_size(size);
     }
-}
 
-#[inline]
-fn until(attempt: Attempt, deadline: Deadline) -> Deadline {
-    if attempt == Attempt::Sleep { deadline } else { Deadline::NOW }
+    #[cfg(unix)]
+    fn join_event_loop(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    #[cfg(unix)]
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        Ok(Readiness::wait_for(fd(&self.pipe), Interest::Recv))
+    }
 }

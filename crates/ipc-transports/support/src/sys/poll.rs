@@ -2,44 +2,76 @@
 
 use std::time::Duration;
 
-use ipc_core::{Deadline, Result};
+use ipc_core::{Deadline, Readiness, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fd::AsFd;
+use rustix::fd::{AsFd, BorrowedFd};
 
 use super::{Interest, Socket, retry};
 
 /// The longest single sleep, which every system's timeout type can hold.
 const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);
 
+/// The descriptor of `object`, or on Windows its socket.
+pub fn fd(object: &impl AsFd) -> BorrowedFd<'_> {
+    object.as_fd()
+}
+
+/// Sleeps as `readiness` says, and says whether a descriptor is ready.
+pub fn sleep_on(readiness: Readiness<'_>) -> Result<bool> {
+    let Readiness::Wait { recheck_at, .. } = readiness else { return Ok(true) };
+    poll_descriptors(readiness, recheck_at)
+}
+
+/// Asks the kernel about the descriptors in `readiness`, and makes it `Ready` if one is.
+pub fn check_now(readiness: Readiness<'_>) -> Result<Readiness<'_>> {
+    Ok(if poll_descriptors(readiness, Deadline::NOW)? { Readiness::Ready } else { readiness })
+}
+
+fn poll_descriptors(readiness: Readiness<'_>, deadline: Deadline) -> Result<bool> {
+    let Readiness::Wait { descriptors, .. } = readiness else { return Ok(true) };
+    let mut polled =
+        descriptors.into_iter().map(|(fd, interest)| PollFd::from_borrowed_fd(fd, flags(interest)));
+    match (polled.next(), polled.next()) {
+        (Some(one), Some(other)) => sleep(&mut [one, other], deadline),
+        (Some(one), None) => sleep(&mut [one], deadline),
+        _ => {
+            // Windows cannot poll an empty set.
+            std::thread::sleep(deadline.remaining().unwrap_or(LONGEST));
+            Ok(false)
+        }
+    }
+}
+
 /// Sleeps until `object` is ready or `deadline` passes, and says whether it is ready.
 pub fn wait_for(object: &impl AsFd, interest: Interest, deadline: Deadline) -> Result<bool> {
     sleep(&mut [PollFd::new(object, flags(interest))], deadline)
 }
 
-/// Like [`wait_for`], and also wakes for input on `lifeline`. Says whether `lifeline` has some.
-pub fn wait_for_either(
-    object: &impl AsFd,
-    interest: Interest,
-    lifeline: &impl AsFd,
-    deadline: Deadline,
-) -> Result<bool> {
-    let mut set = [PollFd::new(object, flags(interest)), PollFd::new(lifeline, PollFlags::IN)];
-    Ok(sleep(&mut set, deadline)? && !set[1].revents().is_empty())
+/// Whether `socket` has something to read now. One that cannot be asked counts as having nothing.
+pub fn has_input(socket: &Socket) -> bool {
+    wait_for(socket, Interest::Recv, Deadline::NOW).unwrap_or(false)
 }
 
-/// Sleeps until one of `sockets` has input or `deadline` passes.
+/// Sleeps until one of two sockets has input or `deadline` passes, and says which have.
+pub fn wait_for_either(one: &Socket, other: &Socket, deadline: Deadline) -> Result<[bool; 2]> {
+    let mut set = [one, other].map(|socket| PollFd::new(socket, PollFlags::IN));
+    sleep(&mut set, deadline)?;
+    Ok(set.map(|polled| !polled.revents().is_empty()))
+}
+
+/// Sleeps until one of `sockets` has input or `deadline` passes, and says whether one has.
 pub fn wait_for_any<'a>(
     sockets: impl Iterator<Item = &'a Socket>,
     deadline: Deadline,
-) -> Result<()> {
+) -> Result<bool> {
     let mut set: Vec<_> = sockets.map(|socket| PollFd::new(socket, PollFlags::IN)).collect();
-    sleep(&mut set, deadline).map(drop)
+    sleep(&mut set, deadline)
 }
 
 fn flags(interest: Interest) -> PollFlags {
     match interest {
-        Interest::Read => PollFlags::IN,
-        Interest::Write => PollFlags::OUT,
+        Interest::Recv => PollFlags::IN,
+        Interest::Send => PollFlags::OUT,
     }
 }
 

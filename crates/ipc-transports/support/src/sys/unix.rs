@@ -1,31 +1,47 @@
 //! Unix, in two flavours: Linux, and a portable one for macOS and the rest. `--cfg ipc_portable`
 //! chooses the portable one on Linux too, so that it can be tested there.
 
-mod escort;
+mod abstract_name;
+mod fd_keepalive;
 #[cfg_attr(all(target_os = "linux", not(ipc_portable)), path = "unix/linux.rs")]
 #[cfg_attr(any(not(target_os = "linux"), ipc_portable), path = "unix/portable.rs")]
 mod flavour;
+mod inherited;
+mod limits;
 mod mapping;
+mod passing;
 mod path;
 mod pipe;
 mod reserve;
+mod selector;
 mod shm;
 mod sigpipe;
 mod socket;
+mod tcp;
 mod unsent;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use rustix::process::{Resource, getrlimit};
-
-pub use self::flavour::SEALS;
-pub(crate) use self::flavour::current_cpu;
+pub(crate) use self::abstract_name::AbstractName;
+pub(crate) use self::flavour::PLAIN_READS_CLOSE_FDS;
+pub use self::flavour::{SEALS, current_cpu};
+pub(crate) use self::inherited::adopt_listener;
+pub use self::inherited::inherited_sockets;
+pub use self::limits::check_file_size;
+pub(crate) use self::limits::{free_handles, handle_limit};
+pub use self::mapping::{check_sealed, create_memory};
+pub(crate) use self::passing::too_many_open;
+pub use self::passing::{Passed, recv_with_fds};
 pub(crate) use self::path::{PathClaim, dial};
 pub(crate) use self::pipe::Pipe;
 pub use self::pipe::{make_fifo, start_with_pipes, take_standard_streams};
-pub use self::reserve::reserve;
+pub use self::reserve::{extend, reserve};
+pub use self::selector::InputSelector;
+#[cfg(feature = "wait-set")]
+pub(crate) use self::selector::{cannot_select, register, unregister};
 pub use self::shm::unnamed_shared_memory;
 pub use self::socket::Socket;
+pub(crate) use self::tcp::{finish_tcp, listen_tcp, start_tcp};
 pub(crate) use self::unsent::has_unsent;
 pub use super::mapping::Mapping;
 
@@ -37,10 +53,4 @@ pub type BorrowedHandle<'a> = BorrowedFd<'a>;
 /// Borrows the handle of a file, socket or pipe.
 pub fn borrow(object: &impl AsFd) -> BorrowedHandle<'_> {
     object.as_fd()
-}
-
-/// How many handles this process may have open.
-pub(crate) fn handle_limit() -> usize {
-    let limit = getrlimit(Resource::Nofile).current;
-    limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX)
 }

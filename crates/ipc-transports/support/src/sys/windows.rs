@@ -1,14 +1,17 @@
-//! Windows. Its sockets pass no handles, so [`path`] and [`parcel`] do that over loopback TCP.
+//! Windows. Its sockets pass no handles, so [`path`] and [`handle_transfer`] do that over loopback TCP.
 
 #![allow(unsafe_code)]
 
 mod file;
 mod handle;
+mod handle_transfer;
 mod mapping;
-mod parcel;
+mod pass;
 mod path;
 mod pipe;
 mod socket;
+mod tcp;
+mod unix_only;
 
 use std::io;
 
@@ -21,11 +24,19 @@ pub(crate) use self::path::{PathClaim, dial};
 pub(crate) use self::pipe::Pipe;
 pub use self::pipe::{start_with_pipes, take_standard_streams};
 pub use self::socket::Socket;
+pub(crate) use self::tcp::{finish_tcp, listen_tcp, start_tcp};
+pub use self::unix_only::Passed;
+pub(crate) use self::unix_only::{AbstractName, PLAIN_READS_CLOSE_FDS, too_many_open};
 pub use super::mapping::Mapping;
 
 /// How many handles this process may have open. Windows allows about this many.
 pub(crate) fn handle_limit() -> usize {
     1 << 24
+}
+
+/// How many more handles this process can open now, counting up to `most`.
+pub(crate) fn free_handles(most: usize) -> usize {
+    most
 }
 
 /// The CPU's number within its group of 64.

@@ -28,7 +28,11 @@ fn receive(packets: &[Packet], limit: usize) -> Result<Vec<Vec<u8>>> {
     let (mut copying, mut in_place) = (Reassembler::new(limit), Reassembler::new(limit));
     let mut messages = Vec::new();
     for (piece, bytes) in packets {
-        in_place.spare(bytes.len() + 3)[..bytes.len()].copy_from_slice(bytes);
+        if bytes.len() % 2 == 0 {
+            copying.shrink();
+            in_place.shrink();
+        }
+        in_place.spare(bytes.len() + 3).unwrap()[..bytes.len()].copy_from_slice(bytes);
         let complete = in_place.accept_spare(*piece, bytes.len());
         let progress = copying.accept(*piece, bytes);
         assert_eq!(complete.is_ok(), progress.is_ok());

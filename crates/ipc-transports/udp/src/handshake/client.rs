@@ -1,13 +1,16 @@
 //! The client's side of the handshake.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::hash::{BuildHasher, RandomState};
-use std::io;
 use std::net::{SocketAddr, UdpSocket};
 use std::time::Duration;
+use std::{io, vec};
 
-use ipc_core::{Deadline, Error, Options, Result, Transport};
-use ipc_transport_support::rendezvous::{self, ACCEPT, Hello, inet};
+use ipc_core::readiness::{Connecting, Handshake};
+use ipc_core::{Deadline, Error, Interest, Options, Readiness, Result, Transport};
+use ipc_transport_support::rendezvous::inet::{self, Lookup};
+use ipc_transport_support::rendezvous::{self, ACCEPT, Hello, Redial};
+use ipc_transport_support::sys::{check_now, fd, sleep_on};
 
 use super::{ANY_DATAGRAM, DATAGRAMS_PER_CALL, Offer, Sockets, at_port, open};
 use crate::{Udp, sys};
@@ -16,32 +19,108 @@ use crate::{Udp, sys};
 const REPEAT_EVERY: Duration = Duration::from_millis(250);
 
 pub(crate) fn connect(address: &OsStr, options: &Options) -> Result<Udp> {
-    let deadline = Deadline::after(options.get_connect_timeout());
-    let failed = |cause: io::Error| {
-        let refused = sys::is_unreachable(&cause);
-        let cause = if refused { io::ErrorKind::ConnectionRefused.into() } else { cause };
-        Error::at_address("connect to", address.to_string_lossy(), cause)
-    };
-    let mut outcome = Err(failed(io::ErrorKind::NotFound.into()));
-    for listener in inet::resolve(address)? {
-        outcome = dial(listener).map_err(failed).and_then(|(line, local)| {
-            let ours = Hello::new(&Udp::INFO, options)?;
-            // The standard library keys its hashers from the system's random source.
-            let sockets = Sockets::bind(local, RandomState::new().hash_one(local), options)?;
-            // The kernel may have picked the very port that is called, which shows that it was free.
-            let called = line.peer_addr().map_err(failed)?;
-            let ports = [local.port(), sockets.offer.receiving_port, sockets.offer.sending_port];
-            if called.ip() == local.ip() && ports.contains(&called.port()) {
-                return Err(failed(io::ErrorKind::ConnectionRefused.into()));
-            }
-            Call { line, ours, sockets, buffer: vec![0; ANY_DATAGRAM] }
-                .run(options, deadline, failed)
-        });
-        if !matches!(outcome, Err(Error::NoListener { .. } | Error::Io { .. })) {
-            break;
+    let mut client = Client::new(address, options, Lookup::now)?;
+    loop {
+        if let Some(connection) = client.try_finish()? {
+            return Ok(connection);
         }
+        sleep_on(client.arm()?)?;
     }
-    outcome
+}
+
+pub(crate) fn start_connect(address: &OsStr, options: &Options) -> Result<Connecting<Udp>> {
+    Client::new(address, options, Lookup::start).map(Connecting::new)
+}
+
+/// Calls each of the host's addresses in turn.
+struct Client {
+    address: OsString,
+    options: Options,
+    deadline: Deadline,
+    lookup: Option<Lookup>,
+    peers: Vec<SocketAddr>,
+    untried: vec::IntoIter<SocketAddr>,
+    redial: Redial,
+    call: Option<Call>,
+}
+
+impl Client {
+    fn new(
+        address: &OsStr,
+        options: &Options,
+        look_up: fn(&OsStr) -> Result<Lookup>,
+    ) -> Result<Self> {
+        let deadline = Deadline::after(options.get_connect_timeout());
+        Ok(Self {
+            address: address.to_owned(),
+            options: options.clone(),
+            deadline,
+            redial: Redial::new(options, deadline),
+            peers: Vec::new(),
+            lookup: Some(look_up(address)?),
+            untried: Vec::new().into_iter(),
+            call: None,
+        })
+    }
+
+    /// Goes on with the present call, or starts the next.
+    fn advance(&mut self) -> Result<Option<Udp>> {
+        let failed = |cause: io::Error| {
+            let refused = sys::is_unreachable(&cause);
+            let cause = if refused { io::ErrorKind::ConnectionRefused.into() } else { cause };
+            Error::at_address("connect to", self.address.to_string_lossy(), cause)
+        };
+        let mut call = match self.call.take() {
+            Some(call) => call,
+            None => {
+                let listener = self.untried.next().ok_or(io::ErrorKind::NotFound.into());
+                Call::start(listener.and_then(dial).map_err(failed)?, &self.options, failed)?
+            }
+        };
+        let Some((theirs, peer)) = call.hear(failed)? else {
+            self.call = Some(call);
+            return Ok(None);
+        };
+        let offer = Offer::decode(theirs.detail).check()?;
+        call.sockets.connect(peer, offer).map_err(failed)?;
+        let screen = Some(at_port(peer, offer.sending_port));
+        call.sockets.into_connection(&theirs, screen, &self.options).map(Some)
+    }
+}
+
+impl Handshake<Udp> for Client {
+    fn try_finish(&mut self) -> Result<Option<Udp>> {
+        if let Some(found) = self.lookup.as_mut().map_or(Ok(None), Lookup::try_finish)? {
+            (self.lookup, self.peers) = (None, found);
+        }
+        if self.redial.pause_left().is_some() {
+            return Ok(None);
+        }
+        if self.call.is_none() {
+            self.untried = self.peers.clone().into_iter();
+        }
+        while self.lookup.is_none() {
+            match self.advance() {
+                Err(Error::NoListener { .. } | Error::Io { .. }) if self.untried.len() > 0 => {}
+                Err(error) => return self.redial.after(error).map(|()| None),
+                Ok(None) => break,
+                outcome => return outcome,
+            }
+        }
+        if self.deadline.has_passed() { Err(Error::timed_out(ACCEPT)) } else { Ok(None) }
+    }
+
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        let until = Readiness::wait_until(self.deadline);
+        let Some(call) = &self.call else {
+            return Ok(until.recheck_in(self.redial.pause_left().or(Some(Lookup::RETRY))));
+        };
+        let sockets = until
+            .or(fd(&call.line), Interest::Recv)
+            .or(fd(&call.sockets.receiving), Interest::Recv);
+        // One call reads only so many strangers' datagrams, so more may be queued.
+        check_now(sockets.recheck_in(call.repeat.remaining()))
+    }
 }
 
 /// A socket that is connected to `listener`, and the address that the route gave it.
@@ -58,42 +137,43 @@ struct Call {
     ours: Hello,
     sockets: Sockets,
     buffer: Vec<u8>,
+    /// When to send the hello again.
+    repeat: Deadline,
 }
 
 impl Call {
-    fn run(
-        mut self,
+    fn start(
+        (line, local): (UdpSocket, SocketAddr),
         options: &Options,
-        deadline: Deadline,
         failed: impl Fn(io::Error) -> Error,
-    ) -> Result<Udp> {
-        let mut repeat = Deadline::NOW;
-        loop {
-            let mut news = Ok(0);
-            if repeat.has_passed() {
-                news = self.line.send(&self.sockets.hello(self.ours));
-                repeat = Deadline::after(REPEAT_EVERY);
-            }
-            match news.and_then(|_| self.line.recv(&mut self.buffer)) {
-                Ok(len) => return Err(self.refusal(len, failed)),
-                Err(cause) => {
-                    // A listener may accept and close at once, so its answer counts for more.
-                    if let Some((theirs, peer)) = self.answer().map_err(&failed)? {
-                        let offer = Offer::decode(theirs.detail).check()?;
-                        self.sockets.connect(peer, offer).map_err(&failed)?;
-                        let screen = Some(at_port(peer, offer.sending_port));
-                        return self.sockets.into_connection(&theirs, screen, options);
-                    }
-                    if !sys::is_transient(&cause) {
-                        return Err(failed(cause));
-                    }
-                }
-            }
-            if deadline.has_passed() {
-                return Err(Error::timed_out(ACCEPT));
-            }
-            let pause = repeat.remaining().unwrap_or(REPEAT_EVERY);
-            sys::wait([&self.line, &self.sockets.receiving], deadline.within(pause))?;
+    ) -> Result<Self> {
+        let ours = Hello::new(&Udp::INFO, options)?;
+        // The standard library keys its hashers from the system's random source.
+        let sockets = Sockets::bind(local, RandomState::new().hash_one(local), options)?;
+        // The kernel may have picked the very port that is called, which shows that it was free.
+        let called = line.peer_addr().map_err(&failed)?;
+        let ports = [local.port(), sockets.offer.receiving_port, sockets.offer.sending_port];
+        if called.ip() == local.ip() && ports.contains(&called.port()) {
+            return Err(failed(io::ErrorKind::ConnectionRefused.into()));
+        }
+        Ok(Self { line, ours, sockets, buffer: vec![0; ANY_DATAGRAM], repeat: Deadline::NOW })
+    }
+
+    /// Sends the hello if that is due, and returns the answer if it has come.
+    fn hear(&mut self, failed: impl Fn(io::Error) -> Error) -> Result<Option<(Hello, SocketAddr)>> {
+        let mut news = Ok(0);
+        if self.repeat.has_passed() {
+            news = self.line.send(&self.sockets.hello(self.ours));
+            self.repeat = Deadline::after(REPEAT_EVERY);
+        }
+        let cause = match news.and_then(|_| self.line.recv(&mut self.buffer)) {
+            Ok(len) => return Err(self.refusal(len, failed)),
+            Err(cause) => cause,
+        };
+        // A listener may accept and close at once, so its answer counts for more.
+        match self.answer().map_err(&failed)? {
+            None if !sys::is_transient(&cause) => Err(failed(cause)),
+            answer => Ok(answer),
         }
     }
 

@@ -5,8 +5,13 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::net::{SocketAddr, UdpSocket};
 
-use ipc_core::{Deadline, Endpoint, Error, Listener, Options, Result, Transport};
+use ipc_core::{
+    Deadline, Endpoint, Error, Interest, Listener, Options, Readiness, Result, ShutdownHandle,
+    Transport,
+};
 use ipc_transport_support::rendezvous::{Hello, inet};
+use ipc_transport_support::shutdown::StopSignal;
+use ipc_transport_support::sys::{check_now, fd, sleep_on};
 use socket2::SockRef;
 
 use super::{ANY_DATAGRAM, BUFFER, DATAGRAMS_PER_CALL, Offer, Sockets, discard_queued, open};
@@ -25,12 +30,13 @@ pub struct UdpListener {
     options: Options,
     accepted: VecDeque<(SocketAddr, u64)>,
     buffer: Vec<u8>,
+    stop: StopSignal,
 }
 
 impl UdpListener {
     pub(crate) fn open(address: &OsStr, options: &Options) -> Result<Self> {
         let ours = Hello::new(&Udp::INFO, options)?;
-        let failed = |cause| Error::at_address("listen at", address.to_string_lossy(), cause);
+        let failed = |cause| inet::cannot_listen(address, cause);
         let socket = open(inet::resolve_own(address)?).map_err(failed)?;
         // The buffer is the backlog. With a smaller one, clients get in by repeating their hello.
         let _ = SockRef::from(&socket).set_recv_buffer_size(BUFFER);
@@ -43,11 +49,19 @@ impl UdpListener {
             options: options.clone(),
             accepted: VecDeque::new(),
             buffer: vec![0; ANY_DATAGRAM],
+            stop: StopSignal::default(),
         })
     }
 
+    /// A wait for a client or a shutdown.
+    fn input_by(&self, deadline: Deadline) -> Readiness<'_> {
+        let client = Readiness::wait_until(deadline).or(fd(&self.socket), Interest::Recv);
+        self.stop.socket().map_or(client, |stop| client.or(fd(stop), Interest::Recv))
+    }
+
     /// The next connection, if a client is waiting now.
-    fn try_accept(&mut self) -> Result<Option<Udp>> {
+    fn next_client(&mut self) -> Result<Option<Udp>> {
+        self.stop.check()?;
         for _ in 0..DATAGRAMS_PER_CALL {
             let (len, client) = match self.socket.recv_from(&mut self.buffer) {
                 Ok(received) => received,
@@ -65,11 +79,14 @@ impl UdpListener {
                         return Err(error);
                     }
                 },
-                // Our hello lets the client name both sides in its error.
-                Err(_) if len >= Hello::SIZE && received.starts_with(&Hello::MAGIC) => {
-                    self.refuse(client, "");
+                Ok(None) => {}
+                Err(why) => {
+                    self.options.report_refusal(&why);
+                    if len >= Hello::SIZE && received.starts_with(&Hello::MAGIC) {
+                        // Our hello lets the client name both sides in its error.
+                        self.refuse(client, "");
+                    }
                 }
-                _ => {}
             }
         }
         Ok(None)
@@ -91,6 +108,7 @@ impl UdpListener {
         let ports = [sockets.offer.receiving_port, sockets.offer.sending_port];
         let to_itself = ports.contains(&offer.receiving_port)
             && sockets.sending.local_addr().is_ok_and(|local| local.ip() == client.ip());
+        // A client that was not answered has gone, or repeats its hello.
         if to_itself || !matches!(answered, Ok(None)) {
             return Ok(None);
         }
@@ -102,6 +120,7 @@ impl UdpListener {
     }
 
     fn refuse(&self, client: SocketAddr, reason: &str) {
+        // If this is lost, the client repeats its hello.
         let _ = self.socket.send_to(&[&self.ours.encode(), reason.as_bytes()].concat(), client);
     }
 }
@@ -115,14 +134,22 @@ impl Listener for UdpListener {
 
     fn accept_by(&mut self, deadline: Deadline) -> Result<Udp> {
         loop {
-            if let Some(connection) = self.try_accept()? {
+            if let Some(connection) = self.next_client()? {
                 return Ok(connection);
             }
             if deadline.has_passed() {
                 return Err(Error::timed_out("a client"));
             }
-            sys::wait([&self.socket], deadline)?;
+            sleep_on(self.input_by(deadline))?;
         }
+    }
+
+    fn shutdown_handle(&self) -> Result<ShutdownHandle> {
+        self.stop.handle()
+    }
+
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        check_now(self.input_by(Deadline::NEVER))
     }
 }
 

@@ -7,19 +7,26 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ipc_core::Credentials;
 use rustix::fs::{self, FallocateFlags, MemfdFlags, Mode, OFlags, SealFlags};
 use rustix::io::{Errno, Result};
-use rustix::mm::{Advice, madvise};
-use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+use rustix::mm::{self, Advice, MlockFlags, MremapFlags, madvise};
+use rustix::net::{
+    self, AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
+};
 
 /// Whether [`Mapping::create`](super::Mapping::create) makes memory that the peer cannot shrink.
 pub const SEALS: bool = true;
+/// Whether [`remap`] can change the size of a mapping.
+pub(super) const REMAPS: bool = true;
 /// The most bytes in a socket's path.
 pub(super) const PATH_LIMIT: usize = 107;
 /// Whether a socket can stay in blocking mode, with a flag on each call that must not block.
 pub(super) const BLOCKING_SOCKETS: bool = true;
 pub(super) const SEND_FLAGS: SendFlags = SendFlags::NOSIGNAL;
 pub(super) const RECV_HANDLE_FLAGS: RecvFlags = RecvFlags::CMSG_CLOEXEC;
+/// Whether a read with no room for descriptors closes them. Elsewhere they would leak.
+pub(crate) const PLAIN_READS_CLOSE_FDS: bool = true;
 /// Whether a listener with a full backlog refuses a client, just as a dead one does.
 pub(super) const REFUSES_WHEN_BUSY: bool = false;
 /// How long a wait on a pipe may sleep, if the pipe's end might not wake it.
@@ -34,9 +41,10 @@ pub(super) fn allocate(file: BorrowedFd<'_>, start: u64, len: u64) -> Result<()>
     fs::fallocate(file, FallocateFlags::empty(), start, len)
 }
 
-pub(super) fn unix_socket() -> Result<OwnedFd> {
+/// A socket that does not block.
+pub(super) fn stream_socket(family: AddressFamily) -> Result<OwnedFd> {
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-    net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)
+    net::socket_with(family, SocketType::STREAM, flags, None)
 }
 
 pub(super) fn socket_pair(kind: SocketType) -> Result<(OwnedFd, OwnedFd)> {
@@ -45,6 +53,48 @@ pub(super) fn socket_pair(kind: SocketType) -> Result<(OwnedFd, OwnedFd)> {
 
 pub(super) fn accept(listener: BorrowedFd<'_>) -> Result<OwnedFd> {
     net::accept_with(listener, SocketFlags::CLOEXEC)
+}
+
+pub(super) fn is_listening(socket: &OwnedFd) -> bool {
+    net::sockopt::socket_acceptconn(socket) == Ok(true)
+}
+
+/// The address of an abstract name, or `None` where the system has no such names.
+pub(super) fn abstract_address(name: &[u8]) -> Option<Result<SocketAddrUnix>> {
+    Some(SocketAddrUnix::new_abstract_name(name))
+}
+
+/// A path, or a NUL byte and an abstract name.
+pub(super) fn address_bytes(address: &SocketAddrUnix) -> Vec<u8> {
+    match address.abstract_name() {
+        Some(name) => [&[0], name].concat(),
+        None => address.path_bytes().unwrap_or_default().to_vec(),
+    }
+}
+
+/// Reads a socket option that is a list of 32-bit numbers, and returns those that there were.
+fn read_numbers<'a>(socket: BorrowedFd<'_>, option: i32, room: &'a mut [u32]) -> Option<&'a [u32]> {
+    let (start, mut len) = (room.as_mut_ptr().cast(), size_of_val(room) as libc::socklen_t);
+    // SAFETY: the kernel writes at most `len` bytes, and any bytes are valid numbers.
+    let outcome =
+        unsafe { libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, option, start, &mut len) };
+    room.get(..len as usize / 4).filter(|_| outcome == 0)
+}
+
+/// `None` unless it is a Unix socket. rustix's call cannot report the process id 0, which stands
+/// for a peer in another PID namespace.
+pub(super) fn peer_credentials(socket: BorrowedFd<'_>) -> Option<Credentials> {
+    let &[pid, uid, gid] = read_numbers(socket, libc::SO_PEERCRED, &mut [0; 3])? else {
+        return None;
+    };
+    (uid != u32::MAX).then(|| Credentials::new(uid, gid, (pid != 0).then_some(pid)))
+}
+
+/// Whether `gid` is among the peer's supplementary groups.
+pub(super) fn peer_has_group(socket: BorrowedFd<'_>, gid: u32) -> bool {
+    const MOST_GROUPS: usize = 65_536;
+    let room = &mut vec![0; MOST_GROUPS];
+    read_numbers(socket, libc::SO_PEERGROUPS, room).is_some_and(|groups| groups.contains(&gid))
 }
 
 /// A short name for a path in a deep folder, valid while the descriptor is open.
@@ -71,7 +121,8 @@ pub(super) fn skip_access_times(pipe: BorrowedFd<'_>) {
     let _ = fs::fcntl_getfl(pipe).and_then(|flags| fs::fcntl_setfl(pipe, flags | OFlags::NOATIME));
 }
 
-pub(crate) fn current_cpu() -> Option<u32> {
+/// The CPU that this thread runs on, where the system tells.
+pub fn current_cpu() -> Option<u32> {
     // SAFETY: the call has no preconditions.
     unsafe { libc::sched_getcpu() }.try_into().ok()
 }
@@ -79,6 +130,7 @@ pub(crate) fn current_cpu() -> Option<u32> {
 /// Memory with no name that can neither shrink nor grow. It is not in any mount, so a full
 /// `/dev/shm` does not matter, and it goes when its last user does.
 pub(super) fn anonymous_memory(size: u64) -> Result<OwnedFd> {
+    super::check_file_size(size)?;
     let memory =
         fs::memfd_create("ipc-transport", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
     fs::ftruncate(&memory, size)?;
@@ -99,6 +151,7 @@ pub(super) fn lacks_seal(memory: BorrowedFd<'_>) -> bool {
 /// The range is a mapping of ours.
 pub(super) unsafe fn skip_in_dumps(start: *mut c_void, len: usize) {
     // SAFETY: the caller's promise; the contents do not change.
+    // A refusal only makes a dump larger.
     let _ = unsafe { madvise(start, len, Advice::LinuxDontDump) };
 }
 
@@ -115,11 +168,28 @@ pub(super) unsafe fn populate(start: *mut c_void, len: usize) -> Result<()> {
     }
 }
 
-/// Gives pages back to the system, for both sides.
+/// Gives pages back to the system, for both sides. `whole` is the mapping that they are in.
 ///
 /// # Safety
-/// The range is page-aligned, within a shared mapping of ours, and not borrowed.
-pub(super) unsafe fn discard(start: *mut c_void, len: usize) {
+/// The range is page-aligned, within `whole`, a shared mapping of ours, and not borrowed.
+pub(super) unsafe fn discard(start: *mut c_void, len: usize, whole: (*mut c_void, usize)) {
+    // SAFETY: the caller's promise; locking changes no contents.
+    unsafe {
+        let remove = || madvise(start, len, Advice::LinuxRemove);
+        // After `mlockall` the pages must be unlocked first. Unlocking only these would split the
+        // mapping, which could then not be resized. A refusal leaves the memory in use, no more.
+        if remove() == Err(Errno::INVAL) && mm::munlock(whole.0, whole.1).is_ok() {
+            let _ = remove();
+            let _ = mm::mlock_with(whole.0, whole.1, MlockFlags::ONFAULT);
+        }
+    }
+}
+
+/// Changes the size of a mapping, and returns where it now starts.
+///
+/// # Safety
+/// The range is a whole mapping of ours, and no pointer into it is used again.
+pub(super) unsafe fn remap(start: *mut c_void, len: usize, new_len: usize) -> Result<*mut c_void> {
     // SAFETY: the caller's promise.
-    let _ = unsafe { madvise(start, len, Advice::LinuxRemove) };
+    unsafe { mm::mremap(start, len, new_len, MremapFlags::MAYMOVE) }
 }

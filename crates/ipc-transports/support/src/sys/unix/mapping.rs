@@ -5,7 +5,7 @@
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::{self, NonNull};
 
 use ipc_core::{Error, Result};
@@ -15,45 +15,84 @@ use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use super::flavour;
 use crate::sys::Mapping;
 
+/// Makes `size` bytes of zeros that take memory only once they are used.
+pub fn create_memory(size: usize) -> Result<OwnedFd> {
+    flavour::anonymous_memory(size as u64).map_err(|errno| {
+        let hint = "`shm_ring` needs less with a lower `Options::max_message`";
+        Error::io(format_args!("create {size} bytes of shared memory ({hint})"), errno)
+    })
+}
+
+/// Refuses memory from the peer that could shrink, where the system has [seals](super::SEALS).
+pub fn check_sealed(memory: &OwnedFd) -> Result<()> {
+    if flavour::lacks_seal(memory.as_fd()) {
+        return Err(Error::protocol("the peer's memory is not sealed against shrinking"));
+    }
+    Ok(())
+}
+
 impl Mapping {
-    /// `size` bytes of zeros that take memory only once they are used, and a handle for the peer.
+    /// Maps new memory from [`create_memory`], and returns a handle for the peer too.
     pub fn create(size: usize) -> Result<(Self, OwnedFd)> {
-        let memory = flavour::anonymous_memory(size as u64).map_err(|errno| {
-            Error::io(format_args!("create {size} bytes of shared memory"), errno)
-        })?;
+        let memory = create_memory(size)?;
         Ok((Self::open_unsealed(&memory, size)?, memory))
     }
 
-    /// Maps what the peer made with [`create`](Self::create), refusing memory that could shrink
-    /// where the system has [seals](super::SEALS).
+    /// Maps what the peer made with [`create`](Self::create), after [`check_sealed`].
     pub fn open(memory: &OwnedFd, size: usize) -> Result<Self> {
-        if flavour::lacks_seal(memory.as_fd()) {
-            return Err(Error::protocol("the peer's memory is not sealed against shrinking"));
-        }
+        check_sealed(memory)?;
         Self::open_unsealed(memory, size)
     }
 
     /// Maps the first `size` bytes of a file that the peer is trusted not to shrink.
     pub fn open_unsealed(memory: &impl AsFd, size: usize) -> Result<Self> {
-        let failed = |errno| {
-            let action =
-                format!("map {size} bytes of shared memory (a lower `max_message` needs less)");
-            Error::io(action, errno)
-        };
+        Self::map(memory.as_fd(), 0..size, size)
+    }
+
+    /// Maps as little of the page-aligned `range` as lets [`resize`](Self::resize) reach all of it
+    /// later, with no handle: one page on Linux, and elsewhere the whole range.
+    pub fn open_resizable(memory: &impl AsFd, range: Range<usize>) -> Result<Self> {
+        let size = if flavour::REMAPS { rustix::param::page_size() } else { range.len() };
+        Self::map(memory.as_fd(), range, size)
+    }
+
+    /// Maps the first `size` bytes of `range`, all of which the file must have.
+    fn map(memory: BorrowedFd<'_>, range: Range<usize>, size: usize) -> Result<Self> {
+        let failed = |errno| cannot_map(size, errno);
         let found = rustix::fs::fstat(memory).map_err(failed)?.st_size;
-        if u64::try_from(found).unwrap_or(0) < size as u64 {
+        if u64::try_from(found).unwrap_or(0) < range.end as u64 {
             return Err(Error::protocol(format_args!(
-                "the peer's memory has {found} bytes, where {size} are needed"
+                "the peer's memory has {found} bytes, where {} are needed",
+                range.end
             )));
         }
-        let protection = ProtFlags::READ | ProtFlags::WRITE;
+        let (protection, offset) = (ProtFlags::READ | ProtFlags::WRITE, range.start as u64);
         // SAFETY: the kernel picks the address, so nothing that exists is replaced.
-        let start = unsafe { mmap(ptr::null_mut(), size, protection, MapFlags::SHARED, memory, 0) }
-            .map_err(failed)?;
+        let start =
+            unsafe { mmap(ptr::null_mut(), size, protection, MapFlags::SHARED, memory, offset) }
+                .map_err(failed)?;
         // SAFETY: this is the mapping that was just made.
         unsafe { flavour::skip_in_dumps(start, size) };
         let start = NonNull::new(start.cast()).ok_or_else(|| failed(Errno::NOMEM))?;
         Ok(Self { start, size })
+    }
+
+    /// Makes a mapping from [`open_resizable`](Self::open_resizable) cover at least `size` bytes,
+    /// and where the system allows, no more. It may move.
+    ///
+    /// # Safety
+    /// `size` is within the range that was opened, and no pointer into the mapping is used again.
+    pub unsafe fn resize(&mut self, size: usize) -> Result<()> {
+        let size = size.max(1).next_multiple_of(rustix::param::page_size());
+        if flavour::REMAPS && size != self.size {
+            // SAFETY: this is our mapping, and the caller promises that it may move.
+            let start = unsafe { flavour::remap(self.start.as_ptr().cast(), self.size, size) }
+                .map_err(|errno| cannot_map(size, errno))?;
+            self.start =
+                NonNull::new(start.cast()).ok_or_else(|| cannot_map(size, Errno::NOMEM))?;
+            self.size = size;
+        }
+        Ok(())
     }
 
     /// A view of memory that a wrapped library has mapped, and will unmap.
@@ -86,7 +125,7 @@ impl Mapping {
         let (start, len) = self.pages(range);
         // SAFETY: `pages` gives an aligned range within this mapping, and the caller promises that
         // it is not borrowed.
-        unsafe { flavour::discard(start, len) }
+        unsafe { flavour::discard(start, len, (self.start.as_ptr().cast(), self.size)) }
     }
 
     fn pages(&self, range: Range<usize>) -> (*mut c_void, usize) {
@@ -96,9 +135,14 @@ impl Mapping {
     }
 }
 
+fn cannot_map(size: usize, errno: Errno) -> Error {
+    Error::io(format_args!("map {size} bytes of shared memory"), errno)
+}
+
 impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: this is our mapping, and whoever holds a pointer into it also holds `self`.
+        // Unmapping a whole mapping cannot fail.
         let _ = unsafe { munmap(self.start.as_ptr().cast(), self.size) };
     }
 }

@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 use ipc_core::{Error, Result};
 use rustix::fs::{FlockOperation, flock};
 use rustix::io::Errno;
-use rustix::net::{self, SocketAddrUnix};
+use rustix::net::{self, AddressFamily, SocketAddrUnix};
+use rustix::process::geteuid;
 
 use super::{Socket, flavour};
-use crate::rendezvous::sibling;
+use crate::sys::sibling;
 
 /// A file that is removed on drop, unless another has taken its place.
 #[derive(Debug)]
@@ -32,6 +33,7 @@ impl PathClaim {
                 address,
                 "a file that is not a socket is there; remove it, or choose another path",
             ),
+            ErrorKind::PermissionDenied => denial(address),
             _ => failure("listen at", address, cause),
         })
     }
@@ -49,9 +51,28 @@ impl PathClaim {
 impl Drop for PathClaim {
     fn drop(&mut self) {
         if self.holds() {
+            // What stays, as after a change of user, is taken over like a crash's.
             let _ = fs::remove_file(&self.path);
         }
     }
+}
+
+/// The error for a listener that may not have `address`.
+fn denial(address: &Path) -> Error {
+    let theirs = [address.to_owned(), sibling(address, "lock")].into_iter().find_map(|path| {
+        // A file that cannot be looked at is in a folder that is closed to this user.
+        let owner = fs::symlink_metadata(&path).ok()?.uid();
+        (owner != geteuid().as_raw()).then_some((path, owner))
+    });
+    let advice = match theirs {
+        Some((path, owner)) => format!(
+            "{} belongs to user {owner}; if that user's listener has ended, \
+             remove it as that user or root, or else choose another path",
+            path.display()
+        ),
+        None => "a listener must be able to write to its folder; choose another path".into(),
+    };
+    Error::permission_denied(address.display(), advice)
 }
 
 fn identity(metadata: &fs::Metadata) -> (u64, u64) {
@@ -71,7 +92,7 @@ fn claim(address: &Path, group: Option<u32>) -> io::Result<(Socket, PathClaim)> 
             Err(errno) => return Err(errno.into()),
         }
     }
-    let socket = flavour::unix_socket()?;
+    let socket = flavour::stream_socket(AddressFamily::UNIX)?;
     with_address(address, |address| net::bind(&socket, address))?;
     let identity = identity(&fs::symlink_metadata(&path)?);
     let mut claim = PathClaim { path, identity, _lock: None };
@@ -126,6 +147,10 @@ impl Lock {
             // The last holder may have removed the file between our opening and locking it.
             if metadata.nlink() > 0 {
                 let ours = metadata.is_file() && metadata.len() == 0;
+                if ours && metadata.mode() & 0o200 == 0 {
+                    // The umask has taken away the right that the next listener opens it with.
+                    file.set_permissions(fs::Permissions::from_mode(0o600))?;
+                }
                 let claim =
                     ours.then(|| PathClaim { path, identity: identity(&metadata), _lock: None });
                 return Ok(Self { _claim: claim, _file: file });
@@ -147,7 +172,7 @@ pub(crate) fn dial(address: &Path) -> Result<Option<Socket>> {
 }
 
 fn try_connect(address: &Path) -> rustix::io::Result<OwnedFd> {
-    let socket = flavour::unix_socket()?;
+    let socket = flavour::stream_socket(AddressFamily::UNIX)?;
     with_address(address, |address| net::connect(&socket, address))?;
     Ok(socket)
 }

@@ -5,12 +5,13 @@
 use std::ffi::CString;
 use std::fs::File;
 use std::io::{self, IoSlice};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use ipc_core::{Child, Deadline, Error, Result};
+use rustix::fs::Mode;
 use rustix::io::{fcntl_dupfd_cloexec, ioctl_fionbio};
 use rustix::stdio;
 
@@ -42,7 +43,7 @@ impl Pipe {
     /// Reads once, sleeping at most until `deadline`. The pipe's end is a count of 0.
     #[inline]
     pub(crate) fn read(&mut self, buffer: &mut [u8], deadline: Deadline) -> Result<Option<usize>> {
-        self.prepare(Interest::Read, deadline)?;
+        self.prepare(Interest::Recv, deadline)?;
         retry("read from a pipe", rustix::io::read(&self.end, buffer))
     }
 
@@ -53,7 +54,7 @@ impl Pipe {
         parts: &[IoSlice<'_>],
         deadline: Deadline,
     ) -> Result<Option<usize>> {
-        self.prepare(Interest::Write, deadline)?;
+        self.prepare(Interest::Send, deadline)?;
         let write = || {
             crate::with_joined(parts, |whole| match whole {
                 Some(whole) => rustix::io::write(&self.end, whole),
@@ -82,6 +83,12 @@ impl Pipe {
             self.blocking = blocking;
         }
         Ok(())
+    }
+}
+
+impl AsFd for Pipe {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.end.as_fd()
     }
 }
 
@@ -115,5 +122,6 @@ pub fn make_fifo(path: &Path) -> io::Result<()> {
     if unsafe { libc::mkfifo(path.as_ptr(), 0o600) } != 0 {
         return Err(io::Error::last_os_error());
     }
-    Ok(())
+    // The umask may have taken away the owner's own rights.
+    Ok(rustix::fs::chmod(&path, Mode::RUSR | Mode::WUSR)?)
 }

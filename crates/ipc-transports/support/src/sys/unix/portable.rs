@@ -7,16 +7,21 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ipc_core::Credentials;
 use rustix::io::{Errno, FdFlags, Result, fcntl_setfd, ioctl_fionbio};
-use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+use rustix::net::{
+    self, AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
+};
 
 /// Whether [`Mapping::create`](super::Mapping::create) makes memory that the peer cannot shrink.
 pub const SEALS: bool = false;
+pub(super) const REMAPS: bool = false;
 pub(super) const PATH_LIMIT: usize = 103;
 /// macOS ignores `MSG_DONTWAIT` on a send.
 pub(super) const BLOCKING_SOCKETS: bool = false;
 pub(super) const SEND_FLAGS: SendFlags = SendFlags::from_bits_retain(libc::MSG_NOSIGNAL as _);
 pub(super) const RECV_HANDLE_FLAGS: RecvFlags = RecvFlags::empty();
+pub(crate) const PLAIN_READS_CLOSE_FDS: bool = false;
 pub(super) const REFUSES_WHEN_BUSY: bool = true;
 /// On macOS, `poll` sleeps through the closing of a FIFO's other end.
 pub(super) const LONGEST_PIPE_SLEEP: Option<Duration> = Some(Duration::from_millis(20));
@@ -34,8 +39,8 @@ pub(super) fn allocate(_file: BorrowedFd<'_>, _start: u64, _len: u64) -> Result<
     Err(Errno::NOTSUP)
 }
 
-pub(super) fn unix_socket() -> Result<OwnedFd> {
-    let socket = private(net::socket(AddressFamily::UNIX, SocketType::STREAM, None)?)?;
+pub(super) fn stream_socket(family: AddressFamily) -> Result<OwnedFd> {
+    let socket = private(net::socket(family, SocketType::STREAM, None)?)?;
     ioctl_fionbio(&socket, true).map(|()| socket)
 }
 
@@ -48,6 +53,43 @@ pub(super) fn accept(listener: BorrowedFd<'_>) -> Result<OwnedFd> {
     private(net::accept(listener)?)
 }
 
+/// macOS does not answer `SO_ACCEPTCONN`, so this can only rule a connection out.
+pub(super) fn is_listening(socket: &OwnedFd) -> bool {
+    net::getpeername(socket).is_err()
+}
+
+pub(super) fn abstract_address(_name: &[u8]) -> Option<Result<SocketAddrUnix>> {
+    None
+}
+
+pub(super) fn address_bytes(address: &SocketAddrUnix) -> Vec<u8> {
+    address.path_bytes().unwrap_or_default().to_vec()
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn peer_credentials(socket: BorrowedFd<'_>) -> Option<Credentials> {
+    use std::os::fd::AsRawFd;
+
+    let (mut uid, mut gid) = (0, 0);
+    let is_unix = net::getsockname(socket).ok()?.address_family() == AddressFamily::UNIX;
+    // SAFETY: the call writes one id to each of the two places.
+    let found = is_unix && unsafe { libc::getpeereid(socket.as_raw_fd(), &mut uid, &mut gid) } == 0;
+    found.then(|| Credentials::new(uid, gid, None))
+}
+
+/// Linux has no `getpeereid`.
+#[cfg(target_os = "linux")]
+pub(super) fn peer_credentials(socket: BorrowedFd<'_>) -> Option<Credentials> {
+    let is_unix = net::getsockname(socket).ok()?.address_family() == AddressFamily::UNIX;
+    let peer = is_unix.then(|| net::sockopt::socket_peercred(socket).ok())??;
+    Some(Credentials::new(peer.uid.as_raw(), peer.gid.as_raw(), None))
+}
+
+/// Only abstract names need this.
+pub(super) fn peer_has_group(_socket: BorrowedFd<'_>, _gid: u32) -> bool {
+    false
+}
+
 pub(super) fn shorten(_path: &Path) -> Result<(PathBuf, OwnedFd)> {
     Err(Errno::NAMETOOLONG)
 }
@@ -57,7 +99,8 @@ pub(super) fn resize_pipe(_pipe: BorrowedFd<'_>, _bytes: usize) {}
 
 pub(super) fn skip_access_times(_: BorrowedFd<'_>) {}
 
-pub(crate) fn current_cpu() -> Option<u32> {
+/// The CPU that this thread runs on, where the system tells.
+pub fn current_cpu() -> Option<u32> {
     None
 }
 
@@ -65,7 +108,9 @@ pub(crate) fn current_cpu() -> Option<u32> {
 pub(super) fn anonymous_memory(size: u64) -> Result<OwnedFd> {
     let memory = super::unnamed_shared_memory()?;
     let size = size.checked_next_multiple_of(rustix::param::page_size() as u64);
-    rustix::fs::ftruncate(&memory, size.ok_or(Errno::FBIG)?)?;
+    let size = size.ok_or(Errno::FBIG)?;
+    super::check_file_size(size)?;
+    rustix::fs::ftruncate(&memory, size)?;
     Ok(memory.into())
 }
 
@@ -83,4 +128,8 @@ pub(super) unsafe fn populate(_start: *mut c_void, _len: usize) -> Result<()> {
 }
 
 /// A shared object's pages stay until it is closed.
-pub(super) unsafe fn discard(_start: *mut c_void, _len: usize) {}
+pub(super) unsafe fn discard(_start: *mut c_void, _len: usize, _whole: (*mut c_void, usize)) {}
+
+pub(super) unsafe fn remap(_start: *mut c_void, _len: usize, _new: usize) -> Result<*mut c_void> {
+    Err(Errno::NOTSUP)
+}

@@ -28,6 +28,7 @@ fn empty_object(usual: &str) -> Result<File, Errno> {
 fn unnamed_object(name: &str) -> Result<File, Errno> {
     let flags = OFlags::CREATE | OFlags::EXCL | OFlags::RDWR;
     let object = shm::open(name, flags, Mode::RUSR | Mode::WUSR);
+    // A name that stays is another user's, or is removed by the next call.
     let _ = shm::unlink(name);
     object.map(File::from)
 }

@@ -1,23 +1,20 @@
 //! A socket that raises no signal and leaks into no child.
 
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use ipc_core::{Deadline, Error, Result};
+use ipc_core::{Credentials, Deadline, Error, Result};
 use rustix::io::{Errno, ioctl_fionbio};
-use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketType, sockopt};
+use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendFlags, SocketType, sockopt};
 
-use super::{escort, flavour, sigpipe};
+use super::passing::{self, Passed};
+use super::{flavour, sigpipe};
 use crate::sys::{Interest, retry, wait_for};
 
 /// The most handles that one handshake passes.
 const MOST_HANDLES: usize = 8;
-/// Room for as many as any kernel passes. What macOS cuts off stays open, and keeps its full length.
-const CONTROL_SIZE: usize = rustix::cmsg_space!(ScmRights(512));
 /// The kernel lowers this to its own limit.
 const BACKLOG: i32 = 4096;
 /// With a distant deadline, a read first blocks for this long. That is one system call where
@@ -35,10 +32,12 @@ pub struct Socket {
 impl Socket {
     /// Takes over a socket from the standard library or from the peer.
     pub fn adopt(socket: impl Into<OwnedFd>) -> Result<Self> {
-        let socket = socket.into();
+        Self::adopt_as(socket.into(), flavour::BLOCKING_SOCKETS)
+    }
+
+    pub(super) fn adopt_as(socket: OwnedFd, blocks: bool) -> Result<Self> {
         sigpipe::silence_socket(socket.as_fd());
-        ioctl_fionbio(&socket, !flavour::BLOCKING_SOCKETS)
-            .map_err(|errno| Error::io("set up a socket", errno))?;
+        ioctl_fionbio(&socket, !blocks).map_err(|errno| Error::io("set up a socket", errno))?;
         Ok(Self { handle: socket, naps: AtomicBool::new(false) })
     }
 
@@ -77,7 +76,8 @@ impl Socket {
     /// Asks for buffers of `bytes` each way, which the kernel may lower in silence.
     pub fn request_buffers(&self, bytes: usize) {
         for set in [sockopt::set_socket_send_buffer_size, sockopt::set_socket_recv_buffer_size] {
-            // Where Linux lowers a request, other systems refuse it.
+            // Where Linux lowers a request, other systems refuse it. Any other failure leaves the
+            // size as it was, which only costs speed.
             let mut bytes = bytes.min(1 << 30);
             while set(self, bytes) == Err(Errno::NOBUFS) && bytes > 1 {
                 bytes /= 2;
@@ -98,6 +98,17 @@ impl Socket {
     pub(crate) fn end_sending(&self) {
         // It fails only if the peer is gone already.
         let _ = net::shutdown(self, net::Shutdown::Write);
+    }
+
+    /// Ends both directions, which wakes every call that waits on the socket.
+    pub(crate) fn shut_down(&self) {
+        // It fails only if the peer is gone already.
+        let _ = net::shutdown(self, net::Shutdown::Both);
+    }
+
+    /// Who the peer of a Unix socket is.
+    pub(crate) fn peer_credentials(&self) -> Option<Credentials> {
+        flavour::peer_credentials(self.as_fd())
     }
 
     /// Reads once. A stream's end is a count of 0.
@@ -122,21 +133,42 @@ impl Socket {
     /// Reads once, sleeping at most until `deadline`.
     #[inline]
     pub fn recv_by(&self, buffer: &mut [u8], deadline: Deadline) -> Result<Option<usize>> {
+        self.read_by(deadline, |block| self.recv(buffer, block))
+    }
+
+    /// The same, and takes any descriptors that were sent with the bytes.
+    pub(crate) fn recv_fds_by(
+        &self,
+        buffer: &mut [u8],
+        deadline: Deadline,
+    ) -> Result<Option<(usize, Option<Passed>)>> {
+        self.read_by(deadline, |block| {
+            let flags = if block { RecvFlags::empty() } else { RecvFlags::DONTWAIT };
+            retry("receive", passing::recv_with_fds(self, buffer, flags))
+        })
+    }
+
+    /// Calls `read`, which is told whether to block, so that it sleeps at most until `deadline`.
+    #[inline]
+    fn read_by<T>(
+        &self,
+        deadline: Deadline,
+        mut read: impl FnMut(bool) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
         if flavour::BLOCKING_SOCKETS {
             match deadline.remaining() {
                 None => self.set_naps(false)?,
                 // The kernel's timer may run an eighth late.
                 Some(left) if left >= 2 * NAP => {
                     self.set_naps(true)?;
-                    if let Some(read) = self.recv(buffer, true)? {
-                        return Ok(Some(read));
+                    if let Some(outcome) = read(true)? {
+                        return Ok(Some(outcome));
                     }
                 }
                 Some(_) => {}
             }
         }
-        let block = self.prepare(Interest::Read, deadline)?;
-        self.recv(buffer, block)
+        read(self.prepare(Interest::Recv, deadline)?)
     }
 
     #[inline]
@@ -152,8 +184,20 @@ impl Socket {
     /// Writes once, sleeping at most until `deadline`.
     #[inline]
     pub fn send_by(&self, parts: &[IoSlice<'_>], deadline: Deadline) -> Result<Option<usize>> {
-        let block = self.prepare(Interest::Write, deadline)?;
+        let block = self.prepare(Interest::Send, deadline)?;
         self.send(parts, block)
+    }
+
+    /// The same, with copies of `fds`. They go if any of the bytes do.
+    pub fn send_fds_by(
+        &self,
+        parts: &[IoSlice<'_>],
+        fds: &[BorrowedFd<'_>],
+        deadline: Deadline,
+    ) -> Result<Option<usize>> {
+        let block = self.prepare(Interest::Send, deadline)?;
+        let flags = if block { SendFlags::empty() } else { SendFlags::DONTWAIT };
+        retry("send descriptors", passing::send(self.as_fd(), parts, fds, flags))
     }
 
     /// Says that the next call may block, which saves a system call, or else sleeps before it.
@@ -168,22 +212,9 @@ impl Socket {
 
     /// Sends the first few bytes of a connection, which always fit, together with `handles`.
     pub(crate) fn send_handles(&self, bytes: &[u8], handles: &[BorrowedFd<'_>]) -> Result<()> {
-        const ACTION: &str = "send the handshake";
-        let receipt = escort::is_needed(handles).then(|| escort::start(handles));
-        let receipt = receipt.transpose().map_err(|cause| Error::io(ACTION, cause))?;
-        let handles = &[handles, receipt.as_ref().map(AsFd::as_fd).as_slice()].concat();
-        let mut space = [MaybeUninit::uninit(); CONTROL_SIZE];
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        let outcome =
-            if handles.is_empty() || control.push(SendAncillaryMessage::ScmRights(handles)) {
-                let flags = flavour::SEND_FLAGS | SendFlags::DONTWAIT;
-                net::sendmsg(self, &[IoSlice::new(bytes)], &mut control, flags)
-            } else {
-                Err(Errno::TOOBIG)
-            };
-        match outcome {
+        match passing::send(self.as_fd(), &[IoSlice::new(bytes)], handles, SendFlags::DONTWAIT) {
             Ok(sent) if sent == bytes.len() => Ok(()),
-            outcome => Err(Error::io(ACTION, outcome.err().unwrap_or(Errno::NOBUFS))),
+            outcome => Err(Error::io("send the handshake", outcome.err().unwrap_or(Errno::NOBUFS))),
         }
     }
 
@@ -194,31 +225,14 @@ impl Socket {
         handles: &mut Vec<OwnedFd>,
     ) -> Result<Option<usize>> {
         const ACTION: &str = "receive the handshake";
-        let mut space = [MaybeUninit::uninit(); CONTROL_SIZE];
-        let mut control = RecvAncillaryBuffer::new(&mut space);
-        let flags = flavour::RECV_HANDLE_FLAGS | RecvFlags::DONTWAIT;
-        let outcome = net::recvmsg(self, &mut [IoSliceMut::new(buffer)], &mut control, flags);
-        let Some(received) = retry(ACTION, outcome)? else { return Ok(None) };
-        for message in control.drain() {
-            if let RecvAncillaryMessage::ScmRights(passed) = message {
-                let mut passed = Vec::from_iter(passed);
-                if escort::is_needed(&passed) {
-                    passed.pop();
-                }
-                handles.extend(passed);
-            }
-        }
-        for handle in &*handles {
-            flavour::keep_from_children(handle.as_fd())
-                .map_err(|errno| Error::io(ACTION, errno))?;
-        }
+        let outcome = passing::recv_with_fds(self, buffer, RecvFlags::DONTWAIT);
+        let Some((read, passed)) = retry(ACTION, outcome)? else { return Ok(None) };
+        let is_whole = passed.as_ref().is_none_or(|passed| passed.is_whole);
+        handles.extend(passed.into_iter().flat_map(|passed| passed.handles));
         if handles.len() > MOST_HANDLES {
             return Err(Error::protocol("the listener sent too many handles"));
         }
-        if received.flags.contains(ReturnFlags::CTRUNC) {
-            return Err(Error::io(ACTION, Errno::MFILE));
-        }
-        Ok(Some(received.bytes))
+        if is_whole { Ok(Some(read)) } else { Err(passing::too_many_open(ACTION)) }
     }
 }
 

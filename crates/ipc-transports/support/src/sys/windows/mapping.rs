@@ -53,6 +53,7 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
+        // It fails only for an address that is not a view.
         // SAFETY: this is our view, and whoever holds a pointer into it also holds `self`.
         unsafe {
             UnmapViewOfFile(MEMORY_MAPPED_VIEW_ADDRESS { Value: self.start.as_ptr().cast() })

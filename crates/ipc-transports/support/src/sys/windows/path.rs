@@ -7,7 +7,7 @@
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpStream};
 use std::os::windows::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -17,6 +17,7 @@ use ipc_core::{Deadline, Error, Result};
 use windows_sys::Win32::Foundation::ERROR_SHARING_VIOLATION;
 use windows_sys::Win32::Storage::FileSystem::FILE_SHARE_READ;
 
+use super::pass::Secret;
 use super::socket::Origin;
 use super::{Socket, private_file};
 
@@ -25,17 +26,6 @@ const MAGIC: [u8; 8] = *b"IPCTCARD";
 const DELETION: Duration = Duration::from_millis(100);
 /// How long one attempt to connect lasts. Windows takes seconds to report a refusal.
 const ATTEMPT: Duration = Duration::from_millis(100);
-
-pub(super) type Secret = [u8; 16];
-/// What a client sends first: the secret, and its process id in four bytes, little-endian.
-pub(super) const PASS_SIZE: usize = size_of::<Secret>() + size_of::<u32>();
-
-/// The process id in `pass`, if its secret is right. The time taken tells nothing of the secret.
-pub(super) fn admit(pass: &[u8], secret: &Secret) -> Option<u32> {
-    let (theirs, id) = pass.split_first_chunk()?;
-    let right = u128::from_le_bytes(*theirs) == u128::from_le_bytes(*secret);
-    id.try_into().ok().filter(|_| right).map(u32::from_le_bytes)
-}
 
 struct Card {
     port: u16,
@@ -94,13 +84,12 @@ impl PathClaim {
 
 fn claim(address: &Path) -> io::Result<(Socket, PathClaim)> {
     let path = std::path::absolute(address)?;
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     // The standard library keys its hashers from the system's random source.
     let random = |n: u8| u128::from(RandomState::new().hash_one(n));
     let secret = ((random(0) << 64) | random(1)).to_le_bytes();
-    let card = Card { port: listener.local_addr()?.port(), secret };
-    let socket = Socket::new(listener.into(), Origin::Listener(secret))?;
-    socket.listen()?;
+    let anywhere = (Ipv4Addr::LOCALHOST, 0).into();
+    let (socket, bound) = super::tcp::listen_as(Origin::Listener(secret), anywhere, None)?;
+    let card = Card { port: bound.port(), secret };
     let mut file = create(&path)?;
     file.write_all(&card.encode())?;
     Ok((socket, PathClaim { path, _card: file }))
@@ -162,7 +151,7 @@ fn try_connect(address: &Path) -> io::Result<Socket> {
     let mut stream = TcpStream::connect_timeout(&(Ipv4Addr::LOCALHOST, port).into(), ATTEMPT)?;
     stream.set_nodelay(true)?;
     stream.write_all(&[&secret[..], &process::id().to_le_bytes()].concat())?;
-    Socket::new(stream.into(), Origin::Dialled { parcels_due: true.into() })
+    Socket::new(stream.into(), Origin::Dialled { records_due: true.into() })
 }
 
 #[cfg(test)]
@@ -180,7 +169,7 @@ mod tests {
         let heard = |secret: Secret| {
             let mut client = TcpStream::connect((Ipv4Addr::LOCALHOST, card.port)).unwrap();
             client.write_all(&[&secret[..], &[0; 4], b"hello"].concat()).unwrap();
-            wait_for(&listener, Interest::Read, patience).unwrap();
+            wait_for(&listener, Interest::Recv, patience).unwrap();
             listener.accept().unwrap().unwrap().recv_by(&mut [0; 16], patience).unwrap()
         };
         assert_eq!(heard(card.secret), Some(5));

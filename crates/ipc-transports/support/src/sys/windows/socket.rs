@@ -12,15 +12,13 @@ use ipc_core::{Deadline, Error, Result};
 use rustix::net::{self, RecvFlags};
 
 use super::handle::wrong_kind;
-use super::parcel::{self, Recipient};
-use super::path::{self, Secret};
+use super::handle_transfer::{self, Recipient};
+use super::pass::{PASS_SIZE, Secret, admit};
 use super::{BorrowedHandle, Handle};
 use crate::sys::{Interest, wait_for};
 
 /// The most handles that one handshake passes.
 const MOST_HANDLES: usize = 8;
-/// Asks for the longest backlog that the system thinks reasonable.
-const BACKLOG: i32 = i32::MAX;
 
 /// A socket. Its calls return `None` where they would block.
 #[derive(Debug)]
@@ -39,9 +37,9 @@ pub(super) enum Origin {
         secret: Secret,
         process: OnceLock<u32>,
     },
-    /// `parcels_due` is set until the listener's hello starts.
+    /// `records_due` is set until the listener's hello starts.
     Dialled {
-        parcels_due: AtomicBool,
+        records_due: AtomicBool,
     },
 }
 
@@ -62,10 +60,6 @@ impl Socket {
     pub fn pair() -> Result<(Self, Self)> {
         let (one, other) = loopback_pair().map_err(|cause| Error::io("create sockets", cause))?;
         Ok((Self::adopt(one)?, Self::adopt(other)?))
-    }
-
-    pub(crate) fn listen(&self) -> io::Result<()> {
-        self.socket.listen(BACKLOG)
     }
 
     pub(crate) fn accept(&self) -> Result<Option<Self>> {
@@ -93,8 +87,7 @@ impl Socket {
 
     /// Asks for buffers of `bytes` each way.
     pub fn request_buffers(&self, bytes: usize) {
-        let _ = self.socket.set_send_buffer_size(bytes.min(1 << 30));
-        let _ = self.socket.set_recv_buffer_size(bytes.min(1 << 30));
+        request_buffers(&self.socket, bytes);
     }
 
     /// Turns Nagle's algorithm off or on.
@@ -106,6 +99,12 @@ impl Socket {
     pub(crate) fn end_sending(&self) {
         // It fails only if the peer is gone already.
         let _ = self.socket.shutdown(Shutdown::Write);
+    }
+
+    /// Ends both directions.
+    pub(crate) fn shut_down(&self) {
+        // It fails only if the peer is gone already.
+        let _ = self.socket.shutdown(Shutdown::Both);
     }
 
     /// Reads once. A stream's end is a count of 0, and so is a client without the secret.
@@ -123,13 +122,13 @@ impl Socket {
     /// Reads once, sleeping at most until `deadline`.
     #[inline]
     pub fn recv_by(&self, buffer: &mut [u8], deadline: Deadline) -> Result<Option<usize>> {
-        self.sleep(Interest::Read, deadline)?;
+        self.sleep(Interest::Recv, deadline)?;
         match &self.origin {
             Origin::Accepted { secret, process } if process.get().is_none() => {
                 // It is sent in one call over loopback, and so arrives whole.
-                let mut pass = [0; path::PASS_SIZE];
+                let mut pass = [0; PASS_SIZE];
                 let Some(read) = self.read(&mut pass)? else { return Ok(None) };
-                let Some(id) = path::admit(&pass[..read], secret) else { return Ok(Some(0)) };
+                let Some(id) = admit(&pass[..read], secret) else { return Ok(Some(0)) };
                 process.get_or_init(|| id);
             }
             _ => {}
@@ -140,7 +139,7 @@ impl Socket {
     /// Writes once, sleeping at most until `deadline`.
     #[inline]
     pub fn send_by(&self, parts: &[IoSlice<'_>], deadline: Deadline) -> Result<Option<usize>> {
-        self.sleep(Interest::Write, deadline)?;
+        self.sleep(Interest::Send, deadline)?;
         unless_busy("send", self.socket.send_vectored(parts))
     }
 
@@ -169,9 +168,9 @@ impl Socket {
     }
 
     fn pack(&self, handles: &[BorrowedHandle<'_>]) -> Result<Vec<u8>> {
-        let mut parcels = Vec::new();
+        let mut records = Vec::new();
         if handles.is_empty() {
-            return Ok(parcels);
+            return Ok(records);
         }
         let client = match &self.origin {
             Origin::Accepted { process, .. } => process.get(),
@@ -190,12 +189,12 @@ impl Socket {
             _ => Error::io("pass handles (run the client as the listener's user)", cause),
         })?;
         for &handle in handles {
-            recipient.pack(handle, &mut parcels).map_err(|cause| match cause.kind() {
+            recipient.pack(handle, &mut records).map_err(|cause| match cause.kind() {
                 ErrorKind::InvalidInput | ErrorKind::PermissionDenied => Error::disconnected(),
                 _ => Error::io("pass handles", cause),
             })?;
         }
-        Ok(parcels)
+        Ok(records)
     }
 
     /// Reads without blocking, and adds any handles that came with the bytes to `handles`.
@@ -204,12 +203,13 @@ impl Socket {
         buffer: &mut [u8],
         handles: &mut Vec<Handle>,
     ) -> Result<Option<usize>> {
-        let Origin::Dialled { parcels_due } = &self.origin else { return self.read(buffer) };
-        while parcels_due.load(Ordering::Relaxed) {
-            let mut bytes = [0; parcel::LONGEST];
+        let Origin::Dialled { records_due } = &self.origin else { return self.read(buffer) };
+        while records_due.load(Ordering::Relaxed) {
+            let mut bytes = [0; handle_transfer::LONGEST];
             let Some(seen) = self.peek(&mut bytes)? else { return Ok(None) };
-            let Some(length) = bytes[..seen].first().copied().and_then(parcel::length) else {
-                parcels_due.store(false, Ordering::Relaxed);
+            let Some(length) = bytes[..seen].first().copied().and_then(handle_transfer::length)
+            else {
+                records_due.store(false, Ordering::Relaxed);
                 break;
             };
             if handles.len() == MOST_HANDLES {
@@ -220,7 +220,7 @@ impl Socket {
             }
             // SAFETY: a listener at a path is trusted to have packed it, as the exceptions of these
             // transports say, and it has now left the stream.
-            let handle = unsafe { parcel::unpack(&bytes[..length]) };
+            let handle = unsafe { handle_transfer::unpack(&bytes[..length]) };
             handles.push(handle.map_err(|cause| Error::io("receive the handshake", cause))?);
         }
         self.read(buffer)
@@ -232,6 +232,12 @@ impl AsSocket for Socket {
     fn as_socket(&self) -> BorrowedSocket<'_> {
         self.socket.as_socket()
     }
+}
+
+pub(super) fn request_buffers(socket: &socket2::Socket, bytes: usize) {
+    // A refusal leaves the size as it was, which only costs speed.
+    let _ = socket.set_send_buffer_size(bytes.min(1 << 30));
+    let _ = socket.set_recv_buffer_size(bytes.min(1 << 30));
 }
 
 fn loopback_pair() -> io::Result<(TcpStream, TcpStream)> {

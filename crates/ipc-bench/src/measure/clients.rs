@@ -1,0 +1,101 @@
+//! Several client processes that share one server process with a single thread.
+//!
+//! This process only gives orders. Each part of a round is an order of its own, so that no client
+//! is still warming up, or already timing single round trips, while another is timed as a whole.
+
+mod roles;
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use ipc_consumer::Fault;
+
+pub(crate) use self::roles::{Client, Server};
+use self::roles::{Pace, Part};
+use super::failure::{Failure, OPENING};
+use super::job::{Job, Measurement, Participants, Timing};
+use super::link;
+use super::parts::{self, Report};
+use super::workers::Workers;
+use crate::cores;
+use crate::plan::{Case, Plan};
+
+/// The server is the first of the workers.
+#[derive(Debug)]
+pub(super) struct ClientsAndServer {
+    workers: Workers,
+    share_a_cpu: bool,
+    sequence: u32,
+}
+
+impl ClientsAndServer {
+    pub(super) fn open(case: Case, plan: &Plan) -> Result<Self, Failure> {
+        let (Case { subject, mode, .. }, clients) = (case, case.clients as usize);
+        let (address, _folder) = link::free_address(subject).map_err(Fault::from)?;
+        let mut workers = Workers::new();
+        workers.start("the server".into(), plan.pairs[0].consumer, |worker| Server {
+            worker,
+            subject,
+            mode,
+            address,
+            clients,
+        })?;
+        let address: OsString = workers.answers(0..1, OPENING)?.remove(0);
+
+        let cores = plan.cores_of_clients(case.clients);
+        for (index, &core) in cores.iter().enumerate() {
+            let (address, lead) = (address.clone(), index as f64 / clients as f64);
+            let client = |worker| Client { worker, subject, mode, address, lead };
+            workers.start(format!("client {}", index + 1), core, client)?;
+        }
+        workers.answers::<()>(0..1 + clients, OPENING)?;
+        Ok(Self { workers, share_a_cpu: cores::has_repeats(&cores), sequence: 0 })
+    }
+
+    /// Has every client make `count` exchanges.
+    fn run_part(
+        &mut self,
+        job: Job,
+        count: u64,
+        pace: Pace,
+        patience: Duration,
+    ) -> Result<Measurement, Failure> {
+        let (sequence, start) = (self.sequence, self.workers.common_start());
+        self.sequence = sequence.wrapping_add(count as u32);
+        let origin = start.instant();
+        let part = Part { shape: job.shape, sequence, count, pace, start };
+        let reports = parts::run(&mut self.workers, part, patience)?;
+
+        let usages = reports.iter().map(|report| report.usage).collect();
+        // A client that had to wait for its CPU is timed from when the first one began.
+        let began = reports.iter().skip(1).map(|client| client.began).min().unwrap_or_default();
+        let timings = reports.into_iter().skip(1).map(|Report { ended, latencies, .. }| Timing {
+            start: origin + began,
+            elapsed: ended - began,
+            latencies,
+        });
+        Ok(Measurement { timings: timings.collect(), usages })
+    }
+}
+
+impl Participants for ClientsAndServer {
+    fn run(&mut self, job: Job, patience: Duration) -> Result<Measurement, Failure> {
+        let pace = job.schedule.map_or(Pace::BackToBack, |mut schedule| {
+            schedule.spins = !self.share_a_cpu;
+            Pace::Scheduled(schedule)
+        });
+        self.run_part(job, job.warm, Pace::BackToBack, patience)?;
+        let mut timed = self.run_part(job, job.timed, pace, patience)?;
+        if job.singles > 0 {
+            let singles = self.run_part(job, job.singles, Pace::OneByOne, patience)?;
+            for (client, singles) in timed.timings.iter_mut().zip(singles.timings) {
+                client.latencies = singles.latencies;
+            }
+        }
+        Ok(timed)
+    }
+
+    fn close(self: Box<Self>, patience: Duration) -> Result<(), Failure> {
+        self.workers.close(patience)
+    }
+}

@@ -1,0 +1,122 @@
+//! What runs in the server's process and in each client's.
+
+use std::ffi::OsString;
+use std::time::{Duration, Instant};
+
+use ipc_consumer::control::Mode;
+use ipc_consumer::cpu::Meter;
+use ipc_consumer::open::Form;
+use ipc_consumer::shape::{Shape, Side};
+use ipc_consumer::traffic::Traffic;
+use ipc_consumer::way::{Accepting, Way};
+use ipc_core::{Deadline, Endpoint};
+use serde::{Deserialize, Serialize};
+
+use crate::measure::failure::OPENING;
+use crate::measure::parts::{Report, follow_orders};
+use crate::measure::relaunch::Role;
+use crate::measure::schedule::{self, Schedule};
+use crate::measure::workers::{Moment, Worker};
+use crate::subject::Subject;
+
+/// A part of a round: `count` exchanges between the server and each client.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Part {
+    pub(super) shape: Shape,
+    /// The sequence number of the first message.
+    pub(super) sequence: u32,
+    pub(super) count: u64,
+    pub(super) pace: Pace,
+    pub(super) start: Moment,
+}
+
+/// How the clients send, and whether they time each round trip.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) enum Pace {
+    BackToBack,
+    OneByOne,
+    Scheduled(Schedule),
+}
+
+/// Listens at `address`, tells the parent what it bound, and serves `clients`.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Server {
+    pub(super) worker: Worker,
+    pub(super) subject: Subject,
+    pub(super) mode: Mode,
+    pub(super) address: OsString,
+    pub(super) clients: usize,
+}
+
+impl Role for Server {
+    const NAME: &str = "server";
+
+    fn play(self) -> Result<(), String> {
+        let Self { worker, subject, mode, address, clients } = self;
+        worker.work(|parent| {
+            let listening = &mut |bound: &Endpoint| parent.answer(bound.address());
+            let deadline = Deadline::after(OPENING);
+            let accepting = Accepting { address: &address, deadline, listening };
+            let mut server = subject.opener()?.serve(mode, accepting, clients)?;
+            follow_orders(parent, |Part { shape, sequence, count, start, .. }| {
+                schedule::wait_until(start.instant(), true)?;
+                let meter = Meter::start();
+                server.serve(shape, sequence, count)?;
+                Ok(Report { usage: meter.read(), ..Report::default() })
+            })
+        })
+    }
+}
+
+/// Connects to the server at `address`, and sends it requests.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Client {
+    pub(super) worker: Worker,
+    pub(super) subject: Subject,
+    pub(super) mode: Mode,
+    pub(super) address: OsString,
+    /// Its [`Schedule::lead`], which spreads the clients' requests evenly.
+    pub(super) lead: f64,
+}
+
+impl Role for Client {
+    const NAME: &str = "client";
+
+    fn play(self) -> Result<(), String> {
+        let Self { worker, subject, mode, address, lead } = self;
+        worker.work(|parent| {
+            let form = Form { mode, split: false };
+            let mut wire = subject.opener()?.open(form, Way::Connect(&address), None)?;
+            let (wire, mut traffic) = (&mut *wire, None);
+            follow_orders(parent, |Part { shape, sequence, count, pace, start }| {
+                let start = start.instant();
+                shape.check_fits(wire.max_message())?;
+                let traffic = Traffic::prepare(&mut traffic, Side::Producer, shape, sequence);
+                let singles = if let Pace::BackToBack = pace { 0 } else { count as usize };
+                // Not zeros, which would leave the pages to be faulted in while the clock runs.
+                let mut latencies = vec![u64::MAX; singles];
+                schedule::wait_until(start, false)?;
+
+                let meter = Meter::start();
+                let (mut began, mut spun) = (Instant::now(), Duration::ZERO);
+                match pace {
+                    Pace::BackToBack => traffic.exchange(wire, count)?,
+                    Pace::OneByOne => traffic.time_each(wire, &mut latencies)?,
+                    Pace::Scheduled(schedule) => {
+                        // The schedule began on time, even if this client woke late.
+                        began = start;
+                        let schedule = Schedule { lead, ..schedule };
+                        spun = schedule.follow(wire, traffic, start, &mut latencies)?;
+                    }
+                }
+                let ended = start.elapsed();
+                Ok(Report {
+                    usage: meter.read().less(spun),
+                    began: began - start,
+                    ended,
+                    latencies,
+                })
+            })
+        })
+    }
+}

@@ -1,0 +1,134 @@
+//! Lines up the results that differ in one part of their pattern, such as the window.
+
+use std::collections::BTreeMap;
+
+use super::units;
+use super::view::{Entry, Mode, Section, Setup};
+use crate::results::{Pattern, Receive, Workload};
+
+/// A part of the pattern that can have several values in a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Knob {
+    Window,
+    Think,
+    Reply,
+    Receive,
+    Batch,
+    Clients,
+}
+
+impl Knob {
+    pub const ALL: [Self; 6] =
+        [Self::Window, Self::Think, Self::Reply, Self::Receive, Self::Batch, Self::Clients];
+
+    /// The first word of its chart's file.
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::Window => "window",
+            Self::Think => "think",
+            Self::Reply => "reply",
+            Self::Receive => "receive",
+            Self::Batch => "batch",
+            Self::Clients => "clients",
+        }
+    }
+
+    /// As a heading. In lower case, it names an axis.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Window => "Requests in flight",
+            Self::Think => "Mean think time",
+            Self::Reply => "Reply size",
+            Self::Receive => "Way to receive",
+            Self::Batch => "Batch size",
+            Self::Clients => "Number of clients",
+        }
+    }
+
+    /// Takes its value out of `pattern`, as a number to sort by and a label.
+    fn take(self, pattern: &mut Pattern, size: u64) -> (u64, String) {
+        let counted = |count: &mut u32| {
+            let count = std::mem::replace(count, 1).into();
+            (count, units::whole(count))
+        };
+        match self {
+            Self::Window => counted(&mut pattern.window),
+            Self::Batch => counted(&mut pattern.batch),
+            Self::Clients => counted(&mut pattern.clients),
+            Self::Think => {
+                let ns = std::mem::take(&mut pattern.think_ns);
+                (ns, units::exact_time(ns))
+            }
+            Self::Reply => {
+                let bytes = pattern.reply_size.take().unwrap_or(size);
+                (bytes, units::size(bytes))
+            }
+            Self::Receive => {
+                let receive = std::mem::replace(&mut pattern.receive, Receive::Lent);
+                // Doublings, which a logarithmic axis spaces evenly.
+                (1 << receive as u8, receive.name().to_owned())
+            }
+        }
+    }
+}
+
+/// One value of the knob, and what was measured with it.
+#[derive(Debug)]
+pub(super) struct Step<'a> {
+    pub value: u64,
+    pub label: String,
+    pub section: &'a Section<'a>,
+    pub entries: &'a [Entry<'a>],
+}
+
+/// Results that differ only in their transport and in one knob.
+#[derive(Debug)]
+pub(super) struct Sweep<'a> {
+    pub knob: Knob,
+    /// What they have in common. It holds no entries.
+    pub common: Section<'a>,
+    pub wait: &'a str,
+    pub size: u64,
+    /// At least two, by rising value.
+    pub steps: Vec<Step<'a>>,
+}
+
+impl Sweep<'_> {
+    /// Such as `time per request at 64 B against requests in flight`.
+    pub fn title(&self) -> String {
+        let setup = &self.common.setup;
+        let unit = if self.knob == Knob::Window { "request" } else { setup.unit() };
+        let figure = match setup.workload {
+            Workload::Stream | Workload::Broadcast => "messages per second".to_owned(),
+            _ => format!("time per {unit}"),
+        };
+        let (size, knob) = (units::size(self.size), self.knob.title().to_lowercase());
+        format!("{figure} at {size} against {knob}")
+    }
+}
+
+/// Every sweep of a run's `sections`: the main placement's first, then knob by knob.
+pub(super) fn sweeps<'a>(sections: &'a [Section<'a>]) -> Vec<Sweep<'a>> {
+    let mut found: BTreeMap<(usize, Knob, Setup, Mode, u64), Vec<Step>> = BTreeMap::new();
+    for section in sections {
+        for (&wait, sizes) in &section.waits {
+            let timed = sizes.iter().filter(|(_, all)| all.iter().any(|e| e.time().is_some()));
+            for (&size, entries) in timed {
+                for knob in Knob::ALL {
+                    let mut setup = section.setup;
+                    let (value, label) = knob.take(&mut setup.pattern, size);
+                    let steps = found.entry((section.placement, knob, setup, wait, size));
+                    steps.or_default().push(Step { value, label, section, entries });
+                }
+            }
+        }
+    }
+    found.retain(|_, steps| steps.len() > 1);
+    let sweeps = found.into_iter().map(|((placement, knob, setup, wait, size), mut steps)| {
+        steps.sort_by_key(|step| step.value);
+        let common =
+            Section { run: steps[0].section.run, setup, placement, waits: BTreeMap::new() };
+        Sweep { knob, common, wait: wait.1, size, steps }
+    });
+    sweeps.collect()
+}

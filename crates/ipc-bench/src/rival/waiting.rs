@@ -1,0 +1,35 @@
+//! How a rival's side waits.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use ipc_core::{Deadline, Error, Result, Wait};
+
+/// How a side waits.
+pub(super) struct Waiting {
+    pub(super) wait: Wait,
+    pub(super) shared_cpu: bool,
+    pub(super) peer_gone: Arc<AtomicBool>,
+}
+
+impl Waiting {
+    /// What goes between two polls.
+    #[inline(always)]
+    pub(super) fn pause(&self) -> Result<()> {
+        if self.peer_gone.load(Ordering::Acquire) {
+            return Err(Error::disconnected());
+        }
+        if self.shared_cpu {
+            std::thread::yield_now();
+        } else {
+            std::hint::spin_loop();
+        }
+        Ok(())
+    }
+}
+
+/// Gives a send up that has found no room, if it may not wait.
+#[inline(always)]
+pub(super) fn may_wait_for_room(deadline: Deadline) -> Result<()> {
+    if deadline == Deadline::NOW { Err(Error::timed_out("room to send")) } else { Ok(()) }
+}

@@ -1,0 +1,47 @@
+//! `--workload broadcast`.
+
+use ipc_bench::results::{Status, Workload};
+
+use crate::{Sandbox, assert_measured, assert_reason, measure, run};
+
+#[test]
+fn a_broadcast_is_measured_beside_its_rivals() {
+    let arguments = "--workload broadcast -s 64,200KB --clients 3 -n 24 --connections 1 --verbose";
+    for wait in ["spin", "block"] {
+        let (results, printed) = measure(&format!("{arguments} --wait {wait}"));
+        let has = |name| results.results.iter().any(|row| row.config.transport == name);
+        assert!(has("shm_broadcast") && has("iceoryx2") == cfg!(feature = "all"));
+        for row in &results.results {
+            assert_measured(row);
+            assert_eq!((row.config.workload, row.config.pattern.clients), (Workload::Broadcast, 3));
+            assert!(row.figures.p50_ns.is_some() || row.figures.max_ns.is_some(), "{row:?}");
+            assert!(row.figures.publisher_cpu_ns <= row.figures.cpu_ns, "{row:?}");
+        }
+        assert!(printed.out.contains("3 subscribers") && printed.out.contains("publisher CPU"));
+    }
+}
+
+#[test]
+fn what_cannot_broadcast_says_so() {
+    let (results, _) = measure(
+        "--workload broadcast,stream -m shm_broadcast,bare_ring -s 8 -n 16 --wait spin --connections 1",
+    );
+    for row in &results.results {
+        match (&*row.config.transport, row.config.workload) {
+            ("shm_broadcast", Workload::Stream) => {
+                assert_reason(row, Status::Unsupported, "--workload broadcast");
+            }
+            ("bare_ring", Workload::Broadcast) => {
+                assert_reason(row, Status::Unsupported, "broadcast")
+            }
+            _ => assert_measured(row),
+        }
+    }
+    assert_eq!(results.results.len(), 4);
+}
+
+#[test]
+fn flags_that_mean_nothing_for_a_broadcast_are_refused() {
+    let printed = run(2, &mut Sandbox::new().measuring("--workload broadcast --rate 30 --vary"));
+    assert!(printed.err.contains("leave out --rate and --vary"), "{}", printed.err);
+}

@@ -1,0 +1,143 @@
+//! One thread that answers several clients.
+
+use ipc_core::{Deadline, Error, Options, Result, Transport, Wait};
+#[cfg(unix)]
+use ipc_transports::{Event, Key, WaitSet};
+
+use crate::fault::Fault;
+use crate::shape::{Shape, Side, Touch, Workload};
+use crate::timed;
+use crate::traffic::Traffic;
+
+/// After this many polls without a request, a client that shares the server's CPU gets a turn.
+const POLLS_BEFORE_YIELD: u32 = 256;
+
+/// A server with its transport's type erased.
+pub trait Server {
+    /// Serves `count` exchanges with each client, whose first message has the number `sequence`.
+    /// It builds its messages in the first call with each `shape`.
+    ///
+    /// # Errors
+    /// Fails when a client leaves or sends a wrong byte.
+    fn serve(&mut self, shape: Shape, sequence: u32, count: u64) -> Result<(), Fault>;
+}
+
+/// The server for blocking connections.
+pub(crate) fn blocking<T: Transport + 'static>(
+    connections: Vec<T>,
+    options: &Options,
+) -> Result<Box<dyn Server>> {
+    #[cfg(unix)]
+    if T::INFO.pollable {
+        let mut set = WaitSet::new(options)?;
+        let keys = connections.into_iter().map(|connection| set.insert(connection));
+        let mut keys: Vec<_> = keys.collect::<Result<_>>()?;
+        keys.sort_unstable();
+        return Ok(Box::new(Waiting { set, keys, traffic: None }));
+    }
+    if options.get_wait() != Wait::Spin {
+        return Err(Error::unsupported(format_args!(
+            "{} cannot take part in a wait set, so one thread can only poll its clients; \
+             use --wait spin",
+            T::INFO.name
+        )));
+    }
+    Ok(Box::new(Polling { connections, traffic: None }))
+}
+
+/// Waits for all the connections at once.
+#[cfg(unix)]
+struct Waiting<T> {
+    set: WaitSet<T>,
+    /// Sorted. A key's index is its client's number.
+    keys: Vec<Key>,
+    traffic: Option<Traffic>,
+}
+
+#[cfg(unix)]
+impl<T: Transport> Server for Waiting<T> {
+    fn serve(&mut self, shape: Shape, sequence: u32, count: u64) -> Result<(), Fault> {
+        let traffic = Traffic::prepare(&mut self.traffic, Side::Consumer, shape, sequence);
+        let mut progress = Progress::new(self.keys.len(), sequence, count);
+        while progress.left > 0 {
+            match self.set.wait()? {
+                Event::Ready(key) => {
+                    let client = self.keys.partition_point(|&other| other < key);
+                    progress.answer(client, &mut self.set[key], traffic)?;
+                }
+                Event::Failed(_, error) => return Err(error.into()),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Tries each connection in turn.
+struct Polling<T> {
+    connections: Vec<T>,
+    traffic: Option<Traffic>,
+}
+
+impl<T: Transport> Server for Polling<T> {
+    fn serve(&mut self, shape: Shape, sequence: u32, count: u64) -> Result<(), Fault> {
+        let traffic = Traffic::prepare(&mut self.traffic, Side::Consumer, shape, sequence);
+        let mut progress = Progress::new(self.connections.len(), sequence, count);
+        let mut idle_polls = 0;
+        while progress.left > 0 {
+            for (client, connection) in self.connections.iter_mut().enumerate() {
+                idle_polls =
+                    if progress.answer(client, connection, traffic)? { 0 } else { idle_polls + 1 };
+                if idle_polls == POLLS_BEFORE_YIELD {
+                    idle_polls = 0;
+                    std::thread::yield_now();
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// How far each client has got. They all send the same series, so one [`Traffic`] serves them.
+struct Progress {
+    first_sequence: u32,
+    count: u64,
+    served: Vec<u64>,
+    /// The requests that are still due, from all clients together.
+    left: u64,
+}
+
+impl Progress {
+    fn new(clients: usize, first_sequence: u32, count: u64) -> Self {
+        Self { first_sequence, count, served: vec![0; clients], left: count * clients as u64 }
+    }
+
+    /// Answers the client's next request if all of it has arrived, and says whether it had.
+    #[inline]
+    fn answer<T: Transport>(
+        &mut self,
+        client: usize,
+        connection: &mut T,
+        traffic: &mut Traffic,
+    ) -> Result<bool, Fault> {
+        let Some(request) = connection.try_recv()? else { return Ok(false) };
+        let served = &mut self.served[client];
+        traffic.seek(self.first_sequence.wrapping_add(*served as u32));
+        (*served, self.left) = (*served + 1, self.left - 1);
+        let Shape { workload, touch, .. } = traffic.shape;
+        if workload == Workload::Json {
+            // The typed channel also parses a private copy.
+            request.clone_into(&mut traffic.buffer);
+            traffic.check_json_in_buffer()?;
+        } else {
+            traffic.incoming.check(traffic.incoming.next_len(), request, touch == Touch::Full)?;
+        }
+        traffic.think();
+        match workload {
+            Workload::Json => connection.send_by(traffic.next_json(), Deadline::NEVER)?,
+            Workload::Stream if *served < self.count => {}
+            _ => timed::send_one(connection, traffic)?,
+        }
+        Ok(true)
+    }
+}

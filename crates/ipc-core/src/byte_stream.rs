@@ -1,0 +1,98 @@
+//! A connection as `std::io::Read` and `Write`.
+
+use std::io::{self, BufRead, Read, Write};
+
+use crate::{Error, Receiver, Sender, Transport};
+
+/// A connection or one of its halves as a stream of bytes, for code that wants [`Read`] or
+/// [`Write`].
+///
+/// Each write sends one message of at most [`ByteStream::CHUNK`] bytes at once, so wrap it in a
+/// `BufWriter` if your writes are tiny. Reading joins the messages, and the peer's end is the end
+/// of the stream.
+///
+/// # Examples
+/// ```
+/// use ipc_core::{ByteStream, Transport};
+///
+/// fn upload(mut file: std::fs::File, server: impl Transport) -> std::io::Result<u64> {
+///     std::io::copy(&mut file, &mut ByteStream::new(server))
+/// }
+/// ```
+#[derive(Debug)]
+pub struct ByteStream<T> {
+    inner: T,
+    message: Vec<u8>,
+    /// How much of `message` has been read.
+    read: usize,
+}
+
+impl ByteStream<()> {
+    /// The most bytes that one write takes.
+    pub const CHUNK: usize = 256 << 10;
+}
+
+impl<T> ByteStream<T> {
+    /// Wraps a connection, a [`Sender`] or a [`Receiver`].
+    pub fn new(inner: T) -> Self {
+        Self { inner, message: Vec::new(), read: 0 }
+    }
+
+    /// Gives the connection back. The unread part of the last message is lost.
+    pub fn into_inner(self) -> T {
+        self.inner
+    }
+}
+
+macro_rules! impl_read {
+    ($type:ty $(, $generic:ident)?) => {
+        impl$(<$generic: Transport>)? BufRead for ByteStream<$type> {
+            fn fill_buf(&mut self) -> io::Result<&[u8]> {
+                while self.read == self.message.len() {
+                    self.message.clear();
+                    self.read = 0;
+                    match self.inner.recv_into(&mut self.message) {
+                        Err(Error::Disconnected { .. }) => break,
+                        outcome => outcome?,
+                    }
+                }
+                Ok(&self.message[self.read..])
+            }
+
+            fn consume(&mut self, count: usize) {
+                self.read = self.message.len().min(self.read.saturating_add(count));
+            }
+        }
+
+        impl$(<$generic: Transport>)? Read for ByteStream<$type> {
+            fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+                let count = if buffer.is_empty() { 0 } else { self.fill_buf()?.read(buffer)? };
+                self.consume(count);
+                Ok(count)
+            }
+        }
+    };
+}
+
+macro_rules! impl_write {
+    ($type:ty $(, $generic:ident)?) => {
+        impl$(<$generic: Transport>)? Write for ByteStream<$type> {
+            fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+                let count = bytes.len().min(self.inner.max_message()).min(ByteStream::CHUNK);
+                if count > 0 {
+                    self.inner.send(&bytes[..count])?;
+                }
+                Ok(count)
+            }
+
+            fn flush(&mut self) -> io::Result<()> {
+                Ok(())
+            }
+        }
+    };
+}
+
+impl_read!(T, T);
+impl_read!(Receiver);
+impl_write!(T, T);
+impl_write!(Sender);

@@ -1,0 +1,173 @@
+//! Waiting for a connection in an event loop, and not inside a blocking call.
+//!
+//! One call, `arm`, says whether a connection, half or listener is ready, and what to sleep on if
+//! it is not. The wait set and the tokio form are built on it, and so can your own loop be:
+//!
+//! ```
+//! use ipc_core::readiness::Descriptors;
+//! use ipc_core::{Deadline, Error, Interest, Readiness, Transport};
+//!
+//! /// `sleep` stands for `poll`, `epoll_wait` or a GUI's main loop.
+//! fn next(
+//!     peer: &mut impl Transport,
+//!     sleep: impl Fn(Descriptors<'_>, Deadline),
+//! ) -> Result<Vec<u8>, Error> {
+//!     loop {
+//!         if let Some(message) = peer.try_recv()? {
+//!             return Ok(message.to_vec());
+//!         }
+//!         if let Readiness::Wait { descriptors, recheck_at, .. } = peer.arm(Interest::Recv)? {
+//!             sleep(descriptors, recheck_at);
+//!         }
+//!     }
+//! }
+//! ```
+//!
+//! # The rules
+//!
+//! - **Call `arm` before every sleep**, and after any other call on the connection. A descriptor
+//!   alone is not enough: a peer on shared memory writes to it only after `arm` has asked it to,
+//!   and a stream may have read a message ahead.
+//! - [`Readiness::Wait`] means that nothing was ready at that moment, and that any later change
+//!   makes a descriptor ready anew. So edge-triggered and level-triggered loops both work.
+//! - For one [`Interest`], the descriptors are the same for as long as the connection or half
+//!   lives, so register them once. Never read, write or close them.
+//! - [`Readiness::Ready`] can be spurious, so follow it with a call that does not wait. The end of
+//!   the connection counts as ready, and that call reports it.
+
+mod connecting;
+mod send_step;
+
+#[cfg(unix)]
+use std::os::fd::BorrowedFd;
+#[cfg(windows)]
+use std::os::windows::io::BorrowedSocket as BorrowedFd;
+use std::time::Duration;
+
+pub use self::connecting::{Connecting, Handshake};
+pub use self::send_step::SendStep;
+use crate::{Deadline, Error, Result};
+
+/// What to wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Interest {
+    /// A message to receive. Of a descriptor: that it is readable.
+    Recv,
+    /// Room for the send that last found none, or else for a small message. Of a descriptor: that
+    /// it is writable.
+    Send,
+}
+
+/// The answer of `arm`.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub enum Readiness<'a> {
+    /// Try the call now.
+    Ready,
+    /// Sleep until one of the descriptors is ready or `recheck_at` passes, then call `arm` again.
+    #[non_exhaustive]
+    Wait {
+        /// What to sleep on.
+        descriptors: Descriptors<'a>,
+        /// When the connection has work of its own, such as giving memory back. It is
+        /// [`Deadline::NOW`] for shared memory under [`Wait::Spin`](crate::Wait::Spin), since
+        /// nobody wakes a side that has promised not to sleep.
+        recheck_at: Deadline,
+    },
+}
+
+impl<'a> Readiness<'a> {
+    /// [`Readiness::Wait`] with no descriptor yet.
+    pub fn wait_until(recheck_at: Deadline) -> Self {
+        Self::Wait { descriptors: Descriptors([None; 2]), recheck_at }
+    }
+
+    /// [`Readiness::Wait`] for one descriptor.
+    pub fn wait_for(fd: BorrowedFd<'a>, interest: Interest) -> Self {
+        Self::wait_until(Deadline::NEVER).or(fd, interest)
+    }
+
+    /// Adds a descriptor to a wait.
+    ///
+    /// # Panics
+    /// If the wait has two already.
+    pub fn or(mut self, fd: BorrowedFd<'a>, interest: Interest) -> Self {
+        if let Self::Wait { descriptors, .. } = &mut self {
+            let free = descriptors.0.iter_mut().find(|place| place.is_none());
+            *free.expect("a wait has at most two descriptors") = Some((fd, interest));
+        }
+        self
+    }
+
+    /// Ends a wait after `timeout` at the latest, if there is one.
+    pub fn recheck_in(mut self, timeout: Option<Duration>) -> Self {
+        if let (Self::Wait { recheck_at, .. }, Some(timeout)) = (&mut self, timeout) {
+            *recheck_at = recheck_at.within(timeout);
+        }
+        self
+    }
+
+    /// Whether this is [`Readiness::Ready`].
+    pub fn is_ready(&self) -> bool {
+        matches!(self, Self::Ready)
+    }
+}
+
+/// Yields up to two descriptors (sockets, on Windows), each with what to wait for on it.
+#[derive(Clone, Copy, Debug)]
+pub struct Descriptors<'a>([Option<(BorrowedFd<'a>, Interest)>; 2]);
+
+impl<'a> IntoIterator for Descriptors<'a> {
+    type Item = (BorrowedFd<'a>, Interest);
+    type IntoIter = std::iter::Flatten<std::array::IntoIter<Option<Self::Item>, 2>>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter().flatten()
+    }
+}
+
+/// The answer of `ready_hint`, which makes no system call and is meant for loops that spin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Hint {
+    /// Try the call now.
+    Ready,
+    /// Not yet. Only `arm` notices that the peer has died, so call it now and then.
+    NotYet,
+    /// Not yet, and the peer runs on this CPU: yield to it, since spinning would hold it up.
+    PeerSharesCpu,
+    /// Only the kernel knows. Call `arm`.
+    Unknown,
+}
+
+/// Anything that can be waited for: a connection, a half, or a typed channel over one of them.
+///
+/// Import it only for code that is generic over them, since its methods have the names of
+/// [`Transport`](crate::Transport)'s.
+pub trait Source {
+    /// See [`Transport::arm`](crate::Transport::arm).
+    fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>>;
+
+    /// See [`Transport::ready_hint`](crate::Transport::ready_hint).
+    fn ready_hint(&mut self, _interest: Interest) -> Hint {
+        Hint::Unknown
+    }
+
+    /// See [`Transport::linger_for_answer`](crate::Transport::linger_for_answer).
+    #[doc(hidden)]
+    fn linger_for_answer(&mut self) {}
+
+    /// False for something that only sends.
+    fn receives(&self) -> bool {
+        true
+    }
+}
+
+/// The error of the default `arm`.
+#[cold]
+pub(crate) fn cannot_arm(name: &str) -> Error {
+    Error::unsupported(format_args!(
+        "{name} has nothing that an event loop could sleep on; \
+         give it a thread of its own, or use a transport such as shm_ring or unix_stream"
+    ))
+}

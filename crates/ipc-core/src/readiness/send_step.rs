@@ -1,0 +1,43 @@
+//! A send that an event loop does in steps.
+
+use crate::{Error, Result};
+
+/// Where a caller of [`Transport::send_step`](crate::Transport::send_step) is in its send.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SendStep {
+    /// These messages are new.
+    Start,
+    /// These are the messages of the last step, unchanged, less those that it sent.
+    Continue,
+    /// The same, but they are given up and never delivered. This step sends nothing. It lets a
+    /// later send of the same first message carry on where this one stopped.
+    Abandon,
+}
+
+impl SendStep {
+    /// About how many bytes one step sends at most, so that other work gets its turn.
+    pub const BYTES: usize = 512 << 10;
+
+    /// For a transport: does this step with a function that sends one message or says that it
+    /// could not finish, and returns how many were sent.
+    #[inline]
+    pub fn each(
+        mut self,
+        messages: &[&[u8]],
+        limit: usize,
+        mut send: impl FnMut(&[u8], Self) -> Result<bool>,
+    ) -> Result<usize> {
+        if self == Self::Start {
+            Error::check_batch(messages, limit)?;
+        }
+        let mut bytes = 0;
+        for (sent, message) in messages.iter().enumerate() {
+            if bytes >= Self::BYTES || !send(message, self)? {
+                return Ok(sent);
+            }
+            // A short message costs about as much as copying this many more bytes.
+            (self, bytes) = (Self::Start, bytes + message.len() + 256);
+        }
+        Ok(messages.len())
+    }
+}

@@ -1,0 +1,61 @@
+//! Point 2 when the system refuses the byte that wakes a sleeping peer.
+
+use ipc_core::{Error, Result};
+
+use super::{Case, KB, Needs, case};
+use crate::link::Link;
+use crate::message::{self, Run};
+use crate::order::Order;
+use crate::rig::Rig;
+use crate::sys::{self, seccomp};
+
+pub(super) const CASES: &[Case] = &[
+    case!(a_refused_wake_up_is_reported_and_made_up_for, [2], Sleepy).needs(Needs::Path),
+    case!(halves: a_refused_wake_up_is_reported_and_made_up_for, [2], Sleepy).needs(Needs::Path),
+];
+
+/// Calls `body` while wake-ups are refused, and says whether it succeeded. Its one possible error
+/// is the refusal.
+fn refusing(rig: &Rig, link: &mut Link, body: impl FnOnce(&mut Link) -> Result<()> + Send) -> bool {
+    match seccomp::refusing_single_bytes(link, body) {
+        None => rig.skip("needs seccomp"),
+        Some(Ok(())) => true,
+        Some(Err(Error::Io { cause, .. })) if cause.raw_os_error() == Some(libc::ENOBUFS) => false,
+        Some(Err(other)) => panic!("expected ENOBUFS, and got {other:?}"),
+    }
+}
+
+fn a_refused_wake_up_is_reported_and_made_up_for(rig: &Rig) {
+    let rig = &rig.with(|setup| setup.socket_buffer = Some(212_992));
+
+    // The peer sleeps until there is a message.
+    let (mut peer, mut link) = rig.echoing_pair();
+    link.ping().unwrap();
+    sys::wait_until_asleep(peer.child().id());
+    if refusing(rig, &mut link, |link| link.send(&message::new(1, 100))) {
+        link.get(1, 100).unwrap();
+    } else {
+        // The message is in the channel even so, and the next send wakes the peer for both.
+        link.put(2, 200).unwrap();
+        link.get_all(&Run::of([100, 200])).unwrap();
+    }
+    peer.part(link);
+
+    // The peer sleeps until there is room.
+    let (mut peer, mut link) = rig.pair();
+    let run = Run::of([100 * KB]).times(if rig.subject().info.in_place { 300 } else { 20 });
+    peer.tell(Order::Send(run.clone()));
+    link.get(1, 100 * KB).unwrap();
+    sys::wait_until_asleep(peer.child().id());
+    let mut left = run.messages().skip(1).peekable();
+    let mut receive = |link: &mut Link| {
+        while let Some(&(id, len)) = left.peek() {
+            link.get(id, len)?;
+            left.next();
+        }
+        Ok(())
+    };
+    refusing(rig, &mut link, &mut receive);
+    receive(&mut link).unwrap();
+    peer.part(link);
+}

@@ -1,0 +1,118 @@
+//! Conditions that a case puts one of its own processes under, on Linux.
+
+#![allow(unsafe_code)]
+
+use std::ffi::CString;
+use std::net::{TcpStream, UdpSocket};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+use std::{io, mem, ptr};
+
+use rustix::fs::Mode;
+use rustix::mm::{MlockAllFlags, mlockall};
+use rustix::process::{self, Resource, Rlimit};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Condition {
+    /// `ulimit -f`, in bytes.
+    FileSize(u64),
+    /// `ulimit -v`, at this many bytes more than are in use.
+    AddressSpace(u64),
+    /// `mlockall(MCL_FUTURE)`, under a `ulimit -l` of this many bytes.
+    LockedMemory(u64),
+    /// `ulimit -u 1`.
+    NoMoreThreads,
+    Umask(u32),
+    /// Keeps this many sockets connected to an address, and says nothing on them.
+    SilentClients(String, u64),
+}
+
+impl Condition {
+    /// Says whether this process was allowed to do it.
+    pub(crate) fn impose(&self) -> bool {
+        let limit = |resource, most| {
+            process::setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most) })
+                .is_ok()
+        };
+        match self {
+            Self::FileSize(bytes) => limit(Resource::Fsize, *bytes),
+            Self::AddressSpace(spare) => {
+                limit(Resource::As, super::status("VmSize") * 1024 + spare)
+            }
+            Self::LockedMemory(bytes) => {
+                limit(Resource::Memlock, *bytes) && mlockall(MlockAllFlags::FUTURE).is_ok()
+            }
+            Self::NoMoreThreads => limit(Resource::Nproc, 1),
+            Self::Umask(mask) => {
+                process::umask(Mode::from_raw_mode(*mask));
+                true
+            }
+            Self::SilentClients(address, count) => {
+                let allowed = limit(Resource::Nofile, count + 100);
+                if allowed {
+                    (0..*count).for_each(|_| mem::forget(silent_client(address).unwrap()));
+                }
+                allowed
+            }
+        }
+    }
+}
+
+fn silent_client(address: &str) -> io::Result<OwnedFd> {
+    if address.starts_with('/') {
+        return UnixStream::connect(address).map(Into::into);
+    }
+    // UDP has no connections, so there the nearest thing is an empty datagram.
+    TcpStream::connect(address).map(Into::into).or_else(|_| {
+        let socket = UdpSocket::bind("127.0.0.1:0")?;
+        socket.send_to(&[], address).map(|_| socket.into())
+    })
+}
+
+/// Lowers this process's limit on descriptors, in a way that a child can undo.
+pub(crate) fn limit_soft_descriptors(count: usize) {
+    let limit = Rlimit { current: Some(count as u64), ..process::getrlimit(Resource::Nofile) };
+    process::setrlimit(Resource::Nofile, limit).expect("a lower limit");
+}
+
+/// Gives the process that `command` starts all the descriptors that it may have.
+pub(crate) fn lift_soft_descriptors(command: &mut Command) {
+    let maximum = process::getrlimit(Resource::Nofile).maximum;
+    let limit = Rlimit { current: maximum, maximum };
+    // SAFETY: the closure makes one system call, which is safe between `fork` and `exec`.
+    unsafe { command.pre_exec(move || Ok(process::setrlimit(Resource::Nofile, limit)?)) };
+}
+
+/// Moves this thread, and what it starts, to a new network that has only loopback. Says whether
+/// that was allowed.
+pub(crate) fn enter_own_network() -> bool {
+    // SAFETY: the call takes a number.
+    let entered = unsafe { libc::unshare(libc::CLONE_NEWNET) } == 0;
+    let raise = || Command::new("ip").args(["link", "set", "lo", "up"]).output();
+    entered && raise().is_ok_and(|output| output.status.success())
+}
+
+/// Shows `source` in place of `target`, in a new mount namespace for this thread and what it
+/// starts. Says whether that was allowed.
+pub(crate) fn mount_over(source: &Path, target: &str) -> bool {
+    let source = CString::new(source.as_os_str().as_bytes()).expect("a path");
+    let target = CString::new(target).expect("a path");
+    let private = libc::MS_REC | libc::MS_PRIVATE;
+    // SAFETY: each pointer is null where that is allowed, or to a string that outlives the call.
+    unsafe {
+        libc::unshare(libc::CLONE_NEWNS) == 0
+            && libc::mount(ptr::null(), c"/".as_ptr(), ptr::null(), private, ptr::null()) == 0
+            && libc::mount(
+                source.as_ptr(),
+                target.as_ptr(),
+                ptr::null(),
+                libc::MS_BIND,
+                ptr::null(),
+            ) == 0
+    }
+}

@@ -1,0 +1,50 @@
+//! Making one system call fail, on one thread of this process.
+
+#![allow(unsafe_code)]
+
+use std::mem::offset_of;
+use std::thread;
+
+use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, seccomp_data, sock_filter};
+
+/// Lends a value to a thread while its owner waits for that thread to end.
+struct Lent<'a, T>(&'a mut T);
+
+// SAFETY: the owner is blocked throughout, so what the value shares with it, such as the counts of
+// an `Rc`, is never used from two threads at once.
+unsafe impl<T> Send for Lent<'_, T> {}
+
+/// Calls `body` on a thread where sending one byte on a socket fails with `ENOBUFS`. Returns `None`
+/// if the system has no such filters.
+pub(crate) fn refusing_single_bytes<T, R: Send>(
+    value: &mut T,
+    body: impl FnOnce(&mut T) -> R + Send,
+) -> Option<R> {
+    let lent = Lent(value);
+    let filtered = move || {
+        let lent = lent;
+        install().then(|| body(lent.0))
+    };
+    thread::scope(|scope| scope.spawn(filtered).join().unwrap())
+}
+
+fn install() -> bool {
+    let step = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };
+    let load = |offset: usize| step(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0);
+    let skip_unless = |value, steps| step(BPF_JMP | BPF_JEQ | BPF_K, value, steps);
+    let low_half = if cfg!(target_endian = "big") { 4 } else { 0 };
+    let mut steps = [
+        load(offset_of!(seccomp_data, nr)),
+        skip_unless(libc::SYS_sendto as u32, 3),
+        // The third argument is the length.
+        load(offset_of!(seccomp_data, args) + 2 * size_of::<u64>() + low_half),
+        skip_unless(1, 1),
+        step(BPF_RET | BPF_K, libc::SECCOMP_RET_ERRNO | libc::ENOBUFS as u32, 0),
+        step(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW, 0),
+    ];
+    let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+    let mode = libc::c_ulong::from(libc::SECCOMP_MODE_FILTER);
+    rustix::thread::set_no_new_privs(true).is_ok()
+        // SAFETY: the program outlives the call, which copies it.
+        && unsafe { libc::prctl(libc::PR_SET_SECCOMP, mode, &raw const program) } == 0
+}

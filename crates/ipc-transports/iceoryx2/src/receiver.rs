@@ -1,0 +1,158 @@
+//! The receiving half.
+
+#![allow(unsafe_code)]
+
+use std::ptr;
+use std::time::Duration;
+
+use iceoryx2::prelude::{PayloadHeader, Service};
+use ipc_core::half::RecvHalf;
+use ipc_core::readiness::Hint;
+use ipc_core::{Deadline, Error, Readiness, Result};
+use ipc_transport_support::bell::Bell;
+use ipc_transport_support::burst::{self, SendBuffers, Trim};
+use ipc_transport_support::fragment::{Piece, Progress, Reassembler};
+use ipc_transport_support::{MESSAGE, ReadBudget, SharedBytes};
+
+use crate::ledger::{self, Ledger, STEP};
+use crate::ports::{SAMPLE, Sample, Subscriber, refusal};
+
+/// Samples after which a receive looks at the clock: more full ones than a window holds.
+const UNTIMED_SAMPLES: u32 = 8;
+
+/// Receives messages.
+#[derive(Debug)]
+pub(crate) struct SampleReceiver<S: Service> {
+    /// The sample that was received last, whose bytes may be lent out.
+    held: Option<Sample<S>>,
+    subscriber: Subscriber<S>,
+    reassembler: Reassembler,
+    send_buffers: SendBuffers,
+    ledger: Ledger,
+    /// The cost of all that was received.
+    received: u64,
+    reported: u64,
+    bell: Bell,
+}
+
+impl<S: Service> SampleReceiver<S> {
+    /// For a subscriber that has attached to its publisher, which is told so.
+    pub(crate) fn new(
+        subscriber: Subscriber<S>,
+        ledger: Ledger,
+        mut bell: Bell,
+        send_buffers: SendBuffers,
+        limit: usize,
+    ) -> Self {
+        ledger.attach();
+        bell.ring_or_owe();
+        let reassembler = Reassembler::new(limit);
+        let (held, received, reported) = (None, 0, 0);
+        Self { held, subscriber, reassembler, send_buffers, ledger, received, reported, bell }
+    }
+
+    #[inline]
+    fn release(&mut self) {
+        self.held = None;
+        if self.received - self.reported >= STEP {
+            self.reported = self.received;
+            self.ledger.report(self.received);
+            self.bell.ring_or_owe();
+        }
+    }
+
+    /// Waits for the next message. A long wait also trims `sender`.
+    #[inline]
+    pub(crate) fn next_message(
+        &mut self,
+        sender: &mut impl Trim,
+        deadline: Deadline,
+    ) -> Result<SharedBytes<'_>> {
+        let holders = &mut (&mut *self, sender);
+        let len = burst::wait(holders, deadline, |(receiver, _), until| receiver.gather(until))?;
+        match &self.held {
+            Some(sample) => first(sample, len),
+            None => Ok(self.reassembler.message().into()),
+        }
+    }
+
+    /// Takes samples until a message is complete, and returns the length of the last. That one is
+    /// held if it is the whole message.
+    #[inline]
+    fn gather(&mut self, deadline: Deadline) -> Result<usize> {
+        let mut budget = ReadBudget::new(UNTIMED_SAMPLES, deadline);
+        loop {
+            self.release();
+            budget.check()?;
+            let sample = self
+                .bell
+                .wait(deadline, MESSAGE, || self.subscriber.receive().transpose())?
+                .map_err(|cause| refusal("receive a sample", cause))?;
+            // Every piece but a message's last fills its sample.
+            let piece = Piece::from_bytes(sample.user_header().to_ne_bytes());
+            let len = SAMPLE.min(piece.total.saturating_sub(piece.offset) as usize);
+            self.received += ledger::cost(len);
+            self.bell.saw_size(len);
+            match self.reassembler.accept_shared(piece, first(&sample, len)?)? {
+                Progress::Whole => self.held = Some(sample),
+                Progress::Complete => {
+                    drop(sample);
+                    self.release();
+                }
+                Progress::Partial => continue,
+            }
+            return Ok(len);
+        }
+    }
+}
+
+impl<S: Service> RecvHalf for SampleReceiver<S> {
+    #[inline]
+    fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        self.next_message(&mut (), deadline).map(SharedBytes::lend)
+    }
+
+    #[inline]
+    fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
+        self.next_message(&mut (), deadline)?.copy_into(buffer)
+    }
+
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        self.release();
+        let trim_in = self.trim();
+        Ok(self.bell.arm(|| has_sample(&self.subscriber))?.recheck_in(trim_in))
+    }
+
+    #[inline]
+    fn ready_hint(&mut self) -> Hint {
+        self.release();
+        self.bell.hint(has_sample(&self.subscriber))
+    }
+}
+
+/// True after a failure too, which the receive then reports.
+#[inline]
+fn has_sample<S: Service>(subscriber: &Subscriber<S>) -> bool {
+    subscriber.has_samples().unwrap_or(true)
+}
+
+impl<S: Service> Trim for SampleReceiver<S> {
+    #[inline]
+    fn trim(&mut self) -> Option<Duration> {
+        (&mut self.reassembler, &mut self.send_buffers).trim()
+    }
+}
+
+/// The first `len` bytes of a sample. iceoryx2 offers them only as a slice, so this finds them by
+/// its layout: a payload of bytes starts where the user header ends.
+#[inline]
+fn first<S: Service>(sample: &Sample<S>, len: usize) -> Result<SharedBytes<'_>> {
+    if sample.header().number_of_elements() < len as u64 {
+        return Err(Error::protocol("the peer's sample is shorter than its header says"));
+    }
+    let header = sample.user_header();
+    let start = ptr::with_exposed_provenance(ptr::from_ref(header).addr() + size_of_val(header));
+    // SAFETY: the payload has `len` bytes, in memory that the sample keeps mapped and that this
+    // process only reads.
+    Ok(unsafe { SharedBytes::new(start, len) })
+}

@@ -1,0 +1,206 @@
+//! The sending half.
+
+use std::mem;
+use std::time::Duration;
+
+use iceoryx2::prelude::Service;
+use ipc_core::half::SendHalf;
+use ipc_core::readiness::{Hint, SendStep};
+use ipc_core::{Deadline, Error, Readiness, Result};
+use ipc_transport_support::bell::Bell;
+use ipc_transport_support::burst::{SendBuffers, Trim};
+use ipc_transport_support::fragment::{Fragmenter, Piece};
+use ipc_transport_support::{ROOM, Scratch, SentPrefix};
+
+use crate::chunks::{self, Chunks};
+use crate::ledger::{self, Ledger, WINDOW};
+use crate::names::Names;
+use crate::ports::{Loan, Publisher, SAMPLE, refusal};
+
+/// How long a drop waits for the peer to finish connecting.
+const LINGER: Duration = Duration::from_secs(1);
+/// Up to this length, the next sample is loaned right after a send, while the peer is busy and not
+/// between its message and the answer. For longer ones that would cost more in cache than it saves.
+const LOAN_AHEAD: usize = 64 << 10;
+
+/// Sends messages.
+#[derive(Debug)]
+pub(crate) struct SampleSender<S: Service> {
+    samples: SampleSink<S>,
+    fragmenter: Fragmenter,
+    scratch: Scratch,
+    limit: usize,
+}
+
+/// Sends samples.
+#[derive(Debug)]
+struct SampleSink<S: Service> {
+    /// A sample of [`LOAN_AHEAD`] bytes, which serves any shorter message: its header has the length.
+    next: Option<Loan<S>>,
+    /// With the names, if the peer may still need them. `None` only during the drop.
+    publisher: Option<(Publisher<S>, Option<Names>)>,
+    chunks: Chunks,
+    ledger: Ledger,
+    /// The cost of all that was sent.
+    sent: u64,
+    /// The last report that was read.
+    released: u64,
+    bell: Bell,
+}
+
+impl<S: Service> SampleSender<S> {
+    pub(crate) fn new(
+        (publisher, chunks): (Publisher<S>, Chunks),
+        names: Option<Names>,
+        ledger: Ledger,
+        bell: Bell,
+        buffers: &SendBuffers,
+        limit: usize,
+    ) -> Self {
+        let publisher = Some((publisher, names));
+        let samples =
+            SampleSink { next: None, publisher, chunks, ledger, sent: 0, released: 0, bell };
+        Self {
+            samples,
+            fragmenter: Fragmenter::new(buffers),
+            scratch: Scratch::new(buffers),
+            limit,
+        }
+    }
+}
+
+impl<S: Service> SendHalf for SampleSender<S> {
+    #[inline]
+    fn max_message(&self) -> usize {
+        self.limit
+    }
+
+    #[inline]
+    fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
+        Error::check_size(message.len(), self.limit)?;
+        self.samples.copy(&mut self.fragmenter, message, deadline)
+    }
+
+    #[inline]
+    fn send_up_to_by(
+        &mut self,
+        capacity: usize,
+        deadline: Deadline,
+        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
+    ) -> Result<()> {
+        if capacity > SAMPLE {
+            let Some(message) = self.scratch.fill(capacity, self.limit, fill)? else {
+                return Ok(());
+            };
+            return self.samples.copy(&mut self.fragmenter, &message, deadline);
+        }
+        Error::check_size(capacity, self.limit)?;
+        self.samples.put(capacity, deadline, |bytes| {
+            let Some(len) = fill(bytes) else { return Ok(None) };
+            Error::check_size(len, capacity)?;
+            self.fragmenter.forget();
+            Ok(Some((Piece::whole(len), len)))
+        })?
+    }
+
+    #[inline]
+    fn send_step(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize> {
+        let call = (messages, step, self.limit);
+        let send = |sender: &mut Self, message: &[u8]| sender.send_by(message, Deadline::NOW);
+        SentPrefix::send_step(self, |sender| sender.fragmenter.prefix(), call, send)
+    }
+
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        let SampleSink { sent, ledger, bell, .. } = &mut self.samples;
+        bell.arm(|| has_room(*sent, ledger.released()))
+    }
+
+    fn ready_hint(&mut self) -> Hint {
+        let SampleSink { sent, ledger, bell, .. } = &mut self.samples;
+        bell.hint(has_room(*sent, ledger.released()))
+    }
+}
+
+#[inline]
+fn has_room(sent: u64, released: u64) -> bool {
+    sent.saturating_sub(released) < WINDOW
+}
+
+/// It trims the shared memory, which only the sender can do.
+impl<S: Service> Trim for SampleSender<S> {
+    #[inline]
+    fn trim(&mut self) -> Option<Duration> {
+        self.samples.chunks.trim(self.samples.sent, &self.samples.ledger)
+    }
+}
+
+impl<S: Service> SampleSink<S> {
+    #[inline]
+    fn copy(&mut self, pieces: &mut Fragmenter, message: &[u8], deadline: Deadline) -> Result<()> {
+        // Each wake-up makes up for an earlier one that failed, so only the last counts.
+        let mut rung = Ok(());
+        pieces.send(message, SAMPLE, |piece, part| {
+            rung = self.put(part.len(), deadline, |bytes| {
+                bytes.copy_from_slice(part);
+                Ok(Some((piece, part.len())))
+            })?;
+            Ok(())
+        })?;
+        rung
+    }
+
+    /// Lends a sample to `fill`, and sends it if `fill` says what piece it wrote and how long. The
+    /// outer error means that nothing was sent, and the inner one that the peer was not woken.
+    #[inline]
+    fn put(
+        &mut self,
+        capacity: usize,
+        deadline: Deadline,
+        fill: impl FnOnce(&mut [u8]) -> Result<Option<(Piece, usize)>>,
+    ) -> Result<Result<()>> {
+        let mut sample = self.loan(capacity, deadline)?;
+        self.bell.check_peer()?;
+        let bytes = &mut sample.payload_mut()[..capacity];
+        self.chunks.back(bytes, self.sent, &self.ledger)?;
+        let Some((piece, len)) = fill(bytes)? else { return Ok(Ok(())) };
+        *sample.user_header_mut() = u64::from_ne_bytes(piece.to_bytes());
+        // The queue has room, so a sample that nobody takes means that the subscriber is gone.
+        if sample.send().map_err(|cause| refusal("send a sample", cause))? == 0 {
+            return Err(Error::disconnected());
+        }
+        self.sent += ledger::cost(len);
+        self.bell.saw_size(len);
+        let rung = self.bell.ring();
+        self.chunks.trim(self.sent, &self.ledger);
+        if capacity <= LOAN_AHEAD && has_room(self.sent, self.released) {
+            // If this fails, the next send asks again and reports it.
+            self.next = self.loan(LOAN_AHEAD, Deadline::NOW).ok();
+        }
+        Ok(rung)
+    }
+
+    #[inline]
+    fn loan(&mut self, len: usize, deadline: Deadline) -> Result<Loan<S>> {
+        if let Some(sample) = self.next.take().filter(|sample| sample.len() >= len) {
+            return Ok(sample);
+        }
+        if !has_room(self.sent, self.released) {
+            let report = || Some(self.ledger.released()).filter(|&it| has_room(self.sent, it));
+            self.released = self.bell.wait(deadline, ROOM, report)?;
+        }
+        let (publisher, _) = self.publisher.as_ref().ok_or_else(Error::disconnected)?;
+        chunks::loan(publisher, len)
+    }
+}
+
+impl<S: Service> Drop for SampleSink<S> {
+    /// A publisher takes its samples with it unless the subscriber has attached. If the peer is too
+    /// slow to wait for, the publisher is leaked: that is better than losing them.
+    fn drop(&mut self) {
+        let attached = || self.ledger.is_attached().then_some(());
+        let outcome = self.bell.wait(Deadline::after(LINGER), "the peer to attach", attached);
+        if self.sent > 0 && matches!(outcome, Err(Error::TimedOut { .. })) {
+            mem::forget(self.publisher.take());
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! Kills and restarts a publisher and subscribers of both kinds at random, while every process checks
+//! each byte that it gets. Exits with 1 if anything is lost, torn, stuck or leaked.
+//!
+//! ```text
+//! cargo run --release -p ipc-transport-shm-broadcast --example broadcast_soak -- [KILLS [SEED]]
+//! ```
+
+#[cfg(unix)]
+mod pattern;
+#[cfg(unix)]
+mod soak;
+
+#[cfg(unix)]
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let arguments = Vec::from_iter(std::env::args().skip(1));
+    if let Some(outcome) = soak::play(&arguments) {
+        return outcome;
+    }
+    let number = |index: usize, default| arguments.get(index).map_or(Ok(default), |it| it.parse());
+    let usage = |_| "usage: broadcast_soak [KILLS [SEED]]";
+    println!("{}", soak::run(number(0, 1000).map_err(usage)?, number(1, 0).map_err(usage)?)?);
+    Ok(())
+}
+
+#[cfg(not(unix))]
+fn main() {
+    println!("broadcast needs Unix");
+}

@@ -1,0 +1,76 @@
+//! One publisher, many subscribers and one copy of each message, in shared memory.
+//!
+//! A [`Publisher`] writes a message once, and every [`Subscriber`] reads it from memory that it
+//! cannot write to. There is no daemon and no thread, and the memory has no name.
+//!
+//! ```
+//! use ipc_transport_shm_broadcast::{Delivery, Options, Publisher, Subscriber};
+//!
+//! let path = std::env::temp_dir().join(format!("camera-{}.sock", std::process::id()));
+//! let options = Options::default();
+//! let mut publisher = Publisher::bind(&path, &options)?;
+//! // Usually other processes.
+//! let mut recorder = Subscriber::connect(&path, Delivery::Every, &options)?;
+//! let mut viewer = Subscriber::connect(&path, Delivery::Latest, &options)?;
+//!
+//! publisher.send(b"one")?;
+//! publisher.send_with(3, |bytes| bytes.copy_from_slice(b"two"))?;
+//!
+//! assert_eq!(recorder.recv()?, b"one");
+//! assert_eq!(recorder.recv()?, b"two");
+//! assert_eq!(viewer.recv()?, b"two");
+//! assert_eq!(viewer.missed(), 1);
+//! # Ok::<(), ipc_transport_shm_broadcast::Error>(())
+//! ```
+//!
+//! `docs/broadcast.md` in the repository has the contract and the protocol. The features `json`
+//! and `postcard` add typed messages, `wait-set` adds `WaitSet`, and `tokio` adds
+//! `AsyncPublisher` and `AsyncSubscriber`.
+
+#![cfg(unix)]
+
+#[cfg(feature = "tokio")]
+mod asynchronous;
+mod audience;
+mod cpu;
+mod handshake;
+mod layout;
+mod memory;
+mod pace;
+mod publisher;
+mod reader;
+mod settings;
+mod sizes;
+mod space;
+mod subscriber;
+mod subscription;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use std::sync::atomic;
+
+#[cfg(any(feature = "json", feature = "postcard"))]
+pub use ipc_core::typed;
+pub use ipc_core::{
+    Deadline, Error, Interest, Message, Options, Readiness, Result, Wait, readiness,
+};
+use ipc_transport_support::bell::SleepFlag;
+#[cfg(feature = "wait-set")]
+pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
+
+#[cfg(feature = "tokio")]
+pub use crate::asynchronous::{AsyncPublisher, AsyncSubscriber};
+pub use crate::audience::{SubscriberId, SubscriberInfo};
+pub use crate::publisher::Publisher;
+pub use crate::settings::{Delivery, Limits};
+pub use crate::subscriber::Subscriber;
+
+/// Turns a timeout into `None`, for the `try_` calls.
+#[inline]
+fn unless_timed_out<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(Error::TimedOut { .. }) => Ok(None),
+        other => other.map(Some),
+    }
+}

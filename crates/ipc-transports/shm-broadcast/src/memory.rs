@@ -1,0 +1,303 @@
+//! The shared memory: one file that only the publisher can write to, and a page for each subscriber.
+//!
+//! ```text
+//! 0        the header
+//! 4 KiB    the slots
+//! then     the pool, which grows with the messages that are in use
+//! ```
+
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::mem::offset_of;
+use std::ops::{Deref, Range};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::ptr::{self, NonNull};
+use std::slice;
+use std::sync::Arc;
+
+use ipc_core::{Error, Result};
+use ipc_transport_support::sys::{self, Mapping};
+use ipc_transport_support::{SharedBytes, SharedBytesMut};
+use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+
+use crate::layout::{Header, Page, Ring, Slot};
+
+const SLOTS_AT: usize = 4 << 10;
+/// Where in a page the pool starts. Allocators put large blocks near the start of a page, and
+/// copying between equal page offsets makes loads wait for unrelated stores.
+const STAGGER: usize = 2 << 10;
+/// The file grows in multiples of this, which every page size in use divides.
+const GROWTH: usize = 64 << 10;
+
+const _: () = {
+    assert!(size_of::<Header>() == 384 && size_of::<Slot>() == 128);
+    assert!(offset_of!(Page, cursor) == 384 && size_of::<Page>() == 896);
+};
+
+/// The offset of the pool behind a ring of `slots`.
+pub(crate) fn pool_start(slots: usize) -> usize {
+    (SLOTS_AT + slots * size_of::<Slot>()).next_multiple_of(4 << 10) + STAGGER
+}
+
+/// A mapping of the start of the publisher's file, with all of its ring. It may reach past the
+/// file's end.
+#[derive(Debug)]
+pub(crate) struct View {
+    start: NonNull<u8>,
+    len: usize,
+    slots: usize,
+}
+
+// SAFETY: a mapping belongs to the process and not to a thread.
+unsafe impl Send for View {}
+// SAFETY: a shared reference gives only atomics, and bytes to read.
+unsafe impl Sync for View {}
+
+impl View {
+    /// The file must be long enough for `slots`, and unable to shrink.
+    fn map(file: &File, len: usize, slots: usize, protection: ProtFlags) -> Result<Self> {
+        assert!(slots.is_power_of_two() && len >= pool_start(slots));
+        // SAFETY: the kernel picks the address, so nothing that exists is replaced.
+        let start = unsafe { mmap(ptr::null_mut(), len, protection, MapFlags::SHARED, file, 0) };
+        Ok(Self { start: checked_start(start, len)?, len, slots })
+    }
+
+    #[inline(always)]
+    pub(crate) fn ring(&self) -> Ring<'_> {
+        // SAFETY: the mapping is page-aligned, and both it and the file cover the header and the
+        // slots. They are all atomics, so any contents are valid. A subscriber only loads from
+        // them, with instructions that do not write.
+        unsafe {
+            let slots = slice::from_raw_parts(self.start.add(SLOTS_AT).cast().as_ptr(), self.slots);
+            Ring { header: self.start.cast().as_ref(), slots }
+        }
+    }
+
+    /// The bytes of a pinned message, which [`ReadOnlyMemory::reach`] has checked.
+    #[inline]
+    pub(crate) fn bytes(&self, range: Range<usize>) -> SharedBytes<'_> {
+        assert!(range.start <= range.end && range.end <= self.len);
+        // SAFETY: the range is within the mapping, and the publisher leaves pinned bytes alone.
+        unsafe { SharedBytes::new(self.start.add(range.start).as_ptr(), range.len()) }
+    }
+}
+
+impl Drop for View {
+    fn drop(&mut self) {
+        // SAFETY: this is our mapping, and every reference into it borrows `self`.
+        // Unmapping a whole mapping cannot fail.
+        let _ = unsafe { munmap(self.start.as_ptr().cast(), self.len) };
+    }
+}
+
+fn checked_start(
+    start: rustix::io::Result<*mut std::ffi::c_void>,
+    len: usize,
+) -> Result<NonNull<u8>> {
+    start
+        .and_then(|start| NonNull::new(start.cast()).ok_or(rustix::io::Errno::NOMEM))
+        .map_err(|errno| Error::io(format_args!("map {len} bytes of shared memory"), errno))
+}
+
+/// The file as the publisher has it. All of its view is backed by memory.
+#[derive(Debug)]
+pub(crate) struct WritableMemory {
+    view: View,
+    file: File,
+    for_subscribers: File,
+}
+
+impl WritableMemory {
+    pub(crate) fn create(slots: usize) -> Result<Self> {
+        let failed = |cause| Error::io("create shared memory", cause);
+        let len = pool_start(slots).next_multiple_of(GROWTH);
+        let (file, for_subscribers) = system::create_file().map_err(failed)?;
+        extend(&file, 0..len)?;
+        let view = View::map(&file, len, slots, ProtFlags::READ | ProtFlags::WRITE)?;
+        system::forbid_other_writers(&file).map_err(failed)?;
+        Ok(Self { view, file, for_subscribers })
+    }
+
+    /// The descriptor to pass to a subscriber.
+    pub(crate) fn read_only(&self) -> BorrowedFd<'_> {
+        self.for_subscribers.as_fd()
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.view.len
+    }
+
+    #[inline(always)]
+    pub(crate) fn ring(&self) -> Ring<'_> {
+        self.view.ring()
+    }
+
+    /// The `len` bytes at `offset` of the pool, which no message uses. The file grows to hold them.
+    #[inline]
+    pub(crate) fn bytes_mut(&mut self, offset: usize, len: usize) -> Result<SharedBytesMut<'_>> {
+        let end = offset.saturating_add(len);
+        if end > self.view.len {
+            self.grow(end)?;
+        }
+        // SAFETY: the range is within the mapping, which `self` lends exclusively. No subscriber can
+        // write there, and one that keeps the protocol reads only published messages.
+        Ok(unsafe { SharedBytesMut::new(self.view.start.add(offset).as_ptr(), len) })
+    }
+
+    #[cold]
+    fn grow(&mut self, end: usize) -> Result<()> {
+        let len = end.checked_next_multiple_of(GROWTH).ok_or_else(|| Error::out_of_memory(end))?;
+        extend(&self.file, self.view.len..len)?;
+        system::enlarge(&mut self.view, &self.file, len)
+    }
+}
+
+fn extend(file: &File, range: Range<usize>) -> Result<()> {
+    let wanted = range.end;
+    sys::extend(file, range).map_err(|cause| {
+        let hint = "a lower `Limits::backlog_bytes` needs less";
+        Error::io(format_args!("get {wanted} bytes of shared memory ({hint})"), cause)
+    })
+}
+
+/// The file as a subscriber has it.
+#[derive(Debug)]
+pub(crate) struct ReadOnlyMemory {
+    /// Owned messages keep a view alive after a larger one has replaced it.
+    view: Arc<View>,
+    /// How much of the view the file is known to cover.
+    readable: usize,
+    file: File,
+}
+
+impl ReadOnlyMemory {
+    /// Maps a publisher's file with a ring of `slots`, a power of two.
+    pub(crate) fn open(file: OwnedFd, slots: usize) -> Result<Self> {
+        sys::check_sealed(&file)?;
+        let (file, readable) = (File::from(file), pool_start(slots));
+        covered(&file, readable)?;
+        let view = Arc::new(View::map(&file, readable, slots, ProtFlags::READ)?);
+        Ok(Self { view, readable, file })
+    }
+
+    #[inline(always)]
+    pub(crate) fn view(&self) -> &Arc<View> {
+        &self.view
+    }
+
+    /// Makes the view cover the bytes up to `end`, if the file has them.
+    #[inline]
+    pub(crate) fn reach(&mut self, end: usize) -> Result<()> {
+        if end <= self.readable { Ok(()) } else { self.grow(end) }
+    }
+
+    #[cold]
+    fn grow(&mut self, end: usize) -> Result<()> {
+        let size = covered(&self.file, end)?;
+        if end > self.view.len {
+            let len = end.saturating_mul(2);
+            self.view = Arc::new(View::map(&self.file, len, self.view.slots, ProtFlags::READ)?);
+        }
+        self.readable = size.min(self.view.len);
+        Ok(())
+    }
+}
+
+/// The size of `file`, which must be at least `needed`.
+fn covered(file: &File, needed: usize) -> Result<usize> {
+    let size = file.metadata().map_err(|cause| Error::io("examine shared memory", cause))?.len();
+    if size < needed as u64 {
+        return Err(Error::protocol(format_args!(
+            "the publisher's memory has {size} bytes, where {needed} are needed"
+        )));
+    }
+    Ok(size.try_into().unwrap_or(usize::MAX))
+}
+
+/// One subscriber's [`Page`].
+#[derive(Debug)]
+pub(crate) struct SharedPage(Mapping);
+
+impl SharedPage {
+    /// A new page, and its descriptor for the subscriber.
+    pub(crate) fn create() -> Result<(Self, OwnedFd)> {
+        Mapping::create(size_of::<Page>()).map(|(mapping, file)| (Self(mapping), file))
+    }
+
+    pub(crate) fn open(file: &OwnedFd) -> Result<Self> {
+        Mapping::open(file, size_of::<Page>()).map(Self)
+    }
+}
+
+impl Deref for SharedPage {
+    type Target = Page;
+
+    #[inline(always)]
+    fn deref(&self) -> &Page {
+        // SAFETY: the mapping is page-aligned and long enough, and a `Page` is all atomics, for
+        // which every bit pattern is valid whatever the other side writes.
+        unsafe { self.0.start().cast().as_ref() }
+    }
+}
+
+/// On Linux the file is a memfd, and seals leave the publisher's mapping as the only way to write.
+#[cfg(all(target_os = "linux", not(ipc_portable)))]
+mod system {
+    use std::fs::File;
+    use std::io;
+
+    use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
+    use rustix::mm::{MremapFlags, mremap};
+
+    use super::{Result, View, checked_start};
+
+    pub(super) fn create_file() -> io::Result<(File, File)> {
+        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+        let file = File::from(memfd_create("ipc-broadcast", flags)?);
+        Ok((file.try_clone()?, file))
+    }
+
+    pub(super) fn forbid_other_writers(file: &File) -> io::Result<()> {
+        Ok(fcntl_add_seals(file, SealFlags::FUTURE_WRITE | SealFlags::SHRINK | SealFlags::SEAL)?)
+    }
+
+    pub(super) fn enlarge(view: &mut View, _: &File, len: usize) -> Result<()> {
+        // SAFETY: this is the whole mapping, and the exclusive borrow shows that nothing refers to it.
+        let start =
+            unsafe { mremap(view.start.as_ptr().cast(), view.len, len, MremapFlags::MAYMOVE) };
+        (view.start, view.len) = (checked_start(start, len)?, len);
+        Ok(())
+    }
+}
+
+/// Elsewhere shared memory can neither grow nor be sealed. So the file is an unlinked temporary one,
+/// and subscribers get a descriptor that was opened for reading.
+#[cfg(any(not(target_os = "linux"), ipc_portable))]
+mod system {
+    use std::fs::{self, File};
+    use std::hash::{BuildHasher, RandomState};
+    use std::io;
+    use std::os::unix::fs::OpenOptionsExt;
+
+    use super::{ProtFlags, Result, View};
+
+    pub(super) fn create_file() -> io::Result<(File, File)> {
+        let name = format!("ipc-broadcast-{:016x}", RandomState::new().hash_one(()));
+        let path = ipc_core::temporary_folder()?.join(name);
+        let file =
+            File::options().read(true).write(true).create_new(true).mode(0o400).open(&path)?;
+        let read_only = File::open(&path);
+        fs::remove_file(&path)?;
+        Ok((file, read_only?))
+    }
+
+    pub(super) fn forbid_other_writers(_: &File) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub(super) fn enlarge(view: &mut View, file: &File, len: usize) -> Result<()> {
+        *view = View::map(file, len, view.slots, ProtFlags::READ | ProtFlags::WRITE)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,180 @@
+//! A subscriber's side of the protocol, with no system calls and no clock.
+//!
+//! A reader copies a slot, pins the message if it is in the pool, and only then checks that the
+//! publisher still keeps it. So it never shows a message that was overwritten meanwhile.
+
+use std::ops::Range;
+
+use ipc_core::{Error, Result};
+
+use crate::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use crate::atomic::fence;
+use crate::layout::{DROPPED, InlineBuffer, OPEN, POOLED, Page, Ring, Slot};
+use crate::settings::Delivery;
+use crate::sizes::{INLINE, PINS};
+
+/// The pin of a message that is lent until the next call. The others are for owned messages.
+pub(crate) const LOAN_PIN: usize = 0;
+/// How often a `Latest` reader starts again because a newer message has replaced its own, before it
+/// lets its caller look at the deadline.
+const RETRIES: usize = 16;
+
+/// A whole message, which stays intact while its pin is set.
+#[derive(Debug)]
+pub(crate) struct Found {
+    number: u64,
+    pub(crate) len: usize,
+    /// Its offset in the pool, unchecked, or `None` if it is in the reader's own buffer.
+    offset: Option<usize>,
+}
+
+impl Found {
+    #[inline(always)]
+    pub(crate) fn pooled(&self) -> Option<Range<usize>> {
+        self.offset.map(|offset| offset..offset.saturating_add(self.len))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Reader {
+    delivery: Delivery,
+    /// The first message that was neither taken nor skipped.
+    next: u64,
+    missed: u64,
+    /// Whether [`LOAN_PIN`] is set.
+    lending: bool,
+    buffer: InlineBuffer,
+}
+
+impl Reader {
+    pub(crate) fn new(delivery: Delivery, first: u64) -> Self {
+        Self { delivery, next: first, missed: 0, lending: false, buffer: InlineBuffer([0; INLINE]) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn next(&self) -> u64 {
+        self.next
+    }
+
+    pub(crate) fn missed(&self) -> u64 {
+        self.missed
+    }
+
+    /// The bytes of a message that was found in its slot.
+    #[inline(always)]
+    pub(crate) fn inline(&self, found: &Found) -> &[u8] {
+        &self.buffer.0[..found.len]
+    }
+
+    /// Whether [`look`](Self::look) has a message or an error to give.
+    #[inline(always)]
+    pub(crate) fn is_ready(&self, ring: Ring<'_>, page: &Page) -> bool {
+        self.candidate(ring).is_some() || page.status.0.load(Relaxed) != OPEN
+    }
+
+    #[inline(always)]
+    fn candidate(&self, ring: Ring<'_>) -> Option<u64> {
+        match self.delivery {
+            Delivery::Every => {
+                (ring.slot(self.next).number.load(Relaxed) >= self.next).then_some(self.next)
+            }
+            Delivery::Latest => {
+                Some(ring.header.newest.0.load(Relaxed)).filter(|&newest| newest >= self.next)
+            }
+        }
+    }
+
+    /// Finds the message to deliver, and holds it with `pin`. It is found again until it is
+    /// [taken](Self::take).
+    #[inline(always)]
+    pub(crate) fn look(
+        &mut self,
+        ring: Ring<'_>,
+        page: &Page,
+        pin: usize,
+    ) -> Result<Option<Found>> {
+        for _ in 0..RETRIES {
+            let status = page.status.0.load(Acquire);
+            let Some(number) = self.candidate(ring) else {
+                return if status == OPEN { Ok(None) } else { Err(Error::disconnected()) };
+            };
+            fence(Acquire);
+            let found = self.copy(ring.slot(number), number);
+            if found.offset.is_some() {
+                self.lending |= pin == LOAN_PIN;
+                page.pins.0[pin].store(number, Release);
+                fence(SeqCst);
+            } else {
+                fence(Acquire);
+            }
+            let kept = ring.header.first_kept.0.load(Acquire) <= number;
+            let fits = found.offset.is_some() || found.len <= INLINE;
+            if kept && fits && page.status.0.load(Relaxed) != DROPPED {
+                return Ok(Some(found));
+            }
+            self.reject(ring, page, pin, number)?;
+        }
+        Ok(None)
+    }
+
+    #[inline(always)]
+    fn copy(&mut self, slot: &Slot, number: u64) -> Found {
+        let saturated = |word: u64| usize::try_from(word).unwrap_or(usize::MAX);
+        let word = slot.len.load(Relaxed);
+        let len = saturated(word & !POOLED);
+        if word & POOLED != 0 {
+            return Found { number, len, offset: Some(saturated(slot.data[0].load(Relaxed))) };
+        }
+        self.buffer.load(slot, len);
+        Found { number, len, offset: None }
+    }
+
+    /// Lets go of a message that cannot be delivered. That is no error if a newer one may replace it.
+    #[cold]
+    fn reject(&self, ring: Ring<'_>, page: &Page, pin: usize, number: u64) -> Result<()> {
+        unpin(page, pin);
+        if page.status.0.load(Relaxed) == DROPPED {
+            return Err(Error::disconnected());
+        }
+        if self.delivery == Delivery::Latest && ring.header.newest.0.load(Relaxed) > number {
+            return Ok(());
+        }
+        Err(Error::protocol(format_args!("the publisher garbled or withdrew message {number}")))
+    }
+
+    /// Moves past `found`. If it is not `delivered`, it counts as missed.
+    #[inline(always)]
+    pub(crate) fn take(&mut self, page: &Page, found: &Found, delivered: bool) {
+        self.missed = self.missed.saturating_add(found.number - self.next);
+        self.missed = self.missed.saturating_add(u64::from(!delivered));
+        self.next = found.number.saturating_add(1);
+        page.cursor.0.store(self.next, Release);
+    }
+
+    /// Lets go of the message that [`LOAN_PIN`] holds.
+    #[inline(always)]
+    pub(crate) fn end_loan(&mut self, page: &Page) {
+        if std::mem::take(&mut self.lending) {
+            unpin(page, LOAN_PIN);
+        }
+    }
+
+    /// Tells the publisher to wait for this subscriber no more. Owned messages stay pinned.
+    pub(crate) fn leave(&mut self, page: &Page) {
+        self.end_loan(page);
+        // A publisher that sees the flag closed must see the pins too.
+        fence(Release);
+        page.subscriber_flag.0.close();
+    }
+}
+
+/// A pin that no owned message uses.
+pub(crate) fn spare_pin(page: &Page) -> Option<usize> {
+    (LOAN_PIN + 1..PINS).find(|&pin| page.pins.0[pin].load(Acquire) == 0)
+}
+
+/// Lets the publisher reuse the message that `pin` holds.
+#[inline]
+pub(crate) fn unpin(page: &Page, pin: usize) {
+    page.pins.0[pin].store(0, Release);
+}

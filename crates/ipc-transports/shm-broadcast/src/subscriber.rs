@@ -1,0 +1,237 @@
+//! The receiving side.
+
+use std::path::Path;
+use std::time::Duration;
+
+use ipc_core::readiness::{Hint, Source};
+use ipc_core::{Deadline, Error, Interest, Message, Options, Readiness, Result};
+use ipc_transport_support::MESSAGE;
+use ipc_transport_support::rendezvous::inet::Lookup;
+use ipc_transport_support::rendezvous::{Dialer, Greeting, Hello};
+use ipc_transport_support::sys;
+use rustix::net::{Shutdown, shutdown};
+
+use crate::handshake::{self, CONNECT_GRACE, INFO};
+use crate::settings::Delivery;
+use crate::subscription::Subscription;
+use crate::unless_timed_out;
+
+/// Receives a [`Publisher`](crate::Publisher)'s messages. Dropping it ends the subscription.
+///
+/// # Examples
+/// ```no_run
+/// use ipc_transport_shm_broadcast::{Delivery, Options, Subscriber};
+///
+/// let mut viewer = Subscriber::connect("camera.sock", Delivery::Latest, &Options::default())?;
+/// while let Ok(frame) = viewer.recv() {
+///     println!("{} bytes", frame.len());
+/// }
+/// println!("skipped {} frames", viewer.missed());
+/// # Ok::<(), ipc_transport_shm_broadcast::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Subscriber {
+    /// `None` until the publisher answers, and for good if it refuses.
+    subscription: Option<Subscription>,
+    /// The hello. It keeps the socket open for an event loop, also after a refusal.
+    greeting: Greeting,
+    answered: bool,
+    delivery: Delivery,
+    options: Options,
+}
+
+impl Subscriber {
+    /// Subscribes to the publisher at `path`, for the messages that are sent after this returns.
+    /// It takes about 10 ms at most, even if the publisher is busy or idle. With
+    /// [`Options::wait_for_listener`], it first waits for a publisher to appear.
+    ///
+    /// # Errors
+    /// [`Error::NoListener`] if there is no publisher, and [`Error::Protocol`] if another transport
+    /// listens there. A publisher at its [limit](crate::Limits::max_subscribers) refuses with
+    /// [`Error::Io`]. It answers only during its own calls, so if it is idle now, the first receive
+    /// gives that error.
+    pub fn connect(path: impl AsRef<Path>, delivery: Delivery, options: &Options) -> Result<Self> {
+        let mut joining = Joining::start(path.as_ref(), delivery, options)?;
+        loop {
+            if let Some(subscriber) = joining.advance()? {
+                return Ok(subscriber);
+            }
+            sys::sleep_on(joining.readiness())?;
+        }
+    }
+
+    /// What this subscriber asked for.
+    pub fn delivery(&self) -> Delivery {
+        self.delivery
+    }
+
+    /// How many messages it has skipped since it joined, up to the last one that it received.
+    /// [`Delivery::Every`] skips only those past its own [`Options::max_message`].
+    pub fn missed(&self) -> u64 {
+        self.subscription.as_ref().map_or(0, Subscription::missed)
+    }
+
+    /// After [`Error::Disconnected`]: whether the publisher [dropped](crate::Publisher::disconnect)
+    /// this subscriber, which has then not received all that was sent.
+    pub fn was_dropped(&self) -> bool {
+        self.subscription.as_ref().is_some_and(Subscription::was_dropped)
+    }
+
+    /// Waits for a message, and lends it until the next call. Keeping it never holds the publisher
+    /// up.
+    ///
+    /// Lent bytes trust the publisher not to rewrite them. With one that you do not trust, use
+    /// [`recv_into`](Self::recv_into).
+    ///
+    /// # Errors
+    /// [`Error::Disconnected`] once the publisher has ended and its last message was received.
+    /// A message past this side's [`Options::max_message`] gets [`Error::TooLarge`] and is skipped.
+    #[inline]
+    pub fn recv(&mut self) -> Result<&[u8]> {
+        self.recv_by(Deadline::NEVER)
+    }
+
+    /// Like [`recv`](Self::recv), waiting for at most `timeout`.
+    #[inline]
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<&[u8]> {
+        self.recv_by(Deadline::after(timeout))
+    }
+
+    /// A message, if one is here now.
+    #[inline]
+    pub fn try_recv(&mut self) -> Result<Option<&[u8]>> {
+        unless_timed_out(self.recv_by(Deadline::NOW))
+    }
+
+    /// Like [`recv`](Self::recv), waiting until `deadline`. A timeout loses nothing.
+    #[inline]
+    pub fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        self.joined(deadline)?.recv(deadline)
+    }
+
+    /// Waits for a message, and replaces the contents of `buffer` with it.
+    #[inline]
+    pub fn recv_into(&mut self, buffer: &mut Vec<u8>) -> Result<()> {
+        self.recv_into_by(buffer, Deadline::NEVER)
+    }
+
+    /// Like [`recv_into`](Self::recv_into), waiting until `deadline`.
+    #[inline]
+    pub fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
+        self.joined(deadline)?.recv_into(buffer, deadline)
+    }
+
+    /// Waits for a message that can be kept, also after both sides have ended. Up to four at a time
+    /// are lent from shared memory, and further ones are copied, as are those of up to 112 bytes.
+    /// Keeping them never holds the publisher up.
+    pub fn recv_owned(&mut self) -> Result<Message> {
+        self.recv_owned_by(Deadline::NEVER)
+    }
+
+    /// Like [`recv_owned`](Self::recv_owned), waiting until `deadline`.
+    pub fn recv_owned_by(&mut self, deadline: Deadline) -> Result<Message> {
+        self.joined(deadline)?.recv_owned(deadline)
+    }
+
+    #[inline(always)]
+    pub(crate) fn joined(&mut self, deadline: Deadline) -> Result<&mut Subscription> {
+        if self.subscription.is_none() {
+            self.join(deadline)?;
+        }
+        self.subscription.as_mut().ok_or_else(Error::disconnected)
+    }
+
+    /// Waits for the publisher's answer. Any error but a timeout is final.
+    #[cold]
+    fn join(&mut self, deadline: Deadline) -> Result<()> {
+        while !self.answered {
+            if let Some(answer) = self.greeting.answer(&self.options).transpose() {
+                self.answered = true;
+                let joined = answer.and_then(|session| Subscription::join(session, self.delivery));
+                // The publisher must not wait for a subscriber that has failed. If the socket cannot
+                // be shut down, it has ended already.
+                let leave = |_: &Error| _ = shutdown(&*self.greeting.socket, Shutdown::Write);
+                self.subscription = Some(joined.inspect_err(leave)?);
+            } else if deadline.has_passed() {
+                return Err(Error::timed_out(MESSAGE));
+            } else {
+                sys::wait_for(&*self.greeting.socket, Interest::Recv, deadline)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// [`Interest::Recv`] waits for a message, or for the end.
+impl Source for Subscriber {
+    fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
+        let socket = &*self.greeting.socket;
+        match &mut self.subscription {
+            _ if interest == Interest::Send => {
+                Err(Error::unsupported("a subscriber only receives"))
+            }
+            Some(subscription) => subscription.arm(),
+            None if self.answered || sys::has_input(socket) => Ok(Readiness::Ready),
+            None => Ok(Readiness::wait_for(sys::borrow(socket), Interest::Recv)),
+        }
+    }
+
+    #[inline]
+    fn ready_hint(&mut self, interest: Interest) -> Hint {
+        let subscription = self.subscription.as_ref().filter(|_| interest == Interest::Recv);
+        subscription.map_or(Hint::Unknown, Subscription::ready_hint)
+    }
+}
+
+#[cfg(any(feature = "json", feature = "postcard"))]
+impl ipc_core::typed::RecvBytes for Subscriber {
+    #[inline]
+    fn recv_bytes(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
+        self.recv_into_by(buffer, deadline)
+    }
+}
+
+/// The steps of `connect`, none of which blocks.
+pub(crate) struct Joining {
+    dialer: Dialer,
+    hello: Hello,
+    delivery: Delivery,
+    options: Options,
+    /// Once the hello is sent: the subscriber, and the end of its [`CONNECT_GRACE`].
+    greeted: Option<(Subscriber, Duration)>,
+}
+
+impl Joining {
+    pub(crate) fn start(path: &Path, delivery: Delivery, options: &Options) -> Result<Self> {
+        let mut hello = Hello::new(&INFO, options)?;
+        hello.detail = handshake::request(delivery);
+        let deadline = Deadline::after(options.get_connect_timeout());
+        let dialer = Dialer::new(&INFO, path.as_os_str(), options, deadline, Lookup::now)?;
+        Ok(Self { dialer, hello, delivery, options: options.clone(), greeted: None })
+    }
+
+    /// The subscriber, once it has an answer or is sure to be found by the next send.
+    pub(crate) fn advance(&mut self) -> Result<Option<Subscriber>> {
+        let (subscriber, grace_end) = match &mut self.greeted {
+            Some(greeted) => greeted,
+            none => {
+                let Some(socket) = self.dialer.try_finish()? else { return Ok(None) };
+                let greeting = Greeting::send(socket, self.hello)?;
+                let (delivery, options) = (self.delivery, self.options.clone());
+                let subscriber =
+                    Subscriber { subscription: None, greeting, answered: false, delivery, options };
+                none.insert((subscriber, sys::coarse_now() + CONNECT_GRACE))
+            }
+        };
+        unless_timed_out(subscriber.join(Deadline::NOW))?;
+        let done = subscriber.answered || sys::coarse_now() >= *grace_end;
+        Ok(self.greeted.take_if(|_| done).map(|(subscriber, _)| subscriber))
+    }
+
+    /// What to sleep on until the next step.
+    pub(crate) fn readiness(&self) -> Readiness<'_> {
+        let Some((subscriber, _)) = &self.greeted else { return self.dialer.readiness() };
+        Readiness::wait_for(sys::borrow(&*subscriber.greeting.socket), Interest::Recv)
+            .recheck_in(Some(Duration::from_millis(1)))
+    }
+}

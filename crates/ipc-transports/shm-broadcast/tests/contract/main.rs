@@ -1,0 +1,63 @@
+//! The contract of a broadcast, over real sockets and shared memory.
+//!
+//! Where a process must die, it is a copy of this program that its arguments give a role.
+
+#![cfg_attr(not(unix), allow(unused))]
+
+#[cfg(unix)]
+mod addresses;
+#[cfg(unix)]
+mod deaths;
+#[cfg(unix)]
+mod delivery;
+#[cfg(unix)]
+mod event_loops;
+#[cfg(unix)]
+mod membership;
+#[cfg(unix)]
+#[path = "../../examples/broadcast_soak/pattern.rs"]
+mod pattern;
+#[cfg(unix)]
+mod rig;
+#[cfg(unix)]
+#[path = "../../examples/broadcast_soak/soak.rs"]
+mod soak;
+
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
+/// A test, with its name.
+type Test = (&'static str, fn() -> Outcome);
+
+macro_rules! tests {
+    ($($function:ident),* $(,)?) => {
+        pub const TESTS: &[crate::Test] = &[$((stringify!($function), $function)),*];
+    };
+}
+use tests;
+
+#[cfg(unix)]
+fn main() -> Outcome<std::process::ExitCode> {
+    use libtest_mimic::{Arguments, Trial};
+
+    let arguments = Vec::from_iter(std::env::args().skip(1));
+    if let Some(outcome) = soak::play(&arguments).or_else(|| deaths::play(&arguments)) {
+        return outcome.map(|()| std::process::ExitCode::SUCCESS);
+    }
+    std::thread::spawn(|| {
+        std::thread::sleep(4 * rig::PATIENCE);
+        eprintln!("a test has hung");
+        std::process::exit(1);
+    });
+    let tests =
+        [addresses::TESTS, deaths::TESTS, delivery::TESTS, event_loops::TESTS, membership::TESTS]
+            .concat();
+    let trials = tests.into_iter().map(|(name, test)| Trial::test(name, move || Ok(test()?)));
+    // A child holds copies of this process's sockets until it has started, which would delay the
+    // ends that other tests expect.
+    let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
+    Ok(libtest_mimic::run(&arguments, trials.collect()).exit_code())
+}
+
+#[cfg(not(unix))]
+fn main() {
+    println!("skipped: these tests need Unix");
+}

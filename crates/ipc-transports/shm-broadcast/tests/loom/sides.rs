@@ -1,0 +1,204 @@
+//! A publisher and a subscriber that always sleep, with models of the pool and the socket.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use ipc_core::Error;
+use loom::cell::UnsafeCell;
+use loom::sync::{Condvar, Mutex};
+
+use crate::layout::{Header, InlineBuffer, Page, Ring, Slot};
+use crate::reader::{self, Reader};
+use crate::settings::{Delivery, Limits};
+use crate::sizes::INLINE;
+use crate::writer::{Link, Writer};
+
+/// A pooled message is so long that each send looks for memory to reuse.
+const POOLED_LEN: usize = 1 << 20;
+
+#[derive(Clone, Copy)]
+pub enum Place {
+    Slot,
+    Pool,
+}
+
+/// Room for one pooled message. Loom watches the cell, and the number is not its business.
+#[derive(Default)]
+struct Buffer {
+    bytes: UnsafeCell<()>,
+    number: AtomicU64,
+}
+
+#[derive(Default)]
+struct Memory {
+    header: Header,
+    slots: [Slot; 2],
+    pool: [Buffer; 3],
+}
+
+impl Memory {
+    fn ring(&self) -> Ring<'_> {
+        Ring { header: &self.header, slots: &self.slots }
+    }
+}
+
+/// What one side sleeps on: whether a byte has come.
+#[derive(Default)]
+struct Input(Mutex<bool>, Condvar);
+
+impl Input {
+    fn write(&self) {
+        *self.0.lock().unwrap() = true;
+        self.1.notify_one();
+    }
+
+    fn read(&self) {
+        let mut has_byte = self.0.lock().unwrap();
+        while !std::mem::take(&mut *has_byte) {
+            has_byte = self.1.wait(has_byte).unwrap();
+        }
+    }
+}
+
+#[derive(Default)]
+struct Peer {
+    page: Page,
+    input: Input,
+}
+
+impl Link for Arc<Peer> {
+    fn page(&self) -> &Page {
+        &self.page
+    }
+
+    fn wake(&self) -> bool {
+        self.input.write();
+        true
+    }
+}
+
+pub struct Publisher {
+    writer: Writer<Arc<Peer>>,
+    memory: Arc<Memory>,
+    input: Arc<Input>,
+}
+
+impl Publisher {
+    pub fn new() -> Self {
+        let writer = Writer::new(Limits::default().backlog(1), 0);
+        Self { writer, memory: Arc::default(), input: Arc::default() }
+    }
+
+    pub fn admit(&mut self, delivery: Delivery) -> Subscriber {
+        let (peer, first) = (Arc::<Peer>::default(), self.writer.next());
+        self.writer.admit(Arc::clone(&peer), delivery, true, first);
+        let (memory, publisher) = (Arc::clone(&self.memory), Arc::clone(&self.input));
+        Subscriber { reader: Reader::new(delivery, first), delivery, memory, peer, publisher }
+    }
+
+    pub fn wait_for_room(&mut self) {
+        while !self.writer.has_room() && !self.writer.arm(self.memory.ring()) {
+            self.input.read();
+        }
+    }
+
+    pub fn send(&mut self, place: Place) {
+        self.wait_for_room();
+        let (ring, number) = (self.memory.ring(), self.writer.next());
+        match place {
+            Place::Slot => {
+                self.writer.publish_inline(ring, &InlineBuffer([number as u8; INLINE]), 9)
+            }
+            Place::Pool => {
+                let offset = self.writer.find_space(ring, POOLED_LEN);
+                let buffer = &self.memory.pool[offset / POOLED_LEN];
+                buffer.bytes.with_mut(|_| buffer.number.store(number, Relaxed));
+                self.writer.publish_pooled(ring, offset, POOLED_LEN);
+            }
+        }
+    }
+
+    pub fn drop_subscriber(&mut self) {
+        self.writer.disconnect(0);
+        self.forget_departed();
+    }
+
+    pub fn forget_departed(&mut self) {
+        self.writer.forget(|_| false);
+    }
+
+    pub fn end(&mut self) {
+        self.writer.end();
+        self.writer.links().for_each(|peer| peer.input.write());
+    }
+}
+
+pub struct Subscriber {
+    reader: Reader,
+    delivery: Delivery,
+    memory: Arc<Memory>,
+    peer: Arc<Peer>,
+    publisher: Arc<Input>,
+}
+
+impl Subscriber {
+    /// The number that the next message's bytes hold, or `None` at the end.
+    pub fn recv(&mut self, pin: usize) -> Option<u64> {
+        let (ring, page) = (self.memory.ring(), &self.peer.page);
+        self.reader.end_loan(page);
+        let found = loop {
+            match self.reader.look(ring, page, pin) {
+                Ok(Some(found)) => break found,
+                Ok(None) => self.sleep(),
+                Err(Error::Disconnected { .. }) => return None,
+                Err(other) => panic!("{other}"),
+            }
+        };
+        self.reader.take(page, &found, true);
+        if self.delivery == Delivery::Every {
+            self.wake_publisher();
+        }
+        if let Some(range) = found.pooled() {
+            let buffer = &self.memory.pool[range.start / POOLED_LEN];
+            return Some(buffer.bytes.with(|_| buffer.number.load(Relaxed)));
+        }
+        let bytes = self.reader.inline(&found);
+        assert_eq!(bytes, [bytes[0]; 9]);
+        Some(bytes[0].into())
+    }
+
+    fn sleep(&self) {
+        let page = &self.peer.page;
+        let poll = || self.reader.is_ready(self.memory.ring(), page).then_some(());
+        let block = || {
+            self.peer.input.read();
+            Ok::<(), Error>(())
+        };
+        while page.subscriber_flag.0.sleep(poll, block).unwrap().is_none() {}
+    }
+
+    fn wake_publisher(&self) {
+        if self.peer.page.publisher_flag.0.take() {
+            self.publisher.write();
+        }
+    }
+
+    /// Checks that the pool's buffer at `index` holds message `number`.
+    pub fn read_pool(&self, index: usize, number: u64) {
+        let buffer = &self.memory.pool[index];
+        assert_eq!(buffer.bytes.with(|_| buffer.number.load(Relaxed)), number);
+    }
+
+    pub fn missed(&self) -> u64 {
+        self.reader.missed()
+    }
+
+    pub fn unpin(&self, pin: usize) {
+        reader::unpin(&self.peer.page, pin);
+    }
+
+    pub fn leave(&mut self) {
+        self.reader.leave(&self.peer.page);
+        self.wake_publisher();
+    }
+}

@@ -1,0 +1,268 @@
+//! This process's mappings of a connection's memory, and its claims on the buffers there.
+//!
+//! The buffers are mapped on first use, so a fresh connection needs little address space and
+//! `mlockall` has little to fill. No value from the peer can lead outside a mapping.
+
+#![allow(unsafe_code)]
+
+use std::cell::UnsafeCell;
+use std::ops::Range;
+use std::os::fd::AsFd;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ipc_core::Result;
+use ipc_transport_support::sys::Mapping;
+use ipc_transport_support::{SharedBytes, SharedBytesMut};
+
+use crate::layout::{self, BUFFERS, Control, Geometry, MEDIUM, MEDIUM_BUFFERS, STAGGER};
+use crate::word::BufferId;
+
+/// A handle on the mappings, one for each half of a connection.
+#[derive(Clone, Debug)]
+pub(crate) struct Memory {
+    entries: NonNull<[Entry; 2 * BUFFERS]>,
+    owner: Arc<Owner>,
+}
+
+/// Keeps the entries for as long as a [`Memory`] or a [`Claim`] exists. A claim is made for every
+/// message in a buffer, so it is no `Arc`: its flag stands in for the count.
+#[derive(Debug)]
+struct Owner {
+    entries: NonNull<[Entry; 2 * BUFFERS]>,
+    /// The control page and the rings.
+    front: Arc<Mapping>,
+}
+
+/// What this process knows of one buffer.
+#[derive(Debug)]
+struct Entry {
+    claimed: AtomicBool,
+    id: BufferId,
+    /// Belongs to the holder of the claim.
+    view: UnsafeCell<View>,
+    front: Arc<Mapping>,
+    /// A large buffer has a mapping to itself. A side's medium buffers share one, which is resized
+    /// only to its full size, and so never moves once one of them has a view.
+    mapping: Arc<Mutex<Mapping>>,
+    full_size: usize,
+}
+
+/// The part of a buffer that is mapped.
+#[derive(Debug)]
+struct View {
+    start: NonNull<u8>,
+    len: usize,
+    /// See [`Claim::has_grown`].
+    grown: bool,
+}
+
+// A panic drops the claim on a view, and leaves the view as it was.
+impl std::panic::RefUnwindSafe for Entry {}
+
+// SAFETY: mappings belong to the process and not to a thread, and `claimed` guards each view.
+unsafe impl Send for Owner {}
+// SAFETY: as above.
+unsafe impl Sync for Owner {}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        // SAFETY: only this frees them.
+        let entries = unsafe { self.entries.as_ref() };
+        // Every holder drops its claim before its `Memory`. If one did not, the mappings leak.
+        if !entries.iter().any(|entry| entry.claimed.load(Acquire)) {
+            // SAFETY: they came from a box, and neither a handle nor a claim is left.
+            drop(unsafe { Box::from_raw(self.entries.as_ptr()) });
+        }
+    }
+}
+
+impl Memory {
+    /// Maps `file`, which must not shrink. Its handle is not needed afterwards.
+    pub(crate) fn map(file: &impl AsFd, geometry: Geometry) -> Result<Self> {
+        let front = Arc::new(Mapping::open_unsealed(file, layout::BUFFERS_AT)?);
+        let open = |range: Range<usize>| -> Result<_> {
+            Ok((range.len(), Arc::new(Mutex::new(Mapping::open_resizable(file, range)?))))
+        };
+        let mut entries = Vec::with_capacity(2 * BUFFERS);
+        for side in 0..2 {
+            let medium = open(geometry.medium(side))?;
+            for index in 0..BUFFERS {
+                let (full_size, mapping) = match index.checked_sub(MEDIUM_BUFFERS) {
+                    None => medium.clone(),
+                    Some(nth) => open(geometry.large(side, nth))?,
+                };
+                let view = View { start: NonNull::<u64>::dangling().cast(), len: 0, grown: false };
+                entries.push(Entry {
+                    claimed: AtomicBool::new(false),
+                    id: BufferId::new(side, index),
+                    view: UnsafeCell::new(view),
+                    front: Arc::clone(&front),
+                    mapping,
+                    full_size,
+                });
+            }
+        }
+        let entries = NonNull::from(Box::leak(entries.into_boxed_slice())).cast();
+        Ok(Self { entries, owner: Arc::new(Owner { entries, front }) })
+    }
+
+    /// The start of the control page and the rings, which are `layout::BUFFERS_AT` bytes in all.
+    pub(crate) fn front(&self) -> NonNull<u8> {
+        self.owner.front.start()
+    }
+
+    /// Claims a buffer, unless this process has a claim on it already.
+    #[inline(always)]
+    pub(crate) fn claim(&self, id: BufferId) -> Option<Claim> {
+        // SAFETY: `owner` keeps the entries.
+        let entry = &unsafe { self.entries.as_ref() }[id.home() * BUFFERS + id.index()];
+        (!entry.claimed.swap(true, Acquire)).then(|| Claim(entry.into()))
+    }
+}
+
+/// This process's exclusive access to one buffer, whatever the peer writes in the shared words.
+#[derive(Debug)]
+pub(crate) struct Claim(NonNull<Entry>);
+
+// SAFETY: as for `Owner`. A shared reference only reads.
+unsafe impl Send for Claim {}
+// SAFETY: as above.
+unsafe impl Sync for Claim {}
+
+impl Claim {
+    #[inline(always)]
+    fn entry(&self) -> &Entry {
+        // SAFETY: the `Owner` leaves it in place while this claim's flag is set.
+        unsafe { self.0.as_ref() }
+    }
+
+    #[inline(always)]
+    fn view(&self) -> &View {
+        // SAFETY: the claim makes it ours.
+        unsafe { &*self.entry().view.get() }
+    }
+
+    #[inline(always)]
+    fn view_mut(&mut self) -> &mut View {
+        // SAFETY: as above.
+        unsafe { &mut *self.entry().view.get() }
+    }
+
+    fn mapping(&self) -> MutexGuard<'_, Mapping> {
+        self.entry().mapping.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[inline(always)]
+    pub(crate) fn id(&self) -> BufferId {
+        self.entry().id
+    }
+
+    #[inline(always)]
+    fn counters(&self) -> &layout::Counters {
+        // SAFETY: the mapping is page-aligned and starts with a `Control`, which is all atomics,
+        // so any contents are valid.
+        let control: &Control = unsafe { self.entry().front.start().cast().as_ref() };
+        &control.counters[self.id().home()]
+    }
+
+    /// The word with this buffer's `taken` bit.
+    #[inline(always)]
+    pub(crate) fn taken(&self) -> &AtomicU32 {
+        &self.counters().taken.0
+    }
+
+    /// How many of its bytes are backed by memory.
+    #[inline(always)]
+    pub(crate) fn extent(&self) -> &AtomicU32 {
+        &self.counters().extents.0[self.id().index()]
+    }
+
+    /// Where the buffer starts in its mapping.
+    fn offset(&self) -> usize {
+        STAGGER + if self.id().is_medium() { self.id().index() * layout::MEDIUM_STRIDE } else { 0 }
+    }
+
+    /// Whether the first `len` bytes are mapped.
+    #[inline(always)]
+    pub(crate) fn reaches(&self, len: usize) -> bool {
+        len <= self.view().len
+    }
+
+    /// Maps the first `len` bytes, as far as the buffer goes, and unmaps the rest of a large buffer.
+    #[cold]
+    pub(crate) fn remap(&mut self, len: usize) -> Result<()> {
+        let (full_size, medium) = (self.entry().full_size, self.id().is_medium());
+        let mut mapping = self.mapping();
+        // SAFETY: the size is within what was opened. A medium buffer's mapping has that size
+        // already if any view leads into it. The only view into a large one is replaced below, and
+        // `&mut self` shows that none of it is lent.
+        unsafe { mapping.resize(if medium { full_size } else { full_size.min(STAGGER + len) })? };
+        // SAFETY: the medium buffers are mapped whole, and a large one has at least a page.
+        let start = unsafe { mapping.start().add(self.offset()) };
+        let len = if medium { MEDIUM } else { mapping.size() - STAGGER };
+        drop(mapping);
+        let view = self.view_mut();
+        (view.start, view.len) = (start, len);
+        Ok(())
+    }
+
+    /// Where the buffer is, to prefetch it.
+    #[inline(always)]
+    pub(crate) fn address(&self) -> usize {
+        self.view().start.addr().get()
+    }
+
+    /// Bytes that the peer has written, among those that are mapped.
+    #[inline(always)]
+    pub(crate) fn bytes(&self, range: Range<usize>) -> SharedBytes<'_> {
+        assert!(range.start <= range.end && self.reaches(range.end));
+        // SAFETY: the range is mapped, and only `&mut self` can move it or write to it.
+        unsafe { SharedBytes::new(self.view().start.add(range.start).as_ptr(), range.len()) }
+    }
+
+    /// The same, to write to.
+    #[inline(always)]
+    pub(crate) fn bytes_mut(&mut self, range: Range<usize>) -> SharedBytesMut<'_> {
+        assert!(range.start <= range.end && self.reaches(range.end));
+        // SAFETY: the range is mapped, and the claim keeps the rest of this process away from it.
+        unsafe { SharedBytesMut::new(self.view().start.add(range.start).as_ptr(), range.len()) }
+    }
+
+    /// Backs mapped bytes with memory.
+    pub(crate) fn populate(&mut self, range: Range<usize>) -> Result<()> {
+        self.view_mut().grown = true;
+        let at = self.offset();
+        self.mapping().populate(at + range.start..at + range.end)
+    }
+
+    /// Whether [`populate`](Self::populate) was called since this was last forgotten.
+    #[inline(always)]
+    pub(crate) fn has_grown(&self) -> bool {
+        self.view().grown
+    }
+
+    #[inline(always)]
+    pub(crate) fn forget_growth(&mut self) {
+        self.view_mut().grown = false;
+    }
+
+    /// Gives back the memory behind those of the first `len` bytes that are mapped.
+    pub(crate) fn discard(&mut self, len: usize) {
+        let (at, len) = (self.offset(), len.min(self.view().len));
+        if len > 0 {
+            // SAFETY: the buffer shares no page with another, and `&mut self` shows that none of
+            // it is lent.
+            unsafe { self.mapping().discard(at..at + len) };
+        }
+    }
+}
+
+impl Drop for Claim {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.entry().claimed.store(false, Release);
+    }
+}

@@ -1,0 +1,58 @@
+//! Descriptors beside shared memory. They travel on the socket that says "there is a message".
+//!
+//! The sender writes them once their message has its place, and then publishes the message with a
+//! flag. So they arrive in the order of the flagged messages, and each set before its message.
+
+use std::io::IoSlice;
+use std::sync::Arc;
+
+use ipc_core::{Deadline, Error, Result};
+
+use super::Bell;
+use super::input::{ANNOUNCEMENT, WAKE_UP};
+use crate::ROOM;
+use crate::sys::{BorrowedHandle, Handle};
+
+impl Bell {
+    /// Fails unless `count` descriptors can go with one message.
+    pub fn check_fds(&self, count: usize) -> Result<()> {
+        self.fd_sender.check(count)
+    }
+
+    /// Passes the descriptors of the next message, which must then be published without fail.
+    pub fn send_fds(&mut self, fds: &[BorrowedHandle<'_>], deadline: Deadline) -> Result<()> {
+        if !self.fd_sender.announced {
+            self.write_fds(ANNOUNCEMENT, &fds[..1], deadline)?;
+            self.fd_sender.announced = true;
+        }
+        self.write_fds(WAKE_UP, fds, deadline)
+    }
+
+    /// The receiver rings whenever it takes descriptors, so this waits as for any other room.
+    fn write_fds(
+        &mut self,
+        byte: u8,
+        fds: &[BorrowedHandle<'_>],
+        deadline: Deadline,
+    ) -> Result<()> {
+        let output = Arc::clone(&self.output);
+        let write = || output.send_fds_by(&[IoSlice::new(&[byte])], fds, Deadline::NOW).transpose();
+        let outcome = self.wait(deadline, ROOM, write);
+        self.output_is_full = matches!(outcome, Err(Error::TimedOut { .. }));
+        outcome?.map(drop)
+    }
+
+    /// Whether the last descriptors found no room, and [`arm`](Self::arm) has seen none since.
+    #[inline]
+    pub fn lacks_room_for_fds(&self) -> bool {
+        self.output_is_full
+    }
+
+    /// For a message that was published with descriptors: moves them to `fds`, or closes them.
+    pub fn take_fds(&mut self, fds: Option<&mut Vec<Handle>>) -> Result<()> {
+        // If the socket has ended without them, `take` says so.
+        let _ = self.input.read_up_to_fds();
+        self.ring_or_owe();
+        self.input.fds.take(fds)
+    }
+}

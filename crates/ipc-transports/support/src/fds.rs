@@ -1,0 +1,135 @@
+//! Passing descriptors with messages, at no cost to a connection that passes none.
+//!
+//! A plain read is quicker than `recvmsg`, but closes the descriptors that it meets. So a sender
+//! first *announces* that descriptors will follow, and only then does the receiver use `recvmsg`.
+//! On a stream the announcement carries a descriptor that nobody needs, because the kernel ends a
+//! read after the byte that has one (unix(7)): the receiver cannot read past it unawares.
+
+use std::collections::VecDeque;
+use std::io;
+
+use ipc_core::{Deadline, Error, MAX_FDS, Result};
+
+use crate::rendezvous::Session;
+use crate::sys::{self, Handle, Passed, Socket};
+
+/// The most sets of descriptors that can be ahead of their messages. An honest peer causes two.
+const MOST_AHEAD: usize = 3;
+
+/// What a sender knows of its peer.
+#[derive(Debug, Default)]
+pub struct FdSender {
+    agreed: bool,
+    /// Whether the announcement has been sent.
+    pub announced: bool,
+}
+
+impl FdSender {
+    /// For the connection that `session` begins.
+    pub fn new(session: &Session) -> Self {
+        Self { agreed: session.passes_fds, announced: false }
+    }
+
+    /// Fails unless `count` descriptors can go with one message.
+    pub fn check(&self, count: usize) -> Result<()> {
+        if count > 0 && !self.agreed {
+            return Err(Error::unsupported(
+                "the peer does not take descriptors; update it to a version that does",
+            ));
+        }
+        if count > MAX_FDS {
+            let advice = format!("a message carries at most {MAX_FDS}; spread them over several");
+            let cause = io::Error::new(io::ErrorKind::InvalidInput, advice);
+            return Err(Error::io(format_args!("send {count} descriptors"), cause));
+        }
+        Ok(())
+    }
+}
+
+/// Reads a socket, and keeps the descriptors that come until their message is received.
+#[derive(Debug, Default)]
+pub struct FdReceiver {
+    agreed: bool,
+    expects: bool,
+    ahead: VecDeque<Passed>,
+}
+
+impl FdReceiver {
+    /// For the connection that `session` begins.
+    pub fn new(session: &Session) -> Self {
+        let agreed = session.passes_fds;
+        Self { agreed, expects: agreed && !sys::PLAIN_READS_CLOSE_FDS, ahead: VecDeque::new() }
+    }
+
+    /// Whether both hellos offered descriptors.
+    pub fn is_agreed(&self) -> bool {
+        self.agreed
+    }
+
+    /// Whether reads must take descriptors.
+    #[inline]
+    pub fn expects(&self) -> bool {
+        self.expects
+    }
+
+    /// Notes the peer's announcement, and closes the descriptor that came with it.
+    pub fn announced(&mut self) {
+        self.expects = self.agreed;
+        self.ahead.clear();
+    }
+
+    /// Reads once, sleeping at most until `deadline`.
+    #[inline]
+    pub fn read(
+        &mut self,
+        socket: &Socket,
+        buffer: &mut [u8],
+        deadline: Deadline,
+    ) -> Result<Option<usize>> {
+        if self.expects {
+            return self.read_with_fds(socket, buffer, deadline);
+        }
+        socket.recv_by(buffer, deadline)
+    }
+
+    #[inline(never)]
+    fn read_with_fds(
+        &mut self,
+        socket: &Socket,
+        buffer: &mut [u8],
+        deadline: Deadline,
+    ) -> Result<Option<usize>> {
+        let Some((read, passed)) = socket.recv_fds_by(buffer, deadline)? else { return Ok(None) };
+        if passed.is_some() && self.ahead.len() == MOST_AHEAD {
+            self.ahead.clear();
+            return Err(Error::protocol("the peer sends descriptors that belong to no message"));
+        }
+        self.ahead.extend(passed);
+        Ok(Some(read))
+    }
+
+    /// How many messages' descriptors have come ahead of those messages.
+    pub fn sets_ahead(&self) -> usize {
+        self.ahead.len()
+    }
+
+    /// For a message that has descriptors: moves them to `fds`, or closes them.
+    pub fn take(&mut self, fds: Option<&mut Vec<Handle>>) -> Result<()> {
+        let missing = || Error::protocol("a message's descriptors did not come with it");
+        hand_over(self.ahead.pop_front().ok_or_else(missing)?, fds)
+    }
+}
+
+/// Moves what was `passed` to `fds`, or closes it. Fails if some that are wanted were lost.
+pub fn hand_over(passed: Passed, fds: Option<&mut Vec<Handle>>) -> Result<()> {
+    match fds {
+        Some(_) if !passed.is_whole => {
+            Err(sys::too_many_open("receive a message's descriptors, so that message was dropped"))
+        }
+        Some(fds) => {
+            fds.extend(passed.handles);
+            Ok(())
+        }
+        None => Ok(()),
+    }
+}

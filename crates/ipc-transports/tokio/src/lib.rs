@@ -1,0 +1,46 @@
+//! The tokio form of every transport that has something to sleep on.
+//!
+//! A transport's crate re-exports what is here under its feature `tokio`. [`Async`] wraps a blocking
+//! connection, and drives it through [`arm`](ipc_core::Transport::arm) and the calls that do not
+//! wait. So it has no protocol of its own, and talks to the blocking form. It needs the runtime's
+//! I/O driver and its timer.
+//!
+//! | For code that wants | Wrap the connection in |
+//! |---|---|
+//! | `Stream` and `Sink` of messages | [`MessageStream`] |
+//! | `Stream` and `Sink` of serde values | `TypedStream`, with the feature `json` or `postcard` |
+//! | `AsyncRead` and `AsyncWrite` | [`AsyncByteStream`] |
+
+#![cfg(unix)]
+
+mod byte_stream;
+mod connection;
+mod half;
+mod halves;
+mod message_stream;
+mod named;
+mod opening;
+mod reactor;
+mod receiving;
+mod sending;
+mod spin;
+#[cfg(any(feature = "json", feature = "postcard"))]
+mod typed_stream;
+mod waiting;
+
+/// What a transport's crate re-exports.
+pub mod prelude {
+    pub use crate::byte_stream::AsyncByteStream;
+    pub use crate::connection::Async;
+    pub use crate::halves::{AsyncRecvHalf, AsyncSendHalf};
+    pub use crate::message_stream::MessageStream;
+    pub use crate::opening::AsyncAcceptor;
+    #[cfg(any(feature = "json", feature = "postcard"))]
+    pub use crate::typed_stream::TypedStream;
+}
+
+#[doc(hidden)]
+pub use self::opening::{FromBlocking, finish_connecting, sleep_on};
+pub use self::prelude::*;
+#[doc(hidden)]
+pub use self::waiting::Waiting;
