@@ -1,0 +1,75 @@
+//! Listening and accepting.
+
+use std::ffi::{CString, c_char, c_int};
+use std::mem::MaybeUninit;
+
+use ipc_transports::{AnyListener, AnyTransport, Listener, Transport};
+
+use crate::arguments::{deadline, free, open, os_str, required};
+use crate::connection::ipc_connection;
+use crate::options::{ipc_options, or_default};
+use crate::readiness::{describe, ipc_readiness};
+use crate::status::{guarded, ipc_status};
+
+/// A claimed address that clients connect to.
+pub struct ipc_listener {
+    inner: AnyListener,
+    endpoint: CString,
+}
+
+/// Claims an endpoint written NAME:ADDRESS, such as "shm_ring:app.sock" or
+/// "tcp_nodelay:127.0.0.1:0". A dead listener's address is taken over.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ipc_listen(
+    endpoint: *const c_char,
+    options: Option<&ipc_options>,
+    listener: Option<&mut MaybeUninit<*mut ipc_listener>>,
+) -> ipc_status {
+    open(listener, "listener", || {
+        // SAFETY: the caller passes a C string.
+        let endpoint = unsafe { os_str(endpoint, "endpoint") }?;
+        let inner = AnyTransport::listen(endpoint, &or_default(options).options)?;
+        // It came from a C string, so it has no zero.
+        let endpoint = CString::new(inner.endpoint().to_string()).unwrap_or_default();
+        Ok(ipc_listener { inner, endpoint })
+    })
+}
+
+/// Where clients reach the listener, with the port that was bound. The listener owns the text.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_listener_endpoint(
+    listener: Option<&ipc_listener>,
+    endpoint: Option<&mut MaybeUninit<*const c_char>>,
+) -> ipc_status {
+    guarded(|| {
+        required(endpoint, "endpoint")?.write(required(listener, "listener")?.endpoint.as_ptr());
+        Ok(())
+    })
+}
+
+/// Waits for a client to finish its handshake.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_accept(
+    listener: Option<&mut ipc_listener>,
+    connection: Option<&mut MaybeUninit<*mut ipc_connection>>,
+    timeout_ms: c_int,
+) -> ipc_status {
+    open(connection, "connection", || {
+        Ok(required(listener, "listener")?.inner.accept_by(deadline(timeout_ms))?.into())
+    })
+}
+
+/// Says whether ipc_accept() has something to do, and what to sleep on if not.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_listener_arm(
+    listener: Option<&mut ipc_listener>,
+    readiness: Option<&mut MaybeUninit<ipc_readiness>>,
+) -> ipc_status {
+    describe(readiness, || Ok(required(listener, "listener")?.inner.arm()?))
+}
+
+/// Frees the address and the handle. The connections that it accepted live on. It takes NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_listener_close(listener: Option<Box<ipc_listener>>) {
+    free(listener);
+}

@@ -1,0 +1,136 @@
+//! Settings.
+
+use std::ffi::c_int;
+use std::mem::{MaybeUninit, take};
+
+use ipc_transports::broadcast::Limits;
+use ipc_transports::{Options, Wait};
+
+use crate::arguments::{duration, free, open, required};
+use crate::status::{Failure, guarded, ipc_status};
+
+/// A wait spins for some tens of microseconds while that pays, then sleeps. This is the default.
+pub const IPC_WAIT_ADAPTIVE: c_int = 0;
+/// A wait never sleeps: the lowest latency, for a whole core.
+pub const IPC_WAIT_SPIN: c_int = 1;
+/// A wait sleeps at once.
+pub const IPC_WAIT_BLOCK: c_int = 2;
+
+/// Settings for opening a handle, which copies them. Pass NULL in their place for the defaults.
+#[derive(Clone, Default)]
+pub struct ipc_options {
+    pub(crate) options: Options,
+    pub(crate) limits: Limits,
+}
+
+pub(crate) fn or_default(options: Option<&ipc_options>) -> ipc_options {
+    options.cloned().unwrap_or_default()
+}
+
+fn set(options: Option<&mut ipc_options>, change: impl FnOnce(Options) -> Options) -> ipc_status {
+    guarded(|| {
+        let options = &mut required(options, "options")?.options;
+        *options = change(take(options));
+        Ok(())
+    })
+}
+
+fn limit(options: Option<&mut ipc_options>, change: impl FnOnce(Limits) -> Limits) -> ipc_status {
+    guarded(|| {
+        let limits = &mut required(options, "options")?.limits;
+        *limits = change(*limits);
+        Ok(())
+    })
+}
+
+/// Makes the default settings.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_options_new(
+    options: Option<&mut MaybeUninit<*mut ipc_options>>,
+) -> ipc_status {
+    open(options, "options", || Ok(ipc_options::default()))
+}
+
+/// Frees the settings. It takes NULL, as free() does.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_options_free(options: Option<Box<ipc_options>>) {
+    free(options);
+}
+
+/// How this side waits: one of the IPC_WAIT_ constants.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_options_set_wait(
+    options: Option<&mut ipc_options>,
+    wait: c_int,
+) -> ipc_status {
+    let wait = match wait {
+        IPC_WAIT_ADAPTIVE => Wait::Adaptive,
+        IPC_WAIT_SPIN => Wait::Spin,
+        IPC_WAIT_BLOCK => Wait::Block,
+        _ => return guarded(|| Err(Failure::OutOfRange("`wait` must be an IPC_WAIT_ constant"))),
+    };
+    set(options, |options| options.wait(wait))
+}
+
+/// The longest message: 64 MiB by default, and at most 1 GiB. A connection uses the smaller of the
+/// two sides' limits.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_options_set_max_message(
+    options: Option<&mut ipc_options>,
+    bytes: usize,
+) -> ipc_status {
+    set(options, |options| options.max_message(bytes))
+}
+
+/// How long ipc_connect() waits to be accepted: 5 s by default.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_options_set_connect_timeout(
+    options: Option<&mut ipc_options>,
+    timeout_ms: c_int,
+) -> ipc_status {
+    set(options, |options| options.connect_timeout(duration(timeout_ms)))
+}
+
+/// Makes connecting try again while nobody listens, until the connect timeout.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_options_set_wait_for_listener(
+    options: Option<&mut ipc_options>,
+    wait: bool,
+) -> ipc_status {
+    set(options, |options| options.wait_for_listener(wait))
+}
+
+/// Lets the members of a Unix group connect to a path, which is otherwise open to its owner alone.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_options_set_group(options: Option<&mut ipc_options>, gid: u32) -> ipc_status {
+    set(options, |options| options.group(gid))
+}
+
+/// Asks for kernel socket or pipe buffers of this size.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_options_set_socket_buffer(
+    options: Option<&mut ipc_options>,
+    bytes: usize,
+) -> ipc_status {
+    set(options, |options| options.socket_buffer(bytes))
+}
+
+/// How many subscribers a publisher admits: 256 by default.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_options_set_max_subscribers(
+    options: Option<&mut ipc_options>,
+    count: usize,
+) -> ipc_status {
+    limit(options, |limits| limits.max_subscribers(count))
+}
+
+/// A publisher waits while an IPC_DELIVER_EVERY subscriber has this many messages or bytes unread:
+/// 1,024 and 32 MiB by default.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_options_set_backlog(
+    options: Option<&mut ipc_options>,
+    messages: usize,
+    bytes: usize,
+) -> ipc_status {
+    limit(options, |limits| limits.backlog(messages).backlog_bytes(bytes))
+}

@@ -1,0 +1,126 @@
+//! Error codes and messages, and the guard that keeps panics out of C.
+
+use std::cell::RefCell;
+use std::ffi::{CString, c_char};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use ipc_transports::Error;
+
+/// The outcome of a call. Later versions may add codes.
+#[repr(C)]
+#[derive(Clone, Copy)]
+#[allow(clippy::upper_case_acronyms)]
+pub enum ipc_status {
+    /// Success.
+    IPC_OK = 0,
+    /// The time ran out. Nothing was lost or delivered, and the handle still works.
+    IPC_TIMED_OUT = 1,
+    /// The peer closed the connection or died. From a receive: every message has been received.
+    IPC_DISCONNECTED = 2,
+    /// The message is past the limit. The handle still works.
+    IPC_TOO_LARGE = 3,
+    /// A live listener or publisher has the address.
+    IPC_ADDRESS_IN_USE = 4,
+    /// Nobody listens at the address.
+    IPC_NO_LISTENER = 5,
+    /// This user may not use the address.
+    IPC_PERMISSION_DENIED = 6,
+    /// The address cannot be used as it is written.
+    IPC_INVALID_ADDRESS = 7,
+    /// The peer broke the protocol, or speaks another transport. Close the handle.
+    IPC_PROTOCOL_ERROR = 8,
+    /// The transport, this build or the platform does not offer what was asked for.
+    IPC_UNSUPPORTED = 9,
+    /// The operating system refused.
+    IPC_SYSTEM_ERROR = 10,
+    /// A pointer is null, or a value is out of range. Nothing was done.
+    IPC_INVALID_ARGUMENT = 11,
+    /// The library has a bug. Close the handle.
+    IPC_INTERNAL_ERROR = 12,
+}
+
+/// Why a call failed.
+pub(crate) enum Failure {
+    Transport(Error),
+    Null(&'static str),
+    OutOfRange(&'static str),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Transport(error)
+    }
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Failure>;
+
+thread_local! {
+    static MESSAGE: RefCell<CString> = RefCell::default();
+}
+
+/// The cause and remedy of this thread's last error, or "" if it has had none. The text is valid
+/// until the thread's next call that fails.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_error_message() -> *const c_char {
+    MESSAGE.try_with(|message| message.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+}
+
+/// Runs the body of an exported function.
+#[inline(always)]
+pub(crate) fn guarded(body: impl FnOnce() -> Result<()>) -> ipc_status {
+    match catch_unwind(AssertUnwindSafe(body)) {
+        Ok(Ok(())) => ipc_status::IPC_OK,
+        Ok(Err(failure)) => report(failure),
+        Err(panic) => {
+            let words = panic.downcast_ref::<String>().map(String::as_str);
+            let words = words.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
+            remember(&format!("internal error: {words}; close the handle, and report this"));
+            ipc_status::IPC_INTERNAL_ERROR
+        }
+    }
+}
+
+#[cold]
+fn report(failure: Failure) -> ipc_status {
+    let (status, message) = match failure {
+        Failure::Transport(error) => (status_of(&error), error.to_string()),
+        Failure::Null(name) => {
+            (ipc_status::IPC_INVALID_ARGUMENT, format!("`{name}` is NULL; pass a valid pointer"))
+        }
+        Failure::OutOfRange(rule) => (ipc_status::IPC_INVALID_ARGUMENT, rule.to_owned()),
+    };
+    remember(&message);
+    status
+}
+
+fn remember(message: &str) {
+    let message = CString::new(message.replace('\0', "\\0")).unwrap_or_default();
+    // A thread that is ending, as in an `atexit` handler, gets only the code.
+    let _ = MESSAGE.try_with(|place| place.replace(message));
+}
+
+fn status_of(error: &Error) -> ipc_status {
+    match error {
+        Error::TimedOut { .. } => ipc_status::IPC_TIMED_OUT,
+        Error::Disconnected { .. } => ipc_status::IPC_DISCONNECTED,
+        Error::TooLarge { .. } => ipc_status::IPC_TOO_LARGE,
+        Error::AddrInUse { .. } => ipc_status::IPC_ADDRESS_IN_USE,
+        Error::NoListener { .. } => ipc_status::IPC_NO_LISTENER,
+        Error::PermissionDenied { .. } => ipc_status::IPC_PERMISSION_DENIED,
+        Error::InvalidAddress { .. } => ipc_status::IPC_INVALID_ADDRESS,
+        Error::Protocol { .. } => ipc_status::IPC_PROTOCOL_ERROR,
+        Error::Unsupported { .. } => ipc_status::IPC_UNSUPPORTED,
+        _ => ipc_status::IPC_SYSTEM_ERROR,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_becomes_a_status_and_a_message() {
+        assert!(matches!(guarded(|| panic!("boom")), ipc_status::IPC_INTERNAL_ERROR));
+        assert!(MESSAGE.with_borrow(|message| message.to_string_lossy().contains("boom")));
+    }
+}

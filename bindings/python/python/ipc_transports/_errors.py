@@ -1,0 +1,10 @@
+"""The one exception that Python does not have already."""
+
+
+class ClosedError(OSError, ValueError):
+    """The object was closed on this side, or belongs to the process that forked this one.
+
+    A closed socket raises OSError and a closed file ValueError, so this is both.
+    """
+
+    __module__ = "ipc_transports"

@@ -1,0 +1,57 @@
+"""The types of arguments and results."""
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias, TypedDict
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer
+
+    # Before Python 3.12, NumPy's stubs do not declare that an array is a buffer.
+    class Array(Protocol):
+        def __array__(self) -> object: ...
+
+    Data: TypeAlias = Buffer | Array
+else:
+    Data = object
+
+
+class HasFileno(Protocol):
+    def fileno(self) -> int: ...
+
+
+File: TypeAlias = int | HasFileno
+Fill: TypeAlias = Callable[[memoryview], object]
+Path: TypeAlias = str | os.PathLike[str]
+
+
+class Credentials(NamedTuple):
+    """The peer's effective user and group when it connected, and its process where that is known."""
+
+    uid: int
+    gid: int
+    pid: int | None
+
+
+class Options(TypedDict, total=False):
+    """The keywords of every call that listens or connects. A transport ignores those it cannot use.
+
+    wait: "adaptive" (the default) spins for some microseconds and then sleeps, "spin" never sleeps,
+        and "block" sleeps at once.
+    max_message: the longest message in bytes: 64 MiB by default, and at most 1 GiB.
+    connect_timeout: how many seconds connecting may take: 5 by default, or None for no limit.
+    wait_for_listener: whether connecting keeps trying while nobody listens.
+    at_is_abstract: whether the address @NAME is in Linux's abstract namespace, and not a file.
+    group: the id of a Unix group that may connect to a path, besides its owner.
+    socket_buffer: the size of the kernel's socket or pipe buffers in bytes.
+    certificates: the folder with the certificates of a transport that uses TLS.
+    """
+
+    wait: Literal["adaptive", "spin", "block"]
+    max_message: int
+    connect_timeout: float | None
+    wait_for_listener: bool
+    at_is_abstract: bool
+    group: int | None
+    socket_buffer: int | None
+    certificates: Path | None

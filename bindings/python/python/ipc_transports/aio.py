@@ -1,0 +1,280 @@
+"""Connections and broadcast for asyncio, driven by the event loop with no thread.
+
+The calls are those of the blocking classes, with the same arguments and exceptions. A cancelled
+receive loses nothing, and a cancelled send is never delivered. Any number of tasks may use one
+object: one can send while another receives, and those that do the same go in order.
+"""
+
+import asyncio
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
+from typing import Generic, Self, TypeVar, Unpack
+
+from . import _native
+from ._types import Credentials, Data, File, Fill, Options, Path
+from ._waiting import Direction, Sleepers, time_limit, unless_timed_out
+
+__all__ = ["Connection", "Listener", "Publisher", "Subscriber", "connect", "listen", "subscribe"]
+
+_Native = TypeVar(
+    "_Native", bound=_native.Connection | _native.Listener | _native.Publisher | _native.Subscriber
+)
+_Receiver = TypeVar("_Receiver", bound=_native.Connection | _native.Subscriber)
+
+# No descriptor tells an event loop of a new publisher or subscriber, so it looks this often.
+_POLL_SECONDS = 0.01
+
+
+class _Resource(Generic[_Native]):
+    """Works with `with` and `async with`. It is open already, so awaiting it gives itself."""
+
+    def __init__(self, native: _Native) -> None:
+        self._native = native
+        self._sleepers = Sleepers()
+
+    def _direction(self, waiting_for: str, sending: bool = False) -> Direction:
+        return Direction(self._native, self._sleepers, waiting_for, sending)
+
+    def close(self) -> None:
+        """Close it at once. Tasks that wait on it get ClosedError."""
+        self._sleepers.wake()
+        self._native.close()
+
+    @property
+    def closed(self) -> bool:
+        """Whether it was closed on this side."""
+        return self._native.closed
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_exception: object) -> None:
+        self.close()
+
+    def __await__(self) -> Generator[object, None, Self]:
+        return self.__aenter__().__await__()
+
+
+class _Receives(_Resource[_Receiver]):
+    def __init__(self, native: _Receiver) -> None:
+        super().__init__(native)
+        self._receiving = self._direction("a message")
+
+    async def recv(self, timeout: float | None = None) -> bytes:
+        """Wait for the next message, and return a copy of it."""
+        return await self._receiving.run(self._native.try_recv, timeout)
+
+    async def recv_owned(self, timeout: float | None = None) -> memoryview:
+        """Wait for the next message, and return a read-only view that stays valid."""
+        return await self._receiving.run(unless_timed_out(self._native.recv_owned), timeout)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> bytes:
+        try:
+            return await self.recv()
+        except ConnectionResetError:
+            raise StopAsyncIteration from None
+
+
+def _in_place(
+    sender: _native.Connection | _native.Publisher, size: int, fill: Fill
+) -> Callable[[], bool | None]:
+    """An attempt to send in place, which tells a lack of room from a TimeoutError in fill."""
+    filled = False
+
+    def fill_once(view: memoryview) -> object:
+        nonlocal filled
+        filled = True
+        return fill(view)
+
+    def attempt() -> bool | None:
+        try:
+            sender.send_with(size, fill_once, 0)
+        except TimeoutError:
+            if filled:
+                raise
+        return filled or None
+
+    return attempt
+
+
+class Connection(_Receives[_native.Connection]):
+    """A connection to one other process, from connect() or Listener.accept()."""
+
+    def __init__(self, native: _native.Connection) -> None:
+        super().__init__(native)
+        self._sending = self._direction("room to send", sending=True)
+
+    async def send(self, data: Data, timeout: float | None = None) -> None:
+        """Send any contiguous buffer as one message. Leave it unchanged until this returns."""
+        first = True
+
+        def attempt() -> bool | None:
+            nonlocal first
+            sent, first = self._native._send_step(data, first), False
+            return sent or None
+
+        await self._sending.run(
+            attempt, timeout, lambda: self.closed or self._native._abandon(data)
+        )
+
+    async def send_with(self, size: int, fill: Fill, timeout: float | None = None) -> None:
+        """Send size bytes that fill(view) writes, which saves a copy on shared memory."""
+        if self._native._is_in_place(size):
+            await self._sending.run(_in_place(self._native, size, fill), timeout)
+        else:
+            await self.send(self._native._filled(size, fill), timeout)
+
+    async def send_with_fds(
+        self, data: Data, fds: Iterable[File], timeout: float | None = None
+    ) -> None:
+        """Send data together with copies of fds, which are numbers or objects with fileno()."""
+        files = list(fds)
+
+        def send(seconds: float) -> bool:
+            self._native.send_with_fds(data, files, seconds)
+            return True
+
+        await self._sending.run(unless_timed_out(send), timeout)
+
+    async def recv_with_fds(self, timeout: float | None = None) -> tuple[bytes, list[int]]:
+        """Wait for the next message, and return it with descriptors that the caller must close."""
+        return await self._receiving.run(unless_timed_out(self._native.recv_with_fds), timeout)
+
+    def peer_credentials(self) -> Credentials:
+        """Return who the peer is, as the kernel reports it."""
+        return self._native.peer_credentials()
+
+    @property
+    def max_message(self) -> int:
+        """The longest message in bytes."""
+        return self._native.max_message
+
+    @property
+    def transport(self) -> str:
+        """The transport's name."""
+        return self._native.transport
+
+
+class Listener(_Resource[_native.Listener]):
+    """A claimed address, from listen(). `async for` gives its clients."""
+
+    def __init__(self, native: _native.Listener) -> None:
+        super().__init__(native)
+        self._accepting = self._direction("a client")
+
+    async def accept(self, timeout: float | None = None) -> Connection:
+        """Wait for the next client."""
+        return Connection(await self._accepting.run(self._native.try_accept, timeout))
+
+    @property
+    def endpoint(self) -> str:
+        """Where clients reach it, with the port that was bound."""
+        return self._native.endpoint
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Connection:
+        return await self.accept()
+
+
+class Publisher(_Resource[_native.Publisher]):
+    """Claims a path, and sends each message to all of its subscribers."""
+
+    def __init__(
+        self,
+        path: Path,
+        *,
+        max_subscribers: int | None = None,
+        backlog: int | None = None,
+        backlog_bytes: int | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        super().__init__(
+            _native.Publisher(
+                path,
+                max_subscribers=max_subscribers,
+                backlog=backlog,
+                backlog_bytes=backlog_bytes,
+                **options,
+            )
+        )
+        self._sending = self._direction("room to send", sending=True)
+
+    async def send(self, data: Data, timeout: float | None = None) -> None:
+        """Send any contiguous buffer, waiting for the subscribers that want every message."""
+        await self._sending.run(lambda: self._native.try_send(data) or None, timeout)
+
+    async def send_with(self, size: int, fill: Fill, timeout: float | None = None) -> None:
+        """Send size bytes that fill(view) writes in place."""
+        await self._sending.run(_in_place(self._native, size, fill), timeout)
+
+    async def wait_for_subscribers(self, count: int, timeout: float | None = None) -> None:
+        """Wait until there are at least count subscribers."""
+        async with time_limit(timeout, "subscribers"):
+            while len(self.subscribers()) < count:
+                await asyncio.sleep(_POLL_SECONDS)
+
+    def subscribers(self) -> list[_native.SubscriberInfo]:
+        """Return the present subscribers."""
+        # Any call can change what a waiting send has to sleep on.
+        self._sleepers.wake()
+        return self._native.subscribers()
+
+    def disconnect(self, id: int) -> bool:
+        """Drop the subscriber with this id, and return whether it was still there."""
+        self._sleepers.wake()
+        return self._native.disconnect(id)
+
+
+class Subscriber(_Receives[_native.Subscriber]):
+    """Receives a publisher's messages, from subscribe()."""
+
+    def __init__(self, native: _native.Subscriber) -> None:
+        if not isinstance(native, _native.Subscriber):
+            raise TypeError("subscribing can wait, so write `await aio.subscribe(path)`")
+        super().__init__(native)
+
+    def missed(self) -> int:
+        """Return how many messages it has skipped since it joined."""
+        return self._native.missed()
+
+    def was_dropped(self) -> bool:
+        """After the end of the messages, return whether the publisher dropped this subscriber."""
+        return self._native.was_dropped()
+
+
+def listen(endpoint: str, **options: Unpack[Options]) -> Listener:
+    """Claim an endpoint written NAME:ADDRESS. It does not wait, so `await` is optional."""
+    return Listener(_native.listen(endpoint, **options))
+
+
+async def connect(endpoint: str, **options: Unpack[Options]) -> Connection:
+    """Connect to an endpoint written NAME:ADDRESS, and wait for the listener to accept."""
+    with closing(_native.Connecting(endpoint, **options)) as handshake:
+        connecting = Direction(handshake, Sleepers(), "the listener", sending=False)
+        return Connection(await connecting.run(handshake.try_finish, None))
+
+
+async def subscribe(path: Path, *, latest: bool = False, **options: Unpack[Options]) -> Subscriber:
+    """Subscribe as ipc_transports.Subscriber does. An idle publisher holds the loop up for 10 ms."""
+    clock, timeout = asyncio.get_running_loop().time, options.get("connect_timeout", 5)
+    start = clock()
+    options["connect_timeout"] = 0
+    while True:
+        try:
+            return Subscriber(_native.Subscriber(path, latest=latest, **options))
+        except ConnectionRefusedError:
+            is_late = timeout is not None and clock() - start >= timeout
+            if is_late or not options.get("wait_for_listener"):
+                raise
+        await asyncio.sleep(_POLL_SECONDS)

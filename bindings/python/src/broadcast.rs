@@ -1,0 +1,251 @@
+//! One publisher and many subscribers.
+
+use ipc_transports::broadcast::{self, Delivery, Limits, SubscriberId};
+use ipc_transports::{Deadline, Error, Wait};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyMemoryView, PyTuple};
+
+use crate::buffers::with_bytes;
+use crate::errors::{Outcome, unless_timed_out};
+use crate::interpreter::{Float, Int, Path};
+use crate::options::{self, deadline};
+use crate::slot::{SLICE, Slot, in_slices};
+use crate::{receiving, sending};
+
+/// Claims a path, and sends each message to all of its subscribers by writing it once.
+///
+/// A send waits while a subscriber that wants every message has backlog messages (1,024 by default)
+/// or backlog_bytes (32 MiB) unread. It admits max_subscribers (256), during its own calls. The
+/// other keywords are those of Options.
+#[pyclass(frozen, weakref, module = "ipc_transports")]
+pub(crate) struct Publisher {
+    pub(crate) slot: Slot<broadcast::Publisher>,
+    /// The longest message in bytes.
+    #[pyo3(get)]
+    max_message: usize,
+}
+
+#[pymethods]
+impl Publisher {
+    #[new]
+    #[pyo3(signature = (path, *, max_subscribers = None, backlog = None, backlog_bytes = None, **options))]
+    fn new(
+        py: Python<'_>,
+        path: Path,
+        max_subscribers: Option<Int<usize>>,
+        backlog: Option<Int<usize>>,
+        backlog_bytes: Option<Int<usize>>,
+        options: Option<&Bound<'_, PyDict>>,
+    ) -> Outcome<Self> {
+        let (options, limits) = (options::parse(options)?, Limits::default());
+        let limits = max_subscribers.map_or(limits, |Int(count)| limits.max_subscribers(count));
+        let limits = backlog.map_or(limits, |Int(messages)| limits.backlog(messages));
+        let limits = backlog_bytes.map_or(limits, |Int(bytes)| limits.backlog_bytes(bytes));
+        let publisher = py.detach(|| broadcast::Publisher::bind_with(path.0, &options, limits));
+        let slot = Slot::new("publisher", publisher?);
+        Ok(Self { slot, max_message: options.get_max_message() })
+    }
+
+    /// Send any contiguous buffer. With no subscriber it succeeds, and after an error nobody gets it.
+    #[pyo3(signature = (data, timeout = None))]
+    fn send(&self, data: &Bound<'_, PyAny>, timeout: Option<Float>) -> Outcome<()> {
+        let deadline = deadline(timeout)?;
+        with_bytes(data, |message| sending::send(data.py(), &self.slot, message, deadline))
+    }
+
+    /// Send data if there is room now, and return whether it was sent.
+    fn try_send(&self, data: &Bound<'_, PyAny>) -> Outcome<bool> {
+        Ok(unless_timed_out(self.send(data, Some(Float(0.0))))?.is_some())
+    }
+
+    /// Send size bytes that fill(view) writes in place, as Connection.send_with does.
+    #[pyo3(signature = (size, fill, timeout = None))]
+    fn send_with(
+        &self,
+        size: Int<usize>,
+        fill: &Bound<'_, PyAny>,
+        timeout: Option<Float>,
+    ) -> Outcome<()> {
+        sending::send_in_place(&self.slot, size.0, fill, deadline(timeout)?)
+    }
+
+    /// Wait until there are at least count subscribers.
+    #[pyo3(signature = (count, timeout = None))]
+    fn wait_for_subscribers(
+        &self,
+        py: Python<'_>,
+        count: Int<usize>,
+        timeout: Option<Float>,
+    ) -> Outcome<()> {
+        let deadline = deadline(timeout)?;
+        self.slot.hold(py, deadline)?.wait(py, deadline, |publisher, until| {
+            publisher.wait_for_subscribers(count.0, until.remaining().unwrap_or(SLICE))
+        })
+    }
+
+    /// Return a SubscriberInfo for each subscriber, in the order in which they joined.
+    fn subscribers(&self, py: Python<'_>) -> Outcome<Vec<SubscriberInfo>> {
+        let subscribers = self.slot.hold(py, Deadline::NEVER)?.get().subscribers();
+        let describe = |info: broadcast::SubscriberInfo| SubscriberInfo {
+            id: info.id.0,
+            latest: info.delivery == Delivery::Latest,
+            lag: info.lag,
+            pid: info.pid,
+        };
+        Ok(subscribers?.into_iter().map(describe).collect())
+    }
+
+    /// Drop the subscriber with this id, and return whether it was still there.
+    fn disconnect(&self, py: Python<'_>, id: Int<u64>) -> Outcome<bool> {
+        Ok(self.slot.hold(py, Deadline::NEVER)?.get().disconnect(SubscriberId(id.0)))
+    }
+
+    /// Free the path. The subscribers still receive what was sent.
+    fn close(&self, py: Python<'_>) -> Outcome<()> {
+        self.slot.close(py)
+    }
+
+    /// Whether it was closed.
+    #[getter]
+    fn closed(&self) -> bool {
+        self.slot.is_closed()
+    }
+
+    fn __enter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    #[pyo3(signature = (*_exception))]
+    fn __exit__(&self, _exception: &Bound<'_, PyTuple>) -> Outcome<()> {
+        self.close(_exception.py())
+    }
+}
+
+/// A subscriber, as Publisher.subscribers() lists it.
+#[pyclass(frozen, get_all, module = "ipc_transports")]
+pub(crate) struct SubscriberInfo {
+    /// Its name for Publisher.disconnect().
+    id: u64,
+    /// Whether it wants only the newest message.
+    latest: bool,
+    /// How many messages were sent after the last one that it received.
+    lag: u64,
+    /// The process that connected, where the system tells.
+    pid: Option<u32>,
+}
+
+#[pymethods]
+impl SubscriberInfo {
+    fn __repr__(&self) -> String {
+        let (Self { id, lag, .. }, wants) = (self, if self.latest { "latest" } else { "every" });
+        format!("<ipc_transports.SubscriberInfo {id}: {wants}, {lag} behind>")
+    }
+}
+
+/// Receives the messages that the publisher at a path sends from now on.
+///
+/// It gets every message, and the publisher waits for it. With latest=True it gets the newest at
+/// each receive, and never holds the publisher up. The other keywords are those of Options.
+/// Timeouts, iteration and the publisher's end are as for a Connection.
+#[pyclass(frozen, weakref, module = "ipc_transports")]
+pub(crate) struct Subscriber {
+    pub(crate) slot: Slot<broadcast::Subscriber>,
+    pub(crate) wait: Wait,
+}
+
+#[pymethods]
+impl Subscriber {
+    #[new]
+    #[pyo3(signature = (path, *, latest = false, **options))]
+    fn new(
+        py: Python<'_>,
+        path: Path,
+        latest: bool,
+        options: Option<&Bound<'_, PyDict>>,
+    ) -> Outcome<Self> {
+        let options = options::parse(options)?;
+        let delivery = if latest { Delivery::Latest } else { Delivery::Every };
+        let deadline = Deadline::after(options.get_connect_timeout());
+        let subscriber = in_slices(
+            py,
+            Deadline::NEVER,
+            || Ok(()),
+            |_| {
+                let slice = deadline.within(SLICE).remaining().unwrap_or(SLICE);
+                let outcome = broadcast::Subscriber::connect(
+                    &path.0,
+                    delivery,
+                    &options.clone().connect_timeout(slice),
+                );
+                let may_go_on = match outcome {
+                    Err(Error::NoListener { .. }) => options.get_wait_for_listener(),
+                    _ => matches!(outcome, Err(Error::TimedOut { .. })),
+                };
+                if may_go_on && !deadline.has_passed() {
+                    Err(Error::timed_out("the publisher"))
+                } else {
+                    Ok(outcome)
+                }
+            },
+        )?;
+        let slot = Slot::new("subscriber", subscriber?);
+        Ok(Self { slot, wait: options.get_wait() })
+    }
+
+    /// Wait for a message, and return a copy of it as bytes.
+    #[pyo3(signature = (timeout = None))]
+    fn recv(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<Py<PyAny>> {
+        receiving::recv(py, &self.slot, deadline(timeout)?)
+    }
+
+    /// Return a message if one is here now, or else None.
+    fn try_recv(&self, py: Python<'_>) -> Outcome<Option<Py<PyAny>>> {
+        unless_timed_out(receiving::recv(py, &self.slot, Deadline::NOW))
+    }
+
+    /// Wait for a message, and return a read-only memoryview that is valid while it is referenced.
+    ///
+    /// Up to four at a time lie in shared memory, and further ones are copied.
+    #[pyo3(signature = (timeout = None))]
+    fn recv_owned(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<Py<PyMemoryView>> {
+        receiving::recv_owned(py, &self.slot, deadline(timeout)?)
+    }
+
+    /// Return how many messages it has skipped since it joined.
+    fn missed(&self, py: Python<'_>) -> Outcome<u64> {
+        Ok(self.slot.hold(py, Deadline::NEVER)?.get().missed())
+    }
+
+    /// After the end of the messages, return whether the publisher dropped this subscriber.
+    fn was_dropped(&self, py: Python<'_>) -> Outcome<bool> {
+        Ok(self.slot.hold(py, Deadline::NEVER)?.get().was_dropped())
+    }
+
+    /// End the subscription. Calls that wait on other threads raise ClosedError.
+    fn close(&self, py: Python<'_>) -> Outcome<()> {
+        self.slot.close(py)
+    }
+
+    /// Whether it was closed on this side.
+    #[getter]
+    fn closed(&self) -> bool {
+        self.slot.is_closed()
+    }
+
+    fn __iter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __next__(&self, py: Python<'_>) -> Outcome<Option<Py<PyAny>>> {
+        receiving::next(py, &self.slot)
+    }
+
+    fn __enter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    #[pyo3(signature = (*_exception))]
+    fn __exit__(&self, _exception: &Bound<'_, PyTuple>) -> Outcome<()> {
+        self.close(_exception.py())
+    }
+}

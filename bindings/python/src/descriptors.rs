@@ -1,0 +1,22 @@
+//! Python's file descriptors.
+
+#![allow(unsafe_code)]
+
+use std::os::fd::{BorrowedFd, OwnedFd};
+
+use ipc_transports::Error;
+use pyo3::prelude::*;
+
+use crate::errors::Outcome;
+use crate::interpreter::{descriptor_of, items_of};
+
+/// Duplicates of the descriptors of `objects`, which another thread cannot close during a send.
+pub(crate) fn duplicates_of(objects: &Bound<'_, PyAny>) -> Outcome<Vec<OwnedFd>> {
+    let duplicate = |object| {
+        let fd = descriptor_of(&object)?;
+        // SAFETY: it is only duplicated, which fails with `EBADF` if it is not open.
+        let copy = unsafe { BorrowedFd::borrow_raw(fd) }.try_clone_to_owned();
+        Ok(copy.map_err(|cause| Error::io(format_args!("copy descriptor {fd}"), cause))?)
+    };
+    items_of(objects)?.iter().map(duplicate).collect()
+}

@@ -1,0 +1,189 @@
+//! Listening and connecting.
+
+use ipc_transports::readiness::{self, Source};
+use ipc_transports::{AnyListener, AnyTransport, Deadline, Error, Interest, Options, Readiness};
+use ipc_transports::{Listener as _, Result, Transport};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+
+use crate::connection::Connection;
+use crate::errors::{Outcome, unless_timed_out};
+use crate::interpreter::Float;
+use crate::options::{self, deadline};
+use crate::sleep::sleep_on;
+use crate::slot::{Slot, in_slices};
+
+/// Gives a listener or a handshake the `arm` of a [`Source`].
+pub(crate) struct Armable<T>(T);
+
+impl Source for Armable<AnyListener> {
+    fn arm(&mut self, _: Interest) -> Result<Readiness<'_>> {
+        self.0.arm()
+    }
+}
+
+impl Source for Armable<readiness::Connecting<AnyTransport>> {
+    fn arm(&mut self, _: Interest) -> Result<Readiness<'_>> {
+        self.0.arm()
+    }
+}
+
+/// Runs without the GIL, because it may have to look a host's name up.
+fn start_connect(
+    py: Python<'_>,
+    endpoint: &str,
+    options: &Options,
+) -> Result<readiness::Connecting<AnyTransport>> {
+    py.detach(|| AnyTransport::start_connect(endpoint, options))
+}
+
+/// Return the names of the transports in this build.
+#[pyfunction]
+pub(crate) fn transports() -> Vec<&'static str> {
+    ipc_transports::available().map(|info| info.name).collect()
+}
+
+/// Claim an endpoint written NAME:ADDRESS, such as "shm_ring:app.sock", and return a Listener.
+///
+/// The keywords are those of Options. A dead listener's address is taken over, and a live one's
+/// raises OSError with EADDRINUSE.
+#[pyfunction]
+#[pyo3(signature = (endpoint, **options))]
+pub(crate) fn listen(
+    py: Python<'_>,
+    endpoint: &str,
+    options: Option<&Bound<'_, PyDict>>,
+) -> Outcome<Listener> {
+    let options = options::parse(options)?;
+    let listener = py.detach(|| ipc_transports::listen(endpoint, &options))?;
+    let endpoint = listener.endpoint().to_string();
+    Ok(Listener { slot: Slot::new("listener", Armable(listener)), endpoint, options })
+}
+
+/// Connect to an endpoint written NAME:ADDRESS, and return a Connection once it is accepted.
+///
+/// The keywords are those of Options. If nobody listens, this raises ConnectionRefusedError, unless
+/// wait_for_listener is true. After connect_timeout it raises TimeoutError. Over QUIC and D-Bus,
+/// Ctrl-C takes effect only then.
+#[pyfunction]
+#[pyo3(signature = (endpoint, **options))]
+pub(crate) fn connect(
+    py: Python<'_>,
+    endpoint: &str,
+    options: Option<&Bound<'_, PyDict>>,
+) -> Outcome<Connection> {
+    let options = options::parse(options)?;
+    let connection = match start_connect(py, endpoint, &options) {
+        Ok(mut handshake) => {
+            // The handshake's own timeout must not pass for the end of a slice.
+            let attempt = |until| loop {
+                if let Some(outcome) = handshake.try_finish().transpose() {
+                    return Ok(outcome);
+                }
+                sleep_on(handshake.arm()?, until, "the listener")?;
+            };
+            in_slices(py, Deadline::NEVER, || Ok(()), attempt)?
+        }
+        // QUIC and D-Bus can only connect in one call.
+        Err(Error::Unsupported { .. }) => py.detach(|| ipc_transports::connect(endpoint, &options)),
+        Err(error) => Err(error),
+    };
+    Connection::new(connection?, &options)
+}
+
+/// Connect to the Rust program that started this process with `spawn`, and return a Connection.
+///
+/// For asyncio, pass the result to aio.Connection().
+#[pyfunction]
+#[pyo3(signature = (**options))]
+pub(crate) fn connect_parent(
+    py: Python<'_>,
+    options: Option<&Bound<'_, PyDict>>,
+) -> Outcome<Connection> {
+    let options = options::parse(options)?;
+    let connection = py.detach(|| ipc_transports::connect_parent(&options));
+    Connection::new(connection?, &options)
+}
+
+/// A claimed address that clients connect to. The connections that it accepts outlive it.
+#[pyclass(frozen, weakref, module = "ipc_transports")]
+pub(crate) struct Listener {
+    pub(crate) slot: Slot<Armable<AnyListener>>,
+    options: Options,
+    /// Where clients reach it, with the port that was bound.
+    #[pyo3(get)]
+    endpoint: String,
+}
+
+#[pymethods]
+impl Listener {
+    /// Wait for the next client, and return its Connection.
+    #[pyo3(signature = (timeout = None))]
+    fn accept(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<Connection> {
+        let deadline = deadline(timeout)?;
+        let mut held = self.slot.hold(py, deadline)?;
+        let connection = held.wait(py, deadline, |listener, until| listener.0.accept_by(until))?;
+        Connection::new(connection, &self.options)
+    }
+
+    /// Return the next client if it has finished its handshake by now, or else None.
+    fn try_accept(&self, py: Python<'_>) -> Outcome<Option<Connection>> {
+        unless_timed_out(self.accept(py, Some(Float(0.0))))
+    }
+
+    /// Free the address. Calls that wait on other threads raise ClosedError.
+    fn close(&self, py: Python<'_>) -> Outcome<()> {
+        self.slot.close(py)
+    }
+
+    /// Whether it was closed.
+    #[getter]
+    fn closed(&self) -> bool {
+        self.slot.is_closed()
+    }
+
+    fn __enter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    #[pyo3(signature = (*_exception))]
+    fn __exit__(&self, _exception: &Bound<'_, PyTuple>) -> Outcome<()> {
+        self.close(_exception.py())
+    }
+
+    fn __repr__(&self) -> String {
+        let state = if self.closed() { ", closed" } else { "" };
+        format!("<ipc_transports.Listener at {}{state}>", self.endpoint)
+    }
+}
+
+/// A connection that an event loop is making.
+#[pyclass(frozen, module = "ipc_transports._native")]
+pub(crate) struct Connecting {
+    pub(crate) slot: Slot<Armable<readiness::Connecting<AnyTransport>>>,
+    options: Options,
+}
+
+#[pymethods]
+impl Connecting {
+    #[new]
+    #[pyo3(signature = (endpoint, **options))]
+    fn new(py: Python<'_>, endpoint: &str, options: Option<&Bound<'_, PyDict>>) -> Outcome<Self> {
+        let options = options::parse(options)?;
+        let handshake = start_connect(py, endpoint, &options)?;
+        Ok(Self { slot: Slot::new("handshake", Armable(handshake)), options })
+    }
+
+    /// Do what can be done without waiting, and return the Connection once there is one.
+    fn try_finish(&self, py: Python<'_>) -> Outcome<Option<Connection>> {
+        let mut held = self.slot.hold(py, Deadline::NOW)?;
+        let Some(outcome) = held.get().0.try_finish().transpose() else { return Ok(None) };
+        self.slot.mark_closed();
+        Connection::new(outcome?, &self.options).map(Some)
+    }
+
+    /// Give the attempt up.
+    fn close(&self, py: Python<'_>) -> Outcome<()> {
+        self.slot.close(py)
+    }
+}

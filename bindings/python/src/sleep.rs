@@ -1,0 +1,67 @@
+//! Sleeping on what `arm` names.
+
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+
+use ipc_transports::{Deadline, Error, Interest, Readiness, Result};
+use libc::{POLLIN, POLLOUT, c_int, pollfd};
+
+/// Descriptors to sleep on, and when to wake without them.
+pub(crate) struct Sleep {
+    pub(crate) entries: Vec<pollfd>,
+    pub(crate) until: Deadline,
+}
+
+impl Sleep {
+    pub(crate) fn until(until: Deadline) -> Self {
+        Self { entries: Vec::new(), until }
+    }
+
+    pub(crate) fn watch(&mut self, fd: RawFd, interest: Interest) {
+        let events = if interest == Interest::Recv { POLLIN } else { POLLOUT };
+        self.entries.push(pollfd { fd, events, revents: 0 });
+    }
+
+    /// Adds what `readiness` says to sleep on. Something that is ready ends the sleep at once.
+    pub(crate) fn add(&mut self, readiness: Readiness<'_>) {
+        let Readiness::Wait { descriptors, recheck_at, .. } = readiness else {
+            self.until = Deadline::NOW;
+            return;
+        };
+        descriptors.into_iter().for_each(|(fd, interest)| self.watch(fd.as_raw_fd(), interest));
+        if let Some(left) = recheck_at.remaining() {
+            self.until = self.until.within(left);
+        }
+    }
+
+    /// Sleeps, and fills in the entries' `revents`. A signal ends it early.
+    pub(crate) fn run(&mut self) -> Result<()> {
+        let milliseconds = self.until.remaining().map(|left| left.as_nanos().div_ceil(1_000_000));
+        let timeout = milliseconds.map_or(-1, |time| time.try_into().unwrap_or(c_int::MAX));
+        // SAFETY: the pointer and the length are the vector's. Another thread may have closed a
+        // descriptor since it was named, which only ends the sleep early or late.
+        if unsafe { libc::poll(self.entries.as_mut_ptr(), self.entries.len() as _, timeout) } >= 0 {
+            return Ok(());
+        }
+        match io::Error::last_os_error() {
+            cause if cause.kind() == io::ErrorKind::Interrupted => Ok(()),
+            cause => Err(Error::io("wait for descriptors", cause)),
+        }
+    }
+}
+
+/// Sleeps once as `readiness` says, or times out if `until` has passed.
+pub(crate) fn sleep_on(
+    readiness: Readiness<'_>,
+    until: Deadline,
+    waiting_for: &'static str,
+) -> Result<()> {
+    if until.has_passed() {
+        return Err(Error::timed_out(waiting_for));
+    }
+    let mut sleep = Sleep::until(until);
+    sleep.add(readiness);
+    sleep.run()
+}

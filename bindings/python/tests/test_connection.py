@@ -1,0 +1,185 @@
+import array
+import ctypes
+import errno
+import io
+import math
+import os
+import sys
+import weakref
+
+import numpy
+import pytest
+
+import ipc_transports as ipc
+
+
+def test_messages_come_back_from_rust(echo, pattern):
+    for size in [0, 1, 25, 4097, 20_000, 300_000, 3_000_000]:
+        message = pattern(size)
+        echo.send(message)
+        assert echo.recv() == message
+        echo.send_with(size, io.BytesIO(message).readinto)
+        assert bytes(echo.recv_owned()) == message
+
+
+def test_a_rust_client_is_accepted_and_its_death_is_noticed(rust, endpoint):
+    with ipc.listen(endpoint) as listener:
+        assert listener.try_accept() is None
+        peer = rust("echo", listener.endpoint)
+        client = listener.accept()
+    with client:
+        assert client.transport == endpoint.split(":")[0]
+        client.send(b"ping")
+        assert client.recv() == b"ping"
+        peer.kill()
+        with pytest.raises(ConnectionError, match="closed the connection or died"):
+            client.recv()
+    assert listener.closed and client.closed and not os.listdir()
+
+
+@pytest.mark.parametrize("transport", ["shm_ring", "stdin_stdout"])
+def test_a_child_of_rust_connects_to_it(rust, transport):
+    child = "import ipc_transports as i; c = i.connect_parent(); c.send(c.recv().upper()); list(c)"
+    assert rust("spawn", transport, sys.executable, "-c", child).stdout.read() == "PING\n"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        bytearray(b"abc"),
+        memoryview(b"abcdef")[2:],
+        array.array("d", [1.5, 2.5]),
+        (ctypes.c_int * 3)(1, 2, 3),
+        numpy.arange(12, dtype="float32").reshape(3, 4),
+        numpy.asfortranarray(numpy.arange(12).reshape(3, 4)),
+        numpy.array(7),
+        numpy.zeros((0, 3)),
+        numpy.array(["2020-01-01"], dtype="datetime64[D]"),
+    ],
+    ids=repr,
+)
+def test_any_contiguous_buffer_is_sent(ring, data):
+    ring.send(data)
+    assert ring.recv() == (data.tobytes("A") if isinstance(data, numpy.ndarray) else bytes(data))
+
+
+def test_other_things_are_refused(ring):
+    with pytest.raises(TypeError, match="bytes-like"):
+        ring.send("text")
+    with pytest.raises(BufferError, match="contiguous"):
+        ring.send(memoryview(b"abcd")[::2])
+    with pytest.raises(ValueError, match="contiguous"):
+        ring.send(numpy.arange(9)[::2])
+    assert ring.try_recv() is None
+
+
+@pytest.mark.parametrize("timeout", [0, 0.01, 0.1])
+def test_a_receive_that_times_out_loses_nothing(echo, timeout):
+    with pytest.raises(TimeoutError, match="waiting for a message"):
+        echo.recv(timeout=timeout)
+    echo.send(b"late")
+    assert echo.recv(timeout=math.inf) == b"late"
+
+
+@pytest.mark.parametrize("timeout", [-1, math.nan])
+def test_a_timeout_must_be_a_time(ring, timeout):
+    with pytest.raises(ValueError, match="0 or more seconds"):
+        ring.recv(timeout)
+
+
+def test_a_send_that_times_out_is_never_delivered(pair, pool, endpoint):
+    server, client = pair(endpoint)
+    sent = 0
+    with pytest.raises(TimeoutError):
+        while True:
+            client.send(bytes([sent]) * 2_000_000, timeout=0.1)
+            sent += 1
+    last = pool.submit(client.send, b"last")
+    assert [server.recv()[-1] for _ in range(sent)] == list(range(sent))
+    assert server.recv() == b"last"
+    last.result()
+
+
+def test_trying_a_long_message_again_makes_progress(pair, pattern):
+    server, client = pair("unix_stream:app.sock")
+    message, received = pattern(8_000_000), None
+    while received is None:
+        try:
+            client.send(message, timeout=0.001)
+            received = server.recv()
+        except TimeoutError:
+            received = server.try_recv()
+    assert received == message
+
+
+def test_iteration_ends_after_the_last_message(pair):
+    server, client = pair()
+    assert client.try_send(b"one") and client.try_send(b"")
+    client.close()
+    assert list(server) == [b"one", b""]
+    with pytest.raises(ConnectionResetError):
+        server.send(b"two")
+
+
+def test_a_connection_that_is_deleted_closes(rust):
+    with ipc.listen("shm_ring:app.sock") as listener:
+        peer = rust("echo", listener.endpoint)
+        client = weakref.ref(listener.accept())
+    assert client() is None and peer.wait() == 0
+
+
+def test_a_message_past_the_limit_is_refused(pair, endpoint):
+    server, client = pair(endpoint, max_message=100)
+    assert client.max_message == 100
+    with pytest.raises(ValueError, match="101 bytes is past the limit of 100"):
+        client.send(bytes(101))
+    with pytest.raises(ValueError, match="past the limit"):
+        client.send_with(1 << 60, pytest.fail)
+    client.send(b"fits")
+    assert server.recv() == b"fits"
+
+
+def test_failures_to_open_are_the_usual_exceptions(serve):
+    with pytest.raises(ConnectionRefusedError, match="nobody is listening at .*none.sock"):
+        ipc.connect("shm_ring:none.sock")
+    with pytest.raises(ValueError, match="NAME:ADDRESS"):
+        ipc.connect("app.sock")
+    with pytest.raises(ValueError, match=", ".join(ipc.transports())):
+        ipc.connect("pigeon:roof")
+    with pytest.raises(OSError, match="another listener") as caught:
+        ipc.listen(serve())
+    assert caught.value.errno == errno.EADDRINUSE
+    with pytest.raises(ConnectionError, match="protocol error"):
+        ipc.connect("unix_stream:app.sock")
+    with ipc.listen("shm_ring:idle.sock") as idle, pytest.raises(TimeoutError):
+        ipc.connect(idle.endpoint, connect_timeout=0.1)
+
+
+@pytest.mark.parametrize(
+    ("options", "exception", "words"),
+    [
+        ({"timeout": 1}, TypeError, "no option is called 'timeout'"),
+        ({"wait": "fast"}, ValueError, "'adaptive', 'spin' or 'block'"),
+        ({"max_message": "1MB"}, TypeError, "max_message"),
+        ({"max_message": -1}, OverflowError, "max_message"),
+    ],
+)
+def test_bad_options_are_named(options, exception, words):
+    with pytest.raises(exception, match=words):
+        ipc.listen("shm_ring:app.sock", **options)
+
+
+def test_every_documented_option_is_taken():
+    options = {
+        "wait": "block",
+        "max_message": 1,
+        "connect_timeout": None,
+        "wait_for_listener": True,
+        "at_is_abstract": False,
+        "group": os.getgid(),
+        "socket_buffer": 1 << 16,
+        "certificates": ".",
+    }
+    assert options.keys() == ipc.Options.__annotations__.keys()
+    with ipc.listen("shm_ring:app.sock", **options):
+        assert os.stat("app.sock").st_mode & 0o060 == 0o060
