@@ -1,3 +1,7 @@
+# What the runs of bench-patterns have in common
+patterns := "cargo run --release -p ipc-bench -- --wait spin --out"
+contenders := "shm_ring,bare_ring,shaq,iceoryx2,shared_memory,unix_stream"
+
 # List the recipes
 default:
     @{{ just_executable() }} --list --unsorted
@@ -14,26 +18,63 @@ test:
 lint:
     cargo fmt --all --check
     cargo fmt --manifest-path fuzz/Cargo.toml --check
+    cargo fmt --manifest-path rivals/Cargo.toml --check
     cargo clippy --workspace --all-targets -- -D warnings
     cargo clippy --workspace --bench bare -- -D warnings
     cargo clippy --manifest-path fuzz/Cargo.toml --no-default-features -- -D warnings
+    cargo clippy --manifest-path rivals/Cargo.toml -- -D warnings
 
 # Format the code
 fmt:
     cargo fmt --all
     cargo fmt --manifest-path fuzz/Cargo.toml
+    cd bindings && cargo fmt
+    cargo fmt --manifest-path rivals/Cargo.toml
 
 # Run the criterion benches whose names match NAME, such as unix_stream or shm_ring/1024$
 bench NAME:
     cargo bench -p ipc-bench --bench transports -- {{ quote(NAME) }}
 
-# Run criterion's sweep, then compare everything side by side (about 10 minutes)
+# Run criterion's sweep, then compare everything side by side (about 13 minutes)
 bench-all out=("results/all-" + datetime_utc("%Y-%m-%dT%H%M%SZ")):
     cargo build --release -p ipc-bench
     cargo bench -p ipc-bench --bench transports
     cargo run --release -p ipc-bench -- --method all --size 4,1KB..1MB --wait spin,block --duration 500ms --out {{ quote(out / "ping-pong") }}
     cargo run --release -p ipc-bench -- --method all --workload json --duration 500ms --out {{ quote(out / "json") }}
     cargo run --release -p ipc-bench -- --method all --workload stream --size 64,64KB,1MB --wait spin --out {{ quote(out / "stream") }}
+    {{ quote(just_executable()) }} bench-patterns {{ quote(out / "patterns") }}
+
+# Compare pipelined, uneven, split, large and batched traffic (about 3 minutes)
+bench-patterns out=("results/patterns-" + datetime_utc("%Y-%m-%dT%H%M%SZ")):
+    {{ patterns }} {{ quote(out / "window") }} --method {{ contenders }} --size 64,4KB --window 1..64
+    {{ patterns }} {{ quote(out / "split") }} --method {{ contenders }} --size 64,4KB --window 1,2,8,64 --split
+    {{ patterns }} {{ quote(out / "vary") }} --method {{ contenders }} --size 8KB --window 1,2,8,64 --vary
+    {{ patterns }} {{ quote(out / "think") }} --method {{ contenders }} --size 16 --think 200ns,500ns,1us,2us,5us
+    {{ patterns }} {{ quote(out / "reply") }} --method {{ contenders }} --size 64 --reply-size 64,256,1KB,4KB,16KB,64KB
+    {{ patterns }} {{ quote(out / "receive") }} --method shm_ring,bare_ring,iceoryx2,unix_stream --size 256KB,1MB,6MB --receive lent,copy,pieces
+    {{ patterns }} {{ quote(out / "batch") }} --method shm_ring,unix_stream,tcp,named_pipe,stdin_stdout --workload stream --size 100 --batch 1,4,16,64
+
+# Measure shm_ring in a wait set and under tokio (about 30 seconds)
+bench-waiting:
+    cargo run --release -p ipc-transports --example waiting
+
+# Measure recv_owned beside recv on shm_ring (a few seconds)
+bench-keeping:
+    cargo run --release -p ipc-transport-shm-ring --example keeping
+
+# Compare ways of sending to 1 to 8 subscribers (about 2 minutes)
+bench-broadcast out=("results/broadcast-" + datetime_utc("%Y-%m-%dT%H%M%SZ")):
+    cargo run --release -p ipc-bench -- --workload broadcast --size 64 --wait spin --out {{ quote(out / "tick") }}
+    cargo run --release -p ipc-bench -- --workload broadcast --size 1MB,6MB --clients 1..8 --wait block --out {{ quote(out / "frames") }}
+    cargo run --release -p ipc-transport-shm-broadcast --example broadcast_idle
+
+# Compare shm_ring and a Unix socket with ZeroMQ, gRPC and POSIX message queues (Linux and a C++ compiler; about a minute)
+bench-rivals *ARGS="--size 64,4KB,64KB,1MB --wait spin,adaptive,block":
+    cargo run --release --manifest-path rivals/Cargo.toml -- --method shm_ring,unix_stream,zeromq,grpc,posix_mq {{ ARGS }}
+
+# Measure, and rewrite the tables and charts of README.md and docs/results.md (about 6 minutes)
+write-results out=("results/manual-" + datetime_utc("%Y-%m-%dT%H%M%SZ")):
+    python3 scripts/write-results.py {{ quote(out) }}
 
 # Measure a debug and a release build, and report them side by side
 debug-and-release args="--workload json" out=("results/profiles-" + datetime_utc("%Y-%m-%dT%H%M%SZ")):
@@ -41,13 +82,50 @@ debug-and-release args="--workload json" out=("results/profiles-" + datetime_utc
     cargo run --release -p ipc-bench -- {{ args }} --out {{ quote(out / "release") }}
     cargo run --release -p ipc-bench -- report {{ quote(out / "debug") }} {{ quote(out / "release") }} --out {{ quote(out) }}
 
-# Kill every transport's peer a thousand times, and send 100 million messages through shm_ring
+# Kill every transport's peer a thousand times, lag and give sends up, and send 100 million messages through shm_ring
 soak *ARGS:
     cargo run --release -p ipc-transports --features all --example soak -- {{ ARGS }}
+
+# Kill and restart a publisher and its subscribers a thousand times
+soak-broadcast *ARGS:
+    cargo run --release -p ipc-transport-shm-broadcast --example broadcast_soak -- {{ ARGS }}
 
 # Lint for macOS and Windows, and run the conformance suite on the portable path and on ARM
 check-platforms *STEPS:
     scripts/check-platforms {{ STEPS }}
+
+# Build the first release, and talk to it on every transport or on those that are named
+check-released-peers *TRANSPORTS:
+    scripts/check-released-peers {{ TRANSPORTS }}
+
+# Check that programs written against the first release still build
+check-compatibility *STEPS:
+    scripts/check-compatibility {{ STEPS }}
+
+# Lint the bindings' Rust, and check that the C header matches it
+lint-bindings:
+    cd bindings && cargo fmt --check && cargo clippy --workspace --all-targets -- -D warnings
+    cd bindings && cargo test -p ipc-transports-c
+
+# Install the Python package in an environment of its own, and run ruff, mypy and pytest
+test-python *ARGS:
+    bindings/python/check {{ ARGS }}
+
+# Time Python's round trips beside multiprocessing.Pipe, iceoryx2 and pyzmq (about a minute)
+bench-python *ARGS:
+    bindings/python/bench/run {{ ARGS }}
+
+# Build C and C++ programs against the installed library, and run them under AddressSanitizer
+test-c:
+    bindings/c/tests/run
+
+# Time a round trip from C and from Rust
+bench-c:
+    bindings/c/bench/run
+
+# Write the C header again from the Rust source
+c-header:
+    cd bindings && IPC_WRITE_HEADER=1 cargo test -p ipc-transports-c --test header
 
 # Depend on, package and install the crates as an outside project would
 check-packaging *STEPS:

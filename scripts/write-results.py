@@ -1,0 +1,252 @@
+#!/usr/bin/env python3
+"""Measures, and rewrites the tables and charts of README.md and docs/results.md.
+
+A page marks a table's place with `<!-- table NAME -->` and `<!-- end -->`. Runs are kept in the
+folder that is given, and only those that it lacks are measured.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+KB, MB = 1 << 10, 1 << 20
+THREE = ["shm_ring", "iceoryx2", "unix_stream"]
+QUEUES = ["shm_ring", "bare_ring", "shaq", "iceoryx2", "unix_stream"]
+RIVALS = ["shm_ring", "posix_mq", "unix_stream", "zeromq", "grpc"]
+BROADCASTS = ["shm_broadcast", "iceoryx2", "shm_ring", "unix_stream"]
+
+# The arguments of ipc-bench for each run.
+RUNS = {
+    "every": "-m all -s 64,4KB,64KB,1MB --wait adaptive,block",
+    "window": f"-m {','.join(QUEUES)} -s 64,4KB --window 1,8,64 --wait spin,adaptive",
+    "stream": f"-m {','.join(QUEUES)} --workload stream -s 64,64KB --batch 1,64 --wait spin",
+    "large": "-m shm_ring,unix_stream -s 6MB --receive lent,copy,pieces",
+    "tokio": f"-m {','.join(THREE)} -s 64,1MB --async --wait adaptive,block",
+    "clients": f"-m {','.join(THREE)} -s 64 --clients 4,32 --wait adaptive,block",
+    "idle": f"-m {','.join(THREE)} -s 64 --rate 200 --wait spin,adaptive,block --duration 2s",
+    "tick": "--workload broadcast -s 64 --wait adaptive",
+    "frames": "--workload broadcast -s 6MB --clients 1,8 --wait block",
+    "rivals": f"-m {','.join(RIVALS)} -s 64,4KB,1MB --wait adaptive,block",
+}
+# The charts of docs/charts, and the run that draws each.
+CHARTS = {
+    "time.svg": "every/time-ping-pong-adaptive-full.svg",
+    "cpu.svg": "every/cpu-ping-pong-full.svg",
+}
+
+Row = dict[str, Any]
+
+
+def duration(ns: float) -> str:
+    """Three significant digits, and a unit."""
+    ns = float(f"{ns:.3g}")
+    value, unit = next((ns / s, u) for s, u in [(1e6, "ms"), (1e3, "µs"), (1, "ns")] if ns >= s)
+    return f"{value:#.3g}".rstrip(".") + f" {unit}"
+
+
+def figure(key: str) -> Callable[[Row], str]:
+    return lambda row: duration(row[key])
+
+
+def millions(row: Row) -> str:
+    return f"{row['per_second'] / 1e6:.3g} M/s"
+
+
+def bandwidth(row: Row) -> str:
+    return f"{row['per_second'] * row['size'] / 1e9:.3g} GB/s"
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One figure for each transport, from the row of `run` that has these settings."""
+
+    label: str
+    run: str
+    settings: Row
+    show: Callable[[Row], str]
+
+
+def measure(label: str, run: str, show: Callable[[Row], str] | None = None, **keys: Any) -> Measure:
+    return Measure(label, run, keys, show or figure("time_ns"))
+
+
+class Runs:
+    """The saved runs in a folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def load(self, run: str) -> Row:
+        out = self.folder / run
+        if not (out / "results.json").exists():
+            crate = ["--manifest-path", "rivals/Cargo.toml"] if run == "rivals" else []
+            command = ["cargo", "run", "--release", *crate, "--", *RUNS[run].split()]
+            subprocess.run([*command, "--out", str(out)], cwd=ROOT, check=True)
+        results: Row = json.loads((out / "results.json").read_text(encoding="utf-8"))
+        if results["run"]["interrupted"] or any(
+            r["status"] == "failed" for r in results["results"]
+        ):
+            sys.exit(f"{out} is unfinished or has failures; remove it to measure it again")
+        return results
+
+    def cell(self, of: Measure, transport: str) -> str:
+        wanted = {**of.settings, "transport": transport}.items()
+        rows = [row for row in self.load(of.run)["results"] if wanted <= row.items()]
+        if len(rows) != 1:
+            sys.exit(f"the run {of.run} has {len(rows)} rows for {dict(wanted)}; expected one")
+        return of.show(rows[0]) + "†" * rows[0]["unmatched"] if rows[0]["status"] == "ok" else ""
+
+    def captioned(self, table: str, measures: Iterable[Measure]) -> str:
+        """The table, and then the command and the floor of each run behind it."""
+        lines = []
+        for run in dict.fromkeys(of.run for of in measures):
+            floors = self.load(run)["run"]["placements"][:1]
+            lines.append(
+                f"`{RUNS[run]}`" + "".join(f" (floor {p['floor_ns']:.0f} ns)" for p in floors)
+            )
+        return table + "\n\n" + "<br>\n".join(lines)
+
+    def table(self, transports: list[str], *columns: Measure) -> str:
+        """A row for each transport."""
+        rows = [[f"`{name}`", *(self.cell(of, name) for of in columns)] for name in transports]
+        return self.captioned(markdown(["", *(of.label for of in columns)], rows), columns)
+
+
+def markdown(heads: list[str], rows: list[list[str]]) -> str:
+    lines = ["| " + " | ".join(cells) + " |" for cells in [heads, *rows]]
+    lines.insert(1, "|---|" + "--:|" * (len(heads) - 1))
+    return "\n".join(lines)
+
+
+def machine(runs: Runs) -> str:
+    m = runs.load("every")["machine"]
+    return (
+        f"Measured on {m['logical_cpus']} CPUs ({m['cpu']}; hypervisor: {m['hypervisor']}), "
+        f"with {m['os']} {m['kernel'].split('-')[0]} and {m['compiler'].split(' (')[0]}."
+    )
+
+
+def headline(runs: Runs) -> str:
+    p50 = figure("p50_ns")
+    measures = [
+        measure("Round trip of 64 B", "every", size=64, wait="adaptive"),
+        measure("Round trip of 1 MB", "every", size=MB, wait="adaptive"),
+        measure("Each request, with 8 in flight", "window", size=64, window=8, wait="adaptive"),
+        measure("Round trip on tokio", "tokio", size=64, wait="adaptive"),
+        measure("Broadcast, one way", "tick", p50),
+        measure("First round trip after 5 ms idle", "idle", p50, wait="adaptive"),
+    ]
+    rows = []
+    for of in measures:
+        names = ["shm_broadcast", *THREE[1:]] if of.run == "tick" else THREE
+        rows.append([of.label, *(runs.cell(of, name) for name in names)])
+    return markdown(["", "`shm_ring`", "iceoryx2", "Unix socket"], rows)
+
+
+def every(runs: Runs) -> str:
+    sizes = {"64 B": 64, "4 KB": 4 * KB, "64 KB": 64 * KB, "1 MB": MB}
+    columns = [measure(label, "every", size=size, wait="adaptive") for label, size in sizes.items()]
+    first = [r for r in runs.load("every")["results"] if columns[0].settings.items() <= r.items()]
+    names = [r["transport"] for r in sorted(first, key=lambda r: r["time_ns"] or float("inf"))]
+    return runs.table(names, *columns, measure("64 B, `Block`", "every", size=64, wait="block"))
+
+
+def window(runs: Runs) -> str:
+    columns = [
+        measure(f"{label} × {count}", "window", size=size, window=count, wait="spin")
+        for label, size in [("64 B", 64), ("4 KB", 4 * KB)]
+        for count in [1, 8, 64]
+    ]
+    return runs.table(QUEUES, *columns)
+
+
+def stream(runs: Runs) -> str:
+    return runs.table(
+        QUEUES,
+        measure("64 B", "stream", millions, size=64, batch=1),
+        measure("64 B, batches of 64", "stream", millions, size=64, batch=64),
+        measure("64 KB", "stream", bandwidth, size=64 * KB, batch=1),
+    )
+
+
+def large(runs: Runs) -> str:
+    calls = {"lent": "`recv`, in place", "copy": "`recv_into`", "pieces": "`recv_pieces`"}
+    columns = [measure(call, "large", receive=how) for how, call in calls.items()]
+    return runs.table(["shm_ring", "unix_stream"], *columns)
+
+
+def servers(runs: Runs) -> str:
+    return runs.table(
+        THREE,
+        measure("tokio, 64 B", "tokio", size=64, wait="adaptive"),
+        measure("tokio, 1 MB", "tokio", size=MB, wait="adaptive"),
+        measure("4 clients", "clients", millions, clients=4, wait="adaptive"),
+        measure("32 clients", "clients", millions, clients=32, wait="adaptive"),
+        measure("32 clients, `Block`", "clients", millions, clients=32, wait="block"),
+    )
+
+
+def idle(runs: Runs) -> str:
+    columns = [
+        measure(f"`{wait.title()}`: {label}", "idle", figure(key), wait=wait)
+        for wait in ["spin", "adaptive", "block"]
+        for label, key in [("median", "p50_ns"), ("CPU", "cpu_ns")]
+    ]
+    return runs.table(THREE, *columns)
+
+
+def broadcast(runs: Runs) -> str:
+    return runs.table(
+        BROADCASTS,
+        measure("64 B, one way", "tick", figure("p50_ns")),
+        measure("64 B", "tick", millions),
+        measure("6 MB to 1", "frames", clients=1),
+        measure("6 MB to 8", "frames", clients=8),
+        measure("Publisher's CPU, to 8", "frames", figure("publisher_cpu_ns"), clients=8),
+    )
+
+
+def rivals(runs: Runs) -> str:
+    sizes = {"64 B": 64, "4 KB": 4 * KB, "1 MB": MB}
+    columns = [
+        measure(label, "rivals", size=size, wait="adaptive") for label, size in sizes.items()
+    ]
+    return runs.table(RIVALS, *columns, measure("64 B, `Block`", "rivals", size=64, wait="block"))
+
+
+TABLES: dict[str, Callable[[Runs], str]] = {
+    table.__name__: table
+    for table in [machine, headline, every, window, stream, large, servers, idle, broadcast, rivals]
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where the runs are kept")
+    runs = Runs(parser.parse_args().folder.resolve())
+
+    def filled(place: re.Match[str]) -> str:
+        return f"<!-- table {place[1]} -->\n{TABLES[place[1]](runs)}\n<!-- end -->"
+
+    # Nothing is written until everything has been measured, so the pages never mix two runs.
+    pattern = re.compile(r"<!-- table (\w+) -->.*?<!-- end -->", re.DOTALL)
+    pages = [ROOT / "README.md", ROOT / "docs/results.md"]
+    texts = [pattern.sub(filled, page.read_text(encoding="utf-8")) for page in pages]
+    for name, source in CHARTS.items():
+        shutil.copyfile(runs.folder / source, ROOT / "docs/charts" / name)
+    for page, text in zip(pages, texts, strict=True):
+        page.write_text(text, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
