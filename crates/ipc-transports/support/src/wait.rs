@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 use ipc_core::{Deadline, Error, Result, Wait};
 
+use crate::sys::coarse_now;
+
 /// How long a wait spins. It outlasts a wake-up, so that two sleepers find back to spinning.
 const SPIN: Duration = Duration::from_micros(50);
 /// A large message takes the peer longer to answer, so each 4 bytes add a nanosecond, up to this.
@@ -97,7 +99,8 @@ pub struct Waiter {
     backoff: Backoff,
     /// The size of the last message.
     size: usize,
-    checked: Instant,
+    /// When a call that ran out of time last checked on the peer, on the coarse clock.
+    checked: Duration,
 }
 
 impl Waiter {
@@ -113,7 +116,7 @@ impl Waiter {
 
     fn new(mode: Wait, burst: u32) -> Self {
         let opening = if mode == Wait::Block { 0 } else { burst };
-        Self { mode, burst, opening, backoff: Backoff::NONE, size: 0, checked: Instant::now() }
+        Self { mode, burst, opening, backoff: Backoff::NONE, size: 0, checked: coarse_now() }
     }
 
     /// Whether the mode is [`Wait::Spin`].
@@ -182,7 +185,7 @@ impl Waiter {
                 return Ok(answer);
             }
         }
-        let last = if self.check_is_due(Instant::now()) { Attempt::Check } else { Attempt::Poll };
+        let last = if self.check_is_due() { Attempt::Check } else { Attempt::Poll };
         attempt(last)?.ok_or(Error::timed_out(waiting_for))
     }
 
@@ -202,9 +205,10 @@ impl Waiter {
         if answer.is_some() || self.mode != Wait::Spin {
             return Ok(answer);
         }
-        self.checked = Instant::now();
+        let mut next_check = Deadline::after(CHECK_EVERY);
         while !deadline.has_passed() {
-            let answer = if self.check_is_due(Instant::now()) {
+            let answer = if next_check.has_passed() {
+                next_check = Deadline::after(CHECK_EVERY);
                 // The peer may have moved to this CPU since the wait began.
                 yield_now();
                 attempt(Attempt::Check)?
@@ -269,8 +273,10 @@ impl Waiter {
         Ok(answer)
     }
 
-    fn check_is_due(&mut self, now: Instant) -> bool {
-        let due = now - self.checked >= CHECK_EVERY;
+    /// Every `try_` call that fails asks this, and the precise clock would be most of its cost.
+    fn check_is_due(&mut self) -> bool {
+        let now = coarse_now();
+        let due = now.saturating_sub(self.checked) >= CHECK_EVERY;
         if due {
             self.checked = now;
         }
