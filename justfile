@@ -35,7 +35,7 @@ fmt:
 bench NAME:
     cargo bench -p ipc-bench --bench transports -- {{ quote(NAME) }}
 
-# Run criterion's sweep, then compare everything side by side (about 13 minutes)
+# Run criterion's sweep, then compare everything side by side (about 16 minutes)
 bench-all out=("results/all-" + datetime_utc("%Y-%m-%dT%H%M%SZ")):
     cargo build --release -p ipc-bench
     cargo bench -p ipc-bench --bench transports
