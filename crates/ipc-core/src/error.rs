@@ -280,7 +280,7 @@ impl From<Error> for io::Error {
 
 /// Turns a timeout into `None`, for the `try_` calls.
 #[inline]
-pub(crate) fn unless_timed_out<T>(result: Result<T>) -> Result<Option<T>> {
+pub fn unless_timed_out<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
         Err(Error::TimedOut { .. }) => Ok(None),

@@ -70,6 +70,8 @@ pub use child::{Child, Invitation};
 pub use controls::{Credentials, ShutdownHandle};
 pub use deadline::Deadline;
 pub use endpoint::Endpoint;
+#[doc(hidden)]
+pub use error::unless_timed_out;
 pub use error::{Error, Result};
 pub use info::{AddressKind, Info};
 pub use message::Message;

@@ -4,6 +4,8 @@
 
 use std::ops::Range;
 
+use ipc_transport_support::CachePadded;
+
 use crate::SleepFlag;
 use crate::atomic::Ordering::Relaxed;
 use crate::atomic::{AtomicU32, AtomicU64};
@@ -18,11 +20,6 @@ pub(crate) const OPEN: u32 = 0;
 pub(crate) const ENDED: u32 = 1;
 /// The publisher has disconnected this subscriber, and keeps no more messages for it.
 pub(crate) const DROPPED: u32 = 2;
-
-/// A value with 128 bytes to itself, since processors fetch cache lines in pairs.
-#[derive(Debug, Default)]
-#[repr(C, align(128))]
-pub(crate) struct CachePadded<T>(pub(crate) T);
 
 /// The start of the memory that only the publisher can write to.
 #[derive(Debug, Default)]

@@ -52,6 +52,7 @@ use std::sync::atomic;
 
 #[cfg(any(feature = "json", feature = "postcard"))]
 pub use ipc_core::typed;
+use ipc_core::unless_timed_out;
 pub use ipc_core::{
     Deadline, Error, Interest, Message, Options, Readiness, Result, Wait, readiness,
 };
@@ -65,12 +66,3 @@ pub use crate::audience::{SubscriberId, SubscriberInfo};
 pub use crate::publisher::Publisher;
 pub use crate::settings::{Delivery, Limits};
 pub use crate::subscriber::Subscriber;
-
-/// Turns a timeout into `None`, for the `try_` calls.
-#[inline]
-fn unless_timed_out<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(Error::TimedOut { .. }) => Ok(None),
-        other => other.map(Some),
-    }
-}

@@ -12,6 +12,8 @@ use std::mem::offset_of;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use ipc_transport_support::CachePadded;
+
 /// The most bytes that travel in the shared line itself.
 pub(crate) const LINE_BYTES: usize = 24;
 /// The size of each direction's ring: a power of two.
@@ -37,10 +39,6 @@ pub(crate) const MEDIUM_STRIDE: usize = MEDIUM + PAGE;
 /// Where in its first page a buffer starts. Allocators put large blocks near the start of a page,
 /// and copying between equal page offsets makes loads wait for unrelated stores.
 pub(crate) const STAGGER: usize = 2 << 10;
-
-/// A value with 128 bytes to itself, since processors fetch cache lines in pairs.
-#[repr(C, align(128))]
-pub(crate) struct CachePadded<T>(pub(crate) T);
 
 /// One side's half of the shared line.
 #[repr(C)]

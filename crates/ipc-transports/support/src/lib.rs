@@ -16,6 +16,7 @@
 
 pub mod bell;
 pub mod burst;
+mod cache_padded;
 mod duplex;
 pub mod fds;
 pub mod fragment;
@@ -33,6 +34,7 @@ pub mod wait;
 #[cfg(all(feature = "wait-set", unix))]
 pub mod wait_set;
 
+pub use cache_padded::CachePadded;
 pub use duplex::Duplex;
 pub use ipc_core::half::Controls;
 pub use joined::with_joined;

@@ -190,10 +190,7 @@ impl<T: Source> WaitSet<T> {
 
     /// The next event if there is one now.
     pub fn try_wait(&mut self) -> Result<Option<Event<T>>> {
-        match self.wait_by(Deadline::NOW) {
-            Err(Error::TimedOut { .. }) => Ok(None),
-            outcome => outcome.map(Some),
-        }
+        ipc_core::unless_timed_out(self.wait_by(Deadline::NOW))
     }
 
     /// Like [`wait`](Self::wait), and fails with [`Error::TimedOut`] at `deadline`.

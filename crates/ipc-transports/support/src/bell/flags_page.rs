@@ -7,12 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::flag::SleepFlag;
+use crate::CachePadded;
 use crate::rendezvous::Role;
 use crate::sys::{self, Mapping};
-
-/// One word with 128 bytes to itself, since processors fetch cache lines in pairs.
-#[repr(C, align(128))]
-struct CachePadded<T>(T);
 
 #[repr(C)]
 struct SleepFlags {
