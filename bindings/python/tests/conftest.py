@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -20,6 +21,12 @@ ENDPOINTS = [
     "tcp_nodelay:127.0.0.1:0",
     "udp:127.0.0.1:0",
 ]
+
+
+@pytest.fixture(autouse=True, scope="session")
+def ctrl_c_interrupts():
+    """A shell starts a background job with SIGINT ignored, and Python then installs no handler."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
