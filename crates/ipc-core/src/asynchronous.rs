@@ -191,6 +191,9 @@ pub trait AsyncTransport: Sized + Send + 'static {
     shared_methods!(controls);
 
     /// Closes the connection, as [`Transport::close`](crate::Transport::close) does.
+    ///
+    /// # Cancel safety
+    /// Cancelling this drops the connection without waiting any longer for the peer.
     fn close(self) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }
@@ -221,6 +224,12 @@ pub trait AsyncTransport: Sized + Send + 'static {
     }
 
     /// Connects to the parent that started this process with `spawn`, blocking or async.
+    ///
+    /// # Errors
+    /// As for [`Transport::connect_parent`](crate::Transport::connect_parent).
+    ///
+    /// # Cancel safety
+    /// If this is cancelled, the parent goes on waiting or finds the child disconnected.
     fn connect_parent(options: &Options) -> impl Future<Output = Result<Self>> + Send {
         Invitation::connect_async(options)
     }

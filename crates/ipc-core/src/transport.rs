@@ -99,6 +99,9 @@ pub trait Transport: Sized {
     /// even though the call times out.
     ///
     /// The default allocates a buffer for each call; a transport overrides it to lend its own.
+    ///
+    /// # Errors
+    /// As for [`send_by`](Self::send_by).
     fn send_up_to_by(
         &mut self,
         capacity: usize,
@@ -130,6 +133,9 @@ pub trait Transport: Sized {
     /// Sends `message` if there is room now, and says whether it did.
     ///
     /// Trying the same message again makes progress even if it is larger than the channel.
+    ///
+    /// # Errors
+    /// As for [`send`](Self::send).
     #[inline]
     fn try_send(&mut self, message: &[u8]) -> Result<bool> {
         Ok(unless_timed_out(self.send_by(message, Deadline::NOW))?.is_some())
@@ -139,6 +145,9 @@ pub trait Transport: Sized {
     ///
     /// The bytes are 8-byte aligned, and may hold this connection's earlier messages. In shared
     /// memory, a hostile peer could write to them meanwhile: use [`send`](Self::send) with one.
+    ///
+    /// # Errors
+    /// As for [`send`](Self::send).
     ///
     /// # Examples
     /// ```
@@ -285,6 +294,9 @@ pub trait Transport: Sized {
     ///
     /// `shm_ring` lends a long message without a copy while it has buffers to spare, and then
     /// trusts the peer as [`recv`](Self::recv) does. Every other message is a copy.
+    ///
+    /// # Errors
+    /// As for [`recv`](Self::recv).
     ///
     /// # Examples
     /// ```
@@ -484,6 +496,10 @@ pub trait Transport: Sized {
 
     /// Connects to the parent that started this process with [`spawn`](Self::spawn).
     ///
+    /// # Errors
+    /// [`Error::Unsupported`] if `spawn` did not start this process, [`Error::Protocol`] if the
+    /// parent chose another transport, and those of [`connect`](Self::connect).
+    ///
     /// # Examples
     /// ```
     /// use ipc_core::{Error, Options, Transport};
@@ -540,6 +556,9 @@ pub trait Listener {
     }
 
     /// Returns the next client, or `None` if none has finished its handshake by now.
+    ///
+    /// # Errors
+    /// As for [`accept_by`](Self::accept_by), apart from the timeout.
     fn try_accept(&mut self) -> Result<Option<Self::Transport>> {
         unless_timed_out(self.accept_by(Deadline::NOW))
     }

@@ -74,13 +74,13 @@ impl<T: SendBytes, C: Codec> Typed<T, C> {
         self.send_by(value, Deadline::NEVER)
     }
 
-    /// Sends `value`, waiting for room until `deadline`.
+    /// Like [`send`](Self::send), waiting for room until `deadline`.
     pub fn send_by<M: Serialize + ?Sized>(&mut self, value: &M, deadline: Deadline) -> Result<()> {
         let message = self.codec.encode(value)?;
         self.inner.send_bytes(message.bytes(), deadline)
     }
 
-    /// Sends `value`, waiting for room for at most `timeout`.
+    /// Like [`send`](Self::send), waiting for room for at most `timeout`.
     pub fn send_timeout<M: Serialize + ?Sized>(
         &mut self,
         value: &M,
@@ -90,6 +90,9 @@ impl<T: SendBytes, C: Codec> Typed<T, C> {
     }
 
     /// Sends `value` if there is room now, and says whether it did.
+    ///
+    /// # Errors
+    /// As for [`send`](Self::send).
     pub fn try_send<M: Serialize + ?Sized>(&mut self, value: &M) -> Result<bool> {
         Ok(unless_timed_out(self.send_by(value, Deadline::NOW))?.is_some())
     }

@@ -55,6 +55,10 @@ pub fn listen(endpoint: &str, options: &Options) -> Result<AnyListener> {
 /// Takes over a listening `socket` for the transport called `name`, as [`Transport::listen_on`]
 /// does. For tokio, pass the listener to `AsyncAcceptor::new`.
 ///
+/// # Errors
+/// [`Error::Unsupported`] for a transport that is not in this build, and those of
+/// [`Transport::listen_on`].
+///
 /// # Examples
 /// ```no_run
 /// let options = ipc_transports::Options::default();
@@ -102,6 +106,9 @@ pub fn listen_async(
 /// As for [`connect`], and [`Error::Unsupported`] for a transport that is not
 /// [pollable](Info::pollable).
 ///
+/// # Cancel safety
+/// As for [`AsyncTransport::connect`].
+///
 /// # Examples
 /// ```
 /// use ipc_transports::{AsyncTransport, Error, Options};
@@ -119,6 +126,11 @@ pub async fn connect_async(endpoint: &str, options: &Options) -> Result<Async<An
 
 /// Starts a child over the transport called `name`, as [`Transport::spawn`] does.
 ///
+/// # Errors
+/// [`Error::Unsupported`] for a transport that is not in this build, and those of
+/// [`Transport::spawn`].
+///
+/// # Examples
 /// ```no_run
 /// use ipc_transports::{Options, Transport};
 ///
@@ -140,6 +152,10 @@ pub fn spawn(
 }
 
 /// Connects to the parent that started this process, over whichever transport it chose.
+///
+/// # Errors
+/// [`Error::Unsupported`] if that transport is not in this build, and those of
+/// [`Transport::connect_parent`].
 pub fn connect_parent(options: &Options) -> Result<AnyTransport> {
     let invitation = Invitation::received()?;
     (registry::find(invitation.endpoint.transport())?.opener()?.connect_parent)(options)

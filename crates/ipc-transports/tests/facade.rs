@@ -114,7 +114,7 @@ fn every_waiver_rests_on_a_declared_exception() {
     }
 }
 
-/// Each transport in this build has one row for each of its exceptions, and no other.
+/// Each transport in this build is named in the row of each of its exceptions, and in no other.
 #[cfg(all(target_os = "linux", not(ipc_portable)))]
 #[test]
 fn the_manual_lists_each_declared_exception() {
@@ -123,22 +123,21 @@ fn the_manual_lists_each_declared_exception() {
     let (_, section) = manual.split_once("\n## Exceptions\n").unwrap();
     let section = section.split("\n## ").next().unwrap();
 
-    let (mut listed, mut declared) = (Vec::new(), Vec::new());
+    let rows: Vec<_> = section.lines().filter_map(|line| line.split_once(" | ")).collect();
     for info in ipc_transports::available() {
-        let start = format!("| `{}` |", info.name);
-        listed.extend(section.lines().filter(|line| line.starts_with(&start)));
-        declared.extend(
-            info.exceptions.iter().map(|(point, how)| format!("{start} {point} | {how} |")),
+        let name = format!("`{}`", info.name);
+        let mut listed =
+            Vec::from_iter(rows.iter().filter(|row| row.0.contains(&name)).map(|row| row.1));
+        listed.sort_unstable();
+        let mut declared =
+            Vec::from_iter(info.exceptions.iter().map(|(point, how)| format!("{point} | {how} |")));
+        declared.sort_unstable();
+        assert!(
+            listed == declared,
+            "docs/guarantees.md should name {name} in these rows, and no other:\n{}",
+            declared.join("\n")
         );
-        if info.exceptions.is_empty() {
-            declared.push(format!("{start} | None. |"));
-        }
     }
-    assert!(
-        listed == declared,
-        "docs/guarantees.md should have these rows:\n{}",
-        declared.join("\n")
-    );
 }
 
 #[cfg(all(feature = "tcp", feature = "tokio", feature = "json", unix))]

@@ -2,6 +2,9 @@
 //!
 //! A bare loop knows the size of its messages, and has no trait, framing, deadline or watch on its
 //! peer. It writes and checks the same bytes as the transport's timed loop, on the same two cores.
+//! Each loop is written in several ways, and the fastest counts. A ratio is the median over
+//! alternating rounds with the same floor. The target is 1.10, and 1.15 for `shared_memory` from
+//! 1 KB up.
 
 use std::process::ExitCode;
 

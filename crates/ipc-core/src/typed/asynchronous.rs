@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::{Buffered, Codec};
 use crate::{AsyncReceiver, AsyncSender, AsyncTransport, Result};
 
-/// An async connection that carries serde values in the format of `C`. Its calls can be cancelled
-/// as those of [`AsyncTransport`] can.
+/// An async connection that carries serde values in the format of `C`.
 ///
+/// # Examples
 /// ```
 /// use ipc_core::typed::{AsyncTyped, Codec};
 /// use ipc_core::{AsyncTransport, Error};
@@ -46,11 +46,23 @@ impl<T: AsyncTransport, C: Codec> AsyncTyped<T, C> {
     }
 
     /// Sends `value`.
+    ///
+    /// # Errors
+    /// As for [`Typed::send`](super::Typed::send).
+    ///
+    /// # Cancel safety
+    /// If this is cancelled, the value is never delivered.
     pub async fn send<M: Serialize + ?Sized>(&mut self, value: &M) -> Result<()> {
         self.inner.send(self.codec.encode(value)?.bytes()).await
     }
 
     /// Waits for the next message, and decodes it as an `M`.
+    ///
+    /// # Errors
+    /// As for [`Typed::recv`](super::Typed::recv).
+    ///
+    /// # Cancel safety
+    /// Cancelling this loses nothing.
     pub async fn recv<'a, M: Deserialize<'a>>(&'a mut self) -> Result<M> {
         self.inner.recv_into(self.codec.recycle()).await?;
         self.codec.decode()
@@ -79,7 +91,7 @@ impl<S: AsyncSender, C: Codec> AsyncTypedSender<S, C> {
         &mut self.0
     }
 
-    /// Sends `value`.
+    /// See [`AsyncTyped::send`].
     pub async fn send<M: Serialize + ?Sized>(&mut self, value: &M) -> Result<()> {
         self.0.send(self.1.encode(value)?.bytes()).await
     }
@@ -100,7 +112,7 @@ impl<R: AsyncReceiver, C: Codec> AsyncTypedReceiver<R, C> {
         &mut self.0
     }
 
-    /// Waits for the next message, and decodes it as an `M`.
+    /// See [`AsyncTyped::recv`].
     pub async fn recv<'a, M: Deserialize<'a>>(&'a mut self) -> Result<M> {
         self.0.recv_into(self.1.recycle()).await?;
         self.1.decode()

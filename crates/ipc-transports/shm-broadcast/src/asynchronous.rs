@@ -16,7 +16,7 @@ use crate::unless_timed_out;
 /// A [`Publisher`] for tokio. Its subscribers may be blocking or async.
 ///
 /// # Cancel safety
-/// A send that is cancelled delivers nothing.
+/// A send that is cancelled delivers nothing. Cancelling a wait for subscribers loses none.
 ///
 /// # Examples
 /// ```no_run
@@ -117,7 +117,7 @@ impl AsyncSender for AsyncPublisher {
 /// A [`Subscriber`] for tokio. Its publisher may be blocking or async.
 ///
 /// # Cancel safety
-/// Cancelling a receive loses nothing.
+/// Cancelling a receive loses nothing. Cancelling `connect` ends the subscription.
 ///
 /// # Examples
 /// ```no_run

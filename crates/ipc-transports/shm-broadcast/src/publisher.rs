@@ -141,6 +141,9 @@ impl Publisher {
     }
 
     /// Sends `message` if there is room now, and says whether it did.
+    ///
+    /// # Errors
+    /// As for [`send`](Self::send).
     #[inline]
     pub fn try_send(&mut self, message: &[u8]) -> Result<bool> {
         Ok(unless_timed_out(self.send_by(message, Deadline::NOW))?.is_some())
@@ -164,6 +167,9 @@ impl Publisher {
 
     /// Sends `len` bytes that `fill` writes in place. They are 8-byte aligned, and may hold earlier
     /// messages.
+    ///
+    /// # Errors
+    /// As for [`send`](Self::send).
     #[inline]
     pub fn send_with(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<()> {
         self.send_up_to_by(len, Deadline::NEVER, |bytes| {

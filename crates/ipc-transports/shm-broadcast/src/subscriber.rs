@@ -97,7 +97,7 @@ impl Subscriber {
         self.recv_by(Deadline::after(timeout))
     }
 
-    /// A message, if one is here now.
+    /// Like [`recv`](Self::recv), but returns `None` unless a message is here now.
     #[inline]
     pub fn try_recv(&mut self) -> Result<Option<&[u8]>> {
         unless_timed_out(self.recv_by(Deadline::NOW))
@@ -109,7 +109,7 @@ impl Subscriber {
         self.joined(deadline)?.recv(deadline)
     }
 
-    /// Waits for a message, and replaces the contents of `buffer` with it.
+    /// Like [`recv`](Self::recv), but replaces the contents of `buffer` with a copy of the message.
     #[inline]
     pub fn recv_into(&mut self, buffer: &mut Vec<u8>) -> Result<()> {
         self.recv_into_by(buffer, Deadline::NEVER)
@@ -124,6 +124,9 @@ impl Subscriber {
     /// Waits for a message that can be kept, also after both sides have ended. Up to four at a time
     /// are lent from shared memory, and further ones are copied, as are those of up to 112 bytes.
     /// Keeping them never holds the publisher up.
+    ///
+    /// # Errors
+    /// As for [`recv`](Self::recv).
     pub fn recv_owned(&mut self) -> Result<Message> {
         self.recv_owned_by(Deadline::NEVER)
     }

@@ -1,5 +1,12 @@
 //! Fetching a cache line ready for writing. Reading it and then writing it would take two trips
 //! between the cores.
+//!
+//! These are fetched:
+//! - the line, with each poll for an answer;
+//! - the buffer of a request of up to 1 KiB, with the first poll, if one of the last two answers
+//!   was punctual;
+//! - the first 2 KiB of a received message of up to 8 KiB;
+//! - the ring, 512 bytes ahead of each record sent.
 
 #![allow(unsafe_code)]
 

@@ -79,6 +79,9 @@ impl Waker {
 
 impl<T: Source> WaitSet<T> {
     /// An empty set that waits as `options` says.
+    ///
+    /// # Errors
+    /// [`Error::Io`] if the process has run out of descriptors.
     pub fn new(options: &Options) -> Result<Self> {
         Ok(Self { scheduler: Scheduler::new()?, waiter: Waiter::for_kernel(options.get_wait()) })
     }
@@ -116,6 +119,10 @@ impl<T: Source> WaitSet<T> {
 
     /// Adds a descriptor of your own, to be reported while it is readable ([`Interest::Recv`]) or
     /// writable ([`Interest::Send`]). The set keeps a duplicate of it open until it is removed.
+    ///
+    /// # Errors
+    /// [`Error::Io`] if the process has run out of descriptors, or the system cannot watch this
+    /// kind, as Linux cannot watch a regular file.
     pub fn add_descriptor(&mut self, descriptor: impl AsFd, interest: Interest) -> Result<Key> {
         let copy = descriptor.as_fd().try_clone_to_owned();
         let copy = copy.map_err(|cause| Error::io("duplicate a descriptor", cause))?;
@@ -188,7 +195,7 @@ impl<T: Source> WaitSet<T> {
         self.wait_by(Deadline::after(timeout))
     }
 
-    /// The next event if there is one now.
+    /// Like [`wait`](Self::wait), but returns `None` unless there is an event now.
     pub fn try_wait(&mut self) -> Result<Option<Event<T>>> {
         ipc_core::unless_timed_out(self.wait_by(Deadline::NOW))
     }

@@ -3,7 +3,8 @@
 //! A task spins by looking a few times and then yielding to the runtime, so tasks that wait at the
 //! same time share the thread, and their spins overlap instead of adding up. A task whose last spin
 //! brought a message spins again. All the others on a thread share one [`Backoff`], so a thousand
-//! slow clients cost no more spinning than one does.
+//! slow clients cost no more spinning than one does. A task that has its thread to itself first
+//! holds off for an answer, as a blocking side does.
 
 use std::cell::Cell;
 use std::hint::spin_loop;

@@ -1,4 +1,5 @@
-//! Random traffic against a plain queue for each direction.
+//! Random traffic against a plain queue for each direction: random sizes, bursts, abandoned sends
+//! and trims, with counters near their wrap, with and without marks and `prefetchw`.
 
 use std::collections::VecDeque;
 

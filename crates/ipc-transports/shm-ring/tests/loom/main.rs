@@ -3,6 +3,7 @@
 //! The protocol's source files are compiled here as they are. Only what is beneath them is
 //! replaced: the layout by a tiny one, the memory by loom's, and the bell's socket by a counter.
 //! Loom fails a model on a data race in a message's bytes, and on a sleeper that nobody wakes.
+//! To see it catch a fault, weaken a `Release` in `outbox.rs`.
 
 #![cfg(unix)]
 #![allow(dead_code, reason = "the models use only part of the protocol's files")]

@@ -210,7 +210,7 @@ impl Decoder {
             self.wanted = len + OVERHEAD;
             let Some(&mark) = unread.get(HEADER + len) else { return Ok(false) };
             if mark > self.last_mark {
-                return Err(Error::protocol(format_args!("a frame ends in {mark}, not 0 or 1")));
+                return Err(Error::protocol(format_args!("a frame has the unknown mark {mark}")));
             }
             let start = self.unread.start + HEADER;
             self.unread.start += self.wanted;
