@@ -50,6 +50,7 @@ macro_rules! impl_read {
             fn fill_buf(&mut self) -> io::Result<&[u8]> {
                 while self.read == self.message.len() {
                     self.message.clear();
+                    self.message.shrink_to(ByteStream::CHUNK);
                     self.read = 0;
                     match self.inner.recv_into(&mut self.message) {
                         Err(Error::Disconnected { .. }) => break,

@@ -51,7 +51,7 @@ impl Codec for Json {
         value: &M,
         buffer: &mut Vec<u8>,
     ) -> Result<(), Self::Error> {
-        serde_json::to_writer(buffer, value)
+        serde_json::to_writer(Appender(buffer), value)
     }
 
     fn decode<'a, M: Deserialize<'a>>(&self, bytes: &'a [u8]) -> Result<M, Self::Error> {
@@ -78,7 +78,7 @@ impl Codec for Postcard {
         value: &M,
         buffer: &mut Vec<u8>,
     ) -> Result<(), Self::Error> {
-        postcard::to_io(value, buffer).map(drop)
+        postcard::to_io(value, Appender(buffer)).map(drop)
     }
 
     fn decode<'a, M: Deserialize<'a>>(&self, bytes: &'a [u8]) -> Result<M, Self::Error> {
@@ -86,6 +86,31 @@ impl Codec for Postcard {
             (value, []) => Ok(value),
             _ => Err(postcard::Error::DeserializeBadEncoding),
         }
+    }
+}
+
+/// Appends to a buffer, and fails where `Vec`'s own `Write` would abort for lack of memory.
+#[cfg(any(feature = "json", feature = "postcard"))]
+struct Appender<'a>(&'a mut Vec<u8>);
+
+#[cfg(any(feature = "json", feature = "postcard"))]
+impl std::io::Write for Appender<'_> {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.write_all(bytes).map(|()| bytes.len())
+    }
+
+    #[inline]
+    fn write_all(&mut self, bytes: &[u8]) -> std::io::Result<()> {
+        self.0
+            .try_reserve(bytes.len())
+            .map_err(|_| Error::out_of_memory(self.0.len() + bytes.len()))?;
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
     }
 }
 

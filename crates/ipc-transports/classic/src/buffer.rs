@@ -6,15 +6,15 @@ use std::fmt::Debug;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
-use std::{hint, mem, slice};
+use std::{hint, mem};
 
 use ipc_core::{Error, Result};
 
 use crate::event::{self, Event};
-use ipc_transport_support::SharedBytes;
 use ipc_transport_support::fragment::Piece;
 use ipc_transport_support::rendezvous::{Arrival, Role, Session};
 use ipc_transport_support::sys::Handle;
+use ipc_transport_support::{SharedBytes, SharedBytesMut};
 
 /// The longest message that a buffer holds.
 pub const CAPACITY: usize = 1 << 20;
@@ -202,10 +202,9 @@ impl Buffer {
 
     /// The same, to write.
     #[inline(always)]
-    pub(super) fn bytes_mut(&mut self, len: usize) -> &mut [u8] {
-        // SAFETY: they are in bounds, the peer leaves a buffer alone while we hold it, and
-        // `&mut self` excludes any other loan.
-        unsafe { slice::from_raw_parts_mut(self.place(len), len) }
+    pub(super) fn bytes_mut(&mut self, len: usize) -> SharedBytesMut<'_> {
+        // SAFETY: they are in bounds, and `&mut self` excludes any other loan.
+        unsafe { SharedBytesMut::new(self.place(len), len) }
     }
 
     /// Makes the first `len` bytes of `bytes_mut(lent)` the contents of `bytes(len)`.

@@ -8,7 +8,7 @@ use crate::buffer::Buffer;
 use ipc_transport_support::bell::Bell;
 use ipc_transport_support::burst::SendBuffers;
 use ipc_transport_support::fragment::{Fragmenter, Piece};
-use ipc_transport_support::{ROOM, Scratch, SentPrefix};
+use ipc_transport_support::{ROOM, Scratch, SentPrefix, SharedBytesMut};
 
 /// Sends messages: in the shuttle if it is given one, and otherwise in its own two buffers.
 #[derive(Debug)]
@@ -50,8 +50,8 @@ impl BufferSender {
             Error::check_size(message.len(), self.limit)?;
             return self.own.send_pieces(&mut self.fragmenter, message, deadline);
         }
-        self.write(shuttle, message.len(), deadline, |bytes| {
-            bytes.copy_from_slice(message);
+        self.write_piece(shuttle, message.len(), deadline, |bytes| {
+            bytes.copy_from(message);
             Some(message.len())
         })
     }
@@ -67,9 +67,21 @@ impl BufferSender {
         if capacity > self.own.capacity() {
             return self.write_long(capacity, deadline, fill);
         }
+        self.write_piece(shuttle, capacity, deadline, |bytes| fill(bytes.lend()))
+    }
+
+    /// Sends a message that fits one buffer.
+    #[inline(always)]
+    fn write_piece(
+        &mut self,
+        shuttle: Option<&mut Buffer>,
+        capacity: usize,
+        deadline: Deadline,
+        fill: impl FnOnce(SharedBytesMut<'_>) -> Option<usize>,
+    ) -> Result<()> {
         let sequence = self.own.sequence;
         let buffer = match shuttle {
-            Some(shuttle) => self.own.bell.check_open().map(|()| shuttle)?,
+            Some(shuttle) => self.own.bell.check_peer().map(|()| shuttle)?,
             None => self.own.room(deadline)?,
         };
         let Some(len) = fill(buffer.bytes_mut(capacity)) else { return Ok(()) };
@@ -133,7 +145,7 @@ impl OwnBuffers {
         fragmenter.send(message, self.capacity(), |piece, bytes| {
             let sequence = self.sequence;
             let buffer = self.room(deadline)?;
-            buffer.bytes_mut(bytes.len()).copy_from_slice(bytes);
+            buffer.bytes_mut(bytes.len()).copy_from(bytes);
             buffer.publish(sequence, piece);
             self.sent(bytes.len());
             // An error here would say that the piece had not gone.

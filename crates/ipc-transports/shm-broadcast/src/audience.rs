@@ -1,7 +1,7 @@
 //! The publisher's sockets: admitting newcomers, waking sleepers and noticing deaths.
 
 use std::collections::HashSet;
-use std::io::{self, IoSlice};
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,12 +10,14 @@ use ipc_core::{Deadline, Error, Interest, Options, Readiness, Result};
 use ipc_transport_support::rendezvous::{Acceptor, Arrival};
 use ipc_transport_support::sys::{self, InputSelector, Socket};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::net::{Shutdown, shutdown};
 
 use crate::cpu;
 use crate::handshake::{self, CHECK_EVERY, INFO, Welcome};
 use crate::layout::Page;
 use crate::memory::{SharedPage, WritableMemory};
 use crate::settings::{Delivery, Limits};
+use crate::wake_up::write_wake_up;
 use crate::writer::{Link, Writer};
 
 /// The most newcomers that one check takes. It is more than a listening socket queues, and keeps
@@ -78,9 +80,8 @@ impl Link for Peer {
         &self.page
     }
 
-    fn wake(&self) -> bool {
-        // A write that would block leaves a full socket, which wakes the subscriber as well.
-        self.socket.send(&[IoSlice::new(&[1])], false).is_ok()
+    fn wake(&self) -> Result<()> {
+        write_wake_up(&self.socket)
     }
 }
 
@@ -142,6 +143,17 @@ impl Audience {
         Ok(())
     }
 
+    /// Drops a subscriber, and says whether it was still there.
+    pub(crate) fn disconnect(&mut self, id: SubscriberId) -> bool {
+        let members = self.writer.members();
+        let Some(index) = members.iter().position(|it| it.link.id == id) else { return false };
+        let socket = Arc::clone(&members[index].link.socket);
+        self.writer.disconnect(index);
+        // Unlike a wake-up, this fails only if the subscriber is gone already.
+        let _ = shutdown(&*socket, Shutdown::Write);
+        true
+    }
+
     /// What an event loop sleeps on until a newcomer waits for an answer.
     pub(crate) fn arm_for_newcomers(&mut self) -> Result<Readiness<'_>> {
         match self.accept_failure {
@@ -157,6 +169,7 @@ impl Audience {
         memory: &WritableMemory,
         spins: bool,
     ) -> Result<Readiness<'_>> {
+        self.writer.retry_wake_ups()?;
         self.selector.as_mut().map_or(Ok(()), InputSelector::clear)?;
         self.check(memory, self.writer.next(), Deadline::NOW)?;
         let ring = memory.ring();

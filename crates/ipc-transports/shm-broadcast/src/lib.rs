@@ -46,6 +46,7 @@ mod subscriber;
 mod subscription;
 #[cfg(test)]
 mod tests;
+mod wake_up;
 mod writer;
 
 use std::sync::atomic;

@@ -118,9 +118,7 @@ impl Publisher {
     /// Drops a subscriber, and says whether it was still there. Its next receive gives
     /// [`Error::Disconnected`], and the messages that it holds stay intact.
     pub fn disconnect(&mut self, id: SubscriberId) -> bool {
-        let writer = &mut self.audience.writer;
-        let index = writer.members().iter().position(|member| member.link.id == id);
-        index.map(|index| writer.disconnect(index)).is_some()
+        self.audience.disconnect(id)
     }
 
     /// Sends `message`, waiting for [`Every`](crate::Delivery::Every) subscribers to make room for
@@ -128,7 +126,10 @@ impl Publisher {
     ///
     /// # Errors
     /// [`Error::TooLarge`] past [`Options::max_message`], and [`Error::Io`] if the system has no
-    /// memory for it. After any error no subscriber gets the message, and the publisher still works.
+    /// memory for it. No subscriber then gets the message, and the publisher still works.
+    ///
+    /// [`Error::Io`] can also mean that the system refused to wake a subscriber. The message may
+    /// then have been sent, and the next send tries the wake-up again.
     #[inline]
     pub fn send(&mut self, message: &[u8]) -> Result<()> {
         self.send_by(message, Deadline::NEVER)
@@ -161,8 +162,7 @@ impl Publisher {
         }
         self.buffer.0[..message.len()].copy_from_slice(message);
         self.audience.writer.publish_inline(self.memory.ring(), &self.buffer, message.len());
-        self.admit_after_send();
-        Ok(())
+        self.finish_send()
     }
 
     /// Sends `len` bytes that `fill` writes in place. They are 8-byte aligned, and may hold earlier
@@ -197,8 +197,7 @@ impl Publisher {
         let Some(len) = fill(&mut self.buffer.0[..capacity]) else { return Ok(()) };
         Error::check_size(len, capacity)?;
         self.audience.writer.publish_inline(self.memory.ring(), &self.buffer, len);
-        self.admit_after_send();
-        Ok(())
+        self.finish_send()
     }
 
     #[inline]
@@ -211,8 +210,7 @@ impl Publisher {
         let Some(len) = fill(self.memory.bytes_mut(offset, capacity)?) else { return Ok(()) };
         Error::check_size(len, capacity)?;
         self.audience.writer.publish_pooled(self.memory.ring(), offset, len);
-        self.admit_after_send();
-        Ok(())
+        self.finish_send()
     }
 
     /// Whether the next send is sure not to wait.
@@ -230,13 +228,14 @@ impl Publisher {
     /// Looking for newcomers after a send keeps the others from waiting for it. The newcomers still
     /// get that message, since nothing has been reclaimed after it.
     #[inline(always)]
-    fn admit_after_send(&mut self) {
+    fn finish_send(&mut self) -> Result<()> {
         pace::prefetch_to_write(self.memory.ring(), self.audience.writer.next());
         if self.audience.check_is_due() {
             let first = self.audience.writer.next() - 1;
-            // The message is out, so this call cannot fail any more. The check stays due.
+            // The message is out, and no subscriber waits for this. The check stays due.
             let _ = self.audience.check(&self.memory, first, Deadline::NOW);
         }
+        self.audience.writer.retry_wake_ups()
     }
 
     fn check(&mut self, deadline: Deadline) -> Result<()> {
@@ -256,6 +255,7 @@ impl Publisher {
         if audience.writer.reclaim(ring) {
             return Ok(());
         }
+        audience.writer.retry_wake_ups()?;
         for _ in 0..waiter.opening(deadline) {
             spin_loop();
             if audience.writer.reclaim(ring) {

@@ -1,7 +1,6 @@
 //! A subscriber that the publisher has answered: waiting, and handing messages out.
 
 use std::hint::{black_box, spin_loop};
-use std::io::IoSlice;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -22,6 +21,7 @@ use crate::pace::StreamPace;
 use crate::reader::{self, Found, LOAN_PIN, Reader};
 use crate::settings::Delivery;
 use crate::sizes::INLINE;
+use crate::wake_up::write_wake_up;
 
 /// The publisher honours a page's pins until the socket closes, so owned messages keep both.
 #[derive(Debug)]
@@ -31,18 +31,15 @@ struct Lease {
 }
 
 impl Lease {
-    /// Wakes the publisher if it waits for this subscriber, and says whether nothing is left to do.
+    /// Wakes the publisher if it waits for this subscriber. After an error it still does.
     #[inline]
-    fn wake_publisher(&self) -> bool {
-        !self.page.publisher_flag.0.take() || self.write_byte()
-    }
-
-    #[cold]
-    fn write_byte(&self) -> bool {
-        match self.socket.send(&[IoSlice::new(&[1])], false) {
-            Ok(_) | Err(Error::Disconnected { .. }) => true,
-            Err(_) => !self.page.publisher_flag.0.put_back(),
+    fn wake_publisher(&self) -> Result<()> {
+        let flag = &self.page.publisher_flag.0;
+        if !flag.take() {
+            return Ok(());
         }
+        write_wake_up(&self.socket)
+            .or_else(|error| if flag.put_back() { Err(error) } else { Ok(()) })
     }
 
     /// Takes the wake-ups that have come, waiting for one until `deadline`.
@@ -168,8 +165,17 @@ impl Subscription {
         self.reader.take(&self.lease.page, found, delivered);
         self.pace.prefetch(self.memory.view().ring(), self.reader.next());
         if self.holds_up_sleeper {
-            self.owes_wake_up = !self.lease.wake_publisher();
+            self.owes_wake_up = self.lease.wake_publisher().is_err();
         }
+    }
+
+    /// Tries again a wake-up that the system refused. Call it before a sleep.
+    fn retry_wake_up(&mut self) -> Result<()> {
+        if self.owes_wake_up {
+            self.lease.wake_publisher()?;
+            self.owes_wake_up = false;
+        }
+        Ok(())
     }
 
     /// Ends the last loan, and waits for a message whose bytes can be read while `pin` is set.
@@ -204,9 +210,9 @@ impl Subscription {
     }
 
     pub(crate) fn arm(&mut self) -> Result<Readiness<'_>> {
+        self.retry_wake_up()?;
         let (ring, Lease { page, socket }) = (self.memory.view().ring(), &*self.lease);
         self.reader.end_loan(page);
-        self.owes_wake_up = self.owes_wake_up && !self.lease.wake_publisher();
         let poll = || self.reader.is_ready(ring, page);
         let spins = self.waiter.never_sleeps();
         let can_sleep = match (self.publisher_gone || poll(), spins) {
@@ -244,13 +250,13 @@ impl Subscription {
 
     #[inline(never)]
     fn wait_long(&mut self, deadline: Deadline) -> Result<()> {
+        self.retry_wake_up()?;
         let Self { reader, memory, lease, waiter, .. } = self;
         let (ring, page) = (memory.view().ring(), &*lease.page);
         let poll = || reader.is_ready(ring, page).then_some(());
         if self.publisher_gone {
             return poll().ok_or(Error::disconnected());
         }
-        self.owes_wake_up = self.owes_wake_up && !lease.wake_publisher();
         let shares_cpu = || cpu::is_shared(ring, page);
         let outcome = waiter.wait_on(deadline, MESSAGE, shares_cpu, |attempt| match attempt {
             Attempt::Poll => Ok(poll()),
@@ -266,6 +272,6 @@ impl Drop for Subscription {
     fn drop(&mut self) {
         self.reader.leave(&self.lease.page);
         // Owned messages may keep the socket open. If this fails, its end wakes the publisher later.
-        self.lease.wake_publisher();
+        let _ = self.lease.wake_publisher();
     }
 }

@@ -11,6 +11,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use ipc_core::Result;
+
 use crate::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::atomic::fence;
 use crate::layout::{DROPPED, ENDED, InlineBuffer, POOLED, Page, Ring, Slot};
@@ -28,8 +30,8 @@ const LONG_BACKLOG: u64 = 256;
 pub(crate) trait Link {
     fn page(&self) -> &Page;
 
-    /// Wakes the subscriber, and says whether that worked.
-    fn wake(&self) -> bool;
+    /// Wakes the subscriber. An error means that the system refused.
+    fn wake(&self) -> Result<()>;
 }
 
 #[derive(Debug)]
@@ -53,13 +55,14 @@ impl<L: Link> Member<L> {
         self.link.page().subscriber_flag.0.is_closed()
     }
 
-    /// Call it after a `SeqCst` fence.
+    /// Call it after a `SeqCst` fence. After an error the subscriber still asks for a wake-up.
     #[inline]
-    fn wake_if_asleep(&self) {
+    fn wake_if_asleep(&self) -> Result<()> {
         let flag = &self.link.page().subscriber_flag.0;
-        if self.sleeps && flag.take_after_fence() && !self.link.wake() {
-            flag.put_back();
+        if !(self.sleeps && flag.take_after_fence()) {
+            return Ok(());
         }
+        self.link.wake().or_else(|error| if flag.put_back() { Err(error) } else { Ok(()) })
     }
 }
 
@@ -90,6 +93,8 @@ pub(crate) struct Writer<L> {
     space: Space,
     members: Vec<Member<L>>,
     any_sleeps: bool,
+    /// Whether the system has refused a wake-up that is still needed.
+    owes_wake_up: bool,
     /// Former subscribers that may still be reading pinned messages.
     departed: Vec<L>,
 }
@@ -110,6 +115,7 @@ impl<L: Link> Writer<L> {
             space: Space::new(pool_start),
             members: Vec::new(),
             any_sleeps: false,
+            owes_wake_up: false,
             departed: Vec::new(),
         }
     }
@@ -147,7 +153,8 @@ impl<L: Link> Writer<L> {
         let member = self.members.remove(index);
         member.link.page().status.0.store(DROPPED, Release);
         fence(SeqCst);
-        member.wake_if_asleep();
+        // If this is refused, the end of its socket wakes it.
+        let _ = member.wake_if_asleep();
         self.departed.push(member.link);
     }
 
@@ -298,8 +305,26 @@ impl<L: Link> Writer<L> {
         self.next += 1;
         if self.any_sleeps {
             fence(SeqCst);
-            self.members.iter().for_each(Member::wake_if_asleep);
+            for member in &self.members {
+                self.owes_wake_up |= member.wake_if_asleep().is_err();
+            }
         }
+    }
+
+    /// Tries again the wake-ups that the system refused. Call it after publishing, and before a sleep.
+    #[inline(always)]
+    pub(crate) fn retry_wake_ups(&mut self) -> Result<()> {
+        if self.owes_wake_up { self.wake_all() } else { Ok(()) }
+    }
+
+    #[cold]
+    fn wake_all(&mut self) -> Result<()> {
+        let mut outcome = Ok(());
+        for member in &self.members {
+            outcome = member.wake_if_asleep().and(outcome);
+        }
+        self.owes_wake_up = outcome.is_err();
+        outcome
     }
 }
 

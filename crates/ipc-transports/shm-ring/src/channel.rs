@@ -194,7 +194,7 @@ impl Channel {
         if !self.takes_turn() {
             return self.sender.is_ready_for(capacity).then_some(Route::Record);
         }
-        if !self.sender.bell.is_open() {
+        if !self.sender.bell.needs_no_check() {
             return None;
         }
         let inbox = &mut self.receiver.inbox;
@@ -226,6 +226,7 @@ impl Channel {
             self.receiver.give_back();
             return Ok(None);
         }
+        self.sender.bell.check_peer()?;
         if let (Some((id, len)), None) = (self.receiver.kept.take(), &inbox.held) {
             // If the kept request has been dropped, its buffer is the quickest to answer in.
             inbox.held = Buffer::try_take(&inbox.region, id);

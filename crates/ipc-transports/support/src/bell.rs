@@ -16,7 +16,6 @@ mod probe;
 mod ringer;
 
 use std::hint::spin_loop;
-use std::io::IoSlice;
 use std::sync::{Arc, atomic};
 
 use ipc_core::readiness::Hint;
@@ -24,12 +23,12 @@ use ipc_core::{Deadline, Error, Interest, Readiness, Result};
 
 pub use self::flag::{SleepFlag, settle};
 use self::flags_page::FlagPair;
+use self::input::Input;
 pub use self::input::drain;
-use self::input::{Input, WAKE_UP};
 use self::probe::ProbeTimer;
 pub use self::ringer::Ringer;
 use crate::fds::FdSender;
-use crate::rendezvous::{Arrival, Detail, Role, Session};
+use crate::rendezvous::{Arrival, Detail, Session};
 use crate::sys::{self, BorrowedHandle, Mapping, Socket};
 use crate::wait::{Attempt, Waiter};
 
@@ -71,9 +70,12 @@ impl Bells {
         });
         session.controls.shut_down(messages);
         session.controls.shut_down(room);
-        let bell = |sender: Role, input: &Arc<Socket>, output: &Arc<Socket>| Bell {
+        let flags = |sender| FlagPair::new(Arc::clone(&page), role, sender);
+        let for_messages = &Ringer::new(flags(role), messages);
+        let for_room = &Ringer::new(flags(role.other()), room);
+        let bell = |sender, input, output: &Arc<Socket>, ringers: [&Ringer; 2]| Bell {
             peer_sleeps: session.peer_sleeps,
-            flags: FlagPair::new(Arc::clone(&page), session.role, sender),
+            flags: flags(sender),
             waiter: Waiter::for_memory(session.options.get_wait()),
             input: Input::new(input, session),
             fd_sender: FdSender::new(session),
@@ -81,14 +83,14 @@ impl Bells {
             output: Arc::clone(output),
             sends: sender == session.role,
             probes: ProbeTimer::new(),
-            owes_wake_up: false,
+            ringers: Box::new(ringers.map(Ringer::clone)),
             gone: false,
             fruitless_hints: 0,
             shares_cpu: false,
         };
         Self {
-            send: bell(session.role, room, messages),
-            recv: bell(session.role.other(), messages, room),
+            send: bell(role, room, messages, [for_messages, for_room]),
+            recv: bell(role.other(), messages, room, [for_room, for_messages]),
         }
     }
 }
@@ -109,8 +111,8 @@ pub struct Bell {
     /// Whether this end sends the messages, and the other end receives them.
     sends: bool,
     probes: ProbeTimer,
-    /// Whether the last wake-up could not be written.
-    owes_wake_up: bool,
+    /// This bell's, and then the other direction's.
+    ringers: Box<[Ringer; 2]>,
     /// Once the other end is known to be gone, even a `try_` call says so at once.
     gone: bool,
     fruitless_hints: u32,
@@ -132,8 +134,7 @@ impl Bell {
         !self.probes.count_send() && self.is_open()
     }
 
-    /// False once the other end has closed. That is check enough for a side that takes turns with
-    /// its peer: its next receive notices a death.
+    /// False once the other end has closed.
     #[inline(always)]
     pub fn is_open(&self) -> bool {
         !self.flags.peer().is_closed()
@@ -148,7 +149,6 @@ impl Bell {
     #[inline(never)]
     fn probe(&mut self) -> Result<()> {
         if self.probes.take() {
-            self.retry_wake_up()?;
             self.input.listen(Deadline::NOW).map_err(|error| self.noted(error))?;
         }
         self.check_open()
@@ -172,7 +172,7 @@ impl Bell {
     /// # Errors
     /// A sender gets `Disconnected` if the receiver died in its sleep, or met a shutdown before
     /// this message. Any other error means that the system refused the write. The change stands,
-    /// and this bell's next ring, long wait or probe tries again and reports the same.
+    /// and this bell's next ring, or either bell's next long wait, tries again and reports the same.
     #[inline(always)]
     pub fn ring(&mut self) -> Result<()> {
         if self.peer_sleeps {
@@ -212,32 +212,23 @@ impl Bell {
         if !self.flags.peer().take_after_fence() {
             return if self.is_open() { Ok(()) } else { self.check_not_too_late() };
         }
-        // A write that would block leaves a full socket, which wakes the peer as well.
-        let Err(error) = self.output.send(&[IoSlice::new(&[WAKE_UP])], false) else {
-            return Ok(());
-        };
-        if !self.flags.peer().put_back() {
-            return Ok(());
-        }
-        match error {
-            Error::Disconnected { .. } if self.sends => Err(self.noted(error)),
+        match self.ringers[0].write() {
+            Err(error @ Error::Disconnected { .. }) if self.sends => Err(self.noted(error)),
             // What a dead sender left is still to be received. The next wait reports its death.
-            Error::Disconnected { .. } => Ok(()),
-            _ => {
-                self.owes_wake_up = true;
-                Err(error)
-            }
+            Err(Error::Disconnected { .. }) => Ok(()),
+            outcome => outcome,
         }
     }
 
     /// What rings this bell from another thread, for as long as the connection is open.
     pub fn ringer(&self) -> Ringer {
-        Ringer::new(self.flags.clone(), &self.output)
+        self.ringers[0].clone()
     }
 
-    /// Tries a wake-up again that the system refused.
-    fn retry_wake_up(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.owes_wake_up) { self.ring() } else { Ok(()) }
+    /// Tries again the wake-ups that the system refused, in both directions: a peer that sleeps in
+    /// a send receives nothing, and one that sleeps in a receive sends nothing.
+    fn retry_wake_ups(&self) -> Result<()> {
+        self.ringers.iter().try_for_each(Ringer::retry)
     }
 
     /// Whether a call has found that the other end is gone.
@@ -301,7 +292,7 @@ impl Bell {
         if self.gone {
             return poll().ok_or(Error::disconnected());
         }
-        self.retry_wake_up()?;
+        self.retry_wake_ups()?;
         let Self { flags, waiter, input, .. } = self;
         let attempt = |attempt| match attempt {
             Attempt::Poll => Ok(poll()),
@@ -323,7 +314,7 @@ impl Bell {
         if self.gone || !self.output_is_full && poll() {
             return Ok(Readiness::Ready);
         }
-        self.retry_wake_up()?;
+        self.retry_wake_ups()?;
         let spins = self.waiter.never_sleeps();
         let mut drain = || self.input.drain();
         let poll = || !(self.output_is_full && is_full(&self.output)) && poll();

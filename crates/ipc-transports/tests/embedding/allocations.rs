@@ -1,14 +1,17 @@
-//! Once its buffers have grown, a connection allocates nothing for a message.
+//! What a connection takes from the heap: nothing for a message once its buffers have grown.
 
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::io::Read;
 
 use ipc_transports::typed::{AsyncTyped, Codec, Json, Postcard, Typed};
+use ipc_transports::{Async, AsyncByteStream, ByteStream, Error};
 use ipc_transports::{AsyncShmRing, AsyncTransport, AsyncUnixStream, Child};
 use ipc_transports::{ShmRing, Transport, UnixStream, Wait};
 use serde::{Deserialize, Serialize};
+use tokio::io::AsyncReadExt;
 
 use crate::{Named, Outcome, block_on, named, options, peer};
 
@@ -18,24 +21,35 @@ pub const TESTS: &[Named] = named![
     async_shm_ring_allocates_nothing,
     typed_channels_allocate_nothing,
     async_typed_channels_allocate_nothing,
+    a_typed_send_with_no_memory_is_an_error,
+    byte_streams_free_a_long_message,
 ];
 
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+    /// Bytes that this thread has allocated, less those that it has freed.
+    static HELD: Cell<isize> = const { Cell::new(0) };
+    /// A longer allocation fails.
+    static LONGEST: Cell<usize> = const { Cell::new(usize::MAX) };
 }
 
 struct Counting;
 
-// SAFETY: every call goes to the system's allocator unchanged. The default `realloc` and
+// SAFETY: every call fails or goes to the system's allocator. The default `realloc` and
 // `alloc_zeroed` call `alloc`, so they are counted too.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if layout.size() > LONGEST.get() {
+            return std::ptr::null_mut();
+        }
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        HELD.set(HELD.get() + layout.size() as isize);
         // SAFETY: the caller keeps the same contract.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        HELD.set(HELD.get() - layout.size() as isize);
         // SAFETY: the block came from `System.alloc` with this layout.
         unsafe { System.dealloc(block, layout) }
     }
@@ -158,5 +172,44 @@ fn async_typed_channels_allocate_nothing() -> Outcome {
     }
     assert_eq!([count::<AsyncShmRing>(Json)?, count::<AsyncShmRing>(Postcard)?], [(0, 0); 2]);
     assert_eq!([count::<AsyncUnixStream>(Json)?, count::<AsyncUnixStream>(Postcard)?], [(0, 0); 2]);
+    Ok(())
+}
+
+fn a_typed_send_with_no_memory_is_an_error() -> Outcome {
+    fn refusal(codec: impl Codec) -> Outcome<String> {
+        let (_child, echo) = echo::<ShmRing>()?;
+        let (mut echo, text) = (Typed::new(echo, codec), "x".repeat(2 << 20));
+        LONGEST.set(1 << 20);
+        let outcome = echo.send(&text);
+        LONGEST.set(usize::MAX);
+        assert!(matches!(outcome, Err(Error::Codec { .. })), "{outcome:?}");
+        echo.send("next")?;
+        assert_eq!(echo.recv::<&str>()?, "next");
+        Ok(outcome.unwrap_err().to_string())
+    }
+    assert!(refusal(Json)?.contains("ulimit -v"));
+    assert!(refusal(Postcard)?.contains("buffer is full"));
+    Ok(())
+}
+
+fn byte_streams_free_a_long_message() -> Outcome {
+    let mut bytes = vec![7; (4 << 20) + 1];
+    for is_async in [false, true] {
+        let (_child, mut echo) = echo::<ShmRing>()?;
+        bytes.chunks(4 << 20).try_for_each(|message| echo.send(message))?;
+        let before = HELD.get();
+        let after = if is_async {
+            block_on(async {
+                let mut stream = AsyncByteStream::new(Async::new(echo, &options())?);
+                stream.read_exact(&mut bytes).await?;
+                Outcome::Ok(HELD.get())
+            })?
+        } else {
+            let mut stream = ByteStream::new(echo);
+            stream.read_exact(&mut bytes)?;
+            HELD.get()
+        };
+        assert!(after - before < 1 << 20, "{} bytes are held", after - before);
+    }
     Ok(())
 }

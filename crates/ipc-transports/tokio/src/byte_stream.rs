@@ -40,6 +40,7 @@ impl AsyncBufRead for AsyncByteStream {
         let Self { receiver, message, read, .. } = self.get_mut();
         while *read == message.len() {
             message.clear();
+            message.shrink_to(ByteStream::CHUNK);
             *read = 0;
             match ready!(receiver.poll_recv_into(context, message)) {
                 Err(Error::Disconnected { .. }) => break,

@@ -16,6 +16,7 @@ pub(super) const CASES: &[Case] = &[
     case!(a_send_fails_once_the_peer_has_closed, [3], Sleepy).main(),
     case!(halves: a_send_fails_once_the_peer_has_closed, [2, 3], Sleepy),
     case!(a_send_fails_soon_after_any_death, [3], Sleepy),
+    case!(a_late_answer_to_a_dead_peer_fails, [3], Sleepy),
     #[cfg(target_os = "linux")]
     case!(a_send_fails_once_the_peer_has_died_in_its_sleep, [3], Sleepy),
     #[cfg(target_os = "linux")]
@@ -72,6 +73,21 @@ fn a_send_fails_soon_after_any_death(rig: &Rig) {
     peer.kill();
     // These sends take at least the 100 ms of the contract.
     expect_refusal(&mut link, SendCall::InPlace, 10);
+}
+
+/// An answer can take a short cut through shared memory, which must not pass the check by.
+fn a_late_answer_to_a_dead_peer_fails(rig: &Rig) {
+    rig.on_both_sides(|rig| {
+        let (mut peer, mut link) = rig.pair();
+        let request = Run::of([100]);
+        peer.tell(Order::Send(request.clone()));
+        link.get_all(&request).unwrap();
+        peer.ask::<()>(Order::Report);
+        peer.kill();
+        // Working the answer out takes the 100 ms of the contract.
+        thread::sleep(10 * PAUSE);
+        expect_refusal(&mut link, SendCall::Copy, allowance(&rig.subject().info));
+    });
 }
 
 #[cfg(target_os = "linux")]

@@ -12,6 +12,7 @@ use crate::sys::{self, seccomp};
 pub(super) const CASES: &[Case] = &[
     case!(a_refused_wake_up_is_reported_and_made_up_for, [2], Sleepy).needs(Needs::Path),
     case!(halves: a_refused_wake_up_is_reported_and_made_up_for, [2], Sleepy).needs(Needs::Path),
+    case!(a_wait_for_room_makes_up_for_a_refused_wake_up, [2], Sleepy).needs(Needs::Path),
 ];
 
 /// Calls `body` while wake-ups are refused, and says whether it succeeded. Its one possible error
@@ -57,5 +58,27 @@ fn a_refused_wake_up_is_reported_and_made_up_for(rig: &Rig) {
     };
     refusing(rig, &mut link, &mut receive);
     receive(&mut link).unwrap();
+    peer.part(link);
+}
+
+/// The peer sleeps in a send, so it makes no room until it is told of the room that it has.
+fn a_wait_for_room_makes_up_for_a_refused_wake_up(rig: &Rig) {
+    let rig = &rig.with(|setup| setup.socket_buffer = Some(212_992));
+    let (mut peer, mut link) = rig.pair();
+    let (long, short) = (Run::of([100 * KB]), Run::of([100]));
+    let filling: Run = peer.ask(Order::Fill(long.clone()));
+    let flood = long.times(if rig.subject().info.in_place { 300 } else { 20 });
+    peer.tell(Order::Send(long.clone()));
+    peer.tell(Order::Expect(short.clone()));
+    peer.tell(Order::Expect(flood.clone()));
+    sys::wait_until_asleep(peer.child().id());
+    refusing(rig, &mut link, |link| {
+        link.get_all(&filling).unwrap();
+        // This gives the last message's place back. It has room, so it goes even if its own wake-up,
+        // which a peer in an event loop asks for, is refused.
+        link.put_all(&short)
+    });
+    link.put_all(&flood).unwrap();
+    link.get_all(&long).unwrap();
     peer.part(link);
 }

@@ -18,8 +18,8 @@ impl Link for Rc<Page> {
         self
     }
 
-    fn wake(&self) -> bool {
-        true
+    fn wake(&self) -> ipc_core::Result<()> {
+        Ok(())
     }
 }
 

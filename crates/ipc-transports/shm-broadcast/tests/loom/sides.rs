@@ -71,9 +71,9 @@ impl Link for Arc<Peer> {
         &self.page
     }
 
-    fn wake(&self) -> bool {
+    fn wake(&self) -> Result<(), Error> {
         self.input.write();
-        true
+        Ok(())
     }
 }
 

@@ -50,9 +50,12 @@ impl Bell {
 
     /// For a message that was published with descriptors: moves them to `fds`, or closes them.
     pub fn take_fds(&mut self, fds: Option<&mut Vec<Handle>>) -> Result<()> {
-        // If the socket has ended without them, `take` says so.
-        let _ = self.input.read_up_to_fds();
+        let read = self.input.read_up_to_fds();
         self.ring_or_owe();
-        self.input.fds.take(fds)
+        match read {
+            // If the socket has ended without them, `take` says so.
+            Ok(()) | Err(Error::Disconnected { .. }) => self.input.fds.take(fds),
+            failure => failure,
+        }
     }
 }
