@@ -23,23 +23,31 @@ pub(crate) fn refusing_single_bytes<T, R: Send>(
     let lent = Lent(value);
     let filtered = move || {
         let lent = lent;
-        install().then(|| body(lent.0))
+        // The third argument is the length.
+        refuse(libc::SYS_sendto, (2, 1), libc::ENOBUFS).then(|| body(lent.0))
     };
     thread::scope(|scope| scope.spawn(filtered).join().unwrap())
 }
 
-fn install() -> bool {
+/// From now on this thread, and what it starts, can read its auxiliary vector only from `/proc`, as
+/// before Linux 6.4. Says whether the system has such filters.
+pub(crate) fn refuse_auxiliary_vector() -> bool {
+    const PR_GET_AUXV: u32 = u32::from_be_bytes(*b"AUXV");
+    refuse(libc::SYS_prctl, (0, PR_GET_AUXV), libc::EINVAL)
+}
+
+/// Makes `call` fail with `errno` whenever its argument at `index` is `value`.
+fn refuse(call: libc::c_long, (index, value): (usize, u32), errno: libc::c_int) -> bool {
     let step = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };
     let load = |offset: usize| step(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0);
     let skip_unless = |value, steps| step(BPF_JMP | BPF_JEQ | BPF_K, value, steps);
     let low_half = if cfg!(target_endian = "big") { 4 } else { 0 };
     let mut steps = [
         load(offset_of!(seccomp_data, nr)),
-        skip_unless(libc::SYS_sendto as u32, 3),
-        // The third argument is the length.
-        load(offset_of!(seccomp_data, args) + 2 * size_of::<u64>() + low_half),
-        skip_unless(1, 1),
-        step(BPF_RET | BPF_K, libc::SECCOMP_RET_ERRNO | libc::ENOBUFS as u32, 0),
+        skip_unless(call as u32, 3),
+        load(offset_of!(seccomp_data, args) + index * size_of::<u64>() + low_half),
+        skip_unless(value, 1),
+        step(BPF_RET | BPF_K, libc::SECCOMP_RET_ERRNO | errno as u32, 0),
         step(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW, 0),
     ];
     let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
