@@ -119,10 +119,10 @@ impl<T: Source> WaitSet<T> {
 
     /// Adds a descriptor of your own, to be reported while it is readable ([`Interest::Recv`]) or
     /// writable ([`Interest::Send`]). The set keeps a duplicate of it open until it is removed.
+    /// A regular file is always ready.
     ///
     /// # Errors
-    /// [`Error::Io`] if the process has run out of descriptors, or the system cannot watch this
-    /// kind, as Linux cannot watch a regular file.
+    /// [`Error::Io`] if the process has run out of descriptors, or the system cannot watch this one.
     pub fn add_descriptor(&mut self, descriptor: impl AsFd, interest: Interest) -> Result<Key> {
         let copy = descriptor.as_fd().try_clone_to_owned();
         let copy = copy.map_err(|cause| Error::io("duplicate a descriptor", cause))?;

@@ -1,5 +1,6 @@
 //! A wait set with several members. The conformance suite checks it with each transport alone.
 
+use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream as StdStream;
 use std::thread;
@@ -166,6 +167,11 @@ fn descriptors_and_the_waker_are_reported() -> Outcome {
         assert!(matches!(set.wait_timeout(PATIENCE)?, Event::Woken));
         waking.join().unwrap();
         assert!(set.try_wait()?.is_none());
+
+        let file = set.add_descriptor(File::open(std::env::current_exe()?)?, Interest::Recv)?;
+        for _ in 0..2 {
+            assert!(matches!(set.try_wait()?, Some(Event::Descriptor(ready)) if ready == file));
+        }
     }
     Ok(())
 }
