@@ -1,8 +1,8 @@
 //! Runs a plan.
 //!
-//! Each result is measured by some [`Participants`](job::Participants): pairs of a producer thread
+//! Each result is measured by some `job::Participants`: pairs of a producer thread
 //! and a consumer process, or client processes and their server. A run keeps many of those open,
-//! all asleep but one, and gives each result a short round in turn. The [`Floor`](floor::Floor) is
+//! all asleep but one, and gives each result a short round in turn. The `floor::Floor` is
 //! measured between the rounds.
 
 mod barrier;

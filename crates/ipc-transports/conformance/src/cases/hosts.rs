@@ -143,8 +143,7 @@ fn a_host_without_proc_works_or_is_named(rig: &Rig) {
     if !condition::mount_over(&empty, "/proc") {
         rig.skip("needs the right to mount");
     }
-    // An older kernel needs `/proc` for more. Without filters, the case checks this kernel alone.
-    sys::seccomp::refuse_auxiliary_vector();
+    condition::refuse_auxiliary_vector();
     let mut peers = casts.map(|(mut it, awaited)| awaited.meet(Some(it.spawn().unwrap().into())));
     peers[0].request(Order::Listen(rig.address()));
     let outcome = peers[0].answer();

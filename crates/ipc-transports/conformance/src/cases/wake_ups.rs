@@ -67,6 +67,10 @@ fn a_wait_for_room_makes_up_for_a_refused_wake_up(rig: &Rig) {
     let (mut peer, mut link) = rig.pair();
     let (long, short) = (Run::of([100 * KB]), Run::of([100]));
     let filling: Run = peer.ask(Order::Fill(long.clone()));
+    if filling.messages().next().is_none() {
+        // Both sides would wait in a send for good, with no wake-up refused.
+        rig.skip("needs a channel that holds a message of 100 KB");
+    }
     let flood = long.times(if rig.subject().info.in_place { 300 } else { 20 });
     peer.tell(Order::Send(long.clone()));
     peer.tell(Order::Expect(short.clone()));

@@ -97,6 +97,13 @@ pub(crate) fn enter_own_network() -> bool {
     entered && raise().is_ok_and(|output| output.status.success())
 }
 
+/// Leaves this thread, and what it starts, only `/proc` to read the auxiliary vector from, as before
+/// Linux 6.4. It does nothing on a system without seccomp filters.
+pub(crate) fn refuse_auxiliary_vector() {
+    const PR_GET_AUXV: u32 = u32::from_be_bytes(*b"AUXV");
+    super::seccomp::refuse(libc::SYS_prctl, (0, PR_GET_AUXV), libc::EINVAL);
+}
+
 /// Shows `source` in place of `target`, in a new mount namespace for this thread and what it
 /// starts. Says whether that was allowed.
 pub(crate) fn mount_over(source: &Path, target: &str) -> bool {

@@ -29,15 +29,9 @@ pub(crate) fn refusing_single_bytes<T, R: Send>(
     thread::scope(|scope| scope.spawn(filtered).join().unwrap())
 }
 
-/// From now on this thread, and what it starts, can read its auxiliary vector only from `/proc`, as
-/// before Linux 6.4. Says whether the system has such filters.
-pub(crate) fn refuse_auxiliary_vector() -> bool {
-    const PR_GET_AUXV: u32 = u32::from_be_bytes(*b"AUXV");
-    refuse(libc::SYS_prctl, (0, PR_GET_AUXV), libc::EINVAL)
-}
-
-/// Makes `call` fail with `errno` whenever its argument at `index` is `value`.
-fn refuse(call: libc::c_long, (index, value): (usize, u32), errno: libc::c_int) -> bool {
+/// Makes `call` fail with `errno` whenever its argument at `index` is `value`, on this thread and
+/// in what it starts. Says whether the system has such filters.
+pub(crate) fn refuse(call: libc::c_long, (index, value): (usize, u32), errno: libc::c_int) -> bool {
     let step = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };
     let load = |offset: usize| step(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0);
     let skip_unless = |value, steps| step(BPF_JMP | BPF_JEQ | BPF_K, value, steps);
