@@ -49,6 +49,17 @@ pub(crate) fn wait_until_asleep(process: u32) {
     }
 }
 
+/// Waits until each thread of a process has been blocked in the kernel, and so has started.
+pub(crate) fn wait_until_threads_have_slept(process: u32) {
+    for thread in fs::read_dir(format!("/proc/{process}/task")).expect("/proc").flatten() {
+        let path = thread.path().join("status");
+        // A thread that has ended has no status.
+        while fs::read_to_string(&path).is_ok_and(|status| !status.contains("State:\tS")) {
+            thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
+
 fn status_of(process: impl std::fmt::Display, field: &str) -> String {
     let status = fs::read_to_string(format!("/proc/{process}/status")).expect("/proc");
     let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
