@@ -105,7 +105,7 @@ fn a_message_past_the_address_space_is_an_error(rig: &Rig) {
         let address = peers[0].listen(rig.address());
         talk(&mut peers, address, &Run::of([4]), "").unwrap();
         // A thread maps its signal stack as it starts, and Rust aborts if that fails.
-        sys::wait_until_threads_have_slept(peers[limited].child().id());
+        sys::wait_until_asleep(peers[limited].child().id());
         impose(rig, &mut peers[limited], &Condition::AddressSpace(2 * MB as u64));
         peers[0].request(Order::Expect(run.clone()));
         peers[1].request(Order::Send(run));

@@ -42,15 +42,8 @@ pub(crate) fn resident(process: u32) -> u64 {
     status_of(process, "VmRSS").parse::<u64>().expect("a number") * 1024
 }
 
-/// Waits until the main thread of a process is blocked in the kernel.
-pub(crate) fn wait_until_asleep(process: u32) {
-    while status_of(process, "State") != "S" {
-        thread::sleep(Duration::from_millis(1));
-    }
-}
-
 /// Waits until each thread of a process has been blocked in the kernel, and so has started.
-pub(crate) fn wait_until_threads_have_slept(process: u32) {
+pub(crate) fn wait_until_asleep(process: u32) {
     for thread in fs::read_dir(format!("/proc/{process}/task")).expect("/proc").flatten() {
         let path = thread.path().join("status");
         // A thread that has ended has no status.
