@@ -103,6 +103,7 @@ pub(crate) fn spawn(
     let (requests, responses) = (Inherited::offer(&outgoing)?, Inherited::offer(&incoming)?);
     let mut command = consumer(Invitation { layout, shared_cpu, requests, responses })?;
     let mut child = Child::from(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
+    child.kill_on_drop(true);
     let pipes = child.stdout.take().zip(child.stdin.take());
     let (input, output) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
     let (control, peer_gone) = Pipes::new(input, output)?;

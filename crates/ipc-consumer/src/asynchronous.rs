@@ -32,7 +32,7 @@ pub(crate) fn wire<T: AsyncTransport>(
         let connection = match way {
             Way::Spawn(command, started) => {
                 let (child, connection) = T::spawn(command, options).await?;
-                *started = Some(child);
+                started.insert(child).kill_on_drop(true);
                 connection
             }
             Way::Parent => T::connect_parent(options).await?,

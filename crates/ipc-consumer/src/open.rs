@@ -136,7 +136,7 @@ fn connect<T: Transport>(
     match way {
         Way::Spawn(command, started) => {
             let (child, connection) = spawn(command, options)?;
-            *started = Some(child);
+            started.insert(child).kill_on_drop(true);
             Ok(connection)
         }
         Way::Parent => T::connect_parent(options),

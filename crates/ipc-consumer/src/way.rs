@@ -8,7 +8,7 @@ use ipc_core::{Child, Deadline, Endpoint, Listener, Options, Result, Transport};
 /// A way to get a connection.
 #[allow(missing_debug_implementations, reason = "it holds a closure")]
 pub enum Way<'a> {
-    /// Starts this command as a child, which is put in the second field.
+    /// Starts this command as a child, which is put in the second field and is killed on drop.
     Spawn(&'a mut Command, &'a mut Option<Child>),
     /// Connects to the parent that used [`Way::Spawn`].
     Parent,

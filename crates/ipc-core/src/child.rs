@@ -27,15 +27,13 @@ const EXIT_CHECK: Duration = Duration::from_millis(10);
 /// How many paths in the temporary folder are tried, and so how many spawns can overlap.
 const PATH_SLOTS: u32 = 1024;
 
-/// Fails if `child` has ended, or kills it and fails if its time to connect is up.
+/// Fails if `child` has ended, or if its time to connect is up.
 fn keep_waiting(child: &mut Child, deadline: Deadline) -> Result<()> {
     let ended = child.try_wait().map_err(|cause| Error::io("watch the child", cause))?;
     if let Some(status) = ended {
         return Err(Error::ChildExited { status });
     }
     if deadline.has_passed() {
-        // If this fails, dropping the child tries again.
-        let _ = child.kill();
         return Err(Error::timed_out("the child to call `connect_parent`"));
     }
     Ok(())
@@ -43,7 +41,7 @@ fn keep_waiting(child: &mut Child, deadline: Deadline) -> Result<()> {
 
 pub(crate) fn spawn<T: Transport>(command: &mut Command, options: &Options) -> Result<(Child, T)> {
     let mut listener = listen_anywhere(&T::INFO, options, |address| T::listen(address, options))?;
-    let invitation = Invitation::new(listener.endpoint().clone());
+    let invitation = Invitation::new(listener.endpoint().clone())?;
     let mut child = invitation.start(command)?;
     let deadline = Deadline::after(options.get_connect_timeout());
     let mut candidates = Candidates::new(&invitation.secret);
@@ -68,6 +66,7 @@ pub(crate) fn spawn<T: Transport>(command: &mut Command, options: &Options) -> R
     });
     let mut connection = connection?;
     connection.send_by(&[], deadline)?;
+    child.kill_on_drop(false);
     Ok((child, connection))
 }
 

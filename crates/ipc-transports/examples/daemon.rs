@@ -141,6 +141,7 @@ fn client() -> Outcome {
     let mut command = std::process::Command::new(std::env::current_exe()?);
     let process = command.arg("serve").arg(&path).spawn()?;
     let (id, mut process) = (Pid::from_child(&process), Child::from(process));
+    process.kill_on_drop(true);
     // The daemon is still starting.
     let mut daemon = ShmRing::connect(&path, &Options::default().wait_for_listener(true))?;
 

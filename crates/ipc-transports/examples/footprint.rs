@@ -79,7 +79,7 @@ fn copy_of_this_program(role: &str) -> Result<Command> {
 fn one_connection<T: Transport>() -> Result<bool> {
     let spawn = || Result::Ok(T::spawn(&mut copy_of_this_program("echo")?, &Options::default())?);
     println!("One blocking connection, adaptive");
-    let (child, mut peer) = spawn()?;
+    let (mut child, mut peer) = spawn()?;
     let mut met = judge("shared, fresh", shared_kib(&child)?, "KiB", IDLE_KIB_TARGET);
     // Unanswered messages go through the rings, and these go all the way round both.
     for _ in 0..100 {
@@ -89,13 +89,15 @@ fn one_connection<T: Transport>() -> Result<bool> {
     rest(&mut peer);
     met &= judge("shared, idle after small messages", shared_kib(&child)?, "KiB", IDLE_KIB_TARGET);
     met &= judge("CPU in recv", idle_cpu(&child)?, "%", IDLE_CPU_TARGET);
-    drop((peer, child));
+    drop(peer);
+    // Its memory must be gone before the system's is measured.
+    child.wait()?;
 
     println!("  KiB on a new connection: shared (system)");
     println!("  {:>7} {:>20} {:>20} {:>20}", "message", "taking turns", "burst", "1 s later");
     for megabytes in [1, 2, 4, 8, 16, 32, 64] {
         let before = system_kib()?;
-        let (child, mut peer) = spawn()?;
+        let (mut child, mut peer) = spawn()?;
         let now = || Result::Ok(format!("{} ({})", shared_kib(&child)?, system_kib()? - before));
         bounce(&mut peer, megabytes * MB, 4)?;
         let turns = now()?;
@@ -109,6 +111,8 @@ fn one_connection<T: Transport>() -> Result<bool> {
         rest(&mut peer);
         println!("  {megabytes:>4} MB {turns:>20} {burst:>20} {:>20}", now()?);
         met &= shared_kib(&child)? <= IDLE_KIB_TARGET;
+        drop(peer);
+        child.wait()?;
     }
     Ok(met)
 }

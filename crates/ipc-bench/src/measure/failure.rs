@@ -88,6 +88,15 @@ pub(super) fn await_exit(
     }
 }
 
+/// Gives `process` `patience` to end by itself, and then kills it. It is gone before the next
+/// measurement starts.
+pub(super) fn end(process: &mut Child, patience: Duration) {
+    if exit_status(process, patience).is_none() {
+        // It fails only if the process has ended already.
+        let _ = process.kill().and_then(|()| process.wait());
+    }
+}
+
 /// The standard library has no wait for a process with a timeout.
 pub(super) fn exit_status(process: &mut Child, mut patience: Duration) -> Option<ExitStatus> {
     const POLL: Duration = Duration::from_micros(250);

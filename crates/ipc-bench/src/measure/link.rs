@@ -89,7 +89,8 @@ fn start_consumer(
     let (address, _folder) = free_address(subject)?;
     let listening = &mut |bound: &Endpoint| {
         let command = consumer(Route::Address { subject, address: bound.address().to_owned() });
-        child = Some(command.and_then(|mut command| command.spawn()).map_err(cannot_start)?.into());
+        let started = command.and_then(|mut command| command.spawn()).map_err(cannot_start)?;
+        child.insert(started.into()).kill_on_drop(true);
         Ok(())
     };
     let deadline = Deadline::after(Options::default().get_connect_timeout());

@@ -99,9 +99,12 @@ impl RunningPair {
 }
 
 impl Drop for RunningPair {
-    /// Has the thread close the connection, which ends the consumer; `peer` then reaps that.
+    /// Has the thread close the connection, which ends the consumer. One that is stuck is killed.
     fn drop(&mut self) {
         self.jobs = None;
         while self.outcomes.recv_timeout(GRACE).is_ok() {}
+        if let Some(child) = &mut self.peer.child {
+            failure::end(child, GRACE);
+        }
     }
 }

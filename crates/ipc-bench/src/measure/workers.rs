@@ -56,7 +56,9 @@ impl Workers {
             let ((their_orders, orders), (replies, their_replies)) = (io::pipe()?, io::pipe()?);
             let pipes = [Inherited::offer(&their_orders)?, Inherited::offer(&their_replies)?];
             let mut command = role(Worker { core, pipes }).command()?;
-            let child = Child::from(command.stdin(Stdio::null()).stdout(Stdio::null()).spawn()?);
+            let mut child =
+                Child::from(command.stdin(Stdio::null()).stdout(Stdio::null()).spawn()?);
+            child.kill_on_drop(true);
             thread::Builder::new().spawn(move || {
                 let read = BufReader::new(replies).lines().map_while(Result::ok).map(Some);
                 read.chain([None]).try_for_each(|line| lines.send((number, line)))
@@ -138,9 +140,7 @@ impl Drop for Workers {
         self.orders.clear();
         let deadline = Deadline::after(GRACE);
         for (_, process) in &mut self.processes {
-            failure::exit_status(process, deadline.remaining().unwrap_or_default());
-            // It fails only if the process has ended already.
-            let _ = process.kill();
+            failure::end(process, deadline.remaining().unwrap_or_default());
         }
     }
 }

@@ -18,7 +18,7 @@ impl Invitation {
     ) -> Result<(Child, T)> {
         let mut listener =
             listen_anywhere(&T::INFO, options, |address| T::listen(address, options))?;
-        let invitation = Self::new(listener.endpoint().clone());
+        let invitation = Self::new(listener.endpoint().clone())?;
         let mut child = invitation.start(command)?;
         let deadline = Deadline::after(options.get_connect_timeout());
         let mut candidates = Candidates::<T>::new(&invitation.secret);
@@ -28,6 +28,7 @@ impl Invitation {
                 Event::Heard(index, Ok(())) => {
                     let mut connection = candidates.remove(index);
                     connection.send(&[]).await?;
+                    child.kill_on_drop(false);
                     return Ok((child, connection));
                 }
                 // If it was the child, its exit is what gets reported.

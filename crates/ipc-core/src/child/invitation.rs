@@ -1,7 +1,6 @@
 //! What a parent tells its child.
 
 use std::env;
-use std::hash::{BuildHasher, RandomState};
 use std::process::Command;
 
 use super::{Child, EXIT_CHECK, keep_waiting};
@@ -22,10 +21,10 @@ pub struct Invitation {
 
 impl Invitation {
     /// An invitation to `endpoint` with a fresh secret.
-    pub fn new(endpoint: Endpoint) -> Self {
-        // The standard library keys its hashers from the system's random source.
-        let random = |n: u8| RandomState::new().hash_one(n);
-        Self { endpoint, secret: format!("{:016x}{:016x}", random(0), random(1)) }
+    pub fn new(endpoint: Endpoint) -> Result<Self> {
+        let mut random = [0; 16];
+        getrandom::fill(&mut random).map_err(|cause| Error::io("get random bytes", cause))?;
+        Ok(Self { endpoint, secret: format!("{:032x}", u128::from_ne_bytes(random)) })
     }
 
     /// The invitation that this process was started with.
@@ -51,30 +50,38 @@ impl Invitation {
         }
     }
 
-    /// Starts `command` with this invitation.
+    /// Starts `command` with this invitation. The child is killed on drop, so that a `spawn` that
+    /// fails or is cancelled leaves no process. Turn that off once the child has connected.
     pub fn start(&self, command: &mut Command) -> Result<Child> {
-        command
+        let mut child = command
             .env(TRANSPORT_VAR, self.endpoint.transport())
             .env(ADDRESS_VAR, self.endpoint.address())
             .env(SECRET_VAR, &self.secret)
             .spawn()
             .map(Child::from)
-            .map_err(|cause| Error::io(format_args!("start {:?}", command.get_program()), cause))
+            .map_err(|cause| Error::io(format_args!("start {:?}", command.get_program()), cause))?;
+        child.kill_on_drop(true);
+        Ok(child)
     }
 
     /// Calls `attempt` with short deadlines until it has an answer, `child` ends or time is up.
+    /// After an error the child is gone.
     pub fn wait_for<T>(
         child: &mut Child,
         deadline: Deadline,
         mut attempt: impl FnMut(Deadline) -> Result<Option<T>>,
     ) -> Result<T> {
         loop {
-            match attempt(deadline.within(EXIT_CHECK)) {
+            let outcome = match attempt(deadline.within(EXIT_CHECK)) {
                 Ok(Some(answer)) => return Ok(answer),
-                Ok(None) | Err(Error::TimedOut { .. }) => {}
-                Err(other) => return Err(other),
+                Ok(None) | Err(Error::TimedOut { .. }) => keep_waiting(child, deadline),
+                Err(other) => Err(other),
+            };
+            if let Err(error) = outcome {
+                // A child that may not be killed would never end the wait, so it is left.
+                let _ = child.kill().and_then(|()| child.wait());
+                return Err(error);
             }
-            keep_waiting(child, deadline)?;
         }
     }
 

@@ -1,18 +1,16 @@
-//! A child that is reaped when it is dropped.
+//! A child that is reaped after it is dropped.
 
 use std::ops::{Deref, DerefMut};
-use std::time::Duration;
 use std::{process, thread};
 
-use super::EXIT_CHECK;
-use crate::Deadline;
-
-/// How long a dropped child has to end by itself.
-const GRACE: Duration = Duration::from_secs(1);
+/// The stack of a thread that only waits for a process.
+const REAPER_STACK: usize = 64 << 10;
+const HELD: &str = "only the drop takes the process";
 
 /// A child process from [`Transport::spawn`](crate::Transport::spawn). It dereferences to [`std::process::Child`].
 ///
-/// Dropping it reaps the child: it has a second to end by itself, and is then killed.
+/// Dropping it never waits, and lets the process run to its end. A thread then reaps the process, so
+/// it leaves no zombie. To end it sooner, call `kill` or [`kill_on_drop`](Self::kill_on_drop).
 ///
 /// ```
 /// use ipc_core::{Options, Transport};
@@ -26,11 +24,22 @@ const GRACE: Duration = Duration::from_secs(1);
 /// }
 /// ```
 #[derive(Debug)]
-pub struct Child(process::Child);
+pub struct Child {
+    process: Option<process::Child>,
+    kill_on_drop: bool,
+}
+
+impl Child {
+    /// Says whether dropping this kills the process. By default it does not.
+    pub fn kill_on_drop(&mut self, kill: bool) -> &mut Self {
+        self.kill_on_drop = kill;
+        self
+    }
+}
 
 impl From<process::Child> for Child {
     fn from(child: process::Child) -> Self {
-        Self(child)
+        Self { process: Some(child), kill_on_drop: false }
     }
 }
 
@@ -38,29 +47,31 @@ impl Deref for Child {
     type Target = process::Child;
 
     fn deref(&self) -> &process::Child {
-        &self.0
+        self.process.as_ref().expect(HELD)
     }
 }
 
 impl DerefMut for Child {
     fn deref_mut(&mut self) -> &mut process::Child {
-        &mut self.0
+        self.process.as_mut().expect(HELD)
     }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
-        let grace = Deadline::after(GRACE);
-        let mut pause = Duration::from_micros(100);
-        // The standard library has no wait with a timeout.
-        while matches!(self.0.try_wait(), Ok(None)) {
-            if grace.has_passed() {
-                // A child that may not be killed would never end the wait, so it is left.
-                let _ = self.0.kill().and_then(|()| self.0.wait());
-                return;
-            }
-            thread::sleep(pause);
-            pause = (pause * 2).min(EXIT_CHECK);
+        let Some(mut process) = self.process.take() else { return };
+        // In a forked copy of the parent this fails, so such a copy leaves the process alone.
+        if !matches!(process.try_wait(), Ok(None)) {
+            return;
         }
+        if self.kill_on_drop {
+            // A process that may not be killed is reaped when it ends by itself.
+            let _ = process.kill();
+        }
+        // The process may be waiting for these pipes to close.
+        (process.stdin, process.stdout, process.stderr) = (None, None, None);
+        let reaper = thread::Builder::new().name("ipc-reaper".into()).stack_size(REAPER_STACK);
+        // With no thread to be had, the system reaps the process once this one has ended.
+        let _ = reaper.spawn(move || process.wait());
     }
 }

@@ -120,7 +120,7 @@ impl Peer {
 impl Drop for Peer {
     fn drop(&mut self) {
         if let Some(child) = &mut self.child {
-            let _ = child.kill();
+            let _ = child.kill().and_then(|()| child.wait());
         }
     }
 }

@@ -57,7 +57,7 @@ impl Transport for StdinStdout {
 
     fn spawn(command: &mut Command, options: &Options) -> Result<(Child, Self)> {
         let ours = Hello::new(&Self::INFO, options)?;
-        let invitation = Invitation::new(Endpoint::new(Self::INFO.name, ""));
+        let invitation = Invitation::new(Endpoint::new(Self::INFO.name, ""))?;
         let (mut child, write, read) = sys::start_with_pipes(command, |it| invitation.start(it))?;
         let (mut sink, mut source) = over_pipes(write, read, options)?;
         let deadline = Deadline::after(options.get_connect_timeout());
@@ -73,6 +73,7 @@ impl Transport for StdinStdout {
             }
         })?;
         sink.write(&[IoSlice::new(&ours.encode())], deadline)?;
+        child.kill_on_drop(false);
         Ok((
             child,
             Self(PipeStream::new(sink, source, theirs.agreed_limit(options)), Controls::default()),

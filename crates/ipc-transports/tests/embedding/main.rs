@@ -13,6 +13,8 @@ mod asynchronous;
 #[cfg(unix)]
 mod basics;
 #[cfg(unix)]
+mod children;
+#[cfg(unix)]
 mod examples;
 #[cfg(unix)]
 mod python;
@@ -51,6 +53,7 @@ const TESTS: &[&[Named]] = &[
     allocations::TESTS,
     asynchronous::TESTS,
     basics::TESTS,
+    children::TESTS,
     examples::TESTS,
     server::TESTS,
     #[cfg(all(target_os = "linux", not(ipc_portable)))]
@@ -61,6 +64,7 @@ const TESTS: &[&[Named]] = &[
 const ROLES: &[&[Named]] = &[
     asynchronous::ROLES,
     basics::ROLES,
+    children::ROLES,
     examples::ROLES,
     server::ROLES,
     #[cfg(all(target_os = "linux", not(ipc_portable)))]

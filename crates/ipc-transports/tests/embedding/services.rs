@@ -94,6 +94,7 @@ fn an_activated_daemon_tells_users_apart_and_leaves_its_path() -> Outcome {
     command.args(["-c", activate]).arg(env::current_exe()?).env(ROLE, "daemon");
     let daemon = command.stdin(socket).stdout(Stdio::null()).spawn()?;
     let (id, mut daemon) = (Pid::from_child(&daemon), Child::from(daemon));
+    daemon.kill_on_drop(true);
 
     let mut owner = ShmRing::connect(&path, &options())?;
     owner.send(b"pear")?;

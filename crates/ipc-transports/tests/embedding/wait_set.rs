@@ -49,7 +49,9 @@ fn start(
     role: &str,
     wait: Wait,
 ) -> Outcome<(Child, Key)> {
-    let (child, connection) = ipc_transports::spawn(name, &mut peer(role), &options().wait(wait))?;
+    let (mut child, connection) =
+        ipc_transports::spawn(name, &mut peer(role), &options().wait(wait))?;
+    child.kill_on_drop(true);
     Ok((child, set.insert(connection)?))
 }
 

@@ -187,8 +187,11 @@ impl<T: Transport<Listener: Send> + Send + 'static> AsyncTransport for Async<T> 
         if matches!(T::INFO.address, AddressKind::Path | AddressKind::HostPort) {
             return Invitation::spawn_async(command, options, tokio::time::sleep).await;
         }
-        let (child, connection) = T::spawn(command, options)?;
-        Ok((child, Self::new(connection, options)?))
+        let (mut child, connection) = T::spawn(command, options)?;
+        let connection = Self::new(connection, options).inspect_err(|_| {
+            child.kill_on_drop(true);
+        })?;
+        Ok((child, connection))
     }
 
     async fn connect_parent(options: &Options) -> Result<Self> {

@@ -98,7 +98,7 @@ struct Brief {
 pub struct BarePair {
     jobs: Option<Sender<(u64, u64)>>,
     times: Receiver<Result<Duration>>,
-    _child: Child,
+    child: Child,
     folder: TempDir,
 }
 
@@ -141,7 +141,7 @@ impl BarePair {
                 let _ = done.send(Err(error));
             }
         });
-        Ok(Self { jobs: Some(jobs), times, _child: child.into(), folder })
+        Ok(Self { jobs: Some(jobs), times, child: child.into(), folder })
     }
 
     /// Runs `warm` round trips, and returns how long `timed` more take.
@@ -156,8 +156,9 @@ impl Drop for BarePair {
     /// Lets the thread clean up, which ends the child too.
     fn drop(&mut self) {
         self.jobs = None;
-        // If the thread is stuck, dropping the child kills that and frees it.
         let _ = self.times.recv_timeout(Duration::from_secs(1));
+        // If the thread is stuck, the child's death frees it.
+        let _ = self.child.kill().and_then(|()| self.child.wait());
         iceoryx::clean_up(self.folder.path());
     }
 }

@@ -4,6 +4,8 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use ipc_core::Error;
+#[cfg(unix)]
+use rustix::process::{Pid, test_kill_process};
 
 use super::{Case, MB, Needs, case};
 use crate::link::fails_with;
@@ -18,7 +20,9 @@ pub(super) const CASES: &[Case] = &[
     case!(a_child_that_never_connects_times_out, [4], Sleepy),
     case!(a_child_notices_that_its_parent_was_killed, [3], Crowded),
     #[cfg(unix)]
-    case!(dropping_the_handle_reaps_the_child, [5], Sleepy),
+    case!(a_dropped_child_takes_all_its_input_and_is_reaped, [1, 5], Sleepy),
+    #[cfg(unix)]
+    case!(a_child_is_killed_on_drop_if_that_was_asked_for, [5], Sleepy),
 ];
 
 fn a_child_connects_back_and_may_print(rig: &Rig) {
@@ -70,16 +74,39 @@ fn a_child_notices_that_its_parent_was_killed(rig: &Rig) {
     child.answer::<()>().unwrap();
 }
 
-/// The child takes no notice of the connection's end, so it has to be killed.
+/// The child reads nothing until its handle has been dropped, so a drop that waits or kills fails.
 #[cfg(unix)]
-fn dropping_the_handle_reaps_the_child(rig: &Rig) {
-    use rustix::process::{Pid, WaitOptions, waitpid};
+fn a_dropped_child_takes_all_its_input_and_is_reaped(rig: &Rig) {
+    let (role, awaited) = rig.cast(Some(Order::ConnectParent));
+    let opened = rig.subject().near.spawn(&mut role.command(&[]), &rig.near.options());
+    let ((child, mut link), mut peer) = (opened.unwrap(), awaited.meet(None));
+    let (pid, run) = (Pid::from_child(&child), Run::of([40]));
+    link.put_all(&run).unwrap();
+    drop(child);
+    peer.tell(Order::Expect(run));
+    drop(link);
+    peer.ask::<()>(Order::ExpectEnd);
+    peer.tell(Order::Leave);
+    await_reaping(pid);
+}
 
+/// The child takes no notice of the connection's end.
+#[cfg(unix)]
+fn a_child_is_killed_on_drop_if_that_was_asked_for(rig: &Rig) {
     let (role, _never_met) = rig.cast(Some(Order::ConnectParent));
     let opened = rig.subject().near.spawn(&mut role.command(&[]), &rig.near.options());
-    let (child, link) = opened.unwrap();
-    let pid = Pid::from_child(&child);
-    drop(link);
-    drop(child);
-    assert_eq!(waitpid(Some(pid), WaitOptions::NOHANG).unwrap_err(), rustix::io::Errno::CHILD);
+    let (mut child, link) = opened.unwrap();
+    let pid = Pid::from_child(child.kill_on_drop(true));
+    drop((link, child));
+    await_reaping(pid);
+}
+
+/// A zombie can still be signalled. No event tells of a reaping by another thread.
+#[cfg(unix)]
+fn await_reaping(pid: Pid) {
+    let deadline = ipc_core::Deadline::after(Duration::from_secs(20));
+    while test_kill_process(pid).is_ok() {
+        assert!(!deadline.has_passed(), "the child is alive, or a zombie");
+        std::thread::sleep(Duration::from_millis(1));
+    }
 }

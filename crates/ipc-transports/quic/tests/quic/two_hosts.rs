@@ -59,6 +59,7 @@ fn client(options: &Options) {
     let mut command = in_own_network("server");
     let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut child = Child::from(child);
+    child.kill_on_drop(true);
     let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
     lines.next().expect("the server in its namespace");
     ip(&format!("{VETH} netns {}", child.id()));
