@@ -34,7 +34,7 @@ pub use ipc_core::*;
 #[doc(inline)]
 pub use ipc_transport_shm_broadcast as broadcast;
 #[cfg(unix)]
-pub use ipc_transport_support::sys::inherited_sockets;
+pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(unix)]
 pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
 #[cfg(all(feature = "tokio", unix))]

@@ -53,7 +53,7 @@ pub use ipc_core::*;
 use ipc_transport_support::packets::PacketSender;
 use ipc_transport_support::rendezvous::{self, Detail, Session};
 use ipc_transport_support::stream::over_socket;
-pub use ipc_transport_support::sys::inherited_sockets;
+pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
 use ipc_transport_support::{Controls, Duplex, unix_socket_buffer};
 use zbus::connection::Builder;
 use zbus::connection::socket::{BoxedSplit, Split};

@@ -49,7 +49,7 @@ use std::ffi::OsStr;
 use iceoryx2::service::{ipc, ipc_threadsafe};
 pub use ipc_core::*;
 use ipc_transport_support::Controls;
-pub use ipc_transport_support::sys::inherited_sockets;
+pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(feature = "wait-set")]
 pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
 #[cfg(feature = "tokio")]

@@ -30,7 +30,7 @@ use std::ffi::OsStr;
 
 pub use ipc_core::*;
 use ipc_transport_support::rendezvous::{self, Detail, Session};
-pub use ipc_transport_support::sys::inherited_sockets;
+pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(feature = "wait-set")]
 pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
 use ipc_transport_support::{Controls, Duplex, WRITES_BESIDE_PATH};

@@ -32,7 +32,7 @@ use ipc_transport_classic::{self as classic, Classic};
 use ipc_transport_support::Controls;
 use ipc_transport_support::WRITES_BESIDE_PATH;
 #[cfg(unix)]
-pub use ipc_transport_support::sys::inherited_sockets;
+pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(all(feature = "wait-set", unix))]
 pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
 #[cfg(all(feature = "tokio", unix))]

@@ -14,7 +14,7 @@ use std::{fs, io};
 pub use ipc_core::*;
 use ipc_transport_support::rendezvous::{self, Arrival, Detail, Session};
 use ipc_transport_support::stream::{PipeStream, over_pipes};
-pub use ipc_transport_support::sys::inherited_sockets;
+pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(feature = "wait-set")]
 pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
 use ipc_transport_support::{Controls, WRITES_BESIDE_PATH, sys};

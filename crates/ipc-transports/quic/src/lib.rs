@@ -79,7 +79,7 @@ use std::os::fd::OwnedFd;
 pub use ipc_core::*;
 use ipc_transport_support::Controls;
 use ipc_transport_support::rendezvous::Place;
-pub use ipc_transport_support::sys::inherited_sockets;
+pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
 
 use self::listener::QuicListener;
 use self::stream::QuicStream;

@@ -42,8 +42,8 @@ use ipc_transport_support::UNSEALED;
 use ipc_transport_support::bell::Bells;
 use ipc_transport_support::rendezvous::{Arrival, Detail, Role, Session};
 use ipc_transport_support::stream::Framed;
-pub use ipc_transport_support::sys::inherited_sockets;
 use ipc_transport_support::sys::{self, Mapping};
+pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(feature = "wait-set")]
 pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
 #[cfg(feature = "tokio")]

@@ -46,7 +46,7 @@ mod word;
 
 pub use ipc_core::*;
 use ipc_transport_support::bell::{Bell, Ringer};
-pub use ipc_transport_support::sys::inherited_sockets;
+pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(feature = "wait-set")]
 pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
 use ipc_transport_support::{Controls, UNSEALED, sys};

@@ -24,7 +24,7 @@ use ipc_transport_support::Controls;
 use ipc_transport_support::rendezvous::{Detail, Session};
 use ipc_transport_support::stream::{SocketStream, close_socket, over_socket, try_close_socket};
 #[cfg(unix)]
-pub use ipc_transport_support::sys::inherited_sockets;
+pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(all(feature = "wait-set", unix))]
 pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
 #[cfg(all(feature = "tokio", unix))]

@@ -5,6 +5,8 @@
 #![cfg_attr(not(unix), allow(unused))]
 
 #[cfg(unix)]
+mod activation;
+#[cfg(unix)]
 mod adapters;
 #[cfg(unix)]
 mod allocations;
@@ -49,6 +51,7 @@ use named;
 
 #[cfg(unix)]
 const TESTS: &[&[Named]] = &[
+    activation::TESTS,
     adapters::TESTS,
     allocations::TESTS,
     asynchronous::TESTS,
@@ -62,6 +65,7 @@ const TESTS: &[&[Named]] = &[
 ];
 #[cfg(unix)]
 const ROLES: &[&[Named]] = &[
+    activation::ROLES,
     asynchronous::ROLES,
     basics::ROLES,
     children::ROLES,

@@ -44,8 +44,8 @@ mod send;
 pub use ipc_core::*;
 use ipc_transport_support::packets::PacketSender;
 use ipc_transport_support::rendezvous::{Arrival, Detail, Session};
-pub use ipc_transport_support::sys::inherited_sockets;
 use ipc_transport_support::sys::{self, Socket};
+pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(feature = "wait-set")]
 pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
 use ipc_transport_support::{Controls, Duplex, unix_socket_buffer};

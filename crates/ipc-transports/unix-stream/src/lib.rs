@@ -18,7 +18,7 @@
 pub use ipc_core::*;
 use ipc_transport_support::rendezvous::{Detail, Session};
 use ipc_transport_support::stream::{SocketStream, over_unix_socket};
-pub use ipc_transport_support::sys::inherited_sockets;
+pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(feature = "wait-set")]
 pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
 use ipc_transport_support::{Controls, unix_socket_buffer};

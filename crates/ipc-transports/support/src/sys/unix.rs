@@ -26,7 +26,7 @@ pub(crate) use self::abstract_name::AbstractName;
 pub(crate) use self::flavour::PLAIN_READS_CLOSE_FDS;
 pub use self::flavour::{SEALS, current_cpu};
 pub(crate) use self::inherited::adopt_listener;
-pub use self::inherited::inherited_sockets;
+pub use self::inherited::{inherited_sockets, inherited_sockets_with_names};
 pub use self::limits::check_file_size;
 pub(crate) use self::limits::{free_handles, handle_limit};
 pub use self::mapping::{check_sealed, create_memory};
