@@ -2,14 +2,15 @@
 
 use std::io::{self, BufRead, Read, Write};
 
-use crate::{Error, Receiver, Sender, Transport};
+use crate::{Receiver, Sender, Transport};
 
 /// A connection or one of its halves as a stream of bytes, for code that wants [`Read`] or
 /// [`Write`].
 ///
 /// Each write sends one message of at most [`ByteStream::CHUNK`] bytes at once, so wrap it in a
-/// `BufWriter` if your writes are tiny. Reading joins the messages, and the peer's end is the end
-/// of the stream.
+/// `BufWriter` if your writes are tiny. Reading joins the messages, and the peer's close is the
+/// end of the stream. An [abrupt](crate::Error::Disconnected) end is an error of the kind
+/// `ConnectionReset`.
 ///
 /// # Examples
 /// ```
@@ -52,9 +53,9 @@ macro_rules! impl_read {
                     self.message.clear();
                     self.message.shrink_to(ByteStream::CHUNK);
                     self.read = 0;
-                    match self.inner.recv_into(&mut self.message) {
-                        Err(Error::Disconnected { .. }) => break,
-                        outcome => outcome?,
+                    if let Err(error) = self.inner.recv_into(&mut self.message) {
+                        error.into_end_of_stream()?;
+                        break;
                     }
                 }
                 Ok(&self.message[self.read..])

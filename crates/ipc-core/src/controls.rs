@@ -90,8 +90,9 @@ impl Controls {
     pub fn peer_credentials(&self) -> Result<Credentials> {
         self.credentials.ok_or_else(|| {
             Error::unsupported(
-                "the kernel does not tell who is at the other end of this transport; \
-                 use one whose address is a path, such as shm_ring or unix_stream, on Unix",
+                "the peer's user is unknown; use a transport whose address is a path, such as \
+                 shm_ring or unix_stream, on Unix, and in a user namespace, map the peer's user \
+                 to another id than that of `nobody`",
             )
         })
     }

@@ -23,7 +23,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum Error {
     /// The deadline passed. Nothing was lost and nothing was delivered.
-    #[error("timed out waiting for {waiting_for}; try again, or allow more time")]
+    #[error("timed out waiting for {waiting_for}; {}", after_timeout(waiting_for))]
     #[non_exhaustive]
     TimedOut {
         /// What did not happen in time.
@@ -31,11 +31,13 @@ pub enum Error {
     },
     /// The peer closed the connection or died, or a [`ShutdownHandle`](crate::ShutdownHandle) was
     /// used. From a receive: every message has been received.
-    #[error(
-        "the peer closed the connection or died, or this side shut down; connect again to go on"
-    )]
+    #[error("{}; connect again to go on", ending(*.abrupt))]
     #[non_exhaustive]
-    Disconnected {},
+    Disconnected {
+        /// Whether the end is known not to be a close: the peer died, the connection was reset, or
+        /// it ended within a message. A socket or a pipe mostly cannot tell a death from a close.
+        abrupt: bool,
+    },
     /// The message is longer than the connection allows. It was not sent.
     #[error(
         "a message of {size} bytes is past the limit of {limit}; \
@@ -132,7 +134,13 @@ impl Error {
     /// [`Error::Disconnected`].
     #[inline]
     pub fn disconnected() -> Self {
-        Self::Disconnected {}
+        Self::Disconnected { abrupt: false }
+    }
+
+    /// [`Error::Disconnected`], for an end that is known not to be a close.
+    #[inline]
+    pub fn cut_off() -> Self {
+        Self::Disconnected { abrupt: true }
     }
 
     /// Refuses a `size` past `limit` with [`Error::TooLarge`].
@@ -148,6 +156,17 @@ impl Error {
     #[inline]
     pub fn check_batch(messages: &[&[u8]], limit: usize) -> Result<()> {
         messages.iter().try_for_each(|message| Self::check_size(message.len(), limit))
+    }
+
+    /// What a receive's error means to a stream: nothing if the peer has closed, and else an error.
+    /// An abrupt end has the kind `ConnectionReset`.
+    #[doc(hidden)]
+    pub fn into_end_of_stream(self) -> io::Result<()> {
+        match self {
+            Self::Disconnected { abrupt: false } => Ok(()),
+            Self::Disconnected { .. } => Err(io::Error::new(io::ErrorKind::ConnectionReset, self)),
+            other => Err(other.into()),
+        }
     }
 
     /// [`Error::Codec`].
@@ -211,7 +230,8 @@ impl Error {
         use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, NotConnected};
         let cause = cause.into();
         match cause.kind() {
-            BrokenPipe | ConnectionAborted | ConnectionReset | NotConnected => Self::disconnected(),
+            BrokenPipe | NotConnected => Self::disconnected(),
+            ConnectionAborted | ConnectionReset => Self::cut_off(),
             _ => Self::Io { action: action.to_string(), cause },
         }
     }
@@ -237,6 +257,27 @@ impl Error {
             ),
             _ => Self::io(format_args!("{action} {address}"), cause),
         }
+    }
+}
+
+/// What a client waits for, in [`Error::TimedOut`].
+#[doc(hidden)]
+pub const ACCEPT: &str = "the listener to accept";
+
+fn after_timeout(waiting_for: &str) -> &'static str {
+    if waiting_for == ACCEPT {
+        "its program has not called `accept`, so have it do that while this side connects, \
+         or raise `Options::connect_timeout` if it is only slow"
+    } else {
+        "try again, or allow more time"
+    }
+}
+
+fn ending(abrupt: bool) -> &'static str {
+    if abrupt {
+        "the peer died or the connection was cut off, so the peer may not have finished"
+    } else {
+        "the peer closed the connection or died, or this side shut down"
     }
 }
 

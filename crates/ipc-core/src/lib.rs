@@ -71,7 +71,7 @@ pub use controls::{Credentials, ShutdownHandle};
 pub use deadline::Deadline;
 pub use endpoint::Endpoint;
 #[doc(hidden)]
-pub use error::unless_timed_out;
+pub use error::{ACCEPT, unless_timed_out};
 pub use error::{Error, Result};
 pub use info::{AddressKind, Info};
 pub use message::Message;

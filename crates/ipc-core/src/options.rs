@@ -58,6 +58,7 @@ pub struct Options {
     max_message: usize,
     connect_timeout: Duration,
     group: Option<u32>,
+    trust_peer: bool,
     socket_buffer: Option<usize>,
     certificates: Option<PathBuf>,
     wait_for_listener: bool,
@@ -82,6 +83,7 @@ impl Default for Options {
             max_message: 64 << 20,
             connect_timeout: Duration::from_secs(5),
             group: None,
+            trust_peer: false,
             socket_buffer: None,
             certificates: None,
             wait_for_listener: false,
@@ -119,6 +121,16 @@ impl Options {
     /// its owner alone. A client at an abstract name likewise accepts a listener of this group.
     pub fn group(mut self, gid: u32) -> Self {
         self.group = Some(gid);
+        self
+    }
+
+    /// Trusts a peer that runs as another user than this process or root not to attack it.
+    ///
+    /// Without this, the calls that would lend memory which such a peer can write to make a copy,
+    /// and a transport that cannot defend itself gives [`Error::PermissionDenied`]. It admits
+    /// nobody: [`Options::group`] does that.
+    pub fn trust_peer(mut self, trust: bool) -> Self {
+        self.trust_peer = trust;
         self
     }
 
@@ -198,6 +210,11 @@ impl Options {
     /// What [`Options::group`] set.
     pub fn get_group(&self) -> Option<u32> {
         self.group
+    }
+
+    /// What [`Options::trust_peer`] set.
+    pub fn get_trust_peer(&self) -> bool {
+        self.trust_peer
     }
 
     /// What [`Options::socket_buffer`] set.

@@ -34,6 +34,9 @@ pub use ipc_core::*;
 #[doc(inline)]
 pub use ipc_transport_shm_broadcast as broadcast;
 #[cfg(unix)]
+#[doc(hidden)]
+pub use ipc_transport_support::sys::fork;
+#[cfg(unix)]
 pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(unix)]
 pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};

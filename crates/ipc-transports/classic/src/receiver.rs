@@ -10,6 +10,7 @@ use crate::buffer::Buffer;
 use ipc_transport_support::bell::Bell;
 use ipc_transport_support::burst::{self, SendBuffers, Trim};
 use ipc_transport_support::fragment::{Piece, Progress, Reassembler};
+use ipc_transport_support::sys::heap;
 use ipc_transport_support::{MESSAGE, ReadBudget, SharedBytes};
 
 /// How many pieces the peer's own buffers hold, and so how far one can be ahead of its turn.
@@ -45,6 +46,28 @@ impl Source {
             Self::Current => current,
         }
     }
+}
+
+/// Where a message will be copied to: a buffer of the user's, or nowhere.
+trait Target {
+    #[inline(always)]
+    fn reserve(&mut self, _len: usize) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Target for () {}
+
+impl Target for Vec<u8> {
+    #[inline(always)]
+    fn reserve(&mut self, len: usize) -> Result<()> {
+        heap::reserve(self, len)
+    }
+}
+
+/// Every piece but a message's last fills its buffer.
+fn piece_len(piece: Piece, buffer: &Buffer) -> usize {
+    (piece.total.saturating_sub(piece.offset) as usize).min(buffer.capacity())
 }
 
 /// Where the piece with the number `due` is, if it has come.
@@ -88,8 +111,12 @@ impl BufferReceiver {
 
     /// Waits for the piece whose turn it is, and takes its buffer.
     #[inline(always)]
-    fn next_piece(&mut self, deadline: Deadline) -> Result<(Source, Piece)> {
-        let Self { shuttle, buffers, current, owed, sequence, bell, .. } = self;
+    fn next_piece(
+        &mut self,
+        target: &mut impl Target,
+        deadline: Deadline,
+    ) -> Result<(Source, Piece)> {
+        let Self { shuttle, buffers, current, owed, sequence, bell, reassembler, .. } = self;
         let (current, due) = (&mut buffers[*current & 1], *sequence);
         let source = bell.wait(
             deadline,
@@ -102,9 +129,15 @@ impl BufferReceiver {
         if found != due {
             return Err(out_of_turn(found, due));
         }
+        // Memory is found first, so that a lack of it leaves the piece for the next call.
+        target.reserve((piece.total as usize).min(reassembler.limit()))?;
+        if piece.total as usize > buffer.capacity() {
+            reassembler.spare(piece_len(piece, buffer))?;
+        }
         buffer.take()?;
         *owed = matches!(source, Source::Current);
         *sequence = due.wrapping_add(1);
+        bell.reached(*sequence);
         bell.saw_size(piece.total as usize);
         Ok((source, piece))
     }
@@ -121,14 +154,18 @@ impl BufferReceiver {
 
     /// Waits for the next message.
     #[inline(always)]
-    fn next_message(&mut self, deadline: Deadline) -> Result<SharedBytes<'_>> {
+    fn next_message(
+        &mut self,
+        target: &mut impl Target,
+        deadline: Deadline,
+    ) -> Result<SharedBytes<'_>> {
         self.end_loan();
         self.shuttle.let_peer_work();
         let whole = if self.trim().is_none() {
-            let first = self.next_piece(deadline)?;
-            if self.is_whole(first.1) { Some(first) } else { self.gather(first, deadline)? }
+            let first = self.next_piece(target, deadline)?;
+            if self.is_whole(first.1) { Some(first) } else { self.gather(first, target, deadline)? }
         } else {
-            self.gather_and_trim(deadline)?
+            self.gather_and_trim(target, deadline)?
         };
         let Some((source, piece)) = whole else { return Ok(self.reassembler.message().into()) };
         self.reassembler.forget();
@@ -138,10 +175,14 @@ impl BufferReceiver {
     /// A receive while buffers are large. It is kept apart because a small message is a tenth slower
     /// by this way.
     #[inline(never)]
-    fn gather_and_trim(&mut self, deadline: Deadline) -> Result<Option<(Source, Piece)>> {
+    fn gather_and_trim(
+        &mut self,
+        target: &mut impl Target,
+        deadline: Deadline,
+    ) -> Result<Option<(Source, Piece)>> {
         burst::wait(self, deadline, |receiver, until| {
-            let first = receiver.next_piece(until)?;
-            receiver.gather(first, until)
+            let first = receiver.next_piece(target, until)?;
+            receiver.gather(first, target, until)
         })
     }
 
@@ -151,19 +192,20 @@ impl BufferReceiver {
     fn gather(
         &mut self,
         (mut source, mut piece): (Source, Piece),
+        target: &mut impl Target,
         deadline: Deadline,
     ) -> Result<Option<(Source, Piece)>> {
         let mut budget = ReadBudget::new(DEPTH, deadline);
         while !self.is_whole(piece) {
             let buffer = source.pick(&self.shuttle, &self.buffers[self.current]);
-            let len = (piece.total.saturating_sub(piece.offset) as usize).min(buffer.capacity());
+            let len = piece_len(piece, buffer);
             let progress = self.reassembler.accept_shared(piece, buffer.bytes(len))?;
             self.end_loan();
             if progress == Progress::Complete {
                 return Ok(None);
             }
             budget.check()?;
-            (source, piece) = self.next_piece(deadline)?;
+            (source, piece) = self.next_piece(target, deadline)?;
         }
         Ok(Some((source, piece)))
     }
@@ -172,12 +214,12 @@ impl BufferReceiver {
 impl RecvHalf for BufferReceiver {
     #[inline(always)]
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        self.next_message(deadline).map(SharedBytes::lend)
+        self.next_message(&mut (), deadline).map(SharedBytes::lend)
     }
 
     #[inline]
     fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
-        self.next_message(deadline)?.copy_into(buffer)
+        self.next_message(buffer, deadline)?.copy_into(buffer)
     }
 
     fn arm(&mut self) -> Result<Readiness<'_>> {

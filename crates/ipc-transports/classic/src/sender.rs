@@ -133,6 +133,7 @@ impl OwnBuffers {
     #[inline(always)]
     fn sent(&mut self, len: usize) {
         self.sequence = self.sequence.wrapping_add(1);
+        self.bell.reached(self.sequence);
         self.bell.saw_size(len);
     }
 

@@ -76,6 +76,12 @@ impl Peer {
         self.expect_success();
     }
 
+    /// Has the peer drop its connection, and then kills it: an exit may wait for this side to read.
+    pub(crate) fn vanish(mut self) {
+        self.ask::<()>(Order::Drop);
+        self.kill();
+    }
+
     /// Drops `link`, and then finishes.
     #[track_caller]
     pub(crate) fn part(self, link: Link) {

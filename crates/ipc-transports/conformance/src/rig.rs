@@ -67,6 +67,12 @@ impl Rig {
         rig
     }
 
+    /// This rig, with as much trust as the transport needs between two users.
+    #[cfg(unix)]
+    pub(crate) fn between_users(&self) -> Self {
+        self.with(|setup| setup.trust_peer = self.subject().must_trust())
+    }
+
     /// A rig for each side that this process can take.
     pub(crate) fn sides(&self) -> Vec<Self> {
         let count = if self.subject().info.address == AddressKind::None { 1 } else { 2 };

@@ -22,6 +22,7 @@ pub(crate) struct Setup {
     pub(crate) max_message: Option<usize>,
     pub(crate) socket_buffer: Option<usize>,
     pub(crate) group: Option<u32>,
+    pub(crate) trust_peer: bool,
     pub(crate) connect_timeout: Option<Duration>,
     pub(crate) wait_for_listener: bool,
     pub(crate) at_is_abstract: bool,
@@ -35,7 +36,8 @@ impl Setup {
     pub(crate) fn options(&self) -> Options {
         let wait = Wait::ALL.iter().find(|wait| wait.name() == self.wait).expect("a wait mode");
         let timeout = self.connect_timeout.unwrap_or(PATIENCE);
-        let options = Options::default().wait(*wait).connect_timeout(timeout);
+        let options =
+            Options::default().wait(*wait).connect_timeout(timeout).trust_peer(self.trust_peer);
         let options =
             options.wait_for_listener(self.wait_for_listener).at_is_abstract(self.at_is_abstract);
         let options = self.max_message.into_iter().fold(options, Options::max_message);

@@ -207,6 +207,11 @@ impl Subject {
         })
     }
 
+    /// Whether it refuses a peer that is not trusted.
+    pub(crate) fn must_trust(&self) -> bool {
+        self.info.exceptions.iter().any(|&(point, _)| point == 7)
+    }
+
     pub(crate) fn far(&self) -> &dyn Open {
         self.far.as_deref().unwrap_or(&*self.near)
     }

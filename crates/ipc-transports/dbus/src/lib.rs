@@ -52,7 +52,7 @@ use std::sync::Arc;
 pub use ipc_core::*;
 use ipc_transport_support::packets::PacketSender;
 use ipc_transport_support::rendezvous::{self, Detail, Session};
-use ipc_transport_support::stream::over_socket;
+use ipc_transport_support::stream::over_unix_socket;
 pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
 use ipc_transport_support::{Controls, Duplex, unix_socket_buffer};
 use zbus::connection::Builder;
@@ -85,7 +85,7 @@ impl Dbus {
             })?
             .map_err(|cause| Error::io("set up D-Bus", io::Error::other(cause)))?;
         let signals = MessageStream::from(&connection);
-        let stream = over_socket(session);
+        let stream = over_unix_socket(session);
         let sender =
             PacketSender::new(SignalSender::new(connection, writer, stream.sender.sink), limit);
         let (source, buffers) = (stream.receiver.source, sender.buffers());

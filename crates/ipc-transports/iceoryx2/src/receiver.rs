@@ -92,6 +92,7 @@ impl<S: Service> SampleReceiver<S> {
             let piece = Piece::from_bytes(sample.user_header().to_ne_bytes());
             let len = SAMPLE.min(piece.total.saturating_sub(piece.offset) as usize);
             self.received += ledger::cost(len);
+            self.bell.reached(self.received as u32);
             self.bell.saw_size(len);
             match self.reassembler.accept_shared(piece, first(&sample, len)?)? {
                 Progress::Whole => self.held = Some(sample),

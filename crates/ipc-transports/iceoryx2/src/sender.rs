@@ -169,6 +169,7 @@ impl<S: Service> SampleSink<S> {
             return Err(Error::disconnected());
         }
         self.sent += ledger::cost(len);
+        self.bell.reached(self.sent as u32);
         self.bell.saw_size(len);
         let rung = self.bell.ring();
         self.chunks.trim(self.sent, &self.ledger);

@@ -22,34 +22,33 @@ const BATCH: usize = 16 << 10;
 pub(crate) struct Sink {
     queue: Queue,
     bell: Bell,
-    /// Whether the wake-up after the last write failed.
-    ring_failed: bool,
+    /// How many bytes have been written, wrapping.
+    position: u32,
+    /// How the wake-up after the last write went.
+    rung: Result<()>,
 }
 
 impl Sink {
     pub(crate) fn new(queue: Queue, bell: Bell) -> Self {
-        Self { queue, bell, ring_failed: false }
+        Self { queue, bell, position: 0, rung: Ok(()) }
     }
 }
 
 impl ByteSink for Sink {
     #[inline]
     fn write(&mut self, parts: &[IoSlice<'_>], deadline: Deadline) -> Result<usize> {
-        let Self { queue, bell, ring_failed } = self;
+        let Self { queue, bell, position, rung } = self;
         bell.check_peer()?;
         let written = bell.wait(deadline, ROOM, || unless_idle(write_batch(queue, parts)))??;
-        *ring_failed = bell.ring().is_err();
+        *position = position.wrapping_add(written as u32);
+        bell.reached(*position);
+        *rung = bell.ring();
         Ok(written)
     }
 
     #[inline]
     fn finish(&mut self) -> Result<()> {
-        // The bell has noted a death, and is ready to try any other wake-up again.
-        if self.ring_failed {
-            self.bell.check_open().and_then(|()| self.bell.ring())
-        } else {
-            Ok(())
-        }
+        std::mem::replace(&mut self.rung, Ok(()))
     }
 
     fn arm(&mut self) -> Result<Readiness<'_>> {
@@ -89,19 +88,23 @@ fn write_batch(queue: &mut Queue, parts: &[IoSlice<'_>]) -> Result<usize> {
 pub(crate) struct Source {
     queue: Queue,
     bell: Bell,
+    /// How many bytes have been read, wrapping.
+    position: u32,
 }
 
 impl Source {
     pub(crate) fn new(queue: Queue, bell: Bell) -> Self {
-        Self { queue, bell }
+        Self { queue, bell, position: 0 }
     }
 }
 
 impl ByteSource for Source {
     #[inline]
     fn read(&mut self, buffer: &mut [u8], deadline: Deadline) -> Result<usize> {
-        let Self { queue, bell } = self;
+        let Self { queue, bell, position } = self;
         let read = bell.wait(deadline, MESSAGE, || unless_idle(queue.read(buffer)))??;
+        *position = position.wrapping_add(read as u32);
+        bell.reached(*position);
         bell.ring_or_owe();
         Ok(read)
     }
@@ -110,8 +113,8 @@ impl ByteSource for Source {
         self.bell.saw_size(size);
     }
 
-    fn join_event_loop(&mut self) -> Result<()> {
-        Ok(())
+    fn can_arm(&self) -> bool {
+        true
     }
 
     fn arm(&mut self) -> Result<Readiness<'_>> {

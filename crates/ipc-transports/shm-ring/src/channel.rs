@@ -9,7 +9,8 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use ipc_core::half::{RecvHalf, SendHalf};
 use ipc_core::readiness::{Hint, SendStep};
 use ipc_core::{Deadline, Error, Interest, Message, Readiness, Receiver, Result, Sender};
-use ipc_transport_support::SharedBytesMut;
+use ipc_transport_support::burst::SendBuffers;
+use ipc_transport_support::{PrivateCopy, Scratch, SharedBytesMut};
 
 use crate::inbox::Inbox;
 use crate::layout::{LINE_BYTES, MEDIUM, RING_BYTES};
@@ -17,7 +18,7 @@ use crate::outbox::Outbox;
 use crate::pool::{Buffer, Passed};
 use crate::receiver::RingReceiver;
 use crate::region::Region;
-use crate::sender::{RingSender, copy_of, lending};
+use crate::sender::{RingSender, copy_of, fill_privately, lending};
 use crate::word::Word;
 use crate::{Bell, kept};
 
@@ -80,6 +81,13 @@ impl Channel {
         }
     }
 
+    /// Makes the calls that would lend shared memory copy.
+    pub(crate) fn distrust_peer(&mut self) {
+        let buffers = SendBuffers::default();
+        self.sender.scratch = Some(Box::new(Scratch::new(&buffers)));
+        self.receiver.copy = Some(Box::new(PrivateCopy::new(buffers)));
+    }
+
     pub(crate) fn max_message(&self) -> usize {
         self.sender.max_message()
     }
@@ -116,6 +124,10 @@ impl Channel {
         deadline: Deadline,
         fill: impl FnOnce(&mut [u8]) -> Option<usize>,
     ) -> Result<()> {
+        if self.sender.scratch.is_some() {
+            let send = |channel: &mut Self, message: &[u8]| channel.send_by(message, deadline);
+            return fill_privately(self, |channel| &mut channel.sender, capacity, fill, send);
+        }
         match self.quick_route(capacity) {
             Some(route) => self.send_on(route, capacity, lending(fill)),
             None => self.fill_slowly(capacity, deadline, lending(fill)),
@@ -338,6 +350,7 @@ impl Channel {
         }
         // The wait for the answer is timed from here. Behind a fence the message has left by then,
         // which makes the first look more exact and a short round trip up to a tenth quicker.
+        sender.bell.reached(sender.outbox.position());
         sender.bell.fence_and_ring()
     }
 

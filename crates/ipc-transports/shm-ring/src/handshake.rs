@@ -19,24 +19,38 @@ pub(crate) const CAPABILITIES: Detail = (MARKS as u128).to_le_bytes();
 
 pub(crate) fn host(arrival: Arrival) -> Result<Channel> {
     let (limit, theirs) = (arrival.max_message(), arrival.detail());
+    let trusts_peer = arrival.trusts_peer();
     let geometry = geometry(limit)?;
     let file = sys::create_memory(geometry.size())?;
     let memory = Memory::map(&file, geometry)?;
     let bells = Bells::host(arrival, CAPABILITIES, &[sys::borrow(&file)])?;
-    Ok(channel(memory, Role::Host, bells, limit, theirs))
+    Ok(channel(memory, Role::Host, bells, limit, theirs, trusts_peer))
 }
 
 pub(crate) fn join(mut session: Session) -> Result<Channel> {
     let (limit, theirs) = (session.max_message, session.detail);
+    let trusts_peer = session.trusts_peer;
     let file = session.take_handle()?;
     sys::check_sealed(&file)?;
     let memory = Memory::map(&file, geometry(limit)?)?;
-    Ok(channel(memory, Role::Guest, Bells::join(session)?, limit, theirs))
+    Ok(channel(memory, Role::Guest, Bells::join(session)?, limit, theirs, trusts_peer))
 }
 
-fn channel(memory: Memory, role: Role, bells: Bells, limit: usize, theirs: Detail) -> Channel {
+fn channel(
+    memory: Memory,
+    role: Role,
+    bells: Bells,
+    limit: usize,
+    theirs: Detail,
+    trusts_peer: bool,
+) -> Channel {
     let regions = Region::pair(memory, role as usize);
-    Channel::new(regions, [bells.send, bells.recv], limit, theirs[0] & MARKS != 0)
+    let mut channel =
+        Channel::new(regions, [bells.send, bells.recv], limit, theirs[0] & MARKS != 0);
+    if !trusts_peer {
+        channel.distrust_peer();
+    }
+    channel
 }
 
 fn geometry(limit: usize) -> Result<Geometry> {

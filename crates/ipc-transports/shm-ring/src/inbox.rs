@@ -9,7 +9,7 @@ use ipc_transport_support::SharedBytes;
 use crate::layout::{LINE_BYTES, RING, RING_BYTES};
 use crate::pool::{Buffer, Passed};
 use crate::region::Region;
-use crate::word::{Word, record_size};
+use crate::word::{BufferId, Word, record_size};
 
 /// The tail is published in steps of this much, so that its cache line seldom moves. An empty ring
 /// still has room for any record.
@@ -183,12 +183,36 @@ impl Inbox {
         self.run_count = Word::count(self.seen).within(Word::allowed(self.marks));
     }
 
-    /// After a successful poll: the length that the next message claims, or 0 past the limit.
+    /// After a successful poll: the word that the next message claims.
+    #[inline(always)]
+    pub(crate) fn next_word(&self) -> Word {
+        match self.next {
+            Word::NONE => self.line,
+            record if record.sent() == self.seen => record,
+            // A message went on the line before this record, perhaps after the line was read.
+            _ => Word(self.region.line().load(Acquire)),
+        }
+    }
+
+    /// Its length, or 0 past the limit.
     #[inline(always)]
     pub(crate) fn next_len(&self) -> usize {
-        let in_ring = self.next != Word::NONE && self.next.sent() == self.seen;
-        let len = if in_ring { self.next } else { self.line }.len();
-        if len <= self.limit { len } else { 0 }
+        Some(self.next_word().len()).filter(|&len| len <= self.limit).unwrap_or(0)
+    }
+
+    /// Its buffer, if it has one.
+    pub(crate) fn next_buffer(&self) -> Option<BufferId> {
+        self.next_word().with_fds(false).buffered(self.limit).map(|(id, _)| id)
+    }
+
+    /// See [`Bell::reached`](crate::Bell::reached).
+    pub(crate) fn position(&self) -> u32 {
+        self.tail | u32::from(self.seen)
+    }
+
+    /// Leaves every later message to a poll.
+    pub(crate) fn end_run(&mut self) {
+        self.run_end = self.tail;
     }
 
     /// After a successful poll: the next message's length, if its bytes are in the line.

@@ -8,6 +8,8 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use ipc_core::{Deadline, Message};
 
+use ipc_transport_support::sys::fork::Owner;
+
 use crate::Ringer;
 use crate::layout::{BUFFERS, MEDIUM_BUFFERS};
 use crate::pool::{Buffer, TRIM_AFTER};
@@ -42,19 +44,33 @@ pub(crate) fn count(region: &Region, id: BufferId, spare: u32) -> bool {
     region.taken(id.home()).fetch_update(Relaxed, Relaxed, add).is_ok()
 }
 
+/// Undoes [`count`].
+pub(crate) fn uncount(region: &Region, id: BufferId) {
+    region.taken(id.home()).fetch_sub(1 << shift(id), Relaxed);
+}
+
 /// The message of `len` bytes in a `buffer` that has been [counted](count).
 pub(crate) fn lend(buffer: Buffer, len: usize, region: &Region, ringer: Ringer) -> Message {
     let stale_at = Deadline::after(TRIM_AFTER);
-    Message::lent(Kept { buffer: Some(buffer), len, stale_at, ringer, region: region.share() })
+    buffer.set_kept(len);
+    Message::lent(Kept {
+        buffer: Some(buffer),
+        len,
+        stale_at,
+        ringer,
+        process: Owner::new(),
+        region: region.share(),
+    })
 }
 
 struct Kept {
     /// `None` only during the drop.
     buffer: Option<Buffer>,
     len: usize,
-    /// From then on the connection may have trimmed its other buffers, and would not return to this.
+    /// If it is dropped after this time, it releases its own pages: the idle trim has already run.
     stale_at: Deadline,
     ringer: Ringer,
+    process: Owner,
     /// Keeps the memory mapped.
     region: Region,
 }
@@ -69,6 +85,11 @@ impl AsRef<[u8]> for Kept {
 impl Drop for Kept {
     fn drop(&mut self) {
         let Some(mut buffer) = self.buffer.take() else { return };
+        buffer.set_kept(0);
+        if !self.process.is_here() {
+            // The buffer is still the parent's.
+            return drop(buffer.pass_on());
+        }
         if self.stale_at.has_passed() {
             buffer.empty();
         }

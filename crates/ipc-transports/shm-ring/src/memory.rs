@@ -6,15 +6,16 @@
 #![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
+use std::iter;
 use std::ops::Range;
 use std::os::fd::AsFd;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ipc_core::Result;
-use ipc_transport_support::sys::Mapping;
+use ipc_transport_support::sys::{Mapping, fork};
 use ipc_transport_support::{SharedBytes, SharedBytesMut};
 
 use crate::layout::{self, BUFFERS, Control, Geometry, MEDIUM, MEDIUM_BUFFERS, STAGGER};
@@ -25,6 +26,37 @@ use crate::word::BufferId;
 pub(crate) struct Memory {
     entries: NonNull<[Entry; 2 * BUFFERS]>,
     owner: Arc<Owner>,
+    /// `None` for a kept message. The halves share it.
+    _connection: Option<Arc<Connection>>,
+}
+
+/// Lives as long as either half. Any mapping holds all of the memory, so when the connection goes,
+/// the messages that are kept move to memory of their own.
+#[derive(Debug)]
+struct Connection {
+    owner: Arc<Owner>,
+    process: fork::Owner,
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        // SAFETY: `owner` keeps the entries.
+        let entries = unsafe { self.owner.entries.as_ref() };
+        let kept = |entry: &Entry| entry.kept.load(Acquire);
+        let kept_bytes: usize = entries.iter().map(kept).sum();
+        let backed: usize = entries.iter().map(|entry| entry.extent().load(Acquire) as usize).sum();
+        // A copy is not worth it for messages that are most of the memory.
+        if kept_bytes == 0 || backed <= 2 * kept_bytes || !self.process.is_here() {
+            return;
+        }
+        for group in entries.chunk_by(|one, next| Arc::ptr_eq(&one.mapping, &next.mapping)) {
+            let ranges = group.iter().map(|entry| entry.offset()..entry.offset() + kept(entry));
+            // SAFETY: the halves have dropped their claims, and kept messages only read their bytes.
+            unsafe { group[0].mapping().make_private(ranges.filter(|range| !range.is_empty())) };
+        }
+        // SAFETY: only the atomics are still used, and they now concern nobody else.
+        unsafe { self.owner.front.make_private(iter::once(0..size_of::<Control>())) };
+    }
 }
 
 /// Keeps the entries for as long as a [`Memory`] or a [`Claim`] exists. A claim is made for every
@@ -40,6 +72,8 @@ struct Owner {
 #[derive(Debug)]
 struct Entry {
     claimed: AtomicBool,
+    /// The length of the message that is kept in it, or 0.
+    kept: AtomicUsize,
     id: BufferId,
     /// Belongs to the holder of the claim.
     view: UnsafeCell<View>,
@@ -48,6 +82,30 @@ struct Entry {
     /// only to its full size, and so never moves once one of them has a view.
     mapping: Arc<Mutex<Mapping>>,
     full_size: usize,
+}
+
+impl Entry {
+    fn mapping(&self) -> MutexGuard<'_, Mapping> {
+        self.mapping.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[inline(always)]
+    fn counters(&self) -> &layout::Counters {
+        // SAFETY: the mapping is page-aligned and starts with a `Control`, which is all atomics,
+        // so any contents are valid.
+        let control: &Control = unsafe { self.front.start().cast().as_ref() };
+        &control.counters[self.id.home()]
+    }
+
+    #[inline(always)]
+    fn extent(&self) -> &AtomicU32 {
+        &self.counters().extents.0[self.id.index()]
+    }
+
+    /// Where the buffer starts in its mapping.
+    fn offset(&self) -> usize {
+        STAGGER + if self.id.is_medium() { self.id.index() * layout::MEDIUM_STRIDE } else { 0 }
+    }
 }
 
 /// The part of a buffer that is mapped.
@@ -97,6 +155,7 @@ impl Memory {
                 let view = View { start: NonNull::<u64>::dangling().cast(), len: 0, grown: false };
                 entries.push(Entry {
                     claimed: AtomicBool::new(false),
+                    kept: AtomicUsize::new(0),
                     id: BufferId::new(side, index),
                     view: UnsafeCell::new(view),
                     front: Arc::clone(&front),
@@ -106,7 +165,14 @@ impl Memory {
             }
         }
         let entries = NonNull::from(Box::leak(entries.into_boxed_slice())).cast();
-        Ok(Self { entries, owner: Arc::new(Owner { entries, front }) })
+        let owner = Arc::new(Owner { entries, front });
+        let connection = Connection { owner: Arc::clone(&owner), process: fork::Owner::new() };
+        Ok(Self { entries, owner, _connection: Some(Arc::new(connection)) })
+    }
+
+    /// A handle for a kept message, which can outlive the connection.
+    pub(crate) fn share(&self) -> Self {
+        Self { entries: self.entries, owner: Arc::clone(&self.owner), _connection: None }
     }
 
     /// The start of the control page and the rings, which are `layout::BUFFERS_AT` bytes in all.
@@ -151,38 +217,26 @@ impl Claim {
         unsafe { &mut *self.entry().view.get() }
     }
 
-    fn mapping(&self) -> MutexGuard<'_, Mapping> {
-        self.entry().mapping.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     #[inline(always)]
     pub(crate) fn id(&self) -> BufferId {
         self.entry().id
     }
 
-    #[inline(always)]
-    fn counters(&self) -> &layout::Counters {
-        // SAFETY: the mapping is page-aligned and starts with a `Control`, which is all atomics,
-        // so any contents are valid.
-        let control: &Control = unsafe { self.entry().front.start().cast().as_ref() };
-        &control.counters[self.id().home()]
-    }
-
     /// The word with this buffer's `taken` bit.
     #[inline(always)]
     pub(crate) fn taken(&self) -> &AtomicU32 {
-        &self.counters().taken.0
+        &self.entry().counters().taken.0
     }
 
     /// How many of its bytes are backed by memory.
     #[inline(always)]
     pub(crate) fn extent(&self) -> &AtomicU32 {
-        &self.counters().extents.0[self.id().index()]
+        self.entry().extent()
     }
 
-    /// Where the buffer starts in its mapping.
-    fn offset(&self) -> usize {
-        STAGGER + if self.id().is_medium() { self.id().index() * layout::MEDIUM_STRIDE } else { 0 }
+    /// Notes that the buffer has a kept message of `len` bytes, or with 0, that it no longer has.
+    pub(crate) fn set_kept(&self, len: usize) {
+        self.entry().kept.store(len, Release);
     }
 
     /// Whether the first `len` bytes are mapped.
@@ -195,13 +249,13 @@ impl Claim {
     #[cold]
     pub(crate) fn remap(&mut self, len: usize) -> Result<()> {
         let (full_size, medium) = (self.entry().full_size, self.id().is_medium());
-        let mut mapping = self.mapping();
+        let mut mapping = self.entry().mapping();
         // SAFETY: the size is within what was opened. A medium buffer's mapping has that size
         // already if any view leads into it. The only view into a large one is replaced below, and
         // `&mut self` shows that none of it is lent.
         unsafe { mapping.resize(if medium { full_size } else { full_size.min(STAGGER + len) })? };
         // SAFETY: the medium buffers are mapped whole, and a large one has at least a page.
-        let start = unsafe { mapping.start().add(self.offset()) };
+        let start = unsafe { mapping.start().add(self.entry().offset()) };
         let len = if medium { MEDIUM } else { mapping.size() - STAGGER };
         drop(mapping);
         let view = self.view_mut();
@@ -234,8 +288,8 @@ impl Claim {
     /// Backs mapped bytes with memory.
     pub(crate) fn populate(&mut self, range: Range<usize>) -> Result<()> {
         self.view_mut().grown = true;
-        let at = self.offset();
-        self.mapping().populate(at + range.start..at + range.end)
+        let at = self.entry().offset();
+        self.entry().mapping().populate(at + range.start..at + range.end)
     }
 
     /// Whether [`populate`](Self::populate) was called since this was last forgotten.
@@ -251,11 +305,11 @@ impl Claim {
 
     /// Gives back the memory behind those of the first `len` bytes that are mapped.
     pub(crate) fn discard(&mut self, len: usize) {
-        let (at, len) = (self.offset(), len.min(self.view().len));
+        let (at, len) = (self.entry().offset(), len.min(self.view().len));
         if len > 0 {
             // SAFETY: the buffer shares no page with another, and `&mut self` shows that none of
             // it is lent.
-            unsafe { self.mapping().discard(at..at + len) };
+            unsafe { self.entry().mapping().discard(at..at + len) };
         }
     }
 }

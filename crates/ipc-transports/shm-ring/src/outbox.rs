@@ -65,6 +65,12 @@ impl Outbox {
         word.has_taken(self.head)
     }
 
+    /// See [`Bell::reached`](crate::Bell::reached).
+    #[inline(always)]
+    pub(crate) fn position(&self) -> u32 {
+        self.head | u32::from(self.sent)
+    }
+
     /// Sets what the next messages report as taken from the line.
     #[inline(always)]
     pub(crate) fn report(&mut self, seen: bool) {

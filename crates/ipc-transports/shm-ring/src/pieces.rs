@@ -7,8 +7,9 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use ipc_core::{Error, Result};
+use ipc_core::Result;
 use ipc_transport_support::SharedBytes;
+use ipc_transport_support::sys::heap;
 
 use crate::Bell;
 use crate::inbox::{Inbox, Message, Place};
@@ -85,8 +86,7 @@ impl<'a> Copier<'a> {
 impl Reader for Copier<'_> {
     #[inline(always)]
     fn expect(&mut self, len: usize) -> Result<()> {
-        let more = len.saturating_sub(self.buffer.len());
-        self.buffer.try_reserve(more).map_err(|_| Error::out_of_memory(len))
+        heap::reserve(self.buffer, len)
     }
 
     #[inline(always)]

@@ -120,6 +120,11 @@ impl Buffer {
         self.claim.bytes_mut(range)
     }
 
+    /// See [`Claim::set_kept`].
+    pub(crate) fn set_kept(&self, len: usize) {
+        self.claim.set_kept(len);
+    }
+
     /// Whether [`grow`](Self::grow) would have nothing to do.
     #[inline(always)]
     pub(crate) fn has_room(&self, len: usize) -> bool {

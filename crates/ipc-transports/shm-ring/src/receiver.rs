@@ -7,7 +7,9 @@ use std::time::Duration;
 use ipc_core::half::RecvHalf;
 use ipc_core::readiness::Hint;
 use ipc_core::{Deadline, Error, Readiness, Result};
-use ipc_transport_support::MESSAGE;
+use ipc_transport_support::burst::Trim;
+use ipc_transport_support::sys::heap;
+use ipc_transport_support::{MESSAGE, PrivateCopy};
 
 use crate::inbox::{Inbox, Message, Place};
 use crate::layout::PIECE;
@@ -77,6 +79,8 @@ pub(crate) struct RingReceiver {
     pub(crate) kept: Option<(BufferId, usize)>,
     /// Whether an answer may still be waiting in a large buffer that it came by as a request's.
     pub(crate) answer_waits: bool,
+    /// What is lent in place of shared memory, if the peer is not trusted.
+    pub(crate) copy: Option<Box<PrivateCopy>>,
 }
 
 impl RingReceiver {
@@ -92,6 +96,7 @@ impl RingReceiver {
             homes: &[0, 1],
             kept: None,
             answer_waits: false,
+            copy: None,
         }
     }
 
@@ -141,7 +146,7 @@ impl RingReceiver {
     /// Says whether there is a message now.
     #[inline(always)]
     fn look(&mut self) -> bool {
-        let found = self.inbox.poll();
+        let found = !self.bell.has_ended() && self.inbox.poll();
         if found {
             self.woke();
         }
@@ -158,9 +163,11 @@ impl RingReceiver {
             inbox.set_batch(held_off);
         }
         inbox.start_run();
-        match poll(inbox, also).or_else(|| bell.spin(deadline, || poll(inbox, also))) {
-            Some(()) => {}
-            None => self.wait_long(deadline, also)?,
+        if bell.has_ended()
+            || poll(inbox, also).or_else(|| bell.spin(deadline, || poll(inbox, also))).is_none()
+        {
+            // After the end no message may be taken, not even by a short cut.
+            self.wait_long(deadline, also).inspect_err(|_| self.inbox.end_run())?;
         }
         self.woke();
         Ok(())
@@ -168,6 +175,7 @@ impl RingReceiver {
 
     #[inline(never)]
     fn wait_long(&mut self, deadline: Deadline, also: &mut impl Also) -> Result<()> {
+        self.bell.reached(self.inbox.position());
         if let Some(left) = self.trim_in() {
             let early = deadline.within(left);
             match self.bell.wait_long(early, MESSAGE, || poll(&mut self.inbox, also)) {
@@ -231,6 +239,9 @@ impl RingReceiver {
     #[inline(always)]
     fn take_with(&mut self, fds: Option<&mut Vec<OwnedFd>>) -> Result<Message> {
         let has_fds = self.inbox.unflag_fds();
+        if has_fds {
+            self.bell.fetch_fds(fds.is_some())?;
+        }
         let message = self.inbox.take()?;
         if has_fds {
             self.bell.take_fds(fds)?;
@@ -263,6 +274,9 @@ impl RingReceiver {
     /// [`recv_by`](RecvHalf::recv_by) for a whole connection, with a short cut for answers.
     #[inline(always)]
     pub(crate) fn recv_in_turn(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        if self.copy.is_some() {
+            return self.lend_copy(None, deadline);
+        }
         if let Some(message) = self.inbox.take_from_run() {
             return Ok(self.inbox.bytes(message).lend());
         }
@@ -285,16 +299,45 @@ impl RingReceiver {
         Ok(self.inbox.bytes(message).lend())
     }
 
-    /// Waits for any message and takes it, with no short cut for answers.
-    fn next(&mut self, fds: Option<&mut Vec<OwnedFd>>, deadline: Deadline) -> Result<Message> {
+    /// Waits for any message and takes it, with no short cut for answers. `prepare` can refuse a
+    /// message that is not in a run of records, which is then left for the next call.
+    fn next(
+        &mut self,
+        fds: Option<&mut Vec<OwnedFd>>,
+        deadline: Deadline,
+        prepare: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<Message> {
         if let Some(message) = self.inbox.take_from_run() {
             return Ok(message);
         }
         self.give_back();
         self.wait(deadline, &mut ())?;
-        let message = self.inbox.take_from_run().map_or_else(|| self.take_with(fds), Ok)?;
+        let message = match self.inbox.take_from_run() {
+            Some(message) => message,
+            None => prepare(self).and_then(|()| self.take_with(fds))?,
+        };
         self.stream.took_first(self.inbox.tail());
         Ok(message)
+    }
+
+    /// Any way to wait for a message and lend a private copy of it.
+    #[cold]
+    fn lend_copy(
+        &mut self,
+        mut fds: Option<&mut Vec<OwnedFd>>,
+        deadline: Deadline,
+    ) -> Result<&[u8]> {
+        let Some(mut copy) = self.copy.as_mut().map(|copy| copy.take()) else { return Ok(&[]) };
+        let outcome = copy.receive(deadline, |bytes, until| {
+            let reserve = |this: &mut Self| heap::reserve(bytes, this.inbox.next_len());
+            let message = self.next(fds.as_deref_mut(), until, reserve)?;
+            self.inbox.bytes(message).copy_into(bytes)
+        });
+        let place = self.copy.as_deref_mut().map(|place| {
+            *place = copy;
+            place.bytes()
+        });
+        outcome.map(|()| place.unwrap_or_default())
     }
 
     /// Takes the next message to keep. `has_turn` says whether its word shows that the peer has
@@ -302,21 +345,29 @@ impl RingReceiver {
     pub(crate) fn keep_next(
         &mut self,
         deadline: Deadline,
-        has_turn: impl FnOnce(Word) -> bool,
+        has_turn: impl Fn(Word) -> bool,
     ) -> Result<ipc_core::Message> {
-        let message = self.next(None, deadline)?;
-        self.answer_waits &= !has_turn(self.inbox.heard);
-        let Inbox { held, answerable, region, .. } = &mut self.inbox;
-        // A short message is quicker to copy.
-        let is_kept = |buffer: &mut Buffer| {
-            let spare = u32::from(self.answer_waits && !buffer.id().is_medium());
-            message.len >= PIECE && kept::count(region, buffer.id(), spare)
-        };
-        if let Some(buffer) = held.take_if(is_kept) {
+        let (mut bytes, mut counted) = (Vec::new(), None);
+        let outcome = self.next(None, deadline, |Self { inbox, answer_waits, copy, .. }| {
+            let answer_waits = *answer_waits && !has_turn(inbox.next_word());
+            // A short message is quicker to copy.
+            counted = inbox.next_buffer().filter(|&id| {
+                let spare = u32::from(answer_waits && !id.is_medium());
+                copy.is_none() && inbox.next_len() >= PIECE && kept::count(&inbox.region, id, spare)
+            });
+            if counted.is_some() { Ok(()) } else { heap::reserve(&mut bytes, inbox.next_len()) }
+        });
+        let Inbox { held, answerable, region, heard, .. } = &mut self.inbox;
+        let buffer = held.take_if(|buffer| outcome.is_ok() && Some(buffer.id()) == counted);
+        if let (Some(id), None) = (counted, &buffer) {
+            kept::uncount(region, id);
+        }
+        let message = outcome?;
+        self.answer_waits &= !has_turn(*heard);
+        if let Some(buffer) = buffer {
             self.kept = answerable.take().map(|len| (buffer.id(), len));
             return Ok(kept::lend(buffer, message.len, region, self.bell.ringer()));
         }
-        let mut bytes = Vec::new();
         self.inbox.bytes(message).copy_into(&mut bytes)?;
         if message.len >= PIECE || self.inbox.answerable.is_none() {
             self.give_back();
@@ -373,9 +424,19 @@ impl RingReceiver {
     }
 }
 
+impl Drop for RingReceiver {
+    fn drop(&mut self) {
+        // In a forked child, the lent buffer is still the parent's.
+        drop(self.inbox.held.take_if(|_| !self.bell.is_owned()).map(Buffer::pass_on));
+    }
+}
+
 impl RecvHalf for RingReceiver {
     #[inline(always)]
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        if self.copy.is_some() {
+            return self.lend_copy(None, deadline);
+        }
         if let Some(message) = self.inbox.take_from_run() {
             return Ok(self.inbox.bytes(message).lend());
         }
@@ -391,6 +452,11 @@ impl RecvHalf for RingReceiver {
         deadline: Deadline,
         mut each: &mut dyn FnMut(usize, &[u8]),
     ) -> Result<usize> {
+        if self.copy.is_some() {
+            let message = self.lend_copy(None, deadline)?;
+            each(0, message);
+            return Ok(message.len());
+        }
         self.read(deadline, &mut each)
     }
 
@@ -400,7 +466,10 @@ impl RecvHalf for RingReceiver {
 
     fn recv_with_fds_by(&mut self, fds: &mut Vec<OwnedFd>, deadline: Deadline) -> Result<&[u8]> {
         fds.clear();
-        let message = self.next(Some(fds), deadline)?;
+        if self.copy.is_some() {
+            return self.lend_copy(Some(fds), deadline);
+        }
+        let message = self.next(Some(fds), deadline, |_| Ok(()))?;
         Ok(self.inbox.bytes(message).lend())
     }
 
@@ -408,7 +477,8 @@ impl RecvHalf for RingReceiver {
         self.give_back();
         self.trim_if_due();
         let trim_in = self.trim_in();
-        Ok(self.bell.arm(|| self.inbox.poll())?.recheck_in(trim_in))
+        let trim_copy_in = self.copy.as_mut().and_then(|copy| copy.trim());
+        Ok(self.bell.arm(|| self.inbox.poll())?.recheck_in(trim_in).recheck_in(trim_copy_in))
     }
 
     #[inline(always)]

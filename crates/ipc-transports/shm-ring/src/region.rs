@@ -65,7 +65,7 @@ impl Region {
 
     /// Another view, which keeps the memory mapped. Its holder must touch only the atomics.
     pub(crate) fn share(&self) -> Self {
-        Self { memory: self.memory.clone(), ..*self }
+        Self { memory: self.memory.share(), ..*self }
     }
 
     /// The side that sends.

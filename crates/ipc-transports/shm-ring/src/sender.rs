@@ -5,7 +5,7 @@ use std::os::fd::BorrowedFd;
 use ipc_core::half::SendHalf;
 use ipc_core::readiness::Hint;
 use ipc_core::{Deadline, Error, Readiness, Result};
-use ipc_transport_support::{ROOM, SharedBytesMut};
+use ipc_transport_support::{ROOM, Scratch, SharedBytesMut};
 
 use crate::outbox::Outbox;
 use crate::pool::Buffer;
@@ -20,11 +20,13 @@ pub(crate) struct RingSender {
     pub(crate) bell: Bell,
     /// The length of the message that last found no room, until a reservation succeeds.
     refused: usize,
+    /// What is lent in place of shared memory, if the peer is not trusted.
+    pub(crate) scratch: Option<Box<Scratch>>,
 }
 
 impl RingSender {
     pub(crate) fn new(outbox: Outbox, bell: Bell) -> Self {
-        Self { outbox, bell, refused: 0 }
+        Self { outbox, bell, refused: 0, scratch: None }
     }
 
     /// Whether a record can be sent with no call of [`reserve`](Self::reserve).
@@ -78,6 +80,12 @@ impl RingSender {
     #[inline(always)]
     pub(crate) fn publish(&mut self, len: usize, buffer: Option<Buffer>, tail: u32) -> Result<()> {
         self.outbox.publish_in_ring(len, buffer, tail);
+        self.ring()
+    }
+
+    #[inline(always)]
+    fn ring(&mut self) -> Result<()> {
+        self.bell.reached(self.outbox.position());
         self.bell.ring()
     }
 
@@ -135,6 +143,15 @@ impl SendHalf for RingSender {
         deadline: Deadline,
         fill: impl FnOnce(&mut [u8]) -> Option<usize>,
     ) -> Result<()> {
+        if self.scratch.is_some() {
+            return fill_privately(
+                self,
+                |sender| sender,
+                capacity,
+                fill,
+                |sender, message| sender.send_by(message, deadline),
+            );
+        }
         if self.is_ready_for(capacity) {
             return self.send_record(capacity, NO_TAIL, lending(fill));
         }
@@ -151,12 +168,12 @@ impl SendHalf for RingSender {
                 self.outbox.record_bytes(message.len()).copy_from(message);
                 self.outbox.publish_in_ring(message.len(), None, NO_TAIL);
             } else {
-                self.bell.ring()?;
+                self.ring()?;
                 self.send_slowly(message, Deadline::NEVER)?;
             }
         }
         if !self.outbox.has_record(last.len()) {
-            self.bell.ring()?;
+            self.ring()?;
         }
         self.send_by(last, Deadline::NEVER)
     }
@@ -186,6 +203,26 @@ impl SendHalf for RingSender {
     fn ready_hint(&mut self) -> Hint {
         self.bell.hint(!self.bell.lacks_room_for_fds() && self.outbox.has_room(self.refused))
     }
+}
+
+/// Lends `fill` the scratch buffer of the `sender` in `end`, and has `send` copy what it wrote.
+#[cold]
+pub(crate) fn fill_privately<E>(
+    end: &mut E,
+    sender: impl Fn(&mut E) -> &mut RingSender,
+    capacity: usize,
+    fill: impl FnOnce(&mut [u8]) -> Option<usize>,
+    send: impl FnOnce(&mut E, &[u8]) -> Result<()>,
+) -> Result<()> {
+    // The sender keeps its own, so that a panic in `fill` cannot leave it without one.
+    let RingSender { scratch: Some(scratch), outbox, .. } = sender(end) else { return Ok(()) };
+    let (mut lent, limit) = (scratch.take(), outbox.limit);
+    let outcome = match lent.fill(capacity, limit, fill)? {
+        Some(message) => send(end, &message),
+        None => Ok(()),
+    };
+    sender(end).scratch.iter_mut().zip([lent]).for_each(|(scratch, lent)| **scratch = lent);
+    outcome
 }
 
 /// The way to fill bytes with `message`.

@@ -8,6 +8,7 @@
 //! Both directions' messages share a socket, as they would on a plain one, because that is faster:
 //! reading a byte stirs its writer's CPU, which is then half awake when the answer comes.
 
+mod ending;
 mod flag;
 mod flags_page;
 mod input;
@@ -17,6 +18,7 @@ mod ringer;
 
 use std::hint::spin_loop;
 use std::sync::{Arc, atomic};
+use std::thread;
 
 use ipc_core::readiness::Hint;
 use ipc_core::{Deadline, Error, Interest, Readiness, Result};
@@ -29,6 +31,7 @@ use self::probe::ProbeTimer;
 pub use self::ringer::Ringer;
 use crate::fds::FdSender;
 use crate::rendezvous::{Arrival, Detail, Session};
+use crate::sys::fork::Owner;
 use crate::sys::{self, BorrowedHandle, Mapping, Socket};
 use crate::wait::{Attempt, Waiter};
 
@@ -62,11 +65,11 @@ impl Bells {
 
     fn new(session: &Session, page: Mapping, second: Socket) -> Self {
         let page = Arc::new(page);
-        let (messages, room) = (&session.socket, &Arc::new(second));
+        let (messages, room) = (&session.socket, &Arc::new(second.ending_on_drop()));
         // The flags come first, so that no send begins after a receiver has found the end.
         let (flags, role) = (Arc::downgrade(&page), session.role);
         session.controls.on_shutdown(move || {
-            flags.upgrade().iter().for_each(|page| flags_page::shut_down(page, role))
+            flags.upgrade().iter().for_each(|page| flags_page::shut_down(page))
         });
         session.controls.shut_down(messages);
         session.controls.shut_down(room);
@@ -84,13 +87,32 @@ impl Bells {
             sends: sender == session.role,
             probes: ProbeTimer::new(),
             ringers: Box::new(ringers.map(Ringer::clone)),
-            gone: false,
+            gone: None,
+            has_ended: false,
+            position: 0,
+            user: Owner::new(),
             fruitless_hints: 0,
             shares_cpu: false,
         };
         Self {
             send: bell(role, room, messages, [for_messages, for_room]),
             recv: bell(role.other(), messages, room, [for_room, for_messages]),
+        }
+    }
+}
+
+/// How the other end has gone.
+#[derive(Clone, Copy, Debug)]
+enum Gone {
+    Closed,
+    Died,
+}
+
+impl From<Gone> for Error {
+    fn from(gone: Gone) -> Self {
+        match gone {
+            Gone::Closed => Self::disconnected(),
+            Gone::Died => Self::cut_off(),
         }
     }
 }
@@ -114,7 +136,13 @@ pub struct Bell {
     /// This bell's, and then the other direction's.
     ringers: Box<[Ringer; 2]>,
     /// Once the other end is known to be gone, even a `try_` call says so at once.
-    gone: bool,
+    gone: Option<Gone>,
+    /// Whether this end has reported the end, after which it takes nothing more.
+    has_ended: bool,
+    /// See [`reached`](Self::reached).
+    position: u32,
+    /// The process that last sent. Another takes the slow path, which takes the connection over.
+    user: Owner,
     fruitless_hints: u32,
     /// What [`hint`](Self::hint) last learnt.
     shares_cpu: bool,
@@ -131,7 +159,7 @@ impl Bell {
     /// Counts a send, and says whether it can do without [`check_peer`](Self::check_peer).
     #[inline(always)]
     pub fn needs_no_check(&mut self) -> bool {
-        !self.probes.count_send() && self.is_open()
+        !self.probes.count_send() && self.is_open() && self.user.is_here()
     }
 
     /// False once the other end has closed.
@@ -143,36 +171,48 @@ impl Bell {
     /// Fails with `Disconnected` unless the other end [is open](Self::is_open).
     #[inline(always)]
     pub fn check_open(&self) -> Result<()> {
-        if self.is_open() { Ok(()) } else { Err(Error::disconnected()) }
+        if self.is_open() { Ok(()) } else { Err(self.gone.unwrap_or(Gone::Closed).into()) }
     }
 
     #[inline(never)]
     fn probe(&mut self) -> Result<()> {
-        if self.probes.take() {
+        if self.probes.take() || !self.user.is_here() {
+            self.user.claim();
             self.input.listen(Deadline::NOW).map_err(|error| self.noted(error))?;
+            self.retry_wake_ups().inspect_err(|_| self.probes.hasten())?;
         }
         self.check_open()
     }
 
-    /// Remembers an error that tells of the other end's death, so that every later call fails too.
+    /// Remembers an error that tells of the other end's going, so that every later call fails too.
     #[inline]
     fn noted(&mut self, error: Error) -> Error {
-        if matches!(error, Error::Disconnected { .. }) {
-            self.gone = true;
-            self.flags.peer().close();
-            self.flags.own().close();
-            // The other half of `check_not_too_late`: a receiver looks once more after this.
-            atomic::fence(atomic::Ordering::SeqCst);
+        if !matches!(error, Error::Disconnected { .. }) {
+            return error;
         }
-        error
+        let gone = if self.is_open() { Gone::Died } else { Gone::Closed };
+        let gone = *self.gone.get_or_insert(gone);
+        self.flags.peer().close();
+        self.flags.own().close();
+        // Pairs with a sender's fence: it finds the flag closed, or the last look finds its message.
+        atomic::fence(atomic::Ordering::SeqCst);
+        gone.into()
+    }
+
+    /// Notes how far this end has got, as a count that is equal at both ends when the receiver has
+    /// taken all that was published. A sender calls it before it rings, and a receiver before it
+    /// waits. It settles whether a message that raced a shutdown was delivered.
+    #[inline(always)]
+    pub fn reached(&mut self, position: u32) {
+        self.position = position;
     }
 
     /// Wakes the other end if it sleeps. Call it after each change that it may be waiting for.
     ///
     /// # Errors
-    /// A sender gets `Disconnected` if the receiver died in its sleep, or met a shutdown before
-    /// this message. Any other error means that the system refused the write. The change stands,
-    /// and this bell's next ring, or either bell's next long wait, tries again and reports the same.
+    /// A sender gets `Disconnected` if the receiver will never take this message: it died in its
+    /// sleep, or met a shutdown first. If the system refuses the write, the change stands and this
+    /// succeeds. The next send or long wait tries again first, and fails if it is still refused.
     #[inline(always)]
     pub fn ring(&mut self) -> Result<()> {
         if self.peer_sleeps {
@@ -181,12 +221,15 @@ impl Bell {
         if self.is_open() { Ok(()) } else { self.check_not_too_late() }
     }
 
-    /// [`ring`](Self::ring), for a caller that cannot fail now. The next long wait reports a refusal.
+    /// [`ring`](Self::ring), for a change that is not a whole message.
     #[inline(always)]
     pub fn ring_or_owe(&mut self) {
         if self.peer_sleeps {
-            // The bell remembers the failure.
-            let _ = self.fence_and_ring();
+            atomic::fence(atomic::Ordering::SeqCst);
+            if self.flags.peer().take_after_fence() {
+                // The bell remembers the failure.
+                let _ = self.write_wake_up();
+            }
         }
     }
 
@@ -197,13 +240,10 @@ impl Bell {
         if self.flags.peer().is_awake() { Ok(()) } else { self.wake_peer() }
     }
 
-    /// A shutdown can come while a message is being written. The receiver closes its flag before
-    /// its last look, so it gets the message unless that flag is closed by now. Our own flag tells
-    /// a shutdown from a peer that has read the message and left.
+    /// A shutdown can come while a message is being written.
     #[cold]
     fn check_not_too_late(&self) -> Result<()> {
-        atomic::fence(atomic::Ordering::SeqCst);
-        let is_late = self.sends && self.flags.peer().has_ended() && self.flags.own().has_ended();
+        let is_late = self.sends && !self.flags.ending().delivers(self.position);
         if is_late { Err(Error::disconnected()) } else { Ok(()) }
     }
 
@@ -212,11 +252,19 @@ impl Bell {
         if !self.flags.peer().take_after_fence() {
             return if self.is_open() { Ok(()) } else { self.check_not_too_late() };
         }
+        self.write_wake_up()
+    }
+
+    #[cold]
+    fn write_wake_up(&mut self) -> Result<()> {
         match self.ringers[0].write() {
             Err(error @ Error::Disconnected { .. }) if self.sends => Err(self.noted(error)),
             // What a dead sender left is still to be received. The next wait reports its death.
-            Err(Error::Disconnected { .. }) => Ok(()),
-            outcome => outcome,
+            Ok(()) | Err(Error::Disconnected { .. }) => Ok(()),
+            Err(_) => {
+                self.probes.hasten();
+                Ok(())
+            }
         }
     }
 
@@ -234,7 +282,19 @@ impl Bell {
     /// Whether a call has found that the other end is gone.
     #[inline(always)]
     pub fn is_gone(&self) -> bool {
-        self.gone
+        self.gone.is_some()
+    }
+
+    /// Whether a wait has reported the end. No message may be taken after that: its sender is told
+    /// that it was not delivered.
+    #[inline(always)]
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// False in a forked child that has not used the connection. Its drop must touch no shared memory.
+    pub fn is_owned(&self) -> bool {
+        self.input.socket.is_owned() || self.output.is_owned()
     }
 
     /// See [`Waiter::saw_size`].
@@ -252,7 +312,9 @@ impl Bell {
         waiting_for: &'static str,
         mut poll: impl FnMut() -> Option<T>,
     ) -> Result<T> {
-        match poll().or_else(|| self.spin(deadline, &mut poll)) {
+        let found =
+            if self.has_ended { None } else { poll().or_else(|| self.spin(deadline, &mut poll)) };
+        match found {
             Some(answer) => Ok(answer),
             None => self.wait_long(deadline, waiting_for, poll),
         }
@@ -289,8 +351,8 @@ impl Bell {
         waiting_for: &'static str,
         mut poll: impl FnMut() -> Option<T>,
     ) -> Result<T> {
-        if self.gone {
-            return poll().ok_or(Error::disconnected());
+        if let Some(gone) = self.gone {
+            return self.last_look(poll).ok_or(gone.into());
         }
         self.retry_wake_ups()?;
         let Self { flags, waiter, input, .. } = self;
@@ -302,16 +364,28 @@ impl Bell {
         let outcome = waiter.wait_on(deadline, waiting_for, || flags.shares_cpu(), attempt);
         outcome.or_else(|error| {
             let error = self.noted(error);
-            (self.gone && !self.sends).then(poll).flatten().ok_or(error)
+            self.gone.and_then(|_| self.last_look(poll)).ok_or(error)
         })
+    }
+
+    /// What a sender that has gone has left. Nothing that a receiver has left is of use.
+    #[cold]
+    fn last_look<T>(&mut self, poll: impl FnMut() -> Option<T>) -> Option<T> {
+        let looks = !self.sends && !self.has_ended;
+        let found = looks.then(|| self.flags.ending().last_look(self.position, poll)).flatten();
+        self.has_ended = found.is_none();
+        found
     }
 
     /// The form of [`wait`](Self::wait) for an event loop: unless `poll` finds something, it asks
     /// the other end to ring, and names the socket to sleep on.
     pub fn arm(&mut self, mut poll: impl FnMut() -> bool) -> Result<Readiness<'_>> {
         self.fruitless_hints = 0;
+        if let Some(pause) = self.fd_sender.pause() {
+            return Ok(pause);
+        }
         self.output_is_full = self.output_is_full && is_full(&self.output);
-        if self.gone || !self.output_is_full && poll() {
+        if self.is_gone() || !self.output_is_full && poll() {
             return Ok(Readiness::Ready);
         }
         self.retry_wake_ups()?;
@@ -333,7 +407,7 @@ impl Bell {
     /// The hint for a look at shared memory that `found` something or did not.
     #[inline(always)]
     pub fn hint(&mut self, found: bool) -> Hint {
-        if found || self.gone {
+        if found || self.is_gone() {
             self.fruitless_hints = 0;
             return Hint::Ready;
         }
@@ -348,7 +422,15 @@ impl Bell {
 
 impl Drop for Bell {
     fn drop(&mut self) {
-        self.flags.own().close();
+        if !self.is_owned() {
+            return;
+        }
+        // A sender that panics has not finished, and its receiver takes that for a death.
+        if !(self.sends && thread::panicking()) {
+            self.flags.own().close();
+        }
+        // This takes over whichever socket a forked child has not used.
+        let _ = [&self.input.socket, &self.output].map(sys::fd);
         self.output.end_sending();
     }
 }

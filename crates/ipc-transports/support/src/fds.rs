@@ -6,12 +6,16 @@
 //! read after the byte that has one (unix(7)): the receiver cannot read past it unawares.
 
 use std::collections::VecDeque;
-use std::io;
+use std::io::{self, IoSlice};
+use std::thread;
+use std::time::Duration;
 
-use ipc_core::{Deadline, Error, MAX_FDS, Result};
+use ipc_core::{Deadline, Error, MAX_FDS, Readiness, Result};
+use rustix::io::Errno;
 
+use crate::errno;
 use crate::rendezvous::Session;
-use crate::sys::{self, Handle, Passed, Socket};
+use crate::sys::{self, BorrowedHandle, Handle, Passed, Socket};
 
 /// The most sets of descriptors that can be ahead of their messages. An honest peer causes two.
 const MOST_AHEAD: usize = 3;
@@ -22,12 +26,49 @@ pub struct FdSender {
     agreed: bool,
     /// Whether the announcement has been sent.
     pub announced: bool,
+    /// When to try again, if this user has too many descriptors on their way.
+    retry_at: Option<Deadline>,
 }
 
 impl FdSender {
+    /// How often a sender looks whether its user's descriptors have been received.
+    pub(crate) const RETRY: Duration = Duration::from_millis(5);
+
     /// For the connection that `session` begins.
     pub fn new(session: &Session) -> Self {
-        Self { agreed: session.passes_fds, announced: false }
+        Self { agreed: session.passes_fds, announced: false, retry_at: None }
+    }
+
+    /// Writes once with `fds`, sleeping at most until `deadline`. While this user has too many
+    /// descriptors on their way, to any receiver, there is no room.
+    pub fn send(
+        &mut self,
+        socket: &Socket,
+        parts: &[IoSlice<'_>],
+        fds: &[BorrowedHandle<'_>],
+        deadline: Deadline,
+    ) -> Result<Option<usize>> {
+        if let Some(pause) = self.pause_left() {
+            thread::sleep(deadline.remaining().map_or(pause, |left| left.min(pause)));
+            return Ok(None);
+        }
+        match sys::has_room_in_flight(fds).then(|| socket.send_fds_by(parts, fds, deadline)) {
+            Some(Err(error)) if errno(&error) == Some(Errno::TOOMANYREFS) => {}
+            Some(outcome) => return outcome,
+            None => {}
+        }
+        self.retry_at = Some(Deadline::after(Self::RETRY));
+        Ok(None)
+    }
+
+    /// How long a [`send`](Self::send) is sure to find no room. No event tells of its end.
+    pub fn pause_left(&self) -> Option<Duration> {
+        self.retry_at?.remaining().filter(|left| !left.is_zero())
+    }
+
+    /// What an event loop sleeps on during that time.
+    pub fn pause(&self) -> Option<Readiness<'static>> {
+        self.pause_left().and(self.retry_at).map(Readiness::wait_until)
     }
 
     /// Fails unless `count` descriptors can go with one message.
@@ -78,16 +119,18 @@ impl FdReceiver {
         self.ahead.clear();
     }
 
-    /// Reads once, sleeping at most until `deadline`.
+    /// Reads once, sleeping at most until `deadline`. If descriptors are next that cannot all be
+    /// opened, it [fails](lacks_descriptors) and leaves them, unless they are not `wanted`.
     #[inline]
     pub fn read(
         &mut self,
         socket: &Socket,
         buffer: &mut [u8],
+        wanted: bool,
         deadline: Deadline,
     ) -> Result<Option<usize>> {
         if self.expects {
-            return self.read_with_fds(socket, buffer, deadline);
+            return self.read_with_fds(socket, buffer, wanted, deadline);
         }
         socket.recv_by(buffer, deadline)
     }
@@ -97,9 +140,12 @@ impl FdReceiver {
         &mut self,
         socket: &Socket,
         buffer: &mut [u8],
+        wanted: bool,
         deadline: Deadline,
     ) -> Result<Option<usize>> {
-        let Some((read, passed)) = socket.recv_fds_by(buffer, deadline)? else { return Ok(None) };
+        let Some((read, passed)) = socket.recv_fds_by(buffer, wanted, deadline)? else {
+            return Ok(None);
+        };
         if passed.is_some() && self.ahead.len() == MOST_AHEAD {
             self.ahead.clear();
             return Err(Error::protocol("the peer sends descriptors that belong to no message"));
@@ -132,4 +178,9 @@ pub fn hand_over(passed: Passed, fds: Option<&mut Vec<Handle>>) -> Result<()> {
         }
         None => Ok(()),
     }
+}
+
+/// Whether `error` says that this process cannot open more descriptors.
+pub fn lacks_descriptors(error: &Error) -> bool {
+    errno(error) == Some(Errno::MFILE)
 }

@@ -242,6 +242,17 @@ impl Reassembler {
         }
     }
 
+    /// The longest message that it takes.
+    #[inline]
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
+    /// Whether some pieces of a message have come, and not all.
+    pub fn is_within_message(&self) -> bool {
+        self.filled > 0
+    }
+
     /// The message that was just completed.
     #[inline]
     pub fn message(&self) -> &[u8] {

@@ -22,12 +22,14 @@ pub mod fds;
 pub mod fragment;
 mod joined;
 pub mod packets;
+mod private_copy;
 mod read_budget;
 pub mod rendezvous;
 mod scratch;
 mod sent_prefix;
 mod shared_bytes;
 pub mod shutdown;
+mod sticky_end;
 pub mod stream;
 pub mod sys;
 pub mod wait;
@@ -36,15 +38,16 @@ pub mod wait_set;
 
 pub use cache_padded::CachePadded;
 pub use duplex::Duplex;
+pub use ipc_core::ACCEPT;
 pub use ipc_core::half::Controls;
 pub use joined::with_joined;
+pub use private_copy::PrivateCopy;
 pub use read_budget::ReadBudget;
 pub use scratch::{Scratch, Written};
 pub use sent_prefix::SentPrefix;
 pub use shared_bytes::{SharedBytes, SharedBytesMut};
+pub use sticky_end::StickyEnd;
 
-/// What a client waits for, in [`ipc_core::Error::TimedOut`].
-pub const ACCEPT: &str = "the listener to accept";
 /// What a sender waits for, in [`ipc_core::Error::TimedOut`].
 pub const ROOM: &str = "room to send";
 /// What a receiver waits for, in [`ipc_core::Error::TimedOut`].
@@ -71,6 +74,22 @@ fn past_limit(size: usize, limit: usize) -> ipc_core::Error {
     ipc_core::Error::protocol(format_args!(
         "the peer announced a message of {size} bytes, past the agreed limit of {limit}"
     ))
+}
+
+/// The system's error behind `error`, if there is one.
+pub fn errno(error: &ipc_core::Error) -> Option<rustix::io::Errno> {
+    let ipc_core::Error::Io { cause, .. } = error else { return None };
+    rustix::io::Errno::from_io_error(cause)
+}
+
+/// Whether the program may get over `error` by closing or freeing something.
+pub fn is_shortage(error: &ipc_core::Error) -> bool {
+    use std::io::ErrorKind::{OutOfMemory, QuotaExceeded};
+
+    use rustix::io::Errno;
+    let ipc_core::Error::Io { cause, .. } = error else { return false };
+    matches!(cause.kind(), OutOfMemory | QuotaExceeded)
+        || matches!(errno(error), Some(Errno::MFILE | Errno::TOOMANYREFS))
 }
 
 /// Turns a read's count of 0 into `Disconnected`.

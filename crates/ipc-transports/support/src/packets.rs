@@ -11,7 +11,7 @@ use crate::burst::{self, SendBuffers, Trim};
 use crate::fragment::{Fragmenter, Piece, Reassembler};
 use crate::sys::{BorrowedHandle, Handle};
 use crate::wait::{Attempt, Waiter};
-use crate::{Duplex, MESSAGE, Scratch, SentPrefix};
+use crate::{Duplex, MESSAGE, Scratch, SentPrefix, SharedBytes, StickyEnd};
 
 /// Where packets go.
 pub trait PacketSink {
@@ -56,6 +56,11 @@ pub trait PacketSource<const HEADER: usize> {
         room: &mut [u8],
         deadline: Deadline,
     ) -> Result<Option<(Piece, usize)>>;
+
+    /// Says whether the next packets' descriptors are wanted. If they are and cannot all be opened,
+    /// an attempt fails and leaves the packet.
+    #[inline]
+    fn want_fds(&mut self, _wanted: bool) {}
 
     /// Moves the last packet's descriptors to `fds`, or closes them.
     #[inline]
@@ -178,6 +183,9 @@ pub struct PacketReceiver<S, const HEADER: usize> {
     send_buffers: SendBuffers,
     capacity: usize,
     waiter: Waiter,
+    /// Whether the reassembler has a message that has yet to be taken.
+    has_message: bool,
+    end: StickyEnd,
 }
 
 impl<S, const HEADER: usize> PacketReceiver<S, HEADER> {
@@ -186,31 +194,60 @@ impl<S, const HEADER: usize> PacketReceiver<S, HEADER> {
     pub fn new(source: S, largest: usize, limit: usize, wait: Wait) -> Self {
         let (reassembler, waiter) = (Reassembler::new(limit), Waiter::for_kernel(wait));
         let send_buffers = SendBuffers::default();
-        Self { source, reassembler, send_buffers, capacity: largest.min(limit) + 1, waiter }
+        Self {
+            source,
+            reassembler,
+            send_buffers,
+            capacity: largest.min(limit) + 1,
+            waiter,
+            has_message: false,
+            end: StickyEnd::default(),
+        }
     }
 }
 
 impl<S: PacketSource<HEADER>, const HEADER: usize> PacketReceiver<S, HEADER> {
-    /// The next message. Its descriptors move to `fds`, or are closed.
+    /// Waits until the reassembler has the next message.
     #[inline]
-    fn next(&mut self, fds: Option<&mut Vec<Handle>>, deadline: Deadline) -> Result<&[u8]> {
-        let Self { source, reassembler, send_buffers, capacity, waiter } = self;
-        burst::wait(&mut (&mut *reassembler, send_buffers), deadline, |(pieces, _), until| {
-            let read = |room: &mut [u8]| {
-                waiter.wait(until, MESSAGE, |attempt| source.attempt(attempt, room, until))
-            };
-            pieces.gather::<HEADER>(*capacity, until, read).map(drop)
-        })?;
-        source.take_fds(fds)?;
-        let message = reassembler.message();
-        waiter.saw_size(message.len());
+    fn wait(&mut self, wants_fds: bool, deadline: Deadline) -> Result<()> {
+        let Self { source, reassembler, send_buffers, capacity, waiter, has_message, end } = self;
+        if *has_message {
+            return Ok(());
+        }
+        end.check()?;
+        source.want_fds(wants_fds);
+        let outcome =
+            burst::wait(&mut (&mut *reassembler, send_buffers), deadline, |(pieces, _), until| {
+                let read = |room: &mut [u8]| {
+                    waiter.wait(until, MESSAGE, |attempt| source.attempt(attempt, room, until))
+                };
+                pieces.gather::<HEADER>(*capacity, until, read).map(drop)
+            });
+        *has_message = outcome.is_ok();
+        outcome.map_err(|error| end.note(error, reassembler.is_within_message()))
+    }
+
+    /// Takes that message. Its descriptors move to `fds`, or are closed.
+    #[inline]
+    fn take(&mut self, fds: Option<&mut Vec<Handle>>) -> Result<&[u8]> {
+        self.has_message = false;
+        self.source.take_fds(fds)?;
+        let message = self.reassembler.message();
+        self.waiter.saw_size(message.len());
         Ok(message)
     }
 }
 
 impl<S: PacketSource<HEADER>, const HEADER: usize> RecvHalf for PacketReceiver<S, HEADER> {
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        self.next(None, deadline)
+        self.wait(false, deadline)?;
+        self.take(None)
+    }
+
+    fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
+        self.wait(false, deadline)?;
+        SharedBytes::from(self.reassembler.message()).copy_into(buffer)?;
+        self.take(None).map(drop)
     }
 
     #[cfg(unix)]
@@ -219,10 +256,14 @@ impl<S: PacketSource<HEADER>, const HEADER: usize> RecvHalf for PacketReceiver<S
             return Err(Error::cannot_pass_fds());
         }
         fds.clear();
-        self.next(Some(fds), deadline)
+        self.wait(true, deadline)?;
+        self.take(Some(fds))
     }
 
     fn arm(&mut self) -> Result<Readiness<'_>> {
+        if self.has_message || self.end.check().is_err() {
+            return Ok(Readiness::Ready);
+        }
         let trim_in = (&mut self.reassembler, &mut self.send_buffers).trim();
         Ok(self.source.arm()?.recheck_in(trim_in))
     }

@@ -23,6 +23,12 @@ impl Scratch {
         Self { small: Vec::new(), large: buffers.clone() }
     }
 
+    /// Moves its memory to another, and leaves this one empty.
+    #[must_use]
+    pub fn take(&mut self) -> Self {
+        Self { small: mem::take(&mut self.small), large: self.large.clone() }
+    }
+
     /// Lends `capacity` bytes to `fill`, and returns the message that it wrote, if any.
     #[inline]
     pub fn fill(

@@ -14,7 +14,7 @@ type Step = Box<dyn Fn() + Send>;
 /// Collects a connection's [`Controls`] while its parts are made. Clones share one list of steps.
 #[derive(Clone, Default)]
 pub struct ControlsBuilder {
-    credentials: Option<Credentials>,
+    pub(crate) credentials: Option<Credentials>,
     steps: Arc<Mutex<Vec<Step>>>,
 }
 
@@ -83,7 +83,7 @@ impl StopSignal {
         Ok(ShutdownHandle::new(move || {
             if let Some(signal) = signal.upgrade() {
                 signal.raised.store(true, Relaxed);
-                signal.other_end.end_sending();
+                signal.other_end.shut_down();
             }
         }))
     }

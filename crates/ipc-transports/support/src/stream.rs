@@ -6,28 +6,28 @@
 pub mod batch;
 pub mod frame;
 mod pipe;
+mod receiver;
 mod socket;
+mod tcp;
 
 use std::io::IoSlice;
 
-use ipc_core::half::{RecvHalf, SendHalf};
+use ipc_core::half::SendHalf;
 use ipc_core::readiness::{Hint, SendStep};
 use ipc_core::{Deadline, Error, Readiness, Result};
 
 use self::batch::Group;
-use self::frame::{ANNOUNCEMENT, COMMIT, Decoder, Encoder, Outgoing};
+use self::frame::{Encoder, Outgoing};
 pub use self::pipe::{PipeSink, PipeSource, PipeStream, over_pipes};
+pub use self::receiver::FrameReceiver;
 pub use self::socket::{
-    SocketSink, SocketSource, SocketStream, close_socket, over_socket, over_unix_socket,
-    try_close_socket,
+    SocketSink, SocketSource, SocketStream, close_tcp, over_tcp, over_unix_socket, try_close_tcp,
 };
-use crate::burst::{self, SendBuffers, Trim};
+use crate::burst::SendBuffers;
 use crate::fds::{FdReceiver, FdSender};
-use crate::sys::{BorrowedHandle, Handle};
-use crate::{Duplex, ROOM, ReadBudget, Scratch, SentPrefix, cannot_arm};
+use crate::sys::BorrowedHandle;
+use crate::{Duplex, ROOM, Scratch, SentPrefix, cannot_arm};
 
-/// Reads after which a receive looks at the clock even though bytes keep coming.
-const UNTIMED_READS: u32 = 16;
 /// The most messages of a batch that one step looks at.
 const MOST_IN_A_STEP: usize = 1024;
 
@@ -64,22 +64,45 @@ pub trait ByteSink {
     }
 }
 
+/// What the next bytes of a stream may be.
+#[derive(Clone, Copy, Debug)]
+pub enum Expected {
+    /// Part of a payload, which has no descriptors.
+    Payload,
+    /// They may come with descriptors.
+    Anything {
+        /// Whether to fail, and not to close them, if they cannot all be opened.
+        wants_fds: bool,
+    },
+}
+
 /// The reading end of a byte stream.
 pub trait ByteSource {
     /// Reads at least one byte, waiting until `deadline`. The stream's end is `Disconnected`.
     fn read(&mut self, buffer: &mut [u8], deadline: Deadline) -> Result<usize>;
 
+    /// The same, for a stream that takes descriptors unless it is told that none are `expected`.
+    #[inline]
+    fn read_part(
+        &mut self,
+        buffer: &mut [u8],
+        _expected: Expected,
+        deadline: Deadline,
+    ) -> Result<usize> {
+        self.read(buffer, deadline)
+    }
+
     /// See [`Waiter::saw_size`](crate::wait::Waiter::saw_size).
     fn saw_size(&mut self, _size: usize) {}
 
-    /// Where [`read`](Self::read) keeps descriptors, if it can take any.
+    /// Where [`read_part`](Self::read_part) keeps descriptors, if it can take any.
     fn fds(&mut self) -> Option<&mut FdReceiver> {
         None
     }
 
-    /// Notes that an event loop waits for this stream, or fails if none can.
-    fn join_event_loop(&mut self) -> Result<()> {
-        Err(cannot_arm())
+    /// Whether an event loop can wait for this stream.
+    fn can_arm(&self) -> bool {
+        false
     }
 
     /// What to sleep on, right after a [`read`](Self::read) has found nothing.
@@ -103,7 +126,7 @@ impl<W, R> Framed<W, R> {
         let (encoder, scratch) = (Encoder::new(&send_buffers), Scratch::new(&send_buffers));
         Self {
             sender: FrameSender { sink, encoder, scratch, frames: Vec::new(), limit },
-            receiver: FrameReceiver { source, decoder: Decoder::new(limit), send_buffers },
+            receiver: FrameReceiver::new(source, limit, send_buffers),
         }
     }
 }
@@ -180,7 +203,7 @@ impl<W: ByteSink> SendHalf for FrameSender<W> {
             return self.send_by(message, deadline);
         }
         if !state.announced {
-            self.send_marked(&[], ANNOUNCEMENT, &fds[..1], deadline)?;
+            self.send_marked(&[], frame::ANNOUNCEMENT, &fds[..1], deadline)?;
             self.sink.fds().into_iter().for_each(|state| state.announced = true);
         }
         self.send_marked(message, frame::WITH_FDS, fds, deadline)
@@ -261,75 +284,4 @@ fn write_up_to<const PARTS: usize>(
         most = most.saturating_sub(written);
     }
     Err(Error::timed_out(ROOM))
-}
-
-/// Receives frames as messages.
-#[derive(Debug)]
-pub struct FrameReceiver<R> {
-    /// The stream.
-    pub source: R,
-    decoder: Decoder,
-    send_buffers: SendBuffers,
-}
-
-impl<R: ByteSource> FrameReceiver<R> {
-    /// The next message. Its descriptors move to `fds`, or are closed.
-    #[inline]
-    fn next(&mut self, fds: Option<&mut Vec<Handle>>, deadline: Deadline) -> Result<&[u8]> {
-        let mut budget = ReadBudget::new(UNTIMED_READS, deadline);
-        loop {
-            while !self.decoder.advance()? {
-                budget.check()?;
-                let buffers = &mut (&mut self.decoder, &mut self.send_buffers);
-                let read = burst::wait(buffers, deadline, |(decoder, _), until| {
-                    self.source.read(decoder.spare()?, until)
-                })?;
-                self.decoder.filled(read);
-            }
-            match (self.decoder.mark(), self.source.fds()) {
-                (COMMIT, _) | (_, None) => break,
-                (ANNOUNCEMENT, Some(state)) => state.announced(),
-                (_, Some(state)) => break state.take(fds)?,
-            }
-        }
-        let message = self.decoder.message();
-        self.source.saw_size(message.len());
-        Ok(message)
-    }
-}
-
-impl<R: ByteSource> RecvHalf for FrameReceiver<R> {
-    fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        self.next(None, deadline)
-    }
-
-    #[cfg(unix)]
-    fn recv_with_fds_by(&mut self, fds: &mut Vec<Handle>, deadline: Deadline) -> Result<&[u8]> {
-        self.source.fds().ok_or_else(Error::cannot_pass_fds)?;
-        fds.clear();
-        self.next(Some(fds), deadline)
-    }
-
-    /// It reads, where a poll would only tell that a read is due.
-    fn arm(&mut self) -> Result<Readiness<'_>> {
-        self.source.join_event_loop()?;
-        if self.decoder.has_frame() {
-            return Ok(Readiness::Ready);
-        }
-        // With no whole frame here, this only notes how much room the next one needs.
-        self.decoder.advance()?;
-        let trim_in = (&mut self.decoder, &mut self.send_buffers).trim();
-        match self.source.read(self.decoder.spare()?, Deadline::NOW) {
-            Ok(read) => self.decoder.filled(read),
-            Err(Error::TimedOut { .. }) => return Ok(self.source.arm()?.recheck_in(trim_in)),
-            Err(Error::Disconnected { .. }) => {}
-            Err(other) => return Err(other),
-        }
-        Ok(Readiness::Ready)
-    }
-
-    #[inline]
-    fn ready_hint(&mut self) -> Hint {
-        if self.decoder.has_frame() { Hint::Ready } else { self.source.ready_hint() }
-    }
 }

@@ -3,9 +3,9 @@
 //! **TCP authenticates nobody**: whoever can reach the port can connect, and nothing is encrypted.
 //!
 //! A closed TCP socket that receives anything throws away what it has not sent yet. So if the peer
-//! is behind, dropping a connection waits up to a second for it to catch up, and `close` waits up
-//! to 30 s and reports a timeout. A connection that has been in an event loop (async, in a wait
-//! set, or armed) waits only in `close`. On Windows nothing waits.
+//! is behind, `close` waits for it to catch up, and fails if it takes nothing for 30 s. A drop or a
+//! shutdown never waits: a thread keeps the socket open, and the process's exit waits as `close`
+//! does. On Windows nothing waits.
 //!
 //! [`Options::socket_buffer`] is raised to at least 64 KiB. Without it, TCP sizes its own buffers.
 //!
@@ -22,7 +22,7 @@
 pub use ipc_core::*;
 use ipc_transport_support::Controls;
 use ipc_transport_support::rendezvous::{Detail, Session};
-use ipc_transport_support::stream::{SocketStream, close_socket, over_socket, try_close_socket};
+use ipc_transport_support::stream::{SocketStream, close_tcp, over_tcp, try_close_tcp};
 #[cfg(unix)]
 pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(all(feature = "wait-set", unix))]
@@ -36,8 +36,8 @@ const EXCEPTIONS: &[(u8, &str)] = &[(
         "A peer can lose its last messages to a reset if it is killed, exits without dropping the \
          connection, or is sent more after it has left."
     } else {
-        "If a peer closes with unread data, its last messages can be lost to a reset; to prevent \
-         that, its `close` waits up to 30 s for us, and its drop 1 s outside an event loop."
+        "The last messages of a peer that is killed can be lost to a reset, and so can those of one \
+         that exits while we take nothing for 30 s; the end is then abrupt."
     },
 )];
 
@@ -51,7 +51,7 @@ macro_rules! tcp_transport {
         impl $blocking {
             fn open(session: Session) -> Result<SocketStream> {
                 session.socket.set_no_delay($no_delay)?;
-                Ok(over_socket(session))
+                over_tcp(session)
             }
         }
 
@@ -67,11 +67,11 @@ macro_rules! tcp_transport {
             }
 
             fn try_close(&mut self) -> Result<bool> {
-                try_close_socket(&mut self.0)
+                try_close_tcp(&mut self.0)
             }
 
             fn close(self) -> Result<()> {
-                close_socket(self.0)
+                close_tcp(self.0)
             }
 
             ipc_transport_support::forward_transport!();

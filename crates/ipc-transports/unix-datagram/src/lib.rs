@@ -69,7 +69,7 @@ type Halves = Duplex<PacketSender<DatagramSink>, DatagramReceiver>;
 impl UnixDatagram {
     fn open(session: &Session, sending: Socket, receiving: Socket) -> Result<Halves> {
         let sender = DatagramSink::open(sending, session)?;
-        Ok(sender.with(DatagramSource::open(receiving, session)?))
+        Ok(sender.with(DatagramSource::open(receiving.ending_on_drop(), session)?))
     }
 
     fn host(arrival: Arrival) -> Result<Halves> {

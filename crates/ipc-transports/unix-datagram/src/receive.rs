@@ -32,6 +32,7 @@ pub(crate) struct DatagramSource {
     ended: bool,
     fds: FdReceiver,
     announced: bool,
+    wants_fds: bool,
     /// What came with the last datagram.
     passed: Option<Passed>,
 }
@@ -51,6 +52,7 @@ impl DatagramSource {
             ended: false,
             fds,
             announced: false,
+            wants_fds: false,
             passed: None,
         };
         Ok(DatagramReceiver::new(
@@ -89,7 +91,7 @@ impl DatagramSource {
     #[inline]
     fn read(&mut self, room: &mut [u8], flags: RecvFlags) -> Result<Option<(Piece, usize)>> {
         let outcome = if self.fds.expects() {
-            sys::recv_with_fds(&self.socket, room, flags)
+            sys::recv_with_fds(&self.socket, room, flags, self.wants_fds)
         } else {
             recv(&self.socket, &mut *room, flags).map(|(len, _)| (len, None))
         };
@@ -106,10 +108,11 @@ impl DatagramSource {
                 bytes.len() - 1
             ))),
             Some((header, bytes)) => Ok(Some((Piece::from_bytes(*header), bytes.len()))),
-            None if len == 0 => {
-                self.ended = true;
-                Err(Error::disconnected())
+            // A shutdown also reads as no bytes, and a datagram can slip in just before it.
+            None if len == 0 && !std::mem::replace(&mut self.ended, true) => {
+                self.read(room, RecvFlags::DONTWAIT)
             }
+            None if len == 0 => Err(Error::disconnected()),
             None if room[..len] == ANNOUNCEMENT && self.fds.is_agreed() && !self.announced => {
                 self.fds.announced();
                 self.announced = true;
@@ -124,6 +127,11 @@ impl DatagramSource {
 
 impl PacketSource<{ Piece::SIZE }> for DatagramSource {
     const TAKES_FDS: bool = true;
+
+    #[inline]
+    fn want_fds(&mut self, wanted: bool) {
+        self.wants_fds = wanted;
+    }
 
     #[inline]
     fn take_fds(&mut self, fds: Option<&mut Vec<OwnedFd>>) -> Result<()> {

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ipc_core::{Deadline, Error, Interest, Readiness, Result};
-use ipc_transport_support::ROOM;
 use ipc_transport_support::fds::FdSender;
 use ipc_transport_support::fragment::Piece;
 use ipc_transport_support::packets::{PacketSender, PacketSink};
 use ipc_transport_support::rendezvous::Session;
 use ipc_transport_support::sys::{self, Socket};
 use ipc_transport_support::wait::{Attempt, Waiter};
+use ipc_transport_support::{ROOM, errno};
 use rustix::io::Errno;
 use rustix::net::{Shutdown, shutdown, sockopt};
 
@@ -59,14 +59,14 @@ impl DatagramSink {
         fds: &[BorrowedFd<'_>],
         deadline: Deadline,
     ) -> Result<()> {
-        let Self { socket, capacity, waiter, .. } = self;
+        let Self { socket, capacity, waiter, fds: sender, .. } = self;
         let parts = [header, bytes].map(IoSlice::new);
         let mut attempt = |attempt: Attempt| {
             let sleep = attempt == Attempt::Sleep;
             match (fds, sleep) {
                 ([], true) => socket.send_by(&parts, deadline),
                 ([], false) => socket.send(&parts, false),
-                _ => socket.send_fds_by(&parts, fds, attempt.until(deadline)),
+                _ => sender.send(socket, &parts, fds, attempt.until(deadline)),
             }
             .or_else(|error| explain(error, bytes.len(), sleep, capacity))
         };
@@ -115,12 +115,16 @@ impl PacketSink for DatagramSink {
     }
 
     fn arm(&mut self) -> Result<Readiness<'_>> {
-        sys::check_now(Readiness::wait_for(sys::fd(&*self.socket), Interest::Send))
+        let room = || sys::check_now(Readiness::wait_for(sys::fd(&*self.socket), Interest::Send));
+        self.fds.pause().map_or_else(room, Ok)
     }
 }
 
 impl Drop for DatagramSink {
     fn drop(&mut self) {
+        if !self.socket.is_owned() && !self.lifeline.is_owned() {
+            return;
+        }
         // This fails only if the peer is gone.
         let _ = shutdown(&*self.lifeline, Shutdown::Write);
         // This only hastens the news: without it, the peer finds the lifeline's end a little later.
@@ -151,8 +155,4 @@ fn explain(
         }
         _ => Err(error),
     }
-}
-
-fn errno(error: &Error) -> Option<Errno> {
-    if let Error::Io { cause, .. } = error { Errno::from_io_error(cause) } else { None }
 }

@@ -66,7 +66,7 @@ fn both_sides_check_the_user_at_an_abstract_name(rig: &Rig) {
     drop(door);
 
     // This listener never accepts, so here it is the client that refuses.
-    let in_group = rig.with(|setup| setup.group = Some(GROUP));
+    let in_group = rig.between_users().with(|setup| setup.group = Some(GROUP));
     let mut owner = peer_as(&in_group, OWNER, GROUP);
     owner.listen(address.clone());
     expect_denial(stranger, address.clone());

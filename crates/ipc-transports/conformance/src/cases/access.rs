@@ -49,6 +49,7 @@ fn a_second_user_is_denied(rig: &Rig) {
 }
 
 fn one_option_admits_a_group(rig: &Rig) {
+    let rig = &rig.between_users();
     rustix::process::umask(Mode::from_raw_mode(0o077));
     let mut owner = peer_as(&rig.with(|setup| setup.group = Some(GROUP)), OWNER, GROUP);
     let address = owner.listen(rig.address());

@@ -26,6 +26,7 @@ fn credentials_name_the_other_process(rig: &Rig) {
 }
 
 fn credentials_tell_users_apart(rig: &Rig) {
+    let rig = &rig.between_users();
     let mut owner = peer_as(&rig.with(|setup| setup.group = Some(GROUP)), OWNER, GROUP);
     let mut guest = peer_as(rig, GUEST, GROUP);
     let address = owner.listen(rig.address());

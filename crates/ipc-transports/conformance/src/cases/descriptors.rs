@@ -28,8 +28,11 @@ pub(super) const CASES: &[Case] = &[
     case!(a_send_that_times_out_passes_no_descriptors, [2, 4], Sleepy).needs(Needs::Fds),
     case!(too_many_descriptors_are_an_error, [1], OneWait).needs(Needs::Fds),
     #[cfg(target_os = "linux")]
-    case!(too_many_descriptors_in_flight_are_an_error, [1], OneWait).needs(Needs::Fds),
-    case!(a_receiver_out_of_descriptors_is_told, [1, 8], OneWait).needs(Needs::Fds),
+    case!(a_sender_waits_for_descriptors_in_flight, [1], OneWait).needs(Needs::Fds),
+    #[cfg(all(target_os = "linux", not(ipc_portable)))]
+    case!(a_receiver_out_of_descriptors_tries_again, [4, 8], EveryWait).needs(Needs::Fds),
+    #[cfg(all(target_os = "linux", not(ipc_portable)))]
+    case!(halves: a_receiver_out_of_descriptors_tries_again, [4, 8], OneWait).needs(Needs::Fds),
 ];
 
 fn descriptors_come_with_their_message(rig: &Rig) {
@@ -170,41 +173,60 @@ fn too_many_descriptors_are_an_error(rig: &Rig) {
 
 /// Linux counts a user's descriptors in flight against the sender's limit, except for root.
 #[cfg(target_os = "linux")]
-fn too_many_descriptors_in_flight_are_an_error(rig: &Rig) {
+fn a_sender_waits_for_descriptors_in_flight(rig: &Rig) {
     use crate::users::{GUEST, change_user};
 
     let (mut peer, mut link) = rig.pair();
     // The count is per user, so this one must not be any other case's.
-    change_user(rig, &mut peer, GUEST + 1000 + std::process::id() % 2000, GUEST);
-    peer.tell(Order::Unix(sys::Errand::LimitDescriptors(64)));
-    peer.request(Order::Pass(Load::new(Run::of([10]).times(20), &[20])));
-    let refusal = peer.answer::<()>().unwrap_err();
-    assert!(refusal.text.contains("`ulimit -n`"), "no remedy in {refusal:?}");
-    // The limit is checked before each message, so four of them went.
-    Load::new(Run::of([10]).times(4), &[20]).get_all(&mut link).unwrap();
-    let next = Load::new(Run::of([11, 10]), &[1]);
-    peer.tell(Order::Pass(next.clone()));
-    next.get_all(&mut link).unwrap();
+    let user = GUEST + 1000 + std::process::id();
+    let mut bystander = rig.peer();
+    for peer in [&mut peer, &mut bystander] {
+        change_user(rig, peer, user, GUEST);
+        peer.tell(Order::Unix(sys::Errand::LimitDescriptors(1024)));
+    }
+    let load = Load::new(Run::of([10]).times(12), &[MAX_FDS]);
+    peer.request(Order::Pass(load.clone()));
+    // Nothing is received until the sender has had every chance to pass the limit.
+    if rig.far.wait != "spin" {
+        sys::wait_until_asleep(peer.child().id());
+    }
+    let address = bystander.listen(rig.address());
+    bystander.tell(Order::Accept);
+    bystander.tell(Order::Echo);
+    let mut other = rig.connect(&address).unwrap();
+    other.ping().unwrap();
+    bystander.part(other);
+
+    load.get_all(&mut link).unwrap();
+    peer.answer::<()>().unwrap();
     peer.part(link);
 }
 
-fn a_receiver_out_of_descriptors_is_told(rig: &Rig) {
+#[cfg(all(target_os = "linux", not(ipc_portable)))]
+fn a_receiver_out_of_descriptors_tries_again(rig: &Rig) {
     let (mut peer, mut link) = rig.pair();
     fails_with!(link.recv_timeout(Duration::from_millis(1)), TimedOut);
-    let (lost, next) = (Load::new(Run::of([10]), &[5]), Load::new(Run::of([11]), &[1]));
-    peer.tell(Order::Pass(lost));
-    peer.ask::<()>(Order::Pass(next.clone()));
     let open = sys::descriptors();
     sys::limit_descriptors(64);
-    let mut hoard = Vec::from_iter(std::iter::from_fn(|| File::open("/dev/null").ok()));
-    hoard.truncate(hoard.len() - 3);
+    for len in [0, 10, 30 * KB] {
+        let (before, load) = (Run::of([5, 6]), Load::new(Run::of([len]), &[5]));
+        peer.tell(Order::Send(before.clone()));
+        peer.tell(Order::Pass(load.clone()));
+        peer.ask::<()>(Order::Pass(load.clone()));
+        let mut hoard = Vec::from_iter(std::iter::from_fn(|| File::open("/dev/null").ok()));
+        hoard.truncate(hoard.len() - 3);
 
-    let mut fds = Vec::new();
-    let text = link.recv_with_fds(&mut fds).unwrap_err().to_string();
-    assert!(text.contains("dropped") && text.contains("`ulimit -n`"), "{text}");
-    assert!(fds.is_empty(), "some of a dropped message's descriptors were handed over");
-    drop(hoard);
-    next.get_all(&mut link).unwrap();
+        // Neither the messages before it nor a call that closes descriptors needs any.
+        link.get_all(&before).and_then(|()| link.get(1, len)).unwrap();
+        let mut fds = Vec::new();
+        for _ in 0..2 {
+            let text = link.recv_with_fds(&mut fds).unwrap_err().to_string();
+            assert!(text.contains("`ulimit -n`"), "{text}");
+            assert!(fds.is_empty(), "some of the message's descriptors were handed over");
+        }
+        drop(hoard);
+        load.get_all(&mut link).unwrap();
+    }
     assert_eq!(sys::descriptors(), open, "those that fitted have leaked");
     peer.part(link);
 }

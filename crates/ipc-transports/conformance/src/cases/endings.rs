@@ -61,7 +61,7 @@ fn a_full_channel_outlives_its_sender(rig: &Rig) {
     for rig in rig.sides() {
         let (mut peer, mut link) = rig.pair();
         let sent: Run = peer.ask(Order::Fill(Run::of([100, 30 * KB])));
-        peer.finish();
+        peer.vanish();
         link.get_all(&sent).unwrap();
         link.expect_end();
     }
@@ -72,7 +72,7 @@ fn all_arrives_from_a_peer_that_left_messages_unread(rig: &Rig) {
     let (mut peer, mut link) = rig.pair();
     link.put(1, 100).unwrap();
     let sent: Run = peer.ask(Order::Fill(Run::of([100, 30 * KB])));
-    peer.finish();
+    peer.vanish();
     link.get_all(&sent).unwrap();
     link.expect_end();
 }
@@ -92,10 +92,16 @@ fn sending_to_a_closed_peer_fails_and_loses_nothing(rig: &Rig) {
 fn sending_to_a_closed_peer_spares_a_full_channel(rig: &Rig) {
     let (mut peer, mut link) = rig.pair();
     let sent: Run = peer.ask(Order::Fill(Run::of([100, 30 * KB])));
-    peer.finish();
-    fails_with!(link.put_all(&Run::of([10 * KB]).endless()), Disconnected);
+    peer.ask::<()>(Order::Drop);
+    peer.tell(Order::Leave);
+    // A peer that is still delivering may take and discard any number.
+    if let Err(error) = link.put_all(&Run::of([10 * KB]).times(1000)) {
+        fails_with!(Err::<(), _>(error), Disconnected);
+    }
     link.get_all(&sent).unwrap();
     link.expect_end();
+    fails_with!(link.put_all(&Run::of([10 * KB]).endless()), Disconnected);
+    peer.expect_success();
 }
 
 /// "Nothing yet" after `Disconnected` would say that the peer is back.

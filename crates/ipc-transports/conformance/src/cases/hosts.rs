@@ -217,6 +217,7 @@ fn an_emptied_temporary_folder_keeps_nobody_out(rig: &Rig) {
 
 /// Root listens in a folder that only root may write to, and then gives its rights up.
 fn a_listener_may_change_its_user(rig: &Rig) {
+    let rig = &rig.between_users();
     let folder = rig::path("root/");
     fs::create_dir(&folder).unwrap();
     fs::set_permissions(&folder, Permissions::from_mode(0o755)).unwrap();

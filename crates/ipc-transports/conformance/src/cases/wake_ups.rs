@@ -4,7 +4,7 @@ use ipc_core::{Error, Result};
 
 use super::{Case, KB, Needs, case};
 use crate::link::Link;
-use crate::message::{self, Run};
+use crate::message::Run;
 use crate::order::Order;
 use crate::rig::Rig;
 use crate::sys::{self, seccomp};
@@ -15,13 +15,12 @@ pub(super) const CASES: &[Case] = &[
     case!(a_wait_for_room_makes_up_for_a_refused_wake_up, [2], Sleepy).needs(Needs::Path),
 ];
 
-/// Calls `body` while wake-ups are refused, and says whether it succeeded. Its one possible error
-/// is the refusal.
-fn refusing(rig: &Rig, link: &mut Link, body: impl FnOnce(&mut Link) -> Result<()> + Send) -> bool {
+/// Calls `body` while wake-ups are refused. Its one possible error is the refusal.
+fn refusing(rig: &Rig, link: &mut Link, body: impl FnOnce(&mut Link) -> Result<()> + Send) {
     match seccomp::refusing_single_bytes(link, body) {
         None => rig.skip("needs seccomp"),
-        Some(Ok(())) => true,
-        Some(Err(Error::Io { cause, .. })) if cause.raw_os_error() == Some(libc::ENOBUFS) => false,
+        Some(Ok(())) => {}
+        Some(Err(Error::Io { cause, .. })) if cause.raw_os_error() == Some(libc::ENOBUFS) => {}
         Some(Err(other)) => panic!("expected ENOBUFS, and got {other:?}"),
     }
 }
@@ -33,13 +32,13 @@ fn a_refused_wake_up_is_reported_and_made_up_for(rig: &Rig) {
     let (mut peer, mut link) = rig.echoing_pair();
     link.ping().unwrap();
     sys::wait_until_asleep(peer.child().id());
-    if refusing(rig, &mut link, |link| link.send(&message::new(1, 100))) {
-        link.get(1, 100).unwrap();
-    } else {
-        // The message is in the channel even so, and the next send wakes the peer for both.
-        link.put(2, 200).unwrap();
-        link.get_all(&Run::of([100, 200])).unwrap();
-    }
+    // A send that fails is not delivered, and the next one wakes the peer for any that was.
+    let (run, mut sent) = (Run::of([100]).times(3), 0);
+    refusing(rig, &mut link, |link| {
+        run.messages().try_for_each(|(id, len)| link.put(id, len).map(|()| sent = id))
+    });
+    link.put(sent + 1, 100).unwrap();
+    link.get_all(&run.times(sent + 1)).unwrap();
     peer.part(link);
 
     // The peer sleeps until there is room.
@@ -76,12 +75,15 @@ fn a_wait_for_room_makes_up_for_a_refused_wake_up(rig: &Rig) {
     peer.tell(Order::Expect(short.clone()));
     peer.tell(Order::Expect(flood.clone()));
     sys::wait_until_asleep(peer.child().id());
+    let mut went = false;
     refusing(rig, &mut link, |link| {
         link.get_all(&filling).unwrap();
-        // This gives the last message's place back. It has room, so it goes even if its own wake-up,
-        // which a peer in an event loop asks for, is refused.
-        link.put_all(&short)
+        // This gives the last message's place back, whether or not it goes.
+        link.put_all(&short).map(|()| went = true)
     });
+    if !went {
+        link.put_all(&short).unwrap();
+    }
     link.put_all(&flood).unwrap();
     link.get_all(&long).unwrap();
     peer.part(link);

@@ -87,6 +87,10 @@ impl Bell {
         Ok(())
     }
 
+    pub(crate) fn fetch_fds(&mut self, _wanted: bool) -> Result<()> {
+        Ok(())
+    }
+
     pub(crate) fn take_fds(&mut self, _: Option<&mut Vec<OwnedFd>>) -> Result<()> {
         Ok(())
     }
@@ -134,6 +138,16 @@ impl Bell {
     pub(crate) fn is_gone(&self) -> bool {
         false
     }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        false
+    }
+
+    pub(crate) fn is_owned(&self) -> bool {
+        true
+    }
+
+    pub(crate) fn reached(&mut self, _position: u32) {}
 
     pub(crate) fn saw_size(&mut self, _size: usize) {}
 

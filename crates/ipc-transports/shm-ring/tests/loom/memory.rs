@@ -102,6 +102,8 @@ impl Claim {
         &self.memory.shared.counters[self.id.home()].extents[self.id.index()]
     }
 
+    pub(crate) fn set_kept(&self, _len: usize) {}
+
     pub(crate) fn reaches(&self, len: usize) -> bool {
         len <= LIMIT
     }

@@ -13,10 +13,8 @@ const AWAKE: u32 = 0;
 const ASLEEP: u32 = 1;
 /// The waker has taken it on itself to write a byte, and the owner has not woken since.
 const RUNG: u32 = 2;
-/// The owner has dropped its end, or has found the connection's end.
+/// The owner has dropped its end or has found the connection's end, or either side has shut down.
 const CLOSED: u32 = 3;
-/// The other side has shut the connection down. The owner will still look for work once more.
-const CLOSING: u32 = 4;
 
 /// Raised while its owner sleeps, or is about to.
 ///
@@ -39,9 +37,12 @@ impl SleepFlag {
     }
 
     fn set_unless_closed(&self, state: u32) {
-        let before = self.0.swap(state, Ordering::Relaxed);
-        if before >= CLOSED {
-            self.0.swap(before, Ordering::Relaxed);
+        // Guessing spares a load, which would fetch the cache line a second time.
+        let mut before = if state == ASLEEP { AWAKE } else { RUNG };
+        while let Err(found @ ..CLOSED) =
+            self.0.compare_exchange(before, state, Ordering::Relaxed, Ordering::Relaxed)
+        {
+            before = found;
         }
     }
 
@@ -103,27 +104,15 @@ impl SleepFlag {
         self.change(RUNG, ASLEEP)
     }
 
-    /// Tells the waker that the owner will never look for work again.
+    /// Refuses new work, for good.
     pub fn close(&self) {
         self.0.swap(CLOSED, Ordering::Relaxed);
     }
 
-    /// From the waker's side: refuses new work, while what has been begun may still be seen.
-    pub fn begin_closing(&self) {
-        if self.0.swap(CLOSING, Ordering::Relaxed) == CLOSED {
-            self.close();
-        }
-    }
-
-    /// Whether it is [closed](Self::close) or [closing](Self::begin_closing).
+    /// Whether it is [closed](Self::close).
     #[inline(always)]
     pub fn is_closed(&self) -> bool {
         self.0.load(Ordering::Relaxed) >= CLOSED
-    }
-
-    /// Whether it is closed, and not only closing.
-    pub fn has_ended(&self) -> bool {
-        self.0.load(Ordering::Relaxed) == CLOSED
     }
 
     #[inline]

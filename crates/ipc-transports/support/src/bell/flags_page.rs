@@ -6,15 +6,23 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use super::ending::Ending;
 use super::flag::SleepFlag;
 use crate::CachePadded;
 use crate::rendezvous::Role;
 use crate::sys::{self, Mapping};
 
 #[repr(C)]
+struct End {
+    flag: SleepFlag,
+    /// Only a receiver's is used.
+    ending: Ending,
+}
+
+#[repr(C)]
 struct SleepFlags {
     /// By the role that sends in that direction, then by the role that sleeps.
-    flags: [[CachePadded<SleepFlag>; 2]; 2],
+    flags: [[CachePadded<End>; 2]; 2],
     /// The CPU and role of the side that last began a long wait.
     last_waiter: CachePadded<AtomicU32>,
 }
@@ -27,6 +35,7 @@ pub(super) struct FlagPair {
     own: NonNull<SleepFlag>,
     peer: NonNull<SleepFlag>,
     role: Role,
+    sender: Role,
     mapping: Arc<Mapping>,
 }
 
@@ -38,8 +47,8 @@ unsafe impl Sync for FlagPair {}
 impl FlagPair {
     pub(super) fn new(mapping: Arc<Mapping>, role: Role, sender: Role) -> Self {
         let flags = &flags_in(&mapping).flags[sender as usize];
-        let flag = |role: Role| NonNull::from(&flags[role as usize].0);
-        Self { own: flag(role), peer: flag(role.other()), role, mapping }
+        let flag = |role: Role| NonNull::from(&flags[role as usize].0.flag);
+        Self { own: flag(role), peer: flag(role.other()), role, sender, mapping }
     }
 
     pub(super) fn own(&self) -> &SleepFlag {
@@ -53,6 +62,10 @@ impl FlagPair {
         unsafe { self.peer.as_ref() }
     }
 
+    pub(super) fn ending(&self) -> &Ending {
+        &flags_in(&self.mapping).flags[self.sender as usize][self.sender.other() as usize].0.ending
+    }
+
     /// Whether the last long wait was the peer's, on this CPU. Sides that share a CPU wait by
     /// turns; once they part, a side meets its own entry or another CPU's, so none goes stale.
     pub(super) fn shares_cpu(&self) -> Option<bool> {
@@ -63,12 +76,9 @@ impl FlagPair {
     }
 }
 
-/// Refuses new messages in both directions, on behalf of the side that has `role`.
-pub(super) fn shut_down(mapping: &Mapping, role: Role) {
-    for direction in &flags_in(mapping).flags {
-        direction[role as usize].0.close();
-        direction[role.other() as usize].0.begin_closing();
-    }
+/// Refuses new messages in both directions.
+pub(super) fn shut_down(mapping: &Mapping) {
+    flags_in(mapping).flags.as_flattened().iter().for_each(|end| end.0.flag.close());
 }
 
 fn flags_in(mapping: &Mapping) -> &SleepFlags {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use ipc_core::{Deadline, Result};
+use ipc_core::{Deadline, Error, Result};
 
-use crate::fds::FdReceiver;
+use crate::fds::{FdReceiver, lacks_descriptors};
 use crate::not_ended;
 use crate::rendezvous::Session;
 use crate::sys::Socket;
@@ -29,9 +29,9 @@ impl Input {
     }
 
     /// Reads once, sleeping at most until `deadline`, and says whether anything came.
-    fn read(&mut self, deadline: Deadline) -> Result<bool> {
+    fn read(&mut self, wanted: bool, deadline: Deadline) -> Result<bool> {
         let mut bytes = [0; 64];
-        let Some(read) = self.fds.read(&self.socket, &mut bytes, deadline)? else {
+        let Some(read) = self.fds.read(&self.socket, &mut bytes, wanted, deadline)? else {
             return Ok(false);
         };
         if bytes[..not_ended(read)?].contains(&ANNOUNCEMENT) {
@@ -42,27 +42,41 @@ impl Input {
 
     /// Takes the bytes that have come, waiting for one until `deadline`.
     pub(super) fn listen(&mut self, deadline: Deadline) -> Result<()> {
-        self.read(deadline).map(drop)
+        let outcome = self.read(true, deadline).map(drop);
+        self.pass_over_shortage(outcome)
+    }
+
+    /// Descriptors that cannot be opened wait in the socket for their message, which is about to be
+    /// there unless its sender has died.
+    fn pass_over_shortage<T: Default>(&self, outcome: Result<T>) -> Result<T> {
+        match outcome {
+            Err(error) if lacks_descriptors(&error) && self.socket.has_hung_up() => {
+                Err(Error::disconnected())
+            }
+            Err(error) if lacks_descriptors(&error) => Ok(T::default()),
+            outcome => outcome,
+        }
     }
 
     /// As [`drain`] does, but it stops at new descriptors, whose message is about to be there.
     pub(super) fn drain(&mut self) -> Result<bool> {
         let before = self.fds.sets_ahead();
-        self.read_while(|fds| fds.sets_ahead() <= before)
+        let outcome = self.read_while(true, |fds| fds.sets_ahead() <= before);
+        self.pass_over_shortage(outcome)
     }
 
     /// Reads until a message's descriptors are here, or nothing more has come.
-    pub(super) fn read_up_to_fds(&mut self) -> Result<()> {
-        self.read_while(|fds| fds.sets_ahead() == 0).map(drop)
+    pub(super) fn read_up_to_fds(&mut self, wanted: bool) -> Result<()> {
+        self.read_while(wanted, |fds| fds.sets_ahead() == 0).map(drop)
     }
 
     /// Says whether it ended because the socket was empty.
-    fn read_while(&mut self, goes_on: impl Fn(&FdReceiver) -> bool) -> Result<bool> {
+    fn read_while(&mut self, wanted: bool, goes_on: impl Fn(&FdReceiver) -> bool) -> Result<bool> {
         for _ in 0..MOST_READS {
             if !goes_on(&self.fds) {
                 break;
             }
-            if !self.read(Deadline::NOW)? {
+            if !self.read(wanted, Deadline::NOW)? {
                 return Ok(true);
             }
         }

@@ -4,6 +4,7 @@
 //! flag. So they arrive in the order of the flagged messages, and each set before its message.
 
 use std::io::IoSlice;
+use std::mem;
 use std::sync::Arc;
 
 use ipc_core::{Deadline, Error, Result};
@@ -11,6 +12,7 @@ use ipc_core::{Deadline, Error, Result};
 use super::Bell;
 use super::input::{ANNOUNCEMENT, WAKE_UP};
 use crate::ROOM;
+use crate::fds::FdSender;
 use crate::sys::{BorrowedHandle, Handle};
 
 impl Bell {
@@ -35,9 +37,17 @@ impl Bell {
         fds: &[BorrowedHandle<'_>],
         deadline: Deadline,
     ) -> Result<()> {
-        let output = Arc::clone(&self.output);
-        let write = || output.send_fds_by(&[IoSlice::new(&[byte])], fds, Deadline::NOW).transpose();
-        let outcome = self.wait(deadline, ROOM, write);
+        let (output, mut sender) = (Arc::clone(&self.output), mem::take(&mut self.fd_sender));
+        let outcome = loop {
+            let write =
+                || sender.send(&output, &[IoSlice::new(&[byte])], fds, Deadline::NOW).transpose();
+            // Nobody rings when descriptors of other connections are received.
+            match self.wait(deadline.within(FdSender::RETRY), ROOM, write) {
+                Err(Error::TimedOut { .. }) if !deadline.has_passed() => {}
+                outcome => break outcome,
+            }
+        };
+        self.fd_sender = sender;
         self.output_is_full = matches!(outcome, Err(Error::TimedOut { .. }));
         outcome?.map(drop)
     }
@@ -48,14 +58,19 @@ impl Bell {
         self.output_is_full
     }
 
-    /// For a message that was published with descriptors: moves them to `fds`, or closes them.
-    pub fn take_fds(&mut self, fds: Option<&mut Vec<Handle>>) -> Result<()> {
-        let read = self.input.read_up_to_fds();
+    /// Before a message with descriptors is taken: fails if they are `wanted` and cannot be opened.
+    pub fn fetch_fds(&mut self, wanted: bool) -> Result<()> {
+        let read = self.input.read_up_to_fds(wanted);
         self.ring_or_owe();
         match read {
-            // If the socket has ended without them, `take` says so.
-            Ok(()) | Err(Error::Disconnected { .. }) => self.input.fds.take(fds),
-            failure => failure,
+            // If the socket has ended without them, `take_fds` says so.
+            Err(Error::Disconnected { .. }) => Ok(()),
+            outcome => outcome,
         }
+    }
+
+    /// Once it is taken: moves them to `fds`, or closes them.
+    pub fn take_fds(&mut self, fds: Option<&mut Vec<Handle>>) -> Result<()> {
+        self.input.fds.take(fds)
     }
 }

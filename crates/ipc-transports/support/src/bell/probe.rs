@@ -47,6 +47,11 @@ impl ProbeTimer {
         self.due
     }
 
+    /// Makes a probe due at the next send.
+    pub(super) fn hasten(&mut self) {
+        (self.sends_left, self.due) = (1, true);
+    }
+
     /// Whether a probe is due, which the caller must then make.
     pub(super) fn take(&mut self) -> bool {
         if self.due {

@@ -1,7 +1,9 @@
 //! The listener of every transport that meets over a stream socket.
 
 use std::fmt;
+
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ipc_core::{
     Deadline, Endpoint, Error, Info, Listener, Options, Result, ShutdownHandle, Transport,
@@ -9,6 +11,7 @@ use ipc_core::{
 
 use super::Arrival;
 use super::listening::{ListeningSocket, Place};
+use crate::is_shortage;
 use crate::sys::{self, Socket};
 
 /// A claimed address that accepts connections of type `T`. See [`Listener`] for its methods.
@@ -82,10 +85,15 @@ impl<T> Acceptor<T> {
     fn try_next(&mut self) -> Result<Option<T>> {
         while let Some(arrival) = self.listening.next()? {
             let socket = Arc::clone(&arrival.session.socket);
-            match (self.host)(arrival) {
+            let (theirs, answered) = (arrival.theirs, Arc::clone(&arrival.answered));
+            match sys::above_standard_streams(|| (self.host)(arrival)) {
                 Ok(connection) => return Ok(Some(connection)),
                 // The client gave up while it waited.
                 Err(Error::Disconnected { .. }) => {}
+                Err(error) if is_shortage(&error) && !answered.load(Relaxed) => {
+                    self.listening.put_back(socket, &theirs, error.to_string());
+                    return Err(error);
+                }
                 Err(error) => {
                     self.listening.refuse(&socket, &error.to_string());
                     return Err(error);

@@ -77,6 +77,10 @@ impl<T, J: FnOnce(Session) -> Result<T>, P: FnOnce() -> Result<(Detail, J)>> Cli
     }
 
     fn advance(&mut self) -> Result<Option<T>> {
+        sys::above_standard_streams(|| self.step())
+    }
+
+    fn step(&mut self) -> Result<Option<T>> {
         let (mut greeting, join) = match std::mem::replace(&mut self.stage, Stage::Over) {
             Stage::Dialing(mut dialer, prepare) => {
                 let Some(socket) = dialer.try_finish()? else {

@@ -68,7 +68,9 @@ impl Dialer {
             (None, None) => sys::dial(Path::new(&self.address)),
         };
         match outcome {
-            Ok(None) if self.deadline.has_passed() => Err(Error::timed_out(ACCEPT)),
+            Ok(None) if self.deadline.has_passed() => {
+                Err(Error::timed_out(if self.tcp.is_some() { inet::HOST } else { ACCEPT }))
+            }
             Err(error) => self.redial.after(error).map(|()| None),
             outcome => outcome,
         }

@@ -51,9 +51,8 @@ impl Greeting {
             if theirs.refused {
                 return Err(self.refusal());
             }
-            let mut session = Session::new(Arc::clone(&self.socket), Role::Guest, options, &theirs);
-            session.handles.extend(self.handles.drain(..));
-            return Ok(Some(session));
+            let (socket, handles) = (Arc::clone(&self.socket), self.handles.drain(..).collect());
+            return Session::new(socket, Role::Guest, options, &theirs, handles).map(Some);
         }
     }
 

@@ -8,6 +8,8 @@ const NAME_SIZE: usize = 32;
 const SPINS: u16 = 1;
 const REFUSED: u16 = 2;
 const TAKES_FDS: u16 = 4;
+/// The point of the contract by which a bad peer gets an error.
+const BAD_PEER: u8 = 7;
 
 /// Sixteen bytes whose meaning is the transport's own.
 pub type Detail = [u8; 16];
@@ -15,7 +17,7 @@ pub type Detail = [u8; 16];
 /// What one side tells the other before any message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hello {
-    transport: &'static str,
+    pub(super) transport: &'static str,
     max_message: u64,
     /// A promise never to sleep.
     pub(crate) spins: bool,
@@ -23,6 +25,8 @@ pub struct Hello {
     pub(crate) refused: bool,
     /// This side takes descriptors with messages. In a peer's hello: both sides do.
     pub(crate) takes_fds: bool,
+    /// This side's transport cannot defend itself against its peer. It is not on the wire.
+    pub(crate) must_trust: bool,
     /// The transport's own.
     pub detail: Detail,
 }
@@ -50,7 +54,8 @@ impl Hello {
         }
         let max_message = options.get_max_message() as u64;
         let (spins, takes_fds, detail) = (wait == Wait::Spin, info.passes_fds, Detail::default());
-        Ok(Self { transport, max_message, spins, refused: false, takes_fds, detail })
+        let must_trust = info.exceptions.iter().any(|&(point, _)| point == BAD_PEER);
+        Ok(Self { transport, max_message, spins, refused: false, takes_fds, must_trust, detail })
     }
 
     /// The bytes to send.
@@ -94,6 +99,7 @@ impl Hello {
             spins: flags & SPINS != 0,
             refused: flags & REFUSED != 0,
             takes_fds: self.takes_fds && flags & TAKES_FDS != 0,
+            must_trust: self.must_trust,
             detail: field(bytes, 48),
         }))
     }

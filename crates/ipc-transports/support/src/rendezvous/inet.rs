@@ -9,9 +9,10 @@ use std::{io, panic};
 use ipc_core::{Error, Options, Result};
 use rustix::io::Errno;
 
-use crate::ACCEPT;
 use crate::sys::{self, Socket};
 
+/// What a client waits for before it has reached a listener's socket.
+pub(super) const HOST: &str = "the host to answer";
 /// One segment on loopback. With less, TCP keeps waiting for its timers, 40 to 200 ms at a time.
 const LEAST_BUFFER: usize = 64 << 10;
 
@@ -123,7 +124,7 @@ pub fn cannot_listen(address: &OsStr, cause: io::Error) -> Error {
 /// The error for failing to make a TCP connection to `address`.
 pub(crate) fn cannot_connect(address: &OsStr, cause: io::Error) -> Error {
     match cause.kind() {
-        io::ErrorKind::TimedOut => Error::timed_out(ACCEPT),
+        io::ErrorKind::TimedOut => Error::timed_out(HOST),
         _ => Error::at_address("connect to", address.to_string_lossy(), cause),
     }
 }

@@ -16,6 +16,7 @@ use ipc_core::{Deadline, Interest, Readiness};
 use super::{Arrival, Hello, Role, Session, inet, make_room};
 use crate::WRITES_BESIDE_PATH;
 use crate::shutdown::StopSignal;
+use crate::sys::fork::Owner;
 use crate::sys::{self, AbstractName, PathClaim, Socket};
 
 /// The most clients that one call takes from the backlog, so that a flood cannot outlast a deadline.
@@ -46,19 +47,37 @@ struct PendingClient {
     socket: Arc<Socket>,
     received: Vec<u8>,
     since: Instant,
+    /// Why it could not be served, if its hello is complete.
+    put_back_for: Option<String>,
+}
+
+impl PendingClient {
+    fn new(socket: Arc<Socket>) -> Self {
+        Self {
+            #[cfg(unix)]
+            watched: false,
+            socket,
+            received: Vec::new(),
+            since: Instant::now(),
+            put_back_for: None,
+        }
+    }
 }
 
 #[derive(Debug)]
 pub(crate) struct ListeningSocket {
-    /// Dropped first: the path must go while the socket still answers, or it might be removed
-    /// after another listener has taken it over.
-    _claim: Option<PathClaim>,
+    claim: Option<PathClaim>,
     socket: Socket,
+    /// In a forked child, the claim moves here to be dropped after the socket.
+    #[cfg(unix)]
+    inherited: Option<sys::InheritedPath>,
     /// The absolute path, if the socket has one.
     path: PathBuf,
     name: Option<AbstractName>,
     stop: StopSignal,
     pending: VecDeque<PendingClient>,
+    /// The process that has heard those clients.
+    user: Owner,
     /// One descriptor for the socket and the pending clients, made by the first `arm`.
     #[cfg(unix)]
     selector: Option<sys::InputSelector>,
@@ -93,6 +112,7 @@ impl ListeningSocket {
                 (socket, None, address)
             }
         };
+        socket.make_revocable();
         let name = AbstractName::of(&address, options);
         if name.is_some() && info.exceptions.contains(&WRITES_BESIDE_PATH) {
             return Err(Error::unsupported(format_args!(
@@ -103,11 +123,14 @@ impl ListeningSocket {
         }
         Ok(Self {
             path: claim.as_ref().map_or(Path::new(&address), PathClaim::path).to_owned(),
-            _claim: claim,
+            claim,
             socket,
+            #[cfg(unix)]
+            inherited: None,
             name,
             stop: StopSignal::default(),
             pending: VecDeque::new(),
+            user: Owner::new(),
             #[cfg(unix)]
             selector: None,
             endpoint: Endpoint::new(info.name, address),
@@ -139,6 +162,10 @@ impl ListeningSocket {
     /// Says whether [`next`](Self::next) has input to look at, and what to sleep on if not.
     #[cfg(unix)]
     pub(crate) fn arm(&mut self) -> Result<Readiness<'_>> {
+        if self.pending.iter().any(|client| client.put_back_for.is_some()) {
+            return Ok(Readiness::Ready);
+        }
+        self.disown_inherited();
         let selector = match self.selector.take() {
             Some(selector) => selector,
             None => {
@@ -164,6 +191,7 @@ impl ListeningSocket {
     /// The next client whose hello is complete, if there is one now.
     pub(crate) fn next(&mut self) -> Result<Option<Arrival>> {
         self.stop.check()?;
+        self.disown_inherited();
         let arrival = self.find_arrival()?;
         self.make_room();
         Ok(arrival)
@@ -180,18 +208,22 @@ impl ListeningSocket {
                 Err(_) if self.make_room() => continue,
                 Err(error) => return Err(error),
             };
-            let client = PendingClient {
-                #[cfg(unix)]
-                watched: false,
-                socket: Arc::new(socket),
-                received: Vec::new(),
-                since: Instant::now(),
-            };
-            if let Some(arrival) = self.hear(client) {
+            if let Some(arrival) = self.hear(PendingClient::new(Arc::new(socket))) {
                 return Ok(Some(arrival));
             }
         }
         Ok(None)
+    }
+
+    /// In a forked child, lets go of the selector, which is shared, and of the clients that the
+    /// parent has begun to hear. A daemon's parent has left those behind, and they see their end.
+    fn disown_inherited(&mut self) {
+        if !self.user.is_here() {
+            self.user.claim();
+            self.pending.clear();
+            #[cfg(unix)]
+            drop(self.selector.take());
+        }
     }
 
     /// Hears the pending clients in turn, until one has finished its hello.
@@ -201,17 +233,21 @@ impl ListeningSocket {
 
     /// Drops silent clients if descriptors are short, and says whether it did.
     fn make_room(&mut self) -> bool {
-        let has_input = |client: &PendingClient| sys::has_input(&client.socket);
+        let has_input = |client: &PendingClient| {
+            client.put_back_for.is_some() || sys::has_input(&client.socket)
+        };
         make_room(&mut self.pending, &self.options, |client| client.since, has_input)
     }
 
     /// Reads what `client` has sent. It comes back as an arrival, rejoins the queue, or is dropped.
     fn hear(&mut self, mut client: PendingClient) -> Option<Arrival> {
         let mut buffer = [0; Hello::SIZE];
+        // After a whole hello, only the end can come.
+        let room = &mut buffer[..(Hello::SIZE - client.received.len()).max(1)];
         // A failure concerns this client alone, which sees its connection end.
-        match client.socket.recv(&mut buffer[client.received.len()..], false).ok()? {
-            Some(0) => return None,
-            Some(read) => client.received.extend(&buffer[client.received.len()..][..read]),
+        match client.socket.recv(room, false).ok()? {
+            Some(read) if read == 0 || client.received.len() == Hello::SIZE => return None,
+            Some(read) => client.received.extend(&room[..read]),
             None => {}
         }
         match self.ours.decode_peer(&client.received) {
@@ -220,15 +256,14 @@ impl ListeningSocket {
                 if let Some(selector) = self.selector.as_ref().filter(|_| client.watched) {
                     selector.remove(&client.socket);
                 }
-                if let Some(Err(why)) =
-                    self.name.as_ref().map(|it| it.check("client", &client.socket))
-                {
-                    self.options.report_refusal(&why);
-                    self.refuse(&client.socket, &why.to_string());
-                    return None;
+                let socket = Arc::clone(&client.socket);
+                match self.admit(client.socket, &theirs) {
+                    Ok(arrival) => return Some(arrival),
+                    Err(why) => {
+                        self.options.report_refusal(&why);
+                        self.refuse(&socket, &why.to_string());
+                    }
                 }
-                let session = Session::new(client.socket, Role::Host, &self.options, &theirs);
-                return Some(Arrival { session, ours: self.ours, path: self.path.clone() });
             }
             Ok(None) => self.pending.push_back(client),
             Err(why) => {
@@ -240,11 +275,42 @@ impl ListeningSocket {
         None
     }
 
+    /// Fails if the client's user may not connect.
+    fn admit(&self, socket: Arc<Socket>, theirs: &Hello) -> Result<Arrival> {
+        self.name.as_ref().map_or(Ok(()), |name| name.check("client", &socket))?;
+        let session = Session::new(socket, Role::Host, &self.options, theirs, VecDeque::new())?;
+        let (ours, path) = (self.ours, self.path.clone());
+        Ok(Arrival { session, ours, theirs: *theirs, path, answered: Arc::default() })
+    }
+
+    /// Makes a client that has had no answer the next one again. If the listener is dropped first,
+    /// the client is told `why` it had to wait.
+    pub(crate) fn put_back(&mut self, socket: Arc<Socket>, theirs: &Hello, why: String) {
+        let client =
+            PendingClient { received: theirs.encode().into(), ..PendingClient::new(socket) };
+        self.pending.push_front(PendingClient { put_back_for: Some(why), ..client });
+    }
+
     /// Tells a client why its connection could not be set up.
     pub(crate) fn refuse(&self, socket: &Socket, reason: &str) {
         let mut refusal = self.ours;
         refusal.refused = true;
         // If this fails, the client sees its connection end. Our own caller has the reason.
         let _ = socket.send(&[&refusal.encode(), reason.as_bytes()].map(IoSlice::new), false);
+    }
+}
+
+impl Drop for ListeningSocket {
+    fn drop(&mut self) {
+        for client in self.pending.iter().filter(|client| client.socket.is_owned()) {
+            client.put_back_for.iter().for_each(|why| self.refuse(&client.socket, why));
+        }
+        // The path must go while the socket still answers, or it might be removed after another
+        // listener has taken it over.
+        let _claim = self.claim.take();
+        #[cfg(unix)]
+        {
+            self.inherited = _claim.and_then(PathClaim::into_inherited);
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ipc_core::half::Controls;
 use ipc_core::{Error, Options, Result};
@@ -48,15 +49,31 @@ pub struct Session {
     pub peer_sleeps: bool,
     /// Whether both hellos offered to pass descriptors.
     pub passes_fds: bool,
+    /// Whether the peer is this user or root, or [`Options::trust_peer`] is set.
+    pub trusts_peer: bool,
     /// Who the peer is, and how the connection's parts are shut down.
     pub controls: ControlsBuilder,
     pub(super) handles: VecDeque<Handle>,
 }
 
 impl Session {
-    pub(super) fn new(socket: Arc<Socket>, role: Role, options: &Options, theirs: &Hello) -> Self {
-        Self {
-            controls: ControlsBuilder::new(&socket),
+    /// Fails if the transport must trust its peer, and may not. `handles` came with its hello.
+    pub(super) fn new(
+        socket: Arc<Socket>,
+        role: Role,
+        options: &Options,
+        theirs: &Hello,
+        handles: VecDeque<Handle>,
+    ) -> Result<Self> {
+        let controls = ControlsBuilder::new(&socket);
+        let trusts_peer = options.get_trust_peer()
+            || sys::trusts_user(controls.credentials) && handles.iter().all(sys::trusts_maker);
+        if theirs.must_trust && !trusts_peer {
+            return Err(untrusted(theirs.transport, role));
+        }
+        Ok(Self {
+            controls,
+            trusts_peer,
             passes_fds: theirs.takes_fds,
             socket,
             role,
@@ -64,8 +81,8 @@ impl Session {
             max_message: theirs.agreed_limit(options),
             detail: theirs.detail,
             peer_sleeps: !theirs.spins,
-            handles: VecDeque::new(),
-        }
+            handles,
+        })
     }
 
     /// Has `join` make a connection of the session, and `wrap` put that with its controls.
@@ -84,12 +101,27 @@ impl Session {
     }
 }
 
+fn untrusted(transport: &str, role: Role) -> Error {
+    let (us, peer) =
+        if role == Role::Host { ("listener", "client") } else { ("client", "listener") };
+    Error::permission_denied(
+        format_args!("this {transport} {us}"),
+        format_args!(
+            "the {peer} runs as another or an unknown user, and could crash the {us}; use shm_ring \
+             or unix_stream, or set `Options::trust_peer` on the {us}"
+        ),
+    )
+}
+
 /// A client whose hello is good, and who waits for the answer.
 #[derive(Debug)]
 pub struct Arrival {
     pub(super) session: Session,
     pub(super) ours: Hello,
+    pub(super) theirs: Hello,
     pub(super) path: PathBuf,
+    /// Set once the client has its answer, and so can no longer wait for another try.
+    pub(super) answered: Arc<AtomicBool>,
 }
 
 impl Arrival {
@@ -106,6 +138,11 @@ impl Arrival {
     ) -> Result<T> {
         let controls = self.session.controls.clone();
         Ok(wrap(host(self)?, controls.build()))
+    }
+
+    /// See [`Session::trusts_peer`].
+    pub fn trusts_peer(&self) -> bool {
+        self.session.trusts_peer
     }
 
     /// The listener's options.
@@ -139,6 +176,7 @@ impl Arrival {
         let mut ours = self.ours;
         ours.detail = detail;
         self.session.socket.send_handles(&ours.encode(), handles)?;
+        self.answered.store(true, Relaxed);
         Ok(Session { detail, ..self.session })
     }
 }

@@ -231,6 +231,25 @@ impl Decoder {
         })
     }
 
+    /// Whether part of a frame is here, after [`advance`](Self::advance) said no.
+    pub(super) fn is_within_frame(&self) -> bool {
+        !self.unread.is_empty()
+    }
+
+    /// How many bytes of that frame's payload have yet to come, if its header is here.
+    pub(super) fn payload_to_come(&self) -> usize {
+        if self.unread.len() < HEADER {
+            0
+        } else {
+            (self.wanted - 1).saturating_sub(self.unread.len())
+        }
+    }
+
+    /// Makes [`advance`](Self::advance) find the same message again.
+    pub(super) fn put_back(&mut self) {
+        self.unread.start = self.message.start - HEADER;
+    }
+
     /// The message that [`advance`](Self::advance) found.
     #[inline]
     pub fn message(&self) -> &[u8] {

@@ -77,8 +77,8 @@ impl ByteSource for PipeSource {
     }
 
     #[cfg(unix)]
-    fn join_event_loop(&mut self) -> Result<()> {
-        Ok(())
+    fn can_arm(&self) -> bool {
+        true
     }
 
     #[cfg(unix)]

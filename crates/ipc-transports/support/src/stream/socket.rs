@@ -1,43 +1,44 @@
 //! A stream socket as a byte stream.
 
 use std::io::IoSlice;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::thread;
 
 use ipc_core::{Deadline, Error, Readiness, Result};
 
-use super::{ByteSink, ByteSource, Framed, frame};
+use super::tcp::{Closing, Tcp};
+use super::{ByteSink, ByteSource, Expected, Framed, frame};
 use crate::fds::{FdReceiver, FdSender};
 use crate::rendezvous::Session;
 use crate::sys::{self, BorrowedHandle, Interest, Socket};
 use crate::wait::{Attempt, Waiter};
 use crate::{MESSAGE, ROOM, not_ended};
 
-/// How long a drop waits for a slow TCP peer to take what is unsent.
-const DROP_LINGER: Duration = Duration::from_secs(1);
-/// The same for `close`, which can report that time ran out.
-const CLOSE_LINGER: Duration = Duration::from_secs(30);
-/// How often a lingering socket looks at its queue, whose emptying the kernel does not signal.
-const LINGER_STEP: Duration = Duration::from_millis(1);
-
 /// Messages over a stream socket.
 pub type SocketStream = Framed<SocketSink, SocketSource>;
 
 /// Carries messages over the socket that the handshake used.
-pub fn over_socket(session: Session) -> SocketStream {
+fn over_socket(session: &Session, tcp: Option<Arc<Tcp>>) -> SocketStream {
     let waiter = || Waiter::for_kernel(session.options.get_wait());
-    let (armed, close_by) = Default::default();
-    let shared = Arc::new(Shared { socket: Arc::clone(&session.socket), armed, close_by });
-    session.controls.shut_down(&session.socket);
-    let sink = SocketSink { shared: Arc::clone(&shared), waiter: waiter(), fds: None };
+    let shared = Shared { socket: Arc::clone(&session.socket), was_reset: Arc::default(), tcp };
+    let sink = SocketSink { shared: shared.clone(), waiter: waiter(), fds: None, closing: None };
     Framed::new(sink, SocketSource { shared, waiter: waiter(), fds: None }, session.max_message)
 }
 
-/// The same, with descriptors.
+/// Carries messages over the TCP socket that the handshake used.
+pub fn over_tcp(session: Session) -> Result<SocketStream> {
+    let tcp = Tcp::new(&session.socket)?;
+    let weak = Arc::downgrade(&tcp);
+    session.controls.on_shutdown(move || weak.upgrade().iter().for_each(Tcp::shut_down));
+    Ok(over_socket(&session, Some(tcp)))
+}
+
+/// The same over a Unix socket, with descriptors.
 pub fn over_unix_socket(session: Session) -> SocketStream {
     let (sending, receiving) = (FdSender::new(&session), FdReceiver::new(&session));
-    let mut stream = over_socket(session);
+    session.controls.shut_down(&session.socket);
+    let mut stream = over_socket(&session, None);
     if receiving.is_agreed() {
         stream.receiver.decoder.last_mark = frame::ANNOUNCEMENT;
     }
@@ -45,88 +46,78 @@ pub fn over_unix_socket(session: Session) -> SocketStream {
     stream
 }
 
-/// Closes a stream, and fails if the peer has not taken all that was sent in good time.
-pub fn close_socket(stream: SocketStream) -> Result<()> {
-    let shared = &stream.sender.sink.shared;
-    linger(&shared.socket, shared.close_by())
+/// Closes a TCP stream once its output has left. If the peer takes nothing for 30 s this fails, and
+/// the output is left to go as after a drop.
+pub fn close_tcp(mut stream: SocketStream) -> Result<()> {
+    while !try_close_tcp(&mut stream)? {
+        stream.sender.sink.closing.iter().for_each(|closing| thread::sleep(closing.pause));
+    }
+    Ok(())
 }
 
-/// Whether [`close_socket`] would return at once.
-pub fn try_close_socket(stream: &mut SocketStream) -> Result<bool> {
-    let shared = &stream.sender.sink.shared;
-    match linger(&shared.socket, Deadline::NOW) {
-        Err(Error::TimedOut { .. }) => Ok(shared.close_by().has_passed()),
-        outcome => outcome.map(|()| true),
+/// One step of [`close_tcp`], which says whether that would now return at once.
+pub fn try_close_tcp(stream: &mut SocketStream) -> Result<bool> {
+    let SocketSink { shared, closing, .. } = &mut stream.sender.sink;
+    let Some(tcp) = shared.tcp.as_ref().filter(|_| shared.socket.is_owned()) else {
+        return Ok(true);
+    };
+    tcp.stop_reading();
+    let closing = closing.get_or_insert_with(Closing::new);
+    match closing.step(tcp)? {
+        false if closing.has_stalled() => {
+            Err(Error::timed_out("the peer to take the last messages"))
+        }
+        is_done => Ok(is_done),
     }
 }
 
-/// The socket of both halves, which lingers when the second is dropped.
-#[derive(Debug)]
+/// What both halves have.
+#[derive(Clone, Debug)]
 struct Shared {
     socket: Arc<Socket>,
-    /// Whether it is in an event loop, which a drop must not hold up.
-    armed: AtomicBool,
-    close_by: OnceLock<Deadline>,
+    /// The kernel reports a reset only once, to whichever call comes first.
+    was_reset: Arc<AtomicBool>,
+    tcp: Option<Arc<Tcp>>,
 }
 
 impl Shared {
-    /// When `close` gives up, counted from the first call.
-    fn close_by(&self) -> Deadline {
-        *self.close_by.get_or_init(|| Deadline::after(CLOSE_LINGER))
-    }
-
     fn wait_for(&self, interest: Interest) -> Readiness<'_> {
         Readiness::wait_for(sys::fd(&*self.socket), interest)
     }
-}
 
-impl Drop for Shared {
-    fn drop(&mut self) {
-        let patience = if *self.armed.get_mut() { Duration::ZERO } else { DROP_LINGER };
-        // Only `close` has a caller to tell that time ran out.
-        let _ = linger(&self.socket, Deadline::after(patience));
+    #[inline]
+    fn write(&self, parts: &[IoSlice<'_>], deadline: Deadline) -> Result<Option<usize>> {
+        match &self.tcp {
+            Some(tcp) => tcp.write(parts, deadline),
+            None => self.socket.send_by(parts, deadline),
+        }
+        .map_err(|error| self.noted(error))
     }
-}
 
-/// A closed TCP socket answers unread input with a reset, and throws away what it has not yet
-/// sent. So this discards input until all output has left.
-fn linger(socket: &Socket, deadline: Deadline) -> Result<()> {
-    socket.end_sending();
-    while sys::has_unsent(socket) {
-        let read = socket.recv(&mut [0; 16 << 10], false)?;
-        if read == Some(0) {
-            // The peer sends no more, so nothing can provoke a reset.
-            break;
-        }
-        if deadline.has_passed() {
-            return Err(Error::timed_out("the peer to take the last messages"));
-        }
-        if read.is_none() {
-            sys::wait_for(socket, Interest::Recv, deadline.within(LINGER_STEP))?;
-        }
+    #[cold]
+    fn noted(&self, error: Error) -> Error {
+        let Error::Disconnected { abrupt, .. } = error else { return error };
+        if self.was_reset.fetch_or(abrupt, Relaxed) { Error::cut_off() } else { error }
     }
-    Ok(())
 }
 
 /// The sending direction of a socket. Dropping it ends that direction.
 #[derive(Debug)]
 pub struct SocketSink {
-    shared: Arc<Shared>,
+    shared: Shared,
     waiter: Waiter,
     fds: Option<FdSender>,
+    closing: Option<Closing>,
 }
 
 impl ByteSink for SocketSink {
     #[inline]
     fn write(&mut self, parts: &[IoSlice<'_>], deadline: Deadline) -> Result<usize> {
-        let socket = &self.shared.socket;
-        if let Some(written) = socket.send(parts, false)? {
+        if let Some(written) = self.shared.write(parts, Deadline::NOW)? {
             return Ok(written);
         }
-        self.waiter.wait(deadline, ROOM, |attempt| match attempt {
-            Attempt::Sleep => socket.send_by(parts, deadline),
-            _ => socket.send(parts, false),
-        })
+        self.waiter
+            .wait(deadline, ROOM, |attempt| self.shared.write(parts, attempt.until(deadline)))
     }
 
     fn fds(&mut self) -> Option<&mut FdSender> {
@@ -139,29 +130,35 @@ impl ByteSink for SocketSink {
         fds: &[BorrowedHandle<'_>],
         deadline: Deadline,
     ) -> Result<()> {
-        let (socket, byte) = (&self.shared.socket, [byte]);
+        let (sender, byte) = (self.fds.as_mut().ok_or_else(Error::cannot_pass_fds)?, [byte]);
         let write = |attempt: Attempt| {
-            socket.send_fds_by(&[IoSlice::new(&byte)], fds, attempt.until(deadline))
+            sender.send(&self.shared.socket, &[IoSlice::new(&byte)], fds, attempt.until(deadline))
         };
-        self.waiter.wait(deadline, ROOM, write).map(drop)
+        self.waiter.wait(deadline, ROOM, write).map(drop).map_err(|error| self.shared.noted(error))
     }
 
     fn arm(&mut self) -> Result<Readiness<'_>> {
-        self.shared.armed.store(true, Relaxed);
-        sys::check_now(self.shared.wait_for(Interest::Send))
+        if let Some(pause) = self.fds.as_ref().and_then(FdSender::pause) {
+            return Ok(pause);
+        }
+        let room = sys::check_now(self.shared.wait_for(Interest::Send))?;
+        Ok(self.shared.tcp.as_ref().map_or(room, |tcp| tcp.or_shutdown(room)))
     }
 }
 
 impl Drop for SocketSink {
     fn drop(&mut self) {
-        self.shared.socket.end_sending();
+        match &self.shared.tcp {
+            Some(tcp) => tcp.end_sending(),
+            None => self.shared.socket.end_sending(),
+        }
     }
 }
 
 /// The receiving direction of a socket.
 #[derive(Debug)]
 pub struct SocketSource {
-    shared: Arc<Shared>,
+    shared: Shared,
     waiter: Waiter,
     fds: Option<FdReceiver>,
 }
@@ -169,16 +166,25 @@ pub struct SocketSource {
 impl ByteSource for SocketSource {
     #[inline]
     fn read(&mut self, buffer: &mut [u8], deadline: Deadline) -> Result<usize> {
+        self.read_part(buffer, Expected::Payload, deadline)
+    }
+
+    #[inline]
+    fn read_part(
+        &mut self,
+        buffer: &mut [u8],
+        expected: Expected,
+        deadline: Deadline,
+    ) -> Result<usize> {
         let socket = &self.shared.socket;
-        not_ended(self.waiter.wait(deadline, MESSAGE, |attempt| {
-            match (&mut self.fds, attempt) {
-                (Some(fds), _) if fds.expects() => {
-                    fds.read(socket, buffer, attempt.until(deadline))
-                }
-                (_, Attempt::Sleep) => socket.recv_by(buffer, deadline),
-                _ => socket.recv(buffer, false),
+        let read = |attempt: Attempt| match (&mut self.fds, expected) {
+            (Some(fds), Expected::Anything { wants_fds }) => {
+                fds.read(socket, buffer, wants_fds, attempt.until(deadline))
             }
-        })?)
+            _ => socket.recv_by(buffer, attempt.until(deadline)),
+        };
+        let outcome = self.waiter.wait(deadline, MESSAGE, read).and_then(not_ended);
+        outcome.map_err(|error| self.shared.noted(error))
     }
 
     #[inline]
@@ -191,12 +197,17 @@ impl ByteSource for SocketSource {
         self.waiter.saw_size(size);
     }
 
-    fn join_event_loop(&mut self) -> Result<()> {
-        self.shared.armed.store(true, Relaxed);
-        Ok(())
+    fn can_arm(&self) -> bool {
+        true
     }
 
     fn arm(&mut self) -> Result<Readiness<'_>> {
         Ok(self.shared.wait_for(Interest::Recv))
+    }
+}
+
+impl Drop for SocketSource {
+    fn drop(&mut self) {
+        self.shared.tcp.iter().for_each(|tcp| tcp.stop_reading());
     }
 }

@@ -24,6 +24,12 @@ pub fn grow(buffer: &mut Vec<u8>, capacity: usize) -> Result<()> {
     Ok(())
 }
 
+/// Makes sure that `buffer` can hold a message of `len` bytes in place of what it has.
+#[inline(always)]
+pub fn reserve(buffer: &mut Vec<u8>, len: usize) -> Result<()> {
+    buffer.try_reserve(len.saturating_sub(buffer.len())).map_err(|_| Error::out_of_memory(len))
+}
+
 /// `vec![0; len]`, whose pages cost nothing until they are used, with an error in place of an abort.
 #[cold]
 #[allow(unsafe_code)]

@@ -6,6 +6,8 @@ mod fd_keepalive;
 #[cfg_attr(all(target_os = "linux", not(ipc_portable)), path = "unix/linux.rs")]
 #[cfg_attr(any(not(target_os = "linux"), ipc_portable), path = "unix/portable.rs")]
 mod flavour;
+pub mod fork;
+mod in_flight;
 mod inherited;
 mod limits;
 mod mapping;
@@ -17,22 +19,26 @@ mod selector;
 mod shm;
 mod sigpipe;
 mod socket;
+mod standard_streams;
 mod tcp;
 mod unsent;
+mod users;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 pub(crate) use self::abstract_name::AbstractName;
 pub(crate) use self::flavour::PLAIN_READS_CLOSE_FDS;
 pub use self::flavour::{SEALS, current_cpu};
+pub(crate) use self::fork::generation;
+pub(crate) use self::in_flight::has_room_in_flight;
 pub(crate) use self::inherited::adopt_listener;
 pub use self::inherited::{inherited_sockets, inherited_sockets_with_names};
 pub use self::limits::check_file_size;
 pub(crate) use self::limits::{free_handles, handle_limit};
-pub use self::mapping::{check_sealed, create_memory};
+pub use self::mapping::{cannot_map, check_sealed, create_memory};
 pub(crate) use self::passing::too_many_open;
 pub use self::passing::{Passed, recv_with_fds};
-pub(crate) use self::path::{PathClaim, dial};
+pub(crate) use self::path::{InheritedPath, PathClaim, dial};
 pub(crate) use self::pipe::Pipe;
 pub use self::pipe::{make_fifo, start_with_pipes, take_standard_streams};
 pub use self::reserve::{extend, reserve};
@@ -41,8 +47,10 @@ pub use self::selector::InputSelector;
 pub(crate) use self::selector::{cannot_select, register, unregister};
 pub use self::shm::unnamed_shared_memory;
 pub use self::socket::Socket;
+pub use self::standard_streams::above_standard_streams;
 pub(crate) use self::tcp::{finish_tcp, listen_tcp, start_tcp};
-pub(crate) use self::unsent::has_unsent;
+pub(crate) use self::unsent::{at_exit, has_lost_output, undelivered};
+pub(crate) use self::users::{trusts_maker, trusts_user};
 pub use super::mapping::Mapping;
 
 /// An open kernel object that can be passed to the peer.

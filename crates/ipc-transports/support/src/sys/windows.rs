@@ -26,7 +26,11 @@ pub use self::pipe::{start_with_pipes, take_standard_streams};
 pub use self::socket::Socket;
 pub(crate) use self::tcp::{finish_tcp, listen_tcp, start_tcp};
 pub use self::unix_only::Passed;
-pub(crate) use self::unix_only::{AbstractName, PLAIN_READS_CLOSE_FDS, too_many_open};
+pub(crate) use self::unix_only::{
+    AbstractName, PLAIN_READS_CLOSE_FDS, at_exit, generation, has_room_in_flight, too_many_open,
+    trusts_maker, trusts_user,
+};
+pub use self::unix_only::{above_standard_streams, fork};
 pub use super::mapping::Mapping;
 
 /// How many handles this process may have open. Windows allows about this many.
@@ -45,10 +49,13 @@ pub(crate) fn current_cpu() -> Option<u32> {
     Some(unsafe { GetCurrentProcessorNumber() })
 }
 
-/// Whether closing now would lose output. Windows does not tell what is unsent, and goes on sending
-/// it after a close, unless there is unread input. So a closing socket only discards that.
-pub(crate) fn has_unsent(socket: &Socket) -> bool {
-    rustix::io::ioctl_fionread(socket).is_ok_and(|unread| unread > 0)
+/// Windows does not tell what is unsent, and goes on sending it after a close.
+pub(crate) fn undelivered(_: &Socket) -> Option<usize> {
+    Some(0)
+}
+
+pub(crate) fn has_lost_output(_: &Socket) -> bool {
+    false
 }
 
 /// The outcome of a call that returns 0 when it fails.

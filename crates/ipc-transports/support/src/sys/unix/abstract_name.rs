@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix};
 use rustix::process::geteuid;
 
-use super::{Socket, flavour};
+use super::{Socket, flavour, users};
 
 /// An abstract name, and the users with whom this side talks there.
 #[derive(Clone, Debug)]
@@ -63,7 +63,7 @@ impl AbstractName {
             .and_then(|socket| net::connect(&socket, &address).map(|()| socket));
         match socket {
             Ok(socket) => {
-                let socket = Socket::adopt(socket)?;
+                let socket = Socket::adopt(socket)?.ending_on_drop();
                 self.check("listener", &socket).map(|()| Some(socket))
             }
             Err(Errno::AGAIN) => Ok(None),
@@ -74,16 +74,22 @@ impl AbstractName {
     /// Fails unless the peer on `socket`, a `"client"` or `"listener"`, is this user, root, or a
     /// member of the group.
     pub(crate) fn check(&self, role: &str, socket: &Socket) -> Result<()> {
-        let peer = socket.peer_credentials().ok_or_else(Error::disconnected)?;
-        let is_member = |gid| peer.gid == gid || flavour::peer_has_group(socket.as_fd(), gid);
-        if peer.uid == self.owner || peer.uid == 0 || self.group.is_some_and(is_member) {
+        let uid = socket.peer_credentials().map(|peer| peer.uid);
+        let is_member = |gid| users::is_in_group(socket.as_fd(), gid);
+        if uid.is_some_and(|uid| uid == self.owner || uid == 0) || self.group.is_some_and(is_member)
+        {
             return Ok(());
         }
-        let advice = format!(
-            "the {role} runs as user {}; run both sides as one user, \
-             or give both a group that they share with `Options::group`",
-            peer.uid
-        );
+        let advice = match uid {
+            Some(uid) => format!(
+                "the {role} runs as user {uid}; run both sides as one user, \
+                 or give both a group that they share with `Options::group`"
+            ),
+            None => format!(
+                "the {role}'s user is unknown in this user namespace; \
+                 map it to another id than that of `nobody`, or use a path"
+            ),
+        };
         Err(Error::permission_denied(self.shown(), advice))
     }
 }

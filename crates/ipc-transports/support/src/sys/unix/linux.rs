@@ -3,13 +3,16 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
+use std::fs::File;
+use std::io::{BufRead, BufReader, IoSlice};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ipc_core::Credentials;
+use rustix::event::PollFlags;
 use rustix::fs::{self, FallocateFlags, MemfdFlags, Mode, OFlags, SealFlags};
-use rustix::io::{Errno, Result};
+use rustix::io::{Errno, ReadWriteFlags, Result};
 use rustix::mm::{self, Advice, MlockFlags, MremapFlags, madvise};
 use rustix::net::{
     self, AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
@@ -27,6 +30,8 @@ pub(super) const SEND_FLAGS: SendFlags = SendFlags::NOSIGNAL;
 pub(super) const RECV_HANDLE_FLAGS: RecvFlags = RecvFlags::CMSG_CLOEXEC;
 /// Whether a read with no room for descriptors closes them. Elsewhere they would leak.
 pub(crate) const PLAIN_READS_CLOSE_FDS: bool = true;
+/// Whether a read that only peeks gets copies of the descriptors, and leaves them queued.
+pub(super) const PEEKS_FDS: bool = true;
 /// Whether a listener with a full backlog refuses a client, just as a dead one does.
 pub(super) const REFUSES_WHEN_BUSY: bool = false;
 /// How long a wait on a pipe may sleep, if the pipe's end might not wake it.
@@ -35,6 +40,35 @@ pub(super) const LONGEST_PIPE_SLEEP: Option<Duration> = None;
 /// Keeps a descriptor from `accept`, `recvmsg` or the like out of children. Their flags did that.
 pub(super) fn keep_from_children(_: BorrowedFd<'_>) -> Result<()> {
     Ok(())
+}
+
+/// Makes `target` lead to `file`, and keeps it out of programs that are started.
+pub(super) fn duplicate_onto(file: BorrowedFd<'_>, target: &mut OwnedFd) -> Result<()> {
+    rustix::io::dup3(file, target, rustix::io::DupFlags::CLOEXEC)
+}
+
+/// Writes to a pipe so that its closed end raises no signal. `None` before Linux 6.18.
+#[inline]
+pub(super) fn write_quietly(pipe: BorrowedFd<'_>, parts: &[IoSlice<'_>]) -> Option<Result<usize>> {
+    const RWF_NOSIGNAL: ReadWriteFlags = ReadWriteFlags::from_bits_retain(0x100);
+    match rustix::io::pwritev2(pipe, parts, u64::MAX, RWF_NOSIGNAL) {
+        // A sandbox may refuse a call that it does not know with `EPERM`.
+        Err(Errno::NOTSUP | Errno::NOSYS | Errno::PERM) => None,
+        outcome => Some(outcome),
+    }
+}
+
+/// The event by which a peer sends no more, though input may be left to read.
+pub(super) const HUNG_UP: PollFlags = PollFlags::RDHUP;
+
+/// Whether this process has about as many mappings as `vm.max_map_count` allows.
+pub(super) fn has_most_mappings() -> bool {
+    let most = std::fs::read_to_string("/proc/sys/vm/max_map_count").unwrap_or_default();
+    let (Ok(most), Ok(maps)) = (most.trim().parse::<usize>(), File::open("/proc/self/maps")) else {
+        return false;
+    };
+    // Moving a mapping needs a few to spare.
+    BufReader::new(maps).split(b'\n').map_while(|line| line.ok()).count() + 8 >= most
 }
 
 pub(super) fn allocate(file: BorrowedFd<'_>, start: u64, len: u64) -> Result<()> {
@@ -192,4 +226,13 @@ pub(super) unsafe fn discard(start: *mut c_void, len: usize, whole: (*mut c_void
 pub(super) unsafe fn remap(start: *mut c_void, len: usize, new_len: usize) -> Result<*mut c_void> {
     // SAFETY: the caller's promise.
     unsafe { mm::mremap(start, len, new_len, MremapFlags::MAYMOVE) }
+}
+
+/// Moves a mapping to the place of another of the same size, in one step.
+///
+/// # Safety
+/// Both ranges are whole mappings of ours, and no pointer into the first is used again.
+pub(super) unsafe fn move_over(from: *mut c_void, to: *mut c_void, len: usize) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { mm::mremap_fixed(from, len, len, MremapFlags::MAYMOVE, to) }.map(drop)
 }

@@ -3,14 +3,15 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
-use std::mem::ManuallyDrop;
+use std::io;
+use std::mem::{self, ManuallyDrop};
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::{self, NonNull};
 
 use ipc_core::{Error, Result};
 use rustix::io::Errno;
-use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 
 use super::flavour;
 use crate::sys::Mapping;
@@ -95,6 +96,39 @@ impl Mapping {
         Ok(())
     }
 
+    /// Replaces the memory with this process's own, which has the same bytes in the `kept` ranges,
+    /// and zeros elsewhere. A thread that reads those meanwhile notices nothing. If the system
+    /// cannot, the mapping stays as it is.
+    ///
+    /// # Safety
+    /// No reference to other bytes exists, except to atomics, and nothing writes to the kept ones.
+    pub unsafe fn make_private(&self, kept: impl Iterator<Item = Range<usize>>) {
+        let (protection, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED);
+        // SAFETY: the kernel picks the address. The memory is shared with nobody, and is of the
+        // kind that `discard` and `resize` work on.
+        let Ok(start) = (unsafe { mmap_anonymous(ptr::null_mut(), self.size, protection, flags) })
+        else {
+            return;
+        };
+        let Some(start) = NonNull::new(start.cast()) else { return };
+        let copy = Self { start, size: self.size };
+        for range in kept.map(|range| range.start.min(self.size)..range.end.min(self.size)) {
+            if copy.populate(range.clone()).is_err() {
+                return;
+            }
+            // SAFETY: the range lies within both mappings, which are apart.
+            unsafe { self.start.add(range.start).copy_to(start.add(range.start), range.len()) };
+        }
+        // SAFETY: both are whole mappings of ours, and what is borrowed stays the same.
+        if unsafe {
+            flavour::move_over(start.as_ptr().cast(), self.start.as_ptr().cast(), self.size)
+        }
+        .is_ok()
+        {
+            mem::forget(copy);
+        }
+    }
+
     /// A view of memory that a wrapped library has mapped, and will unmap.
     ///
     /// # Safety
@@ -135,8 +169,15 @@ impl Mapping {
     }
 }
 
-fn cannot_map(size: usize, errno: Errno) -> Error {
-    Error::io(format_args!("map {size} bytes of shared memory"), errno)
+/// The error for failing to map `size` bytes. Too many mappings look like too little memory.
+pub fn cannot_map(size: usize, errno: Errno) -> Error {
+    let action = format!("map {size} bytes of shared memory");
+    if errno == Errno::NOMEM && flavour::has_most_mappings() {
+        let cause = "this process has as many mappings as Linux allows; close some connections, \
+                     or raise the limit with `sysctl vm.max_map_count`";
+        return Error::io(action, io::Error::new(io::ErrorKind::QuotaExceeded, cause));
+    }
+    Error::io(action, errno)
 }
 
 impl Drop for Mapping {

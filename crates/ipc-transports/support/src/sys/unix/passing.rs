@@ -9,7 +9,7 @@ use rustix::io::{Errno, Result};
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
-use super::{fd_keepalive, flavour};
+use super::{fd_keepalive, flavour, standard_streams};
 
 /// Room for as many as any kernel passes. What macOS cuts off stays open, and keeps its full length.
 const CONTROL_SIZE: usize = rustix::cmsg_space!(ScmRights(512));
@@ -41,9 +41,59 @@ pub(super) fn send(
     net::sendmsg(socket, parts, &mut control, flavour::SEND_FLAGS | flags)
 }
 
-/// Reads once. Returns the count of bytes, and the descriptors if any were sent with them.
+/// Reads one datagram. Returns the count of bytes, and the descriptors if any were sent with them.
+///
+/// If this process cannot open them all and they are `wanted`, it fails with `EMFILE`, and on Linux
+/// leaves the datagram for the next call.
 pub fn recv_with_fds(
     socket: impl AsFd,
+    buffer: &mut [u8],
+    flags: RecvFlags,
+    wanted: bool,
+) -> Result<(usize, Option<Passed>)> {
+    let socket = socket.as_fd();
+    if !flavour::PEEKS_FDS {
+        return recv(socket, buffer, flags);
+    }
+    let (_, passed) = recv(socket, &mut [], flags | RecvFlags::PEEK)?;
+    if wanted && passed.as_ref().is_some_and(|passed| !passed.is_whole) {
+        return Err(Errno::MFILE);
+    }
+    // If the peek found an end, so does this.
+    Ok((net::recv(socket, buffer, flags)?.0, passed))
+}
+
+/// The same on a stream, where descriptors come with one byte and end a read. The bytes before that
+/// one are read whatever becomes of it.
+pub(super) fn read_with_fds(
+    socket: BorrowedFd<'_>,
+    buffer: &mut [u8],
+    flags: RecvFlags,
+    wanted: bool,
+) -> Result<(usize, Option<Passed>)> {
+    if !flavour::PEEKS_FDS {
+        return recv(socket, buffer, flags);
+    }
+    let (count, passed) = match recv(socket, buffer, flags | RecvFlags::PEEK)? {
+        (0, _) => return Ok((0, None)),
+        (1, Some(Passed { is_whole: false, .. })) if wanted => return Err(Errno::MFILE),
+        // A peek that fills the buffer also shows descriptors that come with a later byte.
+        (1, Some(passed)) if buffer.len() == 1 => {
+            drop(passed);
+            return recv(socket, buffer, flags);
+        }
+        (count @ 2.., Some(passed)) if !passed.is_whole || count == buffer.len() => {
+            (count - 1, None)
+        }
+        peeked => peeked,
+    };
+    // A plain read closes the queued descriptors, of which the peek has made copies.
+    Ok((net::recv(socket, &mut buffer[..count], RecvFlags::DONTWAIT)?.0, passed))
+}
+
+/// One `recvmsg`.
+pub(super) fn recv(
+    socket: BorrowedFd<'_>,
     buffer: &mut [u8],
     flags: RecvFlags,
 ) -> Result<(usize, Option<Passed>)> {
@@ -61,7 +111,9 @@ pub fn recv_with_fds(
         handles.pop();
     }
     handles.iter().try_for_each(|handle| flavour::keep_from_children(handle.as_fd()))?;
-    let is_whole = !received.flags.contains(ReturnFlags::CTRUNC);
+    let count = handles.len();
+    let handles = Vec::from_iter(handles.into_iter().flat_map(standard_streams::move_above));
+    let is_whole = handles.len() == count && !received.flags.contains(ReturnFlags::CTRUNC);
     let passed = (!is_whole || !handles.is_empty()).then_some(Passed { handles, is_whole });
     Ok((received.bytes, passed))
 }

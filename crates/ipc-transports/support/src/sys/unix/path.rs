@@ -12,6 +12,7 @@ use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix};
 use rustix::process::geteuid;
 
+use super::fork::Owner;
 use super::{Socket, flavour};
 use crate::sys::sibling;
 
@@ -20,11 +21,16 @@ use crate::sys::sibling;
 pub(crate) struct PathClaim {
     path: PathBuf,
     identity: (u64, u64),
+    maker: Owner,
     /// Kept where a refusal does not prove that a listener is dead, and released after the path.
     _lock: Option<Box<Lock>>,
 }
 
 impl PathClaim {
+    fn new(path: PathBuf, identity: (u64, u64)) -> Self {
+        Self { path, identity, maker: Owner::new(), _lock: None }
+    }
+
     /// Listens at `address`, which only its owner and `group` may then connect to.
     pub(crate) fn listen(address: &Path, group: Option<u32>) -> Result<(Socket, Self)> {
         claim(address, group).map_err(|cause| match cause.kind() {
@@ -43,6 +49,12 @@ impl PathClaim {
         &self.path
     }
 
+    /// In a forked child: a guard that removes the path if nobody listens there when it is dropped,
+    /// as when the child is a daemon. Drop it after the socket.
+    pub(crate) fn into_inherited(self) -> Option<InheritedPath> {
+        (!self.maker.is_here()).then_some(InheritedPath(self))
+    }
+
     fn holds(&self) -> bool {
         fs::symlink_metadata(&self.path).is_ok_and(|now| identity(&now) == self.identity)
     }
@@ -50,9 +62,25 @@ impl PathClaim {
 
 impl Drop for PathClaim {
     fn drop(&mut self) {
-        if self.holds() {
+        if self.maker.is_here() && self.holds() {
             // What stays, as after a change of user, is taken over like a crash's.
             let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+/// See [`PathClaim::into_inherited`].
+#[derive(Debug)]
+pub(crate) struct InheritedPath(PathClaim);
+
+impl Drop for InheritedPath {
+    fn drop(&mut self) {
+        let path = &self.0.path;
+        let is_dead = || self.0.holds() && matches!(try_connect(path), Err(Errno::CONNREFUSED));
+        // The first look spares a live listener's folder the lock.
+        if let Some(Ok(_lock)) = is_dead().then(|| Lock::take(sibling(path, "lock"))) {
+            // What stays is taken over like a crash's.
+            let _ = is_dead().then(|| fs::remove_file(path));
         }
     }
 }
@@ -95,7 +123,7 @@ fn claim(address: &Path, group: Option<u32>) -> io::Result<(Socket, PathClaim)> 
     let socket = flavour::stream_socket(AddressFamily::UNIX)?;
     with_address(address, |address| net::bind(&socket, address))?;
     let identity = identity(&fs::symlink_metadata(&path)?);
-    let mut claim = PathClaim { path, identity, _lock: None };
+    let mut claim = PathClaim::new(path, identity);
     // Nobody can connect before `listen`, so the path is never open to more than it should be.
     if let Some(group) = group {
         lchown(&claim.path, None, Some(group)).map_err(|cause| {
@@ -151,8 +179,7 @@ impl Lock {
                     // The umask has taken away the right that the next listener opens it with.
                     file.set_permissions(fs::Permissions::from_mode(0o600))?;
                 }
-                let claim =
-                    ours.then(|| PathClaim { path, identity: identity(&metadata), _lock: None });
+                let claim = ours.then(|| PathClaim::new(path, identity(&metadata)));
                 return Ok(Self { _claim: claim, _file: file });
             }
         }
@@ -162,7 +189,7 @@ impl Lock {
 /// Connects without blocking. `None` means that the listener's backlog is full.
 pub(crate) fn dial(address: &Path) -> Result<Option<Socket>> {
     match try_connect(address) {
-        Ok(socket) => Socket::adopt(socket).map(Some),
+        Ok(socket) => Ok(Some(Socket::adopt(socket)?.ending_on_drop())),
         Err(Errno::AGAIN) => Ok(None),
         Err(Errno::NOENT | Errno::NOTSOCK) => {
             Err(failure("connect to", address, Errno::CONNREFUSED))

@@ -12,26 +12,29 @@ use std::process::{Command, Stdio};
 
 use ipc_core::{Child, Deadline, Error, Result};
 use rustix::fs::Mode;
-use rustix::io::{fcntl_dupfd_cloexec, ioctl_fionbio};
+use rustix::io::{Errno, fcntl_dupfd_cloexec, ioctl_fionbio};
 use rustix::stdio;
 
+use super::fork::Descriptor;
 use super::{flavour, sigpipe};
 use crate::sys::{Interest, retry, wait_for};
 
 /// One end of a pipe. Its calls return `None` where they would block or met a signal.
 #[derive(Debug)]
 pub(crate) struct Pipe {
-    end: OwnedFd,
+    end: Descriptor,
     /// A pipe has no flag for one call, so its mode is switched when the kind of call changes.
     blocking: bool,
-    /// Rust programs ignore `SIGPIPE` unless they choose otherwise, and then need no shield.
-    shield: bool,
+    /// Whether the kernel has a flag that keeps one write from raising `SIGPIPE`.
+    writes_quietly: bool,
 }
 
 impl Pipe {
     pub(crate) fn new(end: OwnedFd) -> Result<Self> {
         flavour::skip_access_times(end.as_fd());
-        let mut pipe = Self { end, blocking: true, shield: !sigpipe::is_ignored() };
+        let end = Descriptor::new(end)?;
+        end.make_revocable();
+        let mut pipe = Self { end, blocking: true, writes_quietly: true };
         pipe.set_blocking(false)?;
         Ok(pipe)
     }
@@ -44,7 +47,8 @@ impl Pipe {
     #[inline]
     pub(crate) fn read(&mut self, buffer: &mut [u8], deadline: Deadline) -> Result<Option<usize>> {
         self.prepare(Interest::Recv, deadline)?;
-        retry("read from a pipe", rustix::io::read(&self.end, buffer))
+        let outcome = rustix::io::read(&self.end, buffer);
+        self.finish("read from a pipe", outcome)
     }
 
     /// Writes once, sleeping at most until `deadline`.
@@ -55,14 +59,37 @@ impl Pipe {
         deadline: Deadline,
     ) -> Result<Option<usize>> {
         self.prepare(Interest::Send, deadline)?;
-        let write = || {
-            crate::with_joined(parts, |whole| match whole {
-                Some(whole) => rustix::io::write(&self.end, whole),
-                None => rustix::io::writev(&self.end, parts),
-            })
-        };
-        let outcome = if self.shield { sigpipe::without(self.end.as_fd(), write) } else { write() };
-        retry("write to a pipe", outcome)
+        let outcome = crate::with_joined(parts, |whole| match whole {
+            Some(whole) => self.write_parts(&[IoSlice::new(whole)]),
+            None => self.write_parts(parts),
+        });
+        self.finish("write to a pipe", outcome)
+    }
+
+    #[inline]
+    fn write_parts(&mut self, parts: &[IoSlice<'_>]) -> rustix::io::Result<usize> {
+        let end = self.end.as_fd();
+        if let Some(outcome) =
+            self.writes_quietly.then(|| flavour::write_quietly(end, parts)).flatten()
+        {
+            return outcome;
+        }
+        self.writes_quietly = false;
+        // The program can change its mind about the signal at any time, and asking is quicker than
+        // shielding.
+        let write = || rustix::io::writev(end, parts);
+        if sigpipe::is_ignored() { write() } else { sigpipe::without(end, write) }
+    }
+
+    #[inline]
+    fn finish(
+        &mut self,
+        action: &'static str,
+        outcome: rustix::io::Result<usize>,
+    ) -> Result<Option<usize>> {
+        // If it was meant to block, the program's event loop has set `O_NONBLOCK`.
+        self.blocking &= outcome != Err(Errno::AGAIN);
+        retry(action, outcome)
     }
 
     #[inline]

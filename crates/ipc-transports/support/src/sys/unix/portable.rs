@@ -3,11 +3,13 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
+use std::io::IoSlice;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ipc_core::Credentials;
+use rustix::event::PollFlags;
 use rustix::io::{Errno, FdFlags, Result, fcntl_setfd, ioctl_fionbio};
 use rustix::net::{
     self, AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
@@ -22,6 +24,8 @@ pub(super) const BLOCKING_SOCKETS: bool = false;
 pub(super) const SEND_FLAGS: SendFlags = SendFlags::from_bits_retain(libc::MSG_NOSIGNAL as _);
 pub(super) const RECV_HANDLE_FLAGS: RecvFlags = RecvFlags::empty();
 pub(crate) const PLAIN_READS_CLOSE_FDS: bool = false;
+pub(super) const PEEKS_FDS: bool = false;
+pub(super) const HUNG_UP: PollFlags = PollFlags::HUP;
 pub(super) const REFUSES_WHEN_BUSY: bool = true;
 /// On macOS, `poll` sleeps through the closing of a FIFO's other end.
 pub(super) const LONGEST_PIPE_SLEEP: Option<Duration> = Some(Duration::from_millis(20));
@@ -33,6 +37,18 @@ pub(super) fn keep_from_children(descriptor: BorrowedFd<'_>) -> Result<()> {
 
 fn private(descriptor: OwnedFd) -> Result<OwnedFd> {
     keep_from_children(descriptor.as_fd()).map(|()| descriptor)
+}
+
+pub(super) fn duplicate_onto(file: BorrowedFd<'_>, target: &mut OwnedFd) -> Result<()> {
+    rustix::io::dup2(file, target).and_then(|()| keep_from_children(target.as_fd()))
+}
+
+pub(super) fn write_quietly(_: BorrowedFd<'_>, _: &[IoSlice<'_>]) -> Option<Result<usize>> {
+    None
+}
+
+pub(super) fn has_most_mappings() -> bool {
+    false
 }
 
 pub(super) fn allocate(_file: BorrowedFd<'_>, _start: u64, _len: u64) -> Result<()> {
@@ -131,5 +147,9 @@ pub(super) unsafe fn populate(_start: *mut c_void, _len: usize) -> Result<()> {
 pub(super) unsafe fn discard(_start: *mut c_void, _len: usize, _whole: (*mut c_void, usize)) {}
 
 pub(super) unsafe fn remap(_start: *mut c_void, _len: usize, _new: usize) -> Result<*mut c_void> {
+    Err(Errno::NOTSUP)
+}
+
+pub(super) unsafe fn move_over(_from: *mut c_void, _to: *mut c_void, _len: usize) -> Result<()> {
     Err(Errno::NOTSUP)
 }

@@ -42,7 +42,7 @@ pub struct InputSelector {
 impl InputSelector {
     /// A selector whose first socket is `socket`.
     pub fn watching(socket: &Socket) -> Result<Self> {
-        let poll = Poll::new().map_err(cannot_select)?;
+        let poll = super::above_standard_streams(Poll::new).map_err(cannot_select)?;
         let selector = Self { poll, events: Events::with_capacity(64) };
         selector.add(socket).map(|()| selector)
     }

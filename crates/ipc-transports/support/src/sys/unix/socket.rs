@@ -6,11 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use ipc_core::{Credentials, Deadline, Error, Result};
+use rustix::event::{PollFd, Timespec, poll};
 use rustix::io::{Errno, ioctl_fionbio};
 use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendFlags, SocketType, sockopt};
 
+use super::fork::Descriptor;
 use super::passing::{self, Passed};
-use super::{flavour, sigpipe};
+use super::{flavour, sigpipe, users};
 use crate::sys::{Interest, retry, wait_for};
 
 /// The most handles that one handshake passes.
@@ -24,7 +26,8 @@ const NAP: Duration = Duration::from_millis(100);
 /// A socket. Its calls return `None` where they would block or met a signal.
 #[derive(Debug)]
 pub struct Socket {
-    handle: OwnedFd,
+    handle: Descriptor,
+    ends_on_drop: bool,
     /// Whether a blocking read gives up after a [`NAP`]. One thread at a time reads a socket.
     naps: AtomicBool,
 }
@@ -38,7 +41,27 @@ impl Socket {
     pub(super) fn adopt_as(socket: OwnedFd, blocks: bool) -> Result<Self> {
         sigpipe::silence_socket(socket.as_fd());
         ioctl_fionbio(&socket, !blocks).map_err(|errno| Error::io("set up a socket", errno))?;
-        Ok(Self { handle: socket, naps: AtomicBool::new(false) })
+        let (handle, naps) = (Descriptor::new(socket)?, AtomicBool::new(false));
+        Ok(Self { handle, ends_on_drop: false, naps })
+    }
+
+    /// Makes a drop end the connection even if a forked child has a copy. It is for a socket that is
+    /// never passed to the peer.
+    #[must_use]
+    pub fn ending_on_drop(mut self) -> Self {
+        self.ends_on_drop = true;
+        self
+    }
+
+    /// See [`Descriptor::make_revocable`]. It is for a socket that holds an address.
+    pub fn make_revocable(&self) {
+        self.handle.make_revocable();
+    }
+
+    /// See [`Descriptor::is_owned`].
+    #[inline]
+    pub fn is_owned(&self) -> bool {
+        self.handle.is_owned()
     }
 
     /// Two connected Unix stream sockets.
@@ -68,7 +91,10 @@ impl Socket {
             match flavour::accept(self.as_fd()) {
                 // The client left while it was queued.
                 Err(Errno::CONNABORTED | Errno::PROTO | Errno::INTR) => {}
-                outcome => return retry("accept a client", outcome)?.map(Self::adopt).transpose(),
+                outcome => {
+                    let accepted = retry("accept a client", outcome)?.map(Self::adopt);
+                    return Ok(accepted.transpose()?.map(Self::ending_on_drop));
+                }
             }
         }
     }
@@ -87,17 +113,27 @@ impl Socket {
 
     /// Turns Nagle's algorithm off or on.
     pub fn set_no_delay(&self, no_delay: bool) -> Result<()> {
-        sockopt::set_tcp_nodelay(self, no_delay).map_err(|errno| match errno {
-            // How macOS answers once the connection has been reset.
-            Errno::INVAL => Error::disconnected(),
-            _ => Error::io("set TCP_NODELAY", errno),
-        })
+        sockopt::set_tcp_nodelay(self, no_delay).map_err(set_up_failed)
     }
 
-    /// Tells the peer that nothing more will be sent.
-    pub(crate) fn end_sending(&self) {
+    /// Tells the peer that nothing more will be sent, unless this is a forked child's unused copy.
+    pub fn end_sending(&self) {
+        if self.is_owned() {
+            // It fails only if the peer is gone already.
+            let _ = net::shutdown(self, net::Shutdown::Write);
+        }
+    }
+
+    /// Wakes a call that waits to read, and keeps later ones from waiting.
+    pub(crate) fn end_receiving(&self) {
         // It fails only if the peer is gone already.
-        let _ = net::shutdown(self, net::Shutdown::Write);
+        let _ = net::shutdown(self, net::Shutdown::Read);
+    }
+
+    /// Whether the peer sends no more, though input may be left to read.
+    pub(crate) fn has_hung_up(&self) -> bool {
+        let set = &mut [PollFd::new(self, flavour::HUNG_UP)];
+        poll(set, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
     }
 
     /// Ends both directions, which wakes every call that waits on the socket.
@@ -108,7 +144,7 @@ impl Socket {
 
     /// Who the peer of a Unix socket is.
     pub(crate) fn peer_credentials(&self) -> Option<Credentials> {
-        flavour::peer_credentials(self.as_fd())
+        users::peer(self.as_fd())
     }
 
     /// Reads once. A stream's end is a count of 0.
@@ -137,14 +173,17 @@ impl Socket {
     }
 
     /// The same, and takes any descriptors that were sent with the bytes.
+    /// It fails and reads nothing if they are next, are `wanted`, and cannot all be opened.
     pub(crate) fn recv_fds_by(
         &self,
         buffer: &mut [u8],
+        wanted: bool,
         deadline: Deadline,
     ) -> Result<Option<(usize, Option<Passed>)>> {
         self.read_by(deadline, |block| {
             let flags = if block { RecvFlags::empty() } else { RecvFlags::DONTWAIT };
-            retry("receive", passing::recv_with_fds(self, buffer, flags))
+            let outcome = passing::read_with_fds(self.as_fd(), buffer, flags, wanted);
+            retry("receive a message's descriptors", outcome)
         })
     }
 
@@ -168,7 +207,7 @@ impl Socket {
                 Some(_) => {}
             }
         }
-        read(self.prepare(Interest::Recv, deadline)?)
+        self.call_by(Interest::Recv, deadline, read)
     }
 
     #[inline]
@@ -184,8 +223,7 @@ impl Socket {
     /// Writes once, sleeping at most until `deadline`.
     #[inline]
     pub fn send_by(&self, parts: &[IoSlice<'_>], deadline: Deadline) -> Result<Option<usize>> {
-        let block = self.prepare(Interest::Send, deadline)?;
-        self.send(parts, block)
+        self.call_by(Interest::Send, deadline, |block| self.send(parts, block))
     }
 
     /// The same, with copies of `fds`. They go if any of the bytes do.
@@ -195,19 +233,35 @@ impl Socket {
         fds: &[BorrowedFd<'_>],
         deadline: Deadline,
     ) -> Result<Option<usize>> {
-        let block = self.prepare(Interest::Send, deadline)?;
-        let flags = if block { SendFlags::empty() } else { SendFlags::DONTWAIT };
-        retry("send descriptors", passing::send(self.as_fd(), parts, fds, flags))
+        self.call_by(Interest::Send, deadline, |block| {
+            let flags = if block { SendFlags::empty() } else { SendFlags::DONTWAIT };
+            retry("send descriptors", passing::send(self.as_fd(), parts, fds, flags))
+        })
     }
 
-    /// Says that the next call may block, which saves a system call, or else sleeps before it.
+    /// Lets `call` block if there is no deadline, which saves a system call. Otherwise it sleeps
+    /// first, and so it does if the program's event loop has set `O_NONBLOCK`.
     #[inline]
-    fn prepare(&self, interest: Interest, deadline: Deadline) -> Result<bool> {
-        let block = flavour::BLOCKING_SOCKETS && deadline == Deadline::NEVER;
-        if !block && deadline != Deadline::NOW {
+    fn call_by<T>(
+        &self,
+        interest: Interest,
+        deadline: Deadline,
+        mut call: impl FnMut(bool) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        if flavour::BLOCKING_SOCKETS && deadline == Deadline::NEVER {
+            if let Some(outcome) = call(true)? {
+                return Ok(Some(outcome));
+            }
+        }
+        if deadline != Deadline::NOW {
             wait_for(self, interest, deadline)?;
         }
-        Ok(block)
+        call(false)
+    }
+
+    /// Makes a send that blocks give up after `time`.
+    pub(crate) fn limit_sends_to(&self, time: Duration) -> Result<()> {
+        sockopt::set_socket_timeout(self, sockopt::Timeout::Send, Some(time)).map_err(set_up_failed)
     }
 
     /// Sends the first few bytes of a connection, which always fit, together with `handles`.
@@ -225,7 +279,7 @@ impl Socket {
         handles: &mut Vec<OwnedFd>,
     ) -> Result<Option<usize>> {
         const ACTION: &str = "receive the handshake";
-        let outcome = passing::recv_with_fds(self, buffer, RecvFlags::DONTWAIT);
+        let outcome = passing::recv(self.as_fd(), buffer, RecvFlags::DONTWAIT);
         let Some((read, passed)) = retry(ACTION, outcome)? else { return Ok(None) };
         let is_whole = passed.as_ref().is_none_or(|passed| passed.is_whole);
         handles.extend(passed.into_iter().flat_map(|passed| passed.handles));
@@ -233,6 +287,22 @@ impl Socket {
             return Err(Error::protocol("the listener sent too many handles"));
         }
         if is_whole { Ok(Some(read)) } else { Err(passing::too_many_open(ACTION)) }
+    }
+}
+
+fn set_up_failed(errno: Errno) -> Error {
+    // This is how macOS answers once the connection has been reset.
+    if errno == Errno::INVAL { Error::disconnected() } else { Error::io("set up TCP", errno) }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        if self.ends_on_drop && self.is_owned() {
+            self.shut_down();
+            // This wakes a peer that waits for room, and spares it a reset, which would tell of a
+            // death. No more input can come.
+            while matches!(self.recv(&mut [0; 4096], false), Ok(Some(1..))) {}
+        }
     }
 }
 
@@ -245,6 +315,6 @@ impl AsFd for Socket {
 
 impl AsRawFd for Socket {
     fn as_raw_fd(&self) -> RawFd {
-        self.handle.as_raw_fd()
+        self.as_fd().as_raw_fd()
     }
 }

@@ -42,7 +42,7 @@ pub(crate) fn start_tcp(
     buffer: Option<usize>,
     _: Deadline,
 ) -> io::Result<Socket> {
-    let socket = open(peer, buffer)?;
+    let socket = open(peer, buffer)?.ending_on_drop();
     match net::connect(&socket, &peer) {
         Ok(()) | Err(Errno::INPROGRESS | Errno::INTR) => Ok(socket),
         Err(errno) => Err(errno.into()),

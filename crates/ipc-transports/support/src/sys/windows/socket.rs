@@ -96,9 +96,14 @@ impl Socket {
     }
 
     /// Tells the peer that nothing more will be sent.
-    pub(crate) fn end_sending(&self) {
+    pub fn end_sending(&self) {
         // It fails only if the peer is gone already.
         let _ = self.socket.shutdown(Shutdown::Write);
+    }
+
+    /// Wakes a call that waits to read. Only ending both directions is sure to.
+    pub(crate) fn end_receiving(&self) {
+        self.shut_down();
     }
 
     /// Ends both directions.

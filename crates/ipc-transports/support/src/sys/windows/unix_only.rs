@@ -1,4 +1,4 @@
-//! Stand-ins for what only Unix has: descriptors with messages, credentials and abstract names.
+//! Stand-ins for what only Unix has: descriptors with messages, credentials, abstract names and forks.
 
 use std::ffi::OsStr;
 use std::io::IoSlice;
@@ -20,7 +20,73 @@ pub(crate) fn too_many_open(_action: &str) -> Error {
     Error::cannot_pass_fds()
 }
 
+/// Nothing forks here.
+pub mod fork {
+    /// The process that a thing belongs to, which is always this one.
+    #[derive(Debug, Default)]
+    pub struct Owner(());
+
+    #[allow(missing_docs, reason = "see the Unix form")]
+    impl Owner {
+        pub fn new() -> Self {
+            Self(())
+        }
+
+        pub fn is_here(&self) -> bool {
+            true
+        }
+
+        pub fn claim(&self) {}
+    }
+}
+
+pub(crate) fn generation() -> u32 {
+    0
+}
+
+/// Nothing lingers here.
+pub(crate) fn at_exit(_: extern "C" fn()) {}
+
+/// Handles never take the place of a standard stream.
+pub fn above_standard_streams<T>(open: impl FnOnce() -> T) -> T {
+    open()
+}
+
+pub(crate) fn has_room_in_flight(_: &[BorrowedHandle<'_>]) -> bool {
+    true
+}
+
+/// Only its owner can read the secret at a path.
+pub(crate) fn trusts_user(_: Option<Credentials>) -> bool {
+    true
+}
+
+pub(crate) fn trusts_maker(_: &Handle) -> bool {
+    true
+}
+
+#[allow(missing_docs, reason = "see the Unix form")]
 impl Socket {
+    #[must_use]
+    pub fn ending_on_drop(self) -> Self {
+        self
+    }
+
+    pub fn make_revocable(&self) {}
+
+    pub fn is_owned(&self) -> bool {
+        true
+    }
+
+    pub(crate) fn has_hung_up(&self) -> bool {
+        false
+    }
+
+    /// Sockets here never block.
+    pub(crate) fn limit_sends_to(&self, _: std::time::Duration) -> Result<()> {
+        Ok(())
+    }
+
     pub(crate) fn peer_credentials(&self) -> Option<Credentials> {
         None
     }
@@ -37,6 +103,7 @@ impl Socket {
     pub(crate) fn recv_fds_by(
         &self,
         _: &mut [u8],
+        _wanted: bool,
         _: Deadline,
     ) -> Result<Option<(usize, Option<Passed>)>> {
         Err(Error::cannot_pass_fds())

@@ -1,0 +1,28 @@
+//! Reporting a connection's end in the same way every time.
+
+use ipc_core::{Error, Result};
+
+/// Whether a receive has found the end, and whether that was abrupt.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct StickyEnd(Option<bool>);
+
+impl StickyEnd {
+    /// Fails as the receive that found the end did, if one has.
+    #[inline]
+    pub fn check(self) -> Result<()> {
+        match self.0 {
+            None => Ok(()),
+            Some(true) => Err(Error::cut_off()),
+            Some(false) => Err(Error::disconnected()),
+        }
+    }
+
+    /// Passes on the error of a read. An end is remembered, and is abrupt `within_message`.
+    #[inline]
+    pub fn note(&mut self, error: Error, within_message: bool) -> Error {
+        if let Error::Disconnected { abrupt, .. } = error {
+            self.0.get_or_insert(abrupt || within_message);
+        }
+        self.check().err().unwrap_or(error)
+    }
+}

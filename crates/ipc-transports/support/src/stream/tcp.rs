@@ -1,0 +1,216 @@
+//! Ending a TCP connection so that all that was sent arrives.
+//!
+//! A TCP socket that is closed, or shut down both ways, answers any input with a reset and throws
+//! away what it has not yet delivered. So the socket stays open and its end is held back until the
+//! output has left. `close` waits for that. A drop or a shutdown must not, and leaves it to a thread
+//! for which the process's exit waits.
+
+use std::io::IoSlice;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Once};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use ipc_core::{Deadline, Error, Interest, Readiness, Result};
+
+use crate::sys::{self, Socket};
+
+/// How long `close` and the process's exit wait for a peer that takes nothing.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// With more threads than this, each has that patience too, so that clients who never read cannot
+/// pile up. Fewer wait for as long as the peer lives.
+const FEW: u32 = 64;
+/// How soon to look at the output again, whose leaving the kernel does not signal. The pause grows
+/// while nothing happens.
+const FIRST_PAUSE: Duration = Duration::from_millis(1);
+/// It is also how soon a send that waits for room notices a shutdown.
+const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+
+/// The count of threads in the low half, and in the high half the fork that they run in.
+static THREADS: AtomicU64 = AtomicU64::new(0);
+static EXITING: AtomicBool = AtomicBool::new(false);
+
+/// The state that a connection's halves, its shutdown handle and its thread share.
+#[derive(Debug)]
+pub(super) struct Tcp {
+    socket: Arc<Socket>,
+    is_writing: AtomicBool,
+    is_shut_down: AtomicBool,
+    /// Set once the end of the output has been asked for.
+    is_ending: AtomicBool,
+    /// Set once nobody reads any more. Input is then discarded, or the peer might wait for room.
+    is_unread: AtomicBool,
+}
+
+impl Tcp {
+    pub(super) fn new(socket: &Arc<Socket>) -> Result<Arc<Self>> {
+        socket.limit_sends_to(LONGEST_PAUSE)?;
+        let [is_writing, is_shut_down, is_ending, is_unread] = Default::default();
+        Ok(Arc::new(Self {
+            socket: Arc::clone(socket),
+            is_writing,
+            is_shut_down,
+            is_ending,
+            is_unread,
+        }))
+    }
+
+    /// Writes once, sleeping at most until `deadline` or for a short while.
+    #[inline]
+    pub(super) fn write(&self, parts: &[IoSlice<'_>], deadline: Deadline) -> Result<Option<usize>> {
+        // Either this finds the shutdown, or the shutdown finds this write.
+        self.is_writing.store(true, SeqCst);
+        let outcome = if self.is_shut_down.load(SeqCst) {
+            Err(Error::disconnected())
+        } else {
+            self.socket.send(parts, deadline == Deadline::NEVER)
+        };
+        self.is_writing.store(false, SeqCst);
+        if matches!(outcome, Ok(None)) && deadline != Deadline::NOW {
+            sys::wait_for(&self.socket, Interest::Send, deadline.within(LONGEST_PAUSE))?;
+        }
+        outcome
+    }
+
+    /// Adds a shutdown to what ends a wait for `room`.
+    pub(super) fn or_shutdown<'a>(&self, room: Readiness<'a>) -> Readiness<'a> {
+        if self.is_shut_down.load(SeqCst) {
+            Readiness::Ready
+        } else {
+            room.recheck_in(Some(LONGEST_PAUSE))
+        }
+    }
+
+    pub(super) fn shut_down(self: &Arc<Self>) {
+        self.is_shut_down.store(true, SeqCst);
+        self.socket.end_receiving();
+        self.end_sending();
+    }
+
+    pub(super) fn stop_reading(&self) {
+        self.is_unread.store(true, Relaxed);
+        if self.socket.is_owned() {
+            self.discard_input();
+        }
+    }
+
+    /// Ends the output once it has left, and does not wait.
+    pub(super) fn end_sending(self: &Arc<Self>) {
+        if !self.socket.is_owned() || self.is_ending.swap(true, SeqCst) {
+            return;
+        }
+        if self.advance().is_none_or(|left| left == 0) {
+            return;
+        }
+        let (tcp, count) = (Arc::clone(self), Count::new());
+        let linger = move || {
+            let (mut closing, _count) = (Closing::new(), count);
+            // A reset or a peer that stalls leaves nobody to tell.
+            while closing.step(&tcp).is_ok_and(|done| !done)
+                && !(closing.has_stalled() && is_hurried())
+            {
+                thread::sleep(closing.pause);
+            }
+        };
+        if thread::Builder::new().name("ipc-tcp-close".into()).spawn(linger).is_err() {
+            // The kernel goes on alone, and a peer that loses messages learns of it by the reset.
+            self.socket.end_sending();
+        }
+    }
+
+    /// Ends the output if it has left. Returns how much has not, or `None` after a reset.
+    fn advance(&self) -> Option<usize> {
+        if self.is_writing.load(SeqCst) {
+            return Some(usize::MAX);
+        }
+        let left = sys::undelivered(&self.socket)?;
+        if left > 0 {
+            return Some(left);
+        }
+        self.socket.end_sending();
+        // If the peer had ended its output too, the connection is now over.
+        Some(sys::undelivered(&self.socket).unwrap_or(0))
+    }
+
+    /// Says whether there was any.
+    fn discard_input(&self) -> bool {
+        let buffer = &mut [0; 16 << 10];
+        (0..256).take_while(|_| matches!(self.socket.recv(buffer, false), Ok(Some(1..)))).count()
+            > 0
+    }
+}
+
+/// The progress of a close.
+#[derive(Debug)]
+pub(super) struct Closing {
+    left: usize,
+    moved_at: Instant,
+    /// How long to wait before the next step.
+    pub(super) pause: Duration,
+}
+
+impl Closing {
+    pub(super) fn new() -> Self {
+        Self { left: usize::MAX, moved_at: Instant::now(), pause: FIRST_PAUSE }
+    }
+
+    /// Says whether all has left. Fails if a reset has destroyed some of it.
+    pub(super) fn step(&mut self, tcp: &Tcp) -> Result<bool> {
+        let had_input = tcp.is_unread.load(Relaxed) && tcp.discard_input();
+        let Some(left) = tcp.advance() else {
+            return if sys::has_lost_output(&tcp.socket) {
+                Err(Error::cut_off())
+            } else {
+                Ok(true)
+            };
+        };
+        let moved = std::mem::replace(&mut self.left, left) != left;
+        if moved {
+            self.moved_at = Instant::now();
+        }
+        self.pause =
+            if moved || had_input { FIRST_PAUSE } else { LONGEST_PAUSE.min(2 * self.pause) };
+        Ok(left == 0)
+    }
+
+    /// Whether the peer has taken nothing for a long time.
+    pub(super) fn has_stalled(&self) -> bool {
+        self.moved_at.elapsed() > PATIENCE
+    }
+}
+
+/// Counts a thread for as long as it lives.
+struct Count;
+
+impl Count {
+    fn new() -> Self {
+        static AT_EXIT: Once = Once::new();
+        AT_EXIT.call_once(|| sys::at_exit(wait_for_threads));
+        // A forked child has none of its parent's threads.
+        THREADS.fetch_max(u64::from(sys::generation()) << 32, SeqCst);
+        THREADS.fetch_add(1, SeqCst);
+        Self
+    }
+}
+
+impl Drop for Count {
+    fn drop(&mut self) {
+        THREADS.fetch_sub(1, SeqCst);
+    }
+}
+
+fn threads() -> u32 {
+    THREADS.load(SeqCst).saturating_sub(u64::from(sys::generation()) << 32) as u32
+}
+
+fn is_hurried() -> bool {
+    EXITING.load(Relaxed) || threads() > FEW
+}
+
+extern "C" fn wait_for_threads() {
+    EXITING.store(true, Relaxed);
+    while threads() > 0 {
+        thread::sleep(FIRST_PAUSE);
+    }
+}

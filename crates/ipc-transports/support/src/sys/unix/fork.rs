@@ -1,0 +1,222 @@
+//! Which process a connection or listener belongs to after a `fork` with no `exec`.
+//!
+//! A thing belongs to the process that made it, and to a child from the moment that the child uses
+//! it. Only there does a drop end it. So a child that drops its copy harms nobody, and a daemon
+//! takes over what its parent opened.
+//!
+//! A child that only holds a copy must not hide its parent's close. A connected socket is shut down
+//! for that. A pipe or a listener cannot be, so it is [revocable](Descriptor::make_revocable): the
+//! child gets a *locker* in its place, a socket in which the descriptor waits as a message. The
+//! child takes a copy from there on first use, and the parent's drop empties the locker.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::io::IoSlice;
+use std::mem::{self, ManuallyDrop};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+
+use ipc_core::{Error, Result};
+use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketType};
+
+use super::{flavour, passing, standard_streams};
+
+/// How many forks lie between the first process and this one.
+static GENERATION: AtomicU32 = AtomicU32::new(0);
+/// What an earlier generation made cannot be taken over: this process has let go of it.
+static FIRST_USABLE: AtomicU32 = AtomicU32::new(0);
+static CHILDREN_LET_GO: AtomicBool = AtomicBool::new(false);
+/// Every [`Descriptor`]. It is locked during a fork.
+static OPEN: Mutex<Table> = Mutex::new(BTreeMap::new());
+
+type Table = BTreeMap<RawFd, Entry>;
+
+thread_local! {
+    /// The lock, in the thread that forks.
+    static FORKING: Cell<Option<ManuallyDrop<MutexGuard<'static, Table>>>> =
+        const { Cell::new(None) };
+}
+
+#[derive(Debug, Default)]
+struct Entry {
+    is_revocable: bool,
+    /// Made by the first fork. In a child, the descriptor's own number leads to it too.
+    locker: Option<OwnedFd>,
+    is_in_locker: bool,
+}
+
+/// Makes every later forked child lose all [`Descriptor`]s at once, for a language in which a child
+/// cannot use them. It then hides no death and holds no address. Their numbers stay taken, so
+/// the child may drop their owners or leak them.
+pub fn let_go_in_children() {
+    CHILDREN_LET_GO.store(true, Relaxed);
+}
+
+/// A number that differs between this process and each of its forked ancestors.
+pub(crate) fn generation() -> u32 {
+    static HANDLERS: Once = Once::new();
+    // SAFETY: the handlers take no arguments, and do not unwind. The call fails only for want of
+    // memory, and a child then counts as its parent.
+    HANDLERS
+        .call_once(|| _ = unsafe { libc::pthread_atfork(Some(before), Some(after), Some(child)) });
+    GENERATION.load(Relaxed)
+}
+
+/// The process that a thing belongs to.
+#[derive(Debug)]
+pub struct Owner(AtomicU32);
+
+impl Owner {
+    /// This process.
+    pub fn new() -> Self {
+        Self(AtomicU32::new(generation()))
+    }
+
+    /// False in a forked child that has not [claimed](Self::claim) the thing.
+    #[inline(always)]
+    pub fn is_here(&self) -> bool {
+        self.0.load(Acquire) == GENERATION.load(Relaxed)
+    }
+
+    /// Takes the thing over, unless this process has let go of what it inherited.
+    pub fn claim(&self) {
+        if self.0.load(Relaxed) >= FIRST_USABLE.load(Relaxed) {
+            self.0.store(GENERATION.load(Relaxed), Release);
+        }
+    }
+}
+
+impl Default for Owner {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// An open descriptor above the standard streams, which [`AsFd`] takes over in a forked child.
+#[derive(Debug)]
+pub struct Descriptor {
+    fd: ManuallyDrop<OwnedFd>,
+    owner: Owner,
+}
+
+impl Descriptor {
+    /// Takes charge of `fd`.
+    pub fn new(fd: OwnedFd) -> Result<Self> {
+        let fd = standard_streams::move_above(fd)
+            .map_err(|errno| Error::io("move a descriptor above the standard streams", errno))?;
+        let owner = Owner::new();
+        // An entry is left only by a child that has closed what it inherited, its locker too.
+        mem::forget(table().insert(fd.as_raw_fd(), Entry::default()));
+        Ok(Self { fd: ManuallyDrop::new(fd), owner })
+    }
+
+    /// Makes a drop also close the copies of forked children that have not used theirs.
+    pub fn make_revocable(&self) {
+        if let Some(entry) = table().get_mut(&self.fd.as_raw_fd()) {
+            entry.is_revocable = flavour::PEEKS_FDS;
+        }
+    }
+
+    /// Whether this process made it or has used it. A drop must ask this before it uses it.
+    #[inline]
+    pub fn is_owned(&self) -> bool {
+        self.owner.is_here()
+    }
+
+    #[cold]
+    fn take_over(&self) {
+        let mut table = table();
+        let entry = table.get_mut(&self.fd.as_raw_fd()).filter(|entry| entry.is_in_locker);
+        if let Some(entry) = entry {
+            // This frees a number for the copy. An empty locker stays, and reads as an end.
+            (entry.locker, entry.is_in_locker) = (None, false);
+            let flags = RecvFlags::PEEK | RecvFlags::DONTWAIT;
+            if let Ok((_, Some(passed))) = passing::recv(self.fd.as_fd(), &mut [0], flags) {
+                passed.handles.iter().for_each(|copy| replace(self.fd.as_raw_fd(), copy));
+            }
+        }
+        self.owner.claim();
+    }
+}
+
+impl AsFd for Descriptor {
+    #[inline]
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        if !self.is_owned() {
+            self.take_over();
+        }
+        self.fd.as_fd()
+    }
+}
+
+impl Drop for Descriptor {
+    fn drop(&mut self) {
+        let mut table = table();
+        let entry = table.remove(&self.fd.as_raw_fd());
+        if let Some(Entry { locker: Some(locker), is_in_locker: false, .. }) = entry {
+            // A plain read closes the descriptor that it meets. It fails if there is none.
+            let _ = net::recv(locker, &mut [0], RecvFlags::DONTWAIT);
+        }
+        // SAFETY: it is not used again. It closes under the lock, so no child gets it unlisted.
+        unsafe { ManuallyDrop::drop(&mut self.fd) };
+    }
+}
+
+fn table() -> MutexGuard<'static, Table> {
+    OPEN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Makes `number`, which is in the table, lead to `file`.
+fn replace(number: RawFd, file: &OwnedFd) {
+    // SAFETY: the caller holds the table's lock, so the descriptor is open, and it stays open.
+    let mut target = ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(number) });
+    // It cannot fail between two open descriptors.
+    let _ = flavour::duplicate_onto(file.as_fd(), &mut target);
+}
+
+/// A socket in which a copy of `number` waits. Without one, a child has the descriptor itself.
+fn locker_for(number: RawFd) -> rustix::io::Result<OwnedFd> {
+    let (door, locker) = flavour::socket_pair(SocketType::STREAM)?;
+    // SAFETY: the caller holds the table's lock, so the descriptor is open.
+    let fd = unsafe { BorrowedFd::borrow_raw(number) };
+    passing::send(door.as_fd(), &[IoSlice::new(&[0])], &[fd], SendFlags::DONTWAIT)?;
+    standard_streams::move_above(locker)
+}
+
+extern "C" fn before() {
+    let mut table = table();
+    if !CHILDREN_LET_GO.load(Relaxed) {
+        for (&number, entry) in table.iter_mut() {
+            if entry.is_revocable && entry.locker.is_none() {
+                entry.locker = locker_for(number).ok();
+            }
+        }
+    }
+    FORKING.set(Some(ManuallyDrop::new(table)));
+}
+
+extern "C" fn after() {
+    drop(FORKING.take().map(ManuallyDrop::into_inner));
+}
+
+/// It neither allocates nor waits, as befits the child of a program with threads.
+extern "C" fn child() {
+    let generation = GENERATION.fetch_add(1, Relaxed) + 1;
+    let Some(mut table) = FORKING.take().map(ManuallyDrop::into_inner) else { return };
+    if CHILDREN_LET_GO.load(Relaxed) {
+        FIRST_USABLE.store(generation, Relaxed);
+        let inherited = ManuallyDrop::new(mem::take(&mut *table));
+        if let Ok(dead) = flavour::stream_socket(AddressFamily::UNIX) {
+            inherited.keys().for_each(|&number| replace(number, &dead));
+        }
+    }
+    for (&number, entry) in table.iter_mut() {
+        if let (Some(locker), false) = (&entry.locker, entry.is_in_locker) {
+            replace(number, locker);
+            entry.is_in_locker = true;
+        }
+    }
+}
