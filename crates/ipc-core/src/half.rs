@@ -58,6 +58,12 @@ pub trait SendHalf {
         })
     }
 
+    /// See [`Sender::try_close`].
+    #[doc(hidden)]
+    fn try_close(&mut self) -> Result<bool> {
+        Ok(true)
+    }
+
     /// See [`Transport::arm`](crate::Transport::arm), with `Interest::Send`.
     fn arm(&mut self) -> Result<Readiness<'_>> {
         Err(readiness::cannot_arm("this transport"))

@@ -21,6 +21,7 @@ trait DynSendHalf: Send {
     fn step(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize>;
     #[cfg(unix)]
     fn pass(&mut self, message: &[u8], fds: &[BorrowedFd<'_>], deadline: Deadline) -> Result<()>;
+    fn try_end(&mut self) -> Result<bool>;
     fn readiness(&mut self) -> Result<Readiness<'_>>;
     fn hint(&mut self) -> Hint;
 }
@@ -49,6 +50,10 @@ impl<S: SendHalf + Send> DynSendHalf for S {
     #[cfg(unix)]
     fn pass(&mut self, message: &[u8], fds: &[BorrowedFd<'_>], deadline: Deadline) -> Result<()> {
         self.send_with_fds_by(message, fds, deadline)
+    }
+
+    fn try_end(&mut self) -> Result<bool> {
+        self.try_close()
     }
 
     fn readiness(&mut self) -> Result<Readiness<'_>> {
@@ -183,6 +188,12 @@ impl Sender {
     #[inline]
     pub fn send_step(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize> {
         self.0.step(messages, step)
+    }
+
+    /// [`Transport::try_close`](crate::Transport::try_close), once the [`Receiver`] is dropped.
+    #[doc(hidden)]
+    pub fn try_close(&mut self) -> Result<bool> {
+        self.0.try_end()
     }
 
     /// Says whether there is room to send, and what to sleep on if not.

@@ -34,12 +34,12 @@ pub use ipc_core::*;
 #[doc(inline)]
 pub use ipc_transport_shm_broadcast as broadcast;
 #[cfg(unix)]
-#[doc(hidden)]
-pub use ipc_transport_support::sys::fork;
-#[cfg(unix)]
 pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(unix)]
 pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
+#[cfg(unix)]
+#[doc(hidden)]
+pub use ipc_transport_support::{stream::finish_closes, sys::fork};
 #[cfg(all(feature = "tokio", unix))]
 pub use ipc_transport_tokio::prelude::*;
 #[allow(unused_imports, reason = "a build may have no transport at all")]

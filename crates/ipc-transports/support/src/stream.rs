@@ -23,6 +23,7 @@ pub use self::receiver::FrameReceiver;
 pub use self::socket::{
     SocketSink, SocketSource, SocketStream, close_tcp, over_tcp, over_unix_socket, try_close_tcp,
 };
+pub use self::tcp::finish_closes;
 use crate::burst::SendBuffers;
 use crate::fds::{FdReceiver, FdSender};
 use crate::sys::BorrowedHandle;
@@ -51,6 +52,11 @@ pub trait ByteSink {
     /// Writes one byte together with `fds`, waiting until `deadline`.
     fn write_fds(&mut self, _byte: u8, _fds: &[BorrowedHandle<'_>], _: Deadline) -> Result<()> {
         Err(Error::cannot_pass_fds())
+    }
+
+    /// One step of closing, which says whether all that was written has left.
+    fn try_close(&mut self) -> Result<bool> {
+        Ok(true)
     }
 
     /// Says whether a write can go on, and what to sleep on if not.
@@ -207,6 +213,10 @@ impl<W: ByteSink> SendHalf for FrameSender<W> {
             self.sink.fds().into_iter().for_each(|state| state.announced = true);
         }
         self.send_marked(message, frame::WITH_FDS, fds, deadline)
+    }
+
+    fn try_close(&mut self) -> Result<bool> {
+        self.sink.try_close()
     }
 
     fn arm(&mut self) -> Result<Readiness<'_>> {

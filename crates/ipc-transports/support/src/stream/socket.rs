@@ -57,18 +57,7 @@ pub fn close_tcp(mut stream: SocketStream) -> Result<()> {
 
 /// One step of [`close_tcp`], which says whether that would now return at once.
 pub fn try_close_tcp(stream: &mut SocketStream) -> Result<bool> {
-    let SocketSink { shared, closing, .. } = &mut stream.sender.sink;
-    let Some(tcp) = shared.tcp.as_ref().filter(|_| shared.socket.is_owned()) else {
-        return Ok(true);
-    };
-    tcp.stop_reading();
-    let closing = closing.get_or_insert_with(Closing::new);
-    match closing.step(tcp)? {
-        false if closing.has_stalled() => {
-            Err(Error::timed_out("the peer to take the last messages"))
-        }
-        is_done => Ok(is_done),
-    }
+    stream.sender.sink.try_close()
 }
 
 /// What both halves have.
@@ -135,6 +124,21 @@ impl ByteSink for SocketSink {
             sender.send(&self.shared.socket, &[IoSlice::new(&byte)], fds, attempt.until(deadline))
         };
         self.waiter.wait(deadline, ROOM, write).map(drop).map_err(|error| self.shared.noted(error))
+    }
+
+    fn try_close(&mut self) -> Result<bool> {
+        let Self { shared, closing, .. } = self;
+        let Some(tcp) = shared.tcp.as_ref().filter(|_| shared.socket.is_owned()) else {
+            return Ok(true);
+        };
+        tcp.stop_reading();
+        let closing = closing.get_or_insert_with(Closing::new);
+        match closing.step(tcp)? {
+            false if closing.has_stalled() => {
+                Err(Error::timed_out("the peer to take the last messages"))
+            }
+            is_done => Ok(is_done),
+        }
     }
 
     fn arm(&mut self) -> Result<Readiness<'_>> {

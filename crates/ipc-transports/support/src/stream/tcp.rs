@@ -186,7 +186,7 @@ struct Count;
 impl Count {
     fn new() -> Self {
         static AT_EXIT: Once = Once::new();
-        AT_EXIT.call_once(|| sys::at_exit(wait_for_threads));
+        AT_EXIT.call_once(|| sys::at_exit(finish_closes));
         // A forked child has none of its parent's threads.
         THREADS.fetch_max(u64::from(sys::generation()) << 32, SeqCst);
         THREADS.fetch_add(1, SeqCst);
@@ -208,7 +208,8 @@ fn is_hurried() -> bool {
     EXITING.load(Relaxed) || threads() > FEW
 }
 
-extern "C" fn wait_for_threads() {
+/// Waits for the output of every dropped connection, as `exit` does. Call it before `_exit`.
+pub extern "C" fn finish_closes() {
     EXITING.store(true, Relaxed);
     while threads() > 0 {
         thread::sleep(FIRST_PAUSE);
