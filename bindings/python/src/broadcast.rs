@@ -1,16 +1,22 @@
 //! One publisher and many subscribers.
 
-use ipc_transports::broadcast::{self, Delivery, Limits, SubscriberId};
-use ipc_transports::{Deadline, Error, Wait};
-use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyMemoryView, PyTuple};
+use std::time::Duration;
 
-use crate::buffers::with_bytes;
+use ipc_transports::broadcast::{self, Delivery, Limits, SubscriberId};
+use ipc_transports::readiness::Source;
+use ipc_transports::{Deadline, Error, Interest, Wait};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+
+use crate::data::with_bytes;
 use crate::errors::{Outcome, unless_timed_out};
+use crate::inbox::Inbox;
 use crate::interpreter::{Float, Int, Path};
-use crate::options::{self, deadline};
+use crate::options::{self, deadline, within};
+use crate::receiving::{Form, Taken};
+use crate::sending::Outbox;
+use crate::sleep::Sleep;
 use crate::slot::{SLICE, Slot, in_slices};
-use crate::{receiving, sending};
 
 /// Claims a path, and sends each message to all of its subscribers by writing it once.
 ///
@@ -19,7 +25,7 @@ use crate::{receiving, sending};
 /// other keywords are those of Options.
 #[pyclass(frozen, weakref, module = "ipc_transports")]
 pub(crate) struct Publisher {
-    pub(crate) slot: Slot<broadcast::Publisher>,
+    pub(crate) outbox: Outbox<broadcast::Publisher>,
     /// The longest message in bytes.
     #[pyo3(get)]
     max_message: usize,
@@ -32,25 +38,31 @@ impl Publisher {
     fn new(
         py: Python<'_>,
         path: Path,
-        max_subscribers: Option<Int<usize>>,
-        backlog: Option<Int<usize>>,
-        backlog_bytes: Option<Int<usize>>,
+        max_subscribers: Option<&Bound<'_, PyAny>>,
+        backlog: Option<&Bound<'_, PyAny>>,
+        backlog_bytes: Option<&Bound<'_, PyAny>>,
         options: Option<&Bound<'_, PyDict>>,
     ) -> Outcome<Self> {
-        let (options, limits) = (options::parse(options)?, Limits::default());
-        let limits = max_subscribers.map_or(limits, |Int(count)| limits.max_subscribers(count));
-        let limits = backlog.map_or(limits, |Int(messages)| limits.backlog(messages));
-        let limits = backlog_bytes.map_or(limits, |Int(bytes)| limits.backlog_bytes(bytes));
+        let (options, mut limits) = (options::prepare(py, options)?, Limits::default());
+        if let Some(count) = max_subscribers {
+            limits = limits.max_subscribers(within(0..=usize::MAX, "max_subscribers", count)?);
+        }
+        if let Some(messages) = backlog {
+            limits = limits.backlog(within(1..=Limits::BACKLOG_CEILING, "backlog", messages)?);
+        }
+        if let Some(bytes) = backlog_bytes {
+            limits = limits.backlog_bytes(within(1..=usize::MAX, "backlog_bytes", bytes)?);
+        }
         let publisher = py.detach(|| broadcast::Publisher::bind_with(path.0, &options, limits));
-        let slot = Slot::new("publisher", publisher?);
-        Ok(Self { slot, max_message: options.get_max_message() })
+        let outbox = Outbox::new(Slot::new(py, "publisher", publisher?));
+        Ok(Self { outbox, max_message: options.get_max_message() })
     }
 
-    /// Send any contiguous buffer. With no subscriber it succeeds, and after an error nobody gets it.
+    /// Send any buffer. With no subscriber it succeeds, and after an error nobody gets it.
     #[pyo3(signature = (data, timeout = None))]
     fn send(&self, data: &Bound<'_, PyAny>, timeout: Option<Float>) -> Outcome<()> {
         let deadline = deadline(timeout)?;
-        with_bytes(data, |message| sending::send(data.py(), &self.slot, message, deadline))
+        with_bytes(data, self.max_message, |message| self.outbox.send(data.py(), message, deadline))
     }
 
     /// Send data if there is room now, and return whether it was sent.
@@ -58,7 +70,7 @@ impl Publisher {
         Ok(unless_timed_out(self.send(data, Some(Float(0.0))))?.is_some())
     }
 
-    /// Send size bytes that fill(view) writes in place, as Connection.send_with does.
+    /// Send what fill(view) writes in place, as Connection.send_with does.
     #[pyo3(signature = (size, fill, timeout = None))]
     fn send_with(
         &self,
@@ -66,7 +78,12 @@ impl Publisher {
         fill: &Bound<'_, PyAny>,
         timeout: Option<Float>,
     ) -> Outcome<()> {
-        sending::send_in_place(&self.slot, size.0, fill, deadline(timeout)?)
+        self.outbox.send_in_place(size.0, fill, deadline(timeout)?)
+    }
+
+    /// Sends in place if there is room now, and says whether there was.
+    fn _try_send_with(&self, size: Int<usize>, fill: &Bound<'_, PyAny>) -> Outcome<bool> {
+        Ok(unless_timed_out(self.send_with(size, fill, Some(Float(0.0))))?.is_some())
     }
 
     /// Wait until there are at least count subscribers.
@@ -78,14 +95,22 @@ impl Publisher {
         timeout: Option<Float>,
     ) -> Outcome<()> {
         let deadline = deadline(timeout)?;
-        self.slot.hold(py, deadline)?.wait(py, deadline, |publisher, until| {
-            publisher.wait_for_subscribers(count.0, until.remaining().unwrap_or(SLICE))
+        self.outbox.slot.in_turns(py, deadline, |mut held| {
+            let outcome = held.get().wait_for_subscribers(count.0, Duration::ZERO);
+            if matches!(outcome, Err(Error::TimedOut { .. })) && !deadline.has_passed() {
+                let mut sleep = Sleep::until(deadline.within(SLICE));
+                sleep.add(held.get().arm(Interest::Recv)?);
+                // Other threads can send meanwhile.
+                drop(held);
+                py.detach(|| sleep.run())?;
+            }
+            outcome
         })
     }
 
     /// Return a SubscriberInfo for each subscriber, in the order in which they joined.
     fn subscribers(&self, py: Python<'_>) -> Outcome<Vec<SubscriberInfo>> {
-        let subscribers = self.slot.hold(py, Deadline::NEVER)?.get().subscribers();
+        let subscribers = self.outbox.slot.hold(py, Deadline::NEVER)?.get().subscribers();
         let describe = |info: broadcast::SubscriberInfo| SubscriberInfo {
             id: info.id.0,
             latest: info.delivery == Delivery::Latest,
@@ -97,18 +122,24 @@ impl Publisher {
 
     /// Drop the subscriber with this id, and return whether it was still there.
     fn disconnect(&self, py: Python<'_>, id: Int<u64>) -> Outcome<bool> {
-        Ok(self.slot.hold(py, Deadline::NEVER)?.get().disconnect(SubscriberId(id.0)))
+        Ok(self.outbox.slot.hold(py, Deadline::NEVER)?.get().disconnect(SubscriberId(id.0)))
     }
 
     /// Free the path. The subscribers still receive what was sent.
     fn close(&self, py: Python<'_>) -> Outcome<()> {
-        self.slot.close(py)
+        self.outbox.slot.close(py)
     }
 
     /// Whether it was closed.
     #[getter]
     fn closed(&self) -> bool {
-        self.slot.is_closed()
+        self.outbox.slot.is_closed()
+    }
+
+    /// How many messages it has sent, as for a Connection.
+    #[getter]
+    fn messages_sent(&self) -> u64 {
+        self.outbox.sent()
     }
 
     fn __enter__(this: Py<Self>) -> Py<Self> {
@@ -149,7 +180,7 @@ impl SubscriberInfo {
 /// Timeouts, iteration and the publisher's end are as for a Connection.
 #[pyclass(frozen, weakref, module = "ipc_transports")]
 pub(crate) struct Subscriber {
-    pub(crate) slot: Slot<broadcast::Subscriber>,
+    pub(crate) inbox: Inbox<broadcast::Subscriber, Taken>,
     pub(crate) wait: Wait,
 }
 
@@ -163,7 +194,7 @@ impl Subscriber {
         latest: bool,
         options: Option<&Bound<'_, PyDict>>,
     ) -> Outcome<Self> {
-        let options = options::parse(options)?;
+        let options = options::prepare(py, options)?;
         let delivery = if latest { Delivery::Latest } else { Delivery::Every };
         let deadline = Deadline::after(options.get_connect_timeout());
         let subscriber = in_slices(
@@ -188,48 +219,48 @@ impl Subscriber {
                 }
             },
         )?;
-        let slot = Slot::new("subscriber", subscriber?);
-        Ok(Self { slot, wait: options.get_wait() })
+        let inbox = Inbox::new(Slot::new(py, "subscriber", subscriber?));
+        Ok(Self { inbox, wait: options.get_wait() })
     }
 
     /// Wait for a message, and return a copy of it as bytes.
     #[pyo3(signature = (timeout = None))]
     fn recv(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<Py<PyAny>> {
-        receiving::recv(py, &self.slot, deadline(timeout)?)
+        self.inbox.recv(py, Form::Bytes, deadline(timeout)?)
     }
 
     /// Return a message if one is here now, or else None.
     fn try_recv(&self, py: Python<'_>) -> Outcome<Option<Py<PyAny>>> {
-        unless_timed_out(receiving::recv(py, &self.slot, Deadline::NOW))
+        unless_timed_out(self.inbox.recv(py, Form::Bytes, Deadline::NOW))
     }
 
     /// Wait for a message, and return a read-only memoryview that is valid while it is referenced.
     ///
     /// Up to four at a time lie in shared memory, and further ones are copied.
     #[pyo3(signature = (timeout = None))]
-    fn recv_owned(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<Py<PyMemoryView>> {
-        receiving::recv_owned(py, &self.slot, deadline(timeout)?)
+    fn recv_owned(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<Py<PyAny>> {
+        self.inbox.recv(py, Form::View, deadline(timeout)?)
     }
 
     /// Return how many messages it has skipped since it joined.
     fn missed(&self, py: Python<'_>) -> Outcome<u64> {
-        Ok(self.slot.hold(py, Deadline::NEVER)?.get().missed())
+        Ok(self.inbox.slot.hold(py, Deadline::NEVER)?.get().missed())
     }
 
     /// After the end of the messages, return whether the publisher dropped this subscriber.
     fn was_dropped(&self, py: Python<'_>) -> Outcome<bool> {
-        Ok(self.slot.hold(py, Deadline::NEVER)?.get().was_dropped())
+        Ok(self.inbox.slot.hold(py, Deadline::NEVER)?.get().was_dropped())
     }
 
     /// End the subscription. Calls that wait on other threads raise ClosedError.
     fn close(&self, py: Python<'_>) -> Outcome<()> {
-        self.slot.close(py)
+        self.inbox.close(py)
     }
 
     /// Whether it was closed on this side.
     #[getter]
     fn closed(&self) -> bool {
-        self.slot.is_closed()
+        self.inbox.slot.is_closed()
     }
 
     fn __iter__(this: Py<Self>) -> Py<Self> {
@@ -237,7 +268,7 @@ impl Subscriber {
     }
 
     fn __next__(&self, py: Python<'_>) -> Outcome<Option<Py<PyAny>>> {
-        receiving::next(py, &self.slot)
+        self.inbox.next(py, Deadline::NEVER)
     }
 
     fn __enter__(this: Py<Self>) -> Py<Self> {

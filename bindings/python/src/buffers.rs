@@ -1,55 +1,17 @@
-//! Bytes that cross between Python and Rust without a copy.
+//! Bytes that Rust shows or gives to Python.
 
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
-use std::mem::MaybeUninit;
 use std::ptr::NonNull;
-use std::slice;
 use std::sync::Arc;
 
-use ipc_transports::Message;
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyMemoryView};
+use pyo3::types::PyMemoryView;
 
-use crate::errors::Outcome;
-use crate::fork::PerProcess;
-use crate::interpreter::get_buffer;
 use crate::loan::Loan;
-
-/// Shows `read` the bytes of any contiguous buffer, in the order in which they lie in memory.
-///
-/// PyO3's own buffer type asks for a format and a shape, which NumPy's scalars and dates and
-/// ctypes' arrays do not all have.
-#[inline]
-pub(crate) fn with_bytes<R>(
-    object: &Bound<'_, PyAny>,
-    read: impl FnOnce(&[u8]) -> Outcome<R>,
-) -> Outcome<R> {
-    struct Export<'a>(&'a mut ffi::Py_buffer);
-
-    impl Drop for Export<'_> {
-        fn drop(&mut self) {
-            // SAFETY: the buffer was filled in, and this thread is attached as `object` shows.
-            unsafe { ffi::PyBuffer_Release(self.0) }
-        }
-    }
-
-    if let Ok(bytes) = object.cast_exact::<PyBytes>() {
-        return read(bytes.as_bytes());
-    }
-    let mut place = MaybeUninit::uninit();
-    get_buffer(object, &mut place, ffi::PyBUF_ANY_CONTIGUOUS)?;
-    // SAFETY: success means that `place` is filled in.
-    let export = Export(unsafe { place.assume_init_mut() });
-    match export.0.len as usize {
-        0 => read(&[]),
-        // SAFETY: an exporter keeps its bytes in place until they are released. Another thread can
-        // write to them, as during `socket.send`; transports only copy and compare them.
-        len => read(unsafe { slice::from_raw_parts(export.0.buf.cast(), len) }),
-    }
-}
+use crate::owned::Owned;
 
 /// Bytes that a receive has lent, without the borrow that would keep them inside a loop.
 pub(crate) struct Lent(NonNull<[u8]>);
@@ -62,16 +24,21 @@ impl Lent {
         Self(bytes.into())
     }
 
-    /// Copies them. Unlike `PyBytes::new`, it reports a lack of memory as `MemoryError`.
-    ///
     /// # Safety
-    /// Nothing has been done with the receiver since it lent them.
-    pub(crate) unsafe fn to_python(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
-        // SAFETY: the caller promises that the bytes are there, and the result is a new reference.
-        unsafe {
-            let bytes = ffi::PyBytes_FromStringAndSize(self.0.as_ptr().cast(), self.0.len() as _);
-            Bound::from_owned_ptr_or_err(py, bytes).map(Bound::unbind)
-        }
+    /// The receiver has not ended the loan.
+    pub(crate) unsafe fn get(&self) -> &[u8] {
+        // SAFETY: the caller promises that the bytes are there.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+/// A copy of `bytes`. Unlike `PyBytes::new`, it reports a lack of memory as `MemoryError`.
+#[inline]
+pub(crate) fn bytes_of(py: Python<'_>, bytes: &[u8]) -> PyResult<Py<PyAny>> {
+    // SAFETY: the pointer and the length are the slice's, and the result is a new reference.
+    unsafe {
+        let copy = ffi::PyBytes_FromStringAndSize(bytes.as_ptr().cast(), bytes.len() as _);
+        Bound::from_owned_ptr_or_err(py, copy).map(Bound::unbind)
     }
 }
 
@@ -111,12 +78,10 @@ impl Memory {
     }
 }
 
-/// A read-only view that owns `message`.
-pub(crate) fn view_of_message(py: Python<'_>, message: Message) -> PyResult<Py<PyMemoryView>> {
-    // Moving a message does not move its bytes.
-    let bytes = NonNull::from(&*message);
-    let memory = Memory { bytes, writable: false, _owner: Arc::new(PerProcess::new(message)) };
-    memory.into_view(py).map(Bound::unbind)
+/// A read-only view that keeps `message`.
+pub(crate) fn view_of_message(py: Python<'_>, message: &Arc<Owned>) -> PyResult<Py<PyAny>> {
+    let memory = Memory { bytes: message.bytes().into(), writable: false, _owner: message.clone() };
+    Ok(memory.into_view(py)?.into_any().unbind())
 }
 
 /// A writable view that keeps `loan` from ending.

@@ -42,7 +42,8 @@ impl From<Failure> for PyErr {
 /// The exception for `error`, with its message. `OSError` picks its subclass by the number.
 #[cold]
 fn exception(error: Error) -> PyErr {
-    let message = error.to_string();
+    // Each setting is a keyword of the same name.
+    let message = error.to_string().replace("`Options::", "`").replace("`Limits::", "`");
     let number = match error {
         Error::TimedOut { .. } => return PyTimeoutError::new_err(message),
         Error::TooLarge { .. } | Error::InvalidAddress { .. } => {

@@ -17,8 +17,11 @@ use pyo3::ffi::{Py_IsInitialized, Py_buffer, PyObject};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
+use crate::imports::RangeError;
+
 // PyO3 declares these as functions that never unwind.
 unsafe extern "C-unwind" {
+    fn PyErr_CheckSignals() -> c_int;
     fn PyFloat_AsDouble(object: *mut PyObject) -> f64;
     fn PyNumber_Index(object: *mut PyObject) -> *mut PyObject;
     fn PyOS_FSPath(object: *mut PyObject) -> *mut PyObject;
@@ -75,6 +78,14 @@ pub(crate) fn is_exiting() -> bool {
     unsafe { Py_IsInitialized() == 0 }
 }
 
+/// Runs the handlers of the signals that have come. From Python 3.12 it may collect garbage too.
+#[inline]
+pub(crate) fn check_signals(py: Python<'_>) -> PyResult<()> {
+    let pointer: unsafe extern "C-unwind" fn() -> _ = PyErr_CheckSignals;
+    // SAFETY: this thread is attached, as `py` shows.
+    unless_failed(py, guarded(pointer, |check| unsafe { check() })).map(drop)
+}
+
 /// `function(*arguments)`.
 pub(crate) fn call<'py>(
     function: &Bound<'py, PyAny>,
@@ -92,6 +103,11 @@ pub(crate) fn call<'py>(
 /// `tuple(objects)`.
 pub(crate) fn items_of<'py>(objects: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyTuple>> {
     Ok(convert(PySequence_Tuple, objects)?.cast_into()?)
+}
+
+/// `operator.index(object)`.
+pub(crate) fn index_of<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    convert(PyNumber_Index, object)
 }
 
 /// `bool(object)`.
@@ -129,14 +145,16 @@ impl FromPyObject<'_, '_> for Float {
     }
 }
 
-/// An argument that is an `int`, or has `__index__`.
+/// An argument that is an `int` or has `__index__`, and is not negative.
 pub(crate) struct Int<T>(pub(crate) T);
 
 impl<'py, T: FromPyObjectOwned<'py>> FromPyObject<'_, 'py> for Int<T> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        convert(PyNumber_Index, &object)?.extract().map(Self).map_err(Into::into)
+        let number = index_of(&object)?;
+        let refuse = |_| RangeError::new_err(format!("{number} is negative or too large"));
+        number.extract().map(Self).map_err(refuse)
     }
 }
 

@@ -3,27 +3,36 @@
 //! | Module | Job |
 //! |---|---|
 //! | `connection`, `opening`, `broadcast`, `select` | what Python calls |
+//! | `polling` | what an event loop calls |
 //! | `sending`, `receiving` | the calls that connections and broadcast share |
+//! | `inbox` | keeping what an interrupted call had taken |
 //! | `slot` | one thread at a time, closing, and waits that Ctrl-C can end |
-//! | `loan` | a send that is paused while Python fills its frame |
-//! | `buffers`, `descriptors`, `options`, `errors` | converting between Python's values and Rust's |
+//! | `loan`, `fill` | a send that is paused while Python fills its frame |
+//! | `buffers`, `data`, `descriptors`, `options`, `errors` | converting between Python's values and Rust's |
 //! | `sleep` | `poll`, on what `arm` names |
 //! | `interpreter`, `imports` | calls into Python that are safe while it exits |
-//! | `fork` | keeping a forked child away from its parent's connections |
+//! | `fork`, `owned` | keeping a forked child away from its parent's connections and memory |
+//! | `exit` | closing what is still open when the process ends |
 
 #![cfg(unix)]
 
 mod broadcast;
 mod buffers;
 mod connection;
+mod data;
 mod descriptors;
 mod errors;
+mod exit;
+mod fill;
 mod fork;
 mod imports;
+mod inbox;
 mod interpreter;
 mod loan;
 mod opening;
 mod options;
+mod owned;
+mod polling;
 mod receiving;
 mod select;
 mod sending;
@@ -39,13 +48,19 @@ mod _native {
     #[pymodule_export]
     use crate::connection::Connection;
     #[pymodule_export]
+    use crate::data::in_order;
+    #[pymodule_export]
     use crate::opening::{Connecting, Listener, connect, connect_parent, listen, transports};
     #[pymodule_export]
-    use crate::select::{arm, wait};
+    use crate::polling::{arm, fetch, take};
+    #[pymodule_export]
+    use crate::select::wait;
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
-        crate::fork::count_forks()?;
+        ipc_transports::fork::let_go_in_children();
+        crate::owned::copy_at_forks()?;
+        crate::exit::close_all_at_exit();
         crate::imports::load(module.py())?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }

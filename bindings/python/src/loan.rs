@@ -25,8 +25,8 @@ thread_local! {
 /// The closure that a send lends its frame to.
 pub(crate) type Fill<'a> = &'a mut dyn FnMut(&mut [u8]) -> Option<usize>;
 
-/// It yields the frame, is resumed with whether to send that, and returns the sender.
-type PausedSend<T> = Coroutine<bool, NonNull<[u8]>, (Box<T>, Result<()>)>;
+/// It yields the frame, is resumed with how many of its bytes to send, and returns the sender.
+type PausedSend<T> = Coroutine<Option<usize>, NonNull<[u8]>, (Box<T>, Result<()>)>;
 
 /// A frame, and the sender that lent it. Dropping it gives the send up, and drops the sender.
 pub(crate) struct Loan<T: 'static> {
@@ -53,12 +53,13 @@ impl<T> Loan<T> {
         };
         let mut paused = PausedSend::with_stack(stack, move |yielder, _| {
             let outcome = send(&mut sender, &mut |frame| {
-                let len = frame.len();
-                yielder.suspend(NonNull::from(frame)).then_some(len)
+                // Nothing tells which bytes Python writes, and the rest hold earlier messages.
+                frame.fill(0);
+                yielder.suspend(NonNull::from(frame))
             });
             (sender, outcome)
         });
-        match paused.resume(false) {
+        match paused.resume(None) {
             CoroutineResult::Yield(frame) => Ok(Self { send: PerProcess::new(paused), frame }),
             CoroutineResult::Return((sender, outcome)) => {
                 SPARE_STACK.set(Some(paused.into_stack()));
@@ -72,10 +73,10 @@ impl<T> Loan<T> {
         self.frame
     }
 
-    /// Sends the frame or gives it up, and returns the sender. A forked child gets `None`.
-    pub(crate) fn finish(&mut self, deliver: bool) -> Option<(Box<T>, Result<()>)> {
+    /// Sends `len` bytes or gives the frame up, and returns the sender. A forked child gets `None`.
+    pub(crate) fn finish(&mut self, len: Option<usize>) -> Option<(Box<T>, Result<()>)> {
         let mut paused = self.send.take()?;
-        let finished = paused.resume(deliver).as_return()?;
+        let finished = paused.resume(len).as_return()?;
         // A thread that is ending has no use for the stack.
         let _ = SPARE_STACK.try_with(|spare| spare.set(Some(paused.into_stack())));
         Some(finished)
@@ -84,6 +85,6 @@ impl<T> Loan<T> {
 
 impl<T> Drop for Loan<T> {
     fn drop(&mut self) {
-        self.finish(false);
+        self.finish(None);
     }
 }

@@ -1,17 +1,21 @@
 //! Listening and connecting.
 
+use std::sync::Arc;
+
 use ipc_transports::readiness::{self, Source};
 use ipc_transports::{AnyListener, AnyTransport, Deadline, Error, Interest, Options, Readiness};
 use ipc_transports::{Listener as _, Result, Transport};
+use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use crate::connection::Connection;
 use crate::errors::{Outcome, unless_timed_out};
-use crate::interpreter::Float;
+use crate::inbox::Inbox;
+use crate::interpreter::{Float, check_signals};
 use crate::options::{self, deadline};
 use crate::sleep::sleep_on;
-use crate::slot::{Slot, in_slices};
+use crate::slot::{SLICE, Slot, in_slices};
 
 /// Gives a listener or a handshake the `arm` of a [`Source`].
 pub(crate) struct Armable<T>(T);
@@ -54,10 +58,11 @@ pub(crate) fn listen(
     endpoint: &str,
     options: Option<&Bound<'_, PyDict>>,
 ) -> Outcome<Listener> {
-    let options = options::parse(options)?;
+    let options = options::prepare(py, options)?;
     let listener = py.detach(|| ipc_transports::listen(endpoint, &options))?;
     let endpoint = listener.endpoint().to_string();
-    Ok(Listener { slot: Slot::new("listener", Armable(listener)), endpoint, options })
+    let inbox = Inbox::new(Slot::new(py, "listener", Armable(listener)));
+    Ok(Listener { inbox, endpoint, options })
 }
 
 /// Connect to an endpoint written NAME:ADDRESS, and return a Connection once it is accepted.
@@ -72,7 +77,7 @@ pub(crate) fn connect(
     endpoint: &str,
     options: Option<&Bound<'_, PyDict>>,
 ) -> Outcome<Connection> {
-    let options = options::parse(options)?;
+    let options = options::prepare(py, options)?;
     let connection = match start_connect(py, endpoint, &options) {
         Ok(mut handshake) => {
             // The handshake's own timeout must not pass for the end of a slice.
@@ -88,7 +93,7 @@ pub(crate) fn connect(
         Err(Error::Unsupported { .. }) => py.detach(|| ipc_transports::connect(endpoint, &options)),
         Err(error) => Err(error),
     };
-    Connection::new(connection?, &options)
+    Ok(Connection::new(py, connection?, &options)?)
 }
 
 /// Connect to the Rust program that started this process with `spawn`, and return a Connection.
@@ -99,47 +104,72 @@ pub(crate) fn connect(
 pub(crate) fn connect_parent(
     py: Python<'_>,
     options: Option<&Bound<'_, PyDict>>,
-) -> Outcome<Connection> {
-    let options = options::parse(options)?;
-    let connection = py.detach(|| ipc_transports::connect_parent(&options));
-    Connection::new(connection?, &options)
+) -> Outcome<Py<Connection>> {
+    /// What an interrupted call made, since a parent accepts once. Locked only with the GIL.
+    static PENDING: Mutex<Option<Py<Connection>>> = Mutex::new(None);
+    let (options, pending) = (options::prepare(py, options)?, PENDING.lock().take());
+    let connection = match pending.filter(|connection| !connection.get().closed()) {
+        Some(connection) => connection,
+        None => {
+            let connection = py.detach(|| ipc_transports::connect_parent(&options))?;
+            Py::new(py, Connection::new(py, connection, &options)?)?
+        }
+    };
+    check_signals(py).inspect_err(|_| *PENDING.lock() = Some(connection.clone_ref(py)))?;
+    Ok(connection)
 }
 
 /// A claimed address that clients connect to. The connections that it accepts outlive it.
 #[pyclass(frozen, weakref, module = "ipc_transports")]
 pub(crate) struct Listener {
-    pub(crate) slot: Slot<Armable<AnyListener>>,
+    pub(crate) inbox: Inbox<Armable<AnyListener>, Py<Connection>>,
     options: Options,
     /// Where clients reach it, with the port that was bound.
     #[pyo3(get)]
     endpoint: String,
 }
 
+impl Listener {
+    /// Waits for a client. If a signal's handler raises, it is left for the next call.
+    pub(crate) fn accept_by(&self, py: Python<'_>, deadline: Deadline) -> Outcome<Py<Connection>> {
+        let client = self.inbox.slot.in_turns(py, deadline, |mut held| {
+            if let Some(client) = self.inbox.pop(py) {
+                return Ok(Ok(client));
+            }
+            let client = py.detach(move || held.get().0.accept_by(deadline.within(SLICE)))?;
+            Ok(Py::new(py, Connection::new(py, client, &self.options)?))
+        })??;
+        Ok(self.inbox.unless_interrupted(py, client)?)
+    }
+}
+
 #[pymethods]
 impl Listener {
     /// Wait for the next client, and return its Connection.
     #[pyo3(signature = (timeout = None))]
-    fn accept(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<Connection> {
-        let deadline = deadline(timeout)?;
-        let mut held = self.slot.hold(py, deadline)?;
-        let connection = held.wait(py, deadline, |listener, until| listener.0.accept_by(until))?;
-        Connection::new(connection, &self.options)
+    fn accept(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<Py<Connection>> {
+        self.accept_by(py, deadline(timeout)?)
     }
 
     /// Return the next client if it has finished its handshake by now, or else None.
-    fn try_accept(&self, py: Python<'_>) -> Outcome<Option<Connection>> {
-        unless_timed_out(self.accept(py, Some(Float(0.0))))
+    fn try_accept(&self, py: Python<'_>) -> Outcome<Option<Py<Connection>>> {
+        unless_timed_out(self.accept_by(py, Deadline::NOW))
+    }
+
+    /// Leaves `client` for the next call.
+    fn _put_back(&self, py: Python<'_>, client: Py<Connection>) {
+        self.inbox.put_back(py, client);
     }
 
     /// Free the address. Calls that wait on other threads raise ClosedError.
     fn close(&self, py: Python<'_>) -> Outcome<()> {
-        self.slot.close(py)
+        self.inbox.close(py)
     }
 
     /// Whether it was closed.
     #[getter]
     fn closed(&self) -> bool {
-        self.slot.is_closed()
+        self.inbox.slot.is_closed()
     }
 
     fn __enter__(this: Py<Self>) -> Py<Self> {
@@ -160,7 +190,7 @@ impl Listener {
 /// A connection that an event loop is making.
 #[pyclass(frozen, module = "ipc_transports._native")]
 pub(crate) struct Connecting {
-    pub(crate) slot: Slot<Armable<readiness::Connecting<AnyTransport>>>,
+    pub(crate) slot: Arc<Slot<Armable<readiness::Connecting<AnyTransport>>>>,
     options: Options,
 }
 
@@ -169,9 +199,9 @@ impl Connecting {
     #[new]
     #[pyo3(signature = (endpoint, **options))]
     fn new(py: Python<'_>, endpoint: &str, options: Option<&Bound<'_, PyDict>>) -> Outcome<Self> {
-        let options = options::parse(options)?;
+        let options = options::prepare(py, options)?;
         let handshake = start_connect(py, endpoint, &options)?;
-        Ok(Self { slot: Slot::new("handshake", Armable(handshake)), options })
+        Ok(Self { slot: Slot::new(py, "handshake", Armable(handshake)), options })
     }
 
     /// Do what can be done without waiting, and return the Connection once there is one.
@@ -179,7 +209,13 @@ impl Connecting {
         let mut held = self.slot.hold(py, Deadline::NOW)?;
         let Some(outcome) = held.get().0.try_finish().transpose() else { return Ok(None) };
         self.slot.mark_closed();
-        Connection::new(outcome?, &self.options).map(Some)
+        Ok(Some(Connection::new(py, outcome?, &self.options)?))
+    }
+
+    /// Whether it has finished or was given up.
+    #[getter]
+    fn closed(&self) -> bool {
+        self.slot.is_closed()
     }
 
     /// Give the attempt up.

@@ -1,5 +1,7 @@
 //! Keyword options and timeouts.
 
+use std::ffi::c_int;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use ipc_transports::{Deadline, Options, Wait};
@@ -7,10 +9,11 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::interpreter::{Float, Int, Path, is_true};
+use crate::imports::RangeError;
+use crate::interpreter::{Float, Path, index_of, is_true};
 
 const NAMES: &str = "wait, max_message, connect_timeout, wait_for_listener, at_is_abstract, group, \
-                     socket_buffer and certificates";
+                     trust_peer, socket_buffer and certificates";
 
 /// `None` and infinity both mean no limit.
 fn duration(seconds: Option<Float>) -> PyResult<Duration> {
@@ -31,12 +34,14 @@ pub(crate) fn deadline(timeout: Option<Float>) -> PyResult<Deadline> {
     })
 }
 
-pub(crate) fn parse(keywords: Option<&Bound<'_, PyDict>>) -> PyResult<Options> {
+/// The first step of every call that opens something.
+pub(crate) fn prepare(py: Python<'_>, keywords: Option<&Bound<'_, PyDict>>) -> PyResult<Options> {
+    crate::exit::prepare(py)?;
     keywords.into_iter().flatten().try_fold(Options::default(), |options, (name, value)| {
         let name: String = name.extract()?;
         set(options, &name, &value).inspect_err(|error| {
             // The exception is of use without its note.
-            let _ = error.add_note(value.py(), format!("while processing '{name}'"));
+            let _ = error.add_note(py, format!("while processing '{name}'"));
         })
     })
 }
@@ -44,18 +49,33 @@ pub(crate) fn parse(keywords: Option<&Bound<'_, PyDict>>) -> PyResult<Options> {
 fn set(options: Options, name: &str, value: &Bound<'_, PyAny>) -> PyResult<Options> {
     Ok(match name {
         "wait" => options.wait(wait_mode(&value.extract::<String>()?)?),
-        "max_message" => options.max_message(value.extract::<Int<_>>()?.0),
+        "max_message" => options.max_message(within(0..=Options::MESSAGE_CEILING, name, value)?),
         "connect_timeout" => options.connect_timeout(duration(value.extract()?)?),
         "wait_for_listener" => options.wait_for_listener(is_true(value)?),
         "at_is_abstract" => options.at_is_abstract(is_true(value)?),
         "group" | "socket_buffer" | "certificates" if value.is_none() => options,
-        "group" => options.group(value.extract::<Int<_>>()?.0),
-        "socket_buffer" => options.socket_buffer(value.extract::<Int<_>>()?.0),
+        // The highest id means "no change" to the system.
+        "group" => options.group(within(0..=u32::MAX as usize - 1, name, value)? as u32),
+        "trust_peer" => options.trust_peer(is_true(value)?),
+        "socket_buffer" => options.socket_buffer(within(0..=c_int::MAX as usize, name, value)?),
         "certificates" => options.certificates(value.extract::<Path>()?.0),
         _ => {
             let message = format!("no option is called '{name}'; the options are {NAMES}");
             return Err(PyTypeError::new_err(message));
         }
+    })
+}
+
+/// The `value` of the keyword `name`. Rust would move one that is out of `range` into it.
+pub(crate) fn within(
+    range: RangeInclusive<usize>,
+    name: &str,
+    value: &Bound<'_, PyAny>,
+) -> PyResult<usize> {
+    let number = index_of(value)?;
+    number.extract().ok().filter(|number| range.contains(number)).ok_or_else(|| {
+        let (least, most) = range.into_inner();
+        RangeError::new_err(format!("{name} must be from {least} to {most}, not {number}"))
     })
 }
 

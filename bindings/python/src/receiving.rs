@@ -2,93 +2,180 @@
 
 #![allow(unsafe_code)]
 
+use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
+use std::sync::Arc;
+
 use ipc_transports::broadcast::Subscriber;
 use ipc_transports::readiness::{Hint, Source};
 use ipc_transports::{Deadline, Error, Interest, Message, Receiver, Result};
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyMemoryView;
 
-use crate::buffers::{Lent, view_of_message};
+use crate::buffers::{Lent, bytes_of, view_of_message};
 use crate::errors::{Failure, Outcome};
-use crate::slot::{Held, Slot};
+use crate::inbox::Inbox;
+use crate::owned::Owned;
+use crate::slot::{Held, SLICE};
 
 pub(crate) trait Receives: Source + Send + 'static {
     fn lend(&mut self, deadline: Deadline) -> Result<&[u8]>;
     fn give(&mut self, deadline: Deadline) -> Result<Message>;
+    fn lend_with_fds(&mut self, fds: &mut Vec<OwnedFd>, deadline: Deadline) -> Result<&[u8]>;
 }
 
-macro_rules! receives {
-    ($($receiver:ty),*) => {$(
-        impl Receives for $receiver {
-            #[inline]
-            fn lend(&mut self, deadline: Deadline) -> Result<&[u8]> {
-                self.recv_by(deadline)
-            }
+impl Receives for Receiver {
+    #[inline]
+    fn lend(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        self.recv_by(deadline)
+    }
 
-            fn give(&mut self, deadline: Deadline) -> Result<Message> {
-                self.recv_owned_by(deadline)
-            }
-        }
-    )*};
+    fn give(&mut self, deadline: Deadline) -> Result<Message> {
+        self.recv_owned_by(deadline)
+    }
+
+    fn lend_with_fds(&mut self, fds: &mut Vec<OwnedFd>, deadline: Deadline) -> Result<&[u8]> {
+        self.recv_with_fds_by(fds, deadline)
+    }
 }
 
-receives!(Receiver, Subscriber);
+impl Receives for Subscriber {
+    #[inline]
+    fn lend(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        self.recv_by(deadline)
+    }
 
-/// Waits for `take` to have a message, and keeps the GIL if one is there already.
-#[inline]
-fn receive<T: Receives, R: Send>(
-    py: Python<'_>,
-    held: &mut Held<'_, T>,
-    deadline: Deadline,
-    mut take: impl FnMut(&mut T, Deadline) -> Result<R> + Send,
-) -> Outcome<R> {
-    if held.get().ready_hint(Interest::Recv) == Hint::Ready {
-        match take(held.get(), Deadline::NOW) {
-            Err(Error::TimedOut { .. }) => {}
-            outcome => return Ok(outcome?),
+    fn give(&mut self, deadline: Deadline) -> Result<Message> {
+        self.recv_owned_by(deadline)
+    }
+
+    fn lend_with_fds(&mut self, _: &mut Vec<OwnedFd>, _: Deadline) -> Result<&[u8]> {
+        Err(Error::cannot_pass_fds())
+    }
+}
+
+/// What a receive returns.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Form {
+    Bytes,
+    View,
+    WithFds,
+}
+
+enum Body {
+    Lent(Lent),
+    Copied(Py<PyAny>),
+    Owned(Arc<Owned>),
+}
+
+/// A message that has left its transport. Any form of receive can return it.
+pub(crate) struct Taken {
+    body: Body,
+    fds: Vec<OwnedFd>,
+}
+
+impl Taken {
+    #[inline]
+    fn from(source: &mut impl Receives, form: Form, until: Deadline) -> Result<Self> {
+        let mut fds = Vec::new();
+        let body = match form {
+            Form::Bytes => Body::Lent(Lent::new(source.lend(until)?)),
+            Form::View => Body::Owned(Owned::new(source.give(until)?)),
+            Form::WithFds => Body::Lent(Lent::new(source.lend_with_fds(&mut fds, until)?)),
+        };
+        Ok(Self { body, fds })
+    }
+
+    /// The result of a receive. Once this has succeeded, the message no longer needs its source.
+    ///
+    /// # Safety
+    /// Nothing has received from the source, armed it or dropped it since the message was taken.
+    #[inline]
+    unsafe fn result(&mut self, py: Python<'_>, form: Form) -> PyResult<Py<PyAny>> {
+        let bytes = match &self.body {
+            Body::Lent(lent) => {
+                // SAFETY: the caller promises that the loan has not ended.
+                let bytes = bytes_of(py, unsafe { lent.get() })?;
+                self.body = Body::Copied(bytes.clone_ref(py));
+                bytes
+            }
+            Body::Copied(bytes) => bytes.clone_ref(py),
+            Body::Owned(message) if form == Form::View => return view_of_message(py, message),
+            Body::Owned(message) => bytes_of(py, message.bytes())?,
+        };
+        match form {
+            Form::Bytes => Ok(bytes),
+            Form::View => PyMemoryView::from(bytes.bind(py))?.into_py_any(py),
+            Form::WithFds => {
+                (bytes, Vec::from_iter(self.fds.iter().map(AsRawFd::as_raw_fd))).into_py_any(py)
+            }
         }
     }
-    held.wait(py, deadline, take)
 }
 
-/// The bytes that `lend` gets, as a `bytes` object.
-#[inline]
-pub(crate) fn copy_of<T: Receives>(
-    py: Python<'_>,
-    slot: &Slot<T>,
-    deadline: Deadline,
-    mut lend: impl FnMut(&mut T, Deadline) -> Result<&[u8]> + Send,
-) -> Outcome<Py<PyAny>> {
-    let mut held = slot.hold(py, deadline)?;
-    let lent = receive(py, &mut held, deadline, |from, until| lend(from, until).map(Lent::new))?;
-    // SAFETY: this turn has kept everybody from the receiver since it lent the bytes.
-    Ok(unsafe { lent.to_python(py) }?)
-}
+impl<T: Receives> Inbox<T, Taken> {
+    /// Waits for a message, and keeps the GIL if one is there already.
+    #[inline]
+    fn take(
+        &self,
+        py: Python<'_>,
+        form: Form,
+        deadline: Deadline,
+    ) -> Outcome<(Held<'_, T>, Taken)> {
+        self.slot.in_turns(py, deadline, |mut held| {
+            if let Some(taken) = self.pop(py) {
+                return Ok((held, taken));
+            }
+            if held.get().ready_hint(Interest::Recv) == Hint::Ready {
+                match Taken::from(held.get(), form, Deadline::NOW) {
+                    Err(Error::TimedOut { .. }) => {}
+                    outcome => return outcome.map(|taken| (held, taken)),
+                }
+            }
+            py.detach(move || {
+                Taken::from(held.get(), form, deadline.within(SLICE)).map(|taken| (held, taken))
+            })
+        })
+    }
 
-#[inline]
-pub(crate) fn recv<T: Receives>(
-    py: Python<'_>,
-    slot: &Slot<T>,
-    deadline: Deadline,
-) -> Outcome<Py<PyAny>> {
-    copy_of(py, slot, deadline, T::lend)
-}
+    /// Waits for a message and returns it. After any exception it is left for the next call.
+    #[inline]
+    pub(crate) fn recv(
+        &self,
+        py: Python<'_>,
+        form: Form,
+        deadline: Deadline,
+    ) -> Outcome<Py<PyAny>> {
+        let (held, mut taken) = self.take(py, form, deadline)?;
+        // SAFETY: the message was taken in this turn, or has been pending since the turn that took
+        // it. Either keeps everybody from the source, and a turn means that it is still open.
+        let result = match unsafe { taken.result(py, form) } {
+            Ok(result) => result,
+            Err(error) => {
+                self.put_back(py, taken);
+                return Err(error.into());
+            }
+        };
+        drop(held);
+        let taken = self.unless_interrupted(py, taken)?;
+        if form == Form::WithFds {
+            taken.fds.into_iter().for_each(|fd| _ = fd.into_raw_fd());
+        }
+        Ok(result)
+    }
 
-pub(crate) fn recv_owned<T: Receives>(
-    py: Python<'_>,
-    slot: &Slot<T>,
-    deadline: Deadline,
-) -> Outcome<Py<PyMemoryView>> {
-    let message = receive(py, &mut slot.hold(py, deadline)?, deadline, T::give)?;
-    Ok(view_of_message(py, message)?)
-}
+    /// Makes a message pending, or times out if none is here now.
+    pub(crate) fn fetch(&self, py: Python<'_>, form: Form) -> Outcome<()> {
+        let (_held, taken) = self.take(py, form, Deadline::NOW)?;
+        self.put_back(py, taken);
+        Ok(())
+    }
 
-/// The next message, or `None` after the last.
-pub(crate) fn next(py: Python<'_>, slot: &Slot<impl Receives>) -> Outcome<Option<Py<PyAny>>> {
-    // A loop in C, such as `list`, never looks for Ctrl-C, and steady traffic ends no slice.
-    py.check_signals()?;
-    match recv(py, slot, Deadline::NEVER) {
-        Err(Failure::Rust(Error::Disconnected { .. })) => Ok(None),
-        outcome => outcome.map(Some),
+    /// The next message, or `None` after a clean end.
+    pub(crate) fn next(&self, py: Python<'_>, deadline: Deadline) -> Outcome<Option<Py<PyAny>>> {
+        match self.recv(py, Form::Bytes, deadline) {
+            Err(Failure::Rust(Error::Disconnected { abrupt: false, .. })) => Ok(None),
+            outcome => outcome.map(Some),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Waiting for several objects at once, here or in an event loop.
+//! Waiting for several objects at once.
 //!
 //! Rust's `WaitSet` owns its members, but a Python object can be used or closed from anywhere. So
 //! this keeps nothing between calls, as `select.select` does.
@@ -12,14 +12,15 @@ use ipc_transports::{Deadline, Interest, Wait};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::broadcast::{Publisher, Subscriber};
+use crate::broadcast::Subscriber;
 use crate::connection::Connection;
 use crate::errors::Outcome;
-use crate::interpreter::{Float, descriptor_of, items_of};
+use crate::inbox::Inbox;
+use crate::interpreter::{Float, check_signals, descriptor_of, items_of};
 use crate::opening::{Connecting, Listener};
 use crate::options::deadline;
 use crate::sleep::Sleep;
-use crate::slot::{SLICE, Slot};
+use crate::slot::{Held, SLICE, Slot};
 
 /// How long a wait watches shared memory before it sleeps, as a connection's own wait does.
 const SPIN: Duration = Duration::from_micros(50);
@@ -29,7 +30,7 @@ const ARM_EVERY: Duration = Duration::from_millis(2);
 const BUSY: Duration = Duration::from_millis(1);
 
 /// A [`Slot`] of any type that can be waited for.
-trait Watchable: Sync {
+pub(crate) trait Watchable: Sync {
     /// Unless it must `arm`, it makes do with a hint from shared memory. What was armed and is not
     /// ready gives [`Hint::Unknown`], and is added to `sleep`.
     fn look(&self, interest: Interest, arm: bool, sleep: &mut Sleep) -> Outcome<Hint>;
@@ -37,36 +38,52 @@ trait Watchable: Sync {
 
 impl<T: Source + Send> Watchable for Slot<T> {
     fn look(&self, interest: Interest, arm: bool, sleep: &mut Sleep) -> Outcome<Hint> {
-        let Some(mut held) = self.try_hold()? else {
-            sleep.until = sleep.until.within(BUSY);
-            return Ok(Hint::Unknown);
-        };
-        let hint = held.get().ready_hint(interest);
-        if hint == Hint::Ready || (hint != Hint::Unknown && !arm) {
-            return Ok(hint);
-        }
-        let readiness = held.get().arm(interest)?;
-        sleep.add(readiness);
-        Ok(if readiness.is_ready() { Hint::Ready } else { Hint::Unknown })
+        look(self.try_hold()?, interest, arm, sleep)
     }
 }
 
-enum Member<'a> {
+impl<T: Source + Send, Item: Send> Watchable for Inbox<T, Item> {
+    fn look(&self, interest: Interest, arm: bool, sleep: &mut Sleep) -> Outcome<Hint> {
+        let held = self.slot.try_hold()?;
+        if self.has_pending() { Ok(Hint::Ready) } else { look(held, interest, arm, sleep) }
+    }
+}
+
+fn look<T: Source + Send>(
+    held: Option<Held<'_, T>>,
+    interest: Interest,
+    arm: bool,
+    sleep: &mut Sleep,
+) -> Outcome<Hint> {
+    let Some(mut held) = held else {
+        sleep.until = sleep.until.within(BUSY);
+        return Ok(Hint::Unknown);
+    };
+    let hint = held.get().ready_hint(interest);
+    if hint == Hint::Ready || (hint != Hint::Unknown && !arm) {
+        return Ok(hint);
+    }
+    let readiness = held.get().arm(interest)?;
+    sleep.add(readiness);
+    Ok(if readiness.is_ready() { Hint::Ready } else { Hint::Unknown })
+}
+
+pub(crate) enum Member<'a> {
     /// With whether its wait mode allows spinning.
     Ours(&'a dyn Watchable, bool),
     Descriptor(RawFd),
 }
 
 impl<'a> Member<'a> {
-    fn to_receive_from(object: &'a Bound<'_, PyAny>) -> Outcome<Self> {
+    pub(crate) fn to_receive_from(object: &'a Bound<'_, PyAny>) -> Outcome<Self> {
         if let Ok(connection) = object.cast::<Connection>().map(Bound::get) {
-            Ok(Self::Ours(&connection.receiver, connection.wait != Wait::Block))
+            Ok(Self::Ours(&connection.inbox, connection.wait != Wait::Block))
         } else if let Ok(subscriber) = object.cast::<Subscriber>().map(Bound::get) {
-            Ok(Self::Ours(&subscriber.slot, subscriber.wait != Wait::Block))
+            Ok(Self::Ours(&subscriber.inbox, subscriber.wait != Wait::Block))
         } else if let Ok(listener) = object.cast::<Listener>() {
-            Ok(Self::Ours(&listener.get().slot, false))
+            Ok(Self::Ours(&listener.get().inbox, false))
         } else if let Ok(connecting) = object.cast::<Connecting>() {
-            Ok(Self::Ours(&connecting.get().slot, false))
+            Ok(Self::Ours(&*connecting.get().slot, false))
         } else {
             match descriptor_of(object) {
                 Err(error) if error.is_instance_of::<PyTypeError>(object.py()) => {
@@ -170,29 +187,6 @@ pub(crate) fn wait<'py>(
         if !ready.is_empty() || deadline.has_passed() {
             return Ok(ready.into_iter().map(|index| objects[index].clone()).collect());
         }
-        py.check_signals()?;
+        check_signals(py)?;
     }
-}
-
-/// Descriptors, each with whether to wait for it to be writable, and the most seconds to sleep.
-type Armed = (Vec<(RawFd, bool)>, Option<f64>);
-
-/// Return what an event loop must sleep on before it tries again, or None to try at once.
-#[pyfunction]
-pub(crate) fn arm(source: &Bound<'_, PyAny>, sending: bool) -> Outcome<Option<Armed>> {
-    let (slot, interest): (&dyn Watchable, _) = if let Ok(publisher) = source.cast::<Publisher>() {
-        (&publisher.get().slot, Interest::Send)
-    } else if sending {
-        (&source.cast::<Connection>().map_err(PyErr::from)?.get().sender, Interest::Send)
-    } else if let Member::Ours(slot, _) = Member::to_receive_from(source)? {
-        (slot, Interest::Recv)
-    } else {
-        return Err(PyTypeError::new_err("a descriptor needs no arming").into());
-    };
-    let mut sleep = Sleep::until(Deadline::NEVER);
-    if slot.look(interest, true, &mut sleep)? == Hint::Ready {
-        return Ok(None);
-    }
-    let entries = sleep.entries.iter().map(|entry| (entry.fd, entry.events == libc::POLLOUT));
-    Ok(Some((entries.collect(), sleep.until.remaining().map(|left| left.as_secs_f64()))))
 }

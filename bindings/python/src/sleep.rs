@@ -36,23 +36,23 @@ impl Sleep {
         }
     }
 
-    /// Sleeps, and fills in the entries' `revents`. A signal ends it early.
-    pub(crate) fn run(&mut self) -> Result<()> {
+    /// Sleeps, fills in the entries' `revents`, and says whether a signal ended it early.
+    pub(crate) fn run(&mut self) -> Result<bool> {
         let milliseconds = self.until.remaining().map(|left| left.as_nanos().div_ceil(1_000_000));
         let timeout = milliseconds.map_or(-1, |time| time.try_into().unwrap_or(c_int::MAX));
         // SAFETY: the pointer and the length are the vector's. Another thread may have closed a
         // descriptor since it was named, which only ends the sleep early or late.
         if unsafe { libc::poll(self.entries.as_mut_ptr(), self.entries.len() as _, timeout) } >= 0 {
-            return Ok(());
+            return Ok(false);
         }
         match io::Error::last_os_error() {
-            cause if cause.kind() == io::ErrorKind::Interrupted => Ok(()),
+            cause if cause.kind() == io::ErrorKind::Interrupted => Ok(true),
             cause => Err(Error::io("wait for descriptors", cause)),
         }
     }
 }
 
-/// Sleeps once as `readiness` says, or times out if `until` has passed.
+/// Sleeps once as `readiness` says, or times out if `until` has passed or a signal comes.
 pub(crate) fn sleep_on(
     readiness: Readiness<'_>,
     until: Deadline,
@@ -63,5 +63,5 @@ pub(crate) fn sleep_on(
     }
     let mut sleep = Sleep::until(until);
     sleep.add(readiness);
-    sleep.run()
+    if sleep.run()? { Err(Error::timed_out(waiting_for)) } else { Ok(()) }
 }

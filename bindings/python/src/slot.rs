@@ -1,7 +1,7 @@
 //! A Rust value that Python's threads take turns with, and that any of them can close.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::time::Duration;
 use std::{mem, ptr};
 
@@ -11,9 +11,10 @@ use pyo3::exceptions::{PyBufferError, PyRuntimeError};
 use pyo3::prelude::*;
 
 use crate::errors::Outcome;
+use crate::exit::{self, Open};
 use crate::fork::PerProcess;
 use crate::imports::ClosedError;
-use crate::interpreter::is_exiting;
+use crate::interpreter::{check_signals, is_exiting};
 use crate::loan::Loan;
 
 /// The longest that a wait goes without looking for Ctrl-C, or for a `close` on another thread.
@@ -34,6 +35,8 @@ pub(crate) struct Slot<T: 'static> {
     /// The thread that holds the lock, or 0.
     holder: AtomicUsize,
     closed: AtomicBool,
+    /// Whether [`take`](Self::take) waits for the value, which a turn must then not drop.
+    is_awaited: AtomicBool,
 }
 
 /// One thread's turn with a [`Slot`].
@@ -58,7 +61,7 @@ pub(crate) fn in_slices<R: Send>(
 ) -> Outcome<R> {
     loop {
         match py.detach(|| attempt(deadline.within(SLICE))) {
-            Err(Error::TimedOut { .. }) if !deadline.has_passed() => py.check_signals()?,
+            Err(Error::TimedOut { .. }) if !deadline.has_passed() => check_signals(py)?,
             outcome => return Ok(outcome?),
         }
         check()?;
@@ -66,9 +69,18 @@ pub(crate) fn in_slices<R: Send>(
 }
 
 impl<T: Send> Slot<T> {
-    pub(crate) fn new(noun: &'static str, value: T) -> Self {
+    /// A slot that is closed when the process ends.
+    pub(crate) fn new(py: Python<'_>, noun: &'static str, value: T) -> Arc<Self> {
+        let slot = Self::unregistered(noun, value);
+        exit::register(py, Arc::<Self>::downgrade(&slot));
+        slot
+    }
+
+    /// A slot whose owner sees to that.
+    pub(crate) fn unregistered(noun: &'static str, value: T) -> Arc<Self> {
         let state = PerProcess::new(Mutex::new(State::Open(Box::new(value))));
-        Self { noun, state, holder: AtomicUsize::new(0), closed: AtomicBool::new(false) }
+        let (holder, closed, is_awaited) = Default::default();
+        Arc::new(Self { noun, state, holder, closed, is_awaited })
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -101,10 +113,33 @@ impl<T: Send> Slot<T> {
         }
     }
 
+    /// Repeats `slice` for as long as it times out before `deadline`. Each is a turn of its own, so
+    /// signal handlers and other threads can use the value in between.
+    #[inline]
+    pub(crate) fn in_turns<'a, R>(
+        &'a self,
+        py: Python<'_>,
+        deadline: Deadline,
+        mut slice: impl FnMut(Held<'a, T>) -> Result<R>,
+    ) -> Outcome<R> {
+        loop {
+            match slice(self.hold(py, deadline)?) {
+                Err(Error::TimedOut { .. }) if !deadline.has_passed() => check_signals(py)?,
+                outcome => return Ok(outcome?),
+            }
+        }
+    }
+
     /// Takes a turn, unless one is going on.
     #[inline]
     pub(crate) fn try_hold(&self) -> Outcome<Option<Held<'_, T>>> {
         self.mutex()?.try_lock().map(|state| self.held(state).opened()).transpose()
+    }
+
+    /// Like [`try_hold`](Self::try_hold), but it makes no exception, and so needs no Python.
+    pub(crate) fn hold_if_open(&self) -> Option<Held<'_, T>> {
+        let held = self.held(self.state.get()?.try_lock()?);
+        matches!(*held.state, State::Open(_)).then_some(held)
     }
 
     #[inline]
@@ -135,7 +170,8 @@ impl<T: Send> Slot<T> {
         }
         let mutex = self.mutex()?;
         let attempt = |until: Deadline| {
-            let state = mutex.try_lock_for(until.remaining().unwrap_or(SLICE));
+            // If this were as long as the holder's slice, the two could keep missing each other.
+            let state = mutex.try_lock_for(until.remaining().unwrap_or(SLICE).min(SLICE * 3 / 4));
             state.ok_or(Error::timed_out("another thread's call to end"))
         };
         Ok(self.held(in_slices(py, deadline, || self.mutex().map(drop), attempt)?))
@@ -143,22 +179,48 @@ impl<T: Send> Slot<T> {
 
     /// Makes present and later calls fail, without dropping the value yet.
     pub(crate) fn mark_closed(&self) {
-        self.closed.store(true, Relaxed);
+        self.closed.store(true, SeqCst);
     }
 
-    /// Drops the value, once a call on another thread has ended. If this thread is inside a call,
-    /// that call drops it. A daemon thread's call never ends once Python is exiting.
-    pub(crate) fn close(&self, py: Python<'_>) -> Outcome<()> {
+    /// Closes the slot and returns the value, once a call on another thread has ended. If this
+    /// thread is inside a call or is interrupted, that call drops it. A daemon thread's call never
+    /// ends once Python is exiting.
+    pub(crate) fn take(&self, py: Python<'_>) -> Outcome<Option<Box<T>>> {
+        let Some(mutex) = self.state.get() else { return Ok(None) };
+        self.is_awaited.store(true, SeqCst);
         self.mark_closed();
-        let Some(mutex) = self.state.get() else { return Ok(()) };
         let held = match mutex.try_lock() {
-            Some(state) => self.held(state),
-            None if is_exiting() || self.holder.load(Relaxed) == this_thread() => return Ok(()),
-            None => self.lock(py, Deadline::NEVER)?,
+            Some(state) => Ok(Some(self.held(state))),
+            None if is_exiting() || self.holder.load(Relaxed) == this_thread() => Ok(None),
+            None => self.lock(py, Deadline::NEVER).map(Some),
         };
-        // Dropping a TCP connection can wait.
-        py.detach(|| drop(held));
+        self.is_awaited.store(false, SeqCst);
+        // The other call may have ended while a signal's handler ran.
+        let held = held.inspect_err(|_| drop(self.hold_if_open()))?;
+        Ok(match held.map(|mut held| mem::replace(&mut *held.state, State::Empty)) {
+            Some(State::Open(value)) => Some(value),
+            _ => None,
+        })
+    }
+
+    /// Drops what [`take`](Self::take) returns, which some transports need time for.
+    pub(crate) fn close(&self, py: Python<'_>) -> Outcome<()> {
+        let value = self.take(py)?;
+        py.detach(|| drop(value));
         Ok(())
+    }
+}
+
+impl<T: Send> Open for Slot<T> {
+    fn mark_closed(&self) {
+        self.mark_closed();
+    }
+
+    fn close_by(&self, deadline: Deadline) {
+        let Some(mutex) = self.state.get() else { return };
+        self.mark_closed();
+        let state = mutex.try_lock_for(deadline.remaining().unwrap_or_default());
+        drop(state.map(|state| self.held(state)));
     }
 }
 
@@ -167,7 +229,7 @@ impl<T: Send> Held<'_, T> {
     fn opened(mut self) -> Outcome<Self> {
         self.slot.check()?;
         if !matches!(*self.state, State::Open(_)) {
-            self.end_loan(false)?;
+            self.end_loan(None)?;
         }
         Ok(self)
     }
@@ -180,39 +242,21 @@ impl<T: Send> Held<'_, T> {
         }
     }
 
-    /// [`in_slices`] on the value, until the slot is closed.
-    #[inline]
-    pub(crate) fn wait<R: Send>(
-        &mut self,
-        py: Python<'_>,
-        deadline: Deadline,
-        mut attempt: impl FnMut(&mut T, Deadline) -> Result<R> + Send,
-    ) -> Outcome<R> {
-        let (slot, value) = (self.slot, self.get());
-        in_slices(py, deadline, || slot.check(), |until| attempt(value, until))
-    }
-
-    /// Waits for `begin` to turn the value into a loan. The slot gets the value back through
+    /// Has `begin` turn the value into a loan. The slot gets the value back through
     /// [`end_loan`](Self::end_loan), once all other references to the loan are gone.
     pub(crate) fn lend(
         &mut self,
-        py: Python<'_>,
-        deadline: Deadline,
-        begin: impl Fn(Box<T>, Deadline) -> Result<Loan<T>, (Box<T>, Error)> + Sync,
-    ) -> Outcome<Arc<Loan<T>>> {
-        let (slot, state) = (self.slot, &mut *self.state);
-        let attempt = |until| {
-            let State::Open(value) = mem::replace(state, State::Empty) else {
-                unreachable!("a turn starts with the value");
-            };
-            let (next, outcome) = match begin(value, until).map(Arc::new) {
-                Ok(loan) => (State::Lent(Arc::clone(&loan)), Ok(loan)),
-                Err((value, error)) => (State::Open(value), Err(error)),
-            };
-            *state = next;
-            outcome
+        begin: impl FnOnce(Box<T>) -> Result<Loan<T>, (Box<T>, Error)>,
+    ) -> Result<Arc<Loan<T>>> {
+        let State::Open(value) = mem::replace(&mut *self.state, State::Empty) else {
+            unreachable!("a turn starts with the value");
         };
-        in_slices(py, deadline, || slot.check(), attempt)
+        let (next, outcome) = match begin(value).map(Arc::new) {
+            Ok(loan) => (State::Lent(Arc::clone(&loan)), Ok(loan)),
+            Err((value, error)) => (State::Open(value), Err(error)),
+        };
+        *self.state = next;
+        outcome
     }
 
     /// Whether Python still has a view of the frame.
@@ -220,8 +264,8 @@ impl<T: Send> Held<'_, T> {
         matches!(&*self.state, State::Lent(loan) if Arc::strong_count(loan) > 1)
     }
 
-    /// Sends the frame that was lent, or gives it up.
-    pub(crate) fn end_loan(&mut self, deliver: bool) -> Outcome<()> {
+    /// Sends `len` bytes of the frame that was lent, or gives it up.
+    pub(crate) fn end_loan(&mut self, len: Option<usize>) -> Outcome<()> {
         self.slot.check()?;
         let State::Lent(loan) = &mut *self.state else {
             return Err(self.slot.closed_error().into());
@@ -233,7 +277,7 @@ impl<T: Send> Held<'_, T> {
             )
             .into());
         };
-        let (value, outcome) = loan.finish(deliver).ok_or_else(|| self.slot.closed_error())?;
+        let (value, outcome) = loan.finish(len).ok_or_else(|| self.slot.closed_error())?;
         *self.state = State::Open(value);
         Ok(outcome?)
     }
@@ -243,7 +287,8 @@ impl<T> Drop for Held<'_, T> {
     #[inline]
     fn drop(&mut self) {
         // A fork can happen during a turn, in a signal handler or a `fill` function.
-        if self.slot.closed.load(Relaxed) && self.slot.state.get().is_some() {
+        let Slot { closed, is_awaited, state, .. } = self.slot;
+        if closed.load(SeqCst) && !is_awaited.load(SeqCst) && state.get().is_some() {
             *self.state = State::Empty;
         }
         self.slot.holder.store(0, Relaxed);

@@ -1,6 +1,8 @@
 import os
 import signal
 import subprocess
+import sys
+import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -99,6 +101,32 @@ def pair(stack, pool):
             return stack.enter_context(listener.accept()), stack.enter_context(client.result())
 
     return pair
+
+
+@pytest.fixture
+def broadcast(stack):
+    """A publisher and its subscriber."""
+    publisher = stack.enter_context(ipc.Publisher("camera.sock"))
+    subscriber = stack.enter_context(ipc.Subscriber("camera.sock"))
+    publisher.wait_for_subscribers(1)
+    return publisher, subscriber
+
+
+@pytest.fixture(params=["connection", "broadcast"])
+def ends(request, pair):
+    """Something that sends over shared memory, and what receives from it."""
+    return pair() if request.param == "connection" else request.getfixturevalue("broadcast")
+
+
+@pytest.fixture(scope="session")
+def run():
+    """Runs a script in another interpreter, which must succeed."""
+
+    def run(script, *arguments):
+        command = [sys.executable, "-X", "faulthandler", "-c", textwrap.dedent(script), *arguments]
+        subprocess.run(command, timeout=50, check=True)
+
+    return run
 
 
 @pytest.fixture(scope="session")

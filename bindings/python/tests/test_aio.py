@@ -3,8 +3,10 @@ import functools
 import io
 import os
 import random
+import signal
 import sys
 import tempfile
+import threading
 import time
 
 import pytest
@@ -192,3 +194,69 @@ async def test_connecting_waits_for_a_listener_and_passes_descriptors(stack):
         message, [fd] = await receiving
         assert message == b"notes" and os.path.sameopenfile(fd, file.fileno())
     os.close(fd)
+
+
+def test_one_connection_serves_one_loop_after_another(ring):
+    server = aio.Connection(ring)
+
+    async def exchange():
+        *replies, _, _ = await asyncio.gather(
+            server.recv(), server.recv(), server.send(b"one"), server.send(b"two")
+        )
+        assert replies == [b"one", b"two"]
+
+    asyncio.run(exchange())
+    asyncio.run(exchange())
+
+
+def test_a_task_in_a_stopped_loop_holds_nobody_up(pair, pattern):
+    server, client = map(aio.Connection, pair("unix_stream:app.sock"))
+    long = pattern(5_000_000)
+
+    async def exchange():
+        return (await asyncio.gather(server.recv(), client.send(b"between")))[0]
+
+    with asyncio.Runner() as stopped:
+        sending = stopped.get_loop().create_task(client.send(long))
+        stopped.run(asyncio.sleep(0))
+        assert asyncio.run(exchange()) == b"between"
+        assert stopped.run(server.recv()) == long and sending.done()
+
+
+def test_loops_in_threads_share_a_connection(echo, pool):
+    server = aio.Connection(echo)
+
+    async def send(shade):
+        for _ in range(5):
+            await server.send(bytes([shade]) * 1_000_000)
+
+    async def receive():
+        return [await server.recv() for _ in range(5)]
+
+    receivers = [pool.submit(asyncio.run, receive()) for _ in range(3)]
+    list(pool.map(asyncio.run, map(send, range(3))))
+    replies = sorted(reply for receiver in receivers for reply in receiver.result())
+    assert replies == [bytes([shade]) * 1_000_000 for shade in range(3) for _ in range(5)]
+
+    waits = [pool.submit(asyncio.run, server.recv()) for _ in range(2)]
+    with pytest.raises(TimeoutError):
+        waits[0].result(0.05)
+    server.close()
+    assert all(isinstance(wait.exception(), ipc.ClosedError) for wait in waits)
+
+
+def test_ctrl_c_leaves_the_message_for_the_next_loop(pair):
+    server, client = pair()
+    server = aio.Connection(server)
+
+    def interrupt():
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        client.send(b"one")
+
+    async def receive():
+        asyncio.get_running_loop().call_soon(interrupt)
+        await server.recv()
+
+    with pytest.raises(KeyboardInterrupt):
+        asyncio.run(receive())
+    assert asyncio.run(server.recv(5)) == b"one"

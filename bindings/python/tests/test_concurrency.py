@@ -1,13 +1,11 @@
-"""Threads, signals and fork."""
+"""Threads and signals."""
 
 import _thread
 import itertools
 import signal
-import subprocess
-import sys
-import textwrap
 import threading
 import time
+from concurrent import futures
 
 import pytest
 
@@ -145,54 +143,23 @@ def test_a_timeout_lasts_as_long_as_it_says(ring):
     assert time.monotonic() - start >= 0.15
 
 
-def run(script, *arguments):
-    command = [sys.executable, "-X", "faulthandler", "-c", textwrap.dedent(script), *arguments]
-    subprocess.run(command, timeout=50, check=True)
+def test_a_stalled_subscriber_can_be_listed_and_dropped_while_a_send_waits(pool, stack):
+    publisher = stack.enter_context(ipc.Publisher("camera.sock", backlog=1))
+    stack.enter_context(ipc.Subscriber("camera.sock"))
+    publisher.send(b"one")
+    sends = [pool.submit(publisher.send, b"two"), pool.submit(publisher.send_with, 5000, len)]
+    assert not futures.wait(sends, timeout=0.05).done
+    publisher.wait_for_subscribers(1)
+    [stalled] = publisher.subscribers()
+    assert publisher.disconnect(stalled.id)
+    assert [send.result() for send in sends] == [None, None]
 
 
-def test_a_forked_child_cannot_use_or_disturb_what_its_parent_opened(serve, endpoint):
-    script = """
-        import os, sys, ipc_transports as ipc
-        server = ipc.connect(sys.argv[1])
-        listener, publisher = ipc.listen("shm_ring:own.sock"), ipc.Publisher("camera.sock")
-        server.send(b"a" * 500_000)
-        kept = server.recv_owned()
-        if os.fork() == 0:
-            calls = [server.recv, listener.accept, publisher.subscribers]
-            for call in [*calls, lambda: server.send(b"child"), lambda: ipc.wait([server])]:
-                try:
-                    call()
-                except ipc.ClosedError as error:
-                    assert "forked" in str(error)
-                else:
-                    sys.exit("the call worked")
-            assert kept[-1] == ord("a")
-            server.close()
-            with ipc.connect(sys.argv[1]) as own:
-                own.send(b"own")
-                assert own.recv() == b"own"
-            del kept, server, listener, publisher, calls, call
-            sys.exit(0)
-        assert os.wait()[1] == 0
-        for _ in range(5):
-            server.send(b"b" * 500_000)
-            assert server.recv() == b"b" * 500_000
-        assert bytes(kept) == b"a" * 500_000
-        assert os.path.exists("own.sock") and os.path.exists("camera.sock")
-    """
-    run(script, serve(endpoint))
-
-
-def test_a_fork_inside_a_fill_sends_once(serve):
-    script = """
-        import os, sys, ipc_transports as ipc
-        server = ipc.connect(sys.argv[1])
-        try:
-            server.send_with(500_000, lambda view: os.fork())
-        except ipc.ClosedError:
-            sys.exit(0)
-        assert os.wait()[1] == 0
-        server.send(b"next")
-        assert len(server.recv()) == 500_000 and server.recv() == b"next"
-    """
-    run(script, serve())
+def test_other_calls_do_not_queue_behind_a_wait(broadcast, pool):
+    publisher, subscriber = broadcast
+    waits = [pool.submit(subscriber.recv), pool.submit(publisher.wait_for_subscribers, 2)]
+    assert not futures.wait(waits, timeout=0.05).done
+    assert subscriber.missed() == 0 and not subscriber.was_dropped()
+    assert publisher.try_send(b"one")
+    with ipc.Subscriber("camera.sock"):
+        assert [wait.result() for wait in waits] == [b"one", None]

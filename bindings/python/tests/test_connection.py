@@ -1,5 +1,3 @@
-import array
-import ctypes
 import errno
 import io
 import math
@@ -7,7 +5,6 @@ import os
 import sys
 import weakref
 
-import numpy
 import pytest
 
 import ipc_transports as ipc
@@ -32,7 +29,7 @@ def test_a_rust_client_is_accepted_and_its_death_is_noticed(rust, endpoint):
         client.send(b"ping")
         assert client.recv() == b"ping"
         peer.kill()
-        with pytest.raises(ConnectionError, match="closed the connection or died"):
+        with pytest.raises(ConnectionError, match="died"):
             client.recv()
     assert listener.closed and client.closed and not os.listdir()
 
@@ -41,36 +38,6 @@ def test_a_rust_client_is_accepted_and_its_death_is_noticed(rust, endpoint):
 def test_a_child_of_rust_connects_to_it(rust, transport):
     child = "import ipc_transports as i; c = i.connect_parent(); c.send(c.recv().upper()); list(c)"
     assert rust("spawn", transport, sys.executable, "-c", child).stdout.read() == "PING\n"
-
-
-@pytest.mark.parametrize(
-    "data",
-    [
-        bytearray(b"abc"),
-        memoryview(b"abcdef")[2:],
-        array.array("d", [1.5, 2.5]),
-        (ctypes.c_int * 3)(1, 2, 3),
-        numpy.arange(12, dtype="float32").reshape(3, 4),
-        numpy.asfortranarray(numpy.arange(12).reshape(3, 4)),
-        numpy.array(7),
-        numpy.zeros((0, 3)),
-        numpy.array(["2020-01-01"], dtype="datetime64[D]"),
-    ],
-    ids=repr,
-)
-def test_any_contiguous_buffer_is_sent(ring, data):
-    ring.send(data)
-    assert ring.recv() == (data.tobytes("A") if isinstance(data, numpy.ndarray) else bytes(data))
-
-
-def test_other_things_are_refused(ring):
-    with pytest.raises(TypeError, match="bytes-like"):
-        ring.send("text")
-    with pytest.raises(BufferError, match="contiguous"):
-        ring.send(memoryview(b"abcd")[::2])
-    with pytest.raises(ValueError, match="contiguous"):
-        ring.send(numpy.arange(9)[::2])
-    assert ring.try_recv() is None
 
 
 @pytest.mark.parametrize("timeout", [0, 0.01, 0.1])
@@ -131,7 +98,7 @@ def test_a_connection_that_is_deleted_closes(rust):
 def test_a_message_past_the_limit_is_refused(pair, endpoint):
     server, client = pair(endpoint, max_message=100)
     assert client.max_message == 100
-    with pytest.raises(ValueError, match="101 bytes is past the limit of 100"):
+    with pytest.raises(ValueError, match="101 bytes is past the limit of 100.*raise `max_message`"):
         client.send(bytes(101))
     with pytest.raises(ValueError, match="past the limit"):
         client.send_with(1 << 60, pytest.fail)
@@ -162,11 +129,24 @@ def test_failures_to_open_are_the_usual_exceptions(serve):
         ({"wait": "fast"}, ValueError, "'adaptive', 'spin' or 'block'"),
         ({"max_message": "1MB"}, TypeError, "max_message"),
         ({"max_message": -1}, OverflowError, "max_message"),
+        ({"max_message": -1}, ValueError, "max_message"),
+        ({"max_message": 2 << 30}, ValueError, "max_message must be from 0 to 1073741824"),
+        ({"socket_buffer": 1 << 40}, ValueError, "socket_buffer must be"),
+        ({"group": (1 << 32) - 1}, ValueError, "group must be"),
     ],
 )
 def test_bad_options_are_named(options, exception, words):
     with pytest.raises(exception, match=words):
         ipc.listen("shm_ring:app.sock", **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("backlog", 0), ("backlog", 1_000_001), ("backlog_bytes", 0), ("max_subscribers", -1)],
+)
+def test_a_limit_out_of_range_is_named(name, value):
+    with pytest.raises(ValueError, match=f"{name} must be from"):
+        ipc.Publisher("camera.sock", **{name: value})
 
 
 def test_every_documented_option_is_taken():
@@ -177,6 +157,7 @@ def test_every_documented_option_is_taken():
         "wait_for_listener": True,
         "at_is_abstract": False,
         "group": os.getgid(),
+        "trust_peer": True,
         "socket_buffer": 1 << 16,
         "certificates": ".",
     }

@@ -1,6 +1,7 @@
 """Views of shared memory, however long they are kept."""
 
 import gc
+import os
 import sys
 from pathlib import Path
 
@@ -27,17 +28,6 @@ def as_array(view):
     return numpy.frombuffer(view, dtype="uint8")
 
 
-@pytest.fixture(params=["connection", "broadcast"])
-def ends(request, pair, stack):
-    """Something that sends over shared memory, and what receives from it."""
-    if request.param == "connection":
-        return pair()
-    publisher = stack.enter_context(ipc.Publisher("camera.sock"))
-    subscriber = stack.enter_context(ipc.Subscriber("camera.sock"))
-    publisher.wait_for_subscribers(1)
-    return publisher, subscriber
-
-
 @on_linux
 def test_neither_side_copies(ends):
     sender, receiver = ends
@@ -51,6 +41,23 @@ def test_neither_side_copies(ends):
     assert is_shared(frame) and (frame == 7).all()
     with pytest.raises(ValueError, match="WRITEABLE"):
         frame.flags.writeable = True
+
+
+@on_linux
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+@pytest.mark.parametrize("trust_peer", [False, True])
+def test_another_users_message_is_copied_unless_it_is_trusted(start, trust_peer):
+    script = f"""if True:
+        import os, sys, ipc_transports as ipc
+        os.setgid(4321)
+        os.setuid(4321)
+        ipc.connect(sys.argv[1], at_is_abstract=True).send(bytes({SIZE}))
+    """
+    options = {"at_is_abstract": True, "group": 4321, "trust_peer": trust_peer}
+    with ipc.listen(f"shm_ring:@trust-{os.getpid()}", **options) as listener:
+        start(sys.executable, "-c", script, f"shm_ring:@trust-{os.getpid()}")
+        with listener.accept(30) as client:
+            assert is_shared(as_array(client.recv_owned(30))) == trust_peer
 
 
 def test_kept_messages_stall_nobody_and_outlive_both_sides(ends):

@@ -1,4 +1,4 @@
-"""The one exception that Python does not have already."""
+"""The exceptions that Python does not have already."""
 
 
 class ClosedError(OSError, ValueError):
@@ -8,3 +8,7 @@ class ClosedError(OSError, ValueError):
     """
 
     __module__ = "ipc_transports"
+
+
+class RangeError(ValueError, OverflowError):
+    """An integer argument is out of range. Python's own functions raise either of the two."""

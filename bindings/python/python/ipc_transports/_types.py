@@ -43,6 +43,8 @@ class Options(TypedDict, total=False):
     wait_for_listener: whether connecting keeps trying while nobody listens.
     at_is_abstract: whether the address @NAME is in Linux's abstract namespace, and not a file.
     group: the id of a Unix group that may connect to a path, besides its owner.
+    trust_peer: whether to trust a peer of another user as one of this user: to leave its messages
+        in memory that it can still write to, and to use a transport that it could crash.
     socket_buffer: the size of the kernel's socket or pipe buffers in bytes.
     certificates: the folder with the certificates of a transport that uses TLS.
     """
@@ -53,5 +55,6 @@ class Options(TypedDict, total=False):
     wait_for_listener: bool
     at_is_abstract: bool
     group: int | None
+    trust_peer: bool
     socket_buffer: int | None
     certificates: Path | None

@@ -1,4 +1,4 @@
-"""Freeing the views of a frame that the program can no longer reach."""
+"""What the native module asks about views and arrays."""
 
 import gc
 from contextlib import suppress
@@ -12,3 +12,8 @@ def drop_dead_views(traceback: TracebackType | None) -> None:
             traceback.tb_frame.clear()
         traceback = traceback.tb_next
     gc.collect()
+
+
+def holds_objects(data: object) -> bool:
+    """Whether data is a NumPy array with references in it."""
+    return bool(getattr(getattr(data, "dtype", None), "hasobject", False))

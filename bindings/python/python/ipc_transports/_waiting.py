@@ -1,16 +1,20 @@
 """Waiting for a native object in asyncio's event loop."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import TypeVar
+from functools import partial
+from typing import Any, Literal, TypeVar
 
 from . import _native
+from ._sleeping import Sleepers, Source, call_in, resolve
 
 T = TypeVar("T")
 
 # A task that never has to wait lets the others run after this many calls.
 CALLS_PER_TURN = 32
+# How often a task looks for what no descriptor tells of, such as another loop that has stopped.
+POLL_SECONDS = 0.01
 
 
 @asynccontextmanager
@@ -28,55 +32,48 @@ async def time_limit(timeout: float | None, waiting_for: str) -> AsyncIterator[N
         raise TimeoutError(message) from None
 
 
-class Sleepers:
-    """The tasks that sleep on one object's descriptors.
+class _Call:
+    """One task's place in a direction's queue."""
 
-    The loop keeps one callback for a descriptor, and both directions may need the same one. So any
-    event wakes all of these tasks, and each arms its direction again.
-    """
+    __slots__ = ("future", "loop")
 
     def __init__(self) -> None:
-        self._futures: list[asyncio.Future[None]] = []
-        self._watched: list[tuple[Callable[[int], bool], int]] = []
-
-    async def sleep(self, descriptors: Iterable[tuple[int, bool]], seconds: float | None) -> None:
-        loop = asyncio.get_running_loop()
-        future = loop.create_future()
-        self._futures.append(future)
-        timer = None if seconds is None else loop.call_later(seconds, self.wake)
-        try:
-            for fd, writable in descriptors:
-                (loop.add_writer if writable else loop.add_reader)(fd, self.wake)
-                self._watched.append((loop.remove_writer if writable else loop.remove_reader, fd))
-            await future
-        finally:
-            if timer is not None:
-                timer.cancel()
-            if future in self._futures:
-                self.wake()
+        self.loop = asyncio.get_running_loop()
+        self.future: asyncio.Future[None] | None = None
 
     def wake(self) -> None:
-        """Wake every task, and leave no descriptor with the loop."""
-        while self._watched:
-            remove, fd = self._watched.pop()
-            remove(fd)
-        while self._futures:
-            future = self._futures.pop()
-            if not future.done():
-                future.set_result(None)
+        if self.future is not None:
+            resolve(self.future)
 
 
 class Direction:
-    """The sending or the receiving of one native object, which tasks take turns with."""
+    """The sending or the receiving of one native object, which tasks take turns with.
 
-    def __init__(self, source: object, sleepers: Sleepers, waiting_for: str, sending: bool) -> None:
+    The tasks may belong to several loops. One whose loop has stopped holds nobody up.
+    """
+
+    def __init__(self, source: Source, sleepers: Sleepers, waiting_for: str, sending: bool) -> None:
         self._source = source
         self._sleepers = sleepers
         self._waiting_for = waiting_for
         self._sending = sending
-        self._lock = asyncio.Lock()
+        self._queue: list[_Call] = []
         self._calls = 0
-        self._yielding = 0
+        self._last: _Call | None = None
+        # Whether the last attempt before the present one was of the same call.
+        self.continues = False
+
+    async def take(
+        self,
+        name: Literal["accept", "next", "recv", "recv_owned", "recv_with_fds"],
+        timeout: float | None,
+    ) -> Any:
+        """Wait, and make the receiving call of this name. Any exception leaves its result behind."""
+        while True:
+            await self.run(partial(_native.fetch, self._source, name), timeout)
+            # Another thread may have been quicker.
+            if (result := _native.take(self._source, name)) is not None:
+                return result
 
     async def run(
         self,
@@ -84,48 +81,61 @@ class Direction:
         timeout: float | None,
         give_up: Callable[[], object] | None = None,
     ) -> T:
-        """Repeat attempt until it returns something, and call give_up if that is interrupted.
+        """Repeat attempt until its result is true, and call give_up if that is cancelled.
 
         Nothing is awaited after an attempt has succeeded, so cancelling never loses its result.
         """
-        self._calls += 1
-        # Later calls yield too, so that they stay in order.
-        if self._yielding or self._calls % CALLS_PER_TURN == 0:
-            self._yielding += 1
-            try:
-                await asyncio.sleep(0)
-            finally:
-                self._yielding -= 1
-        if timeout is None:
-            return await self._take_turn(attempt, give_up)
-        async with time_limit(timeout, self._waiting_for):
-            return await self._take_turn(attempt, give_up)
-
-    async def _take_turn(
-        self, attempt: Callable[[], T | None], give_up: Callable[[], object] | None
-    ) -> T:
-        async with self._lock:
-            while (result := attempt()) is None:
-                armed = _native.arm(self._source, self._sending)
-                try:
-                    if armed is None or armed[1] == 0:
-                        await asyncio.sleep(0)
-                    else:
-                        await self._sleepers.sleep(*armed)
-                except asyncio.CancelledError:
-                    if give_up is not None:
-                        give_up()
-                    raise
-            return result
-
-
-def unless_timed_out(call: Callable[[float], T]) -> Callable[[], T | None]:
-    """Turn a call that takes a timeout into an attempt for Direction.run."""
-
-    def attempt() -> T | None:
+        call = _Call()
         try:
-            return call(0)
-        except TimeoutError:
-            return None
+            self._queue.append(call)
+            self._calls += 1
+            if self._calls % CALLS_PER_TURN == 0 or (timeout == 0 and self._first() is not call):
+                await asyncio.sleep(0)
+            if timeout is None:
+                return await self._take_turn(call, attempt)
+            async with time_limit(timeout, self._waiting_for):
+                return await self._take_turn(call, attempt)
+        except (asyncio.CancelledError, TimeoutError):
+            if give_up is not None and self._last is call and not self._source.closed:
+                give_up()
+            raise
+        finally:
+            self._queue.remove(call)
+            if self._queue:
+                self._wake_next()
 
-    return attempt
+    async def _take_turn(self, call: _Call, attempt: Callable[[], T | None]) -> T:
+        while True:
+            first = self._first()
+            if first is not call and not self._source.closed:
+                call.future = call.loop.create_future()
+                # Another thread's call may have ended before there was a future to resolve.
+                if first.loop is call.loop:
+                    await call.future
+                elif self._first() is first:
+                    await asyncio.wait([call.future], timeout=POLL_SECONDS)
+                continue
+            self.continues, self._last = self._last is call, call
+            if result := attempt():
+                return result
+            armed = _native.arm(self._source, self._sending)
+            if armed is None or armed[1] == 0:
+                await asyncio.sleep(0)
+            else:
+                call.future = call.loop.create_future()
+                await self._sleepers.sleep(call.future, *armed)
+
+    def _first(self) -> _Call:
+        """The call whose turn it is. The caller's own is in the queue, so there is one."""
+        while True:
+            # If another thread removes a call meanwhile, this can miss the last.
+            for call in self._queue:
+                if call.loop.is_running():
+                    return call
+
+    def _wake_next(self) -> None:
+        """Wake the call whose turn it is, and those before it, which have to arm again."""
+        for call in self._queue.copy():
+            call_in(call.loop, call.wake)
+            if call.loop.is_running():
+                return

@@ -2,17 +2,20 @@
 
 The calls are those of the blocking classes, with the same arguments and exceptions. A cancelled
 receive loses nothing, and a cancelled send is never delivered. Any number of tasks may use one
-object: one can send while another receives, and those that do the same go in order.
+object: one can send while another receives, and those that do the same go in order. They may belong
+to different event loops, one after another or in threads.
 """
 
 import asyncio
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator, Iterable
 from contextlib import closing
+from functools import partial
 from typing import Generic, Self, TypeVar, Unpack
 
 from . import _native
+from ._sleeping import Sleepers
 from ._types import Credentials, Data, File, Fill, Options, Path
-from ._waiting import Direction, Sleepers, time_limit, unless_timed_out
+from ._waiting import POLL_SECONDS, Direction, time_limit
 
 __all__ = ["Connection", "Listener", "Publisher", "Subscriber", "connect", "listen", "subscribe"]
 
@@ -21,23 +24,25 @@ _Native = TypeVar(
 )
 _Receiver = TypeVar("_Receiver", bound=_native.Connection | _native.Subscriber)
 
-# No descriptor tells an event loop of a new publisher or subscriber, so it looks this often.
-_POLL_SECONDS = 0.01
-
 
 class _Resource(Generic[_Native]):
     """Works with `with` and `async with`. It is open already, so awaiting it gives itself."""
 
     def __init__(self, native: _Native) -> None:
         self._native = native
-        self._sleepers = Sleepers()
+        self._sleepers = Sleepers(native)
 
     def _direction(self, waiting_for: str, sending: bool = False) -> Direction:
         return Direction(self._native, self._sleepers, waiting_for, sending)
 
     def close(self) -> None:
-        """Close it at once. Tasks that wait on it get ClosedError."""
+        """Close it at once. What was sent still arrives, and tasks that wait get ClosedError."""
         self._sleepers.wake()
+        self._close_native()
+        # Another thread's task may have gone back to sleep.
+        self._sleepers.wake()
+
+    def _close_native(self) -> None:
         self._native.close()
 
     @property
@@ -68,42 +73,20 @@ class _Receives(_Resource[_Receiver]):
 
     async def recv(self, timeout: float | None = None) -> bytes:
         """Wait for the next message, and return a copy of it."""
-        return await self._receiving.run(self._native.try_recv, timeout)
+        message: bytes = await self._receiving.take("recv", timeout)
+        return message
 
     async def recv_owned(self, timeout: float | None = None) -> memoryview:
         """Wait for the next message, and return a read-only view that stays valid."""
-        return await self._receiving.run(unless_timed_out(self._native.recv_owned), timeout)
+        view: memoryview = await self._receiving.take("recv_owned", timeout)
+        return view
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> bytes:
-        try:
-            return await self.recv()
-        except ConnectionResetError:
-            raise StopAsyncIteration from None
-
-
-def _in_place(
-    sender: _native.Connection | _native.Publisher, size: int, fill: Fill
-) -> Callable[[], bool | None]:
-    """An attempt to send in place, which tells a lack of room from a TimeoutError in fill."""
-    filled = False
-
-    def fill_once(view: memoryview) -> object:
-        nonlocal filled
-        filled = True
-        return fill(view)
-
-    def attempt() -> bool | None:
-        try:
-            sender.send_with(size, fill_once, 0)
-        except TimeoutError:
-            if filled:
-                raise
-        return filled or None
-
-    return attempt
+        message: bytes = await self._receiving.take("next", None)
+        return message
 
 
 class Connection(_Receives[_native.Connection]):
@@ -113,23 +96,23 @@ class Connection(_Receives[_native.Connection]):
         super().__init__(native)
         self._sending = self._direction("room to send", sending=True)
 
+    def _close_native(self) -> None:
+        self._native._close_now()
+
     async def send(self, data: Data, timeout: float | None = None) -> None:
-        """Send any contiguous buffer as one message. Leave it unchanged until this returns."""
-        first = True
-
-        def attempt() -> bool | None:
-            nonlocal first
-            sent, first = self._native._send_step(data, first), False
-            return sent or None
-
-        await self._sending.run(
-            attempt, timeout, lambda: self.closed or self._native._abandon(data)
+        """Send any buffer as one message. Leave it unchanged until this returns."""
+        native, sending = self._native, self._sending
+        data = _native.in_order(data, native.max_message)
+        await sending.run(
+            lambda: native._send_step(data, not sending.continues),
+            timeout,
+            partial(native._abandon, data),
         )
 
     async def send_with(self, size: int, fill: Fill, timeout: float | None = None) -> None:
-        """Send size bytes that fill(view) writes, which saves a copy on shared memory."""
+        """Send what fill(view) writes into size bytes, which saves a copy on shared memory."""
         if self._native._is_in_place(size):
-            await self._sending.run(_in_place(self._native, size, fill), timeout)
+            await self._sending.run(partial(self._native._try_send_with, size, fill), timeout)
         else:
             await self.send(self._native._filled(size, fill), timeout)
 
@@ -137,17 +120,13 @@ class Connection(_Receives[_native.Connection]):
         self, data: Data, fds: Iterable[File], timeout: float | None = None
     ) -> None:
         """Send data together with copies of fds, which are numbers or objects with fileno()."""
-        files = list(fds)
-
-        def send(seconds: float) -> bool:
-            self._native.send_with_fds(data, files, seconds)
-            return True
-
-        await self._sending.run(unless_timed_out(send), timeout)
+        data = _native.in_order(data, self.max_message)
+        await self._sending.run(partial(self._native._try_send_with_fds, data, list(fds)), timeout)
 
     async def recv_with_fds(self, timeout: float | None = None) -> tuple[bytes, list[int]]:
         """Wait for the next message, and return it with descriptors that the caller must close."""
-        return await self._receiving.run(unless_timed_out(self._native.recv_with_fds), timeout)
+        result: tuple[bytes, list[int]] = await self._receiving.take("recv_with_fds", timeout)
+        return result
 
     def peer_credentials(self) -> Credentials:
         """Return who the peer is, as the kernel reports it."""
@@ -157,6 +136,11 @@ class Connection(_Receives[_native.Connection]):
     def max_message(self) -> int:
         """The longest message in bytes."""
         return self._native.max_message
+
+    @property
+    def messages_sent(self) -> int:
+        """How many messages it has sent."""
+        return self._native.messages_sent
 
     @property
     def transport(self) -> str:
@@ -173,7 +157,12 @@ class Listener(_Resource[_native.Listener]):
 
     async def accept(self, timeout: float | None = None) -> Connection:
         """Wait for the next client."""
-        return Connection(await self._accepting.run(self._native.try_accept, timeout))
+        client = await self._accepting.take("accept", timeout)
+        try:
+            return Connection(client)
+        except BaseException:  # A signal's handler can raise here too.
+            self._native._put_back(client)
+            raise
 
     @property
     def endpoint(self) -> str:
@@ -211,18 +200,24 @@ class Publisher(_Resource[_native.Publisher]):
         self._sending = self._direction("room to send", sending=True)
 
     async def send(self, data: Data, timeout: float | None = None) -> None:
-        """Send any contiguous buffer, waiting for the subscribers that want every message."""
-        await self._sending.run(lambda: self._native.try_send(data) or None, timeout)
+        """Send any buffer, waiting for the subscribers that want every message."""
+        data = _native.in_order(data, self._native.max_message)
+        await self._sending.run(partial(self._native.try_send, data), timeout)
 
     async def send_with(self, size: int, fill: Fill, timeout: float | None = None) -> None:
-        """Send size bytes that fill(view) writes in place."""
-        await self._sending.run(_in_place(self._native, size, fill), timeout)
+        """Send what fill(view) writes in place."""
+        await self._sending.run(partial(self._native._try_send_with, size, fill), timeout)
+
+    @property
+    def messages_sent(self) -> int:
+        """How many messages it has sent."""
+        return self._native.messages_sent
 
     async def wait_for_subscribers(self, count: int, timeout: float | None = None) -> None:
         """Wait until there are at least count subscribers."""
         async with time_limit(timeout, "subscribers"):
             while len(self.subscribers()) < count:
-                await asyncio.sleep(_POLL_SECONDS)
+                await asyncio.sleep(POLL_SECONDS)
 
     def subscribers(self) -> list[_native.SubscriberInfo]:
         """Return the present subscribers."""
@@ -261,7 +256,7 @@ def listen(endpoint: str, **options: Unpack[Options]) -> Listener:
 async def connect(endpoint: str, **options: Unpack[Options]) -> Connection:
     """Connect to an endpoint written NAME:ADDRESS, and wait for the listener to accept."""
     with closing(_native.Connecting(endpoint, **options)) as handshake:
-        connecting = Direction(handshake, Sleepers(), "the listener", sending=False)
+        connecting = Direction(handshake, Sleepers(handshake), "the listener", sending=False)
         return Connection(await connecting.run(handshake.try_finish, None))
 
 
@@ -277,4 +272,4 @@ async def subscribe(path: Path, *, latest: bool = False, **options: Unpack[Optio
             is_late = timeout is not None and clock() - start >= timeout
             if is_late or not options.get("wait_for_listener"):
                 raise
-        await asyncio.sleep(_POLL_SECONDS)
+        await asyncio.sleep(POLL_SECONDS)
