@@ -27,7 +27,8 @@ struct Arguments {
     /// Kills for a transport that takes seconds to notice a death
     #[arg(long, default_value_t = 50)]
     slow_kills: usize,
-    /// Rounds with a lagging receiver or a given-up send, for each transport
+    /// Rounds with a lagging receiver or a given-up send, for each transport. Five times as many end
+    /// in a close, a shutdown or a fork
     #[arg(long, default_value_t = 120)]
     rounds: u64,
     /// The transports that carry the mixed messages [default: shm_ring, if it is among the methods]

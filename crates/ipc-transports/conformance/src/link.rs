@@ -128,8 +128,18 @@ impl Link {
     /// Panics unless the connection has ended, with no message left, and goes on saying so.
     #[track_caller]
     pub(crate) fn expect_end(&mut self) {
-        fails_with!(self.recv().map(<[u8]>::len), Disconnected);
-        fails_with!(self.recv().map(<[u8]>::len), Disconnected);
+        self.ends_abruptly();
+    }
+
+    /// The same, and says whether the end is abrupt.
+    #[track_caller]
+    pub(crate) fn ends_abruptly(&mut self) -> bool {
+        let [first, second] = [(); 2].map(|()| match self.recv().map(<[u8]>::len) {
+            Err(Error::Disconnected { abrupt, .. }) => abrupt,
+            other => panic!("expected Disconnected, and got {other:?}"),
+        });
+        assert_eq!(first, second, "whether the end is abrupt, at the first call and the second");
+        first
     }
 }
 

@@ -49,7 +49,13 @@ pub(crate) enum Order {
     },
     /// Expects `Disconnected`, with no message before it.
     ExpectEnd,
+    /// The same, and answers whether the end was abrupt.
+    JudgeEnd,
     Echo,
+    /// Expects this run, and tries to answer each message.
+    AnswerEach(Run),
+    /// Splits the connection, sends and receives this run until the end, and answers with the counts.
+    Flood(Run),
     /// Sends these sizes until the channel is full, and answers with the run that went.
     Fill(Run),
     /// Offers message 1 at this length for a moment, and answers whether it went.

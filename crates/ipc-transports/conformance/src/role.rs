@@ -56,6 +56,8 @@ pub(crate) enum Task {
     Stream { seed: u64, count: u64 },
     /// Play this many rounds with a slow receiver or a send that is given up, for the soak.
     Rounds { seed: u64, count: u64 },
+    /// End this many connections by a close, a shutdown or beside a forked child, for the soak.
+    Endings { seed: u64, count: u64 },
     /// Carry out the order in `first`, then the orders that come from the socket at `control`.
     Peer { control: String, first: Option<Value> },
 }

@@ -5,7 +5,7 @@ use std::{io, process};
 use ipc_core::{Child, Error, Invitation, Options, Result};
 use serde_json::{Value, json};
 
-use crate::cases::{batches, halves, kept, lagging};
+use crate::cases::{batches, closes, halves, kept, lagging, shutdown};
 use crate::control::Control;
 use crate::link::{Door, FULL, Link};
 use crate::order::{Order, Refusal};
@@ -96,6 +96,9 @@ impl Servant<'_> {
             }
             Order::Dawdle { runs, seed } => lagging::dawdle(self.link(), runs, *seed)?,
             Order::ExpectEnd => self.link().expect_end(),
+            Order::JudgeEnd => return Ok(json!(self.link().ends_abruptly())),
+            Order::AnswerEach(run) => closes::answer_each(self.link(), run)?,
+            Order::Flood(run) => return Ok(json!(shutdown::flood(self.take_link(), run, || ()))),
             Order::Echo => self.link().echo()?,
             Order::Fill(run) => return Ok(json!(self.link().fill(run, FULL)?)),
             Order::Offer(len) => match self.link().send_timeout(&message::new(1, *len), FULL) {

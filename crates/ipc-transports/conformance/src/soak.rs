@@ -1,5 +1,5 @@
-//! A bounded run of random kills, slow receivers, given-up sends and mixed messages, which reports
-//! losses, hangs, leaks and the time that it takes to notice a death.
+//! A bounded run of random kills, slow receivers, given-up sends, closes, shutdowns, forks and mixed
+//! messages, which reports losses, hangs, leaks and the time that it takes to notice a death.
 
 mod tally;
 mod work;
@@ -57,7 +57,7 @@ pub fn run(subjects: impl IntoIterator<Item = Subject>, plan: &Plan) -> ExitCode
 }
 
 /// Like [`run`], and each transport in [`Plan::killed`] also plays `rounds` rounds with a slow
-/// receiver or a given-up send.
+/// receiver or a given-up send, and five times as many with a close, a shutdown or a fork.
 pub fn run_with_rounds(
     subjects: impl IntoIterator<Item = Subject>,
     plan: &Plan,
@@ -86,12 +86,25 @@ pub fn run_with_rounds(
     }
 
     if rounds > 0 {
-        println!("\n{}", Tally::ROUNDS_HEADING);
-        for (index, subject) in chosen(&plan.killed) {
-            let task = |seed, count| (Task::Rounds { seed, count }, 60 + 2 * count);
-            let tally = in_each_mode(index, &subject.info, plan.seed, rounds, task);
-            println!("{}", tally.rounds_row(subject.info.name, rounds));
-            passed &= tally.is_clean();
+        type Make = fn(u64, u64) -> Task;
+        let kinds: [(&str, u64, Make); 2] = [
+            ("Slow receivers and given-up sends", rounds, |seed, count| Task::Rounds {
+                seed,
+                count,
+            }),
+            ("Closes, shutdowns and forks", 5 * rounds, |seed, count| Task::Endings {
+                seed,
+                count,
+            }),
+        ];
+        for (title, rounds, make) in kinds {
+            println!("\n{title}:\n\n{}", Tally::ROUNDS_HEADING);
+            for (index, subject) in chosen(&plan.killed) {
+                let task = |seed, count| (make(seed, count), 60 + 2 * count);
+                let tally = in_each_mode(index, &subject.info, plan.seed, rounds, task);
+                println!("{}", tally.rounds_row(subject.info.name, rounds));
+                passed &= tally.is_clean();
+            }
         }
     }
 

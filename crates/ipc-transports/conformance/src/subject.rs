@@ -207,6 +207,11 @@ impl Subject {
         })
     }
 
+    /// Whether its connections can be split.
+    pub(crate) fn splits(&self) -> bool {
+        !self.info.exceptions.iter().any(|(_, how)| how.contains("be split"))
+    }
+
     /// Whether it refuses a peer that is not trusted.
     pub(crate) fn must_trust(&self) -> bool {
         self.info.exceptions.iter().any(|&(point, _)| point == 7)

@@ -33,7 +33,7 @@ pub(super) const CASES: &[Case] = &[
     case!(another_users_dead_socket_is_named, [5], Crowded).needs(Needs::Path),
 ];
 
-fn impose(rig: &Rig, peer: &mut Peer, condition: &Condition) {
+pub(super) fn impose(rig: &Rig, peer: &mut Peer, condition: &Condition) {
     if !peer.ask::<bool>(Order::Impose(condition.clone())) {
         rig.skip(&format!("needs the right to set {condition:?}"));
     }

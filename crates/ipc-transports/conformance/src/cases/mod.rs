@@ -9,6 +9,7 @@ mod activation;
 mod addresses;
 pub(crate) mod batches;
 mod child;
+pub(crate) mod closes;
 #[cfg(target_os = "linux")]
 mod containers;
 #[cfg(unix)]
@@ -21,7 +22,11 @@ mod departures;
 mod descriptors;
 mod endings;
 mod flow;
+#[cfg(target_os = "linux")]
+pub(crate) mod forks;
 pub(crate) mod giving_up;
+#[cfg(target_os = "linux")]
+mod habits;
 pub(crate) mod halves;
 #[cfg(target_os = "linux")]
 mod hosts;
@@ -38,10 +43,14 @@ mod pieces;
 mod residue;
 #[cfg(unix)]
 mod resources;
-mod shutdown;
+#[cfg(target_os = "linux")]
+mod shortages;
+pub(crate) mod shutdown;
 mod start_up;
 mod strangers;
 mod timeouts;
+#[cfg(target_os = "linux")]
+mod trust;
 #[cfg(target_os = "linux")]
 mod wake_ups;
 
@@ -101,7 +110,11 @@ enum Needs {
     Fds,
     /// An address, and a promise to [heed the options](Subject::heeding_options) for meeting there.
     MeetingOptions,
-    /// The same, and the address is a path.
+    /// That promise, with or without an address. It marks the transports that are made of this
+    /// workspace's parts, and so also deal with forks and closed standard streams.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    Bundled,
+    /// An address that is a path, and that promise.
     #[cfg_attr(any(not(target_os = "linux"), ipc_portable), allow(dead_code))]
     AbstractNames,
 }
@@ -153,6 +166,7 @@ impl Case {
             Needs::Fds => info.passes_fds,
             Needs::MeetingOptions => subject.heeds_options && info.address != AddressKind::None,
             Needs::AbstractNames => subject.heeds_options && info.address == AddressKind::Path,
+            Needs::Bundled => subject.heeds_options,
             Needs::InPlace => info.in_place,
             Needs::Async => subject.form == Some("async"),
             Needs::MissingWait => info.waits.len() < Wait::ALL.len(),
@@ -230,6 +244,15 @@ const GROUPS: &[&[Case]] = &[
     #[cfg(all(target_os = "linux", not(ipc_portable)))]
     abstract_names::CASES,
     shutdown::CASES,
+    closes::CASES,
+    #[cfg(target_os = "linux")]
+    forks::CASES,
+    #[cfg(target_os = "linux")]
+    habits::CASES,
+    #[cfg(target_os = "linux")]
+    shortages::CASES,
+    #[cfg(target_os = "linux")]
+    trust::CASES,
 ];
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Case> {

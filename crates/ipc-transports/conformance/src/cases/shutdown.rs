@@ -3,10 +3,10 @@
 use std::thread;
 use std::time::Duration;
 
-use ipc_core::{Error, Result, ShutdownHandle};
+use ipc_core::{AddressKind, Error, Result, ShutdownHandle};
 
 use super::{Case, KB, Needs, case};
-use crate::link::fails_with;
+use crate::link::{Link, fails_with};
 use crate::message::{self, Run};
 use crate::order::Order;
 use crate::rig::Rig;
@@ -19,6 +19,7 @@ pub(super) const CASES: &[Case] = &[
         .needs(Needs::InPlace),
     #[cfg(target_os = "linux")]
     case!(a_handle_ends_a_send_of_descriptors, [3], EveryWait).needs(Needs::Fds),
+    case!(sends_that_race_a_shutdown_fail_or_arrive, [3], EveryWait),
     case!(a_handle_ends_a_waiting_accept, [5], OneWait).needs(Needs::Address),
 ];
 
@@ -98,6 +99,59 @@ fn a_handle_ends_a_send_of_descriptors(rig: &Rig) {
     peer.tell(Order::Collect(Load::new(Run::of([8]).times(sent as u64), &[1])));
     peer.ask::<()>(Order::ExpectEnd);
     peer.part(link);
+}
+
+/// Sends `run` on one thread and receives it on another until both fail, while this one calls
+/// `meanwhile`. Returns how many were sent and received.
+pub(crate) fn flood(link: Link, run: &Run, meanwhile: impl FnOnce()) -> (usize, usize) {
+    let (mut sender, mut receiver) = link.into_inner().split().unwrap();
+    thread::scope(|scope| {
+        let goes = |&(id, len): &(u64, usize)| went(sender.send(&message::new(id, len)));
+        let sent = scope.spawn(|| run.messages().take_while(goes).count());
+        let comes =
+            |&(id, len): &(u64, usize)| went(receiver.recv().map(|it| message::check(id, len, it)));
+        let received = scope.spawn(|| run.messages().take_while(comes).count());
+        meanwhile();
+        (sent.join().unwrap(), received.join().unwrap())
+    })
+}
+
+/// Both sides send flat out until this one shuts down. Returns how many messages arrived, or `None`
+/// if the transport has no handle or no halves.
+pub(crate) fn race(rig: &Rig, random: &mut fastrand::Rng) -> Option<u64> {
+    let (mut peer, mut link) = rig.pair();
+    let Some(handle) = link.shutdown_handle().ok().filter(|_| rig.subject().splits()) else {
+        peer.part(link);
+        return None;
+    };
+    let bits = random.u32(4..18);
+    let run = Run::mixed(random, bits).endless();
+    peer.ask::<()>(Order::Report);
+    peer.request(Order::Flood(run.clone()));
+    let (sent, received) = flood(link, &run, || {
+        thread::sleep(Duration::from_micros(random.u64(..2000)));
+        handle.shutdown();
+    });
+    let (they_sent, they_received): (usize, usize) = peer.answer().unwrap();
+    assert_eq!(they_received, sent, "what arrived of the sends of the side that shut down");
+    // Over a network, a peer learns of the end only from the answer to a send.
+    let learns_late =
+        rig.subject().info.address == AddressKind::HostPort || !cfg!(target_os = "linux");
+    assert!(
+        received == they_sent || learns_late && received < they_sent,
+        "{received} of {they_sent} arrived"
+    );
+    peer.finish();
+    Some((sent + received) as u64)
+}
+
+fn sends_that_race_a_shutdown_fail_or_arrive(rig: &Rig) {
+    let (mut random, sides) = (rig.random(), rig.sides());
+    for rig in sides.iter().cycle().take(if crate::role::thorough() { 200 } else { 6 }) {
+        if race(rig, &mut random).is_none() {
+            rig.skip("needs a shutdown handle and `split`");
+        }
+    }
 }
 
 fn a_handle_ends_a_waiting_accept(rig: &Rig) {

@@ -8,9 +8,9 @@ use fastrand::Rng;
 use ipc_core::{AddressKind, Deadline};
 use serde::{Deserialize, Serialize};
 
-use crate::cases::giving_up;
+use crate::cases::closes::{self, Ending};
 use crate::cases::kills::{self, Moment};
-use crate::cases::lagging;
+use crate::cases::{giving_up, lagging, shutdown};
 use crate::message::{Run, random_size};
 use crate::order::Order;
 use crate::residue::Residue;
@@ -38,6 +38,7 @@ pub(super) fn perform(rig: &Rig, task: &Task) {
         Task::Kills { seed, count } => kills(rig, seed, count),
         Task::Stream { seed, count } => stream(rig, seed, count),
         Task::Rounds { seed, count } => rounds(rig, seed, count),
+        Task::Endings { seed, count } => endings(rig, seed, count),
         Task::Case(_) | Task::Peer { .. } => unreachable!("{task:?} is not the soak's"),
     }
 }
@@ -82,11 +83,11 @@ fn stream(rig: &Rig, seed: u64, count: u64) {
 /// both sides split it if they can.
 fn rounds(rig: &Rig, seed: u64, count: u64) {
     let mut random = Rng::with_seed(seed);
-    let splits = !rig.subject().info.exceptions.iter().any(|(_, how)| how.contains("be split"));
+    
     watching_for_leaks(rig, || {
         let (mut peer, mut link) = rig.pair();
         for round in 0..count {
-            if splits && round == count / 2 {
+            if rig.subject().splits() && round == count / 2 {
                 peer.tell(Order::Split);
                 link = link.into_halves().unwrap();
             }
@@ -101,6 +102,30 @@ fn rounds(rig: &Rig, seed: u64, count: u64) {
         }
         peer.tell(Order::ExpectEnd);
         peer.part(link);
+    });
+}
+
+/// Each round has a connection of its own. Most are shutdowns, whose race is the hardest to hit.
+fn endings(rig: &Rig, seed: u64, count: u64) {
+    let (mut random, sides) = (Rng::with_seed(seed), rig.sides());
+    watching_for_leaks(rig, || {
+        for round in 0..count {
+            let rig = &sides[random.usize(..sides.len())];
+            let close = |random: &mut Rng| {
+                let ending = random.choice(Ending::ALL).expect("an ending");
+                closes::round(rig, ending, (4 << 10) + random_size(random, 16))
+            };
+            report(&Event::Carried(match round % 20 {
+                0 | 10 => close(&mut random),
+                #[cfg(target_os = "linux")]
+                5 => {
+                    crate::cases::forks::a_sleeping_child_hides_no_close(rig);
+                    crate::cases::forks::a_childs_drop_leaves_the_connection(rig);
+                    0
+                }
+                _ => shutdown::race(rig, &mut random).unwrap_or(0),
+            }));
+        }
     });
 }
 

@@ -30,7 +30,17 @@ pub(crate) enum Condition {
     Umask(u32),
     /// Keeps this many sockets connected to an address, and says nothing on them.
     SilentClients(String, u64),
+    /// Goes on in a forked child.
+    Daemon,
+    /// A new user namespace, in which nobody has an id.
+    UserNamespace,
+    ClosedStandardStreams,
+    /// `O_NONBLOCK` on each socket and pipe but the one for orders, as an event loop may set it.
+    NonBlocking,
 }
+
+/// The first descriptor that a peer opens.
+const FOR_ORDERS: i32 = 3;
 
 impl Condition {
     /// Says whether this process was allowed to do it.
@@ -46,6 +56,20 @@ impl Condition {
             }
             Self::LockedMemory(bytes) => {
                 limit(Resource::Memlock, *bytes) && mlockall(MlockAllFlags::FUTURE).is_ok()
+            }
+            Self::Daemon => {
+                super::fork::become_daemon();
+                true
+            }
+            // SAFETY: the call takes a number.
+            Self::UserNamespace => unsafe { libc::unshare(libc::CLONE_NEWUSER) == 0 },
+            // SAFETY: the standard library allows for these to be closed.
+            Self::ClosedStandardStreams => (0..3).all(|fd| unsafe { libc::close(fd) } == 0),
+            Self::NonBlocking => {
+                // SAFETY: the call changes only a flag, and fails for a number that is not open.
+                (FOR_ORDERS + 1..100)
+                    .for_each(|fd| _ = unsafe { libc::ioctl(fd, libc::FIONBIO, &1) });
+                true
             }
             Self::NoMoreThreads => limit(Resource::Nproc, 1),
             Self::Umask(mask) => {
@@ -78,6 +102,16 @@ fn silent_client(address: &str) -> io::Result<OwnedFd> {
 pub(crate) fn limit_soft_descriptors(count: usize) {
     let limit = Rlimit { current: Some(count as u64), ..process::getrlimit(Resource::Nofile) };
     process::setrlimit(Resource::Nofile, limit).expect("a lower limit");
+}
+
+/// Calls `body` while this process can map only `spare` more bytes.
+pub(crate) fn with_address_space<T>(spare: usize, body: impl FnOnce() -> T) -> T {
+    let before = process::getrlimit(Resource::As);
+    let current = Some(super::status("VmSize") * 1024 + spare as u64);
+    process::setrlimit(Resource::As, Rlimit { current, ..before }).expect("a lower limit");
+    let outcome = body();
+    process::setrlimit(Resource::As, before).expect("the old limit");
+    outcome
 }
 
 /// Gives the process that `command` starts all the descriptors that it may have.

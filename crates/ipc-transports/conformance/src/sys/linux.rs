@@ -42,6 +42,17 @@ pub(crate) fn resident(process: u32) -> u64 {
     status_of(process, "VmRSS").parse::<u64>().expect("a number") * 1024
 }
 
+/// Whether `bytes` lie in memory that another process could have mapped.
+pub(crate) fn is_shared(bytes: &[u8]) -> bool {
+    fs::read_to_string("/proc/self/maps").expect("/proc").lines().any(|line| {
+        let fields = Vec::from_iter(line.split(['-', ' ']).take(2));
+        let [start, end] =
+            [0, 1].map(|at| usize::from_str_radix(fields[at], 16).expect("an address"));
+        (start..end).contains(&bytes.as_ptr().addr())
+            && line.split(' ').nth(1).is_some_and(|it| it.ends_with('s'))
+    })
+}
+
 /// Waits until each thread of a process has been blocked in the kernel, and so has started.
 pub(crate) fn wait_until_asleep(process: u32) {
     for thread in fs::read_dir(format!("/proc/{process}/task")).expect("/proc").flatten() {

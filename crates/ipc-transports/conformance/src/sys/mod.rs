@@ -3,6 +3,8 @@
 #[cfg(target_os = "linux")]
 pub(crate) mod condition;
 #[cfg(target_os = "linux")]
+pub(crate) mod fork;
+#[cfg(target_os = "linux")]
 mod linux;
 #[cfg(not(unix))]
 mod other;

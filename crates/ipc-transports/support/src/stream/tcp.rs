@@ -41,19 +41,20 @@ pub(super) struct Tcp {
     is_ending: AtomicBool,
     /// Set once nobody reads any more. Input is then discarded, or the peer might wait for room.
     is_unread: AtomicBool,
+    /// Whether the peer may be waiting for room that it will not hear of: after a shutdown the
+    /// kernel announces none.
+    peer_may_wait: AtomicBool,
 }
 
 impl Tcp {
     pub(super) fn new(socket: &Arc<Socket>) -> Result<Arc<Self>> {
         socket.limit_sends_to(LONGEST_PAUSE)?;
-        let [is_writing, is_shut_down, is_ending, is_unread] = Default::default();
+        let [is_writing, is_shut_down, is_ending, is_unread, peer_may_wait] = Default::default();
         Ok(Arc::new(Self {
             socket: Arc::clone(socket),
             is_writing,
             is_shut_down,
-            is_ending,
-            is_unread,
-        }))
+            is_ending, is_unread, peer_may_wait }))
     }
 
     /// Writes once, sleeping at most until `deadline` or for a short while.
@@ -84,6 +85,7 @@ impl Tcp {
 
     pub(super) fn shut_down(self: &Arc<Self>) {
         self.is_shut_down.store(true, SeqCst);
+        self.peer_may_wait.store(true, Relaxed);
         self.socket.end_receiving();
         self.end_sending();
     }
@@ -136,8 +138,22 @@ impl Tcp {
     /// Says whether there was any.
     fn discard_input(&self) -> bool {
         let buffer = &mut [0; 16 << 10];
-        (0..256).take_while(|_| matches!(self.socket.recv(buffer, false), Ok(Some(1..)))).count()
-            > 0
+        let reads = (0..256).take_while(|_| matches!(self.socket.recv(buffer, false), Ok(Some(1..))));
+        let had_input = reads.count() > 0;
+        self.peer_may_wait.fetch_or(had_input, Relaxed);
+        had_input
+    }
+}
+
+impl Drop for Tcp {
+    /// A reset ends the peer's wait for room. Behind the end of the output, it destroys nothing.
+    fn drop(&mut self) {
+        if self.socket.is_owned() {
+            self.discard_input();
+            if *self.peer_may_wait.get_mut() && sys::undelivered(&self.socket) == Some(0) {
+                self.socket.reset();
+            }
+        }
     }
 }
 

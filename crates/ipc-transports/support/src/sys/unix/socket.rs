@@ -130,6 +130,13 @@ impl Socket {
         let _ = net::shutdown(self, net::Shutdown::Read);
     }
 
+    /// Ends a TCP connection with a reset, even if a forked child has a copy of the socket.
+    pub(crate) fn reset(&self) {
+        // It fails only if the peer is gone already.
+        #[cfg(target_os = "linux")]
+        let _ = net::connect_unspec(self);
+    }
+
     /// Whether the peer sends no more, though input may be left to read.
     pub(crate) fn has_hung_up(&self) -> bool {
         let set = &mut [PollFd::new(self, flavour::HUNG_UP)];

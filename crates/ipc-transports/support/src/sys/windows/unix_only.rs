@@ -78,6 +78,9 @@ impl Socket {
         true
     }
 
+    /// Windows would drop what the peer has yet to read.
+    pub(crate) fn reset(&self) {}
+
     pub(crate) fn has_hung_up(&self) -> bool {
         false
     }
