@@ -83,7 +83,7 @@ fn stream(rig: &Rig, seed: u64, count: u64) {
 /// both sides split it if they can.
 fn rounds(rig: &Rig, seed: u64, count: u64) {
     let mut random = Rng::with_seed(seed);
-    
+
     watching_for_leaks(rig, || {
         let (mut peer, mut link) = rig.pair();
         for round in 0..count {

@@ -215,14 +215,11 @@ impl ListeningSocket {
         Ok(None)
     }
 
-    /// In a forked child, lets go of the selector, which is shared, and of the clients that the
-    /// parent has begun to hear. A daemon's parent has left those behind, and they see their end.
+    /// In a forked child, lets go of the clients that the parent has begun to hear.
     fn disown_inherited(&mut self) {
         if !self.user.is_here() {
             self.user.claim();
             self.pending.clear();
-            #[cfg(unix)]
-            drop(self.selector.take());
         }
     }
 

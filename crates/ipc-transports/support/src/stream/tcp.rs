@@ -54,7 +54,10 @@ impl Tcp {
             socket: Arc::clone(socket),
             is_writing,
             is_shut_down,
-            is_ending, is_unread, peer_may_wait }))
+            is_ending,
+            is_unread,
+            peer_may_wait,
+        }))
     }
 
     /// Writes once, sleeping at most until `deadline` or for a short while.
@@ -138,7 +141,8 @@ impl Tcp {
     /// Says whether there was any.
     fn discard_input(&self) -> bool {
         let buffer = &mut [0; 16 << 10];
-        let reads = (0..256).take_while(|_| matches!(self.socket.recv(buffer, false), Ok(Some(1..))));
+        let reads =
+            (0..256).take_while(|_| matches!(self.socket.recv(buffer, false), Ok(Some(1..))));
         let had_input = reads.count() > 0;
         self.peer_may_wait.fetch_or(had_input, Relaxed);
         had_input
