@@ -39,7 +39,12 @@ impl<T> ByteStream<T> {
         Self { inner, message: Vec::new(), read: 0 }
     }
 
-    /// Gives the connection back. The unread part of the last message is lost.
+    /// What has been received and not yet read.
+    pub fn buffer(&self) -> &[u8] {
+        &self.message[self.read..]
+    }
+
+    /// Gives the connection back, without the [`buffer`](Self::buffer).
     pub fn into_inner(self) -> T {
         self.inner
     }

@@ -52,9 +52,8 @@ impl ShutdownHandle {
     /// Makes calls that wait, now or later, fail with [`Error::Disconnected`]. It does not block.
     ///
     /// A connection ends in both directions, and each side still receives what the other had sent.
-    /// A send of this side that is under way either fails or arrives. TCP can lose messages to a
-    /// reset if the peer goes on sending, and systems other than Linux may discard what this side
-    /// has yet to read from a socket.
+    /// A send that is under way either fails or arrives, but a TCP peer's may succeed and not
+    /// arrive. Systems other than Linux may discard what this side has yet to read from a socket.
     ///
     /// A listener keeps its address until it is dropped, and its connections live on.
     pub fn shutdown(&self) {

@@ -39,10 +39,7 @@ pub enum Error {
         abrupt: bool,
     },
     /// The message is longer than the connection allows. It was not sent.
-    #[error(
-        "a message of {size} bytes is past the limit of {limit}; \
-         send it in parts, or raise `Options::max_message` on both sides"
-    )]
+    #[error("a message of {size} bytes is past the limit of {limit}; {}", when_too_large(*.size))]
     #[non_exhaustive]
     TooLarge {
         /// The message's length in bytes.
@@ -273,6 +270,14 @@ fn after_timeout(waiting_for: &str) -> &'static str {
     }
 }
 
+fn when_too_large(size: usize) -> &'static str {
+    if size > crate::Options::MESSAGE_CEILING {
+        "send it in parts, since no message holds more than 1 GiB"
+    } else {
+        "send it in parts, or raise `Options::max_message` on both sides"
+    }
+}
+
 fn ending(abrupt: bool) -> &'static str {
     if abrupt {
         "the peer died or the connection was cut off, so the peer may not have finished"
@@ -355,8 +360,15 @@ mod tests {
     }
 
     #[test]
-    fn a_broken_pipe_is_a_disconnection() {
-        let error = Error::io("send", io::ErrorKind::BrokenPipe);
-        assert!(matches!(error, Error::Disconnected { .. }));
+    fn a_broken_pipe_ends_a_stream_and_a_reset_fails_it() {
+        let end = |kind| Error::io("receive", kind).into_end_of_stream().map_err(|it| it.kind());
+        assert_eq!(end(io::ErrorKind::BrokenPipe), Ok(()));
+        assert_eq!(end(io::ErrorKind::ConnectionReset), Err(io::ErrorKind::ConnectionReset));
+    }
+
+    #[test]
+    fn a_remedy_is_one_that_can_help() {
+        assert!(Error::timed_out(ACCEPT).to_string().contains("has not called `accept`"));
+        assert!(!Error::check_size(2 << 30, 1 << 30).unwrap_err().to_string().contains("raise"));
     }
 }

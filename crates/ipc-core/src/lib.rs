@@ -30,19 +30,20 @@
 //!    wait; nothing is dropped.
 //! 3. After a peer closes, all that it sent arrives, then [`Error::Disconnected`]. After it is
 //!    killed, whole messages or none arrive, then `Disconnected` within 100 ms (2 s for UDP and
-//!    QUIC). Sends soon fail too. A stopped or slow peer is not dead.
-//! 4. A receive that times out, is cancelled or meets a signal loses nothing. A send that times
-//!    out or is cancelled is never delivered, and the connection still works.
+//!    QUIC). That is `abrupt` wherever it is known not to be a close. Sends soon fail too. A
+//!    stopped or slow peer is not dead.
+//! 4. A receive that times out, is cancelled, meets a signal or is short of memory or descriptors
+//!    loses nothing. A send that fails or is cancelled is never delivered.
 //! 5. A second listener on a live address gets [`Error::AddrInUse`]; a dead listener's address is
 //!    taken over. A connection outlives its listener. A clean exit leaves nothing behind.
 //! 6. A path or an abstract name is open to its owner alone, unless [`Options::group`] widens it.
 //!    TCP and UDP authenticate nobody.
 //! 7. A malformed frame or control word gets [`Error::Protocol`]: never a panic, a read out of
-//!    bounds or an allocation past the limit. Calls that lend shared memory, to read or to write,
-//!    trust the peer not to rewrite it meanwhile, which would be undefined behaviour.
-//!    [`Transport::send`] and [`Transport::recv_into`] do not.
-//! 8. No signal handler is installed, nothing is printed, no descriptor leaks into children, and
-//!    no thread is started (QUIC and D-Bus may start some).
+//!    bounds or an allocation past the limit. Shared memory is lent only if the peer is this user
+//!    or root, or [`Options::trust_peer`] is set.
+//! 8. No signal handler is installed, nothing is printed, no descriptor leaks into programs that
+//!    are started, and no thread runs beside a connection, except QUIC's and D-Bus's. A forked
+//!    child neither harms a connection nor hides its close.
 
 mod asynchronous;
 mod byte_stream;

@@ -143,8 +143,9 @@ pub trait Transport: Sized {
 
     /// Sends `len` bytes that `fill` writes in place, which saves a copy in shared memory.
     ///
-    /// The bytes are 8-byte aligned, and may hold this connection's earlier messages. In shared
-    /// memory, a hostile peer could write to them meanwhile: use [`send`](Self::send) with one.
+    /// The bytes are 8-byte aligned, and may hold this connection's earlier messages, so write them
+    /// all, or use [`send_up_to`](Self::send_up_to). With a peer that is not
+    /// [trusted](Options::trust_peer), they are private and are copied.
     ///
     /// # Errors
     /// As for [`send`](Self::send).
@@ -203,8 +204,7 @@ pub trait Transport: Sized {
 
     /// Waits for the next message, and lends it until the next call.
     ///
-    /// Bytes lent from shared memory trust the peer not to rewrite them. With a peer that you do
-    /// not trust, use [`recv_into`](Self::recv_into).
+    /// The bytes lie in shared memory only if the peer is [trusted](Options::trust_peer).
     ///
     /// # Errors
     /// [`Error::Disconnected`] once the peer has gone and all that it sent has been received.
@@ -292,8 +292,8 @@ pub trait Transport: Sized {
     /// Waits for the next message, and returns it to keep. It can move to another thread and
     /// outlive the connection, and holding any number of them never stalls the sender.
     ///
-    /// `shm_ring` lends a long message without a copy while it has buffers to spare, and then
-    /// trusts the peer as [`recv`](Self::recv) does. Every other message is a copy.
+    /// `shm_ring` lends a trusted peer's long message without a copy while it has buffers to spare.
+    /// Every other message is a copy.
     ///
     /// # Errors
     /// As for [`recv`](Self::recv).
@@ -353,8 +353,8 @@ pub trait Transport: Sized {
     ///
     /// # Errors
     /// [`Error::Unsupported`] if the transport cannot [pass descriptors](Info::passes_fds).
-    /// [`Error::Io`] if this process cannot open that many more: that message is then dropped with
-    /// all its descriptors, and the connection still works.
+    /// [`Error::Io`] if this process cannot open that many more: on Linux the message then waits for
+    /// the next call.
     #[cfg(unix)]
     fn recv_with_fds(&mut self, fds: &mut Vec<OwnedFd>) -> Result<&[u8]> {
         self.recv_with_fds_by(fds, Deadline::NEVER)
@@ -542,7 +542,7 @@ pub trait Listener {
     ///
     /// # Errors
     /// [`Error::TimedOut`], which loses no client. [`Error::Io`] if the process has run out of
-    /// descriptors or memory; the listener still works, but pause before trying again.
+    /// descriptors or memory; the client waits for the next call, so pause and try again.
     fn accept_by(&mut self, deadline: Deadline) -> Result<Self::Transport>;
 
     /// Like [`accept_by`](Self::accept_by), waiting for as long as it takes.

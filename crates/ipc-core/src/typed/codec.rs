@@ -171,3 +171,16 @@ fn free_if_large(buffer: &mut Vec<u8>) {
         *buffer = Vec::new();
     }
 }
+
+#[cfg(all(test, feature = "json"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_float_arrives_with_every_bit() {
+        let sent = Vec::from_iter((1..2000).map(|n| f64::from(n).sqrt() / 7e9));
+        let mut bytes = Vec::new();
+        Json.encode(&sent, &mut bytes).unwrap();
+        assert!(Json.decode::<Vec<f64>>(&bytes).unwrap() == sent);
+    }
+}

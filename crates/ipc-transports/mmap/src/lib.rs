@@ -11,8 +11,8 @@
 //! error has the size. On a disk, the kernel may write the messages in that file out to it; an
 //! address on a memory file system avoids that.
 //!
-//! A file cannot be sealed: a peer that shrinks it ends this process with `SIGBUS`. For a peer that
-//! you do not trust, use `ipc-transport-shm-ring`.
+//! A file cannot be sealed: a peer that shrinks it ends this process with `SIGBUS`. So another user
+//! is refused unless [`Options::trust_peer`] is set. `ipc-transport-shm-ring` needs no such trust.
 //!
 //! ```
 //! use ipc_transport_mmap::{Listener, MemoryMappedFile, Options, Transport};

@@ -10,7 +10,8 @@
 //! once, so a crash leaves nothing behind.
 //!
 //! POSIX shared memory cannot be sealed: a peer that shrinks it ends this process with `SIGBUS`.
-//! For a peer that you do not trust, use `ipc-transport-shm-ring`.
+//! So another user is refused unless [`Options::trust_peer`] is set. `ipc-transport-shm-ring` needs
+//! no such trust.
 //!
 //! ```
 //! use ipc_transport_shared_memory::{Listener, Options, SharedMemory, Transport};

@@ -36,8 +36,8 @@ const EXCEPTIONS: &[(u8, &str)] = &[(
         "A peer can lose its last messages to a reset if it is killed, exits without dropping the \
          connection, or is sent more after it has left."
     } else {
-        "The last messages of a peer that is killed can be lost to a reset, and so can those of one \
-         that exits while we take nothing for 30 s; the end is then abrupt."
+        "If we send to a peer that was killed, exited with its connection open, or gave up after we \
+         took nothing for 30 s, its last messages can be lost to a reset; the end is then abrupt."
     },
 )];
 

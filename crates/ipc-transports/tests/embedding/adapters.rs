@@ -16,6 +16,7 @@ use crate::{Named, Outcome, block_on, named, options, peer};
 
 pub const TESTS: &[Named] = named![
     a_byte_stream_joins_and_cuts_messages,
+    a_byte_stream_fails_if_its_writer_is_killed,
     an_async_byte_stream_needs_no_flush,
     a_message_stream_carries_long_and_empty_messages,
     a_typed_stream_goes_on_after_a_message_that_does_not_decode,
@@ -43,6 +44,18 @@ fn a_byte_stream_joins_and_cuts_messages() -> Outcome {
         ByteStream::new(receiver).read_to_end(&mut back)
     })?;
     assert!(back == bytes);
+    Ok(())
+}
+
+fn a_byte_stream_fails_if_its_writer_is_killed() -> Outcome {
+    let (mut child, echo) = ipc_transports::spawn("shm_ring", &mut peer("echo"), &options())?;
+    let (mut stream, mut back) = (ByteStream::new(echo), [0; 2]);
+    stream.write_all(b"part")?;
+    stream.read_exact(&mut back)?;
+    assert_eq!(stream.buffer(), b"rt");
+    child.kill()?;
+    let error = stream.read_to_end(&mut Vec::new()).unwrap_err();
+    assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset);
     Ok(())
 }
 

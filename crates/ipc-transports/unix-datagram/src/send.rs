@@ -125,6 +125,11 @@ impl Drop for DatagramSink {
         if !self.socket.is_owned() && !self.lifeline.is_owned() {
             return;
         }
+        if std::thread::panicking() {
+            // If there is room, the start of a message makes the end abrupt.
+            let start = Piece { total: 2, offset: 0 }.to_bytes();
+            let _ = self.socket.send(&[&start[..], &[0]].map(IoSlice::new), false);
+        }
         // This fails only if the peer is gone.
         let _ = shutdown(&*self.lifeline, Shutdown::Write);
         // This only hastens the news: without it, the peer finds the lifeline's end a little later.

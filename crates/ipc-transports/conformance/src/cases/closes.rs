@@ -14,6 +14,7 @@ pub(super) const CASES: &[Case] = &[
     case!(halves: a_close_is_not_abrupt, [3], OneWait),
     case!(a_death_within_a_message_is_abrupt, [3], Sleepy).main(),
     case!(a_death_is_abrupt_on_shared_memory, [3], EveryWait).needs(Needs::InPlace),
+    case!(a_panic_is_not_a_close, [3], OneWait).needs(Needs::Bundled),
 ];
 
 /// How a sender ends its connection.
@@ -109,7 +110,9 @@ fn a_death_is_abrupt_on_shared_memory(rig: &Rig) {
     peer.ask::<()>(Order::Report);
     peer.kill();
     assert!(link.ends_abruptly());
+}
 
+fn a_panic_is_not_a_close(rig: &Rig) {
     let (mut peer, link) = rig.pair();
     let panic = std::panic::AssertUnwindSafe(move || {
         let _dropped_while_unwinding = link;

@@ -112,7 +112,6 @@ enum Needs {
     MeetingOptions,
     /// That promise, with or without an address. It marks the transports that are made of this
     /// workspace's parts, and so also deal with forks and closed standard streams.
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     Bundled,
     /// An address that is a path, and that promise.
     #[cfg_attr(any(not(target_os = "linux"), ipc_portable), allow(dead_code))]

@@ -10,6 +10,8 @@
 
 #[path = "../../src/channel.rs"]
 mod channel;
+#[path = "../../../support/src/bell/ending.rs"]
+mod ending;
 #[path = "../../../support/src/bell/flag.rs"]
 mod flag;
 #[path = "../../src/inbox.rs"]
@@ -36,6 +38,7 @@ mod event_loop;
 mod layout;
 mod memory;
 mod region;
+mod shutdown;
 
 use ipc_core::half::{RecvHalf, SendHalf};
 use ipc_core::{Deadline, Error};

@@ -6,6 +6,7 @@ use ipc_core::{Deadline, Options, Result};
 #[cfg(unix)]
 use ipc_core::{Interest, Readiness};
 
+use super::frame::UNFINISHED;
 use super::{ByteSink, ByteSource, Framed};
 use crate::sys::{Handle, Pipe};
 #[cfg(unix)]
@@ -54,6 +55,14 @@ impl ByteSink for PipeSink {
     #[cfg(unix)]
     fn arm(&mut self) -> Result<Readiness<'_>> {
         check_now(Readiness::wait_for(fd(&self.pipe), Interest::Send))
+    }
+}
+
+impl Drop for PipeSink {
+    fn drop(&mut self) {
+        if std::thread::panicking() && self.pipe.is_owned() {
+            let _ = self.pipe.write(&[IoSlice::new(UNFINISHED)], Deadline::NOW);
+        }
     }
 }
 

@@ -152,6 +152,9 @@ impl ByteSink for SocketSink {
 
 impl Drop for SocketSink {
     fn drop(&mut self) {
+        if thread::panicking() && self.shared.socket.is_owned() {
+            let _ = self.shared.write(&[IoSlice::new(frame::UNFINISHED)], Deadline::NOW);
+        }
         match &self.shared.tcp {
             Some(tcp) => tcp.end_sending(),
             None => self.shared.socket.end_sending(),
@@ -212,6 +215,13 @@ impl ByteSource for SocketSource {
 
 impl Drop for SocketSource {
     fn drop(&mut self) {
-        self.shared.tcp.iter().for_each(|tcp| tcp.stop_reading());
+        match &self.shared.tcp {
+            Some(tcp) => tcp.stop_reading(),
+            // The peer's sends then fail, where they would succeed and never be read.
+            None if cfg!(target_os = "linux") && self.shared.socket.is_owned() => {
+                self.shared.socket.end_receiving();
+            }
+            None => {}
+        }
     }
 }

@@ -39,6 +39,10 @@ impl Pipe {
         Ok(pipe)
     }
 
+    pub(crate) fn is_owned(&self) -> bool {
+        self.end.is_owned()
+    }
+
     pub(crate) fn resize(&self, bytes: usize) {
         flavour::resize_pipe(self.end.as_fd(), bytes);
     }

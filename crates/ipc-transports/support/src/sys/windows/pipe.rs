@@ -42,6 +42,10 @@ impl Pipe {
     }
 
     /// A pipe keeps the size that it was made with.
+    pub(crate) fn is_owned(&self) -> bool {
+        true
+    }
+
     pub(crate) fn resize(&self, _bytes: usize) {}
 
     /// Reads once, sleeping at most until `deadline`. The pipe's end is a count of 0.
