@@ -18,21 +18,23 @@ impl Quota {
 
     fn under(root: &Path) -> Self {
         let memberships = fs::read_to_string(root.join("proc/self/cgroup")).unwrap_or_default();
+        let mounts = fs::read_to_string(root.join("proc/self/mountinfo")).unwrap_or_default();
         let mut limits = Vec::new();
         for line in memberships.lines() {
             let [_, controllers, group] = line.splitn(3, ':').collect::<Vec<_>>()[..] else {
                 continue;
             };
-            let mount = match controllers {
-                "" => root.join("sys/fs/cgroup"),
-                _ if controllers.split(',').any(|name| name == "cpu") => {
-                    root.join("sys/fs/cgroup/cpu")
-                }
+            let (kind, usual_mount) = match controllers {
+                "" => ("cgroup2", "/sys/fs/cgroup"),
+                _ if has_cpu(controllers) => ("cgroup", "/sys/fs/cgroup/cpu"),
                 _ => continue,
             };
-            // A container may see its own group at the top of the mount, and nothing at its path.
-            let folders = Path::new(group.trim_start_matches('/')).ancestors();
-            let folders = folders.map(|group| mount.join(group));
+            // A later mount covers an earlier one.
+            let found = mounts.lines().rev().find_map(|mount| locate(group, kind, mount));
+            let (mount, below) =
+                found.unwrap_or((usual_mount, Path::new(group.trim_start_matches('/'))));
+            let mount = root.join(mount.trim_start_matches('/'));
+            let folders = below.ancestors().map(|group| mount.join(group));
             limits.extend(folders.filter_map(|folder| Some((folder.clone(), limit(&folder)?))));
         }
         Self { limits }
@@ -51,6 +53,20 @@ impl Quota {
         });
         counts.reduce(u64::saturating_add)
     }
+}
+
+fn has_cpu(controllers: &str) -> bool {
+    controllers.split(',').any(|name| name == "cpu")
+}
+
+/// The mount point of this `line` of `mountinfo` and the path of `group` below it, if the mount shows
+/// that group's CPU limit. A container's mount starts at the container's own group.
+fn locate<'a>(group: &'a str, kind: &str, line: &'a str) -> Option<(&'a str, &'a Path)> {
+    let (mount, file_system) = line.split_once(" - ")?;
+    let [_, _, _, top, point, ..] = Vec::from_iter(mount.split(' '))[..] else { return None };
+    let [found, _, options] = Vec::from_iter(file_system.split(' '))[..] else { return None };
+    let shows_cpu = found == kind && (kind == "cgroup2" || has_cpu(options));
+    shows_cpu.then_some((point, Path::new(group).strip_prefix(top).ok()?))
 }
 
 /// Without a limit, the quota is `max` in version 2 of cgroups and -1 in version 1.
@@ -83,6 +99,22 @@ mod tests {
         ];
         assert_eq!(read(&files), (Some(1.5), Some(7)));
         assert_eq!(read(&files[..2]), (None, None));
+    }
+
+    #[test]
+    fn a_group_nested_in_a_container_is_found_below_its_mount() {
+        let mounts = "30 29 0:26 /docker/4f /sys/fs/cgroup/cpuset rw - cgroup cgroup rw,cpuset\n\
+            31 29 0:27 /docker/4f /sys/fs/cgroup/cpu,cpuacct rw master:9 - cgroup cgroup rw,cpu,cpuacct\n";
+        let files = [
+            ("proc/self/cgroup", "3:cpuset:/docker/4f\n2:cpu,cpuacct:/docker/4f/job/step\n"),
+            ("proc/self/mountinfo", mounts),
+            ("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "200000\n"),
+            ("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n"),
+            ("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_quota_us", "50000\n"),
+            ("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_period_us", "100000\n"),
+            ("sys/fs/cgroup/cpu,cpuacct/job/cpu.stat", "nr_throttled 3\n"),
+        ];
+        assert_eq!(read(&files), (Some(0.5), Some(3)));
     }
 
     #[test]
