@@ -15,7 +15,7 @@ use rustix::io::Errno;
 
 use crate::errno;
 use crate::rendezvous::Session;
-use crate::sys::{self, BorrowedHandle, Handle, Passed, Socket};
+use crate::sys::{self, BorrowedHandle, Handle, Passed, Socket, Uncancellable};
 
 /// The most sets of descriptors that can be ahead of their messages. An honest peer causes two.
 const MOST_AHEAD: usize = 3;
@@ -88,6 +88,9 @@ impl FdSender {
 }
 
 /// Reads a socket, and keeps the descriptors that come until their message is received.
+///
+/// Closing one is a cancellation point. It holds cancellation off itself, so that the C library need
+/// not do so in every call on `shm_ring`.
 #[derive(Debug, Default)]
 pub struct FdReceiver {
     agreed: bool,
@@ -115,6 +118,7 @@ impl FdReceiver {
 
     /// Notes the peer's announcement, and closes the descriptor that came with it.
     pub fn announced(&mut self) {
+        let _uncancellable = Uncancellable::begin();
         self.expects = self.agreed;
         self.ahead.clear();
     }
@@ -143,6 +147,7 @@ impl FdReceiver {
         wanted: bool,
         deadline: Deadline,
     ) -> Result<Option<usize>> {
+        let _uncancellable = Uncancellable::begin();
         let Some((read, passed)) = socket.recv_fds_by(buffer, wanted, deadline)? else {
             return Ok(None);
         };
@@ -161,6 +166,7 @@ impl FdReceiver {
 
     /// For a message that has descriptors: moves them to `fds`, or closes them.
     pub fn take(&mut self, fds: Option<&mut Vec<Handle>>) -> Result<()> {
+        let _uncancellable = Uncancellable::begin();
         let missing = || Error::protocol("a message's descriptors did not come with it");
         hand_over(self.ahead.pop_front().ok_or_else(missing)?, fds)
     }

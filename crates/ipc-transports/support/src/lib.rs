@@ -8,6 +8,7 @@
 //! | [`fragment`] | cuts messages into pieces, and puts them together |
 //! | [`fds`] | passes descriptors with messages |
 //! | [`shutdown`] | ends waits from another thread |
+//! | [`linger`] | finishes sending after a drop |
 //! | [`burst`] | gives back the memory that large messages took |
 //! | [`wait`] | decides when to spin, yield and sleep |
 //! | [`bell`] | wakes a peer that waits on shared memory, and notices its death |
@@ -21,6 +22,7 @@ mod duplex;
 pub mod fds;
 pub mod fragment;
 mod joined;
+pub mod linger;
 pub mod packets;
 mod private_copy;
 mod read_budget;

@@ -23,7 +23,6 @@ pub use self::receiver::FrameReceiver;
 pub use self::socket::{
     SocketSink, SocketSource, SocketStream, close_tcp, over_tcp, over_unix_socket, try_close_tcp,
 };
-pub use self::tcp::finish_closes;
 use crate::burst::SendBuffers;
 use crate::fds::{FdReceiver, FdSender};
 use crate::sys::BorrowedHandle;

@@ -6,30 +6,22 @@
 //! for which the process's exit waits.
 
 use std::io::IoSlice;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Once};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use ipc_core::{Deadline, Error, Interest, Readiness, Result};
 
+use crate::linger::{self, PATIENCE};
 use crate::sys::{self, Socket};
 
-/// How long `close` and the process's exit wait for a peer that takes nothing.
-const PATIENCE: Duration = Duration::from_secs(30);
-/// With more threads than this, each has that patience too, so that clients who never read cannot
-/// pile up. Fewer wait for as long as the peer lives.
-const FEW: u32 = 64;
 /// How soon to look at the output again, whose leaving the kernel does not signal. The pause grows
 /// while nothing happens.
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
 /// It is also how soon a send that waits for room notices a shutdown.
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
-
-/// The count of threads in the low half, and in the high half the fork that they run in.
-static THREADS: AtomicU64 = AtomicU64::new(0);
-static EXITING: AtomicBool = AtomicBool::new(false);
 
 /// The state that a connection's halves, its shutdown handle and its thread share.
 #[derive(Debug)]
@@ -108,17 +100,16 @@ impl Tcp {
         if self.advance().is_none_or(|left| left == 0) {
             return;
         }
-        let (tcp, count) = (Arc::clone(self), Count::new());
-        let linger = move || {
-            let (mut closing, _count) = (Closing::new(), count);
+        let tcp = Arc::clone(self);
+        let finish = move || {
+            let mut closing = Closing::new();
             // A reset or a peer that stalls leaves nobody to tell.
-            while closing.step(&tcp).is_ok_and(|done| !done)
-                && !(closing.has_stalled() && is_hurried())
+            while closing.step(&tcp).is_ok_and(|done| !done) && !linger::gives_up(closing.moved_at)
             {
                 thread::sleep(closing.pause);
             }
         };
-        if thread::Builder::new().name("ipc-tcp-close".into()).spawn(linger).is_err() {
+        if linger::spawn("ipc-tcp-close", finish).is_err() {
             // The kernel goes on alone, and a peer that loses messages learns of it by the reset.
             self.socket.end_sending();
         }
@@ -197,41 +188,5 @@ impl Closing {
     /// Whether the peer has taken nothing for a long time.
     pub(super) fn has_stalled(&self) -> bool {
         self.moved_at.elapsed() > PATIENCE
-    }
-}
-
-/// Counts a thread for as long as it lives.
-struct Count;
-
-impl Count {
-    fn new() -> Self {
-        static AT_EXIT: Once = Once::new();
-        AT_EXIT.call_once(|| sys::at_exit(finish_closes));
-        // A forked child has none of its parent's threads.
-        THREADS.fetch_max(u64::from(sys::generation()) << 32, SeqCst);
-        THREADS.fetch_add(1, SeqCst);
-        Self
-    }
-}
-
-impl Drop for Count {
-    fn drop(&mut self) {
-        THREADS.fetch_sub(1, SeqCst);
-    }
-}
-
-fn threads() -> u32 {
-    THREADS.load(SeqCst).saturating_sub(u64::from(sys::generation()) << 32) as u32
-}
-
-fn is_hurried() -> bool {
-    EXITING.load(Relaxed) || threads() > FEW
-}
-
-/// Waits for the output of every dropped connection, as `exit` does. Call it before `_exit`.
-pub extern "C" fn finish_closes() {
-    EXITING.store(true, Relaxed);
-    while threads() > 0 {
-        thread::sleep(FIRST_PAUSE);
     }
 }

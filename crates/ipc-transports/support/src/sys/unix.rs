@@ -2,6 +2,7 @@
 //! chooses the portable one on Linux too, so that it can be tested there.
 
 mod abstract_name;
+mod cancellation;
 mod fd_keepalive;
 #[cfg_attr(all(target_os = "linux", not(ipc_portable)), path = "unix/linux.rs")]
 #[cfg_attr(any(not(target_os = "linux"), ipc_portable), path = "unix/portable.rs")]
@@ -27,6 +28,7 @@ mod users;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 pub(crate) use self::abstract_name::AbstractName;
+pub use self::cancellation::{BARE_SYSTEM_CALLS, Uncancellable};
 pub(crate) use self::flavour::PLAIN_READS_CLOSE_FDS;
 pub use self::flavour::{SEALS, current_cpu};
 pub(crate) use self::fork::generation;

@@ -27,8 +27,8 @@ pub use self::socket::Socket;
 pub(crate) use self::tcp::{finish_tcp, listen_tcp, start_tcp};
 pub use self::unix_only::Passed;
 pub(crate) use self::unix_only::{
-    AbstractName, PLAIN_READS_CLOSE_FDS, at_exit, generation, has_room_in_flight, too_many_open,
-    trusts_maker, trusts_user,
+    AbstractName, PLAIN_READS_CLOSE_FDS, Uncancellable, at_exit, generation, has_room_in_flight,
+    too_many_open, trusts_maker, trusts_user,
 };
 pub use self::unix_only::{above_standard_streams, fork};
 pub use super::mapping::Mapping;

@@ -22,7 +22,7 @@ use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use ipc_core::{Error, Result};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketType};
 
-use super::{flavour, passing, standard_streams};
+use super::{Uncancellable, flavour, passing, standard_streams};
 
 /// How many forks lie between the first process and this one.
 static GENERATION: AtomicU32 = AtomicU32::new(0);
@@ -31,6 +31,9 @@ static FIRST_USABLE: AtomicU32 = AtomicU32::new(0);
 static CHILDREN_LET_GO: AtomicBool = AtomicBool::new(false);
 /// Every [`Descriptor`]. It is locked during a fork.
 static OPEN: Mutex<Table> = Mutex::new(BTreeMap::new());
+
+/// How often a [`Descriptor`] has been closed, by its number. Distant numbers share a count.
+static CLOSES: [AtomicU32; 1024] = [const { AtomicU32::new(0) }; 1024];
 
 type Table = BTreeMap<RawFd, Entry>;
 
@@ -156,6 +159,7 @@ impl Drop for Descriptor {
     fn drop(&mut self) {
         let mut table = table();
         let entry = table.remove(&self.fd.as_raw_fd());
+        closes(self.fd.as_raw_fd()).fetch_add(1, Relaxed);
         if let Some(Entry { locker: Some(locker), is_in_locker: false, .. }) = entry {
             // A plain read closes the descriptor that it meets. It fails if there is none.
             let _ = net::recv(locker, &mut [0], RecvFlags::DONTWAIT);
@@ -163,6 +167,17 @@ impl Drop for Descriptor {
         // SAFETY: it is not used again. It closes under the lock, so no child gets it unlisted.
         unsafe { ManuallyDrop::drop(&mut self.fd) };
     }
+}
+
+/// Whether a [`Descriptor`] has this number.
+#[cfg(feature = "wait-set")]
+pub(crate) fn is_descriptor(number: RawFd) -> bool {
+    table().contains_key(&number)
+}
+
+/// A count that changes when the [`Descriptor`] with this number closes, and now and then besides.
+pub(crate) fn closes(number: RawFd) -> &'static AtomicU32 {
+    &CLOSES[number as usize % CLOSES.len()]
 }
 
 fn table() -> MutexGuard<'static, Table> {
@@ -187,6 +202,7 @@ fn locker_for(number: RawFd) -> rustix::io::Result<OwnedFd> {
 }
 
 extern "C" fn before() {
+    let _uncancellable = Uncancellable::begin();
     let mut table = table();
     if !CHILDREN_LET_GO.load(Relaxed) {
         for (&number, entry) in table.iter_mut() {

@@ -44,6 +44,15 @@ pub(crate) fn generation() -> u32 {
     0
 }
 
+/// No thread is cancelled here.
+pub(crate) struct Uncancellable;
+
+impl Uncancellable {
+    pub(crate) fn begin() -> Self {
+        Self
+    }
+}
+
 /// Nothing lingers here.
 pub(crate) fn at_exit(_: extern "C" fn()) {}
 
