@@ -3,9 +3,11 @@
 //! | Module | Job |
 //! |---|---|
 //! | this one | what users call |
+//! | `kernel` | which descriptors the kernel watches, and for whom |
 //! | `members` | what is in a set, by key |
 //! | `scheduler` | which members to look at, and which to leave to the kernel |
 
+mod kernel;
 mod members;
 mod scheduler;
 
@@ -29,7 +31,8 @@ const EVENT: &str = "an event in the wait set";
 /// Lets one thread wait for any number of connections, listeners and descriptors.
 ///
 /// `T` is a transport, `AnyTransport` for a mix of them, a half, or a typed channel. The set owns
-/// its connections, and lends one as `set[key]`.
+/// its connections, and lends one as `set[key]`. A connection that is put in another's place is
+/// watched as that one was.
 ///
 /// It is fair: members that are ready take turns, one event each. Use the `try_` calls on them,
 /// since a call that waits holds all the others up. A wait spins, sleeps or adapts as

@@ -1,12 +1,12 @@
 //! What is in a set, by key.
 
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::Instant;
 
-use ipc_core::readiness::{Descriptors, Hint, Source};
+use ipc_core::readiness::{Hint, Source};
 use ipc_core::{Interest, Listener, Readiness, Result};
-use mio::Registry;
 
+use super::kernel::Registered;
 use crate::sys;
 
 /// Names a member of one [`WaitSet`](super::WaitSet). No two of its members ever have the same key.
@@ -90,63 +90,13 @@ pub(super) struct State {
     pub(super) patience: u32,
     /// The earliest of its timers.
     pub(super) recheck_at: Option<Instant>,
-    registered: Vec<Registered>,
-}
-
-/// A descriptor in the kernel's set. The kernel takes each only once, so if the member's other
-/// direction has it, this one registers a `duplicate`.
-#[derive(Debug)]
-struct Registered {
-    fd: RawFd,
-    duplicate: Option<OwnedFd>,
+    pub(super) registered: Vec<Registered>,
 }
 
 pub(super) struct Slot<T> {
     pub(super) member: Member<T>,
     /// By [`Interest`].
     pub(super) states: [State; 2],
-}
-
-impl State {
-    /// Makes sure that the kernel watches `descriptors` for `watch`.
-    pub(super) fn register(
-        &mut self,
-        registry: &Registry,
-        watch: Watch,
-        descriptors: Descriptors<'_>,
-        other: &Self,
-    ) -> Result<()> {
-        let wanted = descriptors.into_iter().map(|(fd, _)| fd.as_raw_fd());
-        if wanted.eq(self.registered.iter().map(|registered| registered.fd)) {
-            return Ok(());
-        }
-        self.unregister(registry);
-        for (fd, interest) in descriptors {
-            let duplicate = other.has(fd).then(|| fd.try_clone_to_owned());
-            let duplicate = duplicate.transpose().map_err(sys::cannot_select)?;
-            let registered = Registered { fd: fd.as_raw_fd(), duplicate };
-            sys::register(registry, registered.in_kernel(), interest, watch.token())
-                .map_err(sys::cannot_select)?;
-            self.registered.push(registered);
-        }
-        Ok(())
-    }
-
-    fn has(&self, fd: BorrowedFd<'_>) -> bool {
-        self.registered.iter().any(|registered| registered.in_kernel() == fd.as_raw_fd())
-    }
-
-    pub(super) fn unregister(&mut self, registry: &Registry) {
-        for registered in self.registered.drain(..) {
-            sys::unregister(registry, registered.in_kernel());
-        }
-    }
-}
-
-impl Registered {
-    fn in_kernel(&self) -> RawFd {
-        self.duplicate.as_ref().map_or(self.fd, AsRawFd::as_raw_fd)
-    }
 }
 
 /// The slots, each with the generation of its present or next member.

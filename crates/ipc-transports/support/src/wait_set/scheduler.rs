@@ -15,10 +15,11 @@ use std::time::{Duration, Instant};
 
 use ipc_core::readiness::{Hint, Source};
 use ipc_core::{Deadline, Error, Interest, Readiness, Result};
-use mio::{Events, Poll, Token};
+use mio::{Events, Token};
 
+use super::kernel::Kernel;
 use super::members::{Key, Member, Members, Phase, Watch};
-use crate::sys::cannot_select;
+use crate::sys::{above_standard_streams, cannot_select};
 
 /// The longest that busy members keep the others waiting: about as long as a wake-up takes.
 const TEND_EVERY: Duration = Duration::from_micros(25);
@@ -43,7 +44,7 @@ pub(super) enum Found {
 pub(super) struct Scheduler<T> {
     pub(super) members: Members<T>,
     pub(super) waker: Arc<mio::Waker>,
-    poll: Poll,
+    kernel: Kernel,
     events: Events,
     active: VecDeque<Watch>,
     /// What was found and is yet to be reported.
@@ -62,11 +63,12 @@ pub(super) struct Scheduler<T> {
 
 impl<T: Source> Scheduler<T> {
     pub(super) fn new() -> Result<Self> {
-        let poll = Poll::new().map_err(cannot_select)?;
+        let kernel = Kernel::new()?;
+        let waker = above_standard_streams(|| mio::Waker::new(kernel.registry(), WAKER));
         Ok(Self {
             members: Members::new(),
-            waker: Arc::new(mio::Waker::new(poll.registry(), WAKER).map_err(cannot_select)?),
-            poll,
+            waker: Arc::new(waker.map_err(cannot_select)?),
+            kernel,
             events: Events::with_capacity(1024),
             active: VecDeque::new(),
             found: VecDeque::new(),
@@ -113,7 +115,7 @@ impl<T: Source> Scheduler<T> {
 
     pub(super) fn unwatch(&mut self, watch: Watch) {
         let Some(state) = self.members.state(watch) else { return };
-        state.unregister(self.poll.registry());
+        self.kernel.unregister(watch, &mut state.registered);
         if std::mem::take(&mut state.phase) == Phase::Active {
             // The member that was just reported is the last.
             let place = self.active.iter().rposition(|active| *active == watch);
@@ -177,7 +179,7 @@ impl<T: Source> Scheduler<T> {
     pub(super) fn readiness(&mut self, found: Option<Found>) -> Readiness<'_> {
         let Some(found) = found else {
             let until = Readiness::wait_until(self.recheck_at(Deadline::NEVER));
-            return until.or(self.poll.registry().as_fd(), Interest::Recv);
+            return until.or(self.kernel.registry().as_fd(), Interest::Recv);
         };
         match found {
             // It is still ready, and gets its turn back.
@@ -239,15 +241,14 @@ impl<T: Source> Scheduler<T> {
     #[inline(never)]
     fn arm(&mut self, watch: Watch) -> Result<Armed> {
         let Some(slot) = self.members.get_mut(watch.key) else { return Ok(Armed::Asleep) };
-        let (state, other) = match (&mut slot.states, watch.interest) {
-            ([state, other], Interest::Recv) | ([other, state], Interest::Send) => (state, other),
-        };
+        let state = &mut slot.states[watch.interest as usize];
+        let is_lent = matches!(slot.member, Member::Connection(_));
         let Readiness::Wait { descriptors, recheck_at, .. } = slot.member.arm(watch.interest)?
         else {
             (state.phase, state.patience) = (Phase::Active, PATIENCE);
             return Ok(Armed::Ready);
         };
-        state.register(self.poll.registry(), watch, descriptors, other)?;
+        self.kernel.register(watch, &mut state.registered, descriptors, is_lent)?;
         if recheck_at == Deadline::NOW {
             (state.phase, state.patience) = (Phase::Active, SPINNER_PATIENCE);
             return Ok(Armed::Spinning);
@@ -283,7 +284,7 @@ impl<T: Source> Scheduler<T> {
     /// Takes the kernel's events, waiting for the first for at most `timeout`.
     #[inline(never)]
     fn tend(&mut self, timeout: Option<Duration>) -> Result<()> {
-        match self.poll.poll(&mut self.events, timeout) {
+        match self.kernel.poll(&mut self.events, timeout) {
             Err(cause) if cause.kind() != ErrorKind::Interrupted => {
                 return Err(cannot_select(cause));
             }
@@ -337,6 +338,6 @@ enum Armed {
 
 impl<T> AsFd for Scheduler<T> {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.poll.registry().as_fd()
+        self.kernel.registry().as_fd()
     }
 }
