@@ -48,7 +48,7 @@ mod unix {
             // The frame stays as it is until the next call, however long that takes.
             let frame = match camera.recv() {
                 Ok(frame) => frame,
-                Err(Disconnected { .. }) => break,
+                Err(Disconnected { abrupt: false, .. }) => break,
                 Err(other) => return Err(other.into()),
             };
             thread::sleep(work);

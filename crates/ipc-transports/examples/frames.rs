@@ -33,8 +33,8 @@ fn viewer() -> Result<(), Box<dyn Error>> {
         // The frame is ours until the next call.
         let frame = match camera.recv() {
             Ok(frame) => frame,
-            // Every frame that was sent comes first, even if the camera has exited.
-            Err(Disconnected { .. }) => return Ok(()),
+            // Every frame that was sent comes first, even if the camera has exited. Its crash is an error.
+            Err(Disconnected { abrupt: false, .. }) => return Ok(()),
             Err(other) => return Err(other.into()),
         };
         let left_edge: usize = frame.chunks(ROW).map(|row| usize::from(row[0])).sum();

@@ -6,14 +6,15 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::io::Read;
 
+use futures_util::StreamExt;
 use ipc_transports::typed::{AsyncTyped, Codec, Json, Postcard, Typed};
-use ipc_transports::{Async, AsyncByteStream, ByteStream, Error};
+use ipc_transports::{Async, AsyncByteStream, AsyncReceiver, ByteStream, Error, MessageStream};
 use ipc_transports::{AsyncShmRing, AsyncTransport, AsyncUnixStream, Child};
 use ipc_transports::{ShmRing, Transport, UnixStream, Wait};
 use serde::{Deserialize, Serialize};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 
-use crate::{Named, Outcome, block_on, named, options, peer};
+use crate::{Named, Outcome, PATIENCE, block_on, named, options, peer};
 
 pub const TESTS: &[Named] = named![
     the_counter_sees_an_allocation,
@@ -22,6 +23,7 @@ pub const TESTS: &[Named] = named![
     typed_channels_allocate_nothing,
     async_typed_channels_allocate_nothing,
     a_typed_send_with_no_memory_is_an_error,
+    an_async_receive_with_no_memory_loses_nothing,
     byte_streams_free_a_long_message,
 ];
 
@@ -189,6 +191,62 @@ fn a_typed_send_with_no_memory_is_an_error() -> Outcome {
     }
     assert!(refusal(Json)?.contains("ulimit -v"));
     assert!(refusal(Postcard)?.contains("buffer is full"));
+    Ok(())
+}
+
+fn an_async_receive_with_no_memory_loses_nothing() -> Outcome {
+    const LEN: usize = 2 << 20;
+    /// `receive` gives the length of the message.
+    async fn check(mut receive: impl AsyncFnMut() -> Outcome<usize>) -> Outcome {
+        LONGEST.set(LEN / 2);
+        let outcome = receive().await;
+        LONGEST.set(usize::MAX);
+        // `shm_ring` needs no memory for a message that it lends.
+        let len = match outcome {
+            Ok(len) => len,
+            Err(error) if error.to_string().contains("memory") => receive().await?,
+            Err(other) => return Err(other),
+        };
+        assert_eq!(len, LEN);
+        Ok(())
+    }
+    for name in ["shm_ring", "unix_stream", "unix_datagram", "named_pipe", "tcp"] {
+        // After a first message, the connection's own buffer has grown and only the copy fails.
+        for (call, has_grown) in (0..5).flat_map(|call| [(call, false), (call, true)]) {
+            let (_child, mut echo) = ipc_transports::spawn(name, &mut peer("echo"), &options())?;
+            if has_grown {
+                echo.send(&vec![1; LEN])?;
+                echo.recv()?;
+            }
+            echo.send(&vec![7; LEN])?;
+            let (mut echo, mut buffer) = (Async::new(echo, &options())?, Vec::new());
+            let receive_twice = async {
+                match call {
+                    0 => check(async || Ok(echo.recv_owned().await?.len())).await,
+                    1 => {
+                        check(async || {
+                            Ok(echo.recv_into(&mut buffer).await.map(|()| buffer.len())?)
+                        })
+                        .await
+                    }
+                    2 => {
+                        let (_sender, mut receiver) = echo.split();
+                        check(async || Ok(receiver.recv_owned().await?.len())).await
+                    }
+                    3 => {
+                        let mut stream = MessageStream::new(echo);
+                        check(async || Ok(stream.next().await.ok_or("the end")??.len())).await
+                    }
+                    _ => {
+                        let mut stream = AsyncByteStream::new(echo);
+                        check(async || Ok(stream.fill_buf().await?.len())).await
+                    }
+                }
+            };
+            block_on(async { tokio::time::timeout(PATIENCE / 4, receive_twice).await })
+                .map_err(|_| format!("{name} lost the message in call {call}"))??;
+        }
+    }
     Ok(())
 }
 

@@ -38,7 +38,7 @@ fn slow_counter() -> Outcome {
 
 fn a_slow_child_gets_all_of_its_input() -> Outcome {
     let start = |name| peer("hasty_parent").arg(name).stderr(Stdio::piped()).spawn();
-    let parents = ipc_transports::available().into_iter().map(|it| (it.name, start(it.name)));
+    let parents = ipc_transports::available().map(|it| (it.name, start(it.name)));
     for (name, parent) in Vec::from_iter(parents) {
         // The child has the same standard error, so this waits for both.
         let output = parent?.wait_with_output()?;

@@ -11,6 +11,8 @@ mod adapters;
 #[cfg(unix)]
 mod allocations;
 #[cfg(unix)]
+mod async_endings;
+#[cfg(unix)]
 mod asynchronous;
 #[cfg(unix)]
 mod basics;
@@ -19,7 +21,13 @@ mod children;
 #[cfg(unix)]
 mod examples;
 #[cfg(unix)]
+mod forks;
+#[cfg(unix)]
 mod python;
+#[cfg(unix)]
+mod replacing;
+#[cfg(unix)]
+mod runtimes;
 #[cfg(unix)]
 mod server;
 #[cfg(all(target_os = "linux", not(ipc_portable)))]
@@ -31,7 +39,7 @@ use std::process::{self, Command, ExitCode};
 use std::time::Duration;
 use std::{env, thread};
 
-use ipc_transports::Options;
+use ipc_transports::{AnyTransport, Listener, Options};
 use libtest_mimic::{Arguments, Trial};
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
@@ -54,10 +62,14 @@ const TESTS: &[&[Named]] = &[
     activation::TESTS,
     adapters::TESTS,
     allocations::TESTS,
+    async_endings::TESTS,
     asynchronous::TESTS,
     basics::TESTS,
     children::TESTS,
     examples::TESTS,
+    forks::TESTS,
+    replacing::TESTS,
+    runtimes::TESTS,
     server::TESTS,
     #[cfg(all(target_os = "linux", not(ipc_portable)))]
     services::TESTS,
@@ -66,10 +78,13 @@ const TESTS: &[&[Named]] = &[
 #[cfg(unix)]
 const ROLES: &[&[Named]] = &[
     activation::ROLES,
+    async_endings::ROLES,
     asynchronous::ROLES,
     basics::ROLES,
     children::ROLES,
     examples::ROLES,
+    forks::ROLES,
+    replacing::ROLES,
     server::ROLES,
     #[cfg(all(target_os = "linux", not(ipc_portable)))]
     services::ROLES,
@@ -85,6 +100,18 @@ fn peer(role: &str) -> Command {
 
 fn options() -> Options {
     Options::default().connect_timeout(PATIENCE)
+}
+
+/// Both ends of a connection over the transport `name`.
+fn pair(name: &str, options: &Options) -> Outcome<(AnyTransport, AnyTransport)> {
+    let folder = tempfile::tempdir()?;
+    let address = if name == "tcp" { "127.0.0.1:0".into() } else { folder.path().join("pair") };
+    let mut listener = ipc_transports::listen(&format!("{name}:{}", address.display()), options)?;
+    let endpoint = listener.endpoint().to_string();
+    thread::scope(|scope| {
+        let client = scope.spawn(|| ipc_transports::connect(&endpoint, options));
+        Ok((listener.accept()?, client.join().unwrap()?))
+    })
 }
 
 fn block_on<F: Future>(future: F) -> F::Output {

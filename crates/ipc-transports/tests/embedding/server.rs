@@ -115,7 +115,7 @@ fn a_slow_and_a_killed_client_hold_up_none_of_500() -> Outcome {
 
     victim_process.kill()?;
     serve_the_crowd(b"after the kill");
-    assert_eq!(server.recv_timeout(PATIENCE)?, b"Err(Disconnected)");
+    assert_eq!(server.recv_timeout(PATIENCE)?, b"Err(Disconnected { abrupt: true })");
 
     let mut newcomer = ShmRing::connect(&path, &options())?;
     newcomer.send(b"new")?;

@@ -4,7 +4,7 @@ use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use ipc_core::{AsyncSender, AsyncTransport, ByteStream, Error};
+use ipc_core::{AsyncSender, AsyncTransport, ByteStream};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 
 use crate::halves::{AsyncRecvHalf, AsyncSendHalf};
@@ -14,7 +14,8 @@ use crate::message_stream::closed;
 /// talks to a blocking [`ByteStream`].
 ///
 /// Each write sends one message and keeps nothing back, so there is no need to flush. Shutting down
-/// ends the sending direction, and reading goes on.
+/// ends the sending direction, and reading goes on. The peer's close is the end of the stream, and an
+/// [abrupt](ipc_core::Error::Disconnected) end is an error of the kind `ConnectionReset`.
 #[derive(Debug)]
 pub struct AsyncByteStream {
     /// `None` once it is shut down.
@@ -42,9 +43,9 @@ impl AsyncBufRead for AsyncByteStream {
             message.clear();
             message.shrink_to(ByteStream::CHUNK);
             *read = 0;
-            match ready!(receiver.poll_recv_into(context, message)) {
-                Err(Error::Disconnected { .. }) => break,
-                outcome => outcome?,
+            if let Err(error) = ready!(receiver.poll_recv_into(context, message)) {
+                error.into_end_of_stream()?;
+                break;
             }
         }
         Poll::Ready(Ok(&message[*read..]))

@@ -10,7 +10,7 @@ use ipc_core::{AddressKind, AsyncTransport, Child, Info, Interest, Invitation, O
 use ipc_core::{Credentials, Message, Result, ShutdownHandle, Transport};
 
 use crate::halves::{self, AsyncRecvHalf, AsyncSendHalf};
-use crate::opening::{AsyncAcceptor, FromBlocking, finish_connecting};
+use crate::opening::{AsyncAcceptor, FromBlocking, finish_connecting, sleep};
 use crate::reactor::check_runtime;
 use crate::receiving;
 use crate::sending::{self, Sending};
@@ -168,7 +168,7 @@ impl<T: Transport<Listener: Send> + Send + 'static> AsyncTransport for Async<T> 
     async fn close(self) -> Result<()> {
         let mut inner = self.into_inner();
         while !inner.try_close()? {
-            tokio::time::sleep(CLOSE_STEP).await;
+            sleep(CLOSE_STEP).await?;
         }
         inner.close()
     }
@@ -185,7 +185,7 @@ impl<T: Transport<Listener: Send> + Send + 'static> AsyncTransport for Async<T> 
 
     async fn spawn(command: &mut Command, options: &Options) -> Result<(Child, Self)> {
         if matches!(T::INFO.address, AddressKind::Path | AddressKind::HostPort) {
-            return Invitation::spawn_async(command, options, tokio::time::sleep).await;
+            return Invitation::spawn_async(command, options, sleep).await;
         }
         let (mut child, connection) = T::spawn(command, options)?;
         let connection = Self::new(connection, options).inspect_err(|_| {

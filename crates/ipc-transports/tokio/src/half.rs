@@ -16,6 +16,10 @@ impl<H> Half<H> {
         (Self(SyncWrapper::new(one)), Half(SyncWrapper::new(other)))
     }
 
+    pub(crate) fn into_inner(self) -> Option<H> {
+        self.0.into_inner().ok()
+    }
+
     #[inline]
     pub(crate) fn get(&mut self) -> Result<&mut H> {
         self.0.get_mut().as_mut().map_err(Error::unsupported)

@@ -41,6 +41,11 @@ pub(crate) fn join(
 }
 
 impl AsyncSendHalf {
+    pub(crate) fn into_blocking(self) -> Option<Sender> {
+        drop(self.sending);
+        self.half.into_inner()
+    }
+
     /// Goes on sending `message`, which must stay the same until this is ready.
     pub(crate) fn poll_send(
         &mut self,
@@ -96,6 +101,11 @@ impl AsyncSender for AsyncSendHalf {
 }
 
 impl AsyncRecvHalf {
+    pub(crate) fn into_blocking(self) -> Option<Receiver> {
+        drop(self.waiting);
+        self.half.into_inner()
+    }
+
     pub(crate) fn poll_recv_into(
         &mut self,
         context: &mut Context<'_>,

@@ -3,7 +3,8 @@
 //! A transport's crate re-exports what is here under its feature `tokio`. [`Async`] wraps a blocking
 //! connection, and drives it through [`arm`](ipc_core::Transport::arm) and the calls that do not
 //! wait. So it has no protocol of its own, and talks to the blocking form. It needs the runtime's
-//! I/O driver and its timer.
+//! I/O driver and its timer. A connection may move from one runtime to another, and keeps to the
+//! system's clock while tokio's is paused.
 //!
 //! | For code that wants | Wrap the connection in |
 //! |---|---|
@@ -17,6 +18,7 @@ mod byte_stream;
 mod connection;
 mod half;
 mod halves;
+mod last_message;
 mod message_stream;
 mod named;
 mod opening;
@@ -24,6 +26,7 @@ mod reactor;
 mod receiving;
 mod sending;
 mod spin;
+mod timer;
 #[cfg(any(feature = "json", feature = "postcard"))]
 mod typed_stream;
 mod waiting;

@@ -5,10 +5,11 @@ use std::fmt;
 use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::os::fd::OwnedFd;
+use std::time::Duration;
 
 use ipc_core::readiness::{Connecting, Source};
 use ipc_core::{AsyncListener, AsyncTransport, Endpoint, Interest, Listener, Options, Readiness};
-use ipc_core::{Result, ShutdownHandle, Transport, Wait};
+use ipc_core::{Deadline, Result, ShutdownHandle, Transport, Wait};
 
 use crate::reactor::{Registrations, check_runtime};
 use crate::waiting::Waiting;
@@ -115,5 +116,14 @@ pub async fn sleep_on(readiness: Readiness<'_>) -> Result<()> {
         return Ok(());
     };
     let mut registrations = Registrations::default();
-    poll_fn(|context| registrations.poll(context, descriptors, recheck_at)).await
+    poll_fn(|context| {
+        registrations.follow_runtime();
+        registrations.poll(context, descriptors, recheck_at)
+    })
+    .await
+}
+
+/// Sleeps by the system's clock.
+pub(crate) async fn sleep(duration: Duration) -> Result<()> {
+    sleep_on(Readiness::wait_until(Deadline::after(duration))).await
 }
