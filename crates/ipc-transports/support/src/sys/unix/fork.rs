@@ -18,11 +18,16 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::time::Duration;
 
-use ipc_core::{Error, Result};
+use ipc_core::{Deadline, Error, Interest, Result};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketType};
 
 use super::{Uncancellable, flavour, passing, standard_streams};
+use crate::sys::wait_for;
+
+/// How long a fork waits for a child that does not run, such as one that a debugger holds.
+const CHILD_PATIENCE: Duration = Duration::from_secs(1);
 
 /// How many forks lie between the first process and this one.
 static GENERATION: AtomicU32 = AtomicU32::new(0);
@@ -38,9 +43,14 @@ static CLOSES: [AtomicU32; 1024] = [const { AtomicU32::new(0) }; 1024];
 type Table = BTreeMap<RawFd, Entry>;
 
 thread_local! {
-    /// The lock, in the thread that forks.
-    static FORKING: Cell<Option<ManuallyDrop<MutexGuard<'static, Table>>>> =
-        const { Cell::new(None) };
+    static FORKING: Cell<Option<ManuallyDrop<Forking>>> = const { Cell::new(None) };
+}
+
+/// What the thread that forks holds meanwhile.
+struct Forking {
+    table: MutexGuard<'static, Table>,
+    /// Two connected sockets. The child closes its copies once it holds no revocable descriptor.
+    done: Option<(OwnedFd, OwnedFd)>,
 }
 
 #[derive(Debug, Default)]
@@ -211,20 +221,32 @@ extern "C" fn before() {
             }
         }
     }
-    FORKING.set(Some(ManuallyDrop::new(table)));
+    let pair =
+        || standard_streams::above_standard_streams(|| flavour::socket_pair(SocketType::STREAM));
+    let done = table.values().any(|entry| entry.is_revocable).then(pair).and_then(Result::ok);
+    FORKING.set(Some(ManuallyDrop::new(Forking { table, done })));
 }
 
+/// Waits for the child's handler, or a listener that is dropped at once would keep its address.
 extern "C" fn after() {
-    drop(FORKING.take().map(ManuallyDrop::into_inner));
+    let _uncancellable = Uncancellable::begin();
+    let Some(forking) = FORKING.take().map(ManuallyDrop::into_inner) else { return };
+    let Some((ours, theirs)) = forking.done else { return };
+    drop(theirs);
+    let deadline = Deadline::after(CHILD_PATIENCE);
+    while matches!(wait_for(&ours, Interest::Recv, deadline), Ok(false)) && !deadline.has_passed() {
+    }
 }
 
 /// It neither allocates nor waits, as befits the child of a program with threads.
 extern "C" fn child() {
     let generation = GENERATION.fetch_add(1, Relaxed) + 1;
-    let Some(mut table) = FORKING.take().map(ManuallyDrop::into_inner) else { return };
+    let _uncancellable = Uncancellable::begin();
+    let Some(mut forking) = FORKING.take().map(ManuallyDrop::into_inner) else { return };
+    let table = &mut *forking.table;
     if CHILDREN_LET_GO.load(Relaxed) {
         FIRST_USABLE.store(generation, Relaxed);
-        let inherited = ManuallyDrop::new(mem::take(&mut *table));
+        let inherited = ManuallyDrop::new(mem::take(table));
         if let Ok(dead) = flavour::stream_socket(AddressFamily::UNIX) {
             inherited.keys().for_each(|&number| replace(number, &dead));
         }
