@@ -38,9 +38,9 @@ pub trait Opener {
         None
     }
 
-    /// Opens a connection, with default options apart from the wait mode and the `certificates`.
+    /// Opens a connection, with default options apart from trust, the wait mode and the `certificates`.
     fn open(&self, form: Form, way: Way<'_>, certificates: Option<&Path>) -> Result<Box<dyn Wire>> {
-        let mut options = Options::default().wait(form.mode.wait());
+        let mut options = options(form.mode);
         if let Some(folder) = certificates {
             options = options.certificates(folder);
         }
@@ -59,8 +59,14 @@ pub trait Opener {
         accepting: Accepting<'_>,
         clients: usize,
     ) -> Result<Box<dyn Server>> {
-        (self.loops(mode)?.server)(accepting, &Options::default().wait(mode.wait()), clients)
+        (self.loops(mode)?.server)(accepting, &options(mode), clients)
     }
+}
+
+/// The peer is the benchmark's other half. Were it not trusted, as under `nobody` in a container,
+/// shared memory would be measured with a copy.
+fn options(mode: Mode) -> Options {
+    Options::default().wait(mode.wait()).trust_peer(true)
 }
 
 type OpenWire = fn(Way<'_>, &Options, bool) -> Result<Box<dyn Wire>>;

@@ -213,6 +213,7 @@ impl Subject {
     }
 
     /// Whether it refuses a peer that is not trusted.
+    #[cfg(unix)]
     pub(crate) fn must_trust(&self) -> bool {
         self.info.exceptions.iter().any(|&(point, _)| point == 7)
     }

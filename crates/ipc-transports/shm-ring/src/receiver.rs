@@ -166,11 +166,18 @@ impl RingReceiver {
         if bell.has_ended()
             || poll(inbox, also).or_else(|| bell.spin(deadline, || poll(inbox, also))).is_none()
         {
-            // After the end no message may be taken, not even by a short cut.
-            self.wait_long(deadline, also).inspect_err(|_| self.inbox.end_run())?;
+            self.wait_long(deadline, also).inspect_err(|_| self.close_short_cuts_if_ended())?;
         }
         self.woke();
         Ok(())
+    }
+
+    /// After the end no message may be taken.
+    fn close_short_cuts_if_ended(&mut self) {
+        if self.bell.has_ended() {
+            self.inbox.end_run();
+            self.answers.expect_nothing();
+        }
     }
 
     #[inline(never)]

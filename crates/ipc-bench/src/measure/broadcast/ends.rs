@@ -31,7 +31,7 @@ impl Setup {
     }
 
     pub(super) fn options(&self) -> Options {
-        Options::default().wait(self.mode.wait()).connect_timeout(OPENING)
+        Options::default().wait(self.mode.wait()).trust_peer(true).connect_timeout(OPENING)
     }
 
     /// What goes between two polls of shared memory.

@@ -66,9 +66,10 @@ impl Condition {
             // SAFETY: the standard library allows for these to be closed.
             Self::ClosedStandardStreams => (0..3).all(|fd| unsafe { libc::close(fd) } == 0),
             Self::NonBlocking => {
-                // SAFETY: the call changes only a flag, and fails for a number that is not open.
-                (FOR_ORDERS + 1..100)
-                    .for_each(|fd| _ = unsafe { libc::ioctl(fd, libc::FIONBIO, &1) });
+                for fd in FOR_ORDERS + 1..100 {
+                    // SAFETY: the call changes only a flag, and fails for a number that is not open.
+                    unsafe { libc::ioctl(fd, libc::FIONBIO, &1) };
+                }
                 true
             }
             Self::NoMoreThreads => limit(Resource::Nproc, 1),

@@ -71,10 +71,11 @@ pub fn let_go_in_children() {
 /// A number that differs between this process and each of its forked ancestors.
 pub(crate) fn generation() -> u32 {
     static HANDLERS: Once = Once::new();
-    // SAFETY: the handlers take no arguments, and do not unwind. The call fails only for want of
-    // memory, and a child then counts as its parent.
-    HANDLERS
-        .call_once(|| _ = unsafe { libc::pthread_atfork(Some(before), Some(after), Some(child)) });
+    HANDLERS.call_once(|| {
+        // SAFETY: the handlers take no arguments, and do not unwind. The call fails only for want of
+        // memory, and a child then counts as its parent.
+        unsafe { libc::pthread_atfork(Some(before), Some(after), Some(child)) };
+    });
     GENERATION.load(Relaxed)
 }
 

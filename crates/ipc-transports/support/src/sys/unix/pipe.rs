@@ -141,7 +141,9 @@ pub fn start_with_pipes(
 pub fn take_standard_streams() -> io::Result<(OwnedFd, OwnedFd)> {
     let output = fcntl_dupfd_cloexec(io::stdout(), 3)?;
     let input = fcntl_dupfd_cloexec(io::stdin(), 3)?;
-    stdio::dup2_stdin(File::open("/dev/null")?)?;
+    // If standard error is closed, this takes its number for now, and so output goes nowhere.
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    stdio::dup2_stdin(&null)?;
     stdio::dup2_stdout(io::stderr())?;
     Ok((output, input))
 }
