@@ -171,13 +171,23 @@ impl Arrival {
         sys::sibling(&self.path, suffix)
     }
 
+    /// What [`welcome`](Self::welcome) will return, but with the client's detail.
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
     /// Answers the client, passing it `detail` and `handles`. This does not block.
     pub fn welcome(self, detail: Detail, handles: &[BorrowedHandle<'_>]) -> Result<Session> {
+        self.answer(detail, handles).map(|()| Session { detail, ..self.session })
+    }
+
+    /// [`welcome`](Self::welcome), for a caller that tries again after a failure.
+    pub fn answer(&self, detail: Detail, handles: &[BorrowedHandle<'_>]) -> Result<()> {
         let mut ours = self.ours;
         ours.detail = detail;
         self.session.socket.send_handles(&ours.encode(), handles)?;
         self.answered.store(true, Relaxed);
-        Ok(Session { detail, ..self.session })
+        Ok(())
     }
 }
 

@@ -98,42 +98,42 @@ impl Mapping {
 
     /// Replaces the memory with this process's own, which has the same bytes in the `kept` ranges,
     /// and zeros elsewhere. A thread that reads those meanwhile notices nothing. If the system
-    /// cannot, the mapping stays as it is.
+    /// cannot, the mapping stays as it is, and this returns false.
     ///
     /// # Safety
     /// No reference to other bytes exists, except to atomics, and nothing writes to the kept ones.
-    pub unsafe fn make_private(&self, kept: impl Iterator<Item = Range<usize>>) {
+    pub unsafe fn make_private(&self, kept: impl Iterator<Item = Range<usize>>) -> bool {
+        if !flavour::REMAPS {
+            return false;
+        }
         let (protection, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED);
         // SAFETY: the kernel picks the address. The memory is shared with nobody, and is of the
         // kind that `discard` and `resize` work on.
         let Ok(start) = (unsafe { mmap_anonymous(ptr::null_mut(), self.size, protection, flags) })
         else {
-            return;
+            return false;
         };
-        let Some(start) = NonNull::new(start.cast()) else { return };
+        let Some(start) = NonNull::new(start.cast()) else { return false };
         let copy = Self { start, size: self.size };
         for range in kept.map(|range| range.start.min(self.size)..range.end.min(self.size)) {
             if copy.populate(range.clone()).is_err() {
-                return;
+                return false;
             }
             // SAFETY: the range lies within both mappings, which are apart.
             unsafe { self.start.add(range.start).copy_to(start.add(range.start), range.len()) };
         }
         // SAFETY: both are whole mappings of ours, and what is borrowed stays the same.
-        if unsafe {
+        let moved = unsafe {
             flavour::move_over(start.as_ptr().cast(), self.start.as_ptr().cast(), self.size)
-        }
-        .is_ok()
-        {
-            mem::forget(copy);
-        }
+        };
+        moved.map(|()| mem::forget(copy)).is_ok()
     }
 
     /// A view of memory that a wrapped library has mapped, and will unmap.
     ///
     /// # Safety
-    /// `start` is page-aligned, and the range lies in a shared, writable mapping that outlives
-    /// every use of the view.
+    /// `start` is page-aligned, and the range lies in a shared mapping that outlives every use of
+    /// the view. It is writable, unless the view is only [made private](Self::make_private).
     pub unsafe fn foreign(start: NonNull<u8>, size: usize) -> ManuallyDrop<Self> {
         // SAFETY: the caller's promise.
         unsafe { flavour::skip_in_dumps(start.as_ptr().cast(), size) };

@@ -279,21 +279,33 @@ impl Socket {
         }
     }
 
-    /// Reads without blocking, and adds any handles that came with the bytes to `handles`.
+    /// Reads without blocking, and adds any handles that came with the bytes to `handles`. If this
+    /// process cannot open them all, it fails, and on Linux leaves everything for the next call.
     pub(crate) fn recv_handles(
         &self,
         buffer: &mut [u8],
         handles: &mut Vec<OwnedFd>,
     ) -> Result<Option<usize>> {
         const ACTION: &str = "receive the handshake";
-        let outcome = passing::recv(self.as_fd(), buffer, RecvFlags::DONTWAIT);
+        let peek = if flavour::PEEKS_FDS { RecvFlags::PEEK } else { RecvFlags::empty() };
+        let outcome = passing::recv(self.as_fd(), buffer, RecvFlags::DONTWAIT | peek);
         let Some((read, passed)) = retry(ACTION, outcome)? else { return Ok(None) };
-        let is_whole = passed.as_ref().is_none_or(|passed| passed.is_whole);
+        if passed.as_ref().is_some_and(|passed| !passed.is_whole) {
+            if !flavour::PEEKS_FDS {
+                // They are lost, so neither side must wait for more.
+                self.shut_down();
+            }
+            return Err(passing::too_many_open(ACTION));
+        }
+        if flavour::PEEKS_FDS && read > 0 {
+            // A plain read closes the queued descriptors, of which the peek has made copies.
+            self.recv(&mut buffer[..read], false)?;
+        }
         handles.extend(passed.into_iter().flat_map(|passed| passed.handles));
         if handles.len() > MOST_HANDLES {
             return Err(Error::protocol("the listener sent too many handles"));
         }
-        if is_whole { Ok(Some(read)) } else { Err(passing::too_many_open(ACTION)) }
+        Ok(Some(read))
     }
 }
 
