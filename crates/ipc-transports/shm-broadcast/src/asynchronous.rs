@@ -6,9 +6,8 @@ use ipc_core::readiness::Source;
 use ipc_core::{AsyncReceiver, AsyncSender, Deadline, Error, Interest, Message, Options, Result};
 use ipc_transport_tokio::{Waiting, sleep_on};
 
-use crate::audience::{SubscriberId, SubscriberInfo};
+use crate::peer::{SubscriberId, SubscriberInfo};
 use crate::publisher::Publisher;
-use crate::reader::LOAN_PIN;
 use crate::settings::{Delivery, Limits};
 use crate::subscriber::{Joining, Subscriber};
 use crate::unless_timed_out;
@@ -173,10 +172,10 @@ impl AsyncSubscriber {
 
     /// See [`Subscriber::recv`].
     pub async fn recv(&mut self) -> Result<&[u8]> {
-        let found =
-            self.repeat(|it| it.joined(Deadline::NOW)?.find(LOAN_PIN, Deadline::NOW)).await?;
-        self.waiting.moved(found.len);
-        Ok(self.subscriber.joined(Deadline::NOW)?.lend(&found))
+        let loan = self.repeat(|it| it.joined(Deadline::NOW)?.borrow(Deadline::NOW)).await?;
+        let message = self.subscriber.joined(Deadline::NOW)?.lend(&loan);
+        self.waiting.moved(message.len());
+        Ok(message)
     }
 
     /// See [`Subscriber::recv_into`].

@@ -1,103 +1,32 @@
 //! The publisher's sockets: admitting newcomers, waking sleepers and noticing deaths.
 
 use std::collections::HashSet;
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
 
-use ipc_core::{Deadline, Error, Interest, Options, Readiness, Result};
-use ipc_transport_support::rendezvous::{Acceptor, Arrival};
-use ipc_transport_support::sys::{self, InputSelector, Socket};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use ipc_core::{Deadline, Interest, Options, Readiness, Result};
+use ipc_transport_support::sys::fork::Owner;
+use ipc_transport_support::sys::{self, InputSelector};
 use rustix::net::{Shutdown, shutdown};
 
-use crate::cpu;
-use crate::handshake::{self, CHECK_EVERY, INFO, Welcome};
-use crate::layout::Page;
-use crate::memory::{SharedPage, WritableMemory};
-use crate::settings::{Delivery, Limits};
-use crate::wake_up::write_wake_up;
+use crate::handshake::CHECK_EVERY;
+use crate::memory::{WritableMemory, pool_start};
+use crate::newcomers::Newcomers;
+use crate::peer::{self, Peer, SubscriberId};
+use crate::settings::Limits;
 use crate::writer::{Link, Writer};
-
-/// The most newcomers that one check takes. It is more than a listening socket queues, and keeps
-/// a flood of them from holding the publisher for ever.
-const MOST_ARRIVALS: usize = 8192;
-/// How soon a waiting publisher tries again to accept a newcomer after the system has refused.
-const ACCEPT_RETRY: Duration = Duration::from_millis(20);
-/// The longest single sleep, which every system's timeout type can hold.
-const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
-
-/// Names a subscriber for [`Publisher::disconnect`](crate::Publisher::disconnect). A publisher
-/// counts its subscribers from 1, and uses no number twice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct SubscriberId(pub u64);
-
-/// A subscriber, as [`Publisher::subscribers`](crate::Publisher::subscribers) lists it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct SubscriberInfo {
-    /// Its name for [`Publisher::disconnect`](crate::Publisher::disconnect).
-    pub id: SubscriberId,
-    /// What it asked for.
-    pub delivery: Delivery,
-    /// How many messages were sent after the last one that it received, or since it joined.
-    pub lag: u64,
-    /// The process that connected, where the system tells.
-    pub pid: Option<u32>,
-}
-
-/// The publisher's end of one subscription.
-#[derive(Debug)]
-pub(crate) struct Peer {
-    page: SharedPage,
-    socket: Arc<Socket>,
-    pub(crate) id: SubscriberId,
-}
-
-impl Peer {
-    #[cfg(target_os = "linux")]
-    pub(crate) fn pid(&self) -> Option<u32> {
-        let credentials = rustix::net::sockopt::socket_peercred(&*self.socket).ok()?;
-        credentials.pid.as_raw_nonzero().get().try_into().ok()
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    pub(crate) fn pid(&self) -> Option<u32> {
-        None
-    }
-
-    /// Takes the wake-ups that have come, and says whether the socket has ended.
-    fn has_ended(&self) -> bool {
-        let read = self.socket.recv(&mut [0; 64], false);
-        matches!(read, Ok(Some(0)) | Err(Error::Disconnected { .. }))
-    }
-}
-
-impl Link for Peer {
-    #[inline(always)]
-    fn page(&self) -> &Page {
-        &self.page
-    }
-
-    fn wake(&self) -> Result<()> {
-        write_wake_up(&self.socket)
-    }
-}
+use crate::{cpu, retry};
 
 /// The listening socket, and the subscribers that came through it.
 #[derive(Debug)]
 pub(crate) struct Audience {
-    acceptor: Acceptor<Arrival>,
+    newcomers: Newcomers,
     pub(crate) writer: Writer<Peer>,
-    limits: Limits,
-    options: Options,
-    admitted: u64,
+    owner: Owner,
     /// When the next [`check`](Self::check) is due, by the coarse clock.
     next_check: Duration,
-    /// Why newcomers could not be accepted. Those that are queued have missed messages by now, so
-    /// they are refused.
-    accept_failure: Option<String>,
     /// For an event loop that waits for room, and the subscribers whose sockets it watches.
     selector: Option<InputSelector>,
     selected: HashSet<SubscriberId>,
@@ -106,13 +35,10 @@ pub(crate) struct Audience {
 impl Audience {
     pub(crate) fn open(path: &Path, options: &Options, limits: Limits) -> Result<Self> {
         Ok(Self {
-            acceptor: Acceptor::open(&INFO, path, options, Ok)?,
-            writer: Writer::new(limits, crate::memory::pool_start(limits.slots())),
-            limits,
-            options: options.clone(),
-            admitted: 0,
+            newcomers: Newcomers::listen(path, options, limits)?,
+            writer: Writer::new(limits, pool_start(limits.slots())),
+            owner: Owner::new(),
             next_check: Duration::ZERO,
-            accept_failure: None,
             selector: None,
             selected: HashSet::new(),
         })
@@ -120,7 +46,20 @@ impl Audience {
 
     #[inline(always)]
     pub(crate) fn check_is_due(&self) -> bool {
-        sys::coarse_now() >= self.next_check
+        sys::coarse_now() >= self.next_check || !self.owner.is_here()
+    }
+
+    /// Makes a forked child the owner. It has neither its parent's threads, nor a selector of its own.
+    fn take_over(&mut self) {
+        if self.owner.is_here() {
+            return;
+        }
+        self.owner.claim();
+        (self.selector, self.selected) = Default::default();
+        let unanswered = self.writer.links().filter(|peer| peer.unanswered.strong_count() > 0);
+        for id in Vec::from_iter(unanswered.map(|peer| peer.id)) {
+            self.drop_subscriber(id);
+        }
     }
 
     /// Sleeps until a socket has input or `deadline` passes. Then it forgets the subscribers that
@@ -132,10 +71,16 @@ impl Audience {
         first: u64,
         deadline: Deadline,
     ) -> Result<()> {
-        let now = sys::coarse_now();
-        if self.poll(deadline)? || self.accept_failure.is_some() {
-            self.admit_all(memory, first)?;
+        self.take_over();
+        let (now, is_short) = (sys::coarse_now(), self.writer.keeps_for_newcomers());
+        let deadline = if is_short { deadline.within(retry::PAUSE) } else { deadline };
+        let listening = self.newcomers.acceptor.sockets().filter(|_| !is_short);
+        let knocked = peer::watch(&mut self.writer, listening, deadline);
+        if is_short || !matches!(knocked, Ok(false)) {
+            // A shortage is reported once it holds a send up.
+            let _ = self.newcomers.admit_all(&mut self.writer, memory, first);
         }
+        knocked?;
         if now >= self.next_check {
             self.next_check = now + CHECK_EVERY;
             cpu::announce(memory.ring(), self.writer.members().iter().map(|it| it.link.page()));
@@ -143,8 +88,24 @@ impl Audience {
         Ok(())
     }
 
+    /// Says whether there is room. Fails if the backlog is full for newcomers that still cannot be
+    /// admitted, since no wait would end that.
+    pub(crate) fn find_room(&mut self, memory: &WritableMemory) -> Result<bool> {
+        if !self.writer.reclaim(memory.ring()) && self.writer.slowest().is_none() {
+            let next = self.writer.next();
+            self.newcomers.admit_all(&mut self.writer, memory, next)?;
+            self.writer.reclaim(memory.ring());
+        }
+        Ok(self.writer.has_room())
+    }
+
     /// Drops a subscriber, and says whether it was still there.
     pub(crate) fn disconnect(&mut self, id: SubscriberId) -> bool {
+        self.take_over();
+        self.drop_subscriber(id)
+    }
+
+    fn drop_subscriber(&mut self, id: SubscriberId) -> bool {
         let members = self.writer.members();
         let Some(index) = members.iter().position(|it| it.link.id == id) else { return false };
         let socket = Arc::clone(&members[index].link.socket);
@@ -154,12 +115,36 @@ impl Audience {
         true
     }
 
+    /// Ends every subscription, also those of newcomers. Each that ends frees a descriptor for one.
+    pub(crate) fn close(&mut self, memory: &WritableMemory) {
+        if !self.owner.is_here() {
+            return;
+        }
+        let next = self.writer.next();
+        // This also takes over the sockets that a forked child has not used yet.
+        let _ = self.check(memory, next, Deadline::NOW);
+        loop {
+            // A publisher that panics has not finished, and subscribers take that for a death.
+            if !thread::panicking() {
+                self.writer.end();
+            }
+            let has_freed_some = self.writer.links().next().is_some();
+            self.writer.forget(|_| true);
+            if !(has_freed_some && self.writer.keeps_for_newcomers()) {
+                return;
+            }
+            // Those that are left out find an abrupt end.
+            let _ = self.newcomers.admit_all(&mut self.writer, memory, next);
+        }
+    }
+
     /// What an event loop sleeps on until a newcomer waits for an answer.
     pub(crate) fn arm_for_newcomers(&mut self) -> Result<Readiness<'_>> {
-        match self.accept_failure {
-            Some(_) => Ok(Readiness::wait_until(Deadline::after(ACCEPT_RETRY))),
-            None => self.acceptor.arm_next(),
+        self.take_over();
+        if self.writer.keeps_for_newcomers() {
+            return Ok(Readiness::wait_until(Deadline::after(retry::PAUSE)));
         }
+        self.newcomers.acceptor.arm_next()
     }
 
     /// What an event loop sleeps on until there is room. The slowest subscriber changes and the
@@ -169,11 +154,11 @@ impl Audience {
         memory: &WritableMemory,
         spins: bool,
     ) -> Result<Readiness<'_>> {
+        self.take_over();
         self.writer.retry_wake_ups()?;
         self.selector.as_mut().map_or(Ok(()), InputSelector::clear)?;
         self.check(memory, self.writer.next(), Deadline::NOW)?;
-        let ring = memory.ring();
-        let has_room = if spins { self.writer.reclaim(ring) } else { self.writer.arm(ring) };
+        let has_room = self.find_room(memory)? || !spins && self.writer.arm(memory.ring());
         let slowest = self.writer.slowest().map(|member| &member.link);
         let Some(slowest) = slowest.filter(|peer| !has_room && !sys::has_input(&peer.socket))
         else {
@@ -192,92 +177,5 @@ impl Audience {
         }
         let until = Readiness::wait_until(if spins { Deadline::NOW } else { Deadline::NEVER });
         Ok(until.or(sys::borrow(selector), Interest::Recv))
-    }
-
-    /// Forgets the subscribers that are gone, and says whether a newcomer may be waiting.
-    fn poll(&mut self, deadline: Deadline) -> Result<bool> {
-        let accepting = self.accept_failure.is_none();
-        let deadline = if accepting { deadline } else { deadline.within(ACCEPT_RETRY) };
-        let peers = self.writer.links().map(|peer| &*peer.socket);
-        let sockets = peers.chain(self.acceptor.sockets().filter(|_| accepting));
-        let mut set = Vec::from_iter(sockets.map(|socket| PollFd::new(socket, PollFlags::IN)));
-        let timeout = deadline.remaining().unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP);
-        let outcome = poll(&mut set, Timespec::try_from(timeout).ok().as_ref());
-        // After a signal nothing is known, so every socket is asked.
-        let interrupted = sys::retry("wait for subscribers", outcome)?.is_none();
-        let mut has_input = set.iter().map(|entry| interrupted || !entry.revents().is_empty());
-        let asked = self.writer.links().zip(&mut has_input);
-        let ended = asked.filter(|(peer, has_input)| *has_input && peer.has_ended());
-        let dead = Vec::from_iter(ended.map(|(peer, _)| peer.id));
-        let knocked = has_input.any(|has_input| has_input);
-        drop(set);
-        self.writer.forget(|peer| dead.contains(&peer.id));
-        Ok(knocked)
-    }
-
-    fn admit_all(&mut self, memory: &WritableMemory, first: u64) -> Result<()> {
-        for _ in 0..MOST_ARRIVALS {
-            match self.acceptor.next_by(Deadline::NOW) {
-                Ok(arrival) => {
-                    if self.refusal().is_some() {
-                        // Somebody may have left just before this newcomer came.
-                        self.poll(Deadline::NOW)?;
-                    }
-                    let socket = Arc::clone(arrival.socket());
-                    if let Err(reason) = self.admit(arrival, memory, first) {
-                        self.acceptor.refuse(&socket, &reason);
-                        let refusal = Error::io("admit a subscriber", io::Error::other(reason));
-                        self.options.report_refusal(&refusal);
-                    }
-                }
-                // One call passes over only so many clients that are silent or have left.
-                Err(Error::TimedOut { .. }) if self.acceptor.sockets().any(sys::has_input) => {}
-                Err(Error::TimedOut { .. }) => {
-                    self.accept_failure = None;
-                    break;
-                }
-                Err(error) => {
-                    self.accept_failure = Some(error.to_string());
-                    break;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Why a newcomer cannot join now.
-    fn refusal(&self) -> Option<String> {
-        let most = self.limits.max_subscribers;
-        let remedy = "or raise the publisher's `Limits::max_subscribers`";
-        if self.writer.members().len() >= most {
-            Some(format!("the limit of {most} subscribers is reached; stop one, {remedy}"))
-        } else if self.writer.links().count() >= most.saturating_mul(2) {
-            Some(format!("too many former subscribers still hold messages; end them, {remedy}"))
-        } else {
-            self.accept_failure.clone()
-        }
-    }
-
-    fn admit(
-        &mut self,
-        arrival: Arrival,
-        memory: &WritableMemory,
-        first: u64,
-    ) -> Result<(), String> {
-        let delivery = handshake::requested(arrival.detail())
-            .ok_or("it does not know this kind of delivery; update the publisher")?;
-        self.refusal().map_or(Ok(()), Err)?;
-        let (page, page_file) = SharedPage::create().map_err(|error| error.to_string())?;
-        let detail = Welcome { first, slots: self.limits.slots() }.encode();
-        let session = match arrival.welcome(detail, &[memory.read_only(), sys::borrow(&page_file)])
-        {
-            // It gave up while it waited, which is no refusal.
-            Err(Error::Disconnected { .. }) => return Ok(()),
-            outcome => outcome.map_err(|error| error.to_string())?,
-        };
-        self.admitted += 1;
-        let peer = Peer { page, socket: session.socket, id: SubscriberId(self.admitted) };
-        self.writer.admit(peer, delivery, session.peer_sleeps, first);
-        Ok(())
     }
 }

@@ -10,11 +10,13 @@ use std::time::Duration;
 
 use ipc_core::{AddressKind, Error, Info, Result};
 use ipc_transport_support::rendezvous::Detail;
+use ipc_transport_support::{UNSEALED, sys};
 
 use crate::settings::{Delivery, Limits};
 
 pub(crate) const INFO: Info =
-    Info::new("shm_broadcast", "shared memory that subscribers can only read", AddressKind::Path);
+    Info::new("shm_broadcast", "shared memory that subscribers can only read", AddressKind::Path)
+        .exceptions(if sys::SEALS { &[] } else { &[UNSEALED] });
 
 /// How often a publisher that keeps sending looks for newcomers and deaths.
 pub(crate) const CHECK_EVERY: Duration = Duration::from_millis(2);

@@ -1,7 +1,7 @@
 //! One publisher, many subscribers and one copy of each message, in shared memory.
 //!
 //! A [`Publisher`] writes a message once, and every [`Subscriber`] reads it from memory that it
-//! cannot write to. There is no daemon and no thread, and the memory has no name.
+//! cannot write to. There is no daemon, and the memory has no name.
 //!
 //! ```
 //! use ipc_transport_shm_broadcast::{Delivery, Options, Publisher, Subscriber};
@@ -35,10 +35,14 @@ mod audience;
 mod cpu;
 mod handshake;
 mod layout;
+mod lease;
 mod memory;
+mod newcomers;
 mod pace;
+mod peer;
 mod publisher;
 mod reader;
+mod retry;
 mod settings;
 mod sizes;
 mod space;
@@ -63,7 +67,7 @@ pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
 
 #[cfg(feature = "tokio")]
 pub use crate::asynchronous::{AsyncPublisher, AsyncSubscriber};
-pub use crate::audience::{SubscriberId, SubscriberInfo};
+pub use crate::peer::{SubscriberId, SubscriberInfo};
 pub use crate::publisher::Publisher;
 pub use crate::settings::{Delivery, Limits};
 pub use crate::subscriber::Subscriber;

@@ -9,14 +9,16 @@
 #![allow(unsafe_code)]
 
 use std::fs::File;
-use std::mem::offset_of;
+use std::io;
+use std::mem::{ManuallyDrop, offset_of};
 use std::ops::{Deref, Range};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::ptr::{self, NonNull};
 use std::slice;
 use std::sync::Arc;
 
 use ipc_core::{Error, Result};
+use ipc_transport_support::sys::fork::Descriptor;
 use ipc_transport_support::sys::{self, Mapping};
 use ipc_transport_support::{SharedBytes, SharedBytesMut};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
@@ -56,7 +58,7 @@ unsafe impl Sync for View {}
 
 impl View {
     /// The file must be long enough for `slots`, and unable to shrink.
-    fn map(file: &File, len: usize, slots: usize, protection: ProtFlags) -> Result<Self> {
+    fn map(file: &Descriptor, len: usize, slots: usize, protection: ProtFlags) -> Result<Self> {
         assert!(slots.is_power_of_two() && len >= pool_start(slots));
         // SAFETY: the kernel picks the address, so nothing that exists is replaced.
         let start = unsafe { mmap(ptr::null_mut(), len, protection, MapFlags::SHARED, file, 0) };
@@ -81,6 +83,17 @@ impl View {
         // SAFETY: the range is within the mapping, and the publisher leaves pinned bytes alone.
         unsafe { SharedBytes::new(self.start.add(range.start).as_ptr(), range.len()) }
     }
+
+    /// Moves the `kept` ranges to memory of this process's own, at the same addresses, and lets go
+    /// of the file. The ring and all other bytes then read as zeros. Says whether it could.
+    ///
+    /// # Safety
+    /// No other bytes are lent.
+    pub(crate) unsafe fn make_private(&self, kept: impl Iterator<Item = Range<usize>>) -> bool {
+        // SAFETY: this is a whole mapping of ours. The publisher leaves pinned bytes alone, and the
+        // caller promises the rest.
+        unsafe { Mapping::foreign(self.start, self.len).make_private(kept) }
+    }
 }
 
 impl Drop for View {
@@ -97,31 +110,40 @@ fn checked_start(
 ) -> Result<NonNull<u8>> {
     start
         .and_then(|start| NonNull::new(start.cast()).ok_or(rustix::io::Errno::NOMEM))
-        .map_err(|errno| Error::io(format_args!("map {len} bytes of shared memory"), errno))
+        .map_err(|errno| sys::cannot_map(len, errno))
 }
 
 /// The file as the publisher has it. All of its view is backed by memory.
 #[derive(Debug)]
 pub(crate) struct WritableMemory {
     view: View,
-    file: File,
-    for_subscribers: File,
+    file: Arc<Descriptor>,
+    /// The same file, opened only for reading.
+    read_only: Option<Arc<Descriptor>>,
 }
 
 impl WritableMemory {
     pub(crate) fn create(slots: usize) -> Result<Self> {
         let failed = |cause| Error::io("create shared memory", cause);
         let len = pool_start(slots).next_multiple_of(GROWTH);
-        let (file, for_subscribers) = system::create_file().map_err(failed)?;
+        let (file, read_only) = sys::above_standard_streams(system::create_file).map_err(failed)?;
+        let share = |file: File| Descriptor::new(file.into()).map(Arc::new);
+        let (file, read_only) = (share(file)?, read_only.map(share).transpose()?);
         extend(&file, 0..len)?;
         let view = View::map(&file, len, slots, ProtFlags::READ | ProtFlags::WRITE)?;
         system::forbid_other_writers(&file).map_err(failed)?;
-        Ok(Self { view, file, for_subscribers })
+        Ok(Self { view, file, read_only })
     }
 
-    /// The descriptor to pass to a subscriber.
-    pub(crate) fn read_only(&self) -> BorrowedFd<'_> {
-        self.for_subscribers.as_fd()
+    /// The descriptor to pass to a subscriber. One that was opened for writing cannot change a
+    /// byte, but can add memory to the file, so it goes only to a subscriber that `is_trusted`.
+    pub(crate) fn for_subscriber(&self, is_trusted: bool) -> Result<&Arc<Descriptor>> {
+        self.read_only.as_ref().or(is_trusted.then_some(&self.file)).ok_or_else(|| {
+            let advice = "the subscriber runs as another or an unknown user, and the publisher needs \
+                          /proc to give it read-only memory; mount /proc before `bind`, or set \
+                          `Options::trust_peer` on the publisher";
+            Error::permission_denied("this publisher", advice)
+        })
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -153,12 +175,25 @@ impl WritableMemory {
     }
 }
 
-fn extend(file: &File, range: Range<usize>) -> Result<()> {
+fn extend(file: &Descriptor, range: Range<usize>) -> Result<()> {
     let wanted = range.end;
-    sys::extend(file, range).map_err(|cause| {
+    // SAFETY: the descriptor stays open for this call, and is not closed here.
+    let file = ManuallyDrop::new(unsafe { File::from_raw_fd(file.as_fd().as_raw_fd()) });
+    sys::extend(&file, range).map_err(|cause| {
         let hint = "a lower `Limits::backlog_bytes` needs less";
         Error::io(format_args!("get {wanted} bytes of shared memory ({hint})"), cause)
     })
+}
+
+/// Memory from the publisher that cannot shrink, where the system has seals.
+#[derive(Debug)]
+pub(crate) struct SealedFile(Arc<Descriptor>);
+
+impl SealedFile {
+    pub(crate) fn check(file: OwnedFd) -> Result<Self> {
+        sys::check_sealed(&file)?;
+        Descriptor::new(file).map(Arc::new).map(Self)
+    }
 }
 
 /// The file as a subscriber has it.
@@ -168,14 +203,13 @@ pub(crate) struct ReadOnlyMemory {
     view: Arc<View>,
     /// How much of the view the file is known to cover.
     readable: usize,
-    file: File,
+    file: Arc<Descriptor>,
 }
 
 impl ReadOnlyMemory {
     /// Maps a publisher's file with a ring of `slots`, a power of two.
-    pub(crate) fn open(file: OwnedFd, slots: usize) -> Result<Self> {
-        sys::check_sealed(&file)?;
-        let (file, readable) = (File::from(file), pool_start(slots));
+    pub(crate) fn open(file: &SealedFile, slots: usize) -> Result<Self> {
+        let (file, readable) = (Arc::clone(&file.0), pool_start(slots));
         covered(&file, readable)?;
         let view = Arc::new(View::map(&file, readable, slots, ProtFlags::READ)?);
         Ok(Self { view, readable, file })
@@ -205,8 +239,10 @@ impl ReadOnlyMemory {
 }
 
 /// The size of `file`, which must be at least `needed`.
-fn covered(file: &File, needed: usize) -> Result<usize> {
-    let size = file.metadata().map_err(|cause| Error::io("examine shared memory", cause))?.len();
+fn covered(file: &Descriptor, needed: usize) -> Result<usize> {
+    let status =
+        rustix::fs::fstat(file).map_err(|errno| Error::io("examine shared memory", errno))?;
+    let size = u64::try_from(status.st_size).unwrap_or(0);
     if size < needed as u64 {
         return Err(Error::protocol(format_args!(
             "the publisher's memory has {size} bytes, where {needed} are needed"
@@ -221,12 +257,13 @@ pub(crate) struct SharedPage(Mapping);
 
 impl SharedPage {
     /// A new page, and its descriptor for the subscriber.
-    pub(crate) fn create() -> Result<(Self, OwnedFd)> {
-        Mapping::create(size_of::<Page>()).map(|(mapping, file)| (Self(mapping), file))
+    pub(crate) fn create() -> Result<(Self, Descriptor)> {
+        let (mapping, file) = sys::above_standard_streams(|| Mapping::create(size_of::<Page>()))?;
+        Ok((Self(mapping), Descriptor::new(file)?))
     }
 
-    pub(crate) fn open(file: &OwnedFd) -> Result<Self> {
-        Mapping::open(file, size_of::<Page>()).map(Self)
+    pub(crate) fn open(file: &SealedFile) -> Result<Self> {
+        Mapping::open_unsealed(&file.0, size_of::<Page>()).map(Self)
     }
 }
 
@@ -244,25 +281,35 @@ impl Deref for SharedPage {
 /// On Linux the file is a memfd, and seals leave the publisher's mapping as the only way to write.
 #[cfg(all(target_os = "linux", not(ipc_portable)))]
 mod system {
-    use std::fs::File;
-    use std::io;
-
-    use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
+    use rustix::fs::{MemfdFlags, Mode, SealFlags, fchmod, fcntl_add_seals, memfd_create};
     use rustix::mm::{MremapFlags, mremap};
 
-    use super::{Result, View, checked_start};
+    use super::{AsRawFd, Descriptor, File, Result, View, checked_start, io};
 
-    pub(super) fn create_file() -> io::Result<(File, File)> {
-        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-        let file = File::from(memfd_create("ipc-broadcast", flags)?);
-        Ok((file.try_clone()?, file))
+    /// The file, and the same opened only for reading, for which there is no way but `/proc`.
+    pub(super) fn create_file() -> io::Result<(File, Option<File>)> {
+        let file = memfd_create("ipc-broadcast", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        // Otherwise any subscriber could take the same way to open it for writing.
+        fchmod(&file, Mode::RUSR)?;
+        let read_only = match File::open(format!("/proc/thread-self/fd/{}", file.as_raw_fd())) {
+            Err(cause)
+                if matches!(
+                    cause.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied
+                ) =>
+            {
+                None
+            }
+            outcome => Some(outcome?),
+        };
+        Ok((file.into(), read_only))
     }
 
-    pub(super) fn forbid_other_writers(file: &File) -> io::Result<()> {
+    pub(super) fn forbid_other_writers(file: &Descriptor) -> io::Result<()> {
         Ok(fcntl_add_seals(file, SealFlags::FUTURE_WRITE | SealFlags::SHRINK | SealFlags::SEAL)?)
     }
 
-    pub(super) fn enlarge(view: &mut View, _: &File, len: usize) -> Result<()> {
+    pub(super) fn enlarge(view: &mut View, _: &Descriptor, len: usize) -> Result<()> {
         // SAFETY: this is the whole mapping, and the exclusive borrow shows that nothing refers to it.
         let start =
             unsafe { mremap(view.start.as_ptr().cast(), view.len, len, MremapFlags::MAYMOVE) };
@@ -275,28 +322,27 @@ mod system {
 /// and subscribers get a descriptor that was opened for reading.
 #[cfg(any(not(target_os = "linux"), ipc_portable))]
 mod system {
-    use std::fs::{self, File};
+    use std::fs;
     use std::hash::{BuildHasher, RandomState};
-    use std::io;
     use std::os::unix::fs::OpenOptionsExt;
 
-    use super::{ProtFlags, Result, View};
+    use super::{Descriptor, File, ProtFlags, Result, View, io};
 
-    pub(super) fn create_file() -> io::Result<(File, File)> {
+    pub(super) fn create_file() -> io::Result<(File, Option<File>)> {
         let name = format!("ipc-broadcast-{:016x}", RandomState::new().hash_one(()));
         let path = ipc_core::temporary_folder()?.join(name);
         let file =
             File::options().read(true).write(true).create_new(true).mode(0o400).open(&path)?;
         let read_only = File::open(&path);
         fs::remove_file(&path)?;
-        Ok((file, read_only?))
+        Ok((file, Some(read_only?)))
     }
 
-    pub(super) fn forbid_other_writers(_: &File) -> io::Result<()> {
+    pub(super) fn forbid_other_writers(_: &Descriptor) -> io::Result<()> {
         Ok(())
     }
 
-    pub(super) fn enlarge(view: &mut View, file: &File, len: usize) -> Result<()> {
+    pub(super) fn enlarge(view: &mut View, file: &Descriptor, len: usize) -> Result<()> {
         *view = View::map(file, len, view.slots, ProtFlags::READ | ProtFlags::WRITE)?;
         Ok(())
     }

@@ -9,9 +9,10 @@ use ipc_core::{Deadline, Error, Interest, Options, Readiness, Result};
 use ipc_transport_support::wait::{Attempt, Waiter};
 use ipc_transport_support::{ROOM, SharedBytesMut};
 
-use crate::audience::{Audience, SubscriberId, SubscriberInfo};
+use crate::audience::Audience;
 use crate::layout::InlineBuffer;
 use crate::memory::WritableMemory;
+use crate::peer::{SubscriberId, SubscriberInfo};
 use crate::settings::Limits;
 use crate::sizes::INLINE;
 use crate::writer::Link;
@@ -19,9 +20,9 @@ use crate::{cpu, pace, unless_timed_out};
 
 /// Sends each message to all of its subscribers, by writing it to shared memory once.
 ///
-/// It has no thread: it admits newcomers and notices deaths during its own calls. Dropping it frees
-/// the address. The subscribers then receive what was sent, and after that
-/// [`Error::Disconnected`].
+/// It admits newcomers and notices deaths during its own calls. Dropping it frees the address. The
+/// subscribers then receive what was sent, and after that [`Error::Disconnected`], which is `abrupt`
+/// if the publisher died or panicked.
 ///
 /// # Examples
 /// ```no_run
@@ -110,12 +111,12 @@ impl Publisher {
             id: member.link.id,
             delivery: member.delivery,
             lag: writer.lag(member),
-            pid: member.link.pid(),
+            pid: member.link.pid,
         });
         Ok(listed.collect())
     }
 
-    /// Drops a subscriber, and says whether it was still there. Its next receive gives
+    /// Drops a subscriber, and says whether it was still there. Its next receive gives an abrupt
     /// [`Error::Disconnected`], and the messages that it holds stay intact.
     pub fn disconnect(&mut self, id: SubscriberId) -> bool {
         self.audience.disconnect(id)
@@ -125,11 +126,9 @@ impl Publisher {
     /// as long as it takes. With no subscriber, it succeeds.
     ///
     /// # Errors
-    /// [`Error::TooLarge`] past [`Options::max_message`], and [`Error::Io`] if the system has no
-    /// memory for it. No subscriber then gets the message, and the publisher still works.
-    ///
-    /// [`Error::Io`] can also mean that the system refused to wake a subscriber. The message may
-    /// then have been sent, and the next send tries the wake-up again.
+    /// [`Error::TooLarge`] past [`Options::max_message`]. [`Error::Io`] if the system has no memory
+    /// for it, still refuses to wake a subscriber for the last one, or has had no descriptor for a
+    /// newcomer for a whole backlog. No subscriber then gets the message, and the publisher still works.
     #[inline]
     pub fn send(&mut self, message: &[u8]) -> Result<()> {
         self.send_by(message, Deadline::NEVER)
@@ -162,7 +161,8 @@ impl Publisher {
         }
         self.buffer.0[..message.len()].copy_from_slice(message);
         self.audience.writer.publish_inline(self.memory.ring(), &self.buffer, message.len());
-        self.finish_send()
+        self.finish_send();
+        Ok(())
     }
 
     /// Sends `len` bytes that `fill` writes in place. They are 8-byte aligned, and may hold earlier
@@ -179,7 +179,8 @@ impl Publisher {
     }
 
     /// Waits for room until `deadline`, lends `capacity` bytes to `fill`, and sends as many as it
-    /// returns, or nothing for `None`.
+    /// returns, or nothing for `None`. The rest are set to zero, also after a panic, since
+    /// subscribers can read all of the memory.
     ///
     /// # Errors
     /// As for [`send`](Self::send). A length past `capacity` gets [`Error::TooLarge`].
@@ -192,12 +193,13 @@ impl Publisher {
     ) -> Result<()> {
         self.prepare(capacity, deadline)?;
         if capacity > INLINE {
-            return self.send_pooled(capacity, |target| fill(target.lend()));
+            return self.send_pooled(capacity, |target| fill_and_wipe(target.lend(), fill));
         }
-        let Some(len) = fill(&mut self.buffer.0[..capacity]) else { return Ok(()) };
+        let Some(len) = fill_and_wipe(&mut self.buffer.0[..capacity], fill) else { return Ok(()) };
         Error::check_size(len, capacity)?;
         self.audience.writer.publish_inline(self.memory.ring(), &self.buffer, len);
-        self.finish_send()
+        self.finish_send();
+        Ok(())
     }
 
     #[inline]
@@ -210,7 +212,8 @@ impl Publisher {
         let Some(len) = fill(self.memory.bytes_mut(offset, capacity)?) else { return Ok(()) };
         Error::check_size(len, capacity)?;
         self.audience.writer.publish_pooled(self.memory.ring(), offset, len);
-        self.finish_send()
+        self.finish_send();
+        Ok(())
     }
 
     /// Whether the next send is sure not to wait.
@@ -222,20 +225,20 @@ impl Publisher {
     #[inline(always)]
     fn prepare(&mut self, len: usize, deadline: Deadline) -> Result<()> {
         Error::check_size(len, self.max_message)?;
+        self.audience.writer.retry_wake_ups()?;
         if self.has_room() { Ok(()) } else { self.wait_for_room(deadline) }
     }
 
     /// Looking for newcomers after a send keeps the others from waiting for it. The newcomers still
     /// get that message, since nothing has been reclaimed after it.
     #[inline(always)]
-    fn finish_send(&mut self) -> Result<()> {
+    fn finish_send(&mut self) {
         pace::prefetch_to_write(self.memory.ring(), self.audience.writer.next());
         if self.audience.check_is_due() {
             let first = self.audience.writer.next() - 1;
             // The message is out, and no subscriber waits for this. The check stays due.
             let _ = self.audience.check(&self.memory, first, Deadline::NOW);
         }
-        self.audience.writer.retry_wake_ups()
     }
 
     fn check(&mut self, deadline: Deadline) -> Result<()> {
@@ -255,7 +258,6 @@ impl Publisher {
         if audience.writer.reclaim(ring) {
             return Ok(());
         }
-        audience.writer.retry_wake_ups()?;
         for _ in 0..waiter.opening(deadline) {
             spin_loop();
             if audience.writer.reclaim(ring) {
@@ -276,10 +278,33 @@ impl Publisher {
                     Attempt::Sleep if audience.writer.arm(ring) => {}
                     Attempt::Sleep => audience.check(memory, next, deadline)?,
                 }
-                Ok(audience.writer.reclaim(ring).then_some(()))
+                Ok(audience.find_room(memory)?.then_some(()))
             },
         )
     }
+}
+
+/// Calls `fill`, and wipes those of the `bytes` that will not be sent.
+#[inline(always)]
+fn fill_and_wipe(bytes: &mut [u8], fill: impl FnOnce(&mut [u8]) -> Option<usize>) -> Option<usize> {
+    struct Draft<'a> {
+        bytes: &'a mut [u8],
+        sent: usize,
+    }
+
+    impl Drop for Draft<'_> {
+        #[inline(always)]
+        fn drop(&mut self) {
+            if self.sent < self.bytes.len() {
+                self.bytes[self.sent..].fill(0);
+            }
+        }
+    }
+
+    let mut draft = Draft { bytes, sent: 0 };
+    let len = fill(draft.bytes);
+    draft.sent = len.filter(|&len| len <= draft.bytes.len()).unwrap_or(0);
+    len
 }
 
 /// [`Interest::Send`] waits for room for a message of any length. [`Interest::Recv`] waits for a
@@ -311,7 +336,7 @@ impl Source for Publisher {
 
 impl Drop for Publisher {
     fn drop(&mut self) {
-        self.audience.writer.end();
+        self.audience.close(&self.memory);
     }
 }
 

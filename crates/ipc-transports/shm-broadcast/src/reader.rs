@@ -9,7 +9,7 @@ use ipc_core::{Error, Result};
 
 use crate::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::atomic::fence;
-use crate::layout::{DROPPED, InlineBuffer, OPEN, POOLED, Page, Ring, Slot};
+use crate::layout::{DROPPED, ENDED, InlineBuffer, OPEN, POOLED, Page, Ring, Slot};
 use crate::settings::Delivery;
 use crate::sizes::{INLINE, PINS};
 
@@ -96,7 +96,11 @@ impl Reader {
         for _ in 0..RETRIES {
             let status = page.status.0.load(Acquire);
             let Some(number) = self.candidate(ring) else {
-                return if status == OPEN { Ok(None) } else { Err(Error::disconnected()) };
+                return match status {
+                    OPEN => Ok(None),
+                    ENDED => Err(Error::disconnected()),
+                    _ => Err(Error::cut_off()),
+                };
             };
             fence(Acquire);
             let found = self.copy(ring.slot(number), number);
@@ -107,7 +111,9 @@ impl Reader {
             } else {
                 fence(Acquire);
             }
-            let kept = ring.header.first_kept.0.load(Acquire) <= number;
+            // Only a relaxed load is defined on read-only memory.
+            let kept = ring.header.first_kept.0.load(Relaxed) <= number;
+            fence(Acquire);
             let fits = found.offset.is_some() || found.len <= INLINE;
             if kept && fits && page.status.0.load(Relaxed) != DROPPED {
                 return Ok(Some(found));
@@ -134,7 +140,7 @@ impl Reader {
     fn reject(&self, ring: Ring<'_>, page: &Page, pin: usize, number: u64) -> Result<()> {
         unpin(page, pin);
         if page.status.0.load(Relaxed) == DROPPED {
-            return Err(Error::disconnected());
+            return Err(Error::cut_off());
         }
         if self.delivery == Delivery::Latest && ring.header.newest.0.load(Relaxed) > number {
             return Ok(());

@@ -5,15 +5,14 @@ use std::time::Duration;
 
 use ipc_core::readiness::{Hint, Source};
 use ipc_core::{Deadline, Error, Interest, Message, Options, Readiness, Result};
-use ipc_transport_support::MESSAGE;
 use ipc_transport_support::rendezvous::inet::Lookup;
 use ipc_transport_support::rendezvous::{Dialer, Greeting, Hello};
-use ipc_transport_support::sys;
+use ipc_transport_support::{MESSAGE, is_shortage, sys};
 use rustix::net::{Shutdown, shutdown};
 
 use crate::handshake::{self, CONNECT_GRACE, INFO};
 use crate::settings::Delivery;
-use crate::subscription::Subscription;
+use crate::subscription::{Answer, Subscription};
 use crate::unless_timed_out;
 
 /// Receives a [`Publisher`](crate::Publisher)'s messages. Dropping it ends the subscription.
@@ -35,7 +34,9 @@ pub struct Subscriber {
     subscription: Option<Subscription>,
     /// The hello. It keeps the socket open for an event loop, also after a refusal.
     greeting: Greeting,
-    answered: bool,
+    /// The answer, while there is too little memory to map it.
+    answer: Option<Answer>,
+    has_failed: bool,
     delivery: Delivery,
     options: Options,
 }
@@ -80,11 +81,13 @@ impl Subscriber {
     /// Waits for a message, and lends it until the next call. Keeping it never holds the publisher
     /// up.
     ///
-    /// Lent bytes trust the publisher not to rewrite them. With one that you do not trust, use
-    /// [`recv_into`](Self::recv_into).
+    /// If the publisher runs as another user than this one or root, the bytes are a private copy,
+    /// unless [`Options::trust_peer`] is set.
     ///
     /// # Errors
-    /// [`Error::Disconnected`] once the publisher has ended and its last message was received.
+    /// [`Error::Disconnected`] once the publisher has ended and its last message was received. It is
+    /// `abrupt` unless the publisher closed. After [`Error::Io`] for want of memory or descriptors,
+    /// the message is still there.
     /// A message past this side's [`Options::max_message`] gets [`Error::TooLarge`] and is skipped.
     #[inline]
     pub fn recv(&mut self) -> Result<&[u8]> {
@@ -122,8 +125,8 @@ impl Subscriber {
     }
 
     /// Waits for a message that can be kept, also after both sides have ended. Up to four at a time
-    /// are lent from shared memory, and further ones are copied, as are those of up to 112 bytes.
-    /// Keeping them never holds the publisher up.
+    /// are lent from shared memory, and further ones are copied, as are those of up to 112 bytes and
+    /// those of an untrusted publisher. Keeping them never holds the publisher up.
     ///
     /// # Errors
     /// As for [`recv`](Self::recv).
@@ -141,40 +144,66 @@ impl Subscriber {
         if self.subscription.is_none() {
             self.join(deadline)?;
         }
-        self.subscription.as_mut().ok_or_else(Error::disconnected)
+        self.subscription.as_mut().ok_or_else(Error::cut_off)
     }
 
-    /// Waits for the publisher's answer. Any error but a timeout is final.
+    /// Whether the publisher has yet to answer.
+    fn is_waiting(&self) -> bool {
+        self.subscription.is_none() && self.answer.is_none() && !self.has_failed
+    }
+
+    /// Waits for the publisher's answer. Any error but a timeout or a shortage is final.
     #[cold]
     fn join(&mut self, deadline: Deadline) -> Result<()> {
-        while !self.answered {
-            if let Some(answer) = self.greeting.answer(&self.options).transpose() {
-                self.answered = true;
-                let joined = answer.and_then(|session| Subscription::join(session, self.delivery));
+        if self.has_failed {
+            return Ok(());
+        }
+        match self.try_to_join(deadline) {
+            Err(error) if !is_shortage(&error) && !matches!(error, Error::TimedOut { .. }) => {
+                (self.answer, self.has_failed) = (None, true);
                 // The publisher must not wait for a subscriber that has failed. If the socket cannot
                 // be shut down, it has ended already.
-                let leave = |_: &Error| _ = shutdown(&*self.greeting.socket, Shutdown::Write);
-                self.subscription = Some(joined.inspect_err(leave)?);
+                let _ = shutdown(&*self.greeting.socket, Shutdown::Write);
+                // A publisher that closes answers first.
+                Err(if matches!(error, Error::Disconnected { .. }) {
+                    Error::cut_off()
+                } else {
+                    error
+                })
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn try_to_join(&mut self, deadline: Deadline) -> Result<()> {
+        loop {
+            if let Some(answer) = &self.answer {
+                self.subscription = Some(Subscription::join(answer, self.delivery)?);
+                self.answer = None;
+                // A forked child may have got this far without the socket, and now owns it.
+                sys::borrow(&*self.greeting.socket);
+                return Ok(());
+            } else if let Some(session) = self.greeting.answer(&self.options)? {
+                self.answer = Some(Answer::new(session)?);
             } else if deadline.has_passed() {
                 return Err(Error::timed_out(MESSAGE));
             } else {
                 sys::wait_for(&*self.greeting.socket, Interest::Recv, deadline)?;
             }
         }
-        Ok(())
     }
 }
 
 /// [`Interest::Recv`] waits for a message, or for the end.
 impl Source for Subscriber {
     fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
-        let socket = &*self.greeting.socket;
+        let (socket, is_waiting) = (&*self.greeting.socket, self.is_waiting());
         match &mut self.subscription {
             _ if interest == Interest::Send => {
                 Err(Error::unsupported("a subscriber only receives"))
             }
             Some(subscription) => subscription.arm(),
-            None if self.answered || sys::has_input(socket) => Ok(Readiness::Ready),
+            None if !is_waiting || sys::has_input(socket) => Ok(Readiness::Ready),
             None => Ok(Readiness::wait_for(sys::borrow(socket), Interest::Recv)),
         }
     }
@@ -221,13 +250,19 @@ impl Joining {
                 let Some(socket) = self.dialer.try_finish()? else { return Ok(None) };
                 let greeting = Greeting::send(socket, self.hello)?;
                 let (delivery, options) = (self.delivery, self.options.clone());
-                let subscriber =
-                    Subscriber { subscription: None, greeting, answered: false, delivery, options };
+                let subscriber = Subscriber {
+                    subscription: None,
+                    greeting,
+                    answer: None,
+                    has_failed: false,
+                    delivery,
+                    options,
+                };
                 none.insert((subscriber, sys::coarse_now() + CONNECT_GRACE))
             }
         };
         unless_timed_out(subscriber.join(Deadline::NOW))?;
-        let done = subscriber.answered || sys::coarse_now() >= *grace_end;
+        let done = !subscriber.is_waiting() || sys::coarse_now() >= *grace_end;
         Ok(self.greeted.take_if(|_| done).map(|(subscriber, _)| subscriber))
     }
 

@@ -1,81 +1,61 @@
 //! A subscriber that the publisher has answered: waiting, and handing messages out.
 
 use std::hint::{black_box, spin_loop};
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ipc_core::readiness::Hint;
 use ipc_core::{Deadline, Error, Interest, Message, Readiness, Result};
 use ipc_transport_support::bell::{drain, settle};
+use ipc_transport_support::burst::{SendBuffers, Trim};
 use ipc_transport_support::rendezvous::Session;
 use ipc_transport_support::sys::{self, Socket};
 use ipc_transport_support::wait::{Attempt, Waiter};
-use ipc_transport_support::{MESSAGE, SharedBytes};
+use ipc_transport_support::{MESSAGE, PrivateCopy, SharedBytes, StickyEnd};
 
 use crate::cpu;
 use crate::handshake::Welcome;
 use crate::layout::DROPPED;
-use crate::memory::{ReadOnlyMemory, SharedPage, View};
+use crate::lease::{Lease, OwnedMessages};
+use crate::memory::{ReadOnlyMemory, SealedFile, SharedPage};
 use crate::pace::StreamPace;
 use crate::reader::{self, Found, LOAN_PIN, Reader};
 use crate::settings::Delivery;
 use crate::sizes::INLINE;
-use crate::wake_up::write_wake_up;
 
-/// The publisher honours a page's pins until the socket closes, so owned messages keep both.
+/// The publisher's answer, which is kept until its memory has been mapped.
 #[derive(Debug)]
-struct Lease {
-    page: SharedPage,
-    socket: Arc<Socket>,
+pub(crate) struct Answer {
+    session: Session,
+    memory: SealedFile,
+    page: SealedFile,
 }
 
-impl Lease {
-    /// Wakes the publisher if it waits for this subscriber. After an error it still does.
-    #[inline]
-    fn wake_publisher(&self) -> Result<()> {
-        let flag = &self.page.publisher_flag.0;
-        if !flag.take() {
-            return Ok(());
-        }
-        write_wake_up(&self.socket)
-            .or_else(|error| if flag.put_back() { Err(error) } else { Ok(()) })
-    }
-
-    /// Takes the wake-ups that have come, waiting for one until `deadline`.
-    fn listen(&self, deadline: Deadline) -> Result<()> {
-        match self.socket.recv_by(&mut [0; 64], deadline)? {
-            Some(0) => Err(Error::disconnected()),
-            _ => Ok(()),
-        }
+impl Answer {
+    pub(crate) fn new(mut session: Session) -> Result<Self> {
+        let memory = SealedFile::check(session.take_handle()?)?;
+        let page = SealedFile::check(session.take_handle()?)?;
+        Ok(Self { session, memory, page })
     }
 }
 
-/// What a [`Message`] that is lent from the pool holds.
-struct PinnedMessage {
-    view: Arc<View>,
-    range: Range<usize>,
-    lease: Arc<Lease>,
-    pin: usize,
-}
-
-impl AsRef<[u8]> for PinnedMessage {
-    fn as_ref(&self) -> &[u8] {
-        self.view.bytes(self.range.clone()).lend()
-    }
-}
-
-impl Drop for PinnedMessage {
-    fn drop(&mut self) {
-        reader::unpin(&self.lease.page, self.pin);
-    }
+/// A message that has been received, and can be [lent](Subscription::lend).
+pub(crate) enum Loan {
+    InPlace(Found),
+    Copied,
 }
 
 #[derive(Debug)]
 pub(crate) struct Subscription {
     reader: Reader,
     memory: ReadOnlyMemory,
+    socket: Arc<Socket>,
     lease: Arc<Lease>,
+    owned: OwnedMessages,
+    /// If it is false, nothing is lent from shared memory.
+    trusts_publisher: bool,
+    private_copy: PrivateCopy,
+    end: StickyEnd,
     waiter: Waiter,
     pace: StreamPace,
     max_message: usize,
@@ -88,14 +68,18 @@ pub(crate) struct Subscription {
 }
 
 impl Subscription {
-    pub(crate) fn join(mut session: Session, delivery: Delivery) -> Result<Self> {
+    pub(crate) fn join(answer: &Answer, delivery: Delivery) -> Result<Self> {
+        let Answer { session, memory, page } = answer;
         let welcome = Welcome::decode(session.detail)?;
-        let memory = ReadOnlyMemory::open(session.take_handle()?, welcome.slots)?;
-        let page = SharedPage::open(&session.take_handle()?)?;
         Ok(Self {
             reader: Reader::new(delivery, welcome.first),
-            memory,
-            lease: Arc::new(Lease { page, socket: session.socket }),
+            memory: ReadOnlyMemory::open(memory, welcome.slots)?,
+            socket: Arc::clone(&session.socket),
+            lease: Lease::new(SharedPage::open(page)?),
+            owned: OwnedMessages::default(),
+            trusts_publisher: session.trusts_peer,
+            private_copy: PrivateCopy::new(SendBuffers::default()),
+            end: StickyEnd::default(),
             waiter: Waiter::for_memory(session.options.get_wait()),
             pace: StreamPace::default(),
             max_message: session.max_message,
@@ -115,15 +99,35 @@ impl Subscription {
 
     #[inline(always)]
     pub(crate) fn recv(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        let found = self.find(LOAN_PIN, deadline)?;
-        Ok(self.lend(&found))
+        let loan = self.borrow(deadline)?;
+        Ok(self.lend(&loan))
     }
 
-    /// Takes a message that was found with [`LOAN_PIN`].
+    /// The part of [`recv`](Self::recv) that can fail.
     #[inline(always)]
-    pub(crate) fn lend(&mut self, found: &Found) -> &[u8] {
-        self.take(found, true);
-        self.bytes(found).lend()
+    pub(crate) fn borrow(&mut self, deadline: Deadline) -> Result<Loan> {
+        if !self.trusts_publisher {
+            return self.recv_privately(deadline).map(|()| Loan::Copied);
+        }
+        let found = self.find(LOAN_PIN, deadline)?;
+        self.take(&found, true);
+        Ok(Loan::InPlace(found))
+    }
+
+    #[inline(never)]
+    fn recv_privately(&mut self, deadline: Deadline) -> Result<()> {
+        let mut copy = self.private_copy.take();
+        let outcome = copy.receive(deadline, |buffer, until| self.recv_into(buffer, until));
+        self.private_copy = copy;
+        outcome
+    }
+
+    #[inline(always)]
+    pub(crate) fn lend(&self, loan: &Loan) -> &[u8] {
+        match loan {
+            Loan::InPlace(found) => self.bytes(found).lend(),
+            Loan::Copied => self.private_copy.bytes(),
+        }
     }
 
     #[inline]
@@ -133,15 +137,15 @@ impl Subscription {
     }
 
     pub(crate) fn recv_owned(&mut self, deadline: Deadline) -> Result<Message> {
-        let pin = reader::spare_pin(&self.lease.page).unwrap_or(LOAN_PIN);
+        let spare = reader::spare_pin(&self.lease.page).filter(|_| self.trusts_publisher);
+        let pin = spare.unwrap_or(LOAN_PIN);
         let found = self.find(pin, deadline)?;
         let Some(range) = found.pooled().filter(|_| pin != LOAN_PIN) else {
             let mut buffer = Vec::new();
             return self.copy(&found, &mut buffer).map(|()| buffer.into());
         };
         self.take(&found, true);
-        let (view, lease) = (Arc::clone(self.memory.view()), Arc::clone(&self.lease));
-        Ok(Message::lent(PinnedMessage { view, range, lease, pin }))
+        Ok(self.owned.lend(&self.lease, pin, self.memory.view(), range))
     }
 
     #[inline]
@@ -165,27 +169,48 @@ impl Subscription {
         self.reader.take(&self.lease.page, found, delivered);
         self.pace.prefetch(self.memory.view().ring(), self.reader.next());
         if self.holds_up_sleeper {
-            self.owes_wake_up = self.lease.wake_publisher().is_err();
+            self.owes_wake_up = self.lease.wake_publisher(&self.socket).is_err();
         }
     }
 
     /// Tries again a wake-up that the system refused. Call it before a sleep.
     fn retry_wake_up(&mut self) -> Result<()> {
         if self.owes_wake_up {
-            self.lease.wake_publisher()?;
+            self.lease.wake_publisher(&self.socket)?;
             self.owes_wake_up = false;
         }
         Ok(())
     }
 
+    /// Makes a forked child the owner, so that its drop ends the subscription.
+    #[cold]
+    fn take_over(&self) {
+        self.lease.owner.claim();
+        sys::borrow(&*self.socket);
+    }
+
+    /// Lets go of the message that the last call lent. Every use begins with this.
+    #[inline(always)]
+    fn end_loan(&mut self) {
+        if !self.lease.owner.is_here() {
+            self.take_over();
+        }
+        self.reader.end_loan(&self.lease.page);
+    }
+
     /// Ends the last loan, and waits for a message whose bytes can be read while `pin` is set.
     #[inline(always)]
-    pub(crate) fn find(&mut self, pin: usize, deadline: Deadline) -> Result<Found> {
-        self.reader.end_loan(&self.lease.page);
+    fn find(&mut self, pin: usize, deadline: Deadline) -> Result<Found> {
+        self.end_loan();
+        self.end.check()?;
         let found = loop {
-            match self.reader.look(self.memory.view().ring(), &self.lease.page, pin)? {
-                Some(found) => break found,
-                None => self.wait(deadline)?,
+            let error = match self.reader.look(self.memory.view().ring(), &self.lease.page, pin) {
+                Ok(Some(found)) => break found,
+                Ok(None) => self.wait(deadline).err(),
+                Err(error) => Some(error),
+            };
+            if let Some(error) = error {
+                return Err(self.end.note(error, false));
             }
         };
         let end = found.pooled().map_or(0, |range| range.end);
@@ -211,8 +236,8 @@ impl Subscription {
 
     pub(crate) fn arm(&mut self) -> Result<Readiness<'_>> {
         self.retry_wake_up()?;
-        let (ring, Lease { page, socket }) = (self.memory.view().ring(), &*self.lease);
-        self.reader.end_loan(page);
+        self.end_loan();
+        let (ring, page, socket) = (self.memory.view().ring(), &*self.lease.page, &*self.socket);
         let poll = || self.reader.is_ready(ring, page);
         let spins = self.waiter.never_sleeps();
         let can_sleep = match (self.publisher_gone || poll(), spins) {
@@ -225,7 +250,7 @@ impl Subscription {
             return Ok(Readiness::Ready);
         }
         let until = Readiness::wait_until(if spins { Deadline::NOW } else { Deadline::NEVER });
-        Ok(until.or(sys::borrow(&**socket), Interest::Recv))
+        Ok(until.or(sys::borrow(socket), Interest::Recv).recheck_in(self.private_copy.trim()))
     }
 
     /// Waits until the reader is ready.
@@ -251,17 +276,22 @@ impl Subscription {
     #[inline(never)]
     fn wait_long(&mut self, deadline: Deadline) -> Result<()> {
         self.retry_wake_up()?;
-        let Self { reader, memory, lease, waiter, .. } = self;
+        let Self { reader, memory, socket, lease, waiter, .. } = self;
         let (ring, page) = (memory.view().ring(), &*lease.page);
         let poll = || reader.is_ready(ring, page).then_some(());
         if self.publisher_gone {
-            return poll().ok_or(Error::disconnected());
+            return poll().ok_or(Error::cut_off());
         }
+        // A publisher that closes sets the status first, which `poll` finds.
+        let listen = |deadline| match socket.recv_by(&mut [0; 64], deadline)? {
+            Some(0) => Err(Error::cut_off()),
+            _ => Ok(()),
+        };
         let shares_cpu = || cpu::is_shared(ring, page);
         let outcome = waiter.wait_on(deadline, MESSAGE, shares_cpu, |attempt| match attempt {
             Attempt::Poll => Ok(poll()),
-            Attempt::Check => settle(lease.listen(Deadline::NOW), poll()),
-            Attempt::Sleep => page.subscriber_flag.0.sleep(poll, || lease.listen(deadline)),
+            Attempt::Check => settle(listen(Deadline::NOW), poll()),
+            Attempt::Sleep => page.subscriber_flag.0.sleep(poll, || listen(deadline)),
         });
         self.publisher_gone = matches!(outcome, Err(Error::Disconnected { .. }));
         outcome
@@ -270,8 +300,10 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.reader.leave(&self.lease.page);
-        // Owned messages may keep the socket open. If this fails, its end wakes the publisher later.
-        let _ = self.lease.wake_publisher();
+        if self.lease.owner.is_here() {
+            self.reader.leave(&self.lease.page);
+            // The socket's end wakes a publisher that waits.
+            self.owned.leave_pool(&self.lease, &self.socket);
+        }
     }
 }

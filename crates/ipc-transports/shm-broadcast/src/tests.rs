@@ -66,14 +66,18 @@ fn a_welcome_with_an_impossible_ring_is_refused() {
 #[test]
 fn a_subscriber_has_no_way_to_write() {
     use std::fs::File;
-    use std::os::fd::AsRawFd;
+    use std::os::fd::{AsFd, AsRawFd};
     use std::os::unix::fs::FileExt;
 
     use ipc_transport_support::sys::Mapping;
     use rustix::fs::{FallocateFlags, SealFlags, fallocate, fcntl_add_seals};
 
     let mut memory = crate::memory::WritableMemory::create(2).unwrap();
-    let path = format!("/proc/self/fd/{}", memory.read_only().as_raw_fd());
+    let given = memory.for_subscriber(false).unwrap().as_fd();
+    assert!(fallocate(given, FallocateFlags::empty(), 0, 1 << 20).is_err());
+    // Root, or the publisher's own user, can open it again for writing.
+    rustix::fs::fchmod(given, rustix::fs::Mode::RWXU).unwrap();
+    let path = format!("/proc/self/fd/{}", given.as_raw_fd());
     let file = File::options().read(true).write(true).open(path).unwrap();
     assert!(file.write_at(b"x", 0).is_err());
     assert!(file.set_len(0).is_err());

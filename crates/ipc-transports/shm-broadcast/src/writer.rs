@@ -97,6 +97,8 @@ pub(crate) struct Writer<L> {
     owes_wake_up: bool,
     /// Former subscribers that may still be reading pinned messages.
     departed: Vec<L>,
+    /// The first message of the newcomers that cannot be admitted yet.
+    kept_for_newcomers: Option<u64>,
 }
 
 impl<L: Link> Writer<L> {
@@ -117,6 +119,7 @@ impl<L: Link> Writer<L> {
             any_sleeps: false,
             owes_wake_up: false,
             departed: Vec::new(),
+            kept_for_newcomers: None,
         }
     }
 
@@ -138,12 +141,25 @@ impl<L: Link> Writer<L> {
         self.next - member.read_cursor(self.next)
     }
 
-    /// Adds a subscriber whose `first` message is the next one, or the newest if there has been no
-    /// [`reclaim`](Self::reclaim) since that was published.
+    /// Keeps the messages from `first` on, as for an `Every` subscriber that reads none, unless
+    /// earlier ones are kept already. Returns the first that is kept. `first` is the next message,
+    /// or the newest if there has been no [`reclaim`](Self::reclaim) since that was published.
+    pub(crate) fn keep_for_newcomers(&mut self, first: u64) -> u64 {
+        *self.kept_for_newcomers.get_or_insert(first)
+    }
+
+    pub(crate) fn keeps_for_newcomers(&self) -> bool {
+        self.kept_for_newcomers.is_some()
+    }
+
+    pub(crate) fn stop_keeping_for_newcomers(&mut self) {
+        self.kept_for_newcomers = None;
+    }
+
+    /// Adds a subscriber whose `first` message is the next one, or is kept for newcomers.
     pub(crate) fn admit(&mut self, link: L, delivery: Delivery, sleeps: bool, first: u64) {
-        debug_assert!((self.first_kept.max(self.next - 1)..=self.next).contains(&first));
+        debug_assert!((self.first_kept.max(self.first_unread)..=self.next).contains(&first));
         self.members.push(Member { link, delivery, sleeps, cursor: first });
-        self.first_unread = self.first_unread.min(first);
         self.any_sleeps |= sleeps;
     }
 
@@ -200,7 +216,7 @@ impl<L: Link> Writer<L> {
     /// Reads the subscribers' pages, frees what none of them needs, and says whether there is room.
     pub(crate) fn reclaim(&mut self, ring: Ring<'_>) -> bool {
         self.note_departures();
-        let mut first_unread = self.next;
+        let mut first_unread = self.kept_for_newcomers.unwrap_or(self.next);
         for member in self.members.iter_mut().filter(|member| member.delivery == Delivery::Every) {
             member.cursor = member.read_cursor(self.next);
             first_unread = first_unread.min(member.cursor);
@@ -246,7 +262,7 @@ impl<L: Link> Writer<L> {
     }
 
     /// A subscriber that must take a message before there is room. Of several it is the one that is
-    /// woken last, which is likely to finish last.
+    /// woken last, which is likely to finish last. There is none if only newcomers lag that far.
     pub(crate) fn slowest(&self) -> Option<&Member<L>> {
         let holds_up = |member: &&Member<L>| {
             member.delivery == Delivery::Every && member.cursor == self.first_unread
@@ -311,7 +327,7 @@ impl<L: Link> Writer<L> {
         }
     }
 
-    /// Tries again the wake-ups that the system refused. Call it after publishing, and before a sleep.
+    /// Tries again the wake-ups that the system refused. Call it before a send or a sleep.
     #[inline(always)]
     pub(crate) fn retry_wake_ups(&mut self) -> Result<()> {
         if self.owes_wake_up { self.wake_all() } else { Ok(()) }

@@ -46,7 +46,7 @@ fn a_publisher_reports_it_and_tries_again_before_it_waits() -> Result<()> {
     for in_event_loop in [false, true] {
         let (mut publisher, mut subscriber) = pair()?;
         let sleep = subscriber.arm(Interest::Recv)?;
-        assert_refused(refusing(&mut publisher, |it| it.send(b"second")));
+        refusing(&mut publisher, |it| it.send(b"second"))?;
         assert_refused(refusing(&mut publisher, |it| it.try_send(b"unsent")));
         assert!(!is_woken(sleep));
         if in_event_loop {
@@ -72,6 +72,25 @@ fn a_subscriber_reports_it_and_tries_again_before_it_waits() -> Result<()> {
     assert!(!is_woken(sleep));
     assert_eq!(subscriber.try_recv()?, None);
     assert!(is_woken(sleep));
+    Ok(())
+}
+
+#[test]
+fn a_subscriber_that_leaves_with_a_message_wakes_even_so() -> Result<()> {
+    let (mut publisher, mut subscriber) = pair()?;
+    publisher.send(&[7; 1000])?;
+    let kept = subscriber.recv_owned()?;
+    publisher.send(b"unread")?;
+    let sleep = publisher.arm(Interest::Send)?;
+    // Elsewhere a thread tries again, and it would inherit the filter.
+    if cfg!(not(ipc_portable)) {
+        refusing(&mut Some(subscriber), |it| drop(it.take()));
+    } else {
+        drop(subscriber);
+    }
+    assert!(is_woken(sleep));
+    (0..3).try_for_each(|_| publisher.send(&[8; 1 << 20]))?;
+    assert_eq!(*kept, [7; 1000]);
     Ok(())
 }
 

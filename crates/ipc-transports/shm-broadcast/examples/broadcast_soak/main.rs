@@ -1,10 +1,13 @@
 //! Kills and restarts a publisher and subscribers of both kinds at random, while every process checks
-//! each byte that it gets. Exits with 1 if anything is lost, torn, stuck or leaked.
+//! each byte that it gets. They also fork, close and start again by themselves. Exits with 1 if
+//! anything is lost, torn, stuck or leaked.
 //!
 //! ```text
 //! cargo run --release -p ipc-transport-shm-broadcast --example broadcast_soak -- [KILLS [SEED]]
 //! ```
 
+#[cfg(unix)]
+mod fork;
 #[cfg(unix)]
 mod pattern;
 #[cfg(unix)]

@@ -9,10 +9,11 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
-use std::{env, fs, thread};
+use std::{env, fs, process, thread};
 
 use ipc_transport_shm_broadcast::{Delivery, Error, Limits, Options, Publisher, Subscriber, Wait};
 
+use crate::fork::{Sleeper, dropped_in_child};
 use crate::pattern;
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
@@ -21,6 +22,11 @@ const ROLES: [&str; 5] = ["publisher", "every", "every", "latest", "latest"];
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Twice what the backlog and the subscribers' pins can hold of the longest messages.
 const MOST_MEMORY: usize = 2 * ((4 << 20) + (2 + 4 * 5) * (1 << 20));
+/// How many messages a publisher sends before it closes, and binds again.
+const RUN: u64 = 4096;
+/// After how many messages a subscriber forks, and after how many it leaves.
+const FORKS_AT: u64 = 100;
+const LEAVES_AT: u64 = 3000;
 
 /// Plays the role that `arguments` name, if they name one.
 pub fn play(arguments: &[String]) -> Option<Outcome> {
@@ -35,20 +41,31 @@ pub fn play(arguments: &[String]) -> Option<Outcome> {
     }
 }
 
+/// The high half of a message's number is its publisher's process id.
 fn publish(path: &str, options: &Options) -> Outcome {
     let limits = Limits::default().backlog(64).backlog_bytes(4 << 20);
-    let mut publisher = Publisher::bind_with(path, options, limits)?;
-    for number in 0.. {
-        publisher.send_with(pattern::mixed_len(number), |bytes| pattern::fill(bytes, number))?;
-        assert!(publisher.memory_size() <= MOST_MEMORY, "{} bytes", publisher.memory_size());
+    let mut sleeper = None;
+    for first in (u64::from(process::id()) << 32..).step_by(RUN as usize) {
+        let mut publisher = Publisher::bind_with(path, options, limits)?;
+        publisher.wait_for_subscribers(1, PATIENCE)?;
+        for number in first..first + RUN {
+            publisher.send_with(pattern::mixed_len(number), |it| pattern::fill(it, number))?;
+            assert!(publisher.memory_size() <= MOST_MEMORY, "{} bytes", publisher.memory_size());
+            if number % 1024 == 512 {
+                publisher = dropped_in_child(publisher)?;
+            }
+        }
+        drop(sleeper.take());
+        sleeper = Some(Sleeper::fork()?);
     }
     Ok(())
 }
 
-/// Follows one publisher after another, and prints a line once each has sent it a few messages.
+/// Follows one publisher after another, and prints a line once each process has sent it a few messages.
 fn subscribe(path: &str, delivery: Delivery, options: &Options) -> Outcome {
     // Owned messages are checked again later, some of them after their publisher's death.
     let mut kept = VecDeque::new();
+    let (mut last, mut from_this_process, mut dead, mut sleeper) = (0, 0, None, None);
     loop {
         let mut subscriber = match Subscriber::connect(path, delivery, options) {
             Err(Error::NoListener { .. } | Error::Disconnected { .. }) => {
@@ -58,7 +75,12 @@ fn subscribe(path: &str, delivery: Delivery, options: &Options) -> Outcome {
             outcome => outcome?,
         };
         let mut first = None;
-        for received in 0u64.. {
+        for received in 0..LEAVES_AT {
+            if received == FORKS_AT {
+                (subscriber, kept) = dropped_in_child((subscriber, kept))?;
+                drop(sleeper.take());
+                sleeper = Some(Sleeper::fork()?);
+            }
             let outcome = if received % 5 == 0 {
                 subscriber.recv_owned().map(|message| {
                     kept.push_back((pattern::number(&message), message));
@@ -68,9 +90,15 @@ fn subscribe(path: &str, delivery: Delivery, options: &Options) -> Outcome {
                 subscriber.recv().map(|bytes| (pattern::number(bytes), bytes.len()))
             };
             let (number, len) = match outcome {
-                Err(Error::Disconnected { .. }) => break,
+                Err(Error::Disconnected { .. }) if received == 0 => break,
+                Err(Error::Disconnected { abrupt, .. }) => {
+                    assert!(abrupt || last % RUN == RUN - 1, "a clean end after message {last}");
+                    dead = abrupt.then_some(last >> 32);
+                    break;
+                }
                 outcome => outcome?,
             };
+            assert_ne!(dead, Some(number >> 32), "a close looked like a death");
             assert_eq!(len, pattern::mixed_len(number));
             assert!(delivery == Delivery::Latest || subscriber.missed() == 0);
             let joined_at = number - received - subscriber.missed();
@@ -82,7 +110,9 @@ fn subscribe(path: &str, delivery: Delivery, options: &Options) -> Outcome {
             for (number, message) in kept.drain(..kept.len().saturating_sub(6)) {
                 assert_eq!(pattern::number(&message), number);
             }
-            if received == 5 {
+            from_this_process = if number >> 32 == last >> 32 { from_this_process + 1 } else { 0 };
+            last = number;
+            if from_this_process == 5 {
                 println!("receiving");
             }
         }
@@ -108,6 +138,8 @@ impl Player {
 
     fn kill(&mut self) -> Outcome {
         self.child.kill()?;
+        // Its output ends when its forked children have gone too.
+        while self.lines.recv_timeout(PATIENCE).is_ok() {}
         match self.child.wait()? {
             status if status.signal() == Some(9) => Ok(()),
             status => Err(format!("a process ended by itself with {status}").into()),

@@ -1,12 +1,13 @@
 //! A reader over real shared memory that the publisher writes anything to.
 
 use std::hint::black_box;
+use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ipc_core::{Error, Result};
 
 use crate::layout::Page;
-use crate::memory::{ReadOnlyMemory, WritableMemory};
+use crate::memory::{ReadOnlyMemory, SealedFile, WritableMemory};
 use crate::reader::Reader;
 use crate::settings::Delivery;
 use crate::sizes::PINS;
@@ -16,8 +17,9 @@ const SLOTS: usize = 2;
 /// Each step is a choice of action, and the word to store. Receives may fail, but only cleanly.
 pub(crate) fn run(latest: bool, first: u64, steps: &[(u8, u64)]) {
     let (mut theirs, page) = (WritableMemory::create(SLOTS).unwrap(), Page::default());
-    let file = theirs.read_only().try_clone_to_owned().unwrap();
-    let mut ours = ReadOnlyMemory::open(file, SLOTS).unwrap();
+    let file = theirs.for_subscriber(true).unwrap().as_fd().try_clone_to_owned().unwrap();
+    let file = SealedFile::check(file).unwrap();
+    let mut ours = ReadOnlyMemory::open(&file, SLOTS).unwrap();
     let mut reader = Reader::new(if latest { Delivery::Latest } else { Delivery::Every }, first);
     for &(choice, word) in steps {
         let (ring, which) = (theirs.ring(), usize::from(choice / 16));

@@ -1,11 +1,12 @@
 //! A writer with two honest readers, and a third subscriber that writes anything to its page.
 
 use std::ops::Range;
+use std::os::fd::AsFd;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::layout::{InlineBuffer, Page};
-use crate::memory::{ReadOnlyMemory, WritableMemory, pool_start};
+use crate::memory::{ReadOnlyMemory, SealedFile, WritableMemory, pool_start};
 use crate::reader::{LOAN_PIN, Reader};
 use crate::settings::{Delivery, Limits};
 use crate::sizes::{INLINE, PINS};
@@ -72,8 +73,9 @@ pub(crate) fn run(backlog: u8, steps: &[(u8, u64)]) {
     };
     let hostile = admit(if backlog < 128 { Delivery::Every } else { Delivery::Latest });
     let mut honest = [Delivery::Every, Delivery::Latest].map(|delivery| {
-        let file = memory.read_only().try_clone_to_owned().unwrap();
-        let memory = ReadOnlyMemory::open(file, limits.slots()).unwrap();
+        let file = memory.for_subscriber(true).unwrap().as_fd().try_clone_to_owned().unwrap();
+        let file = SealedFile::check(file).unwrap();
+        let memory = ReadOnlyMemory::open(&file, limits.slots()).unwrap();
         let (reader, page) = (Reader::new(delivery, 1), admit(delivery));
         Honest { reader, memory, page, received: 0, loan: None }
     });

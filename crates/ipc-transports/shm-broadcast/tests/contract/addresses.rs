@@ -10,7 +10,7 @@ use ipc_transport_shm_broadcast::{AsyncSubscriber, Error, Limits, Options};
 use tokio::time::timeout;
 
 use crate::event_loops::run;
-use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_disconnected, bound, next, send};
+use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_closed, bound, next, send};
 use crate::{Outcome, pattern};
 
 crate::tests![
@@ -49,7 +49,7 @@ fn an_abstract_name_works_or_is_unsupported() -> Outcome {
         send(&mut publisher, 0..1, LONG)?;
         drop(publisher);
         assert_eq!(next(&mut recorder)?, 0);
-        assert_disconnected(recorder.recv());
+        assert_closed(recorder.recv());
         assert!(matches!(place.subscribe(Every), Err(Error::NoListener { .. })));
     }
     Ok(())

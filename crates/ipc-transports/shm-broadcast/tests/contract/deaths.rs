@@ -1,20 +1,22 @@
-//! Processes that are killed, or that run out of descriptors.
+//! Processes that are killed, that panic, or that run out of descriptors.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
-use std::{env, io, iter};
+use std::{env, io, iter, panic, thread};
 
 use ipc_transport_shm_broadcast::Delivery::{Every, Latest};
 use ipc_transport_shm_broadcast::{Deadline, Limits, Options, Publisher, Subscriber, Wait};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
-use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_disconnected, bound, next, send, send_by};
+use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_cut_off, bound, next, send, send_by};
 use crate::{Outcome, pattern, soak};
 
 crate::tests![
     a_death_in_the_middle_of_a_read_frees_the_publisher,
     subscribers_get_what_a_killed_publisher_sent,
+    a_newcomer_to_a_killed_publisher_is_cut_off,
+    a_publisher_that_panics_has_not_finished,
     a_publisher_with_no_descriptors_serves_those_that_it_has,
     a_short_soak_finds_no_fault,
 ];
@@ -110,13 +112,37 @@ fn subscribers_get_what_a_killed_publisher_sent() -> Outcome {
         for number in 0..4 {
             assert_eq!(next(&mut recorder)?, number);
         }
-        assert_disconnected(recorder.recv());
-        assert_disconnected(recorder.try_recv());
+        assert_cut_off(recorder.recv());
+        assert_cut_off(recorder.try_recv());
         assert_eq!((next(&mut viewer)?, viewer.missed()), (3, 3));
         let deadline = Deadline::after(PATIENCE);
         while matches!(viewer.try_recv(), Ok(None)) && !deadline.has_passed() {}
-        assert_disconnected(viewer.try_recv());
+        assert_cut_off(viewer.try_recv());
     }
+    Ok(())
+}
+
+fn a_newcomer_to_a_killed_publisher_is_cut_off() -> Outcome {
+    let place = Place::new()?;
+    let mut publisher = start("stuck-writer", &place)?;
+    wait_for_line(&mut publisher)?;
+    let _others = (place.subscribe(Every)?, place.subscribe(Every)?);
+    wait_for_line(&mut publisher)?;
+    let mut newcomer = place.subscribe(Every)?;
+    publisher.kill()?;
+    publisher.wait()?;
+    (0..2).for_each(|_| assert_cut_off(newcomer.recv()));
+    Ok(())
+}
+
+fn a_publisher_that_panics_has_not_finished() -> Outcome {
+    let (place, mut publisher) = bound(Limits::default())?;
+    let mut recorder = place.subscribe(Every)?;
+    send(&mut publisher, 0..1, LONG)?;
+    let work = move || publisher.send_with(LONG, |_| panic::resume_unwind(Box::new(())));
+    assert!(thread::spawn(work).join().is_err());
+    assert_eq!(next(&mut recorder)?, 0);
+    (0..2).for_each(|_| assert_cut_off(recorder.recv()));
     Ok(())
 }
 
@@ -126,22 +152,12 @@ fn run_out_of_descriptors() -> Outcome {
     let mut recorder = place.subscribe(Every)?;
     send(&mut publisher, 0..1, SHORT)?;
     assert_eq!(next(&mut recorder)?, 0);
-    let mut unable = place.subscribe(Every)?;
-    assert_eq!(publisher.subscribers()?.len(), 2);
-    let mut unlucky = place.subscribe(Every)?;
+    let mut newcomer = place.subscribe(Every)?;
     let hoard = Vec::from_iter(iter::from_fn(|| File::open("/dev/null").ok()));
     send(&mut publisher, 1..2, SHORT)?;
     assert_eq!(recorder.recv().map(pattern::number)?, 1);
-    // It has no room for the publisher's descriptors, and must not hold the publisher up.
-    assert!(unable.recv().is_err());
     drop(hoard);
-    // It has missed a message, so it must not be admitted now.
-    assert_eq!(publisher.subscribers()?.len(), 1);
-    let refusal = unlucky.recv().unwrap_err().to_string();
-    assert!(refusal.contains("ulimit -n") || !cfg!(target_os = "linux"), "{refusal}");
-    let mut later = place.subscribe(Every)?;
-    send(&mut publisher, 2..3, SHORT)?;
-    assert_eq!(next(&mut later)?, 2);
+    assert_eq!(next(&mut newcomer)?, 1);
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use ipc_transport_shm_broadcast::Delivery::{Every, Latest};
 use ipc_transport_shm_broadcast::typed::{Json, Typed};
 use ipc_transport_shm_broadcast::{Deadline, Error, Limits, Options, Subscriber, Wait};
 
-use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_disconnected, bound, next, send, send_by};
+use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_closed, bound, next, send, send_by};
 use crate::{Outcome, pattern};
 
 crate::tests![
@@ -57,7 +57,7 @@ fn both_kinds_keep_their_promise_in_every_wait_mode() -> Outcome {
             assert_eq!(next(&mut subscriber).unwrap(), received + subscriber.missed());
             received += 1;
         }
-        assert_disconnected(next(&mut subscriber));
+        assert_closed(next(&mut subscriber));
         received
     };
     for (ours, theirs) in Wait::ALL.iter().flat_map(|a| Wait::ALL.iter().map(move |b| (*a, *b))) {
@@ -114,7 +114,7 @@ fn a_viewer_that_keeps_a_message_holds_nobody_up() -> Outcome {
         drop(publisher);
         assert_eq!((next(&mut viewer)?, viewer.missed()), (499, 498));
         assert_eq!((next(&mut idle)?, idle.missed()), (499, 499));
-        assert_disconnected(viewer.try_recv());
+        assert_closed(viewer.try_recv());
     }
     Ok(())
 }

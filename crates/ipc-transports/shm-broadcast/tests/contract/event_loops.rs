@@ -14,7 +14,9 @@ use ipc_transport_shm_broadcast::{
 use tokio::time::timeout;
 
 use crate::deaths::{start, wait_for_line};
-use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_disconnected, bound, next, send, send_by};
+use crate::rig::{
+    LONG, PATIENCE, Place, SHORT, assert_closed, assert_cut_off, bound, next, send, send_by,
+};
 use crate::{Outcome, pattern};
 
 crate::tests![
@@ -64,7 +66,7 @@ fn a_wait_set_follows_several_publishers() -> Outcome {
                     received.insert(key, received[&key] + 1);
                 }
                 outcome => {
-                    assert_disconnected(outcome);
+                    assert_closed(outcome);
                     assert_eq!(received[&key] + set.remove(key).unwrap().missed(), COUNT);
                 }
             }
@@ -122,7 +124,7 @@ async fn follow(place: Arc<Place>, delivery: Delivery) -> u64 {
         assert_eq!(number.unwrap(), received + subscriber.missed());
         received += 1;
     }
-    assert_disconnected(subscriber.recv().await);
+    assert_closed(subscriber.recv().await);
     received
 }
 
@@ -186,7 +188,7 @@ fn tasks_notice_deaths() -> Outcome {
             wait_for_line(&mut writer)?;
             assert_eq!(viewer.recv().await.map(pattern::number)?, 3);
             let (received, killed) = tokio::join!(biased; viewer.recv(), async { writer.kill() });
-            assert_disconnected(received);
+            assert_cut_off(received);
             killed.and_then(|()| writer.wait())?;
             Ok(())
         })

@@ -13,12 +13,23 @@ mod delivery;
 #[cfg(unix)]
 mod event_loops;
 #[cfg(unix)]
+#[path = "../../examples/broadcast_soak/fork.rs"]
+mod fork;
+#[cfg(unix)]
+mod forks;
+#[cfg(all(target_os = "linux", not(ipc_portable)))]
+mod hosts;
+#[cfg(unix)]
 mod membership;
 #[cfg(unix)]
 #[path = "../../examples/broadcast_soak/pattern.rs"]
 mod pattern;
+#[cfg(all(target_os = "linux", not(ipc_portable)))]
+mod privacy;
 #[cfg(unix)]
 mod rig;
+#[cfg(all(target_os = "linux", not(ipc_portable)))]
+mod shortages;
 #[cfg(unix)]
 #[path = "../../examples/broadcast_soak/soak.rs"]
 mod soak;
@@ -47,9 +58,17 @@ fn main() -> Outcome<std::process::ExitCode> {
         eprintln!("a test has hung");
         std::process::exit(1);
     });
-    let tests =
-        [addresses::TESTS, deaths::TESTS, delivery::TESTS, event_loops::TESTS, membership::TESTS]
-            .concat();
+    let tests = [
+        addresses::TESTS,
+        deaths::TESTS,
+        delivery::TESTS,
+        event_loops::TESTS,
+        forks::TESTS,
+        #[cfg(all(target_os = "linux", not(ipc_portable)))]
+        &[hosts::TESTS, privacy::TESTS, shortages::TESTS].concat(),
+        membership::TESTS,
+    ]
+    .concat();
     let trials = tests.into_iter().map(|(name, test)| Trial::test(name, move || Ok(test()?)));
     // A child holds copies of this process's sockets until it has started, which would delay the
     // ends that other tests expect.

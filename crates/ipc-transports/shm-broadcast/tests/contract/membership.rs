@@ -12,7 +12,9 @@ use ipc_transport_shm_broadcast::Delivery::{Every, Latest};
 use ipc_transport_shm_broadcast::{Deadline, Error, Limits, Options, Wait};
 use ipc_transport_support::rendezvous;
 
-use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_disconnected, bound, next, send, send_by};
+use crate::rig::{
+    LONG, PATIENCE, Place, SHORT, assert_closed, assert_cut_off, bound, next, send, send_by,
+};
 use crate::{Outcome, pattern};
 
 crate::tests![
@@ -49,7 +51,7 @@ fn a_newcomer_to_an_idle_publisher_gets_exactly_the_later_messages() -> Outcome 
     }
     let mut last = place.subscribe(Every)?;
     drop(publisher);
-    assert_disconnected(last.recv());
+    assert_closed(last.recv());
     Ok(())
 }
 
@@ -119,11 +121,11 @@ fn a_dropped_subscriber_keeps_what_it_holds() -> Outcome {
             assert!(publisher.disconnect(subscriber.id) && !publisher.disconnect(subscriber.id));
         }
         let (outcome, was_dropped) = asleep.join().unwrap();
-        assert_disconnected(outcome);
+        assert_cut_off(outcome);
         let mut successor = place.subscribe(Latest)?;
         send(&mut publisher, 2..100, len)?;
         assert_eq!((pattern::number(kept), next(&mut successor)?), (0, 99));
-        assert_disconnected(stuck.recv());
+        assert_cut_off(stuck.recv());
         drop(publisher);
         assert!(was_dropped && stuck.was_dropped() && !successor.was_dropped());
     }
@@ -139,7 +141,7 @@ fn a_subscriber_past_the_limit_and_its_publisher_are_told_so() -> Outcome {
     let refusal = second.recv().unwrap_err().to_string();
     assert!(refusal.contains("limit of 1 ") && refusal.contains("max_subscribers"), "{refusal}");
     assert!(reports.try_recv()?.contains("limit of 1 "));
-    assert_disconnected(second.recv());
+    assert_cut_off(second.recv());
     assert_eq!(next(&mut first)?, 0);
     drop(first);
     let mut third = place.subscribe(Every)?;

@@ -70,6 +70,11 @@ pub fn next(subscriber: &mut Subscriber) -> Result<u64> {
 }
 
 #[track_caller]
-pub fn assert_disconnected(outcome: Result<impl Debug>) {
-    assert!(matches!(outcome, Err(Error::Disconnected { .. })), "{outcome:?}");
+pub fn assert_closed(outcome: Result<impl Debug>) {
+    assert!(matches!(outcome, Err(Error::Disconnected { abrupt: false, .. })), "{outcome:?}");
+}
+
+#[track_caller]
+pub fn assert_cut_off(outcome: Result<impl Debug>) {
+    assert!(matches!(outcome, Err(Error::Disconnected { abrupt: true, .. })), "{outcome:?}");
 }

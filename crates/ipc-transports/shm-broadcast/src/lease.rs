@@ -1,0 +1,112 @@
+//! What a subscriber shares with its owned messages, which may outlive it.
+
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::{Arc, OnceLock, Weak};
+
+use ipc_core::{Message, Result};
+use ipc_transport_support::sys::Socket;
+use ipc_transport_support::sys::fork::Owner;
+
+use crate::memory::{SharedPage, View};
+use crate::sizes::PINS;
+use crate::wake_up::write_wake_up;
+use crate::{reader, retry};
+
+#[derive(Debug)]
+pub(crate) struct Lease {
+    pub(crate) page: SharedPage,
+    /// A drop in any other process leaves the page alone.
+    pub(crate) owner: Owner,
+    /// The publisher honours a page's pins until the socket closes. So it moves here if messages
+    /// stay in the pool after their subscriber is dropped.
+    socket: OnceLock<Arc<Socket>>,
+}
+
+impl Lease {
+    pub(crate) fn new(page: SharedPage) -> Arc<Self> {
+        Arc::new(Self { page, owner: Owner::new(), socket: OnceLock::new() })
+    }
+
+    /// Wakes the publisher if it waits for this subscriber. After an error it still does.
+    #[inline]
+    pub(crate) fn wake_publisher(&self, socket: &Socket) -> Result<()> {
+        let flag = &self.page.publisher_flag.0;
+        if !flag.take() {
+            return Ok(());
+        }
+        write_wake_up(socket).or_else(|error| if flag.put_back() { Err(error) } else { Ok(()) })
+    }
+
+    /// Keeps `socket` open for the owned messages. Its end then cannot wake the publisher.
+    fn keep_open(self: &Arc<Self>, socket: &Arc<Socket>) {
+        if self.wake_publisher(self.socket.get_or_init(|| Arc::clone(socket))).is_err() {
+            let lease = Arc::downgrade(self);
+            let wake = move || {
+                let lease = lease.upgrade()?;
+                lease.wake_publisher(lease.socket.get()?).err()
+            };
+            // With no thread to be had either, the last message's drop wakes it.
+            let _ = retry::in_background(move || wake().is_none());
+        }
+    }
+}
+
+/// What a [`Message`] that is lent from the pool holds.
+struct PinnedMessage {
+    view: Arc<View>,
+    range: Range<usize>,
+    lease: Arc<Lease>,
+    pin: usize,
+}
+
+impl AsRef<[u8]> for PinnedMessage {
+    fn as_ref(&self) -> &[u8] {
+        self.view.bytes(self.range.clone()).lend()
+    }
+}
+
+impl Drop for PinnedMessage {
+    fn drop(&mut self) {
+        if self.lease.owner.is_here() {
+            reader::unpin(&self.lease.page, self.pin);
+        }
+    }
+}
+
+/// Where the last owned message of each pin lies.
+#[derive(Debug, Default)]
+pub(crate) struct OwnedMessages([(Weak<View>, Range<usize>); PINS]);
+
+impl OwnedMessages {
+    /// Makes a message of the bytes that `pin` holds.
+    pub(crate) fn lend(
+        &mut self,
+        lease: &Arc<Lease>,
+        pin: usize,
+        view: &Arc<View>,
+        range: Range<usize>,
+    ) -> Message {
+        self.0[pin] = (Arc::downgrade(view), range.clone());
+        Message::lent(PinnedMessage { view: view.clone(), range, lease: lease.clone(), pin })
+    }
+
+    /// For a subscriber that is being dropped. Any mapping holds the whole pool, so the messages
+    /// that are still owned move to memory of their own, where the system allows.
+    pub(crate) fn leave_pool(&self, lease: &Arc<Lease>, socket: &Arc<Socket>) {
+        let pinned =
+            self.0.iter().zip(&lease.page.pins.0).filter(|(_, pin)| pin.load(Acquire) != 0);
+        let mut owned = Vec::from_iter(
+            pinned.filter_map(|((view, range), _)| Some((view.upgrade()?, range.clone()))),
+        );
+        owned.sort_by_key(|(view, _)| Arc::as_ptr(view));
+        for group in owned.chunk_by(|one, next| Arc::ptr_eq(&one.0, &next.0)) {
+            // SAFETY: with the subscriber gone, only the messages that are pinned can be read.
+            if !unsafe { group[0].0.make_private(group.iter().map(|(_, range)| range.clone())) } {
+                return lease.keep_open(socket);
+            }
+        }
+    }
+}
