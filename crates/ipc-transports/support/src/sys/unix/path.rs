@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix};
 use rustix::process::geteuid;
 
-use super::fork::Owner;
+use super::fork::{Descriptor, Owner};
 use super::{Socket, flavour};
 use crate::sys::sibling;
 
@@ -156,7 +156,7 @@ fn unless_missing(cause: io::Error) -> io::Result<()> {
 struct Lock {
     /// Removed before the file is closed. `None` for a file with contents, which is somebody's own.
     _claim: Option<PathClaim>,
-    _file: fs::File,
+    _file: Descriptor,
 }
 
 impl Lock {
@@ -180,7 +180,7 @@ impl Lock {
                     file.set_permissions(fs::Permissions::from_mode(0o600))?;
                 }
                 let claim = ours.then(|| PathClaim::new(path, identity(&metadata)));
-                return Ok(Self { _claim: claim, _file: file });
+                return Ok(Self { _claim: claim, _file: Descriptor::new(file.into())? });
             }
         }
     }
