@@ -49,13 +49,12 @@ impl Audience {
         sys::coarse_now() >= self.next_check || !self.owner.is_here()
     }
 
-    /// Makes a forked child the owner. It has neither its parent's threads, nor a selector of its own.
+    /// Makes a forked child the owner. It lacks the threads that answer newcomers, so it drops those.
     fn take_over(&mut self) {
         if self.owner.is_here() {
             return;
         }
         self.owner.claim();
-        (self.selector, self.selected) = Default::default();
         let unanswered = self.writer.links().filter(|peer| peer.unanswered.strong_count() > 0);
         for id in Vec::from_iter(unanswered.map(|peer| peer.id)) {
             self.drop_subscriber(id);
@@ -128,6 +127,7 @@ impl Audience {
             if !thread::panicking() {
                 self.writer.end();
             }
+            retry::delay_exit(self.writer.links().map(|peer| &peer.unanswered));
             let has_freed_some = self.writer.links().next().is_some();
             self.writer.forget(|_| true);
             if !(has_freed_some && self.writer.keeps_for_newcomers()) {

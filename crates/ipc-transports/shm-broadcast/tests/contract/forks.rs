@@ -2,21 +2,27 @@
 
 use std::mem;
 use std::os::fd::BorrowedFd;
+use std::time::Duration;
 
 use ipc_transport_shm_broadcast::Delivery::Every;
-use ipc_transport_shm_broadcast::{Deadline, Limits};
+use ipc_transport_shm_broadcast::{
+    AsyncPublisher, AsyncSubscriber, Deadline, Limits, Options, Wait,
+};
 use ipc_transport_support::sys::fork::let_go_in_children;
 use rustix::io::Errno;
 use rustix::net::{SocketAddrUnix, getpeername, getsockname};
+use tokio::time::timeout;
 
+use crate::event_loops::run;
 use crate::fork::{Sleeper, dropped_in_child, in_child};
-use crate::rig::{LONG, PATIENCE, SHORT, assert_closed, bound, next, send, send_by};
+use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_closed, bound, next, send, send_by};
 use crate::{Outcome, pattern};
 
 crate::tests![
     a_sleeping_child_hides_no_close_of_a_publisher,
     a_sleeping_child_hides_no_close_of_a_subscriber,
     a_drop_in_a_child_changes_nothing,
+    a_drop_in_a_child_leaves_tasks_their_wake_ups,
     a_daemon_takes_over_a_publisher,
     a_daemon_takes_over_a_subscriber,
     a_child_that_lets_go_keeps_nothing_open,
@@ -65,6 +71,32 @@ fn a_drop_in_a_child_changes_nothing() -> Outcome {
     }
     assert_eq!((pattern::number(&kept), publisher.subscribers()?.len()), (0, 3));
     Ok(())
+}
+
+fn a_drop_in_a_child_leaves_tasks_their_wake_ups() -> Outcome {
+    const MOMENT: Duration = Duration::from_millis(5);
+    run(async {
+        let (place, options) = (Place::new()?, Options::default().wait(Wait::Block));
+        let limits = Limits::default().backlog(1);
+        let mut publisher = AsyncPublisher::bind_with(&place.path, &options, limits)?;
+        let mut recorder = AsyncSubscriber::connect(&place.path, Every, &options).await?;
+        // Each side sleeps once, so that the reactor watches it.
+        assert!(timeout(MOMENT, recorder.recv()).await.is_err());
+        publisher.send(b"0").await?;
+        assert!(timeout(MOMENT, publisher.send(b"unsent")).await.is_err());
+        let (mut publisher, mut recorder) = dropped_in_child((publisher, recorder))?;
+        let sender = tokio::spawn(async move {
+            for message in [b"1", b"2"] {
+                publisher.send(message).await.unwrap();
+            }
+        });
+        let receiver = tokio::spawn(async move {
+            for message in [b"0", b"1", b"2"] {
+                assert_eq!(recorder.recv().await.unwrap(), message);
+            }
+        });
+        Ok(sender.await.and(receiver.await)?)
+    })
 }
 
 /// A daemon's parent exits without a drop, so it is a child here too.

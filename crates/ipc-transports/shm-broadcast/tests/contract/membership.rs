@@ -103,7 +103,10 @@ fn subscribers_are_listed_with_their_lag() -> Outcome {
     let listed = publisher.subscribers()?;
     let lags = Vec::from_iter(listed.iter().map(|it| (it.id.0, it.delivery, it.lag)));
     assert_eq!(lags, [(1, Every, 4), (2, Latest, 0), (3, Latest, 5)]);
-    assert_eq!(listed[0].pid, cfg!(all(target_os = "linux", not(ipc_portable))).then(std::process::id));
+    assert_eq!(
+        listed[0].pid,
+        cfg!(all(target_os = "linux", not(ipc_portable))).then(std::process::id)
+    );
     drop(all);
     assert_eq!(publisher.subscribers()?, []);
     Ok(())

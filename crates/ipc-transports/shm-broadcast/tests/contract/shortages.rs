@@ -2,10 +2,13 @@
 
 use std::fmt::Debug;
 use std::fs::{self, File};
-use std::iter;
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{iter, thread};
 
 use ipc_transport_shm_broadcast::Delivery::{Every, Latest};
 use ipc_transport_shm_broadcast::{Limits, Result, Subscriber};
+use ipc_transport_support::linger;
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -128,11 +131,17 @@ fn too_many_descriptors_in_flight_lose_nobody() -> Outcome {
         assert_eq!(publisher.subscribers()?.len(), COUNT);
         drop(publisher);
         assert_eq!(newcomers[COUNT - 1].try_recv()?, None);
+        let (done, exit) = mpsc::channel();
+        thread::spawn(move || {
+            linger::finish_closes();
+            done.send(())
+        });
+        assert!(exit.recv_timeout(Duration::from_millis(50)).is_err(), "an exit would not wait");
         for mut newcomer in newcomers {
             assert_eq!(next(&mut newcomer)?, 0);
             assert_closed(next(&mut newcomer));
         }
-        Ok(())
+        Ok(exit.recv_timeout(PATIENCE)?)
     })
 }
 
