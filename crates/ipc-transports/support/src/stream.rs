@@ -17,6 +17,7 @@ use ipc_core::readiness::{Hint, SendStep};
 use ipc_core::{Deadline, Error, Readiness, Result};
 
 use self::batch::Group;
+pub use self::frame::UNFINISHED;
 use self::frame::{Encoder, Outgoing};
 pub use self::pipe::{PipeSink, PipeSource, PipeStream, over_pipes};
 pub use self::receiver::FrameReceiver;

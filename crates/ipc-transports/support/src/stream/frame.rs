@@ -29,7 +29,7 @@ pub(super) const WITH_FDS: u8 = 2;
 pub(super) const ANNOUNCEMENT: u8 = 3;
 
 /// The start of a frame. A sender that panics ends with it if there is room, so that its end is abrupt.
-pub(super) const UNFINISHED: &[u8] = &[0];
+pub const UNFINISHED: &[u8] = &[0];
 static ZEROS: [u8; 64 << 10] = [VOID; 64 << 10];
 
 /// Frames on their way out, in `PARTS` slices.

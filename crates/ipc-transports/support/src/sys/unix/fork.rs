@@ -17,7 +17,7 @@ use std::mem::{self, ManuallyDrop};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Duration;
 
 use ipc_core::{Deadline, Error, Interest, Result};
@@ -36,6 +36,9 @@ static FIRST_USABLE: AtomicU32 = AtomicU32::new(0);
 static CHILDREN_LET_GO: AtomicBool = AtomicBool::new(false);
 /// Every [`Descriptor`]. It is locked during a fork.
 static OPEN: Mutex<Table> = Mutex::new(BTreeMap::new());
+/// How many times this process has forked a child that may use what it inherits. It too is locked
+/// during a fork.
+static FORKS: RwLock<u32> = RwLock::new(0);
 
 /// How often a [`Descriptor`] has been closed, by its number. Distant numbers share a count.
 static CLOSES: [AtomicU32; 1024] = [const { AtomicU32::new(0) }; 1024];
@@ -49,6 +52,7 @@ thread_local! {
 /// What the thread that forks holds meanwhile.
 struct Forking {
     table: MutexGuard<'static, Table>,
+    _forks: RwLockWriteGuard<'static, u32>,
     /// Two connected sockets. The child closes its copies once it holds no revocable descriptor.
     done: Option<(OwnedFd, OwnedFd)>,
 }
@@ -66,6 +70,12 @@ struct Entry {
 /// the child may drop their owners or leak them.
 pub fn let_go_in_children() {
     CHILDREN_LET_GO.store(true, Relaxed);
+}
+
+/// Makes forks wait, so that no child inherits a lock that a thread of ours holds. The number
+/// changes with each child that may take a connection over.
+pub fn hold_off() -> RwLockReadGuard<'static, u32> {
+    FORKS.read().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A number that differs between this process and each of its forked ancestors.
@@ -214,8 +224,10 @@ fn locker_for(number: RawFd) -> rustix::io::Result<OwnedFd> {
 
 extern "C" fn before() {
     let _uncancellable = Uncancellable::begin();
+    let mut forks = FORKS.write().unwrap_or_else(PoisonError::into_inner);
     let mut table = table();
     if !CHILDREN_LET_GO.load(Relaxed) {
+        *forks = forks.wrapping_add(1);
         for (&number, entry) in table.iter_mut() {
             if entry.is_revocable && entry.locker.is_none() {
                 entry.locker = locker_for(number).ok();
@@ -225,7 +237,7 @@ extern "C" fn before() {
     let pair =
         || standard_streams::above_standard_streams(|| flavour::socket_pair(SocketType::STREAM));
     let done = table.values().any(|entry| entry.is_revocable).then(pair).and_then(Result::ok);
-    FORKING.set(Some(ManuallyDrop::new(Forking { table, done })));
+    FORKING.set(Some(ManuallyDrop::new(Forking { table, _forks: forks, done })));
 }
 
 /// Waits for the child's handler, or a listener that is dropped at once would keep its address.
