@@ -53,6 +53,11 @@ impl Invitation {
     /// Starts `command` with this invitation. The child is killed on drop, so that a `spawn` that
     /// fails or is cancelled leaves no process. Turn that off once the child has connected.
     pub fn start(&self, command: &mut Command) -> Result<Child> {
+        // A relative TMPDIR would name another folder in a child that works elsewhere.
+        let is_inherited = command.get_envs().all(|(name, _)| name != "TMPDIR");
+        if is_inherited && env::temp_dir().is_relative() {
+            command.env("TMPDIR", crate::temporary_folder()?);
+        }
         let mut child = command
             .env(TRANSPORT_VAR, self.endpoint.transport())
             .env(ADDRESS_VAR, self.endpoint.address())
