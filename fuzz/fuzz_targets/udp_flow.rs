@@ -42,7 +42,7 @@ libfuzzer_sys::fuzz_target!(|input: (u32, u64, Vec<Datagram>)| {
         assert!(len >= Header::SIZE && header.encode() == bytes);
         if let Ok(credit) = tally.admit(&header, len) {
             assert!(header.position.wrapping_sub(start) == read && len <= tally.largest());
-            read += if header.kind == Kind::End { 0 } else { charge(len) };
+            read += if header.kind.is_end() { 0 } else { charge(len) };
             assert_eq!(credit.wrapping_sub(start), read);
         }
         let credit = header.credit.wrapping_sub(start);

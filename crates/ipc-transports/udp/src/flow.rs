@@ -116,7 +116,7 @@ impl Tally {
         if header.kind == Kind::Credit || len > self.largest || header.position != self.position {
             return Err(self.refusal(header, len));
         }
-        if header.kind != Kind::End {
+        if !header.kind.is_end() {
             self.position = self.position.wrapping_add(charge(len));
         }
         Ok(self.position)

@@ -15,6 +15,7 @@ pub(crate) use self::client::{connect, start_connect};
 pub use self::listener::UdpListener;
 use crate::flow::{self, LEAST_WINDOW};
 use crate::link::Link;
+use crate::port::Port;
 use crate::{Udp, sys};
 
 /// Room for a few 1 MB messages, so that an exchange of them needs no credit of its own.
@@ -79,8 +80,8 @@ impl Offer {
 
 /// One side's sockets during the handshake. They do not block.
 struct Sockets {
-    receiving: UdpSocket,
-    sending: UdpSocket,
+    receiving: Port,
+    sending: Port,
     offer: Offer,
     send_buffer: usize,
 }
@@ -89,9 +90,10 @@ impl Sockets {
     /// Binds free ports on the host of `local`.
     fn bind(local: SocketAddr, token: u64, options: &Options) -> Result<Self> {
         let wanted = options.get_socket_buffer().unwrap_or(BUFFER).clamp(LEAST_BUFFER, MOST_BUFFER);
+        let any_port = at_port(local, 0);
         let bind = || -> io::Result<Self> {
-            let (receiving, sending) = (open(at_port(local, 0))?, open(at_port(local, 0))?);
-            let (data_in, data_out) = (SockRef::from(&receiving), SockRef::from(&sending));
+            let (receiving, sending) = (Port::open(any_port)?, Port::open(any_port)?);
+            let (data_in, data_out) = (SockRef::from(&*receiving), SockRef::from(&*sending));
             request(wanted, |bytes| data_in.set_recv_buffer_size(bytes))?;
             request(wanted, |bytes| data_out.set_send_buffer_size(bytes))?;
             data_out.set_recv_buffer_size(CREDIT_BUFFER)?;
@@ -153,13 +155,6 @@ impl Sockets {
         };
         Ok(Udp::new(Link::new(self.receiving, self.sending)?, &terms, options))
     }
-}
-
-/// A socket at `address` that does not block.
-fn open(address: SocketAddr) -> io::Result<UdpSocket> {
-    let socket = UdpSocket::bind(address)?;
-    socket.set_nonblocking(true)?;
-    Ok(socket)
 }
 
 /// Asks for a buffer of `bytes`. Linux grants less in silence; macOS refuses, and is asked for less.

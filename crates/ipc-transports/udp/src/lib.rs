@@ -42,7 +42,7 @@
 //!
 //! | Bytes | Meaning |
 //! |---|---|
-//! | 0..8 | the kind: 1 data, 2 data that asks for a credit, 3 credit, 4 end |
+//! | 0..8 | the kind: 1 data, 2 data that asks for a credit, 3 credit, 4 end, 5 end by a panic |
 //! | 8..16 | position: the charge of all data that this side sent before (0 to a sending socket) |
 //! | 16..24 | credit: the charge of all data that this side has read |
 //! | 24..28 | the length of the whole message |
@@ -57,12 +57,14 @@
 //! An end that reaches a receiving socket follows the last message. One that reaches a sending
 //! socket says that nothing more will be read. A call that waits sends a credit every 100 ms as a
 //! probe, and the "port unreachable" that comes back from a dead peer is reported after the
-//! messages that it left. Probes go to the sending socket, and so take no room from data.
+//! messages that it left, as an abrupt end. Probes go to the sending socket, and so take no room
+//! from data.
 
 mod flow;
 mod handshake;
 mod link;
 mod packet;
+mod port;
 mod receive;
 mod send;
 mod sys;

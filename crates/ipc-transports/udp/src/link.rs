@@ -11,6 +11,7 @@ use ipc_transport_support::sys::{check_now, fd};
 use ipc_transport_support::wait::Attempt;
 
 use crate::packet::{Header, Kind};
+use crate::port::Port;
 use crate::sys;
 
 /// How often a call that waits probes the peer, and so the longest that it sleeps at a time.
@@ -19,9 +20,9 @@ const PROBE_EVERY: Duration = Duration::from_millis(100);
 #[derive(Debug)]
 pub(crate) struct Link {
     /// Takes data, and sends credits.
-    pub(crate) receiving: UdpSocket,
+    pub(crate) receiving: Port,
     /// Sends data, and takes credits.
-    pub(crate) sending: UdpSocket,
+    pub(crate) sending: Port,
     /// The credit that the peer has earned, for the sender to pass on.
     pub(crate) earned: AtomicU64,
     /// The credit that came with the latest data, for the sender to use.
@@ -32,7 +33,7 @@ pub(crate) struct Link {
 
 impl Link {
     /// Takes over two connected sockets that do not block.
-    pub(crate) fn new(receiving: UdpSocket, sending: UdpSocket) -> Result<Self> {
+    pub(crate) fn new(receiving: Port, sending: Port) -> Result<Self> {
         for socket in [&receiving, &sending] {
             socket
                 .set_nonblocking(!sys::CAN_BLOCK)
@@ -41,6 +42,11 @@ impl Link {
         }
         let (earned, granted, gone) = Default::default();
         Ok(Self { receiving, sending, earned, granted, gone })
+    }
+
+    /// False in a forked child that has used neither half. Its drop must tell the peer nothing.
+    pub(crate) fn is_owned(&self) -> bool {
+        self.receiving.is_owned() || self.sending.is_owned()
     }
 
     #[inline]
@@ -94,6 +100,11 @@ impl Link {
                     return Err(Error::io("receive", cause));
                 }
                 Err(_) if gone => return Err(Error::disconnected()),
+                // The program's event loop has set `O_NONBLOCK`, so that call did not sleep.
+                Err(_) if block && sys::never_blocks(socket) => {
+                    sys::wait([socket], deadline.within(PROBE_EVERY))?;
+                    block = false;
+                }
                 Err(_) => return Ok(None),
             }
         }

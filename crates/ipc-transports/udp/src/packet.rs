@@ -10,6 +10,15 @@ pub(crate) enum Kind {
     Asking = 2,
     Credit = 3,
     End = 4,
+    /// The end of a sender that panicked.
+    Abort = 5,
+}
+
+impl Kind {
+    #[inline]
+    pub(crate) fn is_end(self) -> bool {
+        matches!(self, Self::End | Self::Abort)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +58,7 @@ impl Header {
             (2, Self::SIZE..) => Kind::Asking,
             (3, Self::SIZE) => Kind::Credit,
             (4, Self::SIZE) => Kind::End,
+            (5, Self::SIZE) => Kind::Abort,
             (_, ..Self::SIZE) => {
                 return Err(Error::protocol(format_args!(
                     "the peer sent a datagram of {len} bytes, too short for a header"

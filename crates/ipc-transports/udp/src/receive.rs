@@ -24,7 +24,6 @@ pub(crate) struct DatagramSource {
     probed: Instant,
     /// The peer's address, while the queue may hold what came before the socket was connected.
     screen: Option<SocketAddr>,
-    ended: bool,
 }
 
 impl DatagramSource {
@@ -33,7 +32,7 @@ impl DatagramSource {
         // After a failure the screen stays, so the first receive tries again and reports.
         let screen = terms.screen.filter(|&peer| link.skip_strangers(peer).unwrap_or(true));
         let largest = tally.largest() - Header::SIZE;
-        let source = Self { link, tally, probed: Instant::now(), screen, ended: false };
+        let source = Self { link, tally, probed: Instant::now(), screen };
         DatagramReceiver::new(source, largest, terms.max_message, wait)
     }
 }
@@ -46,18 +45,20 @@ impl PacketSource<{ Header::SIZE }> for DatagramSource {
         room: &mut [u8],
         deadline: Deadline,
     ) -> Result<Option<(Piece, usize)>> {
-        if self.ended {
-            return Err(Error::disconnected());
-        }
         if let Some(peer) = self.screen {
             self.screen = self.link.skip_strangers(peer)?.then_some(peer);
         }
         let link = &*self.link;
-        let mut read = link.recv(&link.receiving, room, attempt, deadline)?;
+        let mut recv = |attempt| match link.recv(&link.receiving, room, attempt, deadline) {
+            // A close sends an end before its port goes.
+            Err(Error::Disconnected { .. }) => Err(Error::cut_off()),
+            outcome => outcome,
+        };
+        let mut read = recv(attempt)?;
         if read.is_none() && attempt != Attempt::Poll {
             link.probe(&mut self.probed)?;
             if link.is_gone() {
-                read = link.recv(&link.receiving, room, Attempt::Poll, deadline)?;
+                read = recv(Attempt::Poll)?;
             }
         }
         let Some((header, len)) = read else { return Ok(None) };
@@ -67,28 +68,26 @@ impl PacketSource<{ Header::SIZE }> for DatagramSource {
             // It answers something that this side sent, and so came after the socket was connected.
             self.screen = None;
         }
-        if header.kind == Kind::End {
-            self.ended = true;
-            return Err(Error::disconnected());
-        }
-        if header.kind == Kind::Asking {
+        match header.kind {
+            Kind::End => return Err(Error::disconnected()),
+            Kind::Abort => return Err(Error::cut_off()),
             // Failing here would lose the piece. The next probe tries again, and reports.
-            let _ = link.report(Kind::Credit);
+            Kind::Asking => _ = link.report(Kind::Credit),
+            Kind::Data | Kind::Credit => {}
         }
         Ok(Some((header.piece, len - Header::SIZE)))
     }
 
     fn arm(&mut self) -> Result<Readiness<'_>> {
-        if self.ended {
-            return Ok(Readiness::Ready);
-        }
         self.link.arm(&self.link.receiving, &mut self.probed)
     }
 }
 
 impl Drop for DatagramSource {
     fn drop(&mut self) {
-        // A peer that does not get it learns from the closed port, once both halves are dropped.
-        let _ = self.link.report(Kind::End);
+        if self.link.is_owned() {
+            // A peer that does not get it learns from the closed port, once both halves are dropped.
+            let _ = self.link.report(Kind::End);
+        }
     }
 }

@@ -147,10 +147,14 @@ impl Throttle {
 
 impl Drop for Throttle {
     fn drop(&mut self) {
+        if !self.link.is_owned() {
+            return;
+        }
         let credit = self.link.earned.load(Ordering::Relaxed);
+        let kind = if std::thread::panicking() { Kind::Abort } else { Kind::End };
         // The window leaves room for it. A peer that does not get it learns from its first probe
         // after both halves are dropped.
-        let end = Header::bare(Kind::End, self.window.position(), credit);
+        let end = Header::bare(kind, self.window.position(), credit);
         let _ = self.link.send(&self.link.sending, &end, &[]);
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use ipc_core::{Deadline, Error, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-pub(crate) use self::flavour::{CAN_BLOCK, peek_sender, pending_error, recv, send};
+pub(crate) use self::flavour::{CAN_BLOCK, never_blocks, peek_sender, pending_error, recv, send};
 
 /// The longest datagram that loopback carries whole, on systems where that is the tighter limit.
 pub(crate) const LOOPBACK_DATAGRAM: usize =
@@ -38,12 +38,18 @@ pub(crate) fn is_unreachable(error: &io::Error) -> bool {
 
 #[cfg(unix)]
 mod flavour {
+    use rustix::fs::OFlags;
     use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendFlags};
 
     use super::*;
 
     /// Whether a socket can stay in blocking mode, with a flag on each call that must not block.
     pub(crate) const CAN_BLOCK: bool = true;
+
+    #[cold]
+    pub(crate) fn never_blocks(socket: &UdpSocket) -> bool {
+        rustix::fs::fcntl_getfl(socket).is_ok_and(|flags| flags.contains(OFlags::NONBLOCK))
+    }
 
     /// Sends one datagram without blocking.
     #[inline]
@@ -85,6 +91,10 @@ mod flavour {
     use super::*;
 
     pub(crate) const CAN_BLOCK: bool = false;
+
+    pub(crate) fn never_blocks(_: &UdpSocket) -> bool {
+        true
+    }
 
     pub(crate) fn send(socket: &UdpSocket, parts: &[IoSlice<'_>]) -> io::Result<usize> {
         SockRef::from(socket).send_vectored(parts)

@@ -196,7 +196,10 @@ fn a_death_is_reported_after_what_was_queued() {
     for expected in ["one", "two", "three"] {
         assert_eq!(connection.recv_timeout(PATIENCE).unwrap(), expected.as_bytes());
     }
-    assert!(matches!(connection.recv_timeout(PATIENCE), Err(Error::Disconnected { .. })));
+    for _ in 0..2 {
+        let end = connection.recv_timeout(PATIENCE);
+        assert!(matches!(end, Err(Error::Disconnected { abrupt: true, .. })), "{end:?}");
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::hash::{BuildHasher, RandomState};
-use std::net::{SocketAddr, UdpSocket};
+use std::net::SocketAddr;
 use std::time::Duration;
 use std::{io, vec};
 
@@ -12,7 +12,8 @@ use ipc_transport_support::rendezvous::inet::{self, Lookup};
 use ipc_transport_support::rendezvous::{self, ACCEPT, Hello, Redial};
 use ipc_transport_support::sys::{check_now, fd, sleep_on};
 
-use super::{ANY_DATAGRAM, DATAGRAMS_PER_CALL, Offer, Sockets, at_port, open};
+use super::{ANY_DATAGRAM, DATAGRAMS_PER_CALL, Offer, Sockets, at_port};
+use crate::port::Port;
 use crate::{Udp, sys};
 
 /// How often the hello is repeated, which makes up for a full queue and notices a dead listener.
@@ -116,16 +117,16 @@ impl Handshake<Udp> for Client {
             return Ok(until.recheck_in(self.redial.pause_left().or(Some(Lookup::RETRY))));
         };
         let sockets = until
-            .or(fd(&call.line), Interest::Recv)
-            .or(fd(&call.sockets.receiving), Interest::Recv);
+            .or(fd(&*call.line), Interest::Recv)
+            .or(fd(&*call.sockets.receiving), Interest::Recv);
         // One call reads only so many strangers' datagrams, so more may be queued.
         check_now(sockets.recheck_in(call.repeat.remaining()))
     }
 }
 
 /// A socket that is connected to `listener`, and the address that the route gave it.
-fn dial(listener: SocketAddr) -> io::Result<(UdpSocket, SocketAddr)> {
-    let line = open(inet::any_local(listener))?;
+fn dial(listener: SocketAddr) -> io::Result<(Port, SocketAddr)> {
+    let line = Port::open(inet::any_local(listener))?;
     line.connect(listener)?;
     let local = line.local_addr()?;
     Ok((line, local))
@@ -133,7 +134,7 @@ fn dial(listener: SocketAddr) -> io::Result<(UdpSocket, SocketAddr)> {
 
 struct Call {
     /// The socket that the hello goes from. Only bad news comes back to it.
-    line: UdpSocket,
+    line: Port,
     ours: Hello,
     sockets: Sockets,
     buffer: Vec<u8>,
@@ -143,7 +144,7 @@ struct Call {
 
 impl Call {
     fn start(
-        (line, local): (UdpSocket, SocketAddr),
+        (line, local): (Port, SocketAddr),
         options: &Options,
         failed: impl Fn(io::Error) -> Error,
     ) -> Result<Self> {

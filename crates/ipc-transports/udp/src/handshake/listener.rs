@@ -3,18 +3,20 @@
 use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::fmt;
-use std::net::{SocketAddr, UdpSocket};
+use std::net::SocketAddr;
 
 use ipc_core::{
     Deadline, Endpoint, Error, Interest, Listener, Options, Readiness, Result, ShutdownHandle,
     Transport,
 };
+use ipc_transport_support::is_shortage;
 use ipc_transport_support::rendezvous::{Hello, inet};
 use ipc_transport_support::shutdown::StopSignal;
 use ipc_transport_support::sys::{check_now, fd, sleep_on};
 use socket2::SockRef;
 
-use super::{ANY_DATAGRAM, BUFFER, DATAGRAMS_PER_CALL, Offer, Sockets, discard_queued, open};
+use super::{ANY_DATAGRAM, BUFFER, DATAGRAMS_PER_CALL, Offer, Sockets, discard_queued};
+use crate::port::Port;
 use crate::{Udp, sys};
 
 /// How many accepted clients are remembered, so that a repeated hello is not accepted again. An
@@ -23,12 +25,14 @@ const REMEMBERED: usize = 1024;
 
 /// A claimed port that accepts [`Udp`] connections. See [`Listener`] for its methods.
 pub struct UdpListener {
-    socket: UdpSocket,
+    socket: Port,
     local: SocketAddr,
     endpoint: Endpoint,
     ours: Hello,
     options: Options,
     accepted: VecDeque<(SocketAddr, u64)>,
+    /// A client that found this process short of something, with its hello and that error's text.
+    put_back: Option<(SocketAddr, Hello, String)>,
     buffer: Vec<u8>,
     stop: StopSignal,
 }
@@ -37,9 +41,9 @@ impl UdpListener {
     pub(crate) fn open(address: &OsStr, options: &Options) -> Result<Self> {
         let ours = Hello::new(&Udp::INFO, options)?;
         let failed = |cause| inet::cannot_listen(address, cause);
-        let socket = open(inet::resolve_own(address)?).map_err(failed)?;
+        let socket = Port::open(inet::resolve_own(address)?).map_err(failed)?;
         // The buffer is the backlog. With a smaller one, clients get in by repeating their hello.
-        let _ = SockRef::from(&socket).set_recv_buffer_size(BUFFER);
+        let _ = SockRef::from(&*socket).set_recv_buffer_size(BUFFER);
         let local = socket.local_addr().map_err(failed)?;
         Ok(Self {
             socket,
@@ -48,6 +52,7 @@ impl UdpListener {
             ours,
             options: options.clone(),
             accepted: VecDeque::new(),
+            put_back: None,
             buffer: vec![0; ANY_DATAGRAM],
             stop: StopSignal::default(),
         })
@@ -55,13 +60,19 @@ impl UdpListener {
 
     /// A wait for a client or a shutdown.
     fn input_by(&self, deadline: Deadline) -> Readiness<'_> {
-        let client = Readiness::wait_until(deadline).or(fd(&self.socket), Interest::Recv);
+        let client = Readiness::wait_until(deadline).or(fd(&*self.socket), Interest::Recv);
         self.stop.socket().map_or(client, |stop| client.or(fd(stop), Interest::Recv))
     }
 
     /// The next connection, if a client is waiting now.
     fn next_client(&mut self) -> Result<Option<Udp>> {
         self.stop.check()?;
+        // In a forked child, that client is still the parent's.
+        if let Some((client, theirs, _)) = self.put_back.take().filter(|_| self.socket.is_owned()) {
+            if let Some(connection) = self.serve(client, theirs)? {
+                return Ok(Some(connection));
+            }
+        }
         for _ in 0..DATAGRAMS_PER_CALL {
             let (len, client) = match self.socket.recv_from(&mut self.buffer) {
                 Ok(received) => received,
@@ -71,13 +82,9 @@ impl UdpListener {
             };
             let received = &self.buffer[..len];
             match self.ours.decode_peer(received) {
-                Ok(Some(theirs)) => match self.welcome(client, &theirs) {
-                    Ok(None) => {}
-                    Ok(connection) => return Ok(connection),
-                    Err(error) => {
-                        self.refuse(client, &error.to_string());
-                        return Err(error);
-                    }
+                Ok(Some(theirs)) => match self.serve(client, theirs)? {
+                    None => {}
+                    connection => return Ok(connection),
                 },
                 Ok(None) => {}
                 Err(why) => {
@@ -90,6 +97,17 @@ impl UdpListener {
             }
         }
         Ok(None)
+    }
+
+    /// Welcomes a client. After a shortage it is the next one again, and any other error is its too.
+    fn serve(&mut self, client: SocketAddr, theirs: Hello) -> Result<Option<Udp>> {
+        self.welcome(client, &theirs).inspect_err(|error| {
+            if is_shortage(error) {
+                self.put_back = Some((client, theirs, error.to_string()));
+            } else {
+                self.refuse(client, &error.to_string());
+            }
+        })
     }
 
     /// Answers a client, unless its hello is a repeat or unusable, or it has given up.
@@ -149,7 +167,18 @@ impl Listener for UdpListener {
     }
 
     fn arm(&mut self) -> Result<Readiness<'_>> {
+        if self.put_back.is_some() {
+            return Ok(Readiness::Ready);
+        }
         check_now(self.input_by(Deadline::NEVER))
+    }
+}
+
+impl Drop for UdpListener {
+    fn drop(&mut self) {
+        if let Some((client, _, why)) = self.put_back.as_ref().filter(|_| self.socket.is_owned()) {
+            self.refuse(*client, why);
+        }
     }
 }
 
