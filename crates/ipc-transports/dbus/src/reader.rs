@@ -60,6 +60,12 @@ impl SocketReader {
         Ok(())
     }
 
+    /// Whether part of a D-Bus message has come, and not all.
+    pub(crate) fn is_within_signal(&self) -> bool {
+        let state = self.state();
+        state.left > 0 || !state.unread.is_empty()
+    }
+
     /// Lets zbus's task go on after a [`refill`](Self::refill).
     pub(crate) fn resume(&self) {
         if let Some(task) = self.state().starved.take() {

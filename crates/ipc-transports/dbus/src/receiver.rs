@@ -10,10 +10,10 @@ use std::time::Duration;
 use futures_core::Stream;
 use ipc_core::half::RecvHalf;
 use ipc_core::{Deadline, Result};
-use ipc_transport_support::ReadBudget;
 use ipc_transport_support::burst::{self, SendBuffers, Trim};
 use ipc_transport_support::fragment::{Progress, Reassembler};
 use ipc_transport_support::stream::{ByteSource, SocketSource};
+use ipc_transport_support::{ReadBudget, SharedBytes, StickyEnd};
 use zbus::message::Body;
 use zbus::{Message, MessageStream};
 
@@ -36,8 +36,11 @@ pub(crate) struct SignalReceiver {
     failure: Option<String>,
     reassembler: Reassembler,
     send_buffers: SendBuffers,
-    /// The signal that the last message was lent from.
-    lent: Option<Body>,
+    /// The last message's signal and its place in there, unless the reassembler has it.
+    whole: Option<(Body, Range<usize>)>,
+    /// Whether that message has yet to be taken.
+    has_message: bool,
+    end: StickyEnd,
 }
 
 impl SignalReceiver {
@@ -50,27 +53,32 @@ impl SignalReceiver {
         limit: usize,
     ) -> Self {
         let (arrived, reassembler) = (VecDeque::new(), Reassembler::new(limit));
-        let (failure, lent) = (None, None);
         Self {
             signals,
             executor,
             reader,
             source,
             arrived,
-            failure,
+            failure: None,
             reassembler,
             send_buffers,
-            lent,
+            whole: None,
+            has_message: false,
+            end: StickyEnd::default(),
         }
     }
 
     /// Waits for bytes, and runs zbus until it has used them up.
     fn read(&mut self, deadline: Deadline) -> Result<()> {
-        let Self { signals, executor, reader, source, arrived, failure, .. } = self;
+        let Self { signals, executor, reader, source, arrived, failure, reassembler, end, .. } =
+            self;
         if let Some(failure) = failure {
             return Err(signal::malformed(failure));
         }
-        reader.refill(source, deadline)?;
+        end.check()?;
+        reader.refill(source, deadline).map_err(|error| {
+            end.note(error, reader.is_within_signal() || reassembler.is_within_message())
+        })?;
         *failure = executor.run(async {
             reader.resume();
             poll_fn(|context| {
@@ -101,7 +109,9 @@ impl SignalReceiver {
             let body = signal.body();
             let Some((piece, bytes)) = signal::decode(&body)? else { continue };
             self.source.saw_size(piece.total as usize);
-            match self.reassembler.accept(piece, bytes)? {
+            // With no memory for the piece, the next call tries it again.
+            let accepted = self.reassembler.accept(piece, bytes);
+            match accepted.inspect_err(|_| self.arrived.push_front(signal))? {
                 Progress::Partial => {}
                 Progress::Complete => return Ok(None),
                 Progress::Whole => {
@@ -112,15 +122,37 @@ impl SignalReceiver {
             }
         }
     }
+
+    /// Waits for a message, unless the last one has yet to be taken.
+    fn wait(&mut self, deadline: Deadline) -> Result<()> {
+        if !self.has_message {
+            self.whole = None;
+            self.whole = burst::wait(self, deadline, Self::next_message)?;
+            self.has_message = true;
+        }
+        Ok(())
+    }
+
+    fn message(&self) -> &[u8] {
+        match &self.whole {
+            Some((body, place)) => &body.data()[place.clone()],
+            None => self.reassembler.message(),
+        }
+    }
 }
 
 impl RecvHalf for SignalReceiver {
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        self.lent = None;
-        Ok(match burst::wait(self, deadline, Self::next_message)? {
-            Some((body, place)) => &self.lent.insert(body).data()[place],
-            None => self.reassembler.message(),
-        })
+        self.wait(deadline)?;
+        self.has_message = false;
+        Ok(self.message())
+    }
+
+    fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
+        self.wait(deadline)?;
+        SharedBytes::from(self.message()).copy_into(buffer)?;
+        self.has_message = false;
+        Ok(())
     }
 }
 

@@ -8,9 +8,9 @@
 //! | `FULL` | a part of a message, with more to follow |
 //! | `FULL + 1` | an end of `FULL` bytes, and a byte of padding |
 //! | `FULL + 2` | the parts so far are void: their send timed out |
+//! | `FULL + 3` | an abrupt end: the sender has panicked |
 
 use std::io::{self, ErrorKind};
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,15 +23,16 @@ use ipc_transport_support::burst::{self, LARGE, SendBuffers, Timer, Trim};
 use ipc_transport_support::fragment::Piece;
 use ipc_transport_support::packets::{PacketSender, PacketSink};
 use ipc_transport_support::rendezvous::Session;
-use ipc_transport_support::sys::{Interest, check_now, fd, heap, wait_for};
+use ipc_transport_support::sys::{Interest, Socket, check_now, fd, heap, wait_for};
 use ipc_transport_support::wait::{Attempt, Waiter};
-use ipc_transport_support::{Duplex, MESSAGE, ROOM, ReadBudget};
-use rustix::net::{Shutdown, shutdown};
+use ipc_transport_support::{Duplex, MESSAGE, ROOM, ReadBudget, SharedBytes, StickyEnd};
+use rustix::io::ioctl_fionbio;
 
 use crate::sys::Ends;
 
 const FULL: usize = (128 << 10) + 1;
 const VOID: usize = FULL + 2;
+const CUT_OFF: usize = FULL + 3;
 /// Packets after which a receive looks at the clock even though more keep coming.
 const UNTIMED_PACKETS: u32 = 64;
 
@@ -41,22 +42,21 @@ pub(crate) fn over(
     session: &Session,
 ) -> Result<Duplex<ChannelSender, ChannelReceiver>> {
     let most = OsIpcSender::get_max_fragment_size();
-    if most < VOID {
+    if most < CUT_OFF {
         return Err(Error::unsupported(format_args!(
-            "a socket holds {most} bytes, and ipc_channel needs {VOID}; \
+            "a socket holds {most} bytes, and ipc_channel needs {CUT_OFF}; \
              raise net.core.wmem_default"
         )));
     }
     let Ends { sender, send_socket, receiver, recv_socket } = ends;
-    let sockets = [send_socket, recv_socket].map(Arc::new);
-    let weak = sockets.each_ref().map(Arc::downgrade);
-    session.controls.on_shutdown(move || {
-        for socket in weak.iter().filter_map(|socket| socket.upgrade()) {
-            // It fails only if the peer is gone already.
-            let _ = shutdown(socket, Shutdown::Both);
-        }
-    });
-    let [send_socket, recv_socket] = sockets;
+    let adopt = |socket, never_blocks| -> Result<Arc<Socket>> {
+        let socket = Arc::new(Socket::adopt(socket)?.ending_on_drop());
+        ioctl_fionbio(&socket, never_blocks)
+            .map_err(|errno| Error::io("set up a socket", errno))?;
+        session.controls.shut_down(&socket);
+        Ok(socket)
+    };
+    let (send_socket, recv_socket) = (adopt(send_socket, true)?, adopt(recv_socket, false)?);
     let (limit, waiter) = (session.max_message, || Waiter::for_kernel(session.options.get_wait()));
     let sink = ChannelSink { sender, socket: send_socket, waiter: waiter(), unfinished: false };
     let sender = PacketSender::new(sink, limit);
@@ -65,6 +65,9 @@ pub(crate) fn over(
         socket: recv_socket,
         waiter: waiter(),
         last: Vec::new(),
+        unplaced: None,
+        has_message: false,
+        end: StickyEnd::default(),
         parts: Parts::default(),
         send_buffers: sender.buffers(),
         limit,
@@ -79,7 +82,7 @@ pub(crate) type ChannelSender = PacketSender<ChannelSink>;
 #[derive(Debug)]
 pub(crate) struct ChannelSink {
     sender: IpcBytesSender,
-    socket: Arc<OwnedFd>,
+    socket: Arc<Socket>,
     waiter: Waiter,
     /// Whether the last packet promised more.
     unfinished: bool,
@@ -109,11 +112,13 @@ impl PacketSink for ChannelSink {
 impl ChannelSink {
     fn send(&mut self, packet: &[u8], deadline: Deadline) -> Result<()> {
         let Self { sender, socket, waiter, .. } = self;
+        // In a forked child, this takes the socket over.
+        let socket = fd(socket);
         let send = || unless_early("send", sender.send(packet));
         if send()?.is_none() {
             waiter.wait(deadline, ROOM, |attempt| {
                 if attempt == Attempt::Sleep {
-                    wait_for(socket, Interest::Send, deadline)?;
+                    wait_for(&socket, Interest::Send, deadline)?;
                 }
                 send()
             })?;
@@ -123,14 +128,29 @@ impl ChannelSink {
     }
 }
 
+impl Drop for ChannelSink {
+    fn drop(&mut self) {
+        if std::thread::panicking() && self.socket.is_owned() {
+            // This makes room, however full the socket is.
+            self.socket.request_buffers(usize::MAX);
+            let _ = self.send(&vec![0; CUT_OFF], Deadline::NOW);
+        }
+    }
+}
+
 /// Receives messages.
 #[derive(Debug)]
 pub(crate) struct ChannelReceiver {
     receiver: IpcBytesReceiver,
-    socket: Arc<OwnedFd>,
+    socket: Arc<Socket>,
     waiter: Waiter,
     /// The last message, if it came in one packet.
     last: Vec<u8>,
+    /// A packet that there was no memory for in `parts`.
+    unplaced: Option<Vec<u8>>,
+    /// Whether the last message has yet to be taken.
+    has_message: bool,
+    end: StickyEnd,
     parts: Parts,
     send_buffers: SendBuffers,
     limit: usize,
@@ -174,20 +194,57 @@ impl Trim for ChannelReceiver {
 
 impl RecvHalf for ChannelReceiver {
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        self.wait(deadline)?;
+        self.has_message = false;
+        Ok(self.message())
+    }
+
+    fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
+        self.wait(deadline)?;
+        self.has_message = true;
+        SharedBytes::from(self.message()).copy_into(buffer)?;
+        self.has_message = false;
+        Ok(())
+    }
+
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        if self.has_message || self.unplaced.is_some() || self.end.check().is_err() {
+            return Ok(Readiness::Ready);
+        }
+        self.end_loan();
+        let trim_in = self.trim();
+        check_now(Readiness::wait_for(fd(&self.socket), Interest::Recv).recheck_in(trim_in))
+    }
+}
+
+impl ChannelReceiver {
+    /// Waits for a message, unless the last one has yet to be taken.
+    fn wait(&mut self, deadline: Deadline) -> Result<()> {
+        if self.has_message {
+            return Ok(());
+        }
+        self.end.check()?;
         // Freed first, so that ipc-channel gets the same warm memory again.
         self.end_loan();
         let mut budget = ReadBudget::new(UNTIMED_PACKETS, deadline);
         loop {
             budget.check()?;
-            let mut packet = burst::wait(self, deadline, Self::take)?;
+            let packet = match self.unplaced.take() {
+                Some(packet) => packet,
+                None => burst::wait(self, deadline, Self::take)
+                    .map_err(|error| self.end.note(error, self.parts.unfinished))?,
+            };
             let parts = &mut self.parts;
-            if packet.len() >= VOID {
-                parts.clear();
-                continue;
+            match packet.len() {
+                CUT_OFF.. => return Err(self.end.note(Error::cut_off(), true)),
+                VOID => {
+                    parts.clear();
+                    continue;
+                }
+                _ => {}
             }
-            parts.unfinished = packet.len() == FULL;
-            packet.truncate(FULL);
-            let len = parts.bytes.len() + packet.len();
+            let part = &packet[..packet.len().min(FULL)];
+            let len = parts.bytes.len() + part.len();
             if len > self.limit {
                 return Err(Error::protocol(format_args!(
                     "the peer sent {len} bytes of a message, past the limit of {}",
@@ -197,27 +254,27 @@ impl RecvHalf for ChannelReceiver {
             self.waiter.saw_size(len);
             if len < FULL {
                 self.last = packet;
-                return Ok(&self.last);
+                return Ok(());
             }
             if len > parts.bytes.capacity() {
-                heap::grow(&mut parts.bytes, (2 * len).min(self.limit))?;
+                if let Err(error) = heap::grow(&mut parts.bytes, (2 * len).min(self.limit)) {
+                    self.unplaced = Some(packet);
+                    return Err(error);
+                }
             }
-            parts.bytes.extend_from_slice(&packet);
+            parts.bytes.extend_from_slice(part);
+            parts.unfinished = packet.len() == FULL;
             parts.note_use();
             if !parts.unfinished {
-                return Ok(&self.parts.bytes);
+                return Ok(());
             }
         }
     }
 
-    fn arm(&mut self) -> Result<Readiness<'_>> {
-        self.end_loan();
-        let trim_in = self.trim();
-        check_now(Readiness::wait_for(fd(&self.socket), Interest::Recv).recheck_in(trim_in))
+    fn message(&self) -> &[u8] {
+        if self.parts.bytes.is_empty() { &self.last } else { &self.parts.bytes }
     }
-}
 
-impl ChannelReceiver {
     fn end_loan(&mut self) {
         self.last = Vec::new();
         if !self.parts.unfinished {
@@ -227,6 +284,8 @@ impl ChannelReceiver {
 
     fn take(&mut self, deadline: Deadline) -> Result<Vec<u8>> {
         let Self { receiver, socket, waiter, .. } = self;
+        // In a forked child, this takes the socket over.
+        let socket = &fd(socket);
         let poll = || match receiver.try_recv() {
             Ok(packet) => Ok(Some(packet)),
             Err(TryRecvError::Empty) => Ok(None),
@@ -234,12 +293,16 @@ impl ChannelReceiver {
         };
         let outcome = waiter.wait(deadline, MESSAGE, |attempt| {
             if attempt != Attempt::Sleep {
-                poll()
-            } else if deadline == Deadline::NEVER || wait_for(socket, Interest::Recv, deadline)? {
-                received(receiver.recv())
-            } else {
-                Ok(None)
+                return poll();
             }
+            if deadline == Deadline::NEVER {
+                // It does not sleep if the program's event loop has set `O_NONBLOCK`.
+                if let Some(packet) = received(receiver.recv())? {
+                    return Ok(Some(packet));
+                }
+            }
+            let has_input = wait_for(socket, Interest::Recv, deadline)?;
+            if has_input { received(receiver.recv()) } else { Ok(None) }
         });
         match outcome {
             // The kernel looks for a packet and then for the end, so it can miss the last one.

@@ -8,7 +8,7 @@ use ipc_channel::ipc::{IpcBytesReceiver, IpcBytesSender};
 
 pub(crate) use self::linux::{check_platform, host, join};
 
-/// One side's ends, each with the socket behind it to wait on. The sender never blocks.
+/// One side's ends, each with the socket behind it to wait on.
 #[derive(Debug)]
 pub(crate) struct Ends {
     pub(crate) sender: IpcBytesSender,

@@ -105,7 +105,6 @@ impl Tap {
         let sockets = [way_back.as_fd(), send_socket.as_fd(), recv_socket.as_fd()];
         write(way_back.as_fd(), &packet[..len], &sockets)?;
         let (_, sender, receiver) = arrivals.try_recv().map_err(io::Error::other)?;
-        ioctl_fionbio(&send_socket, true)?;
         Ok(Ends { sender, send_socket, receiver, recv_socket })
     }
 
