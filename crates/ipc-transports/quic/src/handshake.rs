@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use ipc_core::{Deadline, Error, Options, Result, Wait};
 use ipc_transport_support::rendezvous::{ACCEPT, Hello, make_room};
-use ipc_transport_support::sys;
 use ipc_transport_support::wait::Waiter;
+use ipc_transport_support::{is_shortage, sys};
 use quinn_proto::ServerConfig;
 
 use crate::link::Link;
@@ -112,18 +112,23 @@ pub(crate) struct PendingClient {
     /// When the client last said anything.
     since: Instant,
     expires: Instant,
+    /// Whether it waits for the listener to get over a shortage.
+    pub(crate) is_put_back: bool,
 }
 
 impl PendingClient {
     pub(crate) fn new(detour: Option<Detour>, wire: Option<Wire>) -> Self {
         let since = Instant::now();
         let expires = since + PATIENCE;
-        Self { machine: None, detour, wire, heard: Vec::new(), theirs: None, since, expires }
+        let (heard, is_put_back) = (Vec::new(), false);
+        Self { machine: None, detour, wire, heard, theirs: None, since, expires, is_put_back }
     }
 
     /// Drops silent clients if there are too many, or if descriptors are short.
     pub(crate) fn make_room(pending: &mut VecDeque<Self>, host: &Host) {
-        let has_input = |client: &Self| client.wire.iter().any(|wire| sys::has_input(wire.input()));
+        let has_input = |client: &Self| {
+            client.is_put_back || client.wire.iter().any(|wire| sys::has_input(wire.input()))
+        };
         make_room(pending, &host.options, |client| client.since, has_input);
     }
 
@@ -144,7 +149,8 @@ impl PendingClient {
         timer.map_or(self.expires, |timer| timer.min(self.expires))
     }
 
-    /// Goes on as far as it can. An error is the listener's own, and the client has been told.
+    /// Goes on as far as it can. An error is the listener's own, and the client has been told
+    /// unless it [is put back](Self::is_put_back).
     pub(crate) fn advance(&mut self, host: &Host, buffer: &mut [u8]) -> Result<Stage> {
         for _ in 0..MOST_DATAGRAMS {
             let Some(datagram) = self.wire.as_ref().and_then(|wire| wire.recv(buffer)) else {
@@ -160,15 +166,16 @@ impl PendingClient {
             return Ok(Stage::Gone);
         }
         let outcome = self.converse(host);
+        self.is_put_back = outcome.as_ref().is_err_and(is_shortage);
         let send = |datagram: &[u8]| match (&self.detour, &self.wire) {
             (Some(detour), _) => detour.send(datagram),
             (None, wire) => wire.iter().for_each(|wire| wire.send(datagram)),
         };
         match (&mut self.machine, &outcome) {
-            (Some(machine), Err(error)) => machine.close(Some(error), send),
+            (Some(machine), Err(error)) if !self.is_put_back => machine.close(Some(error), send),
             // The acknowledgement can ride on the last byte.
             (None, _) | (_, Ok(Stage::Ready)) => {}
-            (Some(machine), Ok(_)) => machine.transmit(send),
+            (Some(machine), _) => machine.transmit(send),
         }
         outcome
     }
@@ -177,7 +184,9 @@ impl PendingClient {
         let Some(machine) = &mut self.machine else { return Ok(Stage::Pending) };
         let mut buffer = [0; Hello::SIZE + GO.len()];
         let rest = &mut buffer[self.heard.len()..];
-        let Ok(count) = machine.read(rest) else { return Ok(Stage::Gone) };
+        let Ok(count) = machine.check().and_then(|()| machine.read(rest)) else {
+            return Ok(Stage::Gone);
+        };
         self.heard.extend(&rest[..count]);
         if self.theirs.is_none() {
             let theirs = host.hello.decode_peer(&self.heard);

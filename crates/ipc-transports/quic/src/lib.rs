@@ -49,18 +49,24 @@
 //! A call encrypts, sends and receives on its own thread, and needs no async runtime. Each
 //! connection also has a thread that acknowledges and retransmits while no call is being made.
 //!
-//! Dropping a connection waits for the peer to acknowledge all that was sent: up to 1 s on one
-//! machine and 10 s between two. `close` waits up to 30 s, and reports a timeout.
+//! `close` waits up to 30 s for the peer to acknowledge all that was sent, and reports a timeout. A
+//! drop waits for a quarter of a second, and leaves the rest to a thread, for which the process's
+//! exit waits up to 30 s.
 //!
-//! A death is learnt from the peer's kernel. On one machine nothing times out, and a message is
-//! with the kernel when its send returns. Between machines a peer that is silent for 60 s counts as
-//! dead, and a process that exits without dropping its connection may lose its last messages.
+//! A death is learnt from the peer's kernel, and is an abrupt end. On one machine nothing times
+//! out. Between machines a peer that is silent for 60 s counts as dead. A process that exits without
+//! dropping its connection has died, and its last messages are lost if they need sending again.
+//!
+//! After a `fork`, the process that first sends a packet keeps the connection, and calls in the
+//! other fail. The parent's thread sends none for 100 ms, so a daemon whose parent exits takes over.
 
 #![cfg(unix)]
 
+mod baton;
 mod flight;
 mod handshake;
 mod inbox;
+mod keeper;
 mod link;
 mod listener;
 mod machine;
@@ -86,8 +92,8 @@ use self::stream::QuicStream;
 
 const BETWEEN_MACHINES: (u8, &str) = (
     3,
-    "Between machines, a peer that is stopped or cut off for 60 s counts as dead, and the last \
-     messages are only sure to arrive after a `close` that succeeds.",
+    "Between machines, a peer that is stopped or cut off for 60 s counts as dead, and a process \
+     that exits without dropping its connection can lose its last messages.",
 );
 const THREAD: (u8, &str) = (8, "Each connection has a thread, which acknowledges between calls.");
 

@@ -5,15 +5,17 @@
 //! while one sleeps there nobody else reads, and the other half waits for it to wake.
 
 use std::io::IoSlice;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError, TryLockError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
 use ipc_core::{Deadline, Error, Result};
+use ipc_transport_support::sys::fork;
 use ipc_transport_support::wait::{Attempt, Waiter};
 
+use crate::baton::superseded;
 use crate::machine::Machine;
 use crate::tuning::{DATAGRAM_SIZE, Reach};
 use crate::wire::Wire;
@@ -23,6 +25,9 @@ const PROBE_SOONEST: Duration = Duration::from_millis(20);
 const PROBE_LATEST: Duration = Duration::from_millis(500);
 /// The longest that the keeper sleeps on the socket, unaware of timers that a call has set since.
 const KEEPER_SLEEP: Duration = Duration::from_millis(500);
+/// How long the keeper sends nothing after a fork, so that a parent which exits leaves the
+/// connection to its child.
+const REST_AFTER_FORK: Duration = Duration::from_millis(100);
 /// The most datagrams that are read in one go, so that a flood cannot outlast a deadline.
 const MOST_DATAGRAMS: usize = 4096;
 /// On one machine, this many packets may pass in a row before acknowledgements are sent or read.
@@ -38,6 +43,8 @@ pub(crate) struct Link {
     woken: Condvar,
     /// Threads that wait for the lock, to which a spinning one gives way.
     queueing: AtomicU32,
+    /// Whether the keeper is to return.
+    stopped: AtomicBool,
 }
 
 pub(crate) struct State {
@@ -59,7 +66,6 @@ pub(crate) struct State {
     used: bool,
     /// The keeper, while it leaves everything to a call that waits.
     dozing: Option<Thread>,
-    stopped: bool,
 }
 
 impl Link {
@@ -77,9 +83,9 @@ impl Link {
             following: false,
             used: true,
             dozing: None,
-            stopped: false,
         };
-        Self { wire, state: Mutex::new(state), woken: Condvar::new(), queueing: AtomicU32::new(0) }
+        let (woken, queueing, stopped) = Default::default();
+        Self { wire, state: Mutex::new(state), woken, queueing, stopped }
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
@@ -92,6 +98,18 @@ impl Link {
         state
     }
 
+    /// In a forked child, forgets the parent's threads. Fails if one was in the middle of a step.
+    pub(crate) fn forget_threads(&self) -> Result<()> {
+        let mut state = match self.state.try_lock() {
+            Ok(state) => state,
+            Err(TryLockError::Poisoned(state)) => state.into_inner(),
+            Err(TryLockError::WouldBlock) => return Err(superseded()),
+        };
+        (state.waiting, state.sleeping, state.following, state.dozing) = (0, false, false, None);
+        self.queueing.store(0, Relaxed);
+        Ok(())
+    }
+
     /// Drives the connection until `step` has an answer.
     pub(crate) fn wait<T>(
         &self,
@@ -100,6 +118,11 @@ impl Link {
         waiting_for: &'static str,
         mut step: impl FnMut(&mut State) -> Result<Option<T>>,
     ) -> Result<T> {
+        // What a copy that has lost the baton read or wrote in a step does not count.
+        let mut step = |state: &mut State| {
+            let outcome = step(state);
+            if self.wire.baton.is_ours() { outcome } else { Err(superseded()) }
+        };
         let mut state = self.lock();
         state.note_use();
         if let Some(answer) = step(&mut state)? {
@@ -176,23 +199,30 @@ impl Link {
 
     /// The keeper's whole life. While calls are made it stays off the socket, where every datagram
     /// would wake it.
-    pub(crate) fn keep(&self) {
+    pub(crate) fn keep(&self, mut known_forks: u32) {
         loop {
+            let mut forks = fork::hold_off();
+            if *forks != known_forks {
+                drop(forks);
+                self.rest();
+                forks = fork::hold_off();
+                known_forks = *forks;
+            }
             let mut state = self.lock();
-            if state.stopped || state.drained || state.machine.check().is_err() {
+            if self.stopped.load(Relaxed) || state.check().is_err() || !self.wire.baton.is_ours() {
                 return;
             }
             let (used, tick) = (mem::take(&mut state.used), state.machine.reach.tick());
             if state.waiting > 0 && !used {
                 state.dozing = Some(thread::current());
-                drop(state);
+                drop((state, forks));
                 thread::park();
                 continue;
             }
             state.pull_all(&self.wire);
             state.transmit(&self.wire);
             let wake = sooner(Deadline::after(KEEPER_SLEEP), state.machine.next_timer());
-            drop(state);
+            drop((state, forks));
             // A call that sleeps reports a failure to sleep. Here it only means looking later.
             if used || self.wire.sleep(wake).is_err() {
                 thread::park_timeout(tick);
@@ -200,10 +230,19 @@ impl Link {
         }
     }
 
+    fn rest(&self) {
+        let until = Deadline::after(REST_AFTER_FORK);
+        while !until.has_passed() && !self.stopped.load(Relaxed) {
+            thread::park_timeout(until.remaining().unwrap_or_default());
+        }
+    }
+
     /// Makes [`keep`](Self::keep) return, which `keeper` runs.
     pub(crate) fn stop(&self, keeper: &Thread) {
-        self.lock().stopped = true;
+        self.stopped.store(true, Relaxed);
+        let state = self.lock();
         self.wire.interrupt();
+        drop(state);
         keeper.unpark();
     }
 }
@@ -212,7 +251,11 @@ impl State {
     /// Reads what has arrived of the stream, if anything.
     pub(crate) fn read(&mut self, wire: &Wire, buffer: &mut [u8]) -> Result<Option<usize>> {
         match self.machine.read(buffer) {
-            Ok(0) => self.check().map(|()| None),
+            Ok(0) => match self.check() {
+                // A close ends the stream first.
+                Err(Error::Disconnected { .. }) => Err(Error::cut_off()),
+                outcome => outcome.map(|()| None),
+            },
             Ok(count) => {
                 // With no datagram just read, the caller is catching up, which reopens the window.
                 if self.reads == 0 || self.reads >= self.in_a_row() {
@@ -264,7 +307,7 @@ impl State {
     fn pull(&mut self, wire: &Wire) -> bool {
         // Once the peer is gone, a sleeper wakes by itself.
         let was_gone = wire.is_gone();
-        if self.drained || (self.sleeping && !was_gone) {
+        if self.drained || (self.sleeping && !was_gone) || !wire.baton.is_ours() {
             return false;
         }
         (self.writes, self.last_read) = (0, Instant::now());

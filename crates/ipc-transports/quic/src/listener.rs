@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
 use ipc_core::{Deadline, Endpoint, Error, Listener, Result, ShutdownHandle, Transport};
+use ipc_transport_support::sys::fork::Owner;
 
 use crate::handshake::{Host, PendingClient, Stage};
 use crate::link::sooner;
@@ -38,6 +39,8 @@ struct Lobby {
     source: Box<dyn ClientSource>,
     host: Host,
     pending: VecDeque<PendingClient>,
+    /// The process that has heard those clients.
+    user: Owner,
     buffer: Box<[u8]>,
 }
 
@@ -49,13 +52,18 @@ impl<T> QuicListener<T> {
         wrap: fn(QuicStream) -> T,
     ) -> Self {
         let (source, buffer) = (Box::new(source), vec![0; DATAGRAM_SIZE].into());
-        let lobby = Mutex::new(Lobby { source, host, pending: VecDeque::new(), buffer });
+        let (pending, user) = (VecDeque::new(), Owner::new());
+        let lobby = Mutex::new(Lobby { source, host, pending, user, buffer });
         Self { endpoint, wrap, lobby }
     }
 }
 
 impl Lobby {
     fn accept_by(&mut self, deadline: Deadline) -> Result<QuicStream> {
+        if !self.user.is_here() {
+            self.user.claim();
+            self.pending.clear();
+        }
         let mut wake = Deadline::NOW;
         loop {
             self.source.admit(&mut self.pending, &self.host, wake)?;
@@ -74,7 +82,12 @@ impl Lobby {
     fn advance(&mut self) -> Result<Option<QuicStream>> {
         for _ in 0..self.pending.len() {
             let Some(mut client) = self.pending.pop_front() else { break };
-            match client.advance(&self.host, &mut self.buffer)? {
+            let stage = client.advance(&self.host, &mut self.buffer);
+            if client.is_put_back && stage.is_err() {
+                self.pending.push_back(client);
+                return stage.map(|_| None);
+            }
+            match stage? {
                 Stage::Pending => self.pending.push_back(client),
                 Stage::Gone => {}
                 Stage::Ready => match client.accept(&self.host.options) {

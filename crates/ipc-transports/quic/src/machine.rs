@@ -193,14 +193,11 @@ impl Machine {
     /// Moves what has arrived into `buffer`, and says how much. The stream's end is an error.
     pub(crate) fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
         if !self.opened {
-            return self.check().map(|()| 0);
+            return Ok(0);
         }
         let outcome = self.inbox.read(&mut self.connection, buffer);
         self.changed |= self.inbox.take_news();
-        match outcome? {
-            0 => self.check().map(|()| 0),
-            count => Ok(count),
-        }
+        outcome
     }
 
     /// Writes a few bytes of the handshake, for which there is always room, once the stream exists.

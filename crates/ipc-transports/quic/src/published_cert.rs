@@ -11,7 +11,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use ipc_core::{Error, Result, temporary_folder};
-use ipc_transport_support::sys;
+use ipc_transport_support::sys::{self, fork::Descriptor};
 use rustix::fs::{FlockOperation, Mode, OFlags, flock};
 use rustix::process::geteuid;
 
@@ -23,7 +23,7 @@ const SUFFIX: &str = ".der";
 pub(crate) struct PublishedCert {
     path: PathBuf,
     certificate: Vec<u8>,
-    file: File,
+    file: Descriptor,
 }
 
 impl PublishedCert {
@@ -33,6 +33,11 @@ impl PublishedCert {
         let path = folder.join(name(certificate));
         let file = write(&path, certificate)?;
         Ok(Self { path, certificate: certificate.into(), file })
+    }
+
+    /// In a forked child, makes the file this process's to remove.
+    pub(crate) fn claim(&self) {
+        let _ = sys::fd(&self.file);
     }
 
     /// Writes the file again if it has gone, as when the temporary folder is cleaned.
@@ -46,13 +51,15 @@ impl PublishedCert {
 
 impl Drop for PublishedCert {
     fn drop(&mut self) {
-        // A file that stays loses its lock, so the next listener of its user removes it.
-        let _ = fs::remove_file(&self.path);
+        if self.file.is_owned() {
+            // A file that stays loses its lock, so the next listener of its user removes it.
+            let _ = fs::remove_file(&self.path);
+        }
     }
 }
 
 /// Makes a file with `certificate` in it, and locks it.
-fn write(path: &Path, certificate: &[u8]) -> Result<File> {
+fn write(path: &Path, certificate: &[u8]) -> Result<Descriptor> {
     let attempt = || {
         sys::check_file_size(certificate.len() as u64)?;
         loop {
@@ -69,12 +76,13 @@ fn write(path: &Path, certificate: &[u8]) -> Result<File> {
             }
         }
     };
-    attempt().map_err(|cause: io::Error| {
+    let file = sys::above_standard_streams(attempt).map_err(|cause: io::Error| {
         let folder = path.parent().unwrap_or(path).display();
         let advice = "TMPDIR chooses the folder, and `Options::certificates` needs none";
         let size = certificate.len();
         Error::io(format_args!("keep a certificate of {size} bytes in {folder} ({advice})"), cause)
-    })
+    })?;
+    Descriptor::new(file.into())
 }
 
 /// Whether a listener of this user has published `certificate`, or else why not and what to do.

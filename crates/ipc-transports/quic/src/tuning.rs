@@ -47,11 +47,6 @@ impl Reach {
         Duration::from_millis(if self == Self::Local { 20 } else { 2 })
     }
 
-    /// How long a drop waits for the peer to acknowledge the last messages.
-    pub(crate) fn linger(self) -> Duration {
-        Duration::from_secs(if self == Self::Local { 1 } else { 10 })
-    }
-
     /// One connection's settings, with its account of the peer's socket if that is local.
     pub(crate) fn configure(self, options: &Options) -> (Arc<TransportConfig>, Option<Flight>) {
         let window = buffer(options) as u32;

@@ -43,9 +43,10 @@ pub(crate) fn listen<T>(
         None => return Err(needs_certificates(address, "cert.pem and key.pem")),
     };
     let failed = |cause| inet::cannot_listen(address, cause);
-    let socket = UdpSocket::bind(local).map_err(failed)?;
+    let socket = sys::above_standard_streams(|| UdpSocket::bind(local)).map_err(failed)?;
     let local = socket.local_addr().map_err(failed)?;
     let socket = Socket::adopt(socket)?;
+    socket.make_revocable();
     socket.request_buffers(tuning::buffer(options));
     let state = UdpSocketState::new((&socket).into()).map_err(failed)?;
     let port = Arc::new(Port { socket, state, local });
@@ -172,6 +173,7 @@ impl ClientSource for UdpPort {
             deadline,
         )?;
         self.stop.check()?;
+        self.published.iter().for_each(PublishedCert::claim);
         for _ in 0..MOST_DATAGRAMS {
             let mut meta = [RecvMeta::default()];
             match state.recv(socket.into(), &mut [IoSliceMut::new(&mut self.buffer)], &mut meta) {

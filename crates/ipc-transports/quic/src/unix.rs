@@ -41,7 +41,7 @@ pub(crate) fn listen<T>(
         outlet.send(&[IoSlice::new(&certificate)], false)?;
         let handles = [&their_inlet, &their_outlet].map(sys::borrow);
         let session = arrival.welcome(Detail::default(), &handles)?;
-        Ok(Wire::unix(inlet, outlet, session.socket, &session.options))
+        Wire::unix(inlet, outlet, session.socket, &session.options)
     })?;
     Ok(QuicListener::new(acceptor.place().clone(), acceptor, host, wrap))
 }
@@ -51,7 +51,7 @@ pub(crate) fn connect(info: &Info, address: &OsStr, options: &Options) -> Result
     let mut session = rendezvous::connect(info, address, options)?;
     let inlet = Socket::adopt(session.take_handle()?)?;
     let outlet = Socket::adopt(session.take_handle()?)?;
-    let wire = Wire::unix(inlet, outlet, session.socket, options);
+    let wire = Wire::unix(inlet, outlet, session.socket, options)?;
     let mut buffer = [0; CERTIFICATE_SIZE];
     let certificate = wire
         .recv(&mut buffer)

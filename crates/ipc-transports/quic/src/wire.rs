@@ -11,6 +11,7 @@ use ipc_transport_support::sys::{self, Interest, Socket};
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags, Shutdown, sockopt};
 
+use crate::baton::Baton;
 use crate::tuning;
 
 /// Carries datagrams, and learns of the peer's death from the kernel. Nothing here fails: any other
@@ -20,6 +21,7 @@ pub(crate) struct Wire {
     input: Socket,
     kind: Kind,
     gone: AtomicBool,
+    pub(crate) baton: Baton,
 }
 
 #[derive(Debug)]
@@ -38,14 +40,15 @@ impl Wire {
     /// the very port that it calls, where nobody else can be.
     pub(crate) fn udp(local: SocketAddr, peer: SocketAddr, options: &Options) -> Result<Self> {
         let failed = |cause| Error::io(format_args!("open a socket to {peer}"), cause);
-        let socket = UdpSocket::bind(local).map_err(failed)?;
+        let socket = sys::above_standard_streams(|| UdpSocket::bind(local)).map_err(failed)?;
         socket.connect(peer).map_err(failed)?;
         if socket.local_addr().map_err(failed)? == socket.peer_addr().map_err(failed)? {
             return Err(Error::disconnected());
         }
         let input = Socket::adopt(socket)?;
         input.request_buffers(tuning::buffer(options));
-        Ok(Self { input, kind: Kind::Udp, gone: AtomicBool::new(false) })
+        input.make_revocable();
+        Self::new(input, Kind::Udp)
     }
 
     pub(crate) fn unix(
@@ -53,10 +56,14 @@ impl Wire {
         outlet: Socket,
         lifeline: Arc<Socket>,
         options: &Options,
-    ) -> Self {
+    ) -> Result<Self> {
         input.request_buffers(tuning::buffer(options));
         outlet.request_buffers(tuning::buffer(options));
-        Self { input, kind: Kind::Unix { outlet, lifeline }, gone: AtomicBool::new(false) }
+        Self::new(input, Kind::Unix { outlet, lifeline })
+    }
+
+    fn new(input: Socket, kind: Kind) -> Result<Self> {
+        Ok(Self { input, kind, gone: AtomicBool::new(false), baton: Baton::new()? })
     }
 
     /// Over Unix sockets, these tell who the peer is.
@@ -109,7 +116,14 @@ impl Wire {
         self.gone.load(Relaxed)
     }
 
-    pub(crate) fn send(&self, datagram: &[u8]) {
+    /// Sends a packet, unless a forked copy of the connection has sent one first.
+    pub(crate) fn send(&self, packet: &[u8]) {
+        if self.baton.take() {
+            self.put(packet);
+        }
+    }
+
+    fn put(&self, datagram: &[u8]) {
         match &self.kind {
             Kind::Udp => {
                 if net::send(&self.input, datagram, SendFlags::DONTWAIT) == Err(Errno::CONNREFUSED)
@@ -151,7 +165,7 @@ impl Wire {
     /// kernel answers if the port is closed.
     pub(crate) fn probe(&self) {
         match &self.kind {
-            Kind::Udp => self.send(&[0]),
+            Kind::Udp => self.put(&[0]),
             Kind::Unix { lifeline, .. } => {
                 if !matches!(lifeline.recv(&mut [0], false), Ok(None)) {
                     self.gone.store(true, Relaxed);
@@ -175,7 +189,9 @@ impl Wire {
 
     /// Ends every sleep, now and from now on.
     pub(crate) fn interrupt(&self) {
-        // A failure leaves a sleep to end at its deadline, which is never far off.
-        let _ = net::shutdown(&self.input, Shutdown::Read);
+        // Otherwise, or after a failure, a sleep ends at its deadline, which is never far off.
+        if self.baton.is_ours() {
+            let _ = net::shutdown(&self.input, Shutdown::Read);
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What the conformance suite cannot know about QUIC: certificates, lagging and two hosts.
+//! What the conformance suite cannot know about QUIC: certificates, lagging, other processes and two hosts.
 
 #[cfg(unix)]
 mod certificates;
@@ -8,6 +8,8 @@ mod clock;
 mod embedding;
 #[cfg(unix)]
 mod lagging;
+#[cfg(target_os = "linux")]
+mod processes;
 #[cfg(target_os = "linux")]
 mod two_hosts;
 
@@ -24,8 +26,11 @@ fn main() {
         if let Ok(seconds) = std::env::var(clock::DATE) {
             return clock::play(&seconds);
         }
+        if let Ok(part) = std::env::var(processes::PART) {
+            return processes::play(&part);
+        }
         trials.push(two_hosts::trial());
-        trials.extend(clock::TESTS.iter().copied().map(trial));
+        trials.extend([clock::TESTS, processes::TESTS].concat().into_iter().map(trial));
     }
     #[cfg(unix)]
     trials.extend(
