@@ -12,12 +12,12 @@ use crate::sender::SampleSender;
 
 /// A connection, with the methods that `forward_transport!` calls.
 #[derive(Debug)]
-pub(crate) struct Connection<S: Service> {
+pub(crate) struct Connection<S: Service + 'static> {
     pub(crate) sender: SampleSender<S>,
     pub(crate) receiver: SampleReceiver<S>,
 }
 
-impl<S: Service> Connection<S> {
+impl<S: Service + 'static> Connection<S> {
     #[inline]
     pub(crate) fn max_message(&self) -> usize {
         self.sender.max_message()
@@ -55,7 +55,7 @@ impl<S: Service> Connection<S> {
 
     #[inline]
     pub(crate) fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
-        self.next_message(deadline)?.copy_into(buffer)
+        self.receiver.copy_message(buffer, &mut self.sender, deadline)
     }
 
     #[inline]

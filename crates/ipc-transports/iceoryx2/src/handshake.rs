@@ -5,7 +5,7 @@
 //!
 //! 1. The guest creates the services and its ports, and only then says hello.
 //! 2. The host creates its ports, which attaches them to the guest's, and answers. It may send at
-//!    once, and its drop waits for the next step.
+//!    once, and its publisher outlasts a drop until the next step.
 //! 3. The guest attaches, and removes every name. From here on a crash leaves nothing behind.
 
 use std::ffi::OsStr;
@@ -21,7 +21,7 @@ use ipc_transport_support::Controls;
 use ipc_transport_support::bell::Bells;
 use ipc_transport_support::burst::SendBuffers;
 use ipc_transport_support::rendezvous::{self, Arrival, Detail, Role, Session};
-use ipc_transport_support::sys::{Mapping, borrow};
+use ipc_transport_support::sys::{Mapping, above_standard_streams, borrow};
 
 use crate::connection::Connection;
 use crate::ledger::{self, Ledger};
@@ -33,15 +33,20 @@ use crate::sys::{self, Access};
 
 /// The host's answer when it cannot find the guest's files.
 const UNSEEN: Detail = [0xff; 16];
+/// The byte of the guest's detail that is 1 if it trusts other users, and so shares its files.
+const SHARES: usize = 15;
 
 /// The listener's side.
-pub(crate) fn host<S: Service>(arrival: Arrival) -> Result<Connection<S>> {
+pub(crate) fn host<S: Service + 'static>(arrival: Arrival) -> Result<Connection<S>> {
     sys::check_supplies()?;
-    let Some((names, _lock)) = Names::adopt(arrival.detail())? else {
-        arrival.welcome(UNSEEN, &[])?;
+    let Some((names, _lock)) = Names::adopt(arrival.detail(), arrival.detail()[SHARES] == 1)?
+    else {
+        // The handle shows which user this is, so a client that does not trust us says that.
+        arrival.welcome(UNSEEN, &[borrow(&Mapping::create(ledger::SIZE)?.1)])?;
         return Err(Error::disconnected());
     };
-    let access = Access::group(arrival.options().get_group());
+    let access =
+        Access::group(arrival.options().get_group().filter(|_| arrival.options().get_trust_peer()));
     let ports = open(&names, Role::Host, access)
         .and_then(|ports| ports.attach(Role::Host).map(|()| ports))
         // A client that gives up takes its services with it.
@@ -53,16 +58,15 @@ pub(crate) fn host<S: Service>(arrival: Arrival) -> Result<Connection<S>> {
 }
 
 /// The client's side.
-pub(crate) fn join<S: Service, T>(
+pub(crate) fn join<S: Service + 'static, T>(
     info: &Info,
     address: &OsStr,
     options: &Options,
     wrap: fn(Connection<S>, Controls) -> T,
 ) -> Result<T> {
-    rendezvous::connect_with(info, address, options, || {
-        Guest::prepare(address.as_ref(), options.get_group())
-    })?
-    .attach(wrap)
+    let prepare = || Guest::prepare(address.as_ref(), options);
+    let guest = rendezvous::connect_with(info, address, options, prepare)?;
+    above_standard_streams(|| guest.attach(wrap))
 }
 
 /// The same for an event loop.
@@ -72,31 +76,36 @@ pub(crate) fn start_join<T: 'static>(
     options: &Options,
     wrap: fn(Connection<ipc_threadsafe::Service>, Controls) -> T,
 ) -> Result<Connecting<T>> {
-    let (path, group) = (PathBuf::from(address), options.get_group());
+    let (path, ours) = (PathBuf::from(address), options.clone());
     rendezvous::start_connect(info, address, options, move || {
-        let (detail, answered) = Guest::prepare(&path, group)?;
+        let (detail, answered) = Guest::prepare(&path, &ours)?;
         Ok((detail, move |session| answered(session)?.attach(wrap)))
     })
 }
 
 /// A client that has been answered.
-struct Guest<S: Service> {
+struct Guest<S: Service + 'static> {
     session: Session,
     ports: Ports<S>,
     _names: (Names, Lock),
 }
 
-impl<S: Service> Guest<S> {
+impl<S: Service + 'static> Guest<S> {
     /// Creates the services. Returns the hello's detail, and the function that takes the answer.
     fn prepare(
         path: &Path,
-        group: Option<u32>,
+        options: &Options,
     ) -> Result<(Detail, impl FnOnce(Session) -> Result<Self> + use<S>)> {
         names::sweep();
         sys::check_supplies()?;
         let (names, lock) = Names::create()?;
-        let ports = open(&names, Role::Guest, Access::like(path, group))?;
-        let detail = names.detail();
+        // They are mapped before the listener's user is known, so no other may reach them untrusted.
+        let shares = options.get_trust_peer();
+        let access =
+            if shares { Access::like(path, options.get_group()) } else { Access::default() };
+        let ports = open(&names, Role::Guest, access)?;
+        let mut detail = names.detail();
+        detail[SHARES] = shares.into();
         // In one value, so that the ports go before their names.
         let prepared = (ports, (names, lock));
         Ok((detail, move |session: Session| {
@@ -121,7 +130,7 @@ impl<S: Service> Guest<S> {
     }
 }
 
-fn open<S: Service>(names: &Names, role: Role, access: Access) -> Result<Ports<S>> {
+fn open<S: Service + 'static>(names: &Names, role: Role, access: Access) -> Result<Ports<S>> {
     let ports = Ports::open(names, role)?;
     sys::settle(&names.paths(), access).map_err(|cause| {
         Error::io(format_args!("share iceoryx2's files in {}", sys::ROOT), cause)
@@ -129,7 +138,7 @@ fn open<S: Service>(names: &Names, role: Role, access: Access) -> Result<Ports<S
     Ok(ports)
 }
 
-fn assemble<S: Service>(
+fn assemble<S: Service + 'static>(
     ports: Ports<S>,
     role: Role,
     names: Option<Names>,
@@ -174,12 +183,18 @@ mod tests {
         let (path, options) = (folder.path().join("socket"), Options::default());
         let mut listener = Iceoryx2::listen(&path, &options).unwrap();
         let host = thread::spawn(move || listener.accept()?.send(b"early"));
-        let prepare = || Guest::<ipc_threadsafe::Service>::prepare(&path, None);
+        let prepare = || Guest::<ipc_threadsafe::Service>::prepare(&path, &options);
         let guest = rendezvous::connect_with(&Iceoryx2::INFO, path.as_ref(), &options, prepare);
         host.join().unwrap().unwrap();
 
         let mut connection = guest.unwrap().attach(Iceoryx2).unwrap();
         assert_eq!(connection.recv_by(Deadline::NEVER).unwrap(), b"early");
-        assert!(matches!(connection.recv_by(Deadline::NEVER), Err(Error::Disconnected { .. })));
+        let end = connection.recv_by(Deadline::NEVER);
+        assert!(matches!(end, Err(Error::Disconnected { abrupt: false, .. })), "{end:?}");
+        drop(connection);
+        // The host's publisher goes too, once the client has attached.
+        ipc_transport_support::linger::finish_closes();
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
+        assert!(!maps.contains("ipct_"), "{maps}");
     }
 }

@@ -37,7 +37,7 @@ struct Page {
 }
 
 /// One direction's accounts, in shared memory.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Ledger {
     mapping: Arc<Mapping>,
     sender: Role,

@@ -29,8 +29,9 @@
 //! free space first, and fail if it is short. If others fill `/dev/shm` between that look and the
 //! end of the call, the process gets `SIGBUS`.
 //!
-//! Dropping an accepted connection waits, for at most a second, until the client's `connect` has
-//! finished. iceoryx2 logs nothing unless your program gives it a logger.
+//! If an accepted connection is dropped before the client's `connect` has finished, the drop waits for
+//! 20 ms at most. A thread then keeps what was sent, and the process's exit waits for that thread.
+//! iceoryx2 logs nothing unless your program gives it a logger.
 
 #![cfg(unix)]
 
@@ -38,6 +39,7 @@ mod chunks;
 mod connection;
 mod handshake;
 mod ledger;
+mod linger;
 mod names;
 mod ports;
 mod receiver;

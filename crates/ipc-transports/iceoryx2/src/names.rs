@@ -49,8 +49,9 @@ impl Names {
         }
     }
 
-    /// The names that a guest's hello tells of, for the host, or `None` if they are not there.
-    pub(crate) fn adopt(detail: Detail) -> Result<Option<(Self, Lock)>> {
+    /// The names that a guest's hello tells of, for the host, or `None` if they are not there
+    /// or are private. `are_shared` says that the guest meant to let other users reach them.
+    pub(crate) fn adopt(detail: Detail, are_shared: bool) -> Result<Option<(Self, Lock)>> {
         let token = Token(u128::from_le_bytes(detail) as u64);
         let adopt = || {
             let Some(lock) = token.lock()? else { return Ok(None) };
@@ -58,6 +59,7 @@ impl Names {
         };
         adopt().or_else(|cause: io::Error| match cause.kind() {
             ErrorKind::AlreadyExists | ErrorKind::NotADirectory => Ok(None),
+            ErrorKind::PermissionDenied if !are_shared => Ok(None),
             ErrorKind::PermissionDenied => {
                 let advice = "a client shares its files only with the owner and the group of the \
                               path, so after `setuid` the listener must be in `Options::group`";
@@ -80,6 +82,11 @@ impl Names {
     /// The name of one side's folder in [`ROOT`].
     pub(crate) fn folder(&self, role: Role) -> String {
         self.0.folder(role)
+    }
+
+    /// Whether the guest has finished connecting, has given up or has died.
+    pub(crate) fn are_unused(&self) -> bool {
+        self.0.if_unused(|| ()).is_some()
     }
 
     /// Those that are in [`ROOT`].
@@ -109,11 +116,7 @@ pub(crate) fn sweep() {
     tokens.sort_unstable();
     tokens.dedup();
     for token in tokens {
-        match token.open() {
-            Ok(folder) if folder.try_lock().is_ok() => drop(Names(token)),
-            Err(cause) if cause.kind() == ErrorKind::NotFound => drop(Names(token)),
-            _ => {}
-        }
+        token.if_unused(|| drop(Names(token)));
     }
 }
 
@@ -158,6 +161,16 @@ impl Token {
     fn open(self) -> io::Result<File> {
         let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         Ok(rustix::fs::open(self.path(Role::Guest), flags, Mode::empty())?.into())
+    }
+
+    /// Calls `action` if nobody has a [`Lock`], and keeps them from getting one meanwhile.
+    fn if_unused(self, action: impl FnOnce()) -> Option<()> {
+        let folder = self.open();
+        let is_unused = match &folder {
+            Ok(folder) => folder.try_lock().is_ok(),
+            Err(cause) => cause.kind() == ErrorKind::NotFound,
+        };
+        is_unused.then(action)
     }
 
     /// `None` if the guest's folder is gone, or about to be.

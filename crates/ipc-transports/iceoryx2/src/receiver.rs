@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::mem::{self, ManuallyDrop};
 use std::ptr;
 use std::time::Duration;
 
@@ -25,7 +26,11 @@ const UNTIMED_SAMPLES: u32 = 8;
 pub(crate) struct SampleReceiver<S: Service> {
     /// The sample that was received last, whose bytes may be lent out.
     held: Option<Sample<S>>,
-    subscriber: Subscriber<S>,
+    /// A sample that the reassembler had no memory for.
+    unplaced: Option<Sample<S>>,
+    /// What [`gather`](Self::gather) returned for a message that has yet to be taken.
+    untaken: Option<usize>,
+    subscriber: ManuallyDrop<Subscriber<S>>,
     reassembler: Reassembler,
     send_buffers: SendBuffers,
     ledger: Ledger,
@@ -46,9 +51,18 @@ impl<S: Service> SampleReceiver<S> {
     ) -> Self {
         ledger.attach();
         bell.ring_or_owe();
-        let reassembler = Reassembler::new(limit);
-        let (held, received, reported) = (None, 0, 0);
-        Self { held, subscriber, reassembler, send_buffers, ledger, received, reported, bell }
+        Self {
+            held: None,
+            unplaced: None,
+            untaken: None,
+            subscriber: ManuallyDrop::new(subscriber),
+            reassembler: Reassembler::new(limit),
+            send_buffers,
+            ledger,
+            received: 0,
+            reported: 0,
+            bell,
+        }
     }
 
     #[inline]
@@ -68,8 +82,38 @@ impl<S: Service> SampleReceiver<S> {
         sender: &mut impl Trim,
         deadline: Deadline,
     ) -> Result<SharedBytes<'_>> {
-        let holders = &mut (&mut *self, sender);
-        let len = burst::wait(holders, deadline, |(receiver, _), until| receiver.gather(until))?;
+        let len = self.wait(sender, deadline)?;
+        self.message(len)
+    }
+
+    /// The same, as a copy in `buffer`. With no memory for that, the message stays the next one.
+    #[inline]
+    pub(crate) fn copy_message(
+        &mut self,
+        buffer: &mut Vec<u8>,
+        sender: &mut impl Trim,
+        deadline: Deadline,
+    ) -> Result<()> {
+        let len = self.wait(sender, deadline)?;
+        self.message(len)?.copy_into(buffer).inspect_err(|_| self.untaken = Some(len))
+    }
+
+    #[inline]
+    fn wait(&mut self, sender: &mut impl Trim, deadline: Deadline) -> Result<usize> {
+        if let Some(len) = self.untaken.take() {
+            return Ok(len);
+        }
+        burst::wait(&mut (self, sender), deadline, |(receiver, _), until| receiver.gather(until))
+    }
+
+    /// Whether a call has left something for the next, for want of memory.
+    #[inline]
+    fn has_leftover(&self) -> bool {
+        self.untaken.is_some() || self.unplaced.is_some()
+    }
+
+    #[inline]
+    fn message(&self, len: usize) -> Result<SharedBytes<'_>> {
         match &self.held {
             Some(sample) => first(sample, len),
             None => Ok(self.reassembler.message().into()),
@@ -84,17 +128,27 @@ impl<S: Service> SampleReceiver<S> {
         loop {
             self.release();
             budget.check()?;
-            let sample = self
-                .bell
-                .wait(deadline, MESSAGE, || self.subscriber.receive().transpose())?
-                .map_err(|cause| refusal("receive a sample", cause))?;
+            let sample = match self.unplaced.take() {
+                Some(sample) => sample,
+                None => self
+                    .bell
+                    .wait(deadline, MESSAGE, || self.subscriber.receive().transpose())?
+                    .map_err(|cause| refusal("receive a sample", cause))?,
+            };
             // Every piece but a message's last fills its sample.
             let piece = Piece::from_bytes(sample.user_header().to_ne_bytes());
             let len = SAMPLE.min(piece.total.saturating_sub(piece.offset) as usize);
+            let progress = match self.reassembler.accept_shared(piece, first(&sample, len)?) {
+                Ok(progress) => progress,
+                Err(error) => {
+                    self.unplaced = Some(sample);
+                    return Err(error);
+                }
+            };
             self.received += ledger::cost(len);
             self.bell.reached(self.received as u32);
             self.bell.saw_size(len);
-            match self.reassembler.accept_shared(piece, first(&sample, len)?)? {
+            match progress {
                 Progress::Whole => self.held = Some(sample),
                 Progress::Complete => {
                     drop(sample);
@@ -115,10 +169,13 @@ impl<S: Service> RecvHalf for SampleReceiver<S> {
 
     #[inline]
     fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
-        self.next_message(&mut (), deadline)?.copy_into(buffer)
+        self.copy_message(buffer, &mut (), deadline)
     }
 
     fn arm(&mut self) -> Result<Readiness<'_>> {
+        if self.has_leftover() {
+            return Ok(Readiness::Ready);
+        }
         self.release();
         let trim_in = self.trim();
         Ok(self.bell.arm(|| has_sample(&self.subscriber))?.recheck_in(trim_in))
@@ -126,8 +183,24 @@ impl<S: Service> RecvHalf for SampleReceiver<S> {
 
     #[inline]
     fn ready_hint(&mut self) -> Hint {
+        if self.has_leftover() {
+            return Hint::Ready;
+        }
         self.release();
         self.bell.hint(has_sample(&self.subscriber))
+    }
+}
+
+impl<S: Service> Drop for SampleReceiver<S> {
+    fn drop(&mut self) {
+        let samples = (self.held.take(), self.unplaced.take());
+        if !self.bell.is_owned() {
+            // In a forked child, their drops would change the memory and files of the parent's.
+            return mem::forget(samples);
+        }
+        drop(samples);
+        // SAFETY: it is not used again.
+        unsafe { ManuallyDrop::drop(&mut self.subscriber) };
     }
 }
 

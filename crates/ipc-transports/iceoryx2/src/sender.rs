@@ -1,5 +1,7 @@
 //! The sending half.
 
+#![allow(unsafe_code)]
+
 use std::mem;
 use std::time::Duration;
 
@@ -14,18 +16,19 @@ use ipc_transport_support::{ROOM, Scratch, SentPrefix};
 
 use crate::chunks::{self, Chunks};
 use crate::ledger::{self, Ledger, WINDOW};
+use crate::linger;
 use crate::names::Names;
 use crate::ports::{Loan, Publisher, SAMPLE, refusal};
 
-/// How long a drop waits for the peer to finish connecting.
-const LINGER: Duration = Duration::from_secs(1);
+/// How long a drop waits for the peer to finish connecting, before it leaves that to a thread.
+const LINGER: Duration = Duration::from_millis(20);
 /// Up to this length, the next sample is loaned right after a send, while the peer is busy and not
 /// between its message and the answer. For longer ones that would cost more in cache than it saves.
 const LOAN_AHEAD: usize = 64 << 10;
 
 /// Sends messages.
 #[derive(Debug)]
-pub(crate) struct SampleSender<S: Service> {
+pub(crate) struct SampleSender<S: Service + 'static> {
     samples: SampleSink<S>,
     fragmenter: Fragmenter,
     scratch: Scratch,
@@ -34,7 +37,7 @@ pub(crate) struct SampleSender<S: Service> {
 
 /// Sends samples.
 #[derive(Debug)]
-struct SampleSink<S: Service> {
+struct SampleSink<S: Service + 'static> {
     /// A sample of [`LOAN_AHEAD`] bytes, which serves any shorter message: its header has the length.
     next: Option<Loan<S>>,
     /// With the names, if the peer may still need them. `None` only during the drop.
@@ -48,7 +51,7 @@ struct SampleSink<S: Service> {
     bell: Bell,
 }
 
-impl<S: Service> SampleSender<S> {
+impl<S: Service + 'static> SampleSender<S> {
     pub(crate) fn new(
         (publisher, chunks): (Publisher<S>, Chunks),
         names: Option<Names>,
@@ -69,7 +72,7 @@ impl<S: Service> SampleSender<S> {
     }
 }
 
-impl<S: Service> SendHalf for SampleSender<S> {
+impl<S: Service + 'static> SendHalf for SampleSender<S> {
     #[inline]
     fn max_message(&self) -> usize {
         self.limit
@@ -127,14 +130,14 @@ fn has_room(sent: u64, released: u64) -> bool {
 }
 
 /// It trims the shared memory, which only the sender can do.
-impl<S: Service> Trim for SampleSender<S> {
+impl<S: Service + 'static> Trim for SampleSender<S> {
     #[inline]
     fn trim(&mut self) -> Option<Duration> {
         self.samples.chunks.trim(self.samples.sent, &self.samples.ledger)
     }
 }
 
-impl<S: Service> SampleSink<S> {
+impl<S: Service + 'static> SampleSink<S> {
     #[inline]
     fn copy(&mut self, pieces: &mut Fragmenter, message: &[u8], deadline: Deadline) -> Result<()> {
         // Each wake-up makes up for an earlier one that failed, so only the last counts.
@@ -194,14 +197,18 @@ impl<S: Service> SampleSink<S> {
     }
 }
 
-impl<S: Service> Drop for SampleSink<S> {
-    /// A publisher takes its samples with it unless the subscriber has attached. If the peer is too
-    /// slow to wait for, the publisher is leaked: that is better than losing them.
+impl<S: Service + 'static> Drop for SampleSink<S> {
     fn drop(&mut self) {
-        let attached = || self.ledger.is_attached().then_some(());
-        let outcome = self.bell.wait(Deadline::after(LINGER), "the peer to attach", attached);
-        if self.sent > 0 && matches!(outcome, Err(Error::TimedOut { .. })) {
-            mem::forget(self.publisher.take());
+        if !self.bell.is_owned() {
+            // In a forked child, their drops would change the memory and files of the parent's.
+            return mem::forget((self.next.take(), self.publisher.take()));
+        }
+        self.next = None;
+        if let Some((publisher, Some(names))) = self.publisher.take() {
+            let attached = || self.ledger.is_attached().then_some(());
+            let _ = self.bell.wait(Deadline::after(LINGER), "the peer to attach", attached);
+            // SAFETY: the only loan that outlives a call has just been dropped.
+            unsafe { linger::until_attached(publisher, names, self.ledger.clone()) };
         }
     }
 }

@@ -34,7 +34,9 @@ fn thousands_of_silent_clients_keep_nobody_out(rig: &Rig) {
 
 /// These strangers finish the handshake, and the parent has descriptors for only some of them.
 fn silent_strangers_keep_no_child_out(rig: &Rig) {
-    let (peer, link) = rig.pair();
+    let (mut peer, link) = rig.pair();
+    // Until the peer has finished connecting, a drop may have to keep some descriptors.
+    peer.ask::<()>(Order::Report);
     let connected = sys::descriptors();
     drop(link);
     let each = connected - sys::descriptors();

@@ -55,15 +55,19 @@ fn together(steps: [(&mut Peer, Order); 2], words: &str) -> Result<(), Refusal> 
     Ok(())
 }
 
-/// Connects to a peer that listens and sends `run` each way, unless an error says `words`.
+/// Connects to a peer that listens and sends `run` each way, unless an error says `words`. The
+/// `limited` one is asked first: a listener that is short of something keeps its client waiting.
 fn talk(
     [listener, client]: &mut [Peer; 2],
+    limited: usize,
     address: String,
     run: &Run,
     words: &str,
 ) -> Result<(), Refusal> {
     let (send, expect) = (|| Order::Send(run.clone()), || Order::Expect(run.clone()));
-    together([(client, Order::Connect(address)), (listener, Order::Accept)], words)?;
+    let mut meeting = [(&mut *listener, Order::Accept), (&mut *client, Order::Connect(address))];
+    meeting.swap(0, limited);
+    together(meeting, words)?;
     together([(listener, expect()), (client, send())], words)?;
     together([(client, expect()), (listener, send())], words)
 }
@@ -76,7 +80,9 @@ fn works_or_says(rig: &Rig, start: impl Fn() -> Peer, condition: Condition, word
         peers[0].request(Order::Listen(rig.address()));
         let outcome = peers[0].answer();
         let run = Run::of([4, 300 * KB]);
-        if let Err(refusal) = outcome.and_then(|address| talk(&mut peers, address, &run, words)) {
+        if let Err(refusal) =
+            outcome.and_then(|address| talk(&mut peers, limited, address, &run, words))
+        {
             assert!(refusal.text.contains(words), "{refusal:?} does not say {words:?}");
         }
         peers.iter_mut().for_each(Peer::kill);
@@ -103,7 +109,7 @@ fn a_message_past_the_address_space_is_an_error(rig: &Rig) {
     for (run, limited) in runs.into_iter().zip([0, 1, 0]) {
         let mut peers = [rig.peer(), rig.peer()];
         let address = peers[0].listen(rig.address());
-        talk(&mut peers, address, &Run::of([4]), "").unwrap();
+        talk(&mut peers, 1, address, &Run::of([4]), "").unwrap();
         // A thread maps its signal stack as it starts, and Rust aborts if that fails.
         sys::wait_until_asleep(peers[limited].child().id());
         impose(rig, &mut peers[limited], &Condition::AddressSpace(2 * MB as u64));
@@ -130,7 +136,7 @@ fn a_limit_on_threads_works_or_is_named(rig: &Rig) {
         impose(rig, &mut peers[1], &Condition::NoMoreThreads);
         let bound: SocketAddr = peers[0].listen("localhost:0".into()).parse().unwrap();
         let name = format!("localhost:{}", bound.port());
-        if let Err(refusal) = talk(&mut peers, name, &Run::of([4]), "`ulimit -u`") {
+        if let Err(refusal) = talk(&mut peers, 1, name, &Run::of([4]), "`ulimit -u`") {
             assert_eq!(refusal.kind, "Io");
         }
     }
@@ -149,7 +155,7 @@ fn a_host_without_proc_works_or_is_named(rig: &Rig) {
     let mut peers = casts.map(|(mut it, awaited)| awaited.meet(Some(it.spawn().unwrap().into())));
     peers[0].request(Order::Listen(rig.address()));
     let outcome = peers[0].answer();
-    if let Err(refusal) = outcome.and_then(|at| talk(&mut peers, at, &Run::of([4]), "/proc")) {
+    if let Err(refusal) = outcome.and_then(|at| talk(&mut peers, 1, at, &Run::of([4]), "/proc")) {
         assert!(refusal.text.contains("needs /proc"), "{refusal:?}");
     }
 }
@@ -160,7 +166,7 @@ fn any_umask_works_or_is_named(rig: &Rig) {
         let mut peers = [(); 2].map(|()| peer_as(rig, OWNER, GROUP));
         peers.iter_mut().for_each(|peer| impose(rig, peer, &Condition::Umask(mask)));
         let address = peers[0].listen(rig.address());
-        talk(&mut peers, address, &Run::of([4, 2 * MB]), "").unwrap();
+        talk(&mut peers, 1, address, &Run::of([4, 2 * MB]), "").unwrap();
         peers.into_iter().for_each(Peer::finish);
     }
     works_or_says(rig, || peer_as(rig, OWNER, GROUP), Condition::Umask(0o777), "umask");
@@ -225,7 +231,7 @@ fn a_listener_may_change_its_user(rig: &Rig) {
         let mut peers = [rig.peer(), rig.peer()];
         let address = peers[0].listen(rig.address().replace(&rig::path(""), &folder));
         change_user(rig, &mut peers[0], OWNER, GROUP);
-        let outcome = talk(&mut peers, address, &Run::of([4, 2 * MB]), "`setuid`");
+        let outcome = talk(&mut peers, 1, address, &Run::of([4, 2 * MB]), "`setuid`");
         peers.iter_mut().for_each(Peer::kill);
         outcome
     };

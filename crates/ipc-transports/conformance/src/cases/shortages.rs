@@ -12,7 +12,8 @@ use crate::sys::{self, condition};
 pub(super) const CASES: &[Case] = &[
     case!(a_receiver_out_of_memory_tries_again, [4], Crowded).needs(Needs::Bundled),
     case!(halves: a_receiver_out_of_memory_tries_again, [4], Crowded).needs(Needs::Bundled),
-    case!(a_listener_out_of_descriptors_keeps_its_client, [4], Crowded).needs(Needs::AbstractNames),
+    case!(a_listener_out_of_descriptors_keeps_its_client, [4], Crowded)
+        .needs(Needs::MeetingOptions),
 ];
 
 /// The message is too long for the allocator to find room in what it has. With the larger spare, the

@@ -1,0 +1,47 @@
+//! Keeping the host's publisher after a drop. It would take its samples with it while the guest has
+//! yet to attach.
+
+#![allow(unsafe_code)]
+
+use std::mem::ManuallyDrop;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use iceoryx2::prelude::Service;
+use ipc_transport_support::linger;
+
+use crate::ledger::Ledger;
+use crate::names::Names;
+use crate::ports::Publisher;
+
+const LOOK_EVERY: Duration = Duration::from_millis(2);
+
+struct Parked<S: Service>(Publisher<S>, Names);
+
+// SAFETY: a single-threaded publisher differs from a thread-safe one only in the `Rc` that it shares
+// with its loans, and a parked one has none.
+unsafe impl<S: Service> Send for Parked<S> {}
+
+/// Drops `publisher` and then `names` once the guest has attached or gone, and does not wait.
+///
+/// # Safety
+/// No loan of `publisher` exists.
+pub(crate) unsafe fn until_attached<S: Service + 'static>(
+    publisher: Publisher<S>,
+    names: Names,
+    ledger: Ledger,
+) {
+    // With no thread, or if it gives up, they are leaked, which is better than losing the samples.
+    let mut parked = ManuallyDrop::new(Some(Parked(publisher, names)));
+    let mut try_drop = move || {
+        parked.take_if(|Parked(_, names)| ledger.is_attached() || names.are_unused()).is_some()
+    };
+    if !try_drop() {
+        let since = Instant::now();
+        let _ = linger::spawn("ipc-iox2-close", move || {
+            while !try_drop() && !linger::gives_up(since) {
+                thread::sleep(LOOK_EVERY);
+            }
+        });
+    }
+}
