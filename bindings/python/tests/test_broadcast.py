@@ -36,7 +36,9 @@ def test_only_a_subscriber_that_wants_everything_holds_the_publisher_up(stack):
     assert slow.pid == os.getpid() and publisher.disconnect(slow.id)
     publisher.send(b"4", timeout=0)
     assert (viewer.recv(), viewer.missed(), viewer.try_recv()) == (b"4", 2, None)
-    assert list(recorder) == [] and recorder.was_dropped()
+    with pytest.raises(ConnectionResetError):
+        list(recorder)
+    assert recorder.was_dropped()
 
 
 def test_a_subscriber_needs_a_publisher(rust):

@@ -149,6 +149,20 @@ def test_a_limit_out_of_range_is_named(name, value):
         ipc.Publisher("camera.sock", **{name: value})
 
 
+def test_closed_standard_streams_are_harmless(run, serve, endpoint):
+    script = """
+        import os, sys, ipc_transports as ipc
+        os.closerange(0, 3)
+        server, publisher = ipc.connect(sys.argv[1]), ipc.Publisher("camera.sock")
+        subscriber, listener = ipc.Subscriber("camera.sock"), ipc.listen("shm_ring:own.sock")
+        for sender, receiver in [(server, server), (publisher, subscriber)]:
+            sender.send(b"ping")
+            assert ipc.wait([receiver, listener]) and receiver.recv(10) == b"ping"
+        assert [os.open(os.devnull, os.O_RDWR) for _ in range(3)] == [0, 1, 2]
+    """
+    run(script, serve(endpoint))
+
+
 def test_every_documented_option_is_taken():
     options = {
         "wait": "block",

@@ -99,7 +99,7 @@ def receiver_from(start, kind, ending):
     return ipc.Subscriber("app.sock", **patient)
 
 
-@pytest.mark.parametrize("kind", ["connection"])
+@pytest.mark.parametrize("kind", OPEN)
 def test_iteration_raises_after_a_death(start, kind):
     with receiver_from(start, kind, "os.kill(os.getpid(), 9)") as receiver:
         assert next(receiver) == b"one"

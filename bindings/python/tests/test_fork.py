@@ -89,7 +89,6 @@ def test_arrays_that_a_child_inherits_never_change(run, serve, kind, size):
     run(script, serve(), kind, str(size))
 
 
-@pytest.mark.parametrize("endpoint", ["shm_ring:app.sock", "tcp_nodelay:127.0.0.1:0"])
 def test_a_child_hides_no_death_and_holds_no_address(start, endpoint):
     script = """if True:
         import multiprocessing, os, sys, threading, ipc_transports as ipc

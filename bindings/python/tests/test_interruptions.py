@@ -242,7 +242,6 @@ def test_a_lack_of_memory_leaves_the_message(run, serve, endpoint, call):
     run(script, serve(endpoint), call)
 
 
-@pytest.mark.parametrize("endpoint", ["shm_ring:app.sock", "tcp_nodelay:127.0.0.1:0"])
 def test_a_lack_of_descriptors_leaves_the_client_and_the_message(run, endpoint):
     script = """
         import os, resource, subprocess, sys, ipc_transports as ipc
