@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 pub const TESTS: &[(&str, fn())] = &[
     ("a_relative_tmpdir_reaches_a_child_that_works_elsewhere", relative_tmpdir),
-    ("a_drop_sends_again_what_a_stopped_peer_had_no_room_for", || {
+    ("a_drop_loses_nothing_while_the_peer_is_stopped", || {
         both(stopped::<Quic>, stopped::<QuicUnix>)
     }),
     ("a_death_between_messages_is_abrupt", || both(killed::<Quic>, killed::<QuicUnix>)),
@@ -31,7 +31,7 @@ fn both(over_udp: fn(), over_unix: fn()) {
 }
 
 fn options() -> Options {
-    Options::default().connect_timeout(PATIENCE).socket_buffer(128 << 10)
+    Options::default().connect_timeout(PATIENCE)
 }
 
 fn copy(part: &str) -> Command {
@@ -93,11 +93,7 @@ fn stopped<T: Transport>() {
     let id = Pid::from_raw(child.id() as i32).unwrap();
     kill_process(id, Signal::STOP).unwrap();
     waitpid(Some(id), WaitOptions::UNTRACED).unwrap();
-    connection.send(&message(0)).unwrap();
-    // Meanwhile QUIC repeats that message until the peer's socket is full.
-    let answer = connection.recv_timeout(Duration::from_secs(1));
-    assert!(matches!(answer, Err(Error::TimedOut { .. })), "{answer:?}");
-    (1..COUNT).for_each(|number| connection.send_timeout(&message(number), PATIENCE).unwrap());
+    (0..COUNT).for_each(|number| connection.send(&message(number)).unwrap());
     drop(connection);
     kill_process(id, Signal::CONT).unwrap();
     expect_success(child);

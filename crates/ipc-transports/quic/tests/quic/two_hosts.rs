@@ -73,6 +73,14 @@ fn client(options: &Options) {
     exchange::<TcpNoDelay>(options).close().unwrap();
     exchange::<Quic>(options).close().unwrap();
 
+    // This message can only arrive after the drop has returned.
+    let mut cut_off = exchange::<Quic>(options);
+    ip("link set near down");
+    cut_off.send(b"last").unwrap();
+    drop(cut_off);
+    ip("link set near up");
+    assert_eq!(lines.next().expect("the server's last message"), "last");
+
     // A queue this short drops packets from every burst. Not every kernel has it.
     let narrow = "qdisc add dev near root tbf rate 200mbit burst 8kb limit 12kb";
     let _ = Command::new("tc").args(narrow.split(' ')).output();
@@ -105,15 +113,20 @@ fn server(options: &Options) {
     println!("listening");
     echo(&mut tcp);
     echo(&mut quic);
+    println!("{}", String::from_utf8_lossy(&echo(&mut quic)));
     echo(&mut quic);
 }
 
-fn echo(listener: &mut impl Listener) {
+/// Returns the last message of a client that has closed.
+fn echo(listener: &mut impl Listener) -> Vec<u8> {
     let mut client = listener.accept_timeout(PATIENCE).unwrap();
+    let mut last = Vec::new();
     loop {
         match client.recv_timeout(PATIENCE).map(<[u8]>::to_vec) {
-            Err(Error::Disconnected { .. }) => return,
-            message => client.send_timeout(&message.unwrap(), PATIENCE).unwrap(),
+            Err(Error::Disconnected { abrupt: false, .. }) => return last,
+            message => last = message.unwrap(),
         }
+        let answered = client.send_timeout(&last, PATIENCE);
+        assert!(matches!(answered, Ok(()) | Err(Error::Disconnected { .. })), "{answered:?}");
     }
 }
