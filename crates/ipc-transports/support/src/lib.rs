@@ -92,6 +92,7 @@ pub fn is_shortage(error: &ipc_core::Error) -> bool {
     let ipc_core::Error::Io { cause, .. } = error else { return false };
     matches!(cause.kind(), OutOfMemory | QuotaExceeded)
         || matches!(errno(error), Some(Errno::MFILE | Errno::TOOMANYREFS))
+        || cfg!(unix) && cause.raw_os_error() == Some(libc::ENFILE)
 }
 
 /// Turns a read's count of 0 into `Disconnected`.
