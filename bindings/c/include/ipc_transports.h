@@ -8,8 +8,11 @@
  * Timeouts are in milliseconds, as for poll(): 0 does not wait, and IPC_FOREVER has no limit.
  * Signals do not end a wait.
  *
- * Threads: any thread may use a handle, but only one at a time. After fork(), the child must
- * neither use nor close its parent's handles.
+ * Threads: any thread may use a handle, but only one at a time. No call is a cancellation point, so
+ * pthread_cancel() takes effect after the call has returned.
+ *
+ * After fork(), a child that only closes its copy of a handle does not affect its parent. A child
+ * that uses the copy, as a daemon does, takes the handle over, and the parent must then not use it.
  */
 
 #ifndef IPC_TRANSPORTS_H
@@ -71,6 +74,7 @@ typedef enum {
     IPC_TIMED_OUT = 1,
     /**
      * The peer closed the connection or died. From a receive: every message has been received.
+     * ipc_error_is_abrupt() tells more.
      */
     IPC_DISCONNECTED = 2,
     /**
@@ -144,7 +148,7 @@ typedef struct ipc_subscriber ipc_subscriber;
 /**
  * Writes a message into `bytes`, and returns its length, at most `capacity`, or IPC_SEND_NOTHING.
  * The bytes are 8-byte aligned, and may hold earlier messages. It must not use the handle or the
- * bytes that the handle last lent, and must not throw or longjmp.
+ * bytes that the handle last lent, and must not throw, longjmp or end the thread.
  */
 typedef ptrdiff_t (*ipc_fill)(void *context, void *bytes, size_t capacity);
 
@@ -274,7 +278,8 @@ ipc_status ipc_max_message(const ipc_connection *connection, size_t *bytes);
 /**
  * Sends a message, waiting for room. After a timeout it is not delivered, and sending it again
  * carries on where that stopped. `data` may be NULL if `size` is 0. It may be what ipc_recv() has
- * just lent, but that loan ends even if the call times out.
+ * just lent. If the call then fails, the loan has ended, but ipc_send() still takes the same `data`
+ * for that message until it has been sent or another has been received.
  */
 ipc_status ipc_send(ipc_connection *connection, const void *data, size_t size, int timeout_ms);
 
@@ -291,7 +296,8 @@ ipc_status ipc_send_with(ipc_connection *connection,
 
 /**
  * Waits for a message, and lends it until the next call that sends, receives, arms or closes this
- * connection. On shared memory there is no copy, so a hostile peer could rewrite the bytes.
+ * connection. On shared memory there is no copy, unless ipc_options_set_trust_peer() would be
+ * needed to trust the peer.
  */
 ipc_status ipc_recv(ipc_connection *connection, const void **data, size_t *size, int timeout_ms);
 
@@ -374,6 +380,14 @@ ipc_status ipc_options_set_wait_for_listener(ipc_options *options, bool wait);
 ipc_status ipc_options_set_group(ipc_options *options, uint32_t gid);
 
 /**
+ * Trusts a peer that runs as another user than this process or root not to attack it. Without
+ * this, a message in memory that such a peer can write to is copied before it is lent, and a
+ * transport that cannot defend itself gives IPC_PERMISSION_DENIED. It admits nobody:
+ * ipc_options_set_group() does that.
+ */
+ipc_status ipc_options_set_trust_peer(ipc_options *options, bool trust);
+
+/**
  * Asks for kernel socket or pipe buffers of this size.
  */
 ipc_status ipc_options_set_socket_buffer(ipc_options *options, size_t bytes);
@@ -394,6 +408,13 @@ ipc_status ipc_options_set_backlog(ipc_options *options, size_t messages, size_t
  * until the thread's next call that fails.
  */
 const char *ipc_error_message(void);
+
+/**
+ * Whether this thread's last error was an IPC_DISCONNECTED that is known not to be a close: the peer
+ * died, the connection was reset, or it ended within a message. A socket or a pipe mostly cannot
+ * tell a death from a close.
+ */
+bool ipc_error_is_abrupt(void);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -8,7 +8,7 @@ use std::{ptr, slice};
 
 use ipc_transports::{Deadline, Error};
 
-use crate::status::{Failure, Result, guarded, ipc_status};
+use crate::status::{Failure, Result, guarded, guarded_unless, ipc_status};
 
 /// The timeout with no limit. Any negative number means the same.
 pub const IPC_FOREVER: c_int = -1;
@@ -18,7 +18,7 @@ pub const IPC_SEND_NOTHING: isize = -1;
 
 /// Writes a message into `bytes`, and returns its length, at most `capacity`, or IPC_SEND_NOTHING.
 /// The bytes are 8-byte aligned, and may hold earlier messages. It must not use the handle or the
-/// bytes that the handle last lent, and must not throw or longjmp.
+/// bytes that the handle last lent, and must not throw, longjmp or end the thread.
 pub type ipc_fill = Option<
     unsafe extern "C" fn(context: *mut c_void, bytes: *mut c_void, capacity: usize) -> isize,
 >;
@@ -108,11 +108,12 @@ pub(crate) fn free<T>(handle: Option<Box<T>>) {
 /// The body of a function that lends a message.
 #[inline(always)]
 pub(crate) fn lend<'a>(
+    is_cancel_safe: bool,
     data: Option<&mut MaybeUninit<*const c_void>>,
     size: Option<&mut MaybeUninit<usize>>,
     receive: impl FnOnce() -> Result<&'a [u8]>,
 ) -> ipc_status {
-    guarded(|| {
+    guarded_unless(is_cancel_safe, || {
         let data = required(data, "data")?.write(ptr::null());
         let size = required(size, "size")?.write(0);
         let message = receive()?;

@@ -140,7 +140,7 @@ pub extern "C" fn ipc_subscriber_recv(
     size: Option<&mut MaybeUninit<usize>>,
     timeout_ms: c_int,
 ) -> ipc_status {
-    lend(data, size, || {
+    lend(false, data, size, || {
         Ok(required(subscriber, "subscriber")?.inner.recv_by(deadline(timeout_ms))?)
     })
 }

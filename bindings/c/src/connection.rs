@@ -2,35 +2,36 @@
 
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
-use std::ops::Range;
 
-use ipc_transports::{AnyTransport, Error, Interest, Transport};
+use ipc_transports::{AnyTransport, Interest, Transport};
+
+use ipc_transport_support::sys::BARE_SYSTEM_CALLS;
 
 use crate::arguments::{deadline, filler, ipc_fill, lend, message, open, os_str, required};
+use crate::lent::Lent;
 use crate::options::{ipc_options, or_default};
 use crate::readiness::{describe, ipc_readiness};
-use crate::status::{Result, guarded, ipc_status};
+use crate::status::{guarded, guarded_unless, ipc_status};
 
 /// A connection to one other process. Messages arrive whole, once and in order.
 pub struct ipc_connection {
     inner: AnyTransport,
-    /// The addresses of the message that was last lent.
-    lent: Range<usize>,
+    lent: Lent,
+    /// Whether sending and receiving reach no point at which a thread can be cancelled. They then
+    /// need not hold cancellation off, which would add a fifth to a round trip on shared memory.
+    is_cancel_safe: bool,
 }
 
 impl From<AnyTransport> for ipc_connection {
     fn from(inner: AnyTransport) -> Self {
-        Self { inner, lent: 0..0 }
+        let is_cancel_safe = BARE_SYSTEM_CALLS && inner.info().name == "shm_ring";
+        Self { inner, lent: Lent::default(), is_cancel_safe }
     }
 }
 
-#[inline(never)]
-fn copy_of(message: &[u8], limit: usize) -> Result<Vec<u8>> {
-    Error::check_size(message.len(), limit)?;
-    let mut copy = Vec::new();
-    copy.try_reserve_exact(message.len()).map_err(|_| Error::out_of_memory(message.len()))?;
-    copy.extend_from_slice(message);
-    Ok(copy)
+#[inline(always)]
+fn is_cancel_safe(connection: &Option<&mut ipc_connection>) -> bool {
+    connection.as_ref().is_some_and(|connection| connection.is_cancel_safe)
 }
 
 /// Connects to an endpoint written NAME:ADDRESS, and waits for the listener to accept.
@@ -72,7 +73,8 @@ pub extern "C" fn ipc_max_message(
 
 /// Sends a message, waiting for room. After a timeout it is not delivered, and sending it again
 /// carries on where that stopped. `data` may be NULL if `size` is 0. It may be what ipc_recv() has
-/// just lent, but that loan ends even if the call times out.
+/// just lent. If the call then fails, the loan has ended, but ipc_send() still takes the same `data`
+/// for that message until it has been sent or another has been received.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ipc_send(
     connection: Option<&mut ipc_connection>,
@@ -80,16 +82,15 @@ pub unsafe extern "C" fn ipc_send(
     size: usize,
     timeout_ms: c_int,
 ) -> ipc_status {
-    guarded(|| {
-        let ipc_connection { inner, lent } = required(connection, "connection")?;
-        // SAFETY: the caller passes `size` bytes. A send may overwrite or free those that the
-        // connection has lent, so these are copied first.
-        let message = unsafe { message(data, size) }?;
-        if lent.contains(&data.addr()) {
-            let copy = copy_of(message, inner.max_message())?;
-            return Ok(inner.send_by(&copy, deadline(timeout_ms))?);
+    guarded_unless(is_cancel_safe(&connection), || {
+        let ipc_connection { inner, lent, .. } = required(connection, "connection")?;
+        // SAFETY: the caller passes `size` bytes. Those that the connection has lent are copied
+        // before it can change them.
+        let read = || unsafe { message(data, size) };
+        if lent.contains(data.addr()) {
+            return lent.send(inner, (data.addr(), size), read, deadline(timeout_ms));
         }
-        Ok(inner.send_by(message, deadline(timeout_ms))?)
+        Ok(inner.send_by(read()?, deadline(timeout_ms))?)
     })
 }
 
@@ -113,7 +114,8 @@ pub unsafe extern "C" fn ipc_send_with(
 }
 
 /// Waits for a message, and lends it until the next call that sends, receives, arms or closes this
-/// connection. On shared memory there is no copy, so a hostile peer could rewrite the bytes.
+/// connection. On shared memory there is no copy, unless ipc_options_set_trust_peer() would be
+/// needed to trust the peer.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_recv(
     connection: Option<&mut ipc_connection>,
@@ -121,10 +123,10 @@ pub extern "C" fn ipc_recv(
     size: Option<&mut MaybeUninit<usize>>,
     timeout_ms: c_int,
 ) -> ipc_status {
-    lend(data, size, || {
-        let ipc_connection { inner, lent } = required(connection, "connection")?;
+    lend(is_cancel_safe(&connection), data, size, || {
+        let ipc_connection { inner, lent, .. } = required(connection, "connection")?;
         let message = inner.recv_by(deadline(timeout_ms))?;
-        *lent = message.as_ptr().addr()..message.as_ptr().addr() + message.len();
+        lent.record(message);
         Ok(message)
     })
 }

@@ -12,6 +12,7 @@
 mod arguments;
 mod broadcast;
 mod connection;
+mod lent;
 mod listener;
 mod options;
 mod readiness;

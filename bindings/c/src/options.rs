@@ -79,6 +79,10 @@ pub extern "C" fn ipc_options_set_max_message(
     options: Option<&mut ipc_options>,
     bytes: usize,
 ) -> ipc_status {
+    if bytes > Options::MESSAGE_CEILING {
+        let rule = "`bytes` must be at most 1 GiB; send a longer message in parts";
+        return guarded(|| Err(Failure::OutOfRange(rule)));
+    }
     set(options, |options| options.max_message(bytes))
 }
 
@@ -104,6 +108,18 @@ pub extern "C" fn ipc_options_set_wait_for_listener(
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_options_set_group(options: Option<&mut ipc_options>, gid: u32) -> ipc_status {
     set(options, |options| options.group(gid))
+}
+
+/// Trusts a peer that runs as another user than this process or root not to attack it. Without
+/// this, a message in memory that such a peer can write to is copied before it is lent, and a
+/// transport that cannot defend itself gives IPC_PERMISSION_DENIED. It admits nobody:
+/// ipc_options_set_group() does that.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_options_set_trust_peer(
+    options: Option<&mut ipc_options>,
+    trust: bool,
+) -> ipc_status {
+    set(options, |options| options.trust_peer(trust))
 }
 
 /// Asks for kernel socket or pipe buffers of this size.

@@ -1,9 +1,10 @@
-//! Error codes and messages, and the guard that keeps panics out of C.
+//! Error codes and messages, and the guard that keeps panics out of C and cancellation out of Rust.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use ipc_transport_support::sys::Uncancellable;
 use ipc_transports::Error;
 
 /// The outcome of a call. Later versions may add codes.
@@ -16,6 +17,7 @@ pub enum ipc_status {
     /// The time ran out. Nothing was lost or delivered, and the handle still works.
     IPC_TIMED_OUT = 1,
     /// The peer closed the connection or died. From a receive: every message has been received.
+    /// ipc_error_is_abrupt() tells more.
     IPC_DISCONNECTED = 2,
     /// The message is past the limit. The handle still works.
     IPC_TOO_LARGE = 3,
@@ -56,7 +58,21 @@ pub(crate) type Result<T> = std::result::Result<T, Failure>;
 
 thread_local! {
     static MESSAGE: RefCell<CString> = RefCell::default();
+    static IS_ABRUPT: Cell<bool> = const { Cell::new(false) };
 }
+
+/// What the Rust crates' messages name, and C's name for it. Any other `Options::` or `Limits::`
+/// setting has the same name after `ipc_options_set_`.
+const C_NAMES: [(&str, &str); 8] = [
+    ("`Limits::backlog_bytes`", "`ipc_options_set_backlog`"),
+    ("`Options::certificates`", "certificates, which only a Rust program can set"),
+    ("`max_message`", "`ipc_options_set_max_message`"),
+    ("`Options::", "`ipc_options_set_"),
+    ("`Limits::", "`ipc_options_set_"),
+    ("`accept`", "`ipc_accept`"),
+    ("`connect`", "`ipc_connect`"),
+    ("`connect_parent`", "`ipc_connect_parent`"),
+];
 
 /// The cause and remedy of this thread's last error, or "" if it has had none. The text is valid
 /// until the thread's next call that fails.
@@ -65,16 +81,34 @@ pub extern "C" fn ipc_error_message() -> *const c_char {
     MESSAGE.try_with(|message| message.borrow().as_ptr()).unwrap_or(c"".as_ptr())
 }
 
+/// Whether this thread's last error was an IPC_DISCONNECTED that is known not to be a close: the peer
+/// died, the connection was reset, or it ended within a message. A socket or a pipe mostly cannot
+/// tell a death from a close.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_error_is_abrupt() -> bool {
+    IS_ABRUPT.get()
+}
+
 /// Runs the body of an exported function.
 #[inline(always)]
 pub(crate) fn guarded(body: impl FnOnce() -> Result<()>) -> ipc_status {
+    guarded_unless(false, body)
+}
+
+/// The same. Cancellation is held off unless the body `is_cancel_safe`: it reaches no point of it.
+#[inline(always)]
+pub(crate) fn guarded_unless(
+    is_cancel_safe: bool,
+    body: impl FnOnce() -> Result<()>,
+) -> ipc_status {
+    let _uncancellable = (!is_cancel_safe).then(Uncancellable::begin);
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => ipc_status::IPC_OK,
         Ok(Err(failure)) => report(failure),
         Err(panic) => {
             let words = panic.downcast_ref::<String>().map(String::as_str);
             let words = words.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
-            remember(&format!("internal error: {words}; close the handle, and report this"));
+            remember(&format!("internal error: {words}; close the handle, and report this"), false);
             ipc_status::IPC_INTERNAL_ERROR
         }
     }
@@ -82,18 +116,27 @@ pub(crate) fn guarded(body: impl FnOnce() -> Result<()>) -> ipc_status {
 
 #[cold]
 fn report(failure: Failure) -> ipc_status {
+    let is_abrupt = matches!(failure, Failure::Transport(Error::Disconnected { abrupt: true, .. }));
     let (status, message) = match failure {
-        Failure::Transport(error) => (status_of(&error), error.to_string()),
+        Failure::Transport(error) => (status_of(&error), with_c_names(error.to_string())),
         Failure::Null(name) => {
             (ipc_status::IPC_INVALID_ARGUMENT, format!("`{name}` is NULL; pass a valid pointer"))
         }
         Failure::OutOfRange(rule) => (ipc_status::IPC_INVALID_ARGUMENT, rule.to_owned()),
     };
-    remember(&message);
+    remember(&message, is_abrupt);
     status
 }
 
-fn remember(message: &str) {
+fn with_c_names(message: String) -> String {
+    if !message.contains('`') {
+        return message;
+    }
+    C_NAMES.iter().fold(message, |message, (rust, c)| message.replace(rust, c))
+}
+
+fn remember(message: &str, is_abrupt: bool) {
+    IS_ABRUPT.set(is_abrupt);
     let message = CString::new(message.replace('\0', "\\0")).unwrap_or_default();
     // A thread that is ending, as in an `atexit` handler, gets only the code.
     let _ = MESSAGE.try_with(|place| place.replace(message));

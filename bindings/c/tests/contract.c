@@ -2,37 +2,16 @@
 #define _XOPEN_SOURCE 700
 
 #include <ipc_transports.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/ipc.h> /* Its names start with IPC_ too. */
 
-#define PATIENCE 30000
-#define LARGE (3 << 20)
+#include "check.h"
 
-#define CHECK(condition) \
-    do { \
-        if (!(condition)) { \
-            fprintf(stderr, "line %d: %s\nlast error: %s\n", __LINE__, #condition, \
-                    ipc_error_message()); \
-            exit(1); \
-        } \
-    } while (0)
-#define OK(call) CHECK((call) == IPC_OK)
-#define FAILS(call, status, words) CHECK((call) == (status) && strstr(ipc_error_message(), words))
+#define LARGE (3 << 20)
 #define REFUSED(call) FAILS(call, IPC_INVALID_ARGUMENT, "is NULL")
 
 static unsigned char pattern[LARGE];
 static const void *data;
 static size_t size;
-
-static FILE *start_peer(const char *role, const char *rest) {
-    char command[256];
-    FILE *peer;
-    snprintf(command, sizeof command, "exec \"$PEER\" %s %s", role, rest);
-    CHECK((peer = popen(command, "r")) != NULL);
-    return peer;
-}
 
 static void expect_line(FILE *peer, const char *expected) {
     char line[64];
@@ -77,6 +56,7 @@ static void refusals_lose_nothing(ipc_connection *connection) {
     OK(ipc_max_message(connection, &limit));
     CHECK(limit == LARGE);
     FAILS(ipc_send_with(connection, limit + 1, fill, NULL, 0), IPC_TOO_LARGE, "past the limit");
+    CHECK(strstr(ipc_error_message(), "`ipc_options_set_max_message`"));
     FAILS(ipc_send(connection, pattern, (size_t)-1, 0), IPC_TOO_LARGE, "past the limit");
     OK(ipc_send_with(connection, 100, fill, &length, PATIENCE));
     length = 101;
@@ -122,7 +102,9 @@ static void test_transport(const char *address, int wait) {
 
     OK(ipc_options_new(&options));
     OK(ipc_options_set_wait(options, wait));
+    OK(ipc_options_set_max_message(options, 1 << 30));
     OK(ipc_options_set_max_message(options, LARGE));
+    FAILS(ipc_options_set_max_message(options, (1 << 30) + 1), IPC_INVALID_ARGUMENT, "1 GiB");
     OK(ipc_listen(address, options, &listener));
     ipc_options_free(options);
     OK(ipc_listener_endpoint(listener, &endpoint));
@@ -231,6 +213,7 @@ static void test_bad_arguments(void) {
     REFUSED(ipc_options_set_connect_timeout(NULL, 1));
     REFUSED(ipc_options_set_wait_for_listener(NULL, true));
     REFUSED(ipc_options_set_group(NULL, 1));
+    REFUSED(ipc_options_set_trust_peer(NULL, true));
     REFUSED(ipc_options_set_socket_buffer(NULL, 1));
     REFUSED(ipc_options_set_max_subscribers(NULL, 1));
     REFUSED(ipc_options_set_backlog(NULL, 1, 1));

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `serve ENDPOINT` | prints its endpoint, and echoes for every client until its input ends |
 //! | `echo ENDPOINT` | connects, and echoes |
+//! | `pass ENDPOINT` | connects, and sends three messages with a descriptor each |
 //! | `spawn TRANSPORT PROGRAM...` | starts a child, sends it `ping`, and prints the answer |
 //! | `publish PATH COUNT SIZE` | prints `ready`, and sends a subscriber messages filled with 0, 1, ... |
 //! | `subscribe PATH` | prints each message's length and the sum of its bytes |
@@ -53,6 +54,10 @@ fn serve(endpoint: &str, options: &Options) -> Result {
     }
 }
 
+fn pass(mut peer: AnyTransport) -> Result {
+    Ok((0..3).try_for_each(|_| peer.send_with_fds(b"fd", &[io::stdin().as_fd()]))?)
+}
+
 fn spawn(transport: &str, command: &mut Command, options: &Options) -> Result {
     let (_child, mut worker) = ipc_transports::spawn(transport, command, options)?;
     worker.send(b"ping")?;
@@ -84,6 +89,7 @@ fn main() -> Result {
     match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
         ["serve", endpoint] => serve(endpoint, options),
         ["echo", endpoint] => Ok(echo(ipc_transports::connect(endpoint, options)?)?),
+        ["pass", endpoint] => pass(ipc_transports::connect(endpoint, options)?),
         ["spawn", transport, program, ref rest @ ..] => {
             spawn(transport, Command::new(program).args(rest), options)
         }
