@@ -74,7 +74,7 @@ pub extern "C" fn ipc_max_message(
 /// Sends a message, waiting for room. After a timeout it is not delivered, and sending it again
 /// carries on where that stopped. `data` may be NULL if `size` is 0. It may be what ipc_recv() has
 /// just lent. If the call then fails, the loan has ended, but ipc_send() still takes the same `data`
-/// for that message until it has been sent or another has been received.
+/// for that message until it has been sent or ipc_recv() is called.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ipc_send(
     connection: Option<&mut ipc_connection>,
@@ -125,7 +125,8 @@ pub extern "C" fn ipc_recv(
 ) -> ipc_status {
     lend(is_cancel_safe(&connection), data, size, || {
         let ipc_connection { inner, lent, .. } = required(connection, "connection")?;
-        let message = inner.recv_by(deadline(timeout_ms))?;
+        // Even a receive that fails may free the buffer, whose address the caller can then reuse.
+        let message = inner.recv_by(deadline(timeout_ms)).inspect_err(|_| lent.record(&[]))?;
         lent.record(message);
         Ok(message)
     })
