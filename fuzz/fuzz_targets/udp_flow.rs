@@ -12,7 +12,7 @@ mod packet;
 
 use flow::{LEAST_WINDOW, Tally, Window, charge, largest_datagram};
 use ipc_core::Error;
-use packet::{Header, Kind};
+use packet::Header;
 
 /// A datagram's length, with its header if it is received and without if it is sent.
 type Datagram = (u16, Option<[u8; Header::SIZE]>);
