@@ -110,7 +110,8 @@ impl Reader {
         while self.frame.len() < len {
             let room = &mut bytes[..(len - self.frame.len()).min(16 << 10)];
             match unless_early((&*self.socket).read(room))? {
-                Some(0) => return Err(Error::disconnected()),
+                Some(0) if self.frame.is_empty() => return Err(Error::disconnected()),
+                Some(0) => return Err(Error::cut_off()),
                 Some(count) => {
                     self.frame.try_reserve(count).map_err(|_| Error::out_of_memory(len))?;
                     self.frame.extend_from_slice(&room[..count]);
@@ -316,6 +317,7 @@ fn main() -> ExitCode {
         &[
             "sending_to_a_closed_peer_spares_a_full_channel",
             "all_arrives_from_a_peer_that_left_messages_unread",
+            "all_arrives_at_a_late_reader_that_answers",
         ],
     );
     ipc_transport_conformance::run([Subject::of::<Example>().waive(&[waiver])])
