@@ -279,7 +279,7 @@ ipc_status ipc_max_message(const ipc_connection *connection, size_t *bytes);
  * Sends a message, waiting for room. After a timeout it is not delivered, and sending it again
  * carries on where that stopped. `data` may be NULL if `size` is 0. It may be what ipc_recv() has
  * just lent. If the call then fails, the loan has ended, but ipc_send() still takes the same `data`
- * for that message until it has been sent or ipc_recv() is called.
+ * for that message until it has been sent, or ipc_recv() or ipc_arm_recv() is called.
  */
 ipc_status ipc_send(ipc_connection *connection, const void *data, size_t size, int timeout_ms);
 

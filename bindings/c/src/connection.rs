@@ -74,7 +74,7 @@ pub extern "C" fn ipc_max_message(
 /// Sends a message, waiting for room. After a timeout it is not delivered, and sending it again
 /// carries on where that stopped. `data` may be NULL if `size` is 0. It may be what ipc_recv() has
 /// just lent. If the call then fails, the loan has ended, but ipc_send() still takes the same `data`
-/// for that message until it has been sent or ipc_recv() is called.
+/// for that message until it has been sent, or ipc_recv() or ipc_arm_recv() is called.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ipc_send(
     connection: Option<&mut ipc_connection>,
@@ -125,8 +125,8 @@ pub extern "C" fn ipc_recv(
 ) -> ipc_status {
     lend(is_cancel_safe(&connection), data, size, || {
         let ipc_connection { inner, lent, .. } = required(connection, "connection")?;
-        // Even a receive that fails may free the buffer, whose address the caller can then reuse.
-        let message = inner.recv_by(deadline(timeout_ms)).inspect_err(|_| lent.record(&[]))?;
+
+        let message = inner.recv_by(deadline(timeout_ms)).inspect_err(|_| lent.forget())?;
         lent.record(message);
         Ok(message)
     })
@@ -138,7 +138,11 @@ pub extern "C" fn ipc_arm_recv(
     connection: Option<&mut ipc_connection>,
     readiness: Option<&mut MaybeUninit<ipc_readiness>>,
 ) -> ipc_status {
-    describe(readiness, || Ok(required(connection, "connection")?.inner.arm(Interest::Recv)?))
+    describe(readiness, || {
+        let ipc_connection { inner, lent, .. } = required(connection, "connection")?;
+        lent.forget();
+        Ok(inner.arm(Interest::Recv)?)
+    })
 }
 
 /// Says whether the send that last found no room can go on, and what to sleep on if not.

@@ -23,6 +23,11 @@ impl Lent {
         }
     }
 
+    /// Call it where the buffer may be freed: the caller could then get its addresses for other bytes.
+    pub(crate) fn forget(&mut self) {
+        *self = Self::default();
+    }
+
     #[inline(always)]
     pub(crate) fn contains(&self, address: usize) -> bool {
         self.addresses.contains(&address)

@@ -148,7 +148,7 @@ static void a_send_of_lent_bytes_can_be_tried_again(void) {
         finish(thread);
         /* These take the place of the message that was lent. */
         for (sent = 0; sent < 9999 && ipc_send(far, pattern + 1, length, 0) == IPC_OK;) sent++;
-        OK(ipc_arm_recv(near, &readiness));
+        OK(ipc_arm_send(near, &readiness));
         thread = start(expect_fillers_and_pattern);
         while (status == IPC_TIMED_OUT) status = ipc_send(near, data, size, 1);
         OK(status);

@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use ipc_transports::broadcast::{self, Delivery, Limits, SubscriberId};
 use ipc_transports::readiness::Source;
+use ipc_transports::unfinished;
 use ipc_transports::{Deadline, Error, Interest, Wait};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use crate::data::with_bytes;
 use crate::errors::{Outcome, unless_timed_out};
+use crate::exit::has_failed;
 use crate::inbox::Inbox;
 use crate::interpreter::{Float, Int, Path};
 use crate::options::{self, deadline, within};
@@ -148,7 +150,7 @@ impl Publisher {
 
     #[pyo3(signature = (*_exception))]
     fn __exit__(&self, _exception: &Bound<'_, PyTuple>) -> Outcome<()> {
-        self.close(_exception.py())
+        unfinished::abort_if(has_failed(_exception), || self.close(_exception.py()))
     }
 }
 

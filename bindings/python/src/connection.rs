@@ -6,6 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use ipc_transports::readiness::SendStep;
+use ipc_transports::unfinished;
 use ipc_transports::{AnyTransport, Deadline, Error, Info, Options, Receiver, Result, Sender};
 use ipc_transports::{Credentials, Transport, Wait};
 use pyo3::prelude::*;
@@ -308,7 +309,7 @@ impl Connection {
         if _exception.iter().all(|part| part.is_none()) {
             self.close(_exception.py())
         } else {
-            self._close_now(_exception.py())
+            unfinished::abort_if(exit::has_failed(_exception), || self._close_now(_exception.py()))
         }
     }
 

@@ -8,9 +8,11 @@
 use std::mem;
 use std::sync::{Arc, Weak};
 
-use ipc_transports::{Deadline, Receiver, Sender, ShutdownHandle};
+use ipc_transports::{Deadline, Receiver, Sender, ShutdownHandle, unfinished};
 use parking_lot::Mutex;
+use pyo3::exceptions::{PyException, PyKeyboardInterrupt};
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 use crate::fork::PerProcess;
 use crate::imports::close_when_worker_ends;
@@ -38,10 +40,7 @@ impl Open for Halves {
 
     fn close_by(&self, deadline: Deadline) {
         self.receiver.close_by(deadline);
-        if let Some(mut held) = self.sender.hold_if_open() {
-            // TCP now discards its input, or a peer that answers would stall and stop reading.
-            let _ = held.get().try_close();
-        }
+
         self.sender.close_by(deadline);
         self.shutdown.get().into_iter().flatten().for_each(ShutdownHandle::shutdown);
     }
@@ -73,19 +72,37 @@ pub(crate) fn close_all_at_exit() {
 pub(crate) fn prepare(py: Python<'_>) -> PyResult<()> {
     static PREPARED: Mutex<Option<PerProcess<()>>> = Mutex::new(None);
     if !is_exiting() && PREPARED.lock().as_ref().and_then(PerProcess::get).is_none() {
-        call(close_when_worker_ends(py)?, (wrap_pyfunction!(close_all, py)?,))?;
+        call(
+            close_when_worker_ends(py)?,
+            (wrap_pyfunction!(close_all, py)?, wrap_pyfunction!(note_crash, py)?),
+        )?;
         *PREPARED.lock() = Some(PerProcess::new(()));
     }
     Ok(())
 }
 
+/// Has an uncaught exception make every end abrupt.
+pub(crate) fn watch_for_crash(py: Python<'_>) -> PyResult<()> {
+    let watch = py.import("ipc_transports._workers")?.getattr("watch_for_crash")?;
+    call(&watch, (wrap_pyfunction!(note_crash, py)?,)).map(drop)
+}
+
+#[pyfunction]
+fn note_crash() {
+    unfinished::note_crash();
+}
+
+/// Whether the arguments of `__exit__` tell of a failure. A cancellation or `sys.exit` is none.
+pub(crate) fn has_failed(exception: &Bound<'_, PyTuple>) -> bool {
+    exception.get_item(1).is_ok_and(|error| {
+        error.is_instance_of::<PyException>() || error.is_instance_of::<PyKeyboardInterrupt>()
+    })
+}
+
 #[pyfunction]
 fn close_all(py: Python<'_>) {
     let open = mem::take(&mut *OPEN.lock());
-    py.detach(|| {
-        close_each(&open);
-        ipc_transports::finish_closes();
-    });
+    py.detach(|| close_each(&open));
 }
 
 fn close_each(open: &[Weak<dyn Open>]) {
@@ -93,4 +110,6 @@ fn close_each(open: &[Weak<dyn Open>]) {
     open.iter().for_each(|object| object.mark_closed());
     let deadline = Deadline::after(3 * SLICE);
     open.iter().for_each(|object| object.close_by(deadline));
+    // After Ctrl-C and in a worker, Python ends the process in a way that runs no exit handlers.
+    ipc_transports::finish_closes();
 }

@@ -61,6 +61,7 @@ mod _native {
         ipc_transports::fork::let_go_in_children();
         crate::owned::copy_at_forks()?;
         crate::exit::close_all_at_exit();
+        crate::exit::watch_for_crash(module.py())?;
         crate::imports::load(module.py())?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }

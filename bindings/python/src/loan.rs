@@ -14,6 +14,7 @@ use corosensei::{Coroutine, CoroutineResult};
 use ipc_transports::{Error, Result};
 
 use crate::fork::PerProcess;
+use crate::owned::while_lent;
 
 const STACK_SIZE: usize = 1 << 20;
 
@@ -55,7 +56,8 @@ impl<T> Loan<T> {
             let outcome = send(&mut sender, &mut |frame| {
                 // Nothing tells which bytes Python writes, and the rest hold earlier messages.
                 frame.fill(0);
-                yielder.suspend(NonNull::from(frame))
+                let frame = NonNull::from(frame);
+                while_lent(frame, || yielder.suspend(frame))
             });
             (sender, outcome)
         });

@@ -2,14 +2,17 @@
 //!
 //! Such a message may lie in shared memory, which is used again once the parent has dropped it.
 //! That can happen before the child first runs. So each one is copied just before a fork, and the
-//! child puts private memory with the copy at the same address.
+//! child puts private memory with the copy at the same address. So it does for a frame that is being
+//! filled. On Linux a child gets none of the shared memory itself.
 
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::ffi::c_void;
+use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::{io, mem, ptr};
+use std::{io, mem, ptr, slice};
 
 use ipc_transports::Message;
 use libc::{MAP_ANON, MAP_FAILED, MAP_FIXED, MAP_PRIVATE, PROT_READ, PROT_WRITE};
@@ -24,6 +27,24 @@ static SHARED: Mutex<Messages> = Mutex::new(BTreeMap::new());
 
 fn shared() -> MutexGuard<'static, Messages> {
     SHARED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The lengths of the frames that Python has been lent, by their addresses.
+type Frames = BTreeMap<usize, usize>;
+
+static FRAMES: Mutex<Frames> = Mutex::new(BTreeMap::new());
+
+fn frames() -> MutexGuard<'static, Frames> {
+    FRAMES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Calls `fill`. A child that is forked meanwhile gets its own copy of `frame`.
+pub(crate) fn while_lent<T>(frame: NonNull<[u8]>, fill: impl FnOnce() -> T) -> T {
+    let address = frame.as_ptr().expose_provenance();
+    frames().insert(address, frame.len());
+    let outcome = fill();
+    frames().remove(&address);
+    outcome
 }
 
 /// A received message. A forked child never drops it, so its memory stays mapped there.
@@ -66,7 +87,11 @@ impl Drop for Owned {
 /// A fork that is going on. The lock comes first, since dropping a message takes it.
 struct Fork {
     lock: MutexGuard<'static, Messages>,
-    copies: Vec<(Arc<Owned>, Vec<u8>)>,
+    frames: MutexGuard<'static, Frames>,
+    copies: Vec<(*const [u8], Vec<u8>)>,
+    /// How many of the copies are messages'. Those of the frames follow.
+    messages: usize,
+    _held: Vec<Arc<Owned>>,
 }
 
 thread_local!(static FORK: Cell<Option<Fork>> = const { Cell::new(None) });
@@ -76,18 +101,37 @@ pub(crate) fn copy_at_forks() -> io::Result<()> {
 }
 
 extern "C" fn before_fork() {
-    let (lock, mut copies) = (shared(), Vec::new());
-    for message in lock.values().filter_map(Weak::upgrade) {
-        let mut copy = Vec::new();
-        if copy.try_reserve_exact(message.bytes().len()).is_ok() {
-            copy.extend_from_slice(message.bytes());
-            copies.push((message, copy));
-        } else {
+    let (lock, frames, mut copies) = (shared(), frames(), Vec::new());
+    let held = Vec::from_iter(lock.values().filter_map(Weak::upgrade));
+    for message in &held {
+        match copy_for_child(message.bytes()) {
+            Some(copy) => copies.push(copy),
             // A fork cannot be refused from here, but a message that is never dropped stays too.
-            mem::forget(message);
+            None => mem::forget(Arc::clone(message)),
         }
     }
-    FORK.set(Some(Fork { lock, copies }));
+    let messages = copies.len();
+    copies.extend(frames.iter().filter(|(_, len)| **len > 0).filter_map(|(&address, &len)| {
+        // SAFETY: a frame stays mapped for as long as it is listed.
+        copy_for_child(unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(address), len) })
+    }));
+    FORK.set(Some(Fork { lock, frames, copies, messages, _held: held }));
+}
+
+/// With no memory for a copy, it lets the child have the pages themselves.
+fn copy_for_child(bytes: &[u8]) -> Option<(*const [u8], Vec<u8>)> {
+    let mut copy = Vec::new();
+    if copy.try_reserve_exact(bytes.len()).is_err() {
+        #[cfg(target_os = "linux")]
+        // SAFETY: the pages are mapped, and this advice changes nothing in this process.
+        unsafe {
+            let (start, len) = pages_of(bytes);
+            libc::madvise(start, len, libc::MADV_DOFORK)
+        };
+        return None;
+    }
+    copy.extend_from_slice(bytes);
+    Some((bytes, copy))
 }
 
 extern "C" fn in_parent() {
@@ -97,21 +141,41 @@ extern "C" fn in_parent() {
 extern "C" fn in_child() {
     let Some(mut fork) = FORK.take() else { return };
     fork.lock.clear();
+    fork.frames.clear();
     // Two messages can share a page, so all pages are replaced before any is written.
-    for (message, _) in &fork.copies {
-        make_private(message.bytes);
-    }
-    for (message, copy) in &fork.copies {
+    let (messages, frames) = fork.copies.split_at(fork.messages);
+    messages.iter().for_each(|(bytes, _)| make_private(*bytes));
+    // A short frame may lie in private memory, whose pages must stay.
+    let frames = Vec::from_iter(frames.iter().filter(|(bytes, _)| fill_holes(*bytes)));
+    for (bytes, copy) in messages.iter().chain(frames) {
         // SAFETY: the pages are private and writable by now, and this is the only thread.
-        unsafe { ptr::copy_nonoverlapping(copy.as_ptr(), message.bytes as *mut u8, copy.len()) };
+        unsafe { ptr::copy_nonoverlapping(copy.as_ptr(), *bytes as *mut u8, copy.len()) };
     }
+}
+
+fn page_size() -> usize {
+    // SAFETY: it only reads a constant.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// The start of the first page that holds `bytes`, and the length from there.
+fn pages_of(bytes: *const [u8]) -> (*mut c_void, usize) {
+    let offset = bytes.addr() % page_size();
+    (bytes.wrapping_byte_sub(offset) as *mut _, offset + bytes.len())
+}
+
+/// Maps private memory wherever `bytes` have none, and says whether there was such a place.
+fn fill_holes(bytes: *const [u8]) -> bool {
+    let (start, len) = pages_of(bytes);
+    let pages = (0..len).step_by(page_size()).map(|offset| start.wrapping_byte_add(offset));
+    // SAFETY: this changes nothing, and fails for a page that is not mapped.
+    let holes = pages.filter(|&page| unsafe { libc::msync(page, 1, libc::MS_ASYNC) } != 0);
+    holes.map(|page| make_private(ptr::slice_from_raw_parts(page.cast(), 1))).count() > 0
 }
 
 /// Replaces the shared pages that hold `bytes` with empty private ones.
 fn make_private(bytes: *const [u8]) {
-    // SAFETY: it only reads a constant.
-    let offset = bytes.addr() % unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-    let (start, len) = (bytes.wrapping_byte_sub(offset) as *mut _, offset + bytes.len());
+    let (start, len) = pages_of(bytes);
     let flags = MAP_PRIVATE | MAP_ANON | MAP_FIXED;
     // SAFETY: the pages lie in a transport's mapping, of which a child uses only these messages.
     if unsafe { libc::mmap(start, len, PROT_READ | PROT_WRITE, flags, -1, 0) } == MAP_FAILED {

@@ -70,6 +70,20 @@ def test_tcp_delivers_everything_however_the_sender_ends(start, ending):
     assert count == 200
 
 
+@pytest.mark.parametrize("ending", ["server = sent()", "with sent(): raise KeyboardInterrupt"])
+def test_tcp_delivers_everything_after_an_uncaught_ctrl_c(start, ending):
+    with ipc.listen(TCP, socket_buffer=1 << 16) as listener:
+        script = SENDER + ending + "\nraise KeyboardInterrupt"
+        sender = start(sys.executable, "-c", script, listener.endpoint)
+        client = listener.accept()
+    with client:
+        assert sender.stdout.readline() == "sent\n"
+        for _ in range(200):
+            assert client.recv(10) == bytes(10_000)
+            with suppress(ConnectionResetError):
+                client.send(b"answer")
+
+
 def test_ctrl_c_ends_a_close_that_waits(pair):
     server, client = pair(TCP)
     with pytest.raises(TimeoutError):
@@ -111,6 +125,25 @@ def test_iteration_raises_after_a_death(start, kind):
 
         with pytest.raises(ConnectionResetError):
             asyncio.run(iterate())
+
+
+@pytest.mark.parametrize("kind", OPEN)
+@pytest.mark.parametrize(
+    ("ending", "is_abrupt"),
+    [
+        ("1 / 0", True),
+        ("raise KeyboardInterrupt", True),
+        ("with sender: 1 / 0", True),
+        ("with getattr(ipc.aio, type(sender).__name__)(sender): 1 / 0", True),
+        ("with sender: raise SystemExit", False),
+        ("sender.close(); 1 / 0", False),
+    ],
+)
+def test_an_exception_that_ends_a_sender_is_no_close(start, kind, ending, is_abrupt):
+    with receiver_from(start, kind, ending) as receiver:
+        assert next(receiver) == b"one"
+        with pytest.raises(ConnectionResetError if is_abrupt else StopIteration):
+            next(receiver)
 
 
 @pytest.mark.parametrize(

@@ -147,3 +147,95 @@ def test_a_child_that_closes_its_async_copies_leaves_the_parent_waiting(run, ser
         asyncio.run(main())
     """
     run(script, serve(endpoint))
+
+
+def test_a_child_cannot_write_to_its_parents_frame(run, serve):
+    script = """
+        import os, sys, ipc_transports as ipc
+        server = ipc.connect(sys.argv[1])
+
+        def fill(view):
+            view[:] = b"1" * len(view)
+            if os.fork() == 0:
+                was_copied = view == b"1" * len(view)
+                view[:] = b"2" * len(view)
+                os._exit(not was_copied)
+            assert os.wait()[1] == 0
+
+        for size in [10, 200, 3000, 500_000]:
+            server.send_with(size, fill)
+            assert server.recv() == b"1" * size
+    """
+    run(script, serve())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_child_holds_none_of_its_parents_shared_memory(run, serve):
+    script = """
+        import os, pathlib, sys, ipc_transports as ipc
+        server, publisher = ipc.connect(sys.argv[1]), ipc.Publisher("camera.sock")
+        subscriber = ipc.Subscriber("camera.sock")
+        for sender, receiver in [(server, server), (publisher, subscriber)]:
+            sender.send(bytes(5 << 20))
+            receiver.recv()
+        maps = pathlib.Path("/proc/self/maps")
+        if os.fork() == 0:
+            os._exit("memfd" in maps.read_text())
+        assert "memfd" in maps.read_text() and os.wait()[1] == 0
+    """
+    run(script, serve())
+
+
+@pytest.mark.parametrize("free", [0, 1, 2, 3])
+def test_a_child_with_no_free_descriptors_still_lets_go(run, free):
+    script = """
+        import contextlib, os, resource, socket, sys, ipc_transports as ipc
+        listener = ipc.listen("tcp_nodelay:127.0.0.1:0")
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        filler = []
+        with contextlib.suppress(OSError):
+            while True:
+                filler.append(os.dup(0))
+        for number in filler[: int(sys.argv[1])]:
+            os.close(number)
+
+        def listens():
+            for number in range(3, 64):
+                with contextlib.suppress(OSError):
+                    copy = socket.socket(fileno=number)
+                    is_listener = copy.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
+                    copy.detach()
+                    if is_listener:
+                        return True
+            return False
+
+        if os.fork() == 0:
+            os._exit(listens())
+        assert listens() and os.wait()[1] == 0
+    """
+    run(script, str(free))
+
+
+@pytest.mark.parametrize("call", ["recv", "recv_owned"])
+def test_a_child_that_a_signal_handler_forks_does_not_go_on_receiving(run, call):
+    script = """
+        import os, signal, sys, ipc_transports as ipc
+        publisher, subscriber = ipc.Publisher("camera.sock"), ipc.Subscriber("camera.sock")
+        parent = os.getpid()
+
+        def handler(*_):
+            if os.fork() != 0:
+                assert os.wait()[1] == 0
+                signal.setitimer(signal.ITIMER_REAL, 0.0003)
+
+        signal.signal(signal.SIGALRM, handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.0003)
+        try:
+            for _ in range(1000):
+                publisher.send(bytes(300_000))
+                assert getattr(subscriber, sys.argv[1])()[-1] == 0
+        except ipc.ClosedError:
+            assert os.getpid() != parent
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+    """
+    run(script, call)

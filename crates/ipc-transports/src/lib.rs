@@ -39,7 +39,7 @@ pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_n
 pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
 #[cfg(unix)]
 #[doc(hidden)]
-pub use ipc_transport_support::{linger::finish_closes, sys::fork};
+pub use ipc_transport_support::{linger::finish_closes, sys::fork, unfinished};
 #[cfg(all(feature = "tokio", unix))]
 pub use ipc_transport_tokio::prelude::*;
 #[allow(unused_imports, reason = "a build may have no transport at all")]

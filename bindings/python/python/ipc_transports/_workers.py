@@ -1,5 +1,6 @@
-"""Closing what a forked child of multiprocessing leaves open, since it ends with os._exit."""
+"""How the process ends: by an uncaught exception, or with os._exit as a forked worker does."""
 
+import atexit
 import sys
 from collections.abc import Callable
 
@@ -8,8 +9,18 @@ from ._errors import ClosedError
 FORKING_MODULES = {"multiprocessing.popen_fork", "multiprocessing.forkserver"}
 
 
-def close_when_worker_ends(close_all: Callable[[], None]) -> None:
-    """If this process is such a child, call close_all once its own work and threads have ended."""
+def watch_for_crash(note_crash: Callable[[], None]) -> None:
+    """Call note_crash at the exit, if an exception has ended the program."""
+
+    @atexit.register
+    def at_exit() -> None:
+        is_interactive = hasattr(sys, "ps1")
+        if hasattr(sys, "last_value") and not is_interactive:
+            note_crash()
+
+
+def close_when_worker_ends(close_all: Callable[[], None], note_crash: Callable[[], None]) -> None:
+    """In a forked child of multiprocessing, call close_all once its own work and threads have ended."""
     if "multiprocessing.util" not in sys.modules:
         return
     import multiprocessing.util
@@ -29,6 +40,8 @@ def close_when_worker_ends(close_all: Callable[[], None]) -> None:
         close_all()
 
     def at_end() -> None:
+        if isinstance(sys.exception(), Exception | KeyboardInterrupt):
+            note_crash()
         callers = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None)}
         if not callers & FORKING_MODULES:
             return

@@ -53,14 +53,19 @@ class _Resource(Generic[_Native]):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_exception: object) -> None:
-        self.close()
+    def __exit__(self, *exception: object) -> None:
+        try:
+            if any(exception[:1]):
+                self._sleepers.wake()
+                self._native.__exit__(*exception)
+        finally:
+            self.close()
 
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *_exception: object) -> None:
-        self.close()
+    async def __aexit__(self, *exception: object) -> None:
+        self.__exit__(*exception)
 
     def __await__(self) -> Generator[object, None, Self]:
         return self.__aenter__().__await__()

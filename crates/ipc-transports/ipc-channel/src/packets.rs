@@ -24,6 +24,7 @@ use ipc_transport_support::fragment::Piece;
 use ipc_transport_support::packets::{PacketSender, PacketSink};
 use ipc_transport_support::rendezvous::Session;
 use ipc_transport_support::sys::{Interest, Socket, check_now, fd, heap, wait_for};
+use ipc_transport_support::unfinished::is_unfinished;
 use ipc_transport_support::wait::{Attempt, Waiter};
 use ipc_transport_support::{Duplex, MESSAGE, ROOM, ReadBudget, SharedBytes, StickyEnd};
 use rustix::io::ioctl_fionbio;
@@ -130,7 +131,7 @@ impl ChannelSink {
 
 impl Drop for ChannelSink {
     fn drop(&mut self) {
-        if std::thread::panicking() && self.socket.is_owned() {
+        if is_unfinished() && self.socket.is_owned() {
             // This makes room, however full the socket is.
             self.socket.request_buffers(usize::MAX);
             let _ = self.send(&vec![0; CUT_OFF], Deadline::NOW);

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use ipc_core::{Deadline, Options, Result};
 use ipc_transport_support::stream::{ByteSink, ByteSource, Framed};
+use ipc_transport_support::unfinished::is_unfinished;
 use ipc_transport_support::wait::Waiter;
 use ipc_transport_support::{Controls, MESSAGE, ROOM};
 
@@ -50,7 +51,7 @@ impl ByteSink for Sink {
 
 impl Drop for Sink {
     fn drop(&mut self) {
-        self.owner.finish(std::thread::panicking());
+        self.owner.finish(is_unfinished());
     }
 }
 

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
-use std::thread;
 use std::time::Duration;
 
 use ipc_core::{Deadline, Interest, Options, Readiness, Result};
 use ipc_transport_support::sys::fork::Owner;
 use ipc_transport_support::sys::{self, InputSelector};
+use ipc_transport_support::unfinished::is_unfinished;
 use rustix::net::{Shutdown, shutdown};
 
 use crate::handshake::CHECK_EVERY;
@@ -124,7 +124,7 @@ impl Audience {
         let _ = self.check(memory, next, Deadline::NOW);
         loop {
             // A publisher that panics has not finished, and subscribers take that for a death.
-            if !thread::panicking() {
+            if !is_unfinished() {
                 self.writer.end();
             }
             retry::delay_exit(self.writer.links().map(|peer| &peer.unanswered));

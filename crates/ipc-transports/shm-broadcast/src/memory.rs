@@ -62,7 +62,10 @@ impl View {
         assert!(slots.is_power_of_two() && len >= pool_start(slots));
         // SAFETY: the kernel picks the address, so nothing that exists is replaced.
         let start = unsafe { mmap(ptr::null_mut(), len, protection, MapFlags::SHARED, file, 0) };
-        Ok(Self { start: checked_start(start, len)?, len, slots })
+        let start = checked_start(start, len)?;
+        // SAFETY: this is the mapping that was just made.
+        unsafe { sys::fork::skip_in_children(start.as_ptr().cast(), len) };
+        Ok(Self { start, len, slots })
     }
 
     #[inline(always)]

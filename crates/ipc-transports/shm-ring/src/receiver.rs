@@ -125,6 +125,7 @@ impl RingReceiver {
         let Some(pace) = answers.take_due().filter(|_| bell.will_spin(deadline)) else {
             return false;
         };
+        bell.note_use();
         pace.hold_off(&inbox.region);
         let mut looks = 0;
         let mut look = || {
@@ -146,6 +147,7 @@ impl RingReceiver {
     /// Says whether there is a message now.
     #[inline(always)]
     fn look(&mut self) -> bool {
+        self.bell.note_use();
         let found = !self.bell.has_ended() && self.inbox.poll();
         if found {
             self.woke();
@@ -158,6 +160,7 @@ impl RingReceiver {
     fn wait<A: Also>(&mut self, deadline: Deadline, also: &mut A) -> Result<()> {
         self.want_pieces(A::PIECES);
         let Self { inbox, bell, stream, .. } = self;
+        bell.note_use();
         if !inbox.is_in_batch() {
             let held_off = bell.will_spin(deadline) && stream.hold_off(inbox.tail(), &inbox.region);
             inbox.set_batch(held_off);

@@ -18,7 +18,6 @@ mod ringer;
 
 use std::hint::spin_loop;
 use std::sync::{Arc, atomic};
-use std::thread;
 
 use ipc_core::readiness::Hint;
 use ipc_core::{Deadline, Error, Interest, Readiness, Result};
@@ -33,6 +32,7 @@ use crate::fds::FdSender;
 use crate::rendezvous::{Arrival, Detail, Session};
 use crate::sys::fork::Owner;
 use crate::sys::{self, BorrowedHandle, Mapping, Socket};
+use crate::unfinished::is_unfinished;
 use crate::wait::{Attempt, Waiter};
 
 /// After this many fruitless hints in a row, a side asks whether the peer shares its CPU.
@@ -297,6 +297,20 @@ impl Bell {
         self.input.socket.is_owned() || self.output.is_owned()
     }
 
+    /// Takes the connection over in a forked child. A receiver calls it before it looks for a message.
+    #[inline(always)]
+    pub fn note_use(&self) {
+        if !self.user.is_here() {
+            self.take_over();
+        }
+    }
+
+    #[cold]
+    fn take_over(&self) {
+        self.user.claim();
+        let _ = [&self.input.socket, &self.output].map(sys::fd);
+    }
+
     /// See [`Waiter::saw_size`].
     #[inline(always)]
     pub fn saw_size(&mut self, size: usize) {
@@ -312,6 +326,7 @@ impl Bell {
         waiting_for: &'static str,
         mut poll: impl FnMut() -> Option<T>,
     ) -> Result<T> {
+        self.note_use();
         let found =
             if self.has_ended { None } else { poll().or_else(|| self.spin(deadline, &mut poll)) };
         match found {
@@ -426,11 +441,11 @@ impl Drop for Bell {
             return;
         }
         // A sender that panics has not finished, and its receiver takes that for a death.
-        if !(self.sends && thread::panicking()) {
+        if !(self.sends && is_unfinished()) {
             self.flags.own().close();
         }
         // This takes over whichever socket a forked child has not used.
-        let _ = [&self.input.socket, &self.output].map(sys::fd);
+        self.take_over();
         self.output.end_sending();
     }
 }

@@ -9,6 +9,7 @@
 //! | [`fds`] | passes descriptors with messages |
 //! | [`shutdown`] | ends waits from another thread |
 //! | [`linger`] | finishes sending after a drop |
+//! | [`unfinished`] | tells whether a drop is an abrupt end |
 //! | [`burst`] | gives back the memory that large messages took |
 //! | [`wait`] | decides when to spin, yield and sleep |
 //! | [`bell`] | wakes a peer that waits on shared memory, and notices its death |
@@ -34,6 +35,7 @@ pub mod shutdown;
 mod sticky_end;
 pub mod stream;
 pub mod sys;
+pub mod unfinished;
 pub mod wait;
 #[cfg(all(feature = "wait-set", unix))]
 pub mod wait_set;

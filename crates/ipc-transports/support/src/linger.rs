@@ -33,7 +33,12 @@ pub fn spawn(name: &str, finish: impl FnOnce() + Send + 'static) -> io::Result<(
 
 /// Whether such a thread should stop, if its peer last took something at `moved_at`.
 pub fn gives_up(moved_at: Instant) -> bool {
-    moved_at.elapsed() > PATIENCE && (EXITING.load(Relaxed) || threads() > FEW)
+    moved_at.elapsed() > PATIENCE && (is_exiting() || threads() > FEW)
+}
+
+/// Whether the process's exit is waiting for these threads.
+pub(crate) fn is_exiting() -> bool {
+    EXITING.load(Relaxed)
 }
 
 /// Counts a thread for as long as it lives.

@@ -1,6 +1,7 @@
 //! What async code has sent arrives however it ends, and a peer's death is not taken for its close.
 
 use std::io::ErrorKind;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
@@ -17,6 +18,7 @@ pub const TESTS: &[Named] = named![
     a_dropped_sink_delivers_the_message_that_it_holds,
     a_process_that_exits_delivers_what_its_sink_held,
     a_killed_peer_is_an_error_in_every_stream,
+    a_panic_is_abrupt_though_the_sink_holds_a_message,
 ];
 pub const ROLES: &[Named] = named![feeds_and_exits, sends_and_stays];
 
@@ -99,6 +101,22 @@ fn a_dropped_sink_delivers_the_message_that_it_holds() -> Outcome {
             assert_eq!(reader.join().unwrap(), taken, "{name}");
         }
     }
+    Ok(())
+}
+
+fn a_panic_is_abrupt_though_the_sink_holds_a_message() -> Outcome {
+    let (near, mut far) = pair("shm_ring", &options())?;
+    let taken = block_on(async {
+        let mut sink = MessageStream::new(Async::new(near, &options())?);
+        let taken = fill(&mut sink).await?;
+        let _ = catch_unwind::<_, ()>(AssertUnwindSafe(move || {
+            let _dropped_while_unwinding = sink;
+            resume_unwind(Box::new(()))
+        }));
+        Outcome::Ok(taken)
+    })?;
+    (0..taken).try_for_each(|_| far.recv_timeout(PATIENCE).map(drop))?;
+    assert!(matches!(far.recv_timeout(PATIENCE), Err(Error::Disconnected { abrupt: true, .. })));
     Ok(())
 }
 

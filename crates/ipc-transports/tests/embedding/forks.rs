@@ -1,22 +1,27 @@
-//! A forked child that drops its copy of a wait set or of an async object. Each case runs in a
-//! process of its own, where no other test's thread can hold a lock at the fork.
+//! Forks in whole programs. Each case runs in a process of its own, where no other test's thread
+//! can hold a lock at the fork.
 
 #![allow(unsafe_code)]
 
 use std::time::Duration;
-use std::{io, thread};
+use std::{fs, io, mem, thread};
 
 use futures_util::{FutureExt, SinkExt};
-use ipc_transports::{Async, AsyncListener, AsyncTransport, Event, Interest, MessageStream};
+use ipc_transports::{Async, AsyncListener, AsyncTransport, Error, Event, Interest, MessageStream};
 use ipc_transports::{Transport, Wait, WaitSet};
 use rustix::process::{Pid, WaitOptions, waitpid};
 use tokio::time::timeout;
 
 use crate::{Named, Outcome, PATIENCE, block_on, named, options, pair, peer};
 
-pub const TESTS: &[Named] =
-    named![a_child_leaves_its_parents_set_alone, a_child_leaves_its_parents_reactor_alone];
-pub const ROLES: &[Named] = named![forks_with_a_set, forks_in_a_runtime];
+pub const TESTS: &[Named] = named![
+    a_child_leaves_its_parents_set_alone,
+    a_child_leaves_its_parents_reactor_alone,
+    a_child_that_only_receives_takes_over,
+    children_that_have_gone_cost_no_descriptors
+];
+pub const ROLES: &[Named] =
+    named![forks_with_a_set, forks_in_a_runtime, hands_over, forks_with_many_pipes];
 
 const NAMES: [&str; 3] = ["shm_ring", "unix_stream", "tcp"];
 
@@ -95,5 +100,43 @@ fn a_child_leaves_its_parents_set_alone() -> Outcome {
 
 fn a_child_leaves_its_parents_reactor_alone() -> Outcome {
     assert!(peer("forks_in_a_runtime").status()?.success());
+    Ok(())
+}
+
+fn hands_over() -> Outcome {
+    for name in NAMES.into_iter().chain(["unix_datagram"]) {
+        let (near, mut far) = pair(name, &options())?;
+        far.send(b"job")?;
+        mem::forget(after_child(near, |mut near| assert_eq!(near.recv().unwrap(), b"job"))?);
+        let end = far.recv_timeout(PATIENCE);
+        assert!(matches!(end, Err(Error::Disconnected { abrupt: false, .. })), "{name}: {end:?}");
+    }
+    Ok(())
+}
+
+fn a_child_that_only_receives_takes_over() -> Outcome {
+    assert!(peer("hands_over").status()?.success());
+    Ok(())
+}
+
+fn forks_with_many_pipes() -> Outcome {
+    let open = || Ok::<_, io::Error>(fs::read_dir("/dev/fd")?.count());
+    let pairs: Vec<_> = (0..50).map(|_| pair("named_pipe", &options())).collect::<Outcome<_>>()?;
+    let before = open()?;
+    let mut pairs = after_child(pairs, mem::forget)?;
+    let deadline = ipc_transports::Deadline::after(PATIENCE);
+    while open()? > before {
+        assert!(!deadline.has_passed(), "{} descriptors are left", open()? - before);
+        thread::yield_now();
+    }
+    for (near, far) in &mut pairs {
+        near.send(b"after")?;
+        assert_eq!(far.recv()?, b"after");
+    }
+    Ok(())
+}
+
+fn children_that_have_gone_cost_no_descriptors() -> Outcome {
+    assert!(peer("forks_with_many_pipes").status()?.success());
     Ok(())
 }

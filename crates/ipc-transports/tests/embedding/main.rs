@@ -33,6 +33,8 @@ mod server;
 #[cfg(all(target_os = "linux", not(ipc_portable)))]
 mod services;
 #[cfg(unix)]
+mod tcp_endings;
+#[cfg(unix)]
 mod wait_set;
 
 use std::process::{self, Command, ExitCode};
@@ -73,6 +75,7 @@ const TESTS: &[&[Named]] = &[
     server::TESTS,
     #[cfg(all(target_os = "linux", not(ipc_portable)))]
     services::TESTS,
+    tcp_endings::TESTS,
     wait_set::TESTS,
 ];
 #[cfg(unix)]
@@ -88,6 +91,7 @@ const ROLES: &[&[Named]] = &[
     server::ROLES,
     #[cfg(all(target_os = "linux", not(ipc_portable)))]
     services::ROLES,
+    tcp_endings::ROLES,
     wait_set::ROLES,
 ];
 

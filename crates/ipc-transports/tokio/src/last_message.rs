@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use ipc_core::readiness::SendStep;
 use ipc_core::{Receiver, Result, Sender};
 use ipc_transport_support::linger;
+use ipc_transport_support::unfinished::{abort_if, is_unfinished};
 
 /// How long to wait between looks for room.
 const PAUSE: Duration = Duration::from_millis(5);
@@ -23,11 +24,13 @@ pub(crate) fn deliver(
     if !matches!(sender.send_step(&[&message], step), Ok(0)) {
         return;
     }
+    let has_failed = is_unfinished();
     // Without a thread the message is never delivered, like that of a cancelled send.
     let _ = linger::spawn("ipc-sink-close", move || {
         while await_room(&mut sender, receiver.as_mut()).unwrap_or(false)
             && matches!(sender.send_step(&[&message], SendStep::Continue), Ok(0))
         {}
+        abort_if(has_failed, || drop(sender));
     });
 }
 

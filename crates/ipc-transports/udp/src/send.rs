@@ -8,6 +8,7 @@ use ipc_core::{Deadline, Error, Readiness, Result, Wait};
 use ipc_transport_support::ROOM;
 use ipc_transport_support::fragment::Piece;
 use ipc_transport_support::packets::{PacketSender, PacketSink};
+use ipc_transport_support::unfinished::is_unfinished;
 use ipc_transport_support::wait::{Attempt, Waiter};
 
 use crate::flow::Window;
@@ -151,7 +152,7 @@ impl Drop for Throttle {
             return;
         }
         let credit = self.link.earned.load(Ordering::Relaxed);
-        let kind = if std::thread::panicking() { Kind::Abort } else { Kind::End };
+        let kind = if is_unfinished() { Kind::Abort } else { Kind::End };
         // The window leaves room for it. A peer that does not get it learns from its first probe
         // after both halves are dropped.
         let end = Header::bare(kind, self.window.position(), credit);

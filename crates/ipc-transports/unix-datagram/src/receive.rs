@@ -145,6 +145,8 @@ impl PacketSource<{ Piece::SIZE }> for DatagramSource {
         room: &mut [u8],
         deadline: Deadline,
     ) -> Result<Option<(Piece, usize)>> {
+        // In a forked child this takes over the sending direction too.
+        sys::fd(&*self.lifeline);
         let mut flags = RecvFlags::DONTWAIT;
         match attempt {
             _ if self.ended => {}

@@ -11,6 +11,7 @@ use ipc_transport_support::fragment::Piece;
 use ipc_transport_support::packets::{PacketSender, PacketSink};
 use ipc_transport_support::rendezvous::Session;
 use ipc_transport_support::sys::{self, Socket};
+use ipc_transport_support::unfinished::is_unfinished;
 use ipc_transport_support::wait::{Attempt, Waiter};
 use ipc_transport_support::{ROOM, errno};
 use rustix::io::Errno;
@@ -125,7 +126,7 @@ impl Drop for DatagramSink {
         if !self.socket.is_owned() && !self.lifeline.is_owned() {
             return;
         }
-        if std::thread::panicking() {
+        if is_unfinished() {
             // If there is room, the start of a message makes the end abrupt.
             let start = Piece { total: 2, offset: 0 }.to_bytes();
             let _ = self.socket.send(&[&start[..], &[0]].map(IoSlice::new), false);

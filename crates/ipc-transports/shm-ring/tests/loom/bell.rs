@@ -147,6 +147,8 @@ impl Bell {
         true
     }
 
+    pub(crate) fn note_use(&self) {}
+
     pub(crate) fn reached(&mut self, _position: u32) {}
 
     pub(crate) fn saw_size(&mut self, _size: usize) {}

@@ -11,6 +11,7 @@ use super::{ByteSink, ByteSource, Framed};
 use crate::sys::{Handle, Pipe};
 #[cfg(unix)]
 use crate::sys::{check_now, fd};
+use crate::unfinished::is_unfinished;
 use crate::wait::{Attempt, Waiter};
 use crate::{MESSAGE, ROOM, not_ended};
 
@@ -60,7 +61,7 @@ impl ByteSink for PipeSink {
 
 impl Drop for PipeSink {
     fn drop(&mut self) {
-        if std::thread::panicking() && self.pipe.is_owned() {
+        if is_unfinished() && self.pipe.is_owned() {
             let _ = self.pipe.write(&[IoSlice::new(UNFINISHED)], Deadline::NOW);
         }
     }

@@ -12,6 +12,7 @@ use super::{ByteSink, ByteSource, Expected, Framed, frame};
 use crate::fds::{FdReceiver, FdSender};
 use crate::rendezvous::Session;
 use crate::sys::{self, BorrowedHandle, Interest, Socket};
+use crate::unfinished::is_unfinished;
 use crate::wait::{Attempt, Waiter};
 use crate::{MESSAGE, ROOM, not_ended};
 
@@ -152,7 +153,7 @@ impl ByteSink for SocketSink {
 
 impl Drop for SocketSink {
     fn drop(&mut self) {
-        if thread::panicking() && self.shared.socket.is_owned() {
+        if is_unfinished() && self.shared.socket.is_owned() {
             let _ = self.shared.write(&[IoSlice::new(frame::UNFINISHED)], Deadline::NOW);
         }
         match &self.shared.tcp {
@@ -188,7 +189,10 @@ impl ByteSource for SocketSource {
             (Some(fds), Expected::Anything { wants_fds }) => {
                 fds.read(socket, buffer, wants_fds, attempt.until(deadline))
             }
-            _ => socket.recv_by(buffer, attempt.until(deadline)),
+            _ => match &self.shared.tcp {
+                Some(tcp) => tcp.read(buffer, attempt.until(deadline)),
+                None => socket.recv_by(buffer, attempt.until(deadline)),
+            },
         };
         let outcome = self.waiter.wait(deadline, MESSAGE, read).and_then(not_ended);
         outcome.map_err(|error| self.shared.noted(error))
@@ -209,7 +213,8 @@ impl ByteSource for SocketSource {
     }
 
     fn arm(&mut self) -> Result<Readiness<'_>> {
-        Ok(self.shared.wait_for(Interest::Recv))
+        let may_sleep = self.shared.tcp.as_deref().is_none_or(Tcp::begin_reading);
+        Ok(if may_sleep { self.shared.wait_for(Interest::Recv) } else { Readiness::Ready })
     }
 }
 

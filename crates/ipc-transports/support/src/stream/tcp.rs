@@ -7,8 +7,9 @@
 
 use std::io::IoSlice;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -22,17 +23,26 @@ use crate::sys::{self, Socket};
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
 /// It is also how soon a send that waits for room notices a shutdown.
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+/// With less input waiting than this, the peer cannot have been holding any back for want of room.
+const SMALLEST_WINDOW: usize = 16 << 10;
+/// After a shutdown, the peer is given room for this much. It covers what two sockets usually hold.
+const MOST_AFTER_SHUTDOWN: usize = 16 << 20;
 
 /// The state that a connection's halves, its shutdown handle and its thread share.
 #[derive(Debug)]
 pub(super) struct Tcp {
     socket: Arc<Socket>,
     is_writing: AtomicBool,
+    /// Whether a read may be asleep, in a call or in an event loop.
+    is_reading: AtomicBool,
     is_shut_down: AtomicBool,
     /// Set once the end of the output has been asked for.
     is_ending: AtomicBool,
     /// Set once nobody reads any more. Input is then discarded, or the peer might wait for room.
     is_unread: AtomicBool,
+    /// Set once the process's exit discards input, of which a reader would get only parts.
+    is_robbed: AtomicBool,
+    read_after_shutdown: AtomicUsize,
     /// Whether the peer may be waiting for room that it will not hear of: after a shutdown the
     /// kernel announces none.
     peer_may_wait: AtomicBool,
@@ -41,13 +51,17 @@ pub(super) struct Tcp {
 impl Tcp {
     pub(super) fn new(socket: &Arc<Socket>) -> Result<Arc<Self>> {
         socket.limit_sends_to(LONGEST_PAUSE)?;
-        let [is_writing, is_shut_down, is_ending, is_unread, peer_may_wait] = Default::default();
+        let [is_writing, is_reading, is_shut_down, is_ending] = Default::default();
+        let [is_unread, is_robbed, peer_may_wait] = Default::default();
         Ok(Arc::new(Self {
             socket: Arc::clone(socket),
             is_writing,
+            is_reading,
             is_shut_down,
             is_ending,
             is_unread,
+            is_robbed,
+            read_after_shutdown: AtomicUsize::new(0),
             peer_may_wait,
         }))
     }
@@ -69,6 +83,47 @@ impl Tcp {
         outcome
     }
 
+    /// Reads once, sleeping at most until `deadline`. The end is a count of 0.
+    #[inline]
+    pub(super) fn read(&self, buffer: &mut [u8], deadline: Deadline) -> Result<Option<usize>> {
+        let outcome = if self.begin_reading() {
+            self.socket.recv_by(buffer, deadline)
+        } else {
+            self.read_rest(buffer).map(Some)
+        };
+        self.is_reading.store(false, Relaxed);
+        if matches!(outcome, Ok(Some(0)) | Err(Error::Disconnected { .. })) {
+            self.is_unread.store(true, Relaxed);
+        }
+        if self.is_robbed.load(SeqCst) { Err(Error::cut_off()) } else { outcome }
+    }
+
+    /// Says whether a read may sleep. Either this finds a shutdown, or the shutdown wakes the read.
+    #[inline]
+    pub(super) fn begin_reading(&self) -> bool {
+        self.is_reading.store(true, SeqCst);
+        !self.is_shut_down.load(SeqCst)
+    }
+
+    /// Reads what the peer had sent before a shutdown.
+    #[cold]
+    fn read_rest(&self, buffer: &mut [u8]) -> Result<usize> {
+        let count = self.socket.recv(buffer, false)?.unwrap_or(0);
+        let total = self.read_after_shutdown.fetch_add(count, Relaxed) + count;
+        if total > MOST_AFTER_SHUTDOWN {
+            self.socket.end_receiving();
+        }
+        if count > 0 {
+            return Ok(count);
+        }
+        let left = sys::undelivered(&self.socket);
+        if left == Some(0) {
+            self.socket.end_receiving();
+        }
+        // A peer that has not closed may have had more to send.
+        if left.is_some() && total >= SMALLEST_WINDOW { Err(Error::cut_off()) } else { Ok(0) }
+    }
+
     /// Adds a shutdown to what ends a wait for `room`.
     pub(super) fn or_shutdown<'a>(&self, room: Readiness<'a>) -> Readiness<'a> {
         if self.is_shut_down.load(SeqCst) {
@@ -81,8 +136,17 @@ impl Tcp {
     pub(super) fn shut_down(self: &Arc<Self>) {
         self.is_shut_down.store(true, SeqCst);
         self.peer_may_wait.store(true, Relaxed);
-        self.socket.end_receiving();
+        // This wakes a reader. The kernel then announces no more room, so it is put off if it can be.
+        if self.is_reading.load(SeqCst) || sys::undelivered(&self.socket) == Some(0) {
+            self.end_receiving_if_drained();
+        }
         self.end_sending();
+    }
+
+    fn end_receiving_if_drained(&self) {
+        if !sys::has_input(&self.socket) {
+            self.socket.end_receiving();
+        }
     }
 
     pub(super) fn stop_reading(&self) {
@@ -123,6 +187,9 @@ impl Tcp {
         let left = sys::undelivered(&self.socket)?;
         if left > 0 {
             return Some(left);
+        }
+        if self.is_shut_down.load(SeqCst) {
+            self.end_receiving_if_drained();
         }
         self.socket.end_sending();
         // If the peer had ended its output too, the connection is now over.
@@ -168,6 +235,9 @@ impl Closing {
 
     /// Says whether all has left. Fails if a reset has destroyed some of it.
     pub(super) fn step(&mut self, tcp: &Tcp) -> Result<bool> {
+        if linger::is_exiting() && !tcp.is_unread.swap(true, Relaxed) {
+            tcp.is_robbed.store(true, SeqCst);
+        }
         let had_input = tcp.is_unread.load(Relaxed) && tcp.discard_input();
         let Some(left) = tcp.advance() else {
             return if sys::has_lost_output(&tcp.socket) {

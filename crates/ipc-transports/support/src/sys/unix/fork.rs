@@ -8,19 +8,26 @@
 //! for that. A pipe or a listener cannot be, so it is [revocable](Descriptor::make_revocable): the
 //! child gets a *locker* in its place, a socket in which the descriptor waits as a message. The
 //! child takes a copy from there on first use, and the parent's drop empties the locker.
+//!
+//! A locker costs the parent a descriptor, and its user one in flight. So their number is bounded,
+//! and if there are many, a thread closes them once the children have ended or executed a program.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::ffi::c_void;
 use std::io::IoSlice;
 use std::mem::{self, ManuallyDrop};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::thread;
 use std::time::Duration;
 
 use ipc_core::{Deadline, Error, Interest, Result};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketType};
 
 use super::{Uncancellable, flavour, passing, standard_streams};
@@ -29,6 +36,15 @@ use crate::sys::wait_for;
 /// How long a fork waits for a child that does not run, such as one that a debugger holds.
 const CHILD_PATIENCE: Duration = Duration::from_secs(1);
 
+/// Past this many lockers, a child holds the descriptor itself.
+const MOST_LOCKERS: usize = 128;
+/// So few lockers are not worth a thread, and stay for later forks.
+const FEW_LOCKERS: usize = 8;
+/// With more children than this to watch, the lockers stay too.
+const MOST_WATCHED: u32 = 4;
+
+/// How many children a thread is watching. It changes only while [`OPEN`] is locked.
+static WATCHED: AtomicU32 = AtomicU32::new(0);
 /// How many forks lie between the first process and this one.
 static GENERATION: AtomicU32 = AtomicU32::new(0);
 /// What an earlier generation made cannot be taken over: this process has let go of it.
@@ -53,8 +69,10 @@ thread_local! {
 struct Forking {
     table: MutexGuard<'static, Table>,
     _forks: RwLockWriteGuard<'static, u32>,
-    /// Two connected sockets. The child closes its copies once it holds no revocable descriptor.
+    /// Two connected sockets. The child ends its own once it holds no revocable descriptor.
     done: Option<(OwnedFd, OwnedFd)>,
+    /// Whether the child leaves that socket open, so that its closing tells of an exit or `exec`.
+    is_watched: bool,
 }
 
 #[derive(Debug, Default)]
@@ -63,6 +81,8 @@ struct Entry {
     /// Made by the first fork. In a child, the descriptor's own number leads to it too.
     locker: Option<OwnedFd>,
     is_in_locker: bool,
+    /// Whether a child that nobody watches may have the locker.
+    is_locker_kept: bool,
 }
 
 /// Makes every later forked child lose all [`Descriptor`]s at once, for a language in which a child
@@ -70,6 +90,17 @@ struct Entry {
 /// the child may drop their owners or leak them.
 pub fn let_go_in_children() {
     CHILDREN_LET_GO.store(true, Relaxed);
+}
+
+/// Keeps shared memory from children that [let go](let_go_in_children), or they would hold it.
+///
+/// # Safety
+/// The range is a mapping of ours.
+pub unsafe fn skip_in_children(start: *mut c_void, len: usize) {
+    if CHILDREN_LET_GO.load(Relaxed) {
+        // SAFETY: the caller's promise, and such a child uses no connection's memory.
+        unsafe { flavour::skip_in_children(start, len) };
+    }
 }
 
 /// Makes forks wait, so that no child inherits a lock that a thread of ours holds. The number
@@ -222,32 +253,80 @@ fn locker_for(number: RawFd) -> rustix::io::Result<OwnedFd> {
     standard_streams::move_above(locker)
 }
 
+/// Makes the missing lockers, but leaves the program an eighth of its descriptors. Returns how many
+/// there are.
+fn make_lockers(table: &mut Table) -> usize {
+    let last = super::handle_limit() / 8 * 7;
+    let mut count = table.values().filter(|entry| entry.locker.is_some()).count();
+    let lacks_one = |entry: &Entry| entry.is_revocable && entry.locker.is_none();
+    for (&number, entry) in table.iter_mut().filter(|(_, entry)| lacks_one(entry)) {
+        match (count < MOST_LOCKERS).then(|| locker_for(number)) {
+            Some(Ok(locker)) if (locker.as_raw_fd() as usize) < last => entry.locker = Some(locker),
+            _ => break,
+        }
+        count += 1;
+    }
+    count
+}
+
+/// Closes the lockers once `child`, and every other one that is watched, has no use for them.
+fn watch(child: OwnedFd) {
+    // With no event asked for, only the closing of the other socket ends this.
+    let _ = retry_on_intr(|| poll(&mut [PollFd::new(&child, PollFlags::empty())], None));
+    let mut table = table();
+    drop(child);
+    if WATCHED.fetch_sub(1, Relaxed) == 1 {
+        let unused = table.values_mut().filter(|it| !it.is_locker_kept && !it.is_in_locker);
+        unused.for_each(|entry| entry.locker = None);
+    }
+}
+
 extern "C" fn before() {
     let _uncancellable = Uncancellable::begin();
     let mut forks = FORKS.write().unwrap_or_else(PoisonError::into_inner);
     let mut table = table();
-    if !CHILDREN_LET_GO.load(Relaxed) {
-        *forks = forks.wrapping_add(1);
-        for (&number, entry) in table.iter_mut() {
-            if entry.is_revocable && entry.locker.is_none() {
-                entry.locker = locker_for(number).ok();
-            }
-        }
-    }
     let pair =
         || standard_streams::above_standard_streams(|| flavour::socket_pair(SocketType::STREAM));
     let done = table.values().any(|entry| entry.is_revocable).then(pair).and_then(Result::ok);
-    FORKING.set(Some(ManuallyDrop::new(Forking { table, _forks: forks, done })));
+    let mut is_watched = false;
+    if !CHILDREN_LET_GO.load(Relaxed) {
+        *forks = forks.wrapping_add(1);
+        is_watched = make_lockers(&mut table) > FEW_LOCKERS && WATCHED.load(Relaxed) < MOST_WATCHED;
+    }
+    FORKING.set(Some(ManuallyDrop::new(Forking { table, _forks: forks, done, is_watched })));
 }
 
 /// Waits for the child's handler, or a listener that is dropped at once would keep its address.
 extern "C" fn after() {
     let _uncancellable = Uncancellable::begin();
-    let Some(forking) = FORKING.take().map(ManuallyDrop::into_inner) else { return };
-    let Some((ours, theirs)) = forking.done else { return };
-    drop(theirs);
-    let deadline = Deadline::after(CHILD_PATIENCE);
-    while matches!(wait_for(&ours, Interest::Recv, deadline), Ok(false)) && !deadline.has_passed() {
+    let Some(mut forking) = FORKING.take().map(ManuallyDrop::into_inner) else { return };
+    if let Some((ours, theirs)) = forking.done {
+        drop(theirs);
+        let deadline = Deadline::after(CHILD_PATIENCE);
+        let is_early = || matches!(wait_for(&ours, Interest::Recv, deadline), Ok(false));
+        while is_early() && !deadline.has_passed() {}
+        let start = || thread::Builder::new().name("ipc-fork".into()).spawn(|| watch(ours));
+        if forking.is_watched && start().is_ok() {
+            WATCHED.fetch_add(1, Relaxed);
+            return;
+        }
+    }
+    forking.table.values_mut().for_each(|entry| entry.is_locker_kept = entry.locker.is_some());
+}
+
+/// Makes each of the `inherited` numbers lead to a socket with no peer.
+fn let_go(inherited: &Table) {
+    let open = || flavour::stream_socket(AddressFamily::UNIX);
+    let dead = open().or_else(|errno| {
+        let first = *inherited.keys().next().filter(|_| errno == Errno::MFILE).ok_or(errno)?;
+        // SAFETY: it is open, and the socket takes its number, since no other is free.
+        drop(unsafe { OwnedFd::from_raw_fd(first) });
+        open()
+    });
+    let Ok(dead) = dead else { return };
+    inherited.keys().for_each(|&number| replace(number, &dead));
+    if inherited.contains_key(&dead.as_raw_fd()) {
+        mem::forget(dead);
     }
 }
 
@@ -259,15 +338,18 @@ extern "C" fn child() {
     let table = &mut *forking.table;
     if CHILDREN_LET_GO.load(Relaxed) {
         FIRST_USABLE.store(generation, Relaxed);
-        let inherited = ManuallyDrop::new(mem::take(table));
-        if let Ok(dead) = flavour::stream_socket(AddressFamily::UNIX) {
-            inherited.keys().for_each(|&number| replace(number, &dead));
-        }
+        let_go(&ManuallyDrop::new(mem::take(table)));
     }
     for (&number, entry) in table.iter_mut() {
         if let (Some(locker), false) = (&entry.locker, entry.is_in_locker) {
             replace(number, locker);
             entry.is_in_locker = true;
         }
+    }
+    WATCHED.store(0, Relaxed);
+    if let Some((_, theirs)) = forking.done.filter(|_| forking.is_watched) {
+        // It fails only if the parent is gone.
+        let _ = net::shutdown(&theirs, net::Shutdown::Write);
+        mem::forget(theirs);
     }
 }

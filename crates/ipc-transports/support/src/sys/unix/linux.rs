@@ -189,6 +189,15 @@ pub(super) unsafe fn skip_in_dumps(start: *mut c_void, len: usize) {
     let _ = unsafe { madvise(start, len, Advice::LinuxDontDump) };
 }
 
+/// Leaves a hole in place of a mapping in forked children.
+///
+/// # Safety
+/// The range is a mapping of ours, which no child uses.
+pub(super) unsafe fn skip_in_children(start: *mut c_void, len: usize) {
+    // SAFETY: the caller's promise. After a refusal, a child only holds the memory for longer.
+    let _ = unsafe { madvise(start, len, Advice::LinuxDontFork) };
+}
+
 /// Faults pages in, in one call and with an error where touching them would raise `SIGBUS`.
 ///
 /// # Safety

@@ -73,7 +73,10 @@ impl Mapping {
             unsafe { mmap(ptr::null_mut(), size, protection, MapFlags::SHARED, memory, offset) }
                 .map_err(failed)?;
         // SAFETY: this is the mapping that was just made.
-        unsafe { flavour::skip_in_dumps(start, size) };
+        unsafe {
+            flavour::skip_in_dumps(start, size);
+            super::fork::skip_in_children(start, size);
+        }
         let start = NonNull::new(start.cast()).ok_or_else(|| failed(Errno::NOMEM))?;
         Ok(Self { start, size })
     }
@@ -136,7 +139,10 @@ impl Mapping {
     /// the view. It is writable, unless the view is only [made private](Self::make_private).
     pub unsafe fn foreign(start: NonNull<u8>, size: usize) -> ManuallyDrop<Self> {
         // SAFETY: the caller's promise.
-        unsafe { flavour::skip_in_dumps(start.as_ptr().cast(), size) };
+        unsafe {
+            flavour::skip_in_dumps(start.as_ptr().cast(), size);
+            super::fork::skip_in_children(start.as_ptr().cast(), size);
+        }
         ManuallyDrop::new(Self { start, size })
     }
 

@@ -138,6 +138,9 @@ pub(super) fn lacks_seal(_memory: BorrowedFd<'_>) -> bool {
 /// There is no such advice.
 pub(super) unsafe fn skip_in_dumps(_start: *mut c_void, _len: usize) {}
 
+/// There is no such advice.
+pub(super) unsafe fn skip_in_children(_start: *mut c_void, _len: usize) {}
+
 /// The pages come as they are touched.
 pub(super) unsafe fn populate(_start: *mut c_void, _len: usize) -> Result<()> {
     Ok(())
