@@ -221,21 +221,22 @@ def test_a_child_that_a_signal_handler_forks_does_not_go_on_receiving(run, call)
     script = """
         import os, signal, sys, ipc_transports as ipc
         publisher, subscriber = ipc.Publisher("camera.sock"), ipc.Subscriber("camera.sock")
-        parent = os.getpid()
+        parent, statuses = os.getpid(), []
 
         def handler(*_):
             if os.fork() != 0:
-                assert os.wait()[1] == 0
+                statuses.append(os.wait()[1])
                 signal.setitimer(signal.ITIMER_REAL, 0.0003)
 
         signal.signal(signal.SIGALRM, handler)
         signal.setitimer(signal.ITIMER_REAL, 0.0003)
         try:
-            for _ in range(1000):
+            while len(statuses) < 30 and os.getpid() == parent:
                 publisher.send(bytes(300_000))
                 assert getattr(subscriber, sys.argv[1])()[-1] == 0
         except ipc.ClosedError:
             assert os.getpid() != parent
         signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        assert not any(statuses)
     """
     run(script, call)
