@@ -27,7 +27,7 @@ pub(super) const CASES: &[Case] = &[
     case!(unreceived_descriptors_end_with_the_connection, [3, 8], OneWait).needs(Needs::Fds),
     case!(a_send_that_times_out_passes_no_descriptors, [2, 4], Sleepy).needs(Needs::Fds),
     case!(too_many_descriptors_are_an_error, [1], OneWait).needs(Needs::Fds),
-    #[cfg(target_os = "linux")]
+    #[cfg(all(target_os = "linux", not(ipc_portable)))]
     case!(a_sender_waits_for_descriptors_in_flight, [1], OneWait).needs(Needs::Fds),
     #[cfg(all(target_os = "linux", not(ipc_portable)))]
     case!(a_receiver_out_of_descriptors_tries_again, [4, 8], EveryWait).needs(Needs::Fds),
@@ -172,7 +172,7 @@ fn too_many_descriptors_are_an_error(rig: &Rig) {
 }
 
 /// Linux counts a user's descriptors in flight against the sender's limit, except for root.
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", not(ipc_portable)))]
 fn a_sender_waits_for_descriptors_in_flight(rig: &Rig) {
     use crate::users::{GUEST, change_user};
 

@@ -1,7 +1,5 @@
 //! A `fork` with no `exec`: the child neither harms a connection nor hides its close.
 
-use ipc_core::AddressKind;
-
 use super::hosts::impose;
 use super::{Case, KB, MB, Needs, case};
 use crate::link::fails_with;
@@ -50,7 +48,7 @@ pub(crate) fn a_sleeping_child_hides_no_close(rig: &Rig) {
 #[cfg(not(ipc_portable))]
 fn a_sleeping_child_holds_no_address(rig: &Rig) {
     let abstract_name = format!("\0ipc-conformance-{}", std::process::id());
-    let is_path = rig.subject().info.address == AddressKind::Path;
+    let is_path = rig.subject().info.address == ipc_core::AddressKind::Path;
     for address in [Some(rig.address()), is_path.then_some(abstract_name)].iter().flatten() {
         let Ok(mut door) = rig.listen(address) else { continue };
         rig.expect_service(&mut door);

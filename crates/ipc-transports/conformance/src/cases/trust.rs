@@ -2,16 +2,15 @@
 
 use std::time::Duration;
 
-use super::hosts::impose;
 use super::{Case, KB, MB, Needs, case};
 use crate::link::{Link, fails_with};
 use crate::message;
 use crate::order::Order;
 use crate::peer::Peer;
 use crate::rig::Rig;
-use crate::sys::condition::Condition;
+
 use crate::sys::is_shared;
-use crate::users::{GROUP, GUEST, OWNER, change_user, expect_denial, peer_as};
+use crate::users::{GROUP, GUEST, OWNER, change_user, peer_as};
 
 pub(super) const CASES: &[Case] = &[
     case!(another_user_is_lent_nothing_or_refused, [7], Crowded).needs(Needs::AbstractNames).main(),
@@ -106,6 +105,10 @@ fn a_listener_that_gave_up_root_is_another_user(rig: &Rig) {
 /// In the listener's namespace, it and every other user appear under one id.
 #[cfg(not(ipc_portable))]
 fn a_user_with_no_id_is_unknown(rig: &Rig) {
+    use super::hosts::impose;
+    use crate::sys::condition::Condition;
+    use crate::users::expect_denial;
+
     let rig = &rig.between_users();
     let confined = || {
         let mut peer = rig.peer();

@@ -75,6 +75,8 @@ pub(crate) struct InheritedPath(PathClaim);
 
 impl Drop for InheritedPath {
     fn drop(&mut self) {
+        // A parent that still listens holds the lock as well.
+        self.0._lock = None;
         let path = &self.0.path;
         let is_dead = || self.0.holds() && matches!(try_connect(path), Err(Errno::CONNREFUSED));
         // The first look spares a live listener's folder the lock.

@@ -93,12 +93,16 @@ pub(super) fn peer_credentials(socket: BorrowedFd<'_>) -> Option<Credentials> {
     found.then(|| Credentials::new(uid, gid, None))
 }
 
-/// Linux has no `getpeereid`.
+/// Linux has no `getpeereid`, and rustix's call cannot report a peer in another PID namespace.
 #[cfg(target_os = "linux")]
 pub(super) fn peer_credentials(socket: BorrowedFd<'_>) -> Option<Credentials> {
-    let is_unix = net::getsockname(socket).ok()?.address_family() == AddressFamily::UNIX;
-    let peer = is_unix.then(|| net::sockopt::socket_peercred(socket).ok())??;
-    Some(Credentials::new(peer.uid.as_raw(), peer.gid.as_raw(), None))
+    use std::os::fd::AsRawFd;
+
+    let (mut peer, mut len) = (libc::ucred { pid: 0, uid: u32::MAX, gid: 0 }, 12);
+    let (fd, place) = (socket.as_raw_fd(), (&raw mut peer).cast());
+    // SAFETY: the call writes at most `len` bytes, which is the size of `peer`.
+    unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, place, &raw mut len) };
+    (peer.uid != u32::MAX).then(|| Credentials::new(peer.uid, peer.gid, None))
 }
 
 /// Only abstract names need this.
