@@ -124,13 +124,9 @@ impl Channel {
         deadline: Deadline,
         fill: impl FnOnce(&mut [u8]) -> Option<usize>,
     ) -> Result<()> {
-        if self.sender.scratch.is_some() {
-            let send = |channel: &mut Self, message: &[u8]| channel.send_by(message, deadline);
-            return fill_privately(self, |channel| &mut channel.sender, capacity, fill, send);
-        }
-        match self.quick_route(capacity) {
+        match self.sender.scratch.is_none().then(|| self.quick_route(capacity)).flatten() {
             Some(route) => self.send_on(route, capacity, lending(fill)),
-            None => self.fill_slowly(capacity, deadline, lending(fill)),
+            None => self.fill_slowly(capacity, deadline, fill),
         }
     }
 
@@ -139,10 +135,14 @@ impl Channel {
         &mut self,
         capacity: usize,
         deadline: Deadline,
-        fill: impl FnOnce(SharedBytesMut<'_>) -> Option<usize>,
+        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
     ) -> Result<()> {
+        if self.sender.scratch.is_some() {
+            let send = |channel: &mut Self, message: &[u8]| channel.send_by(message, deadline);
+            return fill_privately(self, |channel| &mut channel.sender, capacity, fill, send);
+        }
         let reserved = self.reserve(capacity, deadline)?;
-        self.send_reserved(reserved, capacity, fill)
+        self.send_reserved(reserved, capacity, lending(fill))
     }
 
     pub(crate) fn send_batch(&mut self, messages: &[&[u8]]) -> Result<()> {
@@ -350,8 +350,7 @@ impl Channel {
         }
         // The wait for the answer is timed from here. Behind a fence the message has left by then,
         // which makes the first look more exact and a short round trip up to a tenth quicker.
-        sender.bell.reached(sender.outbox.position());
-        sender.bell.fence_and_ring()
+        sender.bell.fence_and_ring(|| sender.outbox.position())
     }
 
     #[inline(always)]

@@ -85,8 +85,7 @@ impl RingSender {
 
     #[inline(always)]
     fn ring(&mut self) -> Result<()> {
-        self.bell.reached(self.outbox.position());
-        self.bell.ring()
+        self.bell.ring_at(|| self.outbox.position())
     }
 
     /// Copies a message into `buffer`, in pieces if the peer asks for that.
@@ -105,10 +104,14 @@ impl RingSender {
         &mut self,
         capacity: usize,
         deadline: Deadline,
-        fill: impl FnOnce(SharedBytesMut<'_>) -> Option<usize>,
+        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
     ) -> Result<()> {
+        if self.scratch.is_some() {
+            let send = |sender: &mut Self, message: &[u8]| sender.send_by(message, deadline);
+            return fill_privately(self, |sender| sender, capacity, fill, send);
+        }
         let buffer = self.reserve(capacity, deadline)?;
-        self.send_reserved(buffer, capacity, fill)
+        self.send_reserved(buffer, capacity, lending(fill))
     }
 
     /// Sends `message` in the place that [`reserve`](Self::reserve) found for it.
@@ -143,19 +146,10 @@ impl SendHalf for RingSender {
         deadline: Deadline,
         fill: impl FnOnce(&mut [u8]) -> Option<usize>,
     ) -> Result<()> {
-        if self.scratch.is_some() {
-            return fill_privately(
-                self,
-                |sender| sender,
-                capacity,
-                fill,
-                |sender, message| sender.send_by(message, deadline),
-            );
-        }
-        if self.is_ready_for(capacity) {
+        if self.scratch.is_none() && self.is_ready_for(capacity) {
             return self.send_record(capacity, NO_TAIL, lending(fill));
         }
-        self.fill_slowly(capacity, deadline, lending(fill))
+        self.fill_slowly(capacity, deadline, fill)
     }
 
     /// Records that fit go in one after the other, with one fence and one wake-up for them all.

@@ -215,10 +215,18 @@ impl Bell {
     /// succeeds. The next send or long wait tries again first, and fails if it is still refused.
     #[inline(always)]
     pub fn ring(&mut self) -> Result<()> {
+        let position = self.position;
+        self.ring_at(|| position)
+    }
+
+    /// [`reached`](Self::reached) and [`ring`](Self::ring), which asks for `position` only if it
+    /// matters. A stream of short messages is bound by its stores, and this saves one.
+    #[inline(always)]
+    pub fn ring_at(&mut self, position: impl FnOnce() -> u32) -> Result<()> {
         if self.peer_sleeps {
-            return self.fence_and_ring();
+            return self.fence_and_ring(position);
         }
-        if self.is_open() { Ok(()) } else { self.check_not_too_late() }
+        if self.is_open() { Ok(()) } else { self.check_not_too_late(position()) }
     }
 
     /// [`ring`](Self::ring), for a change that is not a whole message.
@@ -233,24 +241,24 @@ impl Bell {
         }
     }
 
-    /// [`ring`](Self::ring), with its fence even if the other end never sleeps.
+    /// [`ring_at`](Self::ring_at), with its fence even if the other end never sleeps.
     #[inline(always)]
-    pub fn fence_and_ring(&mut self) -> Result<()> {
+    pub fn fence_and_ring(&mut self, position: impl FnOnce() -> u32) -> Result<()> {
         atomic::fence(atomic::Ordering::SeqCst);
-        if self.flags.peer().is_awake() { Ok(()) } else { self.wake_peer() }
+        if self.flags.peer().is_awake() { Ok(()) } else { self.wake_peer(position()) }
     }
 
     /// A shutdown can come while a message is being written.
     #[cold]
-    fn check_not_too_late(&self) -> Result<()> {
-        let is_late = self.sends && !self.flags.ending().delivers(self.position);
+    fn check_not_too_late(&self, position: u32) -> Result<()> {
+        let is_late = self.sends && !self.flags.ending().delivers(position);
         if is_late { Err(Error::disconnected()) } else { Ok(()) }
     }
 
     #[cold]
-    fn wake_peer(&mut self) -> Result<()> {
+    fn wake_peer(&mut self, position: u32) -> Result<()> {
         if !self.flags.peer().take_after_fence() {
-            return if self.is_open() { Ok(()) } else { self.check_not_too_late() };
+            return if self.is_open() { Ok(()) } else { self.check_not_too_late(position) };
         }
         self.write_wake_up()
     }
