@@ -101,6 +101,8 @@ struct Reader {
     /// What has come of the present frame. A timeout leaves it here.
     frame: Vec<u8>,
     lent: bool,
+    /// The kernel reports a reset only once, and then an ordinary end.
+    was_reset: bool,
 }
 
 impl Reader {
@@ -109,8 +111,12 @@ impl Reader {
         let mut bytes = [0; 16 << 10];
         while self.frame.len() < len {
             let room = &mut bytes[..(len - self.frame.len()).min(16 << 10)];
-            match unless_early((&*self.socket).read(room))? {
-                Some(0) if self.frame.is_empty() => return Err(Error::disconnected()),
+            let outcome = unless_early((&*self.socket).read(room));
+            self.was_reset |= matches!(outcome, Err(Error::Disconnected { abrupt: true, .. }));
+            match outcome? {
+                Some(0) if self.frame.is_empty() && !self.was_reset => {
+                    return Err(Error::disconnected());
+                }
                 Some(0) => return Err(Error::cut_off()),
                 Some(count) => {
                     self.frame.try_reserve(count).map_err(|_| Error::out_of_memory(len))?;
@@ -172,6 +178,7 @@ fn reader(socket: TcpStream, options: &Options) -> Result<Reader> {
         limit: options.get_max_message(),
         frame: Vec::new(),
         lent: false,
+        was_reset: false,
     })
 }
 
