@@ -3,9 +3,8 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 
-use ipc_transports::{AnyTransport, Interest, Transport};
-
 use ipc_transport_support::sys::BARE_SYSTEM_CALLS;
+use ipc_transports::{AnyTransport, Interest, Transport};
 
 use crate::arguments::{deadline, filler, ipc_fill, lend, message, open, os_str, required};
 use crate::lent::Lent;
@@ -125,7 +124,6 @@ pub extern "C" fn ipc_recv(
 ) -> ipc_status {
     lend(is_cancel_safe(&connection), data, size, || {
         let ipc_connection { inner, lent, .. } = required(connection, "connection")?;
-
         let message = inner.recv_by(deadline(timeout_ms)).inspect_err(|_| lent.forget())?;
         lent.record(message);
         Ok(message)

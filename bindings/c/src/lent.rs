@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use ipc_transport_support::SharedBytes;
 use ipc_transports::{AnyTransport, Deadline, Error, Transport};
 
 use crate::status::Result;
@@ -49,16 +50,13 @@ impl Lent {
         };
         let (start, copy) = match self.unsent.take_if(covers) {
             Some(unsent) => unsent,
-            None => (address, copy_of(read()?)?),
+            None => {
+                let mut copy = Vec::new();
+                SharedBytes::from(read()?).copy_into(&mut copy)?;
+                (address, copy)
+            }
         };
         let outcome = connection.send_by(&copy[address - start..][..size], deadline);
         Ok(outcome.inspect_err(|_| self.unsent = Some((start, copy)))?)
     }
-}
-
-fn copy_of(message: &[u8]) -> Result<Vec<u8>> {
-    let mut copy = Vec::new();
-    copy.try_reserve_exact(message.len()).map_err(|_| Error::out_of_memory(message.len()))?;
-    copy.extend_from_slice(message);
-    Ok(copy)
 }

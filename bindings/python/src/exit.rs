@@ -40,7 +40,6 @@ impl Open for Halves {
 
     fn close_by(&self, deadline: Deadline) {
         self.receiver.close_by(deadline);
-
         self.sender.close_by(deadline);
         self.shutdown.get().into_iter().flatten().for_each(ShutdownHandle::shutdown);
     }

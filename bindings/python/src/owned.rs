@@ -84,13 +84,15 @@ impl Drop for Owned {
     }
 }
 
+/// Where some bytes lie, and a copy of them.
+type Snapshot = (*const [u8], Vec<u8>);
+
 /// A fork that is going on. The lock comes first, since dropping a message takes it.
 struct Fork {
     lock: MutexGuard<'static, Messages>,
     frames: MutexGuard<'static, Frames>,
-    copies: Vec<(*const [u8], Vec<u8>)>,
-    /// How many of the copies are messages'. Those of the frames follow.
-    messages: usize,
+    message_copies: Vec<Snapshot>,
+    frame_copies: Vec<Snapshot>,
     _held: Vec<Arc<Owned>>,
 }
 
@@ -101,25 +103,28 @@ pub(crate) fn copy_at_forks() -> io::Result<()> {
 }
 
 extern "C" fn before_fork() {
-    let (lock, frames, mut copies) = (shared(), frames(), Vec::new());
+    let (lock, frames, mut message_copies) = (shared(), frames(), Vec::new());
     let held = Vec::from_iter(lock.values().filter_map(Weak::upgrade));
     for message in &held {
         match copy_for_child(message.bytes()) {
-            Some(copy) => copies.push(copy),
+            Some(copy) => message_copies.push(copy),
             // A fork cannot be refused from here, but a message that is never dropped stays too.
             None => mem::forget(Arc::clone(message)),
         }
     }
-    let messages = copies.len();
-    copies.extend(frames.iter().filter(|(_, len)| **len > 0).filter_map(|(&address, &len)| {
-        // SAFETY: a frame stays mapped for as long as it is listed.
-        copy_for_child(unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(address), len) })
-    }));
-    FORK.set(Some(Fork { lock, frames, copies, messages, _held: held }));
+    let frame_copies = Vec::from_iter(frames.iter().filter(|(_, len)| **len > 0).filter_map(
+        |(&address, &len)| {
+            // SAFETY: a frame stays mapped for as long as it is listed.
+            copy_for_child(unsafe {
+                slice::from_raw_parts(ptr::with_exposed_provenance(address), len)
+            })
+        },
+    ));
+    FORK.set(Some(Fork { lock, frames, message_copies, frame_copies, _held: held }));
 }
 
 /// With no memory for a copy, it lets the child have the pages themselves.
-fn copy_for_child(bytes: &[u8]) -> Option<(*const [u8], Vec<u8>)> {
+fn copy_for_child(bytes: &[u8]) -> Option<Snapshot> {
     let mut copy = Vec::new();
     if copy.try_reserve_exact(bytes.len()).is_err() {
         #[cfg(target_os = "linux")]
@@ -143,11 +148,10 @@ extern "C" fn in_child() {
     fork.lock.clear();
     fork.frames.clear();
     // Two messages can share a page, so all pages are replaced before any is written.
-    let (messages, frames) = fork.copies.split_at(fork.messages);
-    messages.iter().for_each(|(bytes, _)| make_private(*bytes));
+    fork.message_copies.iter().for_each(|(bytes, _)| make_private(*bytes));
     // A short frame may lie in private memory, whose pages must stay.
-    let frames = Vec::from_iter(frames.iter().filter(|(bytes, _)| fill_holes(*bytes)));
-    for (bytes, copy) in messages.iter().chain(frames) {
+    fork.frame_copies.retain(|(bytes, _)| fill_holes(*bytes));
+    for (bytes, copy) in fork.message_copies.iter().chain(&fork.frame_copies) {
         // SAFETY: the pages are private and writable by now, and this is the only thread.
         unsafe { ptr::copy_nonoverlapping(copy.as_ptr(), *bytes as *mut u8, copy.len()) };
     }

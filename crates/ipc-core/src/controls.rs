@@ -54,7 +54,8 @@ impl ShutdownHandle {
     /// A connection ends in both directions, and each side still receives what the other had sent.
     /// A send that is under way either fails or arrives. A TCP peer cannot tell a shutdown from the
     /// end of one direction, so its last sends may succeed and not arrive; if it was sending ahead of
-    /// the reader, the end here is abrupt. Systems other than Linux may discard what this side has yet to read from a socket.
+    /// the reader, the end here is abrupt. Systems other than Linux may discard what this side has
+    /// yet to read from a socket.
     ///
     /// A listener keeps its address until it is dropped, and its connections live on.
     pub fn shutdown(&self) {

@@ -89,7 +89,7 @@ impl BufferSender {
         buffer.truncate(capacity, len);
         buffer.publish(sequence, Piece::whole(len));
         self.own.sent(len);
-        let rung = self.own.bell.ring();
+        let rung = self.own.bell.ring(|| self.own.sequence);
         self.fragmenter.forget();
         rung
     }
@@ -133,7 +133,6 @@ impl OwnBuffers {
     #[inline(always)]
     fn sent(&mut self, len: usize) {
         self.sequence = self.sequence.wrapping_add(1);
-        self.bell.reached(self.sequence);
         self.bell.saw_size(len);
     }
 
@@ -155,7 +154,7 @@ impl OwnBuffers {
             }
             Ok(())
         })?;
-        self.bell.ring()
+        self.bell.ring(|| self.sequence)
     }
 }
 

@@ -172,9 +172,8 @@ impl<S: Service + 'static> SampleSink<S> {
             return Err(Error::disconnected());
         }
         self.sent += ledger::cost(len);
-        self.bell.reached(self.sent as u32);
         self.bell.saw_size(len);
-        let rung = self.bell.ring();
+        let rung = self.bell.ring(|| self.sent as u32);
         self.chunks.trim(self.sent, &self.ledger);
         if capacity <= LOAN_AHEAD && has_room(self.sent, self.released) {
             // If this fails, the next send asks again and reports it.

@@ -41,8 +41,7 @@ impl ByteSink for Sink {
         bell.check_peer()?;
         let written = bell.wait(deadline, ROOM, || unless_idle(write_batch(queue, parts)))??;
         *position = position.wrapping_add(written as u32);
-        bell.reached(*position);
-        *rung = bell.ring();
+        *rung = bell.ring(|| *position);
         Ok(written)
     }
 

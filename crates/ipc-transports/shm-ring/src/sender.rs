@@ -85,7 +85,7 @@ impl RingSender {
 
     #[inline(always)]
     fn ring(&mut self) -> Result<()> {
-        self.bell.ring_at(|| self.outbox.position())
+        self.bell.ring(|| self.outbox.position())
     }
 
     /// Copies a message into `buffer`, in pieces if the peer asks for that.

@@ -200,29 +200,23 @@ impl Bell {
     }
 
     /// Notes how far this end has got, as a count that is equal at both ends when the receiver has
-    /// taken all that was published. A sender calls it before it rings, and a receiver before it
-    /// waits. It settles whether a message that raced a shutdown was delivered.
+    /// taken all that was published. A receiver calls it before it waits, and a sender gives its own
+    /// count to [`ring`](Self::ring). They settle whether a message that raced a shutdown was delivered.
     #[inline(always)]
     pub fn reached(&mut self, position: u32) {
         self.position = position;
     }
 
     /// Wakes the other end if it sleeps. Call it after each change that it may be waiting for.
+    /// It asks for `position` only off its fast path, since a stream of short messages is bound by
+    /// its stores.
     ///
     /// # Errors
     /// A sender gets `Disconnected` if the receiver will never take this message: it died in its
     /// sleep, or met a shutdown first. If the system refuses the write, the change stands and this
     /// succeeds. The next send or long wait tries again first, and fails if it is still refused.
     #[inline(always)]
-    pub fn ring(&mut self) -> Result<()> {
-        let position = self.position;
-        self.ring_at(|| position)
-    }
-
-    /// [`reached`](Self::reached) and [`ring`](Self::ring), which asks for `position` only if it
-    /// matters. A stream of short messages is bound by its stores, and this saves one.
-    #[inline(always)]
-    pub fn ring_at(&mut self, position: impl FnOnce() -> u32) -> Result<()> {
+    pub fn ring(&mut self, position: impl FnOnce() -> u32) -> Result<()> {
         if self.peer_sleeps {
             return self.fence_and_ring(position);
         }
@@ -241,7 +235,7 @@ impl Bell {
         }
     }
 
-    /// [`ring_at`](Self::ring_at), with its fence even if the other end never sleeps.
+    /// [`ring`](Self::ring), with its fence even if the other end never sleeps.
     #[inline(always)]
     pub fn fence_and_ring(&mut self, position: impl FnOnce() -> u32) -> Result<()> {
         atomic::fence(atomic::Ordering::SeqCst);

@@ -8,7 +8,6 @@ use crate::message;
 use crate::order::Order;
 use crate::peer::Peer;
 use crate::rig::Rig;
-
 use crate::sys::is_shared;
 use crate::users::{GROUP, GUEST, OWNER, change_user, peer_as};
 

@@ -61,13 +61,13 @@ impl Bell {
         (Self { own: one.clone(), peer: other.clone() }, Self { own: other, peer: one })
     }
 
-    pub(crate) fn ring_at(&mut self, _position: impl FnOnce() -> u32) -> Result<()> {
+    pub(crate) fn ring(&mut self, _position: impl FnOnce() -> u32) -> Result<()> {
         self.ring_or_owe();
         Ok(())
     }
 
     pub(crate) fn fence_and_ring(&mut self, position: impl FnOnce() -> u32) -> Result<()> {
-        self.ring_at(position)
+        self.ring(position)
     }
 
     pub(crate) fn ring_or_owe(&mut self) {

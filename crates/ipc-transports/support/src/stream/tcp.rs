@@ -7,7 +7,6 @@
 
 use std::io::IoSlice;
 use std::sync::Arc;
-
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
@@ -41,7 +40,7 @@ pub(super) struct Tcp {
     /// Set once nobody reads any more. Input is then discarded, or the peer might wait for room.
     is_unread: AtomicBool,
     /// Set once the process's exit discards input, of which a reader would get only parts.
-    is_robbed: AtomicBool,
+    is_discarding_at_exit: AtomicBool,
     read_after_shutdown: AtomicUsize,
     /// Whether the peer may be waiting for room that it will not hear of: after a shutdown the
     /// kernel announces none.
@@ -52,7 +51,7 @@ impl Tcp {
     pub(super) fn new(socket: &Arc<Socket>) -> Result<Arc<Self>> {
         socket.limit_sends_to(LONGEST_PAUSE)?;
         let [is_writing, is_reading, is_shut_down, is_ending] = Default::default();
-        let [is_unread, is_robbed, peer_may_wait] = Default::default();
+        let [is_unread, is_discarding_at_exit, peer_may_wait] = Default::default();
         Ok(Arc::new(Self {
             socket: Arc::clone(socket),
             is_writing,
@@ -60,7 +59,7 @@ impl Tcp {
             is_shut_down,
             is_ending,
             is_unread,
-            is_robbed,
+            is_discarding_at_exit,
             read_after_shutdown: AtomicUsize::new(0),
             peer_may_wait,
         }))
@@ -95,7 +94,7 @@ impl Tcp {
         if matches!(outcome, Ok(Some(0)) | Err(Error::Disconnected { .. })) {
             self.is_unread.store(true, Relaxed);
         }
-        if self.is_robbed.load(SeqCst) { Err(Error::cut_off()) } else { outcome }
+        if self.is_discarding_at_exit.load(SeqCst) { Err(Error::cut_off()) } else { outcome }
     }
 
     /// Says whether a read may sleep. Either this finds a shutdown, or the shutdown wakes the read.
@@ -236,7 +235,7 @@ impl Closing {
     /// Says whether all has left. Fails if a reset has destroyed some of it.
     pub(super) fn step(&mut self, tcp: &Tcp) -> Result<bool> {
         if linger::is_exiting() && !tcp.is_unread.swap(true, Relaxed) {
-            tcp.is_robbed.store(true, SeqCst);
+            tcp.is_discarding_at_exit.store(true, SeqCst);
         }
         let had_input = tcp.is_unread.load(Relaxed) && tcp.discard_input();
         let Some(left) = tcp.advance() else {

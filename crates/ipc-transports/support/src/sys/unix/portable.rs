@@ -98,7 +98,8 @@ pub(super) fn peer_credentials(socket: BorrowedFd<'_>) -> Option<Credentials> {
 pub(super) fn peer_credentials(socket: BorrowedFd<'_>) -> Option<Credentials> {
     use std::os::fd::AsRawFd;
 
-    let (mut peer, mut len) = (libc::ucred { pid: 0, uid: u32::MAX, gid: 0 }, 12);
+    let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: 0 };
+    let mut len = size_of_val(&peer) as libc::socklen_t;
     let (fd, place) = (socket.as_raw_fd(), (&raw mut peer).cast());
     // SAFETY: the call writes at most `len` bytes, which is the size of `peer`.
     unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, place, &raw mut len) };
