@@ -18,7 +18,7 @@ mod sizes;
 
 use std::sync::atomic;
 
-use ipc_transport_support::bell::SleepFlag;
+use ipc_link::bell::SleepFlag;
 
 libfuzzer_sys::fuzz_target!(|input: (bool, u64, Vec<(u8, u64)>)| {
     hostile_publisher::run(input.0, input.1, &input.2);

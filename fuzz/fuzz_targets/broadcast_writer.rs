@@ -22,7 +22,7 @@ mod writer;
 
 use std::sync::atomic;
 
-use ipc_transport_support::bell::SleepFlag;
+use ipc_link::bell::SleepFlag;
 
 libfuzzer_sys::fuzz_target!(|input: (u8, Vec<(u8, u64)>)| {
     hostile_subscriber::run(input.0, &input.1);

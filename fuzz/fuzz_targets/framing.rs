@@ -3,7 +3,7 @@
 #![no_main]
 
 use ipc_core::Error;
-use ipc_transport_support::stream::frame::Decoder;
+use ipc_link::stream::frame::Decoder;
 
 /// The messages in `stream`, and whether something malformed follows them.
 fn model(mut stream: &[u8], limit: usize) -> (Vec<Vec<u8>>, bool) {

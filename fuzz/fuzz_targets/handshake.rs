@@ -3,7 +3,7 @@
 #![no_main]
 
 use ipc_core::{AddressKind, Error, Info, Options};
-use ipc_transport_support::rendezvous::Hello;
+use ipc_link::rendezvous::Hello;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let options = Options::default();

@@ -3,7 +3,7 @@
 #![no_main]
 
 use ipc_core::Error;
-use ipc_transport_support::fragment::{Piece, Progress, Reassembler};
+use ipc_link::fragment::{Piece, Progress, Reassembler};
 
 /// A header, perhaps, and the bytes after it.
 type Packet<'a> = (Option<[u8; 8]>, &'a [u8]);

@@ -24,8 +24,8 @@ use std::hint::black_box;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ipc_core::{Error, Result};
-use ipc_transport_support::bell::Bell;
-use ipc_transport_support::sys;
+use ipc_link::bell::Bell;
+use ipc_sys as sys;
 
 use crate::inbox::{Inbox, Message, Place};
 use crate::layout::Geometry;

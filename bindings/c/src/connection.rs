@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 
-use ipc_transport_support::sys::BARE_SYSTEM_CALLS;
+use ipc_sys::BARE_SYSTEM_CALLS;
 use ipc_transports::{AnyTransport, Interest, Transport};
 
 use crate::arguments::{deadline, filler, ipc_fill, lend, message, open, os_str, required};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ipc_transport_support::SharedBytes;
+use ipc_sys::SharedBytes;
 use ipc_transports::{AnyTransport, Deadline, Error, Transport};
 
 use crate::status::Result;

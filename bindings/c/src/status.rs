@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::ffi::{CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use ipc_transport_support::sys::Uncancellable;
+use ipc_sys::Uncancellable;
 use ipc_transports::Error;
 
 /// The outcome of a call. Later versions may add codes.

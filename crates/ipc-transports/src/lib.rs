@@ -30,18 +30,21 @@ use std::process::Command;
 
 pub use any::{AnyListener, AnyTransport};
 pub use ipc_core::*;
+#[cfg(unix)]
+#[doc(hidden)]
+pub use ipc_sys::linger::finish_closes;
+#[cfg(unix)]
+#[doc(hidden)]
+pub use ipc_sys::{fork, unfinished};
+#[cfg(unix)]
+pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
+#[cfg(all(feature = "tokio", unix))]
+pub use ipc_tokio::prelude::*;
 #[cfg(all(unix, feature = "broadcast"))]
 #[doc(inline)]
 pub use ipc_transport_shm_broadcast as broadcast;
 #[cfg(unix)]
-pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
-#[cfg(unix)]
-pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
-#[cfg(unix)]
-#[doc(hidden)]
-pub use ipc_transport_support::{linger::finish_closes, sys::fork, unfinished};
-#[cfg(all(feature = "tokio", unix))]
-pub use ipc_transport_tokio::prelude::*;
+pub use ipc_wait::{Event, Key, WaitSet, Waker};
 #[allow(unused_imports, reason = "a build may have no transport at all")]
 pub use list::*;
 

@@ -50,11 +50,11 @@ use std::io;
 use std::sync::Arc;
 
 pub use ipc_core::*;
-use ipc_transport_support::packets::PacketSender;
-use ipc_transport_support::rendezvous::{self, Detail, Session};
-use ipc_transport_support::stream::over_unix_socket;
-pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
-use ipc_transport_support::{Controls, Duplex, unix_socket_buffer};
+use ipc_link::packets::PacketSender;
+use ipc_link::rendezvous::{self, Detail, Session};
+use ipc_link::stream::over_unix_socket;
+use ipc_link::{Controls, Duplex, unix_socket_buffer};
+pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
 use zbus::connection::Builder;
 use zbus::connection::socket::{BoxedSplit, Split};
 use zbus::{Guid, MessageStream};
@@ -98,7 +98,7 @@ impl Transport for Dbus {
     const INFO: Info =
         Info::new("dbus", "D-Bus signals with zbus, peer to peer", AddressKind::Path);
 
-    ipc_transport_support::meet_at_address! {
+    ipc_link::meet_at_address! {
         host: |arrival| Self::over(arrival.welcome(Detail::default(), &[])?),
     }
 
@@ -106,5 +106,5 @@ impl Transport for Dbus {
         rendezvous::connect(&Self::INFO, address, options)?.build(Self::over, Self)
     }
 
-    ipc_transport_support::forward_transport!(blocking only);
+    ipc_link::forward_transport!(blocking only);
 }

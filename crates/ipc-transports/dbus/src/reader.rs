@@ -12,8 +12,8 @@ use std::task::{Context, Poll, Waker};
 use std::{fmt, io};
 
 use ipc_core::{Deadline, Result};
-use ipc_transport_support::stream::ByteSource;
-use ipc_transport_support::sys::Socket;
+use ipc_link::stream::ByteSource;
+use ipc_sys::Socket;
 use zbus::connection::socket::ReadHalf;
 
 use crate::signal::Screen;

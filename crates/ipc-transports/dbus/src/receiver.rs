@@ -10,10 +10,11 @@ use std::time::Duration;
 use futures_core::Stream;
 use ipc_core::half::RecvHalf;
 use ipc_core::{Deadline, Result};
-use ipc_transport_support::burst::{self, SendBuffers, Trim};
-use ipc_transport_support::fragment::{Progress, Reassembler};
-use ipc_transport_support::stream::{ByteSource, SocketSource};
-use ipc_transport_support::{ReadBudget, SharedBytes, StickyEnd};
+use ipc_link::fragment::{Progress, Reassembler};
+use ipc_link::stream::{ByteSource, SocketSource};
+use ipc_link::trim::{self, SendBuffers, Trim};
+use ipc_link::{ReadBudget, StickyEnd};
+use ipc_sys::SharedBytes;
 use zbus::message::Body;
 use zbus::{Message, MessageStream};
 
@@ -127,7 +128,7 @@ impl SignalReceiver {
     fn wait(&mut self, deadline: Deadline) -> Result<()> {
         if !self.has_message {
             self.whole = None;
-            self.whole = burst::wait(self, deadline, Self::next_message)?;
+            self.whole = trim::wait(self, deadline, Self::next_message)?;
             self.has_message = true;
         }
         Ok(())

@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Waker};
 
 use ipc_core::{Deadline, Result};
-use ipc_transport_support::fragment::Piece;
-use ipc_transport_support::packets::PacketSink;
-use ipc_transport_support::stream::{ByteSink, SocketSink};
-use ipc_transport_support::sys::Socket;
+use ipc_link::fragment::Piece;
+use ipc_link::packets::PacketSink;
+use ipc_link::stream::{ByteSink, SocketSink};
+use ipc_sys::Socket;
 use zbus::connection::socket::WriteHalf;
 use zbus::{Connection, Message};
 

@@ -3,7 +3,7 @@
 use std::io;
 
 use ipc_core::{Error, Result};
-use ipc_transport_support::fragment::Piece;
+use ipc_link::fragment::Piece;
 use serde::{Serialize, Serializer};
 use zbus::Message;
 use zbus::message::Body;

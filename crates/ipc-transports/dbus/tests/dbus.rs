@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
+use ipc_link::rendezvous::Hello;
 use ipc_transport_dbus::{Dbus, Error, Listener, Options, Result, Transport, payload};
-use ipc_transport_support::rendezvous::Hello;
 use tempfile::TempDir;
 use zbus::Message;
 

@@ -12,8 +12,8 @@ use std::time::Duration;
 
 use iceoryx2::prelude::Service;
 use ipc_core::Result;
-use ipc_transport_support::burst::{LARGE, Timer};
-use ipc_transport_support::sys::Mapping;
+use ipc_link::trim::{LARGE, Timer};
+use ipc_sys::Mapping;
 use rustix::param::page_size;
 
 use crate::ledger::{DEPTH, Ledger, STEP};
@@ -115,7 +115,7 @@ impl Chunks {
         Ok(())
     }
 
-    /// As [`Trim::trim`](ipc_transport_support::burst::Trim::trim), after samples of the cost `sent`.
+    /// As [`Trim::trim`](ipc_link::trim::Trim::trim), after samples of the cost `sent`.
     #[inline]
     pub(crate) fn trim(&mut self, sent: u64, ledger: &Ledger) -> Option<Duration> {
         let mut due = false;

@@ -4,8 +4,8 @@ use iceoryx2::prelude::Service;
 use ipc_core::half::{RecvHalf, SendHalf};
 use ipc_core::readiness::{Hint, SendStep};
 use ipc_core::{Deadline, Interest, Readiness, Receiver, Result, Sender};
-use ipc_transport_support::SharedBytes;
-use ipc_transport_support::burst::Trim;
+use ipc_link::trim::Trim;
+use ipc_sys::SharedBytes;
 
 use crate::receiver::SampleReceiver;
 use crate::sender::SampleSender;

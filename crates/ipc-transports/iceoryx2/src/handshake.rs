@@ -17,11 +17,11 @@ use iceoryx2::prelude::Service;
 use iceoryx2::service::ipc_threadsafe;
 use ipc_core::readiness::Connecting;
 use ipc_core::{Error, Info, Options, Result};
-use ipc_transport_support::Controls;
-use ipc_transport_support::bell::Bells;
-use ipc_transport_support::burst::SendBuffers;
-use ipc_transport_support::rendezvous::{self, Arrival, Detail, Role, Session};
-use ipc_transport_support::sys::{Mapping, above_standard_streams, borrow};
+use ipc_link::Controls;
+use ipc_link::bell::Bells;
+use ipc_link::rendezvous::{self, Arrival, Detail, Role, Session};
+use ipc_link::trim::SendBuffers;
+use ipc_sys::{Mapping, above_standard_streams, borrow};
 
 use crate::connection::Connection;
 use crate::ledger::{self, Ledger};
@@ -193,7 +193,7 @@ mod tests {
         assert!(matches!(end, Err(Error::Disconnected { abrupt: false, .. })), "{end:?}");
         drop(connection);
         // The host's publisher goes too, once the client has attached.
-        ipc_transport_support::linger::finish_closes();
+        ipc_sys::linger::finish_closes();
         let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
         assert!(!maps.contains("ipct_"), "{maps}");
     }

@@ -10,8 +10,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use ipc_transport_support::rendezvous::Role;
-use ipc_transport_support::sys::Mapping;
+use ipc_link::rendezvous::Role;
+use ipc_sys::Mapping;
 
 /// The most samples on their way.
 pub(crate) const DEPTH: usize = 256;

@@ -50,12 +50,12 @@ use std::ffi::OsStr;
 
 use iceoryx2::service::{ipc, ipc_threadsafe};
 pub use ipc_core::*;
-use ipc_transport_support::Controls;
-pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
-#[cfg(feature = "wait-set")]
-pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
+use ipc_link::Controls;
+pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(feature = "tokio")]
-pub use ipc_transport_tokio::prelude::*;
+pub use ipc_tokio::prelude::*;
+#[cfg(feature = "wait-set")]
+pub use ipc_wait::{Event, Key, WaitSet, Waker};
 
 use self::connection::Connection;
 
@@ -94,7 +94,7 @@ pub struct Iceoryx2(Connection<ipc_threadsafe::Service>, Controls);
 impl Transport for Iceoryx2 {
     const INFO: Info = INFO.exceptions(&[OTHER_USERS, TRUSTS_THE_PEER, FORK_WHILE_CONNECTING]);
 
-    ipc_transport_support::meet_at_address! { host: handshake::host, before: names::sweep() }
+    ipc_link::meet_at_address! { host: handshake::host, before: names::sweep() }
 
     fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
         handshake::join(&Self::INFO, address.as_ref(), options, Self)
@@ -107,7 +107,7 @@ impl Transport for Iceoryx2 {
         handshake::start_join(&Self::INFO, address.as_ref(), options, Self)
     }
 
-    ipc_transport_support::forward_transport!();
+    ipc_link::forward_transport!();
 }
 
 /// [`Iceoryx2`] on the faster single-threaded ports: it stays on the thread that made it, and
@@ -119,13 +119,13 @@ impl Transport for LocalIceoryx2 {
     const INFO: Info =
         INFO.exceptions(&[UNSPLIT, OTHER_USERS, TRUSTS_THE_PEER, FORK_WHILE_CONNECTING]);
 
-    ipc_transport_support::meet_at_address! { host: handshake::host, before: names::sweep() }
+    ipc_link::meet_at_address! { host: handshake::host, before: names::sweep() }
 
     fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
         handshake::join(&Self::INFO, address.as_ref(), options, Self)
     }
 
-    ipc_transport_support::forward_transport!(except split);
+    ipc_link::forward_transport!(except split);
 
     fn split(self) -> Result<(Sender, Receiver)> {
         Err(Error::unsupported("`LocalIceoryx2` cannot be split; use `Iceoryx2`"))

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use iceoryx2::prelude::Service;
-use ipc_transport_support::linger;
+use ipc_sys::linger;
 
 use crate::ledger::Ledger;
 use crate::names::Names;

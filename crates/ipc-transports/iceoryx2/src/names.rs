@@ -15,7 +15,7 @@ use std::time::SystemTime;
 use iceoryx2::prelude::SemanticString;
 use iceoryx2_bb_posix::shared_memory::SharedMemory;
 use ipc_core::{Error, Result};
-use ipc_transport_support::rendezvous::{Detail, Role};
+use ipc_link::rendezvous::{Detail, Role};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::geteuid;
 

@@ -10,7 +10,7 @@ use iceoryx2::port::{DegradationAction, DegradationFn, publisher, subscriber};
 use iceoryx2::prelude::*;
 use iceoryx2::service::port_factory::publish_subscribe::PortFactory;
 use ipc_core::{Error, Result};
-use ipc_transport_support::rendezvous::Role;
+use ipc_link::rendezvous::Role;
 
 use crate::chunks::Chunks;
 use crate::ledger::DEPTH;

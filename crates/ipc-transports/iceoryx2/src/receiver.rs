@@ -10,10 +10,11 @@ use iceoryx2::prelude::{PayloadHeader, Service};
 use ipc_core::half::RecvHalf;
 use ipc_core::readiness::Hint;
 use ipc_core::{Deadline, Error, Readiness, Result};
-use ipc_transport_support::bell::Bell;
-use ipc_transport_support::burst::{self, SendBuffers, Trim};
-use ipc_transport_support::fragment::{Piece, Progress, Reassembler};
-use ipc_transport_support::{MESSAGE, ReadBudget, SharedBytes};
+use ipc_link::bell::Bell;
+use ipc_link::fragment::{Piece, Progress, Reassembler};
+use ipc_link::trim::{self, SendBuffers, Trim};
+use ipc_link::{MESSAGE, ReadBudget};
+use ipc_sys::SharedBytes;
 
 use crate::ledger::{self, Ledger, STEP};
 use crate::ports::{SAMPLE, Sample, Subscriber, refusal};
@@ -103,7 +104,7 @@ impl<S: Service> SampleReceiver<S> {
         if let Some(len) = self.untaken.take() {
             return Ok(len);
         }
-        burst::wait(&mut (self, sender), deadline, |(receiver, _), until| receiver.gather(until))
+        trim::wait(&mut (self, sender), deadline, |(receiver, _), until| receiver.gather(until))
     }
 
     /// Whether a call has left something for the next, for want of memory.

@@ -9,10 +9,10 @@ use iceoryx2::prelude::Service;
 use ipc_core::half::SendHalf;
 use ipc_core::readiness::{Hint, SendStep};
 use ipc_core::{Deadline, Error, Readiness, Result};
-use ipc_transport_support::bell::Bell;
-use ipc_transport_support::burst::{SendBuffers, Trim};
-use ipc_transport_support::fragment::{Fragmenter, Piece};
-use ipc_transport_support::{ROOM, Scratch, SentPrefix};
+use ipc_link::bell::Bell;
+use ipc_link::fragment::{Fragmenter, Piece};
+use ipc_link::trim::{SendBuffers, Trim};
+use ipc_link::{ROOM, Scratch, SentPrefix};
 
 use crate::chunks::{self, Chunks};
 use crate::ledger::{self, Ledger, WINDOW};

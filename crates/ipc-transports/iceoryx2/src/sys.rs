@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::ptr;
 
 use ipc_core::{Error, Result};
-use ipc_transport_support::sys::check_file_size;
+use ipc_sys::check_file_size;
 use rustix::fs::{FallocateFlags, Mode, OFlags, fallocate, fstat, statvfs};
 use rustix::io::{Errno, FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};

@@ -29,13 +29,13 @@ mod sys;
 use std::ffi::OsStr;
 
 pub use ipc_core::*;
-use ipc_transport_support::rendezvous::{self, Detail, Session};
-pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
-#[cfg(feature = "wait-set")]
-pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
-use ipc_transport_support::{Controls, Duplex, WRITES_BESIDE_PATH};
+use ipc_link::rendezvous::{self, Detail, Session};
+use ipc_link::{Controls, Duplex, WRITES_BESIDE_PATH};
+pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(feature = "tokio")]
-pub use ipc_transport_tokio::prelude::*;
+pub use ipc_tokio::prelude::*;
+#[cfg(feature = "wait-set")]
+pub use ipc_wait::{Event, Key, WaitSet, Waker};
 
 use self::packets::{ChannelReceiver, ChannelSender};
 
@@ -61,7 +61,7 @@ impl Transport for IpcChannel {
         ])
         .pollable();
 
-    ipc_transport_support::meet_at_address! {
+    ipc_link::meet_at_address! {
         host: |arrival| sys::host(arrival).and_then(|(ends, session)| packets::over(ends, &session)),
         before: sys::check_platform()?,
     }
@@ -80,5 +80,5 @@ impl Transport for IpcChannel {
         rendezvous::start_connect(&Self::INFO, address.as_ref(), options, prepare)
     }
 
-    ipc_transport_support::forward_transport!();
+    ipc_link::forward_transport!();
 }

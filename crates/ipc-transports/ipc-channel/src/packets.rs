@@ -19,14 +19,14 @@ use ipc_channel::platform::OsIpcSender;
 use ipc_channel::{IpcError, TryRecvError};
 use ipc_core::half::RecvHalf;
 use ipc_core::{Deadline, Error, Readiness, Result};
-use ipc_transport_support::burst::{self, LARGE, SendBuffers, Timer, Trim};
-use ipc_transport_support::fragment::Piece;
-use ipc_transport_support::packets::{PacketSender, PacketSink};
-use ipc_transport_support::rendezvous::Session;
-use ipc_transport_support::sys::{Interest, Socket, check_now, fd, heap, wait_for};
-use ipc_transport_support::unfinished::is_unfinished;
-use ipc_transport_support::wait::{Attempt, Waiter};
-use ipc_transport_support::{Duplex, MESSAGE, ROOM, ReadBudget, SharedBytes, StickyEnd};
+use ipc_link::fragment::Piece;
+use ipc_link::packets::{PacketSender, PacketSink};
+use ipc_link::rendezvous::Session;
+use ipc_link::trim::{self, LARGE, SendBuffers, Timer, Trim};
+use ipc_link::{Duplex, MESSAGE, ROOM, ReadBudget, StickyEnd};
+use ipc_sys::unfinished::is_unfinished;
+use ipc_sys::{Interest, SharedBytes, Socket, check_now, fd, heap, wait_for};
+use ipc_wait::{Attempt, Waiter};
 use rustix::io::ioctl_fionbio;
 
 use crate::sys::Ends;
@@ -232,7 +232,7 @@ impl ChannelReceiver {
             budget.check()?;
             let packet = match self.unplaced.take() {
                 Some(packet) => packet,
-                None => burst::wait(self, deadline, Self::take)
+                None => trim::wait(self, deadline, Self::take)
                     .map_err(|error| self.end.note(error, self.parts.unfinished))?,
             };
             let parts = &mut self.parts;

@@ -27,16 +27,15 @@
 
 mod sys;
 
+use ipc_classic::{self as classic, Classic};
 pub use ipc_core::*;
-use ipc_transport_classic::{self as classic, Classic};
-use ipc_transport_support::Controls;
-use ipc_transport_support::WRITES_BESIDE_PATH;
+use ipc_link::{Controls, WRITES_BESIDE_PATH};
 #[cfg(unix)]
-pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
-#[cfg(all(feature = "wait-set", unix))]
-pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
+pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(all(feature = "tokio", unix))]
-pub use ipc_transport_tokio::prelude::*;
+pub use ipc_tokio::prelude::*;
+#[cfg(all(feature = "wait-set", unix))]
+pub use ipc_wait::{Event, Key, WaitSet, Waker};
 
 /// A connection through a mapped file. Its address is a file path.
 #[derive(Debug)]
@@ -52,9 +51,9 @@ impl Transport for MemoryMappedFile {
     .in_place_up_to(classic::CAPACITY)
     .pollable();
 
-    ipc_transport_support::meet_at_address! {
+    ipc_link::meet_at_address! {
         host: Classic::host::<sys::MappedFile>,
         join: Classic::join::<sys::MappedFile>,
     }
-    ipc_transport_support::forward_transport!();
+    ipc_link::forward_transport!();
 }

@@ -10,10 +10,10 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::ptr::NonNull;
 
+use ipc_classic::Memory;
 use ipc_core::{Error, Result};
-use ipc_transport_classic::Memory;
-use ipc_transport_support::rendezvous::{Arrival, Session, sibling_failed};
-use ipc_transport_support::sys::{self, Handle};
+use ipc_link::rendezvous::{Arrival, Session, sibling_failed};
+use ipc_sys::{self as sys, Handle};
 use memmap2::{MmapOptions, MmapRaw};
 
 use self::file::{temporary_file, to_file};

@@ -12,14 +12,15 @@ use std::path::Path;
 use std::{fs, io};
 
 pub use ipc_core::*;
-use ipc_transport_support::rendezvous::{self, Arrival, Detail, Session};
-use ipc_transport_support::stream::{PipeStream, over_pipes};
-pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
-#[cfg(feature = "wait-set")]
-pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
-use ipc_transport_support::{Controls, WRITES_BESIDE_PATH, sys};
+use ipc_link::rendezvous::{self, Arrival, Detail, Session};
+use ipc_link::stream::{PipeStream, over_pipes};
+use ipc_link::{Controls, WRITES_BESIDE_PATH};
+use ipc_sys as sys;
+pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(feature = "tokio")]
-pub use ipc_transport_tokio::prelude::*;
+pub use ipc_tokio::prelude::*;
+#[cfg(feature = "wait-set")]
+pub use ipc_wait::{Event, Key, WaitSet, Waker};
 use rustix::fs::{Mode, OFlags};
 
 /// A connection over two FIFOs. Its address is a file path.
@@ -53,8 +54,8 @@ impl Transport for NamedPipe {
         .exceptions(&[WRITES_BESIDE_PATH])
         .pollable();
 
-    ipc_transport_support::meet_at_address! { host: Self::host, join: Self::join }
-    ipc_transport_support::forward_transport!();
+    ipc_link::meet_at_address! { host: Self::host, join: Self::join }
+    ipc_link::forward_transport!();
 }
 
 /// Makes a FIFO at `path`, and returns its reading and writing ends with the name removed.

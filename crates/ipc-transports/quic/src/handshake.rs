@@ -9,9 +9,10 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use ipc_core::{Deadline, Error, Options, Result, Wait};
-use ipc_transport_support::rendezvous::{ACCEPT, Hello, make_room};
-use ipc_transport_support::wait::Waiter;
-use ipc_transport_support::{is_shortage, sys};
+use ipc_link::is_shortage;
+use ipc_link::rendezvous::{ACCEPT, Hello, make_room};
+use ipc_sys as sys;
+use ipc_wait::Waiter;
 use quinn_proto::ServerConfig;
 
 use crate::link::Link;

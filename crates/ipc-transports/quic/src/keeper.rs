@@ -6,10 +6,10 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use ipc_core::{Deadline, Error, Result, Wait};
-use ipc_transport_support::stream::UNFINISHED;
-use ipc_transport_support::sys::fork::{self, Owner};
-use ipc_transport_support::wait::Waiter;
-use ipc_transport_support::{linger, sys};
+use ipc_link::stream::UNFINISHED;
+use ipc_sys::fork::{self, Owner};
+use ipc_sys::{self as sys, linger};
+use ipc_wait::Waiter;
 
 use crate::baton::superseded;
 use crate::link::Link;

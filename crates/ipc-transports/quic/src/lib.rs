@@ -83,9 +83,9 @@ use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 
 pub use ipc_core::*;
-use ipc_transport_support::Controls;
-use ipc_transport_support::rendezvous::Place;
-pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
+use ipc_link::Controls;
+use ipc_link::rendezvous::Place;
+pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
 
 use self::listener::QuicListener;
 use self::stream::QuicStream;
@@ -126,7 +126,7 @@ impl Transport for Quic {
         stream::close(self.0)
     }
 
-    ipc_transport_support::forward_transport!(blocking only);
+    ipc_link::forward_transport!(blocking only);
 }
 
 /// A QUIC connection over Unix datagram sockets. Its address is a file path.
@@ -166,5 +166,5 @@ impl Transport for QuicUnix {
         stream::close(self.0)
     }
 
-    ipc_transport_support::forward_transport!(blocking only);
+    ipc_link::forward_transport!(blocking only);
 }

@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
 use ipc_core::{Deadline, Error, Result};
-use ipc_transport_support::sys::fork;
-use ipc_transport_support::wait::{Attempt, Waiter};
+use ipc_sys::fork;
+use ipc_wait::{Attempt, Waiter};
 
 use crate::baton::superseded;
 use crate::machine::Machine;

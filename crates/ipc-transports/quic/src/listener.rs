@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
 use ipc_core::{Deadline, Endpoint, Error, Listener, Result, ShutdownHandle, Transport};
-use ipc_transport_support::sys::fork::Owner;
+use ipc_sys::fork::Owner;
 
 use crate::handshake::{Host, PendingClient, Stage};
 use crate::link::sooner;

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use ipc_core::{Error, Options, Result};
-use ipc_transport_support::rendezvous;
+use ipc_link::rendezvous;
 use quinn_proto::{ClientConfig, Connection, ConnectionError, ConnectionHandle, DatagramEvent};
 use quinn_proto::{Dir, Endpoint, EndpointConfig, Event, ServerConfig, Side};
 use quinn_proto::{StreamEvent, StreamId, WriteError};

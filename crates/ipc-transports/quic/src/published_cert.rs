@@ -11,7 +11,8 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use ipc_core::{Error, Result, temporary_folder};
-use ipc_transport_support::sys::{self, fork::Descriptor};
+use ipc_sys as sys;
+use ipc_sys::fork::Descriptor;
 use rustix::fs::{FlockOperation, Mode, OFlags, flock};
 use rustix::process::geteuid;
 

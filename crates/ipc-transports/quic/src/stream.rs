@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ipc_core::{Deadline, Options, Result};
-use ipc_transport_support::stream::{ByteSink, ByteSource, Framed};
-use ipc_transport_support::unfinished::is_unfinished;
-use ipc_transport_support::wait::Waiter;
-use ipc_transport_support::{Controls, MESSAGE, ROOM};
+use ipc_link::stream::{ByteSink, ByteSource, Framed};
+use ipc_link::{Controls, MESSAGE, ROOM};
+use ipc_sys::unfinished::is_unfinished;
+use ipc_wait::Waiter;
 
 use crate::keeper::KeptLink;
 use crate::link::Link;

@@ -7,9 +7,9 @@ use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::sync::Arc;
 
 use ipc_core::{Deadline, Endpoint, Error, Info, Options, Result, ShutdownHandle};
-use ipc_transport_support::rendezvous::{Hello, Redial, inet};
-use ipc_transport_support::shutdown::StopSignal;
-use ipc_transport_support::sys::{self, Socket};
+use ipc_link::rendezvous::{Hello, Redial, inet};
+use ipc_link::shutdown::StopSignal;
+use ipc_sys::{self as sys, Socket};
 use quinn_udp::{RecvMeta, Transmit, UdpSocketState};
 
 use crate::handshake::{self, Host, PendingClient};

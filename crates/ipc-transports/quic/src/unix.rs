@@ -9,8 +9,8 @@ use std::io::IoSlice;
 use std::time::Duration;
 
 use ipc_core::{Deadline, Error, Info, Options, Result, ShutdownHandle};
-use ipc_transport_support::rendezvous::{self, Acceptor, Detail, Hello, Place};
-use ipc_transport_support::sys::{self, Socket};
+use ipc_link::rendezvous::{self, Acceptor, Detail, Hello, Place};
+use ipc_sys::{self as sys, Socket};
 
 use crate::handshake::{self, Host, PendingClient};
 use crate::listener::{ClientSource, QuicListener};

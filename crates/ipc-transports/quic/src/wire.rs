@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ipc_core::{Deadline, Error, Options, Result};
-use ipc_transport_support::shutdown::ControlsBuilder;
-use ipc_transport_support::sys::{self, Interest, Socket};
+use ipc_link::shutdown::ControlsBuilder;
+use ipc_sys::{self as sys, Interest, Socket};
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags, Shutdown, sockopt};
 

@@ -4,9 +4,9 @@ use std::io::IoSlice;
 
 use ipc_core::readiness::Hint;
 use ipc_core::{Deadline, Readiness, Result};
-use ipc_transport_support::bell::Bell;
-use ipc_transport_support::stream::{ByteSink, ByteSource};
-use ipc_transport_support::{MESSAGE, ROOM};
+use ipc_link::bell::Bell;
+use ipc_link::stream::{ByteSink, ByteSource};
+use ipc_link::{MESSAGE, ROOM};
 
 use crate::queue::Queue;
 

@@ -37,17 +37,16 @@ mod ends;
 mod queue;
 
 pub use ipc_core::*;
-use ipc_transport_support::Controls;
-use ipc_transport_support::UNSEALED;
-use ipc_transport_support::bell::Bells;
-use ipc_transport_support::rendezvous::{Arrival, Detail, Role, Session};
-use ipc_transport_support::stream::Framed;
-use ipc_transport_support::sys::{self, Mapping};
-pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
-#[cfg(feature = "wait-set")]
-pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
+use ipc_link::bell::Bells;
+use ipc_link::rendezvous::{Arrival, Detail, Role, Session};
+use ipc_link::stream::Framed;
+use ipc_link::{Controls, UNSEALED};
+use ipc_sys::{self as sys, Mapping};
+pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(feature = "tokio")]
-pub use ipc_transport_tokio::prelude::*;
+pub use ipc_tokio::prelude::*;
+#[cfg(feature = "wait-set")]
+pub use ipc_wait::{Event, Key, WaitSet, Waker};
 
 use self::ends::{Sink, Source};
 use self::queue::Queue;
@@ -90,6 +89,6 @@ impl Transport for SharedMemQueue {
             .exceptions(if sys::SEALS { &[OVERFLOW] } else { &[OVERFLOW, UNSEALED] })
             .pollable();
 
-    ipc_transport_support::meet_at_address! { host: Self::host, join: Self::join }
-    ipc_transport_support::forward_transport!();
+    ipc_link::meet_at_address! { host: Self::host, join: Self::join }
+    ipc_link::forward_transport!();
 }

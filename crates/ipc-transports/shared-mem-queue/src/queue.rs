@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use ipc_core::{Error, Result};
-use ipc_transport_support::rendezvous::Role;
-use ipc_transport_support::sys::Mapping;
+use ipc_link::rendezvous::Role;
+use ipc_sys::Mapping;
 use shared_mem_queue::byte_queue::ByteQueue;
 
 /// The memory of one queue: the two indices, then the bytes.

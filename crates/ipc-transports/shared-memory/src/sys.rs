@@ -4,10 +4,10 @@
 
 use std::ptr::NonNull;
 
+use ipc_classic::Memory;
 use ipc_core::Result;
-use ipc_transport_classic::Memory;
-use ipc_transport_support::rendezvous::{Arrival, Session};
-use ipc_transport_support::sys::{Handle, Mapping};
+use ipc_link::rendezvous::{Arrival, Session};
+use ipc_sys::{Handle, Mapping};
 
 /// What the memory and the flags are made of.
 pub(crate) const MECHANISM: &str = if cfg!(windows) {
@@ -39,7 +39,7 @@ unsafe impl Memory for Segment {
 #[cfg(unix)]
 fn create(size: usize) -> Result<(Mapping, Handle)> {
     use ipc_core::Error;
-    use ipc_transport_support::sys;
+    use ipc_sys as sys;
 
     let object = sys::unnamed_shared_memory()
         .map_err(|errno| Error::io("create a POSIX shared memory object", errno))?;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use ipc_core::readiness::Source;
 use ipc_core::{AsyncReceiver, AsyncSender, Deadline, Error, Interest, Message, Options, Result};
-use ipc_transport_tokio::{Waiting, sleep_on};
+use ipc_tokio::{Waiting, sleep_on};
 
 use crate::peer::{SubscriberId, SubscriberInfo};
 use crate::publisher::Publisher;

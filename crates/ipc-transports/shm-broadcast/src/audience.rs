@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ipc_core::{Deadline, Interest, Options, Readiness, Result};
-use ipc_transport_support::sys::fork::Owner;
-use ipc_transport_support::sys::{self, InputSelector};
-use ipc_transport_support::unfinished::is_unfinished;
+use ipc_sys::fork::Owner;
+use ipc_sys::unfinished::is_unfinished;
+use ipc_sys::{self as sys, InputSelector};
 use rustix::net::{Shutdown, shutdown};
 
 use crate::handshake::CHECK_EVERY;

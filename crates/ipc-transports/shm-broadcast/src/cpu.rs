@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ipc_core::readiness::Hint;
-use ipc_transport_support::sys;
+use ipc_sys as sys;
 
 use crate::layout::{Page, Ring};
 

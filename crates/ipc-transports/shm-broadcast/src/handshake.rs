@@ -9,8 +9,9 @@
 use std::time::Duration;
 
 use ipc_core::{AddressKind, Error, Info, Result};
-use ipc_transport_support::rendezvous::Detail;
-use ipc_transport_support::{UNSEALED, sys};
+use ipc_link::UNSEALED;
+use ipc_link::rendezvous::Detail;
+use ipc_sys as sys;
 
 use crate::settings::{Delivery, Limits};
 

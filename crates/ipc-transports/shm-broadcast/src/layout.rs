@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use ipc_transport_support::CachePadded;
+use ipc_sys::CachePadded;
 
 use crate::SleepFlag;
 use crate::atomic::Ordering::Relaxed;

@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Acquire;
 use std::sync::{Arc, OnceLock, Weak};
 
 use ipc_core::{Message, Result};
-use ipc_transport_support::sys::Socket;
-use ipc_transport_support::sys::fork::Owner;
+use ipc_sys::Socket;
+use ipc_sys::fork::Owner;
 
 use crate::memory::{SharedPage, View};
 use crate::sizes::PINS;

@@ -61,9 +61,9 @@ use ipc_core::unless_timed_out;
 pub use ipc_core::{
     Deadline, Error, Interest, Message, Options, Readiness, Result, Wait, readiness,
 };
-use ipc_transport_support::bell::SleepFlag;
+use ipc_link::bell::SleepFlag;
 #[cfg(feature = "wait-set")]
-pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
+pub use ipc_wait::{Event, Key, WaitSet, Waker};
 
 #[cfg(feature = "tokio")]
 pub use crate::asynchronous::{AsyncPublisher, AsyncSubscriber};

@@ -18,9 +18,8 @@ use std::slice;
 use std::sync::Arc;
 
 use ipc_core::{Error, Result};
-use ipc_transport_support::sys::fork::Descriptor;
-use ipc_transport_support::sys::{self, Mapping};
-use ipc_transport_support::{SharedBytes, SharedBytesMut};
+use ipc_sys::fork::Descriptor;
+use ipc_sys::{self as sys, Mapping, SharedBytes, SharedBytesMut};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
 use crate::layout::{Header, Page, Ring, Slot};

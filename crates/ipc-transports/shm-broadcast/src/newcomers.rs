@@ -11,9 +11,9 @@ use std::path::Path;
 use std::sync::{Arc, Weak};
 
 use ipc_core::{Deadline, Error, Options, Result};
-use ipc_transport_support::is_shortage;
-use ipc_transport_support::rendezvous::{Acceptor, Arrival};
-use ipc_transport_support::sys::{self, Socket};
+use ipc_link::is_shortage;
+use ipc_link::rendezvous::{Acceptor, Arrival};
+use ipc_sys::{self as sys, Socket};
 
 use crate::handshake::{self, INFO, Welcome};
 use crate::memory::{SharedPage, WritableMemory};

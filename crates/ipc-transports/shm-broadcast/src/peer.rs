@@ -4,8 +4,8 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use ipc_core::{Deadline, Error, Result};
-use ipc_transport_support::rendezvous::Arrival;
-use ipc_transport_support::sys::{self, Socket};
+use ipc_link::rendezvous::Arrival;
+use ipc_sys::{self as sys, Socket};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::layout::Page;

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use ipc_core::readiness::{Hint, Source};
 use ipc_core::{Deadline, Error, Interest, Options, Readiness, Result};
-use ipc_transport_support::wait::{Attempt, Waiter};
-use ipc_transport_support::{ROOM, SharedBytesMut};
+use ipc_link::ROOM;
+use ipc_sys::SharedBytesMut;
+use ipc_wait::{Attempt, Waiter};
 
 use crate::audience::Audience;
 use crate::layout::InlineBuffer;

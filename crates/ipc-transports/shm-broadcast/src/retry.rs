@@ -5,8 +5,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use ipc_core::{Error, Result};
-use ipc_transport_support::linger;
-use ipc_transport_support::rendezvous::Arrival;
+use ipc_link::rendezvous::Arrival;
+use ipc_sys::linger;
 
 /// How long to wait between two tries. No event tells that a shortage is over.
 pub(crate) const PAUSE: Duration = Duration::from_millis(20);

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use ipc_core::readiness::{Hint, Source};
 use ipc_core::{Deadline, Error, Interest, Message, Options, Readiness, Result};
-use ipc_transport_support::rendezvous::inet::Lookup;
-use ipc_transport_support::rendezvous::{Dialer, Greeting, Hello};
-use ipc_transport_support::{MESSAGE, is_shortage, sys};
+use ipc_link::rendezvous::inet::Lookup;
+use ipc_link::rendezvous::{Dialer, Greeting, Hello};
+use ipc_link::{MESSAGE, is_shortage};
+use ipc_sys as sys;
 use rustix::net::{Shutdown, shutdown};
 
 use crate::handshake::{self, CONNECT_GRACE, INFO};

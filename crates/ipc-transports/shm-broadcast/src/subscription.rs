@@ -6,12 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ipc_core::readiness::Hint;
 use ipc_core::{Deadline, Error, Interest, Message, Readiness, Result};
-use ipc_transport_support::bell::{drain, settle};
-use ipc_transport_support::burst::{SendBuffers, Trim};
-use ipc_transport_support::rendezvous::Session;
-use ipc_transport_support::sys::{self, Socket};
-use ipc_transport_support::wait::{Attempt, Waiter};
-use ipc_transport_support::{MESSAGE, PrivateCopy, SharedBytes, StickyEnd};
+use ipc_link::bell::{drain, settle};
+use ipc_link::rendezvous::Session;
+use ipc_link::trim::{SendBuffers, Trim};
+use ipc_link::{MESSAGE, PrivateCopy, StickyEnd};
+use ipc_sys::{self as sys, SharedBytes, Socket};
+use ipc_wait::{Attempt, Waiter};
 
 use crate::cpu;
 use crate::handshake::Welcome;

@@ -69,7 +69,7 @@ fn a_subscriber_has_no_way_to_write() {
     use std::os::fd::{AsFd, AsRawFd};
     use std::os::unix::fs::FileExt;
 
-    use ipc_transport_support::sys::Mapping;
+    use ipc_sys::Mapping;
     use rustix::fs::{FallocateFlags, SealFlags, fallocate, fcntl_add_seals};
 
     let mut memory = crate::memory::WritableMemory::create(2).unwrap();

@@ -3,7 +3,7 @@
 use std::io::IoSlice;
 
 use ipc_core::{Error, Result};
-use ipc_transport_support::sys::Socket;
+use ipc_sys::Socket;
 
 /// An error means that the system refused, and that the other side sleeps on.
 #[cold]

@@ -2,7 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
-#[path = "../../conformance/src/sys/seccomp.rs"]
+#[path = "../../../ipc-conformance/src/sys/seccomp.rs"]
 mod seccomp;
 
 use std::fmt::Debug;
@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use ipc_core::readiness::Source;
 use ipc_core::{Interest, Readiness};
+use ipc_sys::check_now;
 use ipc_transport_shm_broadcast::{
     Delivery, Error, Limits, Options, Publisher, Result, Subscriber,
 };
-use ipc_transport_support::sys::check_now;
 
 /// One message fills the backlog.
 fn pair() -> Result<(Publisher, Subscriber)> {

@@ -9,8 +9,9 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use ipc_core::half::{RecvHalf, SendHalf};
 use ipc_core::readiness::{Hint, SendStep};
 use ipc_core::{Deadline, Error, Interest, Message, Readiness, Receiver, Result, Sender};
-use ipc_transport_support::burst::SendBuffers;
-use ipc_transport_support::{PrivateCopy, Scratch, SharedBytesMut};
+use ipc_link::trim::SendBuffers;
+use ipc_link::{PrivateCopy, Scratch};
+use ipc_sys::SharedBytesMut;
 
 use crate::inbox::Inbox;
 use crate::layout::{LINE_BYTES, MEDIUM, RING_BYTES};

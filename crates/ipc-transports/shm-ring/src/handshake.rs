@@ -1,9 +1,9 @@
 //! Setting a connection up. The listener makes the memory, and the client checks it.
 
 use ipc_core::{Error, Result};
-use ipc_transport_support::bell::Bells;
-use ipc_transport_support::rendezvous::{Arrival, Detail, Role, Session};
-use ipc_transport_support::sys;
+use ipc_link::bell::Bells;
+use ipc_link::rendezvous::{Arrival, Detail, Role, Session};
+use ipc_sys as sys;
 
 use crate::channel::Channel;
 use crate::layout::Geometry;

@@ -4,7 +4,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use ipc_core::{Error, Result};
-use ipc_transport_support::SharedBytes;
+use ipc_sys::SharedBytes;
 
 use crate::layout::{LINE_BYTES, RING, RING_BYTES};
 use crate::pool::{Buffer, Passed};

@@ -7,8 +7,7 @@
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use ipc_core::{Deadline, Message};
-
-use ipc_transport_support::sys::fork::Owner;
+use ipc_sys::fork::Owner;
 
 use crate::Ringer;
 use crate::layout::{BUFFERS, MEDIUM_BUFFERS};

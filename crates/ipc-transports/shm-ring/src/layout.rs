@@ -12,7 +12,7 @@ use std::mem::offset_of;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use ipc_transport_support::CachePadded;
+use ipc_sys::CachePadded;
 
 /// The most bytes that travel in the shared line itself.
 pub(crate) const LINE_BYTES: usize = 24;

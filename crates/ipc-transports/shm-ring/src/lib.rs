@@ -45,13 +45,14 @@ mod tests;
 mod word;
 
 pub use ipc_core::*;
-use ipc_transport_support::bell::{Bell, Ringer};
-pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
-#[cfg(feature = "wait-set")]
-pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
-use ipc_transport_support::{Controls, UNSEALED, sys};
+use ipc_link::bell::{Bell, Ringer};
+use ipc_link::{Controls, UNSEALED};
+use ipc_sys as sys;
+pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(feature = "tokio")]
-pub use ipc_transport_tokio::prelude::*;
+pub use ipc_tokio::prelude::*;
+#[cfg(feature = "wait-set")]
+pub use ipc_wait::{Event, Key, WaitSet, Waker};
 
 /// A connection through shared memory. Its address is a file path.
 #[derive(Debug)]
@@ -68,12 +69,12 @@ impl Transport for ShmRing {
     .pollable()
     .passes_fds();
 
-    ipc_transport_support::meet_at_address! {
+    ipc_link::meet_at_address! {
         host: handshake::host,
         join: handshake::join,
         detail: handshake::CAPABILITIES,
     }
-    ipc_transport_support::forward_transport!(with fds);
+    ipc_link::forward_transport!(with fds);
 
     fn recv_owned_by(&mut self, deadline: Deadline) -> Result<Message> {
         self.0.recv_owned_by(deadline)
@@ -86,7 +87,7 @@ impl Transport for ShmRing {
 }
 
 #[cfg(feature = "tokio")]
-ipc_transport_tokio::named_async! {
+ipc_tokio::named_async! {
     /// [`ShmRing`] for tokio: [`Async<ShmRing>`] under a name of its own.
     ///
     /// ```

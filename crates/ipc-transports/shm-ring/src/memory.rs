@@ -15,8 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ipc_core::Result;
-use ipc_transport_support::sys::{Mapping, fork};
-use ipc_transport_support::{SharedBytes, SharedBytesMut};
+use ipc_sys::{Mapping, SharedBytes, SharedBytesMut, fork};
 
 use crate::layout::{self, BUFFERS, Control, Geometry, MEDIUM, MEDIUM_BUFFERS, STAGGER};
 use crate::word::BufferId;

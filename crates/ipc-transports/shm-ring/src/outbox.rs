@@ -143,7 +143,7 @@ impl Outbox {
 
     /// The bytes of the reserved record.
     #[inline(always)]
-    pub(crate) fn record_bytes(&mut self, len: usize) -> ipc_transport_support::SharedBytesMut<'_> {
+    pub(crate) fn record_bytes(&mut self, len: usize) -> ipc_sys::SharedBytesMut<'_> {
         self.region.record_bytes_mut(self.head, len)
     }
 

@@ -8,8 +8,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use ipc_core::Result;
-use ipc_transport_support::SharedBytes;
-use ipc_transport_support::sys::heap;
+use ipc_sys::{SharedBytes, heap};
 
 use crate::Bell;
 use crate::inbox::{Inbox, Message, Place};

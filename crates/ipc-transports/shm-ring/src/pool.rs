@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use ipc_core::{Error, Result};
-use ipc_transport_support::{SharedBytes, SharedBytesMut};
+use ipc_sys::{SharedBytes, SharedBytesMut};
 
 use crate::layout::{BUFFERS, MEDIUM, MEDIUM_BUFFERS};
 use crate::memory::Claim;

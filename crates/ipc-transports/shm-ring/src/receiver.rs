@@ -7,9 +7,9 @@ use std::time::Duration;
 use ipc_core::half::RecvHalf;
 use ipc_core::readiness::Hint;
 use ipc_core::{Deadline, Error, Readiness, Result};
-use ipc_transport_support::burst::Trim;
-use ipc_transport_support::sys::heap;
-use ipc_transport_support::{MESSAGE, PrivateCopy};
+use ipc_link::trim::Trim;
+use ipc_link::{MESSAGE, PrivateCopy};
+use ipc_sys::heap;
 
 use crate::inbox::{Inbox, Message, Place};
 use crate::layout::PIECE;

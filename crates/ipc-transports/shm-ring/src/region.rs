@@ -9,7 +9,7 @@ use std::mem::offset_of;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use ipc_transport_support::{SharedBytes, SharedBytesMut};
+use ipc_sys::{SharedBytes, SharedBytesMut};
 
 use crate::layout::{self, Control, Counters, LINE_BYTES, RING, RING_BYTES};
 use crate::memory::{Claim, Memory};

@@ -5,7 +5,8 @@ use std::os::fd::BorrowedFd;
 use ipc_core::half::SendHalf;
 use ipc_core::readiness::Hint;
 use ipc_core::{Deadline, Error, Readiness, Result};
-use ipc_transport_support::{ROOM, Scratch, SharedBytesMut};
+use ipc_link::{ROOM, Scratch};
+use ipc_sys::SharedBytesMut;
 
 use crate::outbox::Outbox;
 use crate::pool::Buffer;

@@ -6,10 +6,10 @@
 use std::fs;
 use std::time::Duration;
 
+use ipc_sys::Mapping;
 use ipc_transport_shm_ring::{
     Deadline, Error, Listener, Message, Options, ShmRing, Transport, payload,
 };
-use ipc_transport_support::sys::Mapping;
 use rustix::mm::{MlockAllFlags, mlockall};
 
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -22,13 +22,14 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use ipc_core::*;
-use ipc_transport_support::rendezvous::Hello;
-use ipc_transport_support::stream::{ByteSink, ByteSource, PipeSource, PipeStream, over_pipes};
-#[cfg(all(feature = "wait-set", unix))]
-pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
-use ipc_transport_support::{Controls, sys};
+use ipc_link::Controls;
+use ipc_link::rendezvous::Hello;
+use ipc_link::stream::{ByteSink, ByteSource, PipeSource, PipeStream, over_pipes};
+use ipc_sys as sys;
 #[cfg(all(feature = "tokio", unix))]
-pub use ipc_transport_tokio::prelude::*;
+pub use ipc_tokio::prelude::*;
+#[cfg(all(feature = "wait-set", unix))]
+pub use ipc_wait::{Event, Key, WaitSet, Waker};
 
 use self::listener::StdinStdoutListener;
 
@@ -97,7 +98,7 @@ impl Transport for StdinStdout {
         Ok(Self(PipeStream::new(sink, source, theirs.agreed_limit(options)), Controls::default()))
     }
 
-    ipc_transport_support::forward_transport!();
+    ipc_link::forward_transport!();
 }
 
 /// Reads the peer's hello, skipping what was printed before it. `received` keeps the progress.

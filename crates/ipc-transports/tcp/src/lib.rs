@@ -20,15 +20,15 @@
 //! ```
 
 pub use ipc_core::*;
-use ipc_transport_support::Controls;
-use ipc_transport_support::rendezvous::{Detail, Session};
-use ipc_transport_support::stream::{SocketStream, close_tcp, over_tcp, try_close_tcp};
+use ipc_link::Controls;
+use ipc_link::rendezvous::{Detail, Session};
+use ipc_link::stream::{SocketStream, close_tcp, over_tcp, try_close_tcp};
 #[cfg(unix)]
-pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
-#[cfg(all(feature = "wait-set", unix))]
-pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
+pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(all(feature = "tokio", unix))]
-pub use ipc_transport_tokio::prelude::*;
+pub use ipc_tokio::prelude::*;
+#[cfg(all(feature = "wait-set", unix))]
+pub use ipc_wait::{Event, Key, WaitSet, Waker};
 
 const EXCEPTIONS: &[(u8, &str)] = &[(
     3,
@@ -61,7 +61,7 @@ macro_rules! tcp_transport {
                     .exceptions(EXCEPTIONS)
                     .pollable();
 
-            ipc_transport_support::meet_at_address! {
+            ipc_link::meet_at_address! {
                 host: |arrival| Self::open(arrival.welcome(Detail::default(), &[])?),
                 join: Self::open,
             }
@@ -74,11 +74,11 @@ macro_rules! tcp_transport {
                 close_tcp(self.0)
             }
 
-            ipc_transport_support::forward_transport!();
+            ipc_link::forward_transport!();
         }
 
         #[cfg(all(feature = "tokio", unix))]
-        ipc_transport_tokio::named_async! {
+        ipc_tokio::named_async! {
             #[doc = concat!("[`", stringify!($blocking), "`] for tokio: [`Async`] under a name of its own.")]
             $async, $blocking
         }

@@ -8,7 +8,7 @@ use std::io;
 use std::net::{SocketAddr, UdpSocket};
 
 use ipc_core::{Error, Options, Result};
-use ipc_transport_support::rendezvous::{Detail, Hello};
+use ipc_link::rendezvous::{Detail, Hello};
 use socket2::SockRef;
 
 pub(crate) use self::client::{connect, start_connect};

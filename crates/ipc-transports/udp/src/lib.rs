@@ -73,12 +73,12 @@ use std::ffi::OsStr;
 use std::sync::Arc;
 
 pub use ipc_core::*;
-use ipc_transport_support::packets::PacketSender;
-#[cfg(all(feature = "wait-set", unix))]
-pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
-use ipc_transport_support::{Controls, Duplex};
+use ipc_link::packets::PacketSender;
+use ipc_link::{Controls, Duplex};
 #[cfg(all(feature = "tokio", unix))]
-pub use ipc_transport_tokio::prelude::*;
+pub use ipc_tokio::prelude::*;
+#[cfg(all(feature = "wait-set", unix))]
+pub use ipc_wait::{Event, Key, WaitSet, Waker};
 
 use self::handshake::UdpListener;
 use self::link::Link;
@@ -125,5 +125,5 @@ impl Transport for Udp {
         handshake::start_connect(address.as_ref(), options)
     }
 
-    ipc_transport_support::forward_transport!();
+    ipc_link::forward_transport!();
 }

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use ipc_core::{Deadline, Error, Interest, Readiness, Result};
-use ipc_transport_support::sys::{check_now, fd};
-use ipc_transport_support::wait::Attempt;
+use ipc_sys::{check_now, fd};
+use ipc_wait::Attempt;
 
 use crate::packet::{Header, Kind};
 use crate::port::Port;

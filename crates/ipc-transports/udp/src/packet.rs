@@ -1,7 +1,7 @@
 //! The header of every datagram after the handshake, with no I/O. The crate's docs have the layout.
 
 use ipc_core::{Error, Result};
-use ipc_transport_support::fragment::Piece;
+use ipc_link::fragment::Piece;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {

@@ -9,7 +9,9 @@ use std::ops::Deref;
 use std::{mem::ManuallyDrop, os::fd::AsFd, os::fd::AsRawFd, os::fd::FromRawFd};
 
 #[cfg(unix)]
-use ipc_transport_support::sys::{above_standard_streams, fork::Descriptor};
+use ipc_sys::above_standard_streams;
+#[cfg(unix)]
+use ipc_sys::fork::Descriptor;
 
 /// A bound socket. Its drop frees the port, even if a forked child has a copy that it has not used.
 #[derive(Debug)]

@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use ipc_core::{Deadline, Error, Readiness, Result, Wait};
-use ipc_transport_support::fragment::Piece;
-use ipc_transport_support::packets::{PacketReceiver, PacketSource};
-use ipc_transport_support::wait::Attempt;
+use ipc_link::fragment::Piece;
+use ipc_link::packets::{PacketReceiver, PacketSource};
+use ipc_wait::Attempt;
 
 use crate::flow::Tally;
 use crate::handshake::Terms;

@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use ipc_core::{Deadline, Error, Readiness, Result, Wait};
-use ipc_transport_support::ROOM;
-use ipc_transport_support::fragment::Piece;
-use ipc_transport_support::packets::{PacketSender, PacketSink};
-use ipc_transport_support::unfinished::is_unfinished;
-use ipc_transport_support::wait::{Attempt, Waiter};
+use ipc_link::ROOM;
+use ipc_link::fragment::Piece;
+use ipc_link::packets::{PacketSender, PacketSink};
+use ipc_sys::unfinished::is_unfinished;
+use ipc_wait::{Attempt, Waiter};
 
 use crate::flow::Window;
 use crate::handshake::Terms;

@@ -55,7 +55,7 @@ mod flavour {
     #[inline]
     pub(crate) fn send(socket: &UdpSocket, parts: &[IoSlice<'_>]) -> io::Result<usize> {
         let flags = SendFlags::DONTWAIT;
-        Ok(ipc_transport_support::with_joined(parts, |whole| match whole {
+        Ok(ipc_sys::coalesce(parts, |whole| match whole {
             Some(whole) => net::send(socket, whole, flags),
             None => net::sendmsg(socket, parts, &mut SendAncillaryBuffer::default(), flags),
         })?)

@@ -5,7 +5,7 @@ use std::net::{SocketAddr, UdpSocket};
 use std::thread;
 use std::time::Duration;
 
-use ipc_transport_support::rendezvous::Hello;
+use ipc_link::rendezvous::Hello;
 use ipc_transport_udp::{Error, Listener, Options, Transport, Udp};
 
 const PATIENCE: Duration = Duration::from_secs(20);

@@ -42,15 +42,15 @@ mod receive;
 mod send;
 
 pub use ipc_core::*;
-use ipc_transport_support::packets::PacketSender;
-use ipc_transport_support::rendezvous::{Arrival, Detail, Session};
-use ipc_transport_support::sys::{self, Socket};
-pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
-#[cfg(feature = "wait-set")]
-pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
-use ipc_transport_support::{Controls, Duplex, unix_socket_buffer};
+use ipc_link::packets::PacketSender;
+use ipc_link::rendezvous::{Arrival, Detail, Session};
+use ipc_link::{Controls, Duplex, unix_socket_buffer};
+use ipc_sys::{self as sys, Socket};
+pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(feature = "tokio")]
-pub use ipc_transport_tokio::prelude::*;
+pub use ipc_tokio::prelude::*;
+#[cfg(feature = "wait-set")]
+pub use ipc_wait::{Event, Key, WaitSet, Waker};
 
 use self::receive::{DatagramReceiver, DatagramSource};
 use self::send::DatagramSink;
@@ -91,8 +91,8 @@ impl Transport for UnixDatagram {
         .pollable()
         .passes_fds();
 
-    ipc_transport_support::meet_at_address! { host: Self::host, join: Self::join }
-    ipc_transport_support::forward_transport!(with fds);
+    ipc_link::meet_at_address! { host: Self::host, join: Self::join }
+    ipc_link::forward_transport!(with fds);
 }
 
 /// Sizes both ends: Linux counts a queued datagram against its sender, macOS against its receiver.

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ipc_core::{Deadline, Error, Readiness, Result};
-use ipc_transport_support::fds::{FdReceiver, hand_over};
-use ipc_transport_support::fragment::Piece;
-use ipc_transport_support::packets::{PacketReceiver, PacketSource};
-use ipc_transport_support::rendezvous::Session;
-use ipc_transport_support::sys::{self, Interest, Passed, Socket};
-use ipc_transport_support::wait::Attempt;
+use ipc_link::fds::{FdReceiver, hand_over};
+use ipc_link::fragment::Piece;
+use ipc_link::packets::{PacketReceiver, PacketSource};
+use ipc_link::rendezvous::Session;
+use ipc_sys::{self as sys, Interest, Passed, Socket};
+use ipc_wait::Attempt;
 use rustix::net::sockopt::{self, Timeout};
 use rustix::net::{RecvFlags, recv};
 

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ipc_core::{Deadline, Error, Interest, Readiness, Result};
-use ipc_transport_support::fds::FdSender;
-use ipc_transport_support::fragment::Piece;
-use ipc_transport_support::packets::{PacketSender, PacketSink};
-use ipc_transport_support::rendezvous::Session;
-use ipc_transport_support::sys::{self, Socket};
-use ipc_transport_support::unfinished::is_unfinished;
-use ipc_transport_support::wait::{Attempt, Waiter};
-use ipc_transport_support::{ROOM, errno};
+use ipc_link::fds::FdSender;
+use ipc_link::fragment::Piece;
+use ipc_link::packets::{PacketSender, PacketSink};
+use ipc_link::rendezvous::Session;
+use ipc_link::{ROOM, errno};
+use ipc_sys::unfinished::is_unfinished;
+use ipc_sys::{self as sys, Socket};
+use ipc_wait::{Attempt, Waiter};
 use rustix::io::Errno;
 use rustix::net::{Shutdown, shutdown, sockopt};
 

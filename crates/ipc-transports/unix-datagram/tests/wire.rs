@@ -6,7 +6,7 @@ use std::os::unix::net;
 use std::thread;
 use std::time::Duration;
 
-use ipc_transport_support::rendezvous::{self, Session};
+use ipc_link::rendezvous::{self, Session};
 use ipc_transport_unix_datagram::{Error, Listener, Options, Transport, UnixDatagram};
 
 const PATIENCE: Duration = Duration::from_secs(20);

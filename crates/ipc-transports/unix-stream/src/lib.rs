@@ -16,14 +16,14 @@
 #![cfg(unix)]
 
 pub use ipc_core::*;
-use ipc_transport_support::rendezvous::{Detail, Session};
-use ipc_transport_support::stream::{SocketStream, over_unix_socket};
-pub use ipc_transport_support::sys::{inherited_sockets, inherited_sockets_with_names};
-#[cfg(feature = "wait-set")]
-pub use ipc_transport_support::wait_set::{Event, Key, WaitSet, Waker};
-use ipc_transport_support::{Controls, unix_socket_buffer};
+use ipc_link::rendezvous::{Detail, Session};
+use ipc_link::stream::{SocketStream, over_unix_socket};
+use ipc_link::{Controls, unix_socket_buffer};
+pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(feature = "tokio")]
-pub use ipc_transport_tokio::prelude::*;
+pub use ipc_tokio::prelude::*;
+#[cfg(feature = "wait-set")]
+pub use ipc_wait::{Event, Key, WaitSet, Waker};
 
 /// A connection over a Unix stream socket. Its address is a file path.
 #[derive(Debug)]
@@ -38,15 +38,15 @@ impl Transport for UnixStream {
     const INFO: Info =
         Info::new("unix_stream", "a Unix stream socket", AddressKind::Path).pollable().passes_fds();
 
-    ipc_transport_support::meet_at_address! {
+    ipc_link::meet_at_address! {
         host: |arrival| open(arrival.welcome(Detail::default(), &[])?),
         join: open,
     }
-    ipc_transport_support::forward_transport!(with fds);
+    ipc_link::forward_transport!(with fds);
 }
 
 #[cfg(feature = "tokio")]
-ipc_transport_tokio::named_async! {
+ipc_tokio::named_async! {
     /// [`UnixStream`] for tokio: [`Async<UnixStream>`] under a name of its own.
     AsyncUnixStream, UnixStream
 }

@@ -7,7 +7,7 @@ use std::{hint, slice};
 
 use anyhow::{Result, anyhow};
 use ipc_consumer::shape::Side;
-use ipc_transport_support::sys::Mapping;
+use ipc_sys::Mapping;
 use raw_sync::Timeout;
 use raw_sync::events::{BusyEvent, EventInit, EventState};
 

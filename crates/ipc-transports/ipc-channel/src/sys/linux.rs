@@ -18,7 +18,7 @@ use std::path::Path;
 use ipc_channel::ipc::{self, IpcBytesReceiver, IpcBytesSender, IpcSender, OpaqueIpcSender};
 use ipc_channel::platform::OsIpcSender;
 use ipc_core::{Error, Result};
-use ipc_transport_support::rendezvous::{Arrival, Detail, Session, sibling_failed};
+use ipc_link::rendezvous::{Arrival, Detail, Session, sibling_failed};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, ioctl_fionbio};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};

@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use ipc_core::Result;
-use ipc_transport_support::sys::Handle;
+use ipc_sys::Handle;
 
 /// Creates an empty file at `path`, and removes the name.
 pub(super) fn temporary_file(path: &Path) -> io::Result<File> {

@@ -6,7 +6,7 @@ use std::io;
 use std::path::Path;
 
 use ipc_core::Result;
-use ipc_transport_support::sys::{self, Handle};
+use ipc_sys::{self as sys, Handle};
 
 /// Creates an empty file beside `path`. It keeps its name while it is open, so each has its own.
 pub(super) fn temporary_file(path: &Path) -> io::Result<File> {

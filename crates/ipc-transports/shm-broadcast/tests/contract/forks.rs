@@ -4,11 +4,11 @@ use std::mem;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
+use ipc_sys::fork::let_go_in_children;
 use ipc_transport_shm_broadcast::Delivery::Every;
 use ipc_transport_shm_broadcast::{
     AsyncPublisher, AsyncSubscriber, Deadline, Limits, Options, Wait,
 };
-use ipc_transport_support::sys::fork::let_go_in_children;
 use rustix::io::Errno;
 use rustix::net::{SocketAddrUnix, getpeername, getsockname};
 use tokio::time::timeout;

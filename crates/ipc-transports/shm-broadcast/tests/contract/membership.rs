@@ -8,9 +8,9 @@ use std::thread;
 use std::time::Duration;
 
 use ipc_core::{AddressKind, Info};
+use ipc_link::rendezvous;
 use ipc_transport_shm_broadcast::Delivery::{Every, Latest};
 use ipc_transport_shm_broadcast::{Deadline, Error, Limits, Options, Wait};
-use ipc_transport_support::rendezvous;
 
 use crate::rig::{
     LONG, PATIENCE, Place, SHORT, assert_closed, assert_cut_off, bound, next, send, send_by,

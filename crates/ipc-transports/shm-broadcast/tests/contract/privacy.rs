@@ -11,9 +11,9 @@ use std::path::PathBuf;
 use std::{env, io, thread};
 
 use ipc_core::{AddressKind, Info};
+use ipc_link::rendezvous;
 use ipc_transport_shm_broadcast::Delivery::Every;
 use ipc_transport_shm_broadcast::{AsyncSubscriber, Deadline, Error, Limits, Options, Publisher};
-use ipc_transport_support::rendezvous;
 use rustix::fs::{FallocateFlags, fallocate};
 use rustix::process::geteuid;
 

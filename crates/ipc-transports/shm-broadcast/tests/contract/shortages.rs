@@ -6,9 +6,9 @@ use std::sync::mpsc;
 use std::time::Duration;
 use std::{iter, thread};
 
+use ipc_sys::linger;
 use ipc_transport_shm_broadcast::Delivery::{Every, Latest};
 use ipc_transport_shm_broadcast::{Limits, Result, Subscriber};
-use ipc_transport_support::linger;
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 

@@ -6,7 +6,7 @@
 #![cfg(unix)]
 #![allow(dead_code, reason = "the models use only part of the protocol's files")]
 
-#[path = "../../../support/src/bell/flag.rs"]
+#[path = "../../../../ipc-link/src/bell/flag.rs"]
 mod flag;
 #[path = "../../src/layout.rs"]
 mod layout;

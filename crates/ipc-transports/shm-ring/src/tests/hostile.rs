@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use ipc_transport_support::bell::Bells;
-use ipc_transport_support::rendezvous::{Acceptor, Detail};
+use ipc_link::bell::Bells;
+use ipc_link::rendezvous::{Acceptor, Detail};
 use proptest::prelude::*;
 
 use super::{pair, pair_at, seeded, views};
@@ -168,8 +168,8 @@ fn offer(memory: std::os::fd::OwnedFd) -> crate::Result<ShmRing> {
 #[test]
 fn memory_that_is_too_small_is_refused() {
     let size = Geometry::new(LIMIT).unwrap().size();
-    assert!(offer(ipc_transport_support::sys::Mapping::create(size).unwrap().1).is_ok());
-    assert_refused(offer(ipc_transport_support::sys::Mapping::create(size / 2).unwrap().1));
+    assert!(offer(ipc_sys::Mapping::create(size).unwrap().1).is_ok());
+    assert_refused(offer(ipc_sys::Mapping::create(size / 2).unwrap().1));
 }
 
 #[test]
@@ -188,7 +188,7 @@ fn a_client_cannot_shrink_the_memory() {
     let path = folder.path().join("ring");
     let mut listener = ShmRing::listen(&path, &options).unwrap();
     std::thread::spawn(move || listener.accept().map(drop));
-    let session = ipc_transport_support::rendezvous::connect(&ShmRing::INFO, &path, &options);
+    let session = ipc_link::rendezvous::connect(&ShmRing::INFO, &path, &options);
     let memory = session.unwrap().take_handle().unwrap();
     assert_eq!(rustix::fs::ftruncate(memory, 0), Err(rustix::io::Errno::PERM));
 }

@@ -10,9 +10,9 @@
 
 #[path = "../../src/channel.rs"]
 mod channel;
-#[path = "../../../support/src/bell/ending.rs"]
+#[path = "../../../../ipc-link/src/bell/ending.rs"]
 mod ending;
-#[path = "../../../support/src/bell/flag.rs"]
+#[path = "../../../../ipc-link/src/bell/flag.rs"]
 mod flag;
 #[path = "../../src/inbox.rs"]
 mod inbox;

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use ipc_core::Result;
-use ipc_transport_support::{SharedBytes, SharedBytesMut};
+use ipc_sys::{SharedBytes, SharedBytesMut};
 use loom::cell::UnsafeCell;
 use loom::sync::atomic::{AtomicU32, AtomicU64};
 

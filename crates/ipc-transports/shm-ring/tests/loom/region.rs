@@ -1,6 +1,6 @@
 //! One direction of the model's memory.
 
-use ipc_transport_support::{SharedBytes, SharedBytesMut};
+use ipc_sys::{SharedBytes, SharedBytesMut};
 use loom::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::layout::{self, RING};

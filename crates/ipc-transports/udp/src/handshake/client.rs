@@ -8,9 +8,9 @@ use std::{io, vec};
 
 use ipc_core::readiness::{Connecting, Handshake};
 use ipc_core::{Deadline, Error, Interest, Options, Readiness, Result, Transport};
-use ipc_transport_support::rendezvous::inet::{self, Lookup};
-use ipc_transport_support::rendezvous::{self, ACCEPT, Hello, Redial};
-use ipc_transport_support::sys::{check_now, fd, sleep_on};
+use ipc_link::rendezvous::inet::{self, Lookup};
+use ipc_link::rendezvous::{self, ACCEPT, Hello, Redial};
+use ipc_sys::{check_now, fd, sleep_on};
 
 use super::{ANY_DATAGRAM, DATAGRAMS_PER_CALL, Offer, Sockets, at_port};
 use crate::port::Port;

@@ -9,10 +9,10 @@ use ipc_core::{
     Deadline, Endpoint, Error, Interest, Listener, Options, Readiness, Result, ShutdownHandle,
     Transport,
 };
-use ipc_transport_support::is_shortage;
-use ipc_transport_support::rendezvous::{Hello, inet};
-use ipc_transport_support::shutdown::StopSignal;
-use ipc_transport_support::sys::{check_now, fd, sleep_on};
+use ipc_link::is_shortage;
+use ipc_link::rendezvous::{Hello, inet};
+use ipc_link::shutdown::StopSignal;
+use ipc_sys::{check_now, fd, sleep_on};
 use socket2::SockRef;
 
 use super::{ANY_DATAGRAM, BUFFER, DATAGRAMS_PER_CALL, Offer, Sockets, discard_queued};

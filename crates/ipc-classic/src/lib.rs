@@ -1,0 +1,153 @@
+//! The classic shared-memory channel: raw_sync busy events, and a reply that overwrites its request.
+//! `ipc-transport-shared-memory` and `ipc-transport-mmap` are made of it. **Not a stable API.**
+//!
+//! A connection has five buffers, each of which holds one message and is with one side at a time.
+//!
+//! - The *shuttle* stays with whoever last received a message in it, and that side's next message
+//!   goes back in it. When the sides take turns, this is the only buffer in use, and each of its
+//!   cache lines crosses between the cores once for each message.
+//! - Each direction has *two buffers of its own*, used in turn by a sender that does not have the
+//!   shuttle and handed back by the receiver. So neither direction needs the other to be read, and
+//!   a message that `recv` has lent leaves room for the next.
+//!
+//! A sequence number puts the shuttle's message in order with the others. A message longer than a
+//! buffer travels in [pieces](ipc_link::fragment), and [bells](ipc_link::bell) do the sleeping.
+
+mod buffer;
+mod event;
+mod receiver;
+mod sender;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use ipc_core::half::{RecvHalf, SendHalf};
+use ipc_core::readiness::{Hint, SendStep};
+use ipc_core::{Deadline, Interest, Readiness, Receiver, Result, Sender};
+use ipc_link::bell::Bells;
+use ipc_link::rendezvous::{Arrival, Detail, Role, Session};
+use ipc_link::trim::SendBuffers;
+use ipc_link::{SentPrefix, UNSEALED};
+use ipc_sys as sys;
+
+use crate::buffer::{Buffers, Layout};
+pub use crate::buffer::{CAPACITY, Memory};
+use crate::receiver::BufferReceiver;
+use crate::sender::BufferSender;
+
+/// Where a transport that is made of this falls short of the contract.
+pub const EXCEPTION: (u8, &str) = if cfg!(windows) {
+    (7, "A client trusts its listener to name only handles that the listener has given it.")
+} else {
+    UNSEALED
+};
+
+/// A connection, with the methods that [`forward_transport!`](ipc_link::forward_transport) calls.
+#[derive(Debug)]
+pub struct Classic {
+    sender: BufferSender,
+    receiver: BufferReceiver,
+}
+
+impl Classic {
+    /// Creates the memory, and passes it to the client.
+    pub fn host<M: Memory>(arrival: Arrival) -> Result<Self> {
+        let limit = arrival.max_message();
+        let layout = Layout::for_limit(limit);
+        let (memory, handle) = M::create(&arrival, layout.size())?;
+        let buffers = layout.buffers(Arc::new(memory), Role::Host)?;
+        let bells = Bells::host(arrival, Detail::default(), &[sys::borrow(&handle)])?;
+        Ok(Self::new(buffers, bells, limit))
+    }
+
+    /// The client's side of [`Classic::host`].
+    pub fn join<M: Memory>(mut session: Session) -> Result<Self> {
+        let limit = session.max_message;
+        let layout = Layout::for_limit(limit);
+        let memory = M::open(&mut session, layout.size())?;
+        let buffers = layout.buffers(Arc::new(memory), Role::Guest)?;
+        Ok(Self::new(buffers, Bells::join(session)?, limit))
+    }
+
+    fn new(Buffers { shuttle, outward, inward }: Buffers, bells: Bells, limit: usize) -> Self {
+        let send_buffers = SendBuffers::default();
+        Self {
+            sender: BufferSender::new(outward, bells.send, &send_buffers, limit),
+            receiver: BufferReceiver::new(shuttle, inward, bells.recv, send_buffers, limit),
+        }
+    }
+}
+
+#[allow(missing_docs, reason = "these are the methods of `Transport`")]
+impl Classic {
+    #[inline]
+    pub fn max_message(&self) -> usize {
+        self.sender.max_message()
+    }
+
+    #[inline(always)]
+    pub fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
+        self.sender.send(self.receiver.end_loan(), message, deadline)
+    }
+
+    #[inline(always)]
+    pub fn send_up_to_by(
+        &mut self,
+        capacity: usize,
+        deadline: Deadline,
+        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
+    ) -> Result<()> {
+        self.sender.write(self.receiver.end_loan(), capacity, deadline, fill)
+    }
+
+    #[inline(always)]
+    pub fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        self.receiver.recv_by(deadline)
+    }
+
+    pub fn send_batch(&mut self, messages: &[&[u8]]) -> Result<()> {
+        ipc_core::Error::check_batch(messages, self.max_message())?;
+        messages.iter().try_for_each(|message| self.send_by(message, Deadline::NEVER))
+    }
+
+    #[inline]
+    pub fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
+        self.receiver.recv_into_by(buffer, deadline)
+    }
+
+    #[inline]
+    pub fn recv_pieces_by(
+        &mut self,
+        deadline: Deadline,
+        mut each: impl FnMut(usize, &[u8]),
+    ) -> Result<usize> {
+        self.receiver.recv_pieces_by(deadline, &mut each)
+    }
+
+    #[inline]
+    pub fn send_step(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize> {
+        let call = (messages, step, self.max_message());
+        let send = |whole: &mut Self, message: &[u8]| whole.send_by(message, Deadline::NOW);
+        SentPrefix::send_step(self, |whole| whole.sender.prefix(), call, send)
+    }
+
+    pub fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
+        self.receiver.end_loan();
+        if interest == Interest::Recv { self.receiver.arm() } else { self.sender.arm() }
+    }
+
+    #[inline]
+    pub fn ready_hint(&mut self, interest: Interest) -> Hint {
+        if interest == Interest::Recv {
+            self.receiver.ready_hint()
+        } else {
+            self.sender.ready_hint()
+        }
+    }
+
+    pub fn split(mut self) -> Result<(Sender, Receiver)> {
+        self.receiver.end_loan();
+        Ok((Sender::new(self.sender), Receiver::new(self.receiver)))
+    }
+}

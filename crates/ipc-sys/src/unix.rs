@@ -1,0 +1,65 @@
+//! Unix, in two flavours: Linux, and a portable one for macOS and the rest. `--cfg ipc_portable`
+//! chooses the portable one on Linux too, so that it can be tested there.
+
+mod abstract_name;
+mod cancellation;
+mod fd_keepalive;
+#[cfg_attr(all(target_os = "linux", not(ipc_portable)), path = "unix/linux.rs")]
+#[cfg_attr(any(not(target_os = "linux"), ipc_portable), path = "unix/portable.rs")]
+mod flavour;
+pub mod fork;
+mod in_flight;
+mod inherited;
+mod limits;
+mod mapping;
+mod passing;
+mod path;
+mod pipe;
+mod reserve;
+mod selector;
+mod shm;
+mod sigpipe;
+mod socket;
+mod standard_streams;
+mod tcp;
+mod unsent;
+mod users;
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+pub use self::abstract_name::AbstractName;
+pub use self::cancellation::{BARE_SYSTEM_CALLS, Uncancellable};
+pub use self::flavour::PLAIN_READS_CLOSE_FDS;
+pub use self::flavour::{SEALS, current_cpu};
+pub use self::fork::generation;
+pub use self::in_flight::has_room_in_flight;
+pub use self::inherited::adopt_listener;
+pub use self::inherited::{inherited_sockets, inherited_sockets_with_names};
+pub use self::limits::check_file_size;
+pub use self::limits::{free_handles, handle_limit};
+pub use self::mapping::{cannot_map, check_sealed, create_memory};
+pub use self::passing::too_many_open;
+pub use self::passing::{Passed, recv_with_fds};
+pub use self::path::{InheritedPath, PathClaim, dial};
+pub use self::pipe::Pipe;
+pub use self::pipe::{make_fifo, start_with_pipes, take_standard_streams};
+pub use self::reserve::{extend, reserve};
+pub use self::selector::InputSelector;
+pub use self::selector::{cannot_select, register, unregister};
+pub use self::shm::unnamed_shared_memory;
+pub use self::socket::Socket;
+pub use self::standard_streams::above_standard_streams;
+pub use self::tcp::{finish_tcp, listen_tcp, start_tcp};
+pub use self::unsent::{at_exit, has_lost_output, undelivered};
+pub use self::users::{trusts_maker, trusts_user};
+pub use super::mapping::Mapping;
+
+/// An open kernel object that can be passed to the peer.
+pub type Handle = OwnedFd;
+/// A borrowed [`Handle`].
+pub type BorrowedHandle<'a> = BorrowedFd<'a>;
+
+/// Borrows the handle of a file, socket or pipe.
+pub fn borrow(object: &impl AsFd) -> BorrowedHandle<'_> {
+    object.as_fd()
+}
