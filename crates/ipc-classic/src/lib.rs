@@ -22,13 +22,13 @@ mod tests;
 
 use std::sync::Arc;
 
-use ipc_core::half::{RecvHalf, SendHalf};
+use ipc_core::half::{RecvHalf, Room, SendHalf, Ticket};
 use ipc_core::readiness::{Hint, SendStep};
-use ipc_core::{Deadline, Interest, Readiness, Receiver, Result, Sender};
+use ipc_core::{Deadline, Readiness, Receiver, Result, Sender};
 use ipc_link::bell::Bells;
 use ipc_link::rendezvous::{Arrival, Detail, Role, Session};
 use ipc_link::trim::SendBuffers;
-use ipc_link::{SentPrefix, UNSEALED};
+use ipc_link::{Halves, SentPrefix, UNSEALED};
 use ipc_sys as sys;
 
 use crate::buffer::{Buffers, Layout};
@@ -43,7 +43,7 @@ pub const EXCEPTION: (u8, &str) = if cfg!(windows) {
     UNSEALED
 };
 
-/// A connection, with the methods that [`forward_transport!`](ipc_link::forward_transport) calls.
+/// An open connection. As a [`SendHalf`], it answers in the shuttle when it has that.
 #[derive(Debug)]
 pub struct Classic {
     sender: BufferSender,
@@ -79,75 +79,62 @@ impl Classic {
     }
 }
 
-#[allow(missing_docs, reason = "these are the methods of `Transport`")]
-impl Classic {
+impl Halves for Classic {
+    #[inline(always)]
+    fn send_half(&mut self) -> &mut impl SendHalf {
+        self
+    }
+
+    #[inline(always)]
+    fn recv_half(&mut self) -> &mut impl RecvHalf {
+        &mut self.receiver
+    }
+
+    fn split(mut self) -> Result<(Sender, Receiver)> {
+        self.receiver.end_loan();
+        Ok((Sender::new(self.sender), Receiver::new(self.receiver)))
+    }
+}
+
+impl SendHalf for Classic {
     #[inline]
-    pub fn max_message(&self) -> usize {
+    fn max_message(&self) -> usize {
         self.sender.max_message()
     }
 
     #[inline(always)]
-    pub fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
+    fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
         self.sender.send(self.receiver.end_loan(), message, deadline)
     }
 
     #[inline(always)]
-    pub fn send_up_to_by(
-        &mut self,
-        capacity: usize,
-        deadline: Deadline,
-        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-    ) -> Result<()> {
-        self.sender.write(self.receiver.end_loan(), capacity, deadline, fill)
+    fn reserve_by(&mut self, len: usize, deadline: Deadline) -> Result<Room<'_>> {
+        self.sender.reserve(self.receiver.end_loan(), len, deadline)
     }
 
     #[inline(always)]
-    pub fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        self.receiver.recv_by(deadline)
+    fn commit(&mut self, ticket: Ticket, used: usize) -> Result<()> {
+        self.sender.publish(self.receiver.held_shuttle(), ticket.len, used)
     }
 
-    pub fn send_batch(&mut self, messages: &[&[u8]]) -> Result<()> {
-        ipc_core::Error::check_batch(messages, self.max_message())?;
-        messages.iter().try_for_each(|message| self.send_by(message, Deadline::NEVER))
-    }
-
-    #[inline]
-    pub fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
-        self.receiver.recv_into_by(buffer, deadline)
+    fn recycle(&mut self, buffer: Vec<u8>, used: Option<usize>) {
+        self.sender.recycle(buffer, used);
     }
 
     #[inline]
-    pub fn recv_pieces_by(
-        &mut self,
-        deadline: Deadline,
-        mut each: impl FnMut(usize, &[u8]),
-    ) -> Result<usize> {
-        self.receiver.recv_pieces_by(deadline, &mut each)
-    }
-
-    #[inline]
-    pub fn send_step(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize> {
+    fn send_step(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize> {
         let call = (messages, step, self.max_message());
         let send = |whole: &mut Self, message: &[u8]| whole.send_by(message, Deadline::NOW);
         SentPrefix::send_step(self, |whole| whole.sender.prefix(), call, send)
     }
 
-    pub fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
+    fn arm(&mut self) -> Result<Readiness<'_>> {
         self.receiver.end_loan();
-        if interest == Interest::Recv { self.receiver.arm() } else { self.sender.arm() }
+        self.sender.arm()
     }
 
     #[inline]
-    pub fn ready_hint(&mut self, interest: Interest) -> Hint {
-        if interest == Interest::Recv {
-            self.receiver.ready_hint()
-        } else {
-            self.sender.ready_hint()
-        }
-    }
-
-    pub fn split(mut self) -> Result<(Sender, Receiver)> {
-        self.receiver.end_loan();
-        Ok((Sender::new(self.sender), Receiver::new(self.receiver)))
+    fn ready_hint(&mut self) -> Hint {
+        self.sender.ready_hint()
     }
 }

@@ -99,6 +99,11 @@ impl BufferReceiver {
         if self.owed {
             self.hand_back();
         }
+        self.held_shuttle()
+    }
+
+    #[inline(always)]
+    pub(super) fn held_shuttle(&mut self) -> Option<&mut Buffer> {
         self.shuttle.is_held().then_some(&mut self.shuttle)
     }
 

@@ -1,13 +1,12 @@
 //! The sending direction.
 
-use ipc_core::half::SendHalf;
+use ipc_core::half::{Room, SendHalf, Ticket};
 use ipc_core::readiness::{Hint, SendStep};
 use ipc_core::{Deadline, Error, Readiness, Result};
 use ipc_link::bell::Bell;
 use ipc_link::fragment::{Fragmenter, Piece};
 use ipc_link::trim::SendBuffers;
 use ipc_link::{ROOM, Scratch, SentPrefix};
-use ipc_sys::SharedBytesMut;
 
 use crate::buffer::Buffer;
 
@@ -43,7 +42,7 @@ impl BufferSender {
     #[inline(always)]
     pub(super) fn send(
         &mut self,
-        shuttle: Option<&mut Buffer>,
+        mut shuttle: Option<&mut Buffer>,
         message: &[u8],
         deadline: Deadline,
     ) -> Result<()> {
@@ -51,42 +50,35 @@ impl BufferSender {
             Error::check_size(message.len(), self.limit)?;
             return self.own.send_pieces(&mut self.fragmenter, message, deadline);
         }
-        self.write_piece(shuttle, message.len(), deadline, |bytes| {
-            bytes.copy_from(message);
-            Some(message.len())
-        })
+        let buffer = self.own.shuttle_or_room(shuttle.as_deref_mut(), deadline)?;
+        buffer.bytes_mut(message.len()).copy_from(message);
+        self.publish(shuttle, message.len(), message.len())
     }
 
     #[inline(always)]
-    pub(super) fn write(
-        &mut self,
-        shuttle: Option<&mut Buffer>,
-        capacity: usize,
+    pub(super) fn reserve<'a>(
+        &'a mut self,
+        shuttle: Option<&'a mut Buffer>,
+        len: usize,
         deadline: Deadline,
-        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-    ) -> Result<()> {
-        if capacity > self.own.capacity() {
-            return self.write_long(capacity, deadline, fill);
+    ) -> Result<Room<'a>> {
+        if len > self.own.capacity() {
+            return self.scratch.lend(len, self.limit);
         }
-        self.write_piece(shuttle, capacity, deadline, |bytes| fill(bytes.lend()))
+        let bytes = self.own.shuttle_or_room(shuttle, deadline)?.bytes_mut(len).lend();
+        Ok(Room::InPlace { bytes, place: 0 })
     }
 
-    /// Sends a message that fits one buffer.
+    /// Sends `len` of the `capacity` bytes that were reserved, in the same `shuttle` if any.
     #[inline(always)]
-    fn write_piece(
+    pub(super) fn publish(
         &mut self,
         shuttle: Option<&mut Buffer>,
         capacity: usize,
-        deadline: Deadline,
-        fill: impl FnOnce(SharedBytesMut<'_>) -> Option<usize>,
+        len: usize,
     ) -> Result<()> {
         let sequence = self.own.sequence;
-        let buffer = match shuttle {
-            Some(shuttle) => self.own.bell.check_peer().map(|()| shuttle)?,
-            None => self.own.room(deadline)?,
-        };
-        let Some(len) = fill(buffer.bytes_mut(capacity)) else { return Ok(()) };
-        Error::check_size(len, capacity)?;
+        let buffer = shuttle.unwrap_or(&mut self.own.buffers[self.own.current & 1]);
         buffer.truncate(capacity, len);
         buffer.publish(sequence, Piece::whole(len));
         self.own.sent(len);
@@ -98,23 +90,24 @@ impl BufferSender {
     pub(super) fn prefix(&mut self) -> &mut SentPrefix {
         self.fragmenter.prefix()
     }
-
-    #[inline(never)]
-    fn write_long(
-        &mut self,
-        capacity: usize,
-        deadline: Deadline,
-        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-    ) -> Result<()> {
-        let Some(message) = self.scratch.fill(capacity, self.limit, fill)? else { return Ok(()) };
-        self.own.send_pieces(&mut self.fragmenter, &message, deadline)
-    }
 }
 
 impl OwnBuffers {
     #[inline(always)]
     fn capacity(&self) -> usize {
         self.buffers[0].capacity()
+    }
+
+    #[inline(always)]
+    fn shuttle_or_room<'a>(
+        &'a mut self,
+        shuttle: Option<&'a mut Buffer>,
+        deadline: Deadline,
+    ) -> Result<&'a mut Buffer> {
+        match shuttle {
+            Some(shuttle) => self.bell.check_peer().map(|()| shuttle),
+            None => self.room(deadline),
+        }
     }
 
     /// The buffer whose turn it is, once the peer has handed it back. Fails if the peer is gone.
@@ -169,13 +162,16 @@ impl SendHalf for BufferSender {
         self.send(None, message, deadline)
     }
 
-    fn send_up_to_by(
-        &mut self,
-        capacity: usize,
-        deadline: Deadline,
-        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-    ) -> Result<()> {
-        self.write(None, capacity, deadline, fill)
+    fn reserve_by(&mut self, len: usize, deadline: Deadline) -> Result<Room<'_>> {
+        self.reserve(None, len, deadline)
+    }
+
+    fn commit(&mut self, ticket: Ticket, used: usize) -> Result<()> {
+        self.publish(None, ticket.len, used)
+    }
+
+    fn recycle(&mut self, buffer: Vec<u8>, used: Option<usize>) {
+        self.scratch.recycle(buffer, used);
     }
 
     fn send_step(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize> {

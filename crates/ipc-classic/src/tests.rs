@@ -49,13 +49,10 @@ fn pair() -> (Classic, Classic) {
 
 /// Receives a message of `len` bytes, replies, and says whether both were in the same place.
 fn reply_reuses(side: &mut Classic, len: usize) -> bool {
-    let request = side.recv_by(NOW).unwrap().as_ptr();
-    let mut reused = false;
-    let fill = |bytes: &mut [u8]| {
-        reused = bytes.as_ptr() == request;
-        Some(len)
-    };
-    side.send_up_to_by(len, NOW, fill).unwrap();
+    let request = side.receiver.recv_by(NOW).unwrap().as_ptr();
+    let Ok(Room::InPlace { bytes, .. }) = side.reserve_by(len, NOW) else { panic!("no room") };
+    let reused = bytes.as_ptr() == request;
+    side.sender.publish(side.receiver.held_shuttle(), len, len).unwrap();
     reused
 }
 
@@ -77,7 +74,7 @@ fn a_lent_message_leaves_room_for_the_next() {
     let (mut host, mut guest) = pair();
     for number in 0..5 {
         host.send_by(&[number], NOW).unwrap();
-        assert_eq!(guest.recv_by(NOW).unwrap(), [number]);
+        assert_eq!(guest.receiver.recv_by(NOW).unwrap(), [number]);
     }
 }
 
@@ -88,10 +85,10 @@ fn the_shuttle_waits_its_turn() {
     host.send_by(b"two", NOW).unwrap();
     assert!(matches!(host.send_by(b"full", NOW), Err(Error::TimedOut { .. })));
     guest.send_by(b"", NOW).unwrap();
-    host.recv_by(NOW).unwrap();
+    host.receiver.recv_by(NOW).unwrap();
     host.send_by(b"three", NOW).unwrap();
     for expected in ["one", "two", "three"] {
-        assert_eq!(guest.recv_by(NOW).unwrap(), expected.as_bytes());
+        assert_eq!(guest.receiver.recv_by(NOW).unwrap(), expected.as_bytes());
     }
 }
 
@@ -108,7 +105,10 @@ fn a_bad_header_is_a_protocol_error() {
     ] {
         let (mut host, mut guest) = pair();
         guest.receiver.end_loan().unwrap().publish(sequence, piece);
-        assert!(matches!(host.recv_by(NOW), Err(Error::Protocol { .. })), "{sequence}, {piece:?}");
+        assert!(
+            matches!(host.receiver.recv_by(NOW), Err(Error::Protocol { .. })),
+            "{sequence}, {piece:?}"
+        );
     }
 }
 
@@ -116,5 +116,5 @@ fn a_bad_header_is_a_protocol_error() {
 fn a_scribbled_event_is_a_protocol_error() {
     let (mut host, mut guest) = pair();
     guest.receiver.end_loan().unwrap().scribble_on_events();
-    assert!(matches!(host.recv_by(NOW), Err(Error::Protocol { .. })));
+    assert!(matches!(host.receiver.recv_by(NOW), Err(Error::Protocol { .. })));
 }

@@ -20,11 +20,13 @@ pub(crate) enum SendCall {
     Batch,
     Trying,
     Impatient,
+    /// Through `send_parts`, cut in unequal parts.
+    Parts,
 }
 
 impl SendCall {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Copy, Self::InPlace, Self::Batch, Self::Trying, Self::Impatient];
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Copy, Self::InPlace, Self::Batch, Self::Trying, Self::Impatient, Self::Parts];
 
     pub(crate) fn send(self, link: &mut Link, run: &Run) -> Result<()> {
         let mut messages = run.messages().map(|(id, len)| message::new(id, len));
@@ -32,6 +34,10 @@ impl SendCall {
             Self::Copy => messages.try_for_each(|bytes| link.send(&bytes)),
             Self::InPlace => run.messages().try_for_each(|(id, len)| {
                 link.send_with(len, &mut |bytes| message::write(id, bytes))
+            }),
+            Self::Parts => messages.try_for_each(|bytes| {
+                let (head, body) = bytes.split_at(bytes.len() / 3);
+                link.send_parts(&[head, &[], body])
             }),
             Self::Batch => {
                 let messages = Vec::from_iter(messages);

@@ -1,16 +1,28 @@
 //! A connection of any type, whole or split, behind one trait.
 
+use std::ops::DerefMut;
 #[cfg(unix)]
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 use ipc_core::typed::{Json, Typed};
-use ipc_core::{Credentials, Deadline, Listener, Message, Receiver, Result, Sender};
+use ipc_core::{Credentials, Deadline, Listener, Loan, Message, Receiver, Result, Sender};
 use ipc_core::{ShutdownHandle, Transport};
 use serde_json::Value;
 
 type Fill<'a, R> = &'a mut dyn FnMut(&mut [u8]) -> R;
 type Each<'a> = &'a mut dyn FnMut(usize, &[u8]);
+
+/// A [`Loan`] from any end.
+pub(crate) trait AnyLoan: DerefMut<Target = [u8]> {
+    fn commit(self: Box<Self>, used: usize) -> Result<()>;
+}
+
+impl<E: ipc_core::half::Sends> AnyLoan for Loan<'_, E> {
+    fn commit(self: Box<Self>, used: usize) -> Result<()> {
+        Loan::commit(*self, used)
+    }
+}
 
 /// The two halves of a connection, used from one thread.
 pub(crate) struct Halves(pub(crate) Sender, pub(crate) Receiver);
@@ -23,6 +35,7 @@ macro_rules! connection {
         /// The methods of [`Transport`], in a form that can stand behind a pointer.
         pub(crate) trait Connection {
             $($(#[$only])? fn $name(&mut self, $($argument: $type),*) -> $output;)*
+            fn reserve(&mut self, len: usize) -> Result<Box<dyn AnyLoan + '_>>;
             fn close(self: Box<Self>) -> Result<()>;
             fn split(self: Box<Self>) -> Result<(Sender, Receiver)>;
             fn typed(self: Box<Self>) -> Box<dyn JsonChannel>;
@@ -32,6 +45,10 @@ macro_rules! connection {
             $($(#[$only])? fn $name(&mut self, $($argument: $type),*) -> $output {
                 Transport::$name(self, $($argument),*)
             })*
+            fn reserve(&mut self, len: usize) -> Result<Box<dyn AnyLoan + '_>> {
+                Ok(Box::new(Transport::reserve(self, len)?))
+            }
+
             fn close(self: Box<Self>) -> Result<()> {
                 Transport::close(*self)
             }
@@ -47,6 +64,10 @@ macro_rules! connection {
             $($(#[$only])? fn $name(&mut self, $($argument: $type),*) -> $output {
                 self.$half.$name($($argument),*)
             })*
+            fn reserve(&mut self, len: usize) -> Result<Box<dyn AnyLoan + '_>> {
+                Ok(Box::new(self.0.reserve(len)?))
+            }
+
             fn close(self: Box<Self>) -> Result<()> {
                 Ok(())
             }
@@ -68,6 +89,7 @@ connection! {
     0: send_with(len: usize, fill: Fill<'_, ()>) -> Result<()>;
     0: send_up_to(capacity: usize, fill: Fill<'_, Result<usize>>) -> Result<()>;
     0: send_up_to_by(capacity: usize, by: Deadline, fill: Fill<'_, Option<usize>>) -> Result<()>;
+    0: send_parts(parts: &[&[u8]]) -> Result<()>;
     0: send_batch(messages: &[&[u8]]) -> Result<()>;
     0: #[cfg(unix)] send_with_fds(message: &[u8], fds: &[BorrowedFd<'_>]) -> Result<()>;
     0: #[cfg(unix)] send_with_fds_by(message: &[u8], fds: &[BorrowedFd<'_>], by: Deadline) -> Result<()>;

@@ -139,7 +139,7 @@ impl Subject {
     /// An async transport on tokio, as `NAME::async::CASE`. Cancelling a call stands in for a
     /// timeout.
     pub fn of_async<T: AsyncTransport>() -> Self {
-        Self { form: Some("async"), ..Self::of::<Blocking<T>>() }
+        Self { form: Some("async"), ..Self::of::<Blocking<T, true>>() }
     }
 
     /// The transport that `openers` opens, as `NAME::FORM::CASE`.

@@ -2,10 +2,9 @@
 
 use std::io::{self, BufRead, Read, Write};
 
-use crate::{Receiver, Sender, Transport};
+use crate::half::{Receives, Sends};
 
-/// A connection or one of its halves as a stream of bytes, for code that wants [`Read`] or
-/// [`Write`].
+/// Any end as a stream of bytes, for code that wants [`Read`] or [`Write`].
 ///
 /// Each write sends one message of at most [`ByteStream::CHUNK`] bytes at once, so wrap it in a
 /// `BufWriter` if your writes are tiny. Reading joins the messages, and the peer's close is the
@@ -34,7 +33,7 @@ impl ByteStream<()> {
 }
 
 impl<T> ByteStream<T> {
-    /// Wraps a connection, a [`Sender`] or a [`Receiver`].
+    /// Wraps a connection, a half, a publisher or a subscriber.
     pub fn new(inner: T) -> Self {
         Self { inner, message: Vec::new(), read: 0 }
     }
@@ -50,56 +49,43 @@ impl<T> ByteStream<T> {
     }
 }
 
-macro_rules! impl_read {
-    ($type:ty $(, $generic:ident)?) => {
-        impl$(<$generic: Transport>)? BufRead for ByteStream<$type> {
-            fn fill_buf(&mut self) -> io::Result<&[u8]> {
-                while self.read == self.message.len() {
-                    self.message.clear();
-                    self.message.shrink_to(ByteStream::CHUNK);
-                    self.read = 0;
-                    if let Err(error) = self.inner.recv_into(&mut self.message) {
-                        error.into_end_of_stream()?;
-                        break;
-                    }
-                }
-                Ok(&self.message[self.read..])
-            }
-
-            fn consume(&mut self, count: usize) {
-                self.read = self.message.len().min(self.read.saturating_add(count));
+impl<T: Receives> BufRead for ByteStream<T> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        while self.read == self.message.len() {
+            self.message.clear();
+            self.message.shrink_to(ByteStream::CHUNK);
+            self.read = 0;
+            if let Err(error) = self.inner.recv_into(&mut self.message) {
+                error.into_end_of_stream()?;
+                break;
             }
         }
+        Ok(&self.message[self.read..])
+    }
 
-        impl$(<$generic: Transport>)? Read for ByteStream<$type> {
-            fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-                let count = if buffer.is_empty() { 0 } else { self.fill_buf()?.read(buffer)? };
-                self.consume(count);
-                Ok(count)
-            }
-        }
-    };
+    fn consume(&mut self, count: usize) {
+        self.read = self.message.len().min(self.read.saturating_add(count));
+    }
 }
 
-macro_rules! impl_write {
-    ($type:ty $(, $generic:ident)?) => {
-        impl$(<$generic: Transport>)? Write for ByteStream<$type> {
-            fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-                let count = bytes.len().min(self.inner.max_message()).min(ByteStream::CHUNK);
-                if count > 0 {
-                    self.inner.send(&bytes[..count])?;
-                }
-                Ok(count)
-            }
-
-            fn flush(&mut self) -> io::Result<()> {
-                Ok(())
-            }
-        }
-    };
+impl<T: Receives> Read for ByteStream<T> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = if buffer.is_empty() { 0 } else { self.fill_buf()?.read(buffer)? };
+        self.consume(count);
+        Ok(count)
+    }
 }
 
-impl_read!(T, T);
-impl_read!(Receiver);
-impl_write!(T, T);
-impl_write!(Sender);
+impl<T: Sends> Write for ByteStream<T> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = bytes.len().min(self.inner.max_message()).min(ByteStream::CHUNK);
+        if count > 0 {
+            self.inner.send(&bytes[..count])?;
+        }
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -39,7 +39,8 @@ fn keep_waiting(child: &mut Child, deadline: Deadline) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn spawn<T: Transport>(command: &mut Command, options: &Options) -> Result<(Child, T)> {
+/// The default [`Transport::spawn`].
+pub fn spawn<T: Transport>(command: &mut Command, options: &Options) -> Result<(Child, T)> {
     let mut listener = listen_anywhere(&T::INFO, options, |address| T::listen(address, options))?;
     let invitation = Invitation::new(listener.endpoint().clone())?;
     let mut child = invitation.start(command)?;
@@ -76,7 +77,8 @@ fn hear_secret(candidate: &mut Candidate<'_, impl Transport>, by: Deadline) -> R
     Ok(())
 }
 
-pub(crate) fn connect_parent<T: Transport>(options: &Options) -> Result<T> {
+/// The default [`Transport::connect_parent`].
+pub fn connect_parent<T: Transport>(options: &Options) -> Result<T> {
     let invitation = Invitation::received_for(T::INFO.name)?;
     let mut parent = T::connect(invitation.endpoint.address(), options)?;
     let deadline = Deadline::after(options.get_connect_timeout());

@@ -208,7 +208,8 @@ impl Error {
     /// [`Error::Unsupported`], from a transport that cannot take over a listening socket.
     #[cfg(unix)]
     #[cold]
-    pub(crate) fn cannot_inherit(name: &str) -> Self {
+    #[doc(hidden)]
+    pub fn cannot_inherit(name: &str) -> Self {
         Self::unsupported(format_args!(
             "{name} cannot take over a listening socket; call `listen` with an address"
         ))

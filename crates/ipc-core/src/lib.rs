@@ -47,24 +47,33 @@
 
 mod asynchronous;
 mod byte_stream;
-mod child;
+mod calls;
+#[doc(hidden)]
+pub mod child;
 mod controls;
 mod deadline;
+mod end;
 mod endpoint;
+mod erased;
 mod error;
-mod fill;
 pub mod half;
 mod info;
+mod loan;
 mod message;
 mod options;
 pub mod payload;
+mod plain;
 pub mod readiness;
+mod room;
 mod split;
 mod temporary;
 mod transport;
 #[cfg(any(feature = "json", feature = "postcard"))]
 pub mod typed;
 
+#[doc(hidden)]
+pub use asynchronous::driving;
+pub use asynchronous::driving::AsyncLoan;
 pub use asynchronous::{AsyncListener, AsyncReceiver, AsyncSender, AsyncTransport};
 pub use byte_stream::ByteStream;
 pub use child::{Child, Invitation};
@@ -72,12 +81,19 @@ pub use controls::{Credentials, ShutdownHandle};
 pub use deadline::Deadline;
 pub use endpoint::Endpoint;
 #[doc(hidden)]
+pub use erased::DynEnd;
+#[doc(hidden)]
 pub use error::{ACCEPT, unless_timed_out};
 pub use error::{Error, Result};
 pub use info::{AddressKind, Info};
+pub use loan::Loan;
+#[doc(hidden)]
+pub use loan::{gather, total_len};
 pub use message::Message;
 pub use options::{Options, Wait};
 pub use readiness::{Interest, Readiness};
+#[doc(hidden)]
+pub use split::Missing;
 pub use split::{Receiver, Sender};
 pub use temporary::temporary_folder;
 pub use transport::{Listener, Transport};

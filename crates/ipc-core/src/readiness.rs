@@ -140,7 +140,8 @@ pub enum Hint {
     Unknown,
 }
 
-/// Anything that can be waited for: a connection, a half, or a typed channel over one of them.
+/// Anything that can be waited for: a connection, a half, a publisher or a subscriber, and the
+/// typed or async form of one.
 ///
 /// Import it only for code that is generic over them, since its methods have the names of
 /// [`Transport`](crate::Transport)'s.
@@ -153,10 +154,6 @@ pub trait Source {
         Hint::Unknown
     }
 
-    /// See [`Transport::linger_for_answer`](crate::Transport::linger_for_answer).
-    #[doc(hidden)]
-    fn linger_for_answer(&mut self) {}
-
     /// False for something that only sends.
     fn receives(&self) -> bool {
         true
@@ -164,8 +161,9 @@ pub trait Source {
 }
 
 /// The error of the default `arm`.
+#[doc(hidden)]
 #[cold]
-pub(crate) fn cannot_arm(name: &str) -> Error {
+pub fn cannot_arm(name: &str) -> Error {
     Error::unsupported(format_args!(
         "{name} has nothing that an event loop could sleep on; \
          give it a thread of its own, or use a transport such as shm_ring or unix_stream"

@@ -2,15 +2,17 @@
 
 use std::ffi::OsStr;
 #[cfg(unix)]
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::process::Command;
 use std::time::Duration;
 
 use crate::controls::Controls;
 use crate::error::unless_timed_out;
-use crate::readiness::{self, Connecting, Hint, Interest, Readiness, SendStep};
+use crate::half::{RecvHalf, SendHalf};
+use crate::plain::Plain;
+use crate::readiness::{self, Connecting, Hint, Interest, Readiness};
 use crate::{Child, Deadline, Endpoint, Error, Info, Options, Receiver, Result, Sender};
-use crate::{Credentials, Message, ShutdownHandle, child, fill};
+use crate::{Credentials, ShutdownHandle, child};
 
 /// A connection to one other process, which keeps [the delivery contract](crate).
 ///
@@ -91,282 +93,23 @@ pub trait Transport: Sized {
     /// As for [`recv`](Self::recv), and [`Error::TimedOut`], which loses nothing.
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]>;
 
-    /// Lends `capacity` bytes to `fill`, and sends as many as it returns, or nothing for `None`,
-    /// waiting for room until `deadline`. A length past `capacity` gets [`Error::TooLarge`]. This
-    /// is the general form of [`send_with`](Self::send_with) and [`send_up_to`](Self::send_up_to).
-    ///
-    /// A transport that lends a private buffer calls `fill` before it waits, so `fill` may have run
-    /// even though the call times out.
-    ///
-    /// The default allocates a buffer for each call; a transport overrides it to lend its own.
-    ///
-    /// # Errors
-    /// As for [`send_by`](Self::send_by).
-    fn send_up_to_by(
-        &mut self,
-        capacity: usize,
-        deadline: Deadline,
-        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-    ) -> Result<()> {
-        Error::check_size(capacity, self.max_message())?;
-        fill::through_buffer(capacity, fill, |message| self.send_by(message, deadline))
-    }
-
-    /// Sends `message`, waiting for room for as long as it takes.
-    ///
-    /// Success means that the channel has the message, and not that the peer has read it.
-    ///
-    /// # Errors
-    /// [`Error::TooLarge`] if it is longer than [`max_message`](Self::max_message), after which the
-    /// connection still works. [`Error::Disconnected`] if the peer has gone.
-    #[inline]
-    fn send(&mut self, message: &[u8]) -> Result<()> {
-        self.send_by(message, Deadline::NEVER)
-    }
-
-    /// Like [`send_by`](Self::send_by), waiting for room for at most `timeout`.
-    #[inline]
-    fn send_timeout(&mut self, message: &[u8], timeout: Duration) -> Result<()> {
-        self.send_by(message, Deadline::after(timeout))
-    }
-
-    /// Sends `message` if there is room now, and says whether it did.
-    ///
-    /// Trying the same message again makes progress even if it is larger than the channel.
-    ///
-    /// # Errors
-    /// As for [`send`](Self::send).
-    #[inline]
-    fn try_send(&mut self, message: &[u8]) -> Result<bool> {
-        Ok(unless_timed_out(self.send_by(message, Deadline::NOW))?.is_some())
-    }
-
-    /// Sends `len` bytes that `fill` writes in place, which saves a copy in shared memory.
-    ///
-    /// The bytes are 8-byte aligned, and may hold this connection's earlier messages, so write them
-    /// all, or use [`send_up_to`](Self::send_up_to). With a peer that is not
-    /// [trusted](Options::trust_peer), they are private and are copied.
-    ///
-    /// # Errors
-    /// As for [`send`](Self::send).
-    ///
-    /// # Examples
-    /// ```
-    /// # fn demo(mut peer: impl ipc_core::Transport) -> ipc_core::Result<()> {
-    /// peer.send_with(1920 * 1080, |pixels| pixels.fill(0x80))
-    /// # }
-    /// ```
+    /// The half that [`reserve`](Self::reserve) and the other ways to send go to. The default knows
+    /// only [`send_by`](Self::send_by), so return your own to lend memory, or to send batches or
+    /// descriptors.
     #[inline(always)]
-    fn send_with(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<()> {
-        self.send_up_to_by(len, Deadline::NEVER, fill::whole(fill))
+    fn send_half(&mut self) -> &mut (impl SendHalf + ?Sized) {
+        Plain::of(self)
     }
 
-    /// Like [`send_with`](Self::send_with), for a serialiser: `fill` returns how many of the
-    /// `capacity` bytes it wrote. If it fails, nothing is sent.
-    ///
-    /// # Examples
-    /// ```
-    /// use std::io::{self, Read};
-    ///
-    /// fn send_a_block(mut file: impl Read, peer: &mut impl ipc_core::Transport) -> io::Result<()> {
-    ///     peer.send_up_to(64 << 10, |bytes| file.read(bytes))
-    /// }
-    /// ```
-    #[inline]
-    fn send_up_to<E: From<Error>>(
-        &mut self,
-        capacity: usize,
-        fill: impl FnOnce(&mut [u8]) -> Result<usize, E>,
-    ) -> Result<(), E> {
-        let mut outcome = Ok(());
-        self.send_up_to_by(capacity, Deadline::NEVER, fill::fallible(fill, &mut outcome))?;
-        outcome
-    }
-
-    /// Sends each of `messages` as a message of its own, with as few system calls or wake-ups as
-    /// the transport allows. It waits for room for as long as it takes.
-    ///
-    /// # Errors
-    /// If any message is past the limit, this gives [`Error::TooLarge`] and sends none. After any
-    /// other error, the peer receives some of the first messages, each of them whole.
-    ///
-    /// # Examples
-    /// ```
-    /// # fn demo(mut peer: impl ipc_core::Transport) -> ipc_core::Result<()> {
-    /// peer.send_batch(&[b"one".as_slice(), b"two"])
-    /// # }
-    /// ```
-    #[inline]
-    fn send_batch(&mut self, messages: &[&[u8]]) -> Result<()> {
-        Error::check_batch(messages, self.max_message())?;
-        messages.iter().try_for_each(|message| self.send(message))
-    }
-
-    /// Waits for the next message, and lends it until the next call.
-    ///
-    /// The bytes lie in shared memory only if the peer is [trusted](Options::trust_peer).
-    ///
-    /// # Errors
-    /// [`Error::Disconnected`] once the peer has gone and all that it sent has been received.
-    /// [`Error::Protocol`] if the peer breaks the protocol; drop the connection then.
+    /// The half that [`recv_into`](Self::recv_into) and the other ways to receive go to. The default
+    /// knows only [`recv_by`](Self::recv_by).
     #[inline(always)]
-    fn recv(&mut self) -> Result<&[u8]> {
-        self.recv_by(Deadline::NEVER)
+    fn recv_half(&mut self) -> &mut (impl RecvHalf + ?Sized) {
+        Plain::of(self)
     }
 
-    /// Like [`recv_by`](Self::recv_by), waiting for at most `timeout`.
-    #[inline]
-    fn recv_timeout(&mut self, timeout: Duration) -> Result<&[u8]> {
-        self.recv_by(Deadline::after(timeout))
-    }
-
-    /// Like [`recv`](Self::recv), but returns `None` unless a whole message is here now.
-    ///
-    /// # Examples
-    /// ```
-    /// # fn demo(mut peer: impl ipc_core::Transport) -> ipc_core::Result<()> {
-    /// while let Some(message) = peer.try_recv()? {
-    ///     println!("{} bytes", message.len());
-    /// }
-    /// # Ok(()) }
-    /// ```
-    #[inline]
-    fn try_recv(&mut self) -> Result<Option<&[u8]>> {
-        unless_timed_out(self.recv_by(Deadline::NOW))
-    }
-
-    /// Waits for the next message, and replaces the contents of `buffer` with a copy of it.
-    ///
-    /// # Errors
-    /// As for [`recv`](Self::recv). After an error, `buffer` is as it was, or empty if a long
-    /// message had begun to arrive.
-    #[inline]
-    fn recv_into(&mut self, buffer: &mut Vec<u8>) -> Result<()> {
-        self.recv_into_by(buffer, Deadline::NEVER)
-    }
-
-    /// Like [`recv_into`](Self::recv_into), waiting until `deadline`. A timeout loses nothing.
-    #[inline]
-    fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
-        fill::replace(buffer, self.recv_by(deadline)?)
-    }
-
-    /// Waits for the next message, shows its bytes to `each` in order, and returns its length.
-    /// `each` gets a piece and that piece's offset in the message, and is called at least once.
-    ///
-    /// `shm_ring` shows the pieces of a long message while the peer's [`send`](Self::send) still
-    /// copies the rest, so the two sides work at the same time. Other transports show one piece.
-    /// The pieces are lent as those of [`recv`](Self::recv) are.
-    ///
-    /// # Errors
-    /// This is the one call that can show part of a message: only `Ok` says that it was whole. If
-    /// the sender dies in the middle, this gives [`Error::Disconnected`], and no other call
-    /// delivers any of that message.
-    ///
-    /// # Examples
-    /// ```
-    /// # fn demo(mut peer: impl ipc_core::Transport) -> ipc_core::Result<()> {
-    /// let mut lines = 0;
-    /// let len = peer.recv_pieces(|_offset, piece| {
-    ///     lines += piece.iter().filter(|&&byte| byte == b'\n').count();
-    /// })?;
-    /// println!("{lines} lines in {len} bytes");
-    /// # Ok(()) }
-    /// ```
-    #[inline]
-    fn recv_pieces(&mut self, each: impl FnMut(usize, &[u8])) -> Result<usize> {
-        self.recv_pieces_by(Deadline::NEVER, each)
-    }
-
-    /// Like [`recv_pieces`](Self::recv_pieces), waiting until `deadline`. A timeout loses nothing:
-    /// the next call begins the same message again at offset 0.
-    #[inline]
-    fn recv_pieces_by(
-        &mut self,
-        deadline: Deadline,
-        each: impl FnMut(usize, &[u8]),
-    ) -> Result<usize> {
-        Ok(fill::one_piece(self.recv_by(deadline)?, each))
-    }
-
-    /// Waits for the next message, and returns it to keep. It can move to another thread and
-    /// outlive the connection, and holding any number of them never stalls the sender.
-    ///
-    /// `shm_ring` lends a trusted peer's long message without a copy while it has buffers to spare.
-    /// Every other message is a copy.
-    ///
-    /// # Errors
-    /// As for [`recv`](Self::recv).
-    ///
-    /// # Examples
-    /// ```
-    /// # fn demo(mut peer: impl ipc_core::Transport) -> ipc_core::Result<()> {
-    /// let frame = peer.recv_owned()?;
-    /// std::thread::spawn(move || println!("{} bytes", frame.len()));
-    /// # Ok(()) }
-    /// ```
-    #[inline]
-    fn recv_owned(&mut self) -> Result<Message> {
-        self.recv_owned_by(Deadline::NEVER)
-    }
-
-    /// Like [`recv_owned`](Self::recv_owned), waiting until `deadline`. A timeout loses nothing.
-    fn recv_owned_by(&mut self, deadline: Deadline) -> Result<Message> {
-        fill::owned(|buffer| self.recv_into_by(buffer, deadline))
-    }
-
-    /// Sends `message` together with copies of up to [`MAX_FDS`](crate::MAX_FDS) descriptors.
-    ///
-    /// # Errors
-    /// [`Error::Unsupported`] if the transport or the peer cannot
-    /// [pass descriptors](Info::passes_fds), and [`Error::Io`] if there are too many, in this call
-    /// or unreceived. Nothing is sent then, and the connection still works.
-    ///
-    /// # Examples
-    /// ```
-    /// use std::os::fd::AsFd;
-    ///
-    /// # fn demo(mut peer: impl ipc_core::Transport, file: std::fs::File) -> ipc_core::Result<()> {
-    /// peer.send_with_fds(b"frame", &[file.as_fd()])
-    /// # }
-    /// ```
-    #[cfg(unix)]
-    fn send_with_fds(&mut self, message: &[u8], fds: &[BorrowedFd<'_>]) -> Result<()> {
-        self.send_with_fds_by(message, fds, Deadline::NEVER)
-    }
-
-    /// Like [`send_with_fds`](Self::send_with_fds), waiting for room until `deadline`. After a
-    /// timeout neither the message nor the descriptors are delivered.
-    #[cfg(unix)]
-    fn send_with_fds_by(
-        &mut self,
-        message: &[u8],
-        fds: &[BorrowedFd<'_>],
-        deadline: Deadline,
-    ) -> Result<()> {
-        let _ = (message, fds, deadline);
-        Err(Error::cannot_pass_fds())
-    }
-
-    /// Like [`recv`](Self::recv), and replaces the contents of `fds` with the descriptors that were
-    /// sent with the message. They are close-on-exec. Every other way to receive closes them.
-    ///
-    /// # Errors
-    /// [`Error::Unsupported`] if the transport cannot [pass descriptors](Info::passes_fds).
-    /// [`Error::Io`] if this process cannot open that many more: on Linux the message then waits for
-    /// the next call.
-    #[cfg(unix)]
-    fn recv_with_fds(&mut self, fds: &mut Vec<OwnedFd>) -> Result<&[u8]> {
-        self.recv_with_fds_by(fds, Deadline::NEVER)
-    }
-
-    /// Like [`recv_with_fds`](Self::recv_with_fds), waiting until `deadline`. A timeout loses
-    /// nothing.
-    #[cfg(unix)]
-    fn recv_with_fds_by(&mut self, fds: &mut Vec<OwnedFd>, deadline: Deadline) -> Result<&[u8]> {
-        let _ = (fds, deadline);
-        Err(Error::cannot_pass_fds())
-    }
+    crate::send_calls!(derived);
+    crate::recv_calls!(derived);
 
     /// Who the peer is. The answer comes from the kernel, and never from what the peer says.
     ///
@@ -391,60 +134,27 @@ pub trait Transport: Sized {
     /// # Errors
     /// A transport that is not [pollable](Info::pollable) gives [`Error::Unsupported`].
     fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
-        let _ = interest;
-        Err(readiness::cannot_arm(Self::INFO.name))
+        match interest {
+            Interest::Recv => self.recv_half().arm(),
+            Interest::Send => self.send_half().arm(),
+        }
     }
 
     /// A look at what [`arm`](Self::arm) would say, with no system call and no request for a
     /// wake-up.
     #[inline]
     fn ready_hint(&mut self, interest: Interest) -> Hint {
-        let _ = interest;
-        Hint::Unknown
-    }
-
-    /// Spins for a few microseconds at most, if an answer to the last message is due. A loop with
-    /// nothing else to do calls it before `ready_hint`, because looking too early delays the answer.
-    #[doc(hidden)]
-    #[inline]
-    fn linger_for_answer(&mut self) {}
-
-    /// Sends as much of `messages` as it can without waiting or taking long, and returns how many
-    /// have gone whole. If some remain, wait for [`Interest::Send`] and continue with them.
-    ///
-    /// This is the way for an event loop to send long messages. Repeating
-    /// [`try_send`](Self::try_send) works too, but that must compare what it has sent so far each
-    /// time, to know that the message is the same.
-    ///
-    /// # Errors
-    /// If any message is past the limit, [`SendStep::Start`] gives [`Error::TooLarge`] and sends
-    /// none.
-    ///
-    /// # Examples
-    /// ```
-    /// use ipc_core::readiness::SendStep;
-    ///
-    /// # fn demo<T: ipc_core::Transport>(mut peer: T, frame: &[u8], wait_for_room: fn(&mut T))
-    /// # -> ipc_core::Result<()> {
-    /// let mut step = SendStep::Start;
-    /// while peer.send_step(&[frame], step)? == 0 {
-    ///     wait_for_room(&mut peer);
-    ///     step = SendStep::Continue;
-    /// }
-    /// # Ok(()) }
-    /// ```
-    #[inline]
-    fn send_step(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize> {
-        step.each(messages, self.max_message(), |message, step| {
-            Ok(step != SendStep::Abandon && self.try_send(message)?)
-        })
+        match interest {
+            Interest::Recv => self.recv_half().ready_hint(),
+            Interest::Send => self.send_half().ready_hint(),
+        }
     }
 
     /// Begins to close, and says whether [`close`](Self::close) would now return at once. Only TCP
     /// has anything to wait for, and no descriptor tells when that ends, so ask again after a
     /// millisecond or so. Do not send or receive afterwards.
     fn try_close(&mut self) -> Result<bool> {
-        Ok(true)
+        self.send_half().try_close()
     }
 
     /// Closes the connection as dropping it does, but reports errors.
@@ -588,10 +298,5 @@ impl<T: Transport> readiness::Source for T {
     #[inline]
     fn ready_hint(&mut self, interest: Interest) -> Hint {
         Transport::ready_hint(self, interest)
-    }
-
-    #[inline]
-    fn linger_for_answer(&mut self) {
-        Transport::linger_for_answer(self);
     }
 }

@@ -19,7 +19,6 @@
 //! ```
 
 mod asynchronous;
-mod bytes;
 mod codec;
 
 use std::time::Duration;
@@ -27,7 +26,6 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use asynchronous::{AsyncTyped, AsyncTypedReceiver, AsyncTypedSender};
-pub use bytes::{RecvBytes, SendBytes};
 use codec::Buffered;
 pub use codec::Codec;
 #[cfg(feature = "json")]
@@ -38,6 +36,7 @@ pub use codec::Postcard;
 #[cfg(doc)]
 use crate::Error;
 use crate::error::unless_timed_out;
+use crate::half::{Receives, Sends};
 use crate::readiness::{self, Hint, Interest, Readiness};
 use crate::{Deadline, Receiver, Result, Sender, Transport};
 
@@ -65,7 +64,7 @@ impl<T, C: Codec> Typed<T, C> {
     }
 }
 
-impl<T: SendBytes, C: Codec> Typed<T, C> {
+impl<T: Sends, C: Codec> Typed<T, C> {
     /// Sends `value`, waiting for room for as long as it takes.
     ///
     /// # Errors
@@ -77,7 +76,7 @@ impl<T: SendBytes, C: Codec> Typed<T, C> {
     /// Like [`send`](Self::send), waiting for room until `deadline`.
     pub fn send_by<M: Serialize + ?Sized>(&mut self, value: &M, deadline: Deadline) -> Result<()> {
         let message = self.codec.encode(value)?;
-        self.inner.send_bytes(message.bytes(), deadline)
+        self.inner.send_by(message.bytes(), deadline)
     }
 
     /// Like [`send`](Self::send), waiting for room for at most `timeout`.
@@ -98,7 +97,7 @@ impl<T: SendBytes, C: Codec> Typed<T, C> {
     }
 }
 
-impl<T: RecvBytes, C: Codec> Typed<T, C> {
+impl<T: Receives, C: Codec> Typed<T, C> {
     /// Waits for the next message, and decodes it as an `M`.
     ///
     /// # Errors
@@ -109,7 +108,7 @@ impl<T: RecvBytes, C: Codec> Typed<T, C> {
 
     /// Like [`recv`](Self::recv), waiting until `deadline`.
     pub fn recv_by<'a, M: Deserialize<'a>>(&'a mut self, deadline: Deadline) -> Result<M> {
-        self.inner.recv_bytes(self.codec.recycle(), deadline)?;
+        self.inner.recv_into_by(self.codec.recycle(), deadline)?;
         self.codec.decode()
     }
 

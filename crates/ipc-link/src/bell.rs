@@ -16,7 +16,6 @@ mod passing;
 mod probe;
 mod ringer;
 
-use std::hint::spin_loop;
 use std::sync::{Arc, atomic};
 
 use ipc_core::readiness::Hint;
@@ -345,19 +344,8 @@ impl Bell {
 
     /// The first few microseconds of [`wait`](Self::wait), if the wait mode calls for spinning.
     #[inline(always)]
-    pub fn spin<T>(
-        &mut self,
-        deadline: Deadline,
-        mut poll: impl FnMut() -> Option<T>,
-    ) -> Option<T> {
-        for _ in 0..self.waiter.opening(deadline) {
-            spin_loop();
-            if let Some(answer) = poll() {
-                self.waiter.paid();
-                return Some(answer);
-            }
-        }
-        None
+    pub fn spin<T>(&mut self, deadline: Deadline, poll: impl FnMut() -> Option<T>) -> Option<T> {
+        self.waiter.spin(deadline, poll)
     }
 
     /// The rest of [`wait`](Self::wait).

@@ -2,6 +2,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | [`Connection`] | makes a transport of a [`Mechanism`] and its [`Halves`] |
 //! | [`rendezvous`] | claims an address, and shakes hands over a socket there |
 //! | [`stream`] | carries messages over a byte stream |
 //! | [`packets`] | carries messages in packets of bounded size |
@@ -12,10 +13,11 @@
 //! | [`bell`] | wakes a peer that waits on shared memory, and notices its death |
 
 pub mod bell;
-mod duplex;
+mod connection;
 pub mod fds;
 pub mod fragment;
 pub mod packets;
+pub mod prelude;
 mod private_copy;
 mod read_budget;
 pub mod rendezvous;
@@ -26,12 +28,13 @@ mod sticky_end;
 pub mod stream;
 pub mod trim;
 
-pub use duplex::Duplex;
+pub use connection::{Connection, Duplex, Halves, Mechanism};
 pub use ipc_core::ACCEPT;
 pub use ipc_core::half::Controls;
 pub use private_copy::PrivateCopy;
 pub use read_budget::ReadBudget;
-pub use scratch::{Scratch, Written};
+pub use rendezvous::Rendezvous;
+pub use scratch::Scratch;
 pub use sent_prefix::SentPrefix;
 pub use sticky_end::StickyEnd;
 
@@ -88,7 +91,5 @@ fn not_ended(read: usize) -> ipc_core::Result<usize> {
 
 /// The error of a part that has no `arm`.
 fn cannot_arm() -> ipc_core::Error {
-    ipc_core::Error::unsupported(
-        "this transport has nothing that an event loop could sleep on; give it a thread of its own",
-    )
+    ipc_core::readiness::cannot_arm("this transport")
 }

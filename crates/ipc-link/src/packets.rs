@@ -3,7 +3,7 @@
 //! [`PacketSender`] and [`PacketReceiver`] drive [`fragment`](crate::fragment) over any
 //! [`PacketSink`] and [`PacketSource`].
 
-use ipc_core::half::{RecvHalf, SendHalf};
+use ipc_core::half::{RecvHalf, Room, SendHalf};
 use ipc_core::readiness::SendStep;
 use ipc_core::{Deadline, Error, Readiness, Result, Wait};
 use ipc_sys::{BorrowedHandle, Handle, SharedBytes};
@@ -119,14 +119,13 @@ impl<S: PacketSink> SendHalf for PacketSender<S> {
     }
 
     #[inline]
-    fn send_up_to_by(
-        &mut self,
-        capacity: usize,
-        deadline: Deadline,
-        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-    ) -> Result<()> {
-        let Some(message) = self.scratch.fill(capacity, self.limit, fill)? else { return Ok(()) };
-        write_pieces(&mut self.sink, &mut self.fragmenter, &message, &[], deadline)
+    fn reserve_by(&mut self, len: usize, _: Deadline) -> Result<Room<'_>> {
+        self.scratch.lend(len, self.limit)
+    }
+
+    #[inline]
+    fn recycle(&mut self, buffer: Vec<u8>, used: Option<usize>) {
+        self.scratch.recycle(buffer, used);
     }
 
     #[inline]

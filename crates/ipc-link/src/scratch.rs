@@ -1,17 +1,14 @@
-//! A private buffer to lend to `send_with`.
+//! The private buffer that a half lends when it cannot lend the memory that the peer reads.
 
-use std::ops::{Deref, Range};
 use std::{fmt, mem};
 
+use ipc_core::half::Room;
 use ipc_core::{Error, Result};
 use ipc_sys::heap;
 
 use crate::trim::{LARGE, SendBuffers};
 
-/// The alignment of the lent bytes: a cache line, so that the kernel copies from it at full speed.
-const ALIGN: usize = 64;
-
-/// A reusable, aligned buffer for transports that cannot lend their own memory.
+/// A reusable [`Room::Private`].
 pub struct Scratch {
     small: Vec<u8>,
     large: SendBuffers,
@@ -23,64 +20,32 @@ impl Scratch {
         Self { small: Vec::new(), large: buffers.clone() }
     }
 
-    /// Moves its memory to another, and leaves this one empty.
-    #[must_use]
-    pub fn take(&mut self) -> Self {
-        Self { small: mem::take(&mut self.small), large: self.large.clone() }
-    }
-
-    /// Lends `capacity` bytes to `fill`, and returns the message that it wrote, if any.
+    /// Room for `len` bytes, on a connection with this `limit`.
     #[inline]
-    pub fn fill(
-        &mut self,
-        capacity: usize,
-        limit: usize,
-        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-    ) -> Result<Option<Written<'_>>> {
-        Error::check_size(capacity, limit)?;
-        let large = (capacity > LARGE).then(|| self.large.take_scratch());
-        let mut written = Written { scratch: self, large, message: 0..0, given_up: true };
-        let buffer = written.large.as_mut().unwrap_or(&mut written.scratch.small);
-        if buffer.len() < capacity + ALIGN {
-            heap::shrink(buffer, 0);
-            *buffer = heap::zeroed(capacity.next_power_of_two().min(limit) + ALIGN)?;
+    pub fn lend(&mut self, len: usize, limit: usize) -> Result<Room<'static>> {
+        Error::check_size(len, limit)?;
+        let mut buffer =
+            if len > LARGE { self.large.take_scratch() } else { mem::take(&mut self.small) };
+        if buffer.len() < len + Room::SLACK {
+            heap::shrink(&mut buffer, 0);
+            buffer = heap::zeroed(len.next_power_of_two().min(limit) + Room::SLACK)
+                .inspect_err(|_| self.large.return_scratch(Vec::new(), 0))?;
         }
-        let start = buffer.as_ptr().addr().wrapping_neg() % ALIGN;
-        let Some(len) = fill(&mut buffer[start..start + capacity]) else { return Ok(None) };
-        Error::check_size(len, capacity)?;
-        (written.message, written.given_up) = (start..start + len, false);
-        Ok(Some(written))
+        Ok(Room::Private(buffer))
     }
-}
 
-/// A message in a [`Scratch`]. Dropping it ends the loan of a large buffer, however the send ends.
-#[derive(Debug)]
-pub struct Written<'a> {
-    scratch: &'a mut Scratch,
-    large: Option<Vec<u8>>,
-    message: Range<usize>,
-    /// Whether the closure panicked or wrote no message. The large buffer is then freed.
-    given_up: bool,
-}
-
-impl Deref for Written<'_> {
-    type Target = [u8];
-
+    /// See [`SendHalf::recycle`](ipc_core::half::SendHalf::recycle). A large buffer whose message
+    /// was given up is freed.
     #[inline]
-    fn deref(&self) -> &[u8] {
-        &self.large.as_ref().unwrap_or(&self.scratch.small)[self.message.clone()]
-    }
-}
-
-impl Drop for Written<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some(large) = &mut self.large {
-            if self.given_up {
-                heap::shrink(large, 0);
-            }
-            self.scratch.large.return_scratch(mem::take(large), self.message.len());
+    pub fn recycle(&mut self, mut buffer: Vec<u8>, used: Option<usize>) {
+        if buffer.len() <= LARGE + Room::SLACK {
+            self.small = buffer;
+            return;
         }
+        if used.is_none() {
+            heap::shrink(&mut buffer, 0);
+        }
+        self.large.return_scratch(buffer, used.unwrap_or(0));
     }
 }
 

@@ -12,7 +12,7 @@ mod tcp;
 
 use std::io::IoSlice;
 
-use ipc_core::half::SendHalf;
+use ipc_core::half::{Room, SendHalf};
 use ipc_core::readiness::{Hint, SendStep};
 use ipc_core::{Deadline, Error, Readiness, Result};
 use ipc_sys::BorrowedHandle;
@@ -23,7 +23,7 @@ use self::frame::{Encoder, Outgoing};
 pub use self::pipe::{PipeSink, PipeSource, PipeStream, over_pipes};
 pub use self::receiver::FrameReceiver;
 pub use self::socket::{
-    SocketSink, SocketSource, SocketStream, close_tcp, over_tcp, over_unix_socket, try_close_tcp,
+    SocketSink, SocketSource, SocketStream, close_tcp, over_tcp, over_unix_socket,
 };
 use crate::fds::{FdReceiver, FdSender};
 use crate::trim::SendBuffers;
@@ -162,14 +162,13 @@ impl<W: ByteSink> SendHalf for FrameSender<W> {
     }
 
     #[inline]
-    fn send_up_to_by(
-        &mut self,
-        capacity: usize,
-        deadline: Deadline,
-        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-    ) -> Result<()> {
-        let Some(message) = self.scratch.fill(capacity, self.limit, fill)? else { return Ok(()) };
-        write_all(&mut self.sink, self.encoder.begin(&message), deadline)
+    fn reserve_by(&mut self, len: usize, _: Deadline) -> Result<Room<'_>> {
+        self.scratch.lend(len, self.limit)
+    }
+
+    #[inline]
+    fn recycle(&mut self, buffer: Vec<u8>, used: Option<usize>) {
+        self.scratch.recycle(buffer, used);
     }
 
     fn send_batch(&mut self, mut messages: &[&[u8]]) -> Result<()> {

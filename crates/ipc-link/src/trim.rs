@@ -15,7 +15,7 @@ pub use self::send_buffers::SendBuffers;
 /// A message longer than this is large. The memory that shorter ones need is kept.
 pub const LARGE: usize = 256 << 10;
 /// How long a buffer keeps its memory after the last large message.
-const KEEP_FOR: Duration = Duration::from_millis(700);
+pub const KEEP_FOR: Duration = Duration::from_millis(700);
 /// The shortest stretch. With this much time left, a socket still sleeps in the read itself.
 const SHORTEST_STRETCH: Duration = Duration::from_millis(250);
 
@@ -94,10 +94,21 @@ impl Timer {
         self.0 = State::Restarted;
     }
 
+    /// Whether it has freed, or has never run.
+    #[inline(always)]
+    pub fn is_stopped(&self) -> bool {
+        matches!(self.0, State::Stopped)
+    }
+
+    /// Whether a [`check`](Self::check) has started the time since the last restart.
+    pub fn is_counting(&self) -> bool {
+        matches!(self.0, State::Until(_))
+    }
+
     /// Calls `free` and stops if the time is up. Returns the time that is left, if it still runs.
     #[inline(always)]
     pub fn check(&mut self, free: impl FnOnce()) -> Option<Duration> {
-        if matches!(self.0, State::Stopped) { None } else { self.check_running(free) }
+        if self.is_stopped() { None } else { self.check_running(free) }
     }
 
     #[cold]

@@ -8,6 +8,7 @@ pub mod heap;
 pub mod linger;
 mod mapping;
 mod poll;
+mod prefetch;
 mod shared_bytes;
 pub mod unfinished;
 #[cfg(unix)]
@@ -25,6 +26,7 @@ pub use self::cache_padded::CachePadded;
 pub use self::clock::coarse_now;
 pub use self::coalesce::coalesce;
 pub use self::poll::{check_now, fd, has_input, sleep_on, wait_for, wait_for_any, wait_for_either};
+pub use self::prefetch::{Prefetcher, prefetch_to_read};
 pub use self::shared_bytes::{SharedBytes, SharedBytesMut};
 #[cfg(unix)]
 pub use self::unix::*;

@@ -4,10 +4,12 @@ use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use ipc_core::driving::{self, AsyncSends};
+use ipc_core::readiness::SendStep;
 use ipc_core::{AsyncSender, AsyncTransport, ByteStream};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 
-use crate::halves::{AsyncRecvHalf, AsyncSendHalf};
+use crate::end::{AsyncRecvHalf, AsyncSendHalf};
 use crate::message_stream::closed;
 
 /// A connection as a stream of bytes, for code that wants tokio's `AsyncRead` and `AsyncWrite`. It
@@ -43,7 +45,7 @@ impl AsyncBufRead for AsyncByteStream {
             message.clear();
             message.shrink_to(ByteStream::CHUNK);
             *read = 0;
-            if let Err(error) = ready!(receiver.poll_recv_into(context, message)) {
+            if let Err(error) = ready!(driving::poll_recv_into(receiver, context, message)) {
                 error.into_end_of_stream()?;
                 break;
             }
@@ -79,7 +81,14 @@ impl AsyncWrite for AsyncByteStream {
         let sender = self.get_mut().sender.as_mut().ok_or_else(closed)?;
         let count = bytes.len().min(sender.max_message()).min(ByteStream::CHUNK);
         if count > 0 {
-            ready!(sender.poll_send_anew(context, &bytes[..count]))?;
+            let (messages, mut step) = ([&bytes[..count]], SendStep::Start);
+            let outcome =
+                driving::poll_send(sender.sending(), context, &mut &messages[..], &mut step);
+            if step == SendStep::Continue {
+                // The caller may come back with other bytes. This step sends nothing.
+                let _ = sender.sending().1.send_step(&messages, SendStep::Abandon);
+            }
+            ready!(outcome)?;
         }
         Poll::Ready(Ok(count))
     }

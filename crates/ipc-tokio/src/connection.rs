@@ -1,59 +1,26 @@
-//! A whole connection.
+//! Opening, closing and splitting a connection.
 
 use std::ffi::OsStr;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::fmt;
+use std::future::poll_fn;
+use std::os::fd::OwnedFd;
 use std::process::Command;
 use std::time::Duration;
 
+use ipc_core::driving::Waiting;
 use ipc_core::half::Controls;
-use ipc_core::{
-    AddressKind, AsyncTransport, Child, Credentials, Info, Interest, Invitation, Message, Options,
-    Result, ShutdownHandle, Transport,
-};
+use ipc_core::readiness::{self, Readiness};
+use ipc_core::{AddressKind, AsyncListener, AsyncTransport, Child, Credentials, Endpoint, Info};
+use ipc_core::{Interest, Invitation, Listener, Missing, Options, Receiver, Result, Sender};
+use ipc_core::{ShutdownHandle, Transport, Wait};
 
-use crate::halves::{self, AsyncRecvHalf, AsyncSendHalf};
-use crate::opening::{AsyncAcceptor, FromBlocking, finish_connecting, sleep};
+use crate::end::{Async, AsyncRecvHalf, AsyncSendHalf};
+use crate::opening::{finish_connecting, sleep};
 use crate::reactor::check_runtime;
-use crate::receiving;
-use crate::sending::{self, Sending};
-use crate::waiting::Waiting;
+use crate::waiting::TaskWait;
 
 /// How often `close` asks whether the peer has taken the last messages.
 const CLOSE_STEP: Duration = Duration::from_millis(1);
-
-/// The transport `T` for tokio. See [`AsyncTransport`] for its methods.
-///
-/// A call waits as [`Options::wait`] says. It spins by yielding to the runtime, so other tasks and
-/// timers keep running, and the tasks of a thread share one budget for that. A task also yields
-/// after each large message.
-///
-/// If `T` cannot be split, its halves give [`Error::Unsupported`](ipc_core::Error::Unsupported).
-/// `stdin_stdout` has no listener, so its `spawn` blocks the thread until the child has connected.
-///
-/// # Cancel safety
-/// A cancelled receive loses nothing, and a cancelled send is never delivered.
-///
-/// # Examples
-/// ```
-/// use ipc_core::{AsyncTransport, Error, Options, Transport};
-/// use ipc_tokio::Async;
-///
-/// async fn ping<T>(address: &str) -> Result<bool, Error>
-/// where
-///     T: Transport<Listener: Send> + Send + 'static,
-/// {
-///     let mut server = Async::<T>::connect(address, &Options::default()).await?;
-///     server.send(b"ping").await?;
-///     Ok(server.recv().await? == b"pong")
-/// }
-/// ```
-#[derive(Debug)]
-pub struct Async<T> {
-    // The waits come first, so that they leave the reactor before the descriptors close.
-    sending: Sending,
-    receiving: Waiting,
-    inner: T,
-}
 
 impl<T: Transport> Async<T> {
     /// Takes over a blocking connection. Give it the `options` that it was opened with.
@@ -63,43 +30,26 @@ impl<T: Transport> Async<T> {
     pub fn new(mut inner: T, options: &Options) -> Result<Self> {
         // Only whether it can be armed matters here.
         let _ = inner.arm(Interest::Recv)?;
-        let (info, mode) = (inner.info(), options.get_wait());
-        let receiving = Waiting::for_transport(&info, Interest::Recv, mode);
-        let sending = Sending::new(&info, inner.max_message(), mode, &receiving.buffers);
-        Ok(Self { sending, receiving, inner })
-    }
-
-    /// The connection beneath.
-    pub fn get_ref(&self) -> &T {
-        &self.inner
-    }
-
-    /// Gives the blocking connection back.
-    pub fn into_inner(self) -> T {
-        drop((self.sending, self.receiving));
-        self.inner
-    }
-}
-
-impl<T: Transport> FromBlocking<T> for Async<T> {
-    fn from_blocking(connection: T, options: &Options) -> Result<Self> {
-        Self::new(connection, options)
+        let in_memory = inner.info().in_place;
+        Ok(Self::wrap(inner, options.get_wait(), in_memory))
     }
 }
 
 impl<T: Transport<Listener: Send> + Send + 'static> AsyncTransport for Async<T> {
     const INFO: Info = T::INFO;
 
-    type Listener = AsyncAcceptor<T, Self>;
+    type Listener = AsyncAcceptor<T>;
     type Sender = AsyncSendHalf;
     type Receiver = AsyncRecvHalf;
 
     fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
-        AsyncAcceptor::open(address.as_ref(), options)
+        check_runtime()?;
+        AsyncAcceptor::new(T::listen(address, options)?, options)
     }
 
     fn listen_on(socket: OwnedFd, options: &Options) -> Result<Self::Listener> {
-        AsyncAcceptor::adopt(socket, options)
+        check_runtime()?;
+        AsyncAcceptor::new(T::listen_on(socket, options)?, options)
     }
 
     async fn connect(address: impl AsRef<OsStr> + Send, options: &Options) -> Result<Self> {
@@ -109,62 +59,15 @@ impl<T: Transport<Listener: Send> + Send + 'static> AsyncTransport for Async<T> 
     }
 
     fn max_message(&self) -> usize {
-        self.sending.limit
-    }
-
-    #[inline]
-    async fn send(&mut self, message: &[u8]) -> Result<()> {
-        sending::send(&mut self.sending.waiting, &mut self.inner, &[message]).await
-    }
-
-    #[inline]
-    fn send_with(
-        &mut self,
-        len: usize,
-        fill: impl FnOnce(&mut [u8]) + Send,
-    ) -> impl Future<Output = Result<()>> + Send {
-        self.sending.send_with(&mut self.inner, len, fill)
-    }
-
-    async fn send_batch(&mut self, messages: &[&[u8]]) -> Result<()> {
-        sending::send(&mut self.sending.waiting, &mut self.inner, messages).await
-    }
-
-    #[inline]
-    fn recv(&mut self) -> impl Future<Output = Result<&[u8]>> + Send {
-        receiving::recv(&mut self.receiving, &mut self.inner)
-    }
-
-    #[inline]
-    fn recv_into(&mut self, buffer: &mut Vec<u8>) -> impl Future<Output = Result<()>> + Send {
-        receiving::recv_into(&mut self.receiving, &mut self.inner, buffer)
-    }
-
-    fn recv_pieces(
-        &mut self,
-        each: impl FnMut(usize, &[u8]) + Send,
-    ) -> impl Future<Output = Result<usize>> + Send {
-        receiving::recv_pieces(&mut self.receiving, &mut self.inner, each)
-    }
-
-    async fn send_with_fds(&mut self, message: &[u8], fds: &[BorrowedFd<'_>]) -> Result<()> {
-        sending::send_with_fds(&mut self.sending.waiting, &mut self.inner, message, fds).await
-    }
-
-    async fn recv_owned(&mut self) -> Result<Message> {
-        receiving::recv_owned(&mut self.receiving, &mut self.inner).await
-    }
-
-    async fn recv_with_fds(&mut self, fds: &mut Vec<OwnedFd>) -> Result<&[u8]> {
-        receiving::recv_with_fds(&mut self.receiving, &mut self.inner, fds).await
+        self.get_ref().max_message()
     }
 
     fn peer_credentials(&self) -> Result<Credentials> {
-        self.inner.peer_credentials()
+        self.get_ref().peer_credentials()
     }
 
     fn shutdown_handle(&self) -> Result<ShutdownHandle> {
-        self.inner.shutdown_handle()
+        self.get_ref().shutdown_handle()
     }
 
     async fn close(self) -> Result<()> {
@@ -176,13 +79,13 @@ impl<T: Transport<Listener: Send> + Send + 'static> AsyncTransport for Async<T> 
     }
 
     fn split(self) -> (AsyncSendHalf, AsyncRecvHalf) {
-        let Self { mut sending, mut receiving, inner } = self;
-        sending.waiting.reset();
-        receiving.reset();
-        let mut controls = Controls::default();
-        controls.credentials = inner.peer_credentials().ok();
-        controls.shutdown = inner.shutdown_handle().ok();
-        halves::join(sending, receiving, inner.split(), controls)
+        let (mode, inner) = (self.mode(), self.into_inner());
+        let (controls, in_memory) = (Controls::of(&inner), inner.info().in_place);
+        let (sender, receiver) = inner.split().unwrap_or_else(|why| {
+            (Sender::new(Missing(why.to_string())), Receiver::new(Missing(why.to_string())))
+        });
+        let sender = Async::wrap(sender.with_controls(controls.clone()), mode, in_memory);
+        (sender, Async::wrap(receiver.with_controls(controls), mode, in_memory))
     }
 
     async fn spawn(command: &mut Command, options: &Options) -> Result<(Child, Self)> {
@@ -202,5 +105,67 @@ impl<T: Transport<Listener: Send> + Send + 'static> AsyncTransport for Async<T> 
         }
         // The parent is waiting for this, so it takes only a moment.
         Self::new(T::connect_parent(options)?, options)
+    }
+}
+
+/// A listener of the transport `T` for tokio. See [`AsyncListener`] for its methods.
+pub struct AsyncAcceptor<T: Transport> {
+    waiting: TaskWait,
+    listener: Armable<T::Listener>,
+    options: Options,
+}
+
+struct Armable<L>(L);
+
+impl<L: Listener> readiness::Source for Armable<L> {
+    fn arm(&mut self, _: Interest) -> Result<Readiness<'_>> {
+        self.0.arm()
+    }
+}
+
+impl<T: Transport> AsyncAcceptor<T> {
+    /// Takes over a blocking listener. Give it the `options` that it was opened with.
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`](ipc_core::Error::Unsupported) if `T` has nothing to sleep on.
+    pub fn new(mut listener: T::Listener, options: &Options) -> Result<Self> {
+        // Only whether it can be armed matters here.
+        let _ = listener.arm()?;
+        let (waiting, listener) =
+            (TaskWait::new(Interest::Recv, Wait::Block, false), Armable(listener));
+        Ok(Self { waiting, listener, options: options.clone() })
+    }
+
+    /// The listener beneath.
+    pub fn get_ref(&self) -> &T::Listener {
+        &self.listener.0
+    }
+}
+
+impl<T: Transport<Listener: Send> + Send + 'static> AsyncListener for AsyncAcceptor<T> {
+    type Transport = Async<T>;
+
+    fn endpoint(&self) -> &Endpoint {
+        self.listener.0.endpoint()
+    }
+
+    fn shutdown_handle(&self) -> Result<ShutdownHandle> {
+        self.listener.0.shutdown_handle()
+    }
+
+    async fn accept(&mut self) -> Result<Async<T>> {
+        loop {
+            poll_fn(|context| self.waiting.poll_ready(context, &mut self.listener, |_| ())).await?;
+            if let Some(connection) = self.listener.0.try_accept()? {
+                return Async::new(connection, &self.options);
+            }
+            self.waiting.unfinished();
+        }
+    }
+}
+
+impl<T: Transport> fmt::Debug for AsyncAcceptor<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("AsyncAcceptor").field(self.listener.0.endpoint()).finish()
     }
 }

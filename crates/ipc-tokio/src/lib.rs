@@ -16,34 +16,23 @@
 
 mod byte_stream;
 mod connection;
-mod half;
-mod halves;
+mod end;
 mod last_message;
 mod message_stream;
-mod named;
 mod opening;
 mod reactor;
-mod receiving;
-mod sending;
-mod spin;
 mod timer;
 #[cfg(any(feature = "json", feature = "postcard"))]
 mod typed_stream;
 mod waiting;
 
-/// What a transport's crate re-exports.
-pub mod prelude {
-    pub use crate::byte_stream::AsyncByteStream;
-    pub use crate::connection::Async;
-    pub use crate::halves::{AsyncRecvHalf, AsyncSendHalf};
-    pub use crate::message_stream::MessageStream;
-    pub use crate::opening::AsyncAcceptor;
-    #[cfg(any(feature = "json", feature = "postcard"))]
-    pub use crate::typed_stream::TypedStream;
-}
-
+pub use self::byte_stream::AsyncByteStream;
+pub use self::connection::AsyncAcceptor;
+pub use self::end::{Async, AsyncRecvHalf, AsyncSendHalf};
+pub use self::message_stream::MessageStream;
 #[doc(hidden)]
-pub use self::opening::{FromBlocking, finish_connecting, sleep_on};
-pub use self::prelude::*;
+pub use self::opening::sleep_on;
+#[cfg(any(feature = "json", feature = "postcard"))]
+pub use self::typed_stream::TypedStream;
 #[doc(hidden)]
-pub use self::waiting::Waiting;
+pub use self::waiting::TaskWait;

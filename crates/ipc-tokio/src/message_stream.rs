@@ -5,11 +5,12 @@ use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
 use futures_sink::Sink;
+use ipc_core::driving::{self, AsyncSends};
 use ipc_core::readiness::SendStep;
 use ipc_core::{AsyncSender, AsyncTransport, Error, Result};
 use ipc_sys::fork::Owner;
 
-use crate::halves::{AsyncRecvHalf, AsyncSendHalf};
+use crate::end::{AsyncRecvHalf, AsyncSendHalf};
 use crate::last_message;
 
 /// A connection as a `Stream` and a `Sink` of messages.
@@ -46,10 +47,10 @@ impl Drop for MessageStream {
     fn drop(&mut self) {
         let outgoing = self.outgoing.take().filter(|(.., owner)| owner.is_here());
         let Some((message, step, _)) = outgoing else { return };
-        let Some(sender) = self.sender.take().and_then(AsyncSendHalf::into_blocking) else {
+        let Some(sender) = self.sender.take().map(AsyncSendHalf::into_inner) else {
             return;
         };
-        let receiver = self.receiver.take().and_then(AsyncRecvHalf::into_blocking);
+        let receiver = self.receiver.take().map(AsyncRecvHalf::into_inner);
         last_message::deliver(sender, receiver, message, step);
     }
 }
@@ -65,7 +66,7 @@ impl Stream for MessageStream {
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let Some(receiver) = &mut self.receiver else { return Poll::Ready(None) };
         let mut message = Vec::new();
-        Poll::Ready(match ready!(receiver.poll_recv_into(context, &mut message)) {
+        Poll::Ready(match ready!(driving::poll_recv_into(receiver, context, &mut message)) {
             Err(Error::Disconnected { abrupt: false, .. }) => None,
             // Were it repeated, a loop that passes over errors would never end.
             Err(error @ Error::Disconnected { .. }) => {
@@ -97,7 +98,8 @@ impl Sink<Vec<u8>> for MessageStream {
         let (Some(sender), Some((message, step, _))) = (sender, &mut *outgoing) else {
             return Poll::Ready(Ok(()));
         };
-        let outcome = ready!(sender.poll_send(context, message, step));
+        let mut messages = &[message.as_slice()][..];
+        let outcome = ready!(driving::poll_send(sender.sending(), context, &mut messages, step));
         *outgoing = None;
         Poll::Ready(outcome)
     }

@@ -12,7 +12,7 @@ use ipc_core::{AsyncTransport, Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::halves::{AsyncRecvHalf, AsyncSendHalf};
+use crate::end::{AsyncRecvHalf, AsyncSendHalf};
 use crate::message_stream::MessageStream;
 
 /// A [`MessageStream`] that yields values of type `In` and takes values of type `Out`, in the format

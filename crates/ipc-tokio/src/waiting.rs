@@ -1,35 +1,50 @@
-//! One direction's wait: spinning, then sleeping, and letting other tasks have their turn.
+//! One direction's wait in a task: carrying out the idle policy, and letting other tasks run.
+//!
+//! A task spins by looking a few times and then yielding to the runtime, so tasks that wait at the
+//! same time share the thread, and their spins overlap instead of adding up. A task whose last spin
+//! brought a message spins again. All the others on a thread share one [`Backoff`], so a thousand
+//! slow clients cost no more spinning than one does.
 
-use std::future::poll_fn;
+use std::cell::Cell;
+use std::hint::spin_loop;
 use std::pin::pin;
 use std::task::{Context, Poll, ready};
+use std::{ptr, thread};
 
+use ipc_core::driving::Waiting;
 use ipc_core::readiness::{Hint, SendStep, Source};
-use ipc_core::{Info, Interest, Readiness, Result, Wait};
-use ipc_link::trim::{SendBuffers, Trim};
+use ipc_core::{Interest, Readiness, Result, Wait};
+use ipc_wait::{Backoff, Idle, Step, now};
 use tokio::task::{coop, yield_now};
 
 use crate::reactor::Registrations;
-use crate::spin::{Next, Spin};
 
 /// How many calls on shared memory count as one in tokio's budget, which is sized for system calls.
 const CHEAP_CALLS: u8 = 4;
+/// How often a task looks at shared memory before it yields, if no other task is spinning.
+const LOOKS: u32 = 64;
+
+thread_local! {
+    static BACKOFF: Cell<Backoff> = const { Cell::new(Backoff::NONE) };
+    /// The address of the [`TaskWait`] that spun last.
+    static LAST_SPINNER: Cell<usize> = const { Cell::new(0) };
+}
 
 /// Waits for one interest of one [`Source`]. Always give it the same source, and drop it first.
-///
-/// All its state is here and none in a future, so a wait can be cancelled and taken up again.
 #[derive(Debug)]
-pub struct Waiting {
+pub struct TaskWait {
     interest: Interest,
-    spin: Spin,
+    idle: Idle,
+    /// Whether its last spin ended with what it was waiting for.
+    paid: bool,
+    /// Whether that spin found the peer on this CPU.
+    shared_cpu: bool,
     registrations: Registrations,
     /// The bytes that have been moved since this task last yielded.
     work: usize,
     /// How many calls follow each that is charged to tokio's budget, and how many of those are left.
     free_calls: u8,
     free_left: u8,
-    /// What `send_with` has left for an idle connection to free.
-    pub(crate) buffers: SendBuffers,
 }
 
 /// Wakes this task once the others, the timers and the I/O driver have run.
@@ -39,61 +54,101 @@ fn yield_to_runtime<T>(context: &mut Context<'_>) -> Poll<T> {
     Poll::Pending
 }
 
-impl Waiting {
-    /// A wait for `interest` that spins or sleeps as `mode` says.
-    pub fn new(interest: Interest, mode: Wait) -> Self {
-        let (registrations, buffers) = Default::default();
+impl TaskWait {
+    /// A wait for `interest` on a source whose calls make no system call if it is `in_memory`.
+    pub(crate) fn new(interest: Interest, mode: Wait, in_memory: bool) -> Self {
         Self {
             interest,
-            spin: Spin::new(mode),
-            registrations,
+            idle: Idle::new(mode),
+            paid: false,
+            shared_cpu: false,
+            registrations: Registrations::default(),
             work: 0,
-            free_calls: 0,
+            free_calls: if in_memory { CHEAP_CALLS - 1 } else { 0 },
             free_left: 0,
-            buffers,
         }
     }
 
-    /// The same for a connection of this kind.
-    pub(crate) fn for_transport(info: &Info, interest: Interest, mode: Wait) -> Self {
-        let free_calls = if info.in_place { CHEAP_CALLS - 1 } else { 0 };
-        Self { free_calls, ..Self::new(interest, mode) }
+    pub(crate) fn mode(&self) -> Wait {
+        self.idle.mode()
     }
 
-    /// Prepares for another source.
-    pub(crate) fn reset(&mut self) {
-        (self.spin, self.registrations) = (Spin::new(self.spin.mode()), Registrations::default());
-    }
-
-    /// Whether no wait is going on.
     #[inline]
-    pub(crate) fn is_idle(&self) -> bool {
-        self.spin.is_idle()
+    fn with_backoff<T>(&mut self, call: impl FnOnce(&mut Idle, &mut Backoff) -> T) -> T {
+        let mut backoff = if self.paid { Backoff::NONE } else { BACKOFF.get() };
+        let outcome = call(&mut self.idle, &mut backoff);
+        if !self.paid {
+            BACKOFF.set(backoff);
+        }
+        outcome
     }
 
-    /// Ends a wait that a cancelled call has left.
     #[inline]
-    pub(crate) fn give_up(&mut self) {
-        self.spin.finish_at_once();
+    fn found(&mut self) {
+        if self.idle.is_waiting() {
+            self.paid = self.with_backoff(|idle, backoff| idle.found(backoff, now));
+        }
     }
 
-    /// Notes a message of `len` bytes.
+    /// Stays awake for a moment, if it should, after a look that gave `hint`. Returns the last hint,
+    /// and the policy's step unless that hint is `Ready`.
     #[inline]
-    pub fn moved(&mut self, len: usize) {
-        self.work = self.work.saturating_add(len);
-        self.spin.size = len;
+    fn spin(&mut self, mut hint: Hint, mut look: impl FnMut() -> Hint) -> (Hint, Step) {
+        let begins = !self.idle.is_waiting();
+        if begins {
+            self.with_backoff(Idle::begin);
+        }
+        if self.idle.is_asleep() {
+            return (hint, Step::Sleep);
+        }
+        let address = ptr::from_ref(self).addr();
+        let alone = LAST_SPINNER.replace(address) == address;
+        for _ in 0..if alone { LOOKS } else { 0 } {
+            if hint != Hint::NotYet {
+                break;
+            }
+            spin_loop();
+            hint = look();
+        }
+        self.shared_cpu = hint == Hint::PeerSharesCpu;
+        // The other tasks have their turn before the thread gives its CPU away.
+        if hint == Hint::Ready || self.shared_cpu && begins && !alone {
+            return (hint, Step::Spin);
+        }
+        let step = self.with_backoff(|idle, backoff| idle.next(backoff, hint.into(), now()));
+        if matches!(step, Step::Yield | Step::Check) {
+            thread::yield_now();
+            hint = look();
+        }
+        (hint, step)
     }
 
-    /// Notes a call that did some of its work, however much, and must be made again.
-    #[inline]
-    pub fn unfinished(&mut self) {
-        self.work = SendStep::BYTES;
+    /// Asks `arm` unless a hint has told enough, and then yields or sleeps.
+    fn poll_slowly(
+        &mut self,
+        context: &mut Context<'_>,
+        source: &mut impl Source,
+        (hint, step): (Hint, Step),
+    ) -> Poll<Result<()>> {
+        match step {
+            Step::Spin | Step::Yield if hint != Hint::Unknown => return yield_to_runtime(context),
+            Step::Sleep => self.registrations.clear(context)?,
+            _ => {}
+        }
+        let Readiness::Wait { descriptors, recheck_at, .. } = source.arm(self.interest)? else {
+            return Poll::Ready(Ok(()));
+        };
+        if step == Step::Sleep && !recheck_at.has_passed() {
+            ready!(self.registrations.poll(context, descriptors, recheck_at))?;
+        }
+        yield_to_runtime(context)
     }
+}
 
-    /// Call it before each attempt. It is pending now and then, so that a task that never has to
-    /// wait still lets the others run. tokio's budget counts calls, so bytes are counted here.
+impl Waiting for TaskWait {
+    /// tokio's budget counts calls, so bytes are counted here.
     #[inline]
-    pub fn poll_turn(&mut self, context: &mut Context<'_>) -> Poll<()> {
+    fn poll_turn(&mut self, context: &mut Context<'_>) -> Poll<()> {
         if self.work >= SendStep::BYTES {
             self.work = 0;
             return yield_to_runtime(context);
@@ -107,70 +162,85 @@ impl Waiting {
         Poll::Ready(())
     }
 
-    /// Takes its turn, and waits until `source` is ready.
     #[inline]
-    pub fn poll_ready(
+    fn poll_ready<S: Source>(
         &mut self,
         context: &mut Context<'_>,
-        source: &mut impl Source,
+        source: &mut S,
+        linger: impl FnOnce(&mut S),
     ) -> Poll<Result<()>> {
-        if self.is_idle() {
+        let (begins, interest) = (!self.idle.is_waiting(), self.interest);
+        if begins {
             ready!(self.poll_turn(context));
+            if self.paid && !self.shared_cpu && LAST_SPINNER.get() == ptr::from_ref(self).addr() {
+                linger(source);
+            }
         }
-        let interest = self.interest;
-        let begins = self.spin.is_idle();
-        if begins && interest == Interest::Recv && self.spin.has_thread_to_itself() {
-            source.linger_for_answer();
-        }
-        let hint = source.ready_hint(interest);
-        let next = match hint {
-            Hint::Ready => Next::Go,
-            _ => self.spin.advance(hint, || source.ready_hint(interest)),
+        let (hint, step) = match source.ready_hint(interest) {
+            Hint::Ready => (Hint::Ready, Step::Spin),
+            hint => self.spin(hint, || source.ready_hint(interest)),
         };
-        if next == Next::Go {
-            self.spin.finish();
+        if hint == Hint::Ready {
+            self.found();
             return Poll::Ready(Ok(()));
         }
-        let outcome = self.poll_slowly(context, source, next);
+        let outcome = self.poll_slowly(context, source, (hint, step));
         match outcome {
             Poll::Pending => self.work = 0,
             // A peer on this CPU may have run as soon as it was woken.
-            Poll::Ready(_) if begins => self.spin.finish_at_once(),
-            Poll::Ready(_) => self.spin.finish(),
+            Poll::Ready(_) if begins => self.idle.cancel(),
+            Poll::Ready(_) => self.found(),
         }
         outcome
     }
 
-    fn poll_slowly(
-        &mut self,
-        context: &mut Context<'_>,
-        source: &mut impl Source,
-        next: Next,
-    ) -> Poll<Result<()>> {
-        match next {
-            Next::Yield => return yield_to_runtime(context),
-            Next::Sleep => self.registrations.clear(context)?,
-            _ => {}
-        }
-        let readiness = source.arm(self.interest)?.recheck_in(self.buffers.trim());
-        let Readiness::Wait { descriptors, recheck_at, .. } = readiness else {
-            return Poll::Ready(Ok(()));
-        };
-        if next == Next::Sleep && !recheck_at.has_passed() {
-            ready!(self.registrations.poll(context, descriptors, recheck_at))?;
-        }
-        yield_to_runtime(context)
+    #[inline]
+    fn is_waiting(&self) -> bool {
+        self.idle.is_waiting()
     }
 
-    /// [`poll_ready`](Self::poll_ready) as a future.
     #[inline]
-    pub async fn ready(&mut self, source: &mut impl Source) -> Result<()> {
-        poll_fn(|context| self.poll_ready(context, source)).await
+    fn moved(&mut self, len: usize) {
+        self.work = self.work.saturating_add(len);
+        self.idle.saw_size(len);
+        self.idle.cancel();
     }
 
-    /// [`poll_turn`](Self::poll_turn) as a future.
     #[inline]
-    pub async fn turn(&mut self) {
-        poll_fn(|context| self.poll_turn(context)).await;
+    fn unfinished(&mut self) {
+        self.work = SendStep::BYTES;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn adaptive() -> TaskWait {
+        TaskWait::new(Interest::Recv, Wait::Adaptive, true)
+    }
+
+    /// Whether a task looked at all, in a wait that only sleeping ends.
+    fn spins_in_vain(task: &mut TaskWait) -> bool {
+        LAST_SPINNER.set(0);
+        while task.spin(Hint::NotYet, || Hint::NotYet).1 != Step::Sleep {}
+        task.found();
+        LAST_SPINNER.get() != 0
+    }
+
+    #[test]
+    fn slow_tasks_share_one_budget() {
+        let spun = (0..1000).filter(|_| spins_in_vain(&mut adaptive())).count();
+        assert!((2..20).contains(&spun), "{spun} of 1000 tasks spun");
+    }
+
+    #[test]
+    fn a_task_whose_spin_paid_spins_beside_slow_ones() {
+        let mut busy = adaptive();
+        LAST_SPINNER.set(ptr::from_ref(&busy).addr());
+        assert_eq!(busy.spin(Hint::NotYet, || Hint::Ready).0, Hint::Ready);
+        busy.found();
+        assert!((0..100).filter(|_| spins_in_vain(&mut adaptive())).count() < 10);
+        assert!(spins_in_vain(&mut busy) && !spins_in_vain(&mut adaptive()));
     }
 }

@@ -5,17 +5,21 @@
 use std::ffi::OsStr;
 use std::fmt;
 #[cfg(unix)]
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::process::Command;
 
-use ipc_core::readiness::{Connecting, Hint, SendStep};
-use ipc_core::{AddressKind, Child, Deadline, Endpoint, Error, Info, Interest, Listener, Options};
+use ipc_core::half::{Controls, End, RecvHalf, SendHalf};
+use ipc_core::readiness::{Connecting, Hint};
+use ipc_core::{AddressKind, Child, Deadline, DynEnd, Endpoint, Error, Info, Interest, Listener};
 use ipc_core::{
-    Credentials, Message, Readiness, Receiver, Result, Sender, ShutdownHandle, Transport,
+    Credentials, Options, Readiness, Receiver, Result, Sender, ShutdownHandle, Transport,
 };
 
 /// A connection over any transport. As a [`Transport`], its address is `NAME:ADDRESS`.
-pub struct AnyTransport(Box<dyn DynTransport>);
+///
+/// It can also hold a half, a publisher or a subscriber. The direction that those lack gives
+/// [`Error::Unsupported`].
+pub struct AnyTransport(Box<dyn DynEnd>, Controls);
 
 /// A listener for any transport.
 pub struct AnyListener(Box<dyn DynListener>);
@@ -23,13 +27,15 @@ pub struct AnyListener(Box<dyn DynListener>);
 impl AnyTransport {
     /// The transport behind this connection.
     pub fn info(&self) -> Info {
-        self.0.about()
+        self.0.end_info()
     }
 
-    /// Hides the type of `connection`, which may be of a transport of your own. This is how
-    /// connections of several types get into one wait set.
-    pub fn new(connection: impl Transport + Send + 'static) -> Self {
-        Self(Box::new(connection))
+    /// Hides the type of `end`, which may be of a transport of your own. This is how connections,
+    /// halves, publishers and subscribers get into one wait set.
+    pub fn new(end: impl End) -> Self {
+        let end = end.erase();
+        let controls = end.controls();
+        Self(end, controls)
     }
 }
 
@@ -58,7 +64,7 @@ impl Transport for AnyTransport {
     }
 
     fn info(&self) -> Info {
-        self.0.about()
+        self.0.end_info()
     }
 
     fn max_message(&self) -> usize {
@@ -66,94 +72,46 @@ impl Transport for AnyTransport {
     }
 
     fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
-        self.0.put(message, deadline)
+        self.send_half().send_by(message, deadline)
     }
 
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        self.0.get(deadline)
+        self.recv_half().recv_by(deadline)
     }
 
-    fn send_up_to_by(
-        &mut self,
-        capacity: usize,
-        deadline: Deadline,
-        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-    ) -> Result<()> {
-        let mut fill = Some(fill);
-        self.0.write(capacity, deadline, &mut |bytes| fill.take()?(bytes))
+    #[inline]
+    fn send_half(&mut self) -> &mut (impl SendHalf + ?Sized) {
+        self.0.dyn_send_half()
     }
 
-    fn send_batch(&mut self, messages: &[&[u8]]) -> Result<()> {
-        self.0.batch(messages)
-    }
-
-    fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
-        self.0.copy(buffer, deadline)
-    }
-
-    fn recv_pieces_by(
-        &mut self,
-        deadline: Deadline,
-        mut each: impl FnMut(usize, &[u8]),
-    ) -> Result<usize> {
-        self.0.pieces(deadline, &mut each)
-    }
-
-    fn recv_owned_by(&mut self, deadline: Deadline) -> Result<Message> {
-        self.0.keep(deadline)
-    }
-
-    #[cfg(unix)]
-    fn send_with_fds_by(
-        &mut self,
-        message: &[u8],
-        fds: &[BorrowedFd<'_>],
-        deadline: Deadline,
-    ) -> Result<()> {
-        self.0.put_fds(message, fds, deadline)
-    }
-
-    #[cfg(unix)]
-    fn recv_with_fds_by(&mut self, fds: &mut Vec<OwnedFd>, deadline: Deadline) -> Result<&[u8]> {
-        self.0.get_fds(fds, deadline)
+    #[inline]
+    fn recv_half(&mut self) -> &mut (impl RecvHalf + ?Sized) {
+        self.0.dyn_recv_half()
     }
 
     fn peer_credentials(&self) -> Result<Credentials> {
-        self.0.credentials()
+        self.1.peer_credentials()
     }
 
     fn shutdown_handle(&self) -> Result<ShutdownHandle> {
-        self.0.stopper()
+        self.1.shutdown_handle()
     }
 
     fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
-        self.0.readiness(interest)
+        self.0.arm(interest)
     }
 
     #[inline]
     fn ready_hint(&mut self, interest: Interest) -> Hint {
-        self.0.hint(interest)
-    }
-
-    #[inline]
-    fn linger_for_answer(&mut self) {
-        self.0.linger();
-    }
-
-    fn send_step(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize> {
-        self.0.step(messages, step)
-    }
-
-    fn try_close(&mut self) -> Result<bool> {
-        self.0.try_end()
+        self.0.ready_hint(interest)
     }
 
     fn close(self) -> Result<()> {
-        self.0.end()
+        self.0.close_boxed()
     }
 
     fn split(self) -> Result<(Sender, Receiver)> {
-        self.0.halves()
+        self.0.split_boxed()
     }
 
     fn spawn(_: &mut Command, _: &Options) -> Result<(Child, Self)> {
@@ -243,126 +201,7 @@ impl Opener {
     }
 }
 
-type DynFill<'a> = &'a mut dyn FnMut(&mut [u8]) -> Option<usize>;
-type DynEach<'a> = &'a mut dyn FnMut(usize, &[u8]);
-
-/// The part of [`Transport`] that can stand behind a pointer.
-trait DynTransport: Send {
-    fn about(&self) -> Info;
-    fn limit(&self) -> usize;
-    fn put(&mut self, message: &[u8], deadline: Deadline) -> Result<()>;
-    fn get(&mut self, deadline: Deadline) -> Result<&[u8]>;
-    fn write(&mut self, capacity: usize, deadline: Deadline, fill: DynFill<'_>) -> Result<()>;
-    fn batch(&mut self, messages: &[&[u8]]) -> Result<()>;
-    fn copy(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()>;
-    fn pieces(&mut self, deadline: Deadline, each: DynEach<'_>) -> Result<usize>;
-    fn keep(&mut self, deadline: Deadline) -> Result<Message>;
-    #[cfg(unix)]
-    fn put_fds(&mut self, message: &[u8], fds: &[BorrowedFd<'_>], deadline: Deadline)
-    -> Result<()>;
-    #[cfg(unix)]
-    fn get_fds(&mut self, fds: &mut Vec<OwnedFd>, deadline: Deadline) -> Result<&[u8]>;
-    fn credentials(&self) -> Result<Credentials>;
-    fn stopper(&self) -> Result<ShutdownHandle>;
-    fn readiness(&mut self, interest: Interest) -> Result<Readiness<'_>>;
-    fn hint(&mut self, interest: Interest) -> Hint;
-    fn linger(&mut self);
-    fn step(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize>;
-    fn try_end(&mut self) -> Result<bool>;
-    fn end(self: Box<Self>) -> Result<()>;
-    fn halves(self: Box<Self>) -> Result<(Sender, Receiver)>;
-}
-
-impl<T: Transport + Send> DynTransport for T {
-    fn about(&self) -> Info {
-        self.info()
-    }
-
-    fn limit(&self) -> usize {
-        self.max_message()
-    }
-
-    fn put(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
-        self.send_by(message, deadline)
-    }
-
-    fn get(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        self.recv_by(deadline)
-    }
-
-    fn write(&mut self, capacity: usize, deadline: Deadline, fill: DynFill<'_>) -> Result<()> {
-        self.send_up_to_by(capacity, deadline, fill)
-    }
-
-    fn batch(&mut self, messages: &[&[u8]]) -> Result<()> {
-        self.send_batch(messages)
-    }
-
-    fn copy(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
-        self.recv_into_by(buffer, deadline)
-    }
-
-    fn pieces(&mut self, deadline: Deadline, each: DynEach<'_>) -> Result<usize> {
-        self.recv_pieces_by(deadline, each)
-    }
-
-    fn keep(&mut self, deadline: Deadline) -> Result<Message> {
-        self.recv_owned_by(deadline)
-    }
-
-    #[cfg(unix)]
-    fn put_fds(
-        &mut self,
-        message: &[u8],
-        fds: &[BorrowedFd<'_>],
-        deadline: Deadline,
-    ) -> Result<()> {
-        self.send_with_fds_by(message, fds, deadline)
-    }
-
-    #[cfg(unix)]
-    fn get_fds(&mut self, fds: &mut Vec<OwnedFd>, deadline: Deadline) -> Result<&[u8]> {
-        self.recv_with_fds_by(fds, deadline)
-    }
-
-    fn credentials(&self) -> Result<Credentials> {
-        self.peer_credentials()
-    }
-
-    fn stopper(&self) -> Result<ShutdownHandle> {
-        self.shutdown_handle()
-    }
-
-    fn readiness(&mut self, interest: Interest) -> Result<Readiness<'_>> {
-        self.arm(interest)
-    }
-
-    fn hint(&mut self, interest: Interest) -> Hint {
-        self.ready_hint(interest)
-    }
-
-    fn linger(&mut self) {
-        self.linger_for_answer();
-    }
-
-    fn step(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize> {
-        self.send_step(messages, step)
-    }
-
-    fn try_end(&mut self) -> Result<bool> {
-        self.try_close()
-    }
-
-    fn end(self: Box<Self>) -> Result<()> {
-        self.close()
-    }
-
-    fn halves(self: Box<Self>) -> Result<(Sender, Receiver)> {
-        self.split()
-    }
-}
-
-/// The same for [`Listener`].
+/// The part of [`Listener`] that can stand behind a pointer.
 trait DynListener: Send {
     fn location(&self) -> &Endpoint;
     fn next(&mut self, deadline: Deadline) -> Result<AnyTransport>;

@@ -19,7 +19,7 @@
 //!
 //! A feature has the name of its transport's folder, such as `shm-ring`; `all` turns on every one.
 //! The features `json` and `postcard` add typed channels, and `tokio` the async forms. If you know
-//! your transport when you compile, its own crate is smaller and saves a dynamic call.
+//! your transport when you compile, its own crate is smaller and saves the dynamic calls.
 
 mod any;
 mod list;
@@ -39,7 +39,7 @@ pub use ipc_sys::{fork, unfinished};
 #[cfg(unix)]
 pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
 #[cfg(all(feature = "tokio", unix))]
-pub use ipc_tokio::prelude::*;
+pub use ipc_tokio::*;
 #[cfg(all(unix, feature = "broadcast"))]
 #[doc(inline)]
 pub use ipc_transport_shm_broadcast as broadcast;
@@ -99,10 +99,7 @@ pub fn connect(endpoint: &str, options: &Options) -> Result<AnyTransport> {
 /// As for [`listen`], and [`Error::Unsupported`] for a transport that is not
 /// [pollable](Info::pollable).
 #[cfg(all(feature = "tokio", unix))]
-pub fn listen_async(
-    endpoint: &str,
-    options: &Options,
-) -> Result<AsyncAcceptor<AnyTransport, Async<AnyTransport>>> {
+pub fn listen_async(endpoint: &str, options: &Options) -> Result<AsyncAcceptor<AnyTransport>> {
     Async::listen(endpoint, options)
 }
 

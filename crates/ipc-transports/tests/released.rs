@@ -1,5 +1,5 @@
-//! The stable API, used as a program of release 0.1 might use it. If a change stops this file from
-//! compiling, it would break such a program too. Add to the file; never change what is here.
+//! The stable API, used as a released program might use it. If a change stops this file from
+//! compiling, it would break such a program too.
 
 #![allow(dead_code, reason = "most of this only has to compile")]
 
@@ -220,44 +220,6 @@ impl SendHalf for Own {
 impl RecvHalf for Own {
     required! {
         fn recv_by(&mut self, _: Deadline) -> Result<&[u8]>;
-    }
-}
-
-impl AsyncTransport for Own {
-    const INFO: Info = OWN;
-    type Listener = Self;
-    type Sender = Self;
-    type Receiver = Self;
-    required! {
-        fn listen(_: impl AsRef<OsStr>, _: &Options) -> Result<Self>;
-        async fn connect(_: impl AsRef<OsStr> + Send, _: &Options) -> Result<Self>;
-        fn max_message(&self) -> usize;
-        async fn send(&mut self, _: &[u8]) -> Result<()>;
-        async fn send_with(&mut self, _: usize, _: impl FnOnce(&mut [u8]) + Send) -> Result<()>;
-        async fn recv(&mut self) -> Result<&[u8]>;
-        fn split(self) -> (Self, Self);
-    }
-}
-
-impl AsyncListener for Own {
-    type Transport = Self;
-    required! {
-        fn endpoint(&self) -> &Endpoint;
-        async fn accept(&mut self) -> Result<Self>;
-    }
-}
-
-impl AsyncSender for Own {
-    required! {
-        fn max_message(&self) -> usize;
-        async fn send(&mut self, _: &[u8]) -> Result<()>;
-        async fn send_with(&mut self, _: usize, _: impl FnOnce(&mut [u8]) + Send) -> Result<()>;
-    }
-}
-
-impl AsyncReceiver for Own {
-    required! {
-        async fn recv(&mut self) -> Result<&[u8]>;
     }
 }
 

@@ -3,10 +3,15 @@
 //! Each transport's crate re-exports `WaitSet` under its feature `wait-set`. The rest is **not a
 //! stable API**.
 
-#[cfg(all(feature = "wait-set", unix))]
-mod set;
-mod waiter;
+mod idle;
 
 #[cfg(all(feature = "wait-set", unix))]
+mod set;
+mod stream_pause;
+mod waiter;
+
+pub use self::idle::{Backoff, Idle, Peer, Step};
+#[cfg(all(feature = "wait-set", unix))]
 pub use self::set::{Event, Key, WaitSet, Waker};
-pub use self::waiter::{Attempt, Backoff, Waiter, YIELDS, spin_budget};
+pub use self::stream_pause::{StreamPause, pause};
+pub use self::waiter::{Attempt, Waiter, now};

@@ -1,71 +1,20 @@
-//! When to spin, yield and sleep.
+//! Carrying out the idle policy in a call that blocks.
 
 use std::hint::spin_loop;
+use std::sync::LazyLock;
 use std::thread::yield_now;
 use std::time::{Duration, Instant};
 
 use ipc_core::{Deadline, Error, Result, Wait};
 use ipc_sys::coarse_now;
 
-/// How long a wait spins. It outlasts a wake-up, so that two sleepers find back to spinning.
-const SPIN: Duration = Duration::from_micros(50);
-/// A large message takes the peer longer to answer, so each 4 bytes add a nanosecond, up to this.
-const SPIN_FOR_SIZE: Duration = Duration::from_millis(1);
-/// How often a call that does not sleep checks that the peer lives.
-const CHECK_EVERY: Duration = Duration::from_millis(2);
-/// The most waits in a row that [`Backoff`] keeps from spinning is `1 << BACKOFF`.
-const BACKOFF: u32 = 8;
-/// How often an adaptive wait yields to a peer on the same CPU before it sleeps.
-pub const YIELDS: u32 = 4;
-/// A yield this long went to some other busy process, and sleeping would have done better.
-const SLOW_YIELD: Duration = Duration::from_millis(1);
+use crate::idle::{Backoff, CHECK_EVERY, Idle, Peer, Step};
 
-/// How long an adaptive wait spins after a message of `size` bytes.
+/// The time to give to an [`Idle`].
 #[inline]
-pub fn spin_budget(size: usize) -> Duration {
-    SPIN + Duration::from_nanos(size as u64 / 4).min(SPIN_FOR_SIZE)
-}
-
-/// If spinning keeps ending without a message, the next waits (up to 255) sleep at once.
-#[derive(Clone, Copy, Debug)]
-pub struct Backoff {
-    /// Spins in a row that ran out.
-    misses: u32,
-    /// Waits that are still to sleep at once.
-    skip: u32,
-}
-
-impl Backoff {
-    /// No spin has run out yet.
-    pub const NONE: Self = Self { misses: 0, skip: 0 };
-
-    /// Counts a wait, and says whether it should spin.
-    pub fn may_spin(&mut self) -> bool {
-        let skips = self.skip > 0;
-        self.skip -= u32::from(skips);
-        !skips
-    }
-
-    /// Notes that spinning brought an answer.
-    #[inline(always)]
-    pub fn paid(&mut self) {
-        self.misses = 0;
-    }
-
-    /// Notes that it did not. Once is a pause in the traffic, and more is a slow peer or one on this
-    /// CPU.
-    pub fn missed(&mut self) {
-        self.skip = (1 << self.misses) - 1;
-        self.misses = (self.misses + 1).min(BACKOFF);
-    }
-
-    /// Notes how long yielding to the peer took, and says whether that was too long.
-    pub fn yielded_for(&mut self, time: Duration) -> bool {
-        if time > SLOW_YIELD {
-            self.skip = 1 << BACKOFF;
-        }
-        time > SLOW_YIELD
-    }
+pub fn now() -> Duration {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed()
 }
 
 /// What a [`Waiter`] asks of its mechanism. The answer is `None` if the wait must go on.
@@ -90,14 +39,13 @@ impl Attempt {
 /// One direction's way of waiting, with what it has learnt about whether spinning pays.
 #[derive(Debug)]
 pub struct Waiter {
-    mode: Wait,
+    idle: Idle,
     /// Polls between two looks at the clock.
     burst: u32,
     /// Polls to start the next wait with: `burst`, or 0 if spinning is not called for.
     opening: u32,
     backoff: Backoff,
-    /// The size of the last message.
-    size: usize,
+
     /// When a call that ran out of time last checked on the peer, on the coarse clock.
     checked: Duration,
 }
@@ -115,18 +63,24 @@ impl Waiter {
 
     fn new(mode: Wait, burst: u32) -> Self {
         let opening = if mode == Wait::Block { 0 } else { burst };
-        Self { mode, burst, opening, backoff: Backoff::NONE, size: 0, checked: coarse_now() }
+        Self {
+            idle: Idle::new(mode),
+            burst,
+            opening,
+            backoff: Backoff::NONE,
+            checked: coarse_now(),
+        }
     }
 
     /// Whether the mode is [`Wait::Spin`].
     pub fn never_sleeps(&self) -> bool {
-        self.mode == Wait::Spin
+        self.idle.mode() == Wait::Spin
     }
 
-    /// Notes the size of a message, which the time to the next one is likely to grow with.
+    /// See [`Idle::saw_size`].
     #[inline]
     pub fn saw_size(&mut self, size: usize) {
-        self.size = size;
+        self.idle.saw_size(size);
     }
 
     /// Calls `attempt` until it has an answer or `deadline` passes.
@@ -156,6 +110,23 @@ impl Waiter {
         if deadline == Deadline::NOW { 0 } else { self.opening }
     }
 
+    /// Those polls, for a mechanism that reads shared memory.
+    #[inline(always)]
+    pub fn spin<T>(
+        &mut self,
+        deadline: Deadline,
+        mut poll: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
+        for _ in 0..self.opening(deadline) {
+            spin_loop();
+            if let Some(answer) = poll() {
+                self.paid();
+                return Some(answer);
+            }
+        }
+        None
+    }
+
     /// Notes that spinning brought an answer.
     #[inline(always)]
     pub fn paid(&mut self) {
@@ -170,11 +141,11 @@ impl Waiter {
         shares_cpu: impl FnOnce() -> Option<bool>,
         mut attempt: impl FnMut(Attempt) -> Result<Option<T>>,
     ) -> Result<T> {
-        if self.mode != Wait::Block && !deadline.has_passed() {
-            let shared = shares_cpu();
-            let answer = self.stay_awake(deadline, shared, &mut attempt);
-            self.opening =
-                if self.backoff.skip > 0 || shared == Some(true) { 0 } else { self.burst };
+        if self.idle.mode() != Wait::Block && !deadline.has_passed() {
+            let peer = Peer::sharing_cpu(shares_cpu());
+            let answer = self.stay_awake(deadline, peer, &mut attempt);
+            let spins = !self.backoff.is_skipping() && peer != Peer::SameCpu;
+            self.opening = if spins { self.burst } else { 0 };
             if let Some(answer) = answer? {
                 return Ok(answer);
             }
@@ -188,88 +159,40 @@ impl Waiter {
         attempt(last)?.ok_or(Error::timed_out(waiting_for))
     }
 
-    /// Spins or yields for as long as the mode allows: for `Spin`, until the deadline.
+    /// Takes the policy's steps until one finds an answer, or it is time to sleep or to give up.
     fn stay_awake<T>(
         &mut self,
         deadline: Deadline,
-        shared: Option<bool>,
+        peer: Peer,
         attempt: &mut impl FnMut(Attempt) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
-        let answer = match (self.mode, shared) {
-            (Wait::Spin, Some(_)) => None,
-            _ if !self.backoff.may_spin() => None,
-            (_, Some(true)) => self.give_way(attempt)?,
-            _ => self.spin_briefly(deadline, attempt)?,
-        };
-        if answer.is_some() || self.mode != Wait::Spin {
-            return Ok(answer);
-        }
-        let mut next_check = Deadline::after(CHECK_EVERY);
-        while !deadline.has_passed() {
-            let answer = if next_check.has_passed() {
-                next_check = Deadline::after(CHECK_EVERY);
-                // The peer may have moved to this CPU since the wait began.
-                yield_now();
-                attempt(Attempt::Check)?
-            } else if shared == Some(false) {
-                self.poll_burst(attempt)?
-            } else {
-                yield_now();
-                attempt(Attempt::Poll)?
+        let Self { idle, backoff, burst, .. } = self;
+        idle.begin(backoff);
+        while !idle.is_asleep() {
+            let step = idle.next(backoff, peer, now());
+            let (kind, polls) = match step {
+                Step::Spin => (Attempt::Poll, *burst),
+                Step::Yield => (Attempt::Poll, 1),
+                Step::Check => (Attempt::Check, 1),
+                Step::Sleep => break,
             };
-            if answer.is_some() {
-                return Ok(answer);
+            for _ in 0..polls {
+                if step == Step::Spin {
+                    spin_loop()
+                } else {
+                    yield_now()
+                }
+                if let Some(answer) = attempt(kind)? {
+                    idle.found(backoff, now);
+                    return Ok(Some(answer));
+                }
             }
-        }
-        attempt(Attempt::Check)
-    }
-
-    fn spin_briefly<T>(
-        &mut self,
-        deadline: Deadline,
-        attempt: &mut impl FnMut(Attempt) -> Result<Option<T>>,
-    ) -> Result<Option<T>> {
-        let end = deadline.within(spin_budget(self.size));
-        while !end.has_passed() {
-            if let Some(answer) = self.poll_burst(attempt)? {
-                self.paid();
-                return Ok(Some(answer));
+            if deadline.has_passed() {
+                idle.give_up(backoff);
+                return if self.never_sleeps() { attempt(Attempt::Check) } else { Ok(None) };
             }
-        }
-        self.backoff.missed();
-        self.size = 0;
-        Ok(None)
-    }
-
-    fn poll_burst<T>(
-        &self,
-        attempt: &mut impl FnMut(Attempt) -> Result<Option<T>>,
-    ) -> Result<Option<T>> {
-        for _ in 0..self.burst {
-            if let Some(answer) = attempt(Attempt::Poll)? {
-                return Ok(Some(answer));
-            }
-            spin_loop();
         }
         Ok(None)
-    }
-
-    /// Hands the CPU straight to a peer that shares it, which is cheaper than sleeping.
-    fn give_way<T>(
-        &mut self,
-        attempt: &mut impl FnMut(Attempt) -> Result<Option<T>>,
-    ) -> Result<Option<T>> {
-        let start = Instant::now();
-        let mut answer = None;
-        for _ in 0..YIELDS {
-            yield_now();
-            answer = attempt(Attempt::Poll)?;
-            if answer.is_some() {
-                break;
-            }
-        }
-        self.backoff.yielded_for(start.elapsed());
-        Ok(answer)
     }
 
     /// Every `try_` call that fails asks this, and the precise clock would be most of its cost.
@@ -309,13 +232,6 @@ mod tests {
         let seen = attempts(&mut Waiter::for_kernel(Wait::Spin), deadline);
         assert!(!seen.contains(&Attempt::Sleep));
         assert!(seen.contains(&Attempt::Check));
-    }
-
-    #[test]
-    fn adaptive_stops_spinning_when_it_does_not_pay() {
-        let mut waiter = Waiter::for_kernel(Wait::Adaptive);
-        let spun = (0..1000).filter(|_| attempts(&mut waiter, Deadline::NEVER).len() > 1).count();
-        assert!((2..20).contains(&spun), "{spun} of 1000 waits spun");
     }
 
     #[test]

@@ -33,6 +33,7 @@ mod hosts;
 pub(crate) mod kept;
 pub(crate) mod kills;
 pub(crate) mod lagging;
+mod loans;
 #[cfg(unix)]
 mod manners;
 #[cfg(target_os = "linux")]
@@ -203,6 +204,7 @@ const GROUPS: &[&[Case]] = &[
     flow::CASES,
     lagging::CASES,
     batches::CASES,
+    loans::CASES,
     pieces::CASES,
     endings::CASES,
     departures::CASES,

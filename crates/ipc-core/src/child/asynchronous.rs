@@ -39,7 +39,7 @@ impl Invitation {
         }
     }
 
-    /// What the default [`AsyncTransport::connect_parent`] does.
+    /// [`AsyncTransport::connect_parent`] for a transport that has an address.
     pub async fn connect_async<T: AsyncTransport>(options: &Options) -> Result<T> {
         let invitation = Self::received_for(T::INFO.name)?;
         let mut parent = T::connect(invitation.endpoint.address(), options).await?;

@@ -3,6 +3,20 @@
 use crate::{Error, Result};
 
 /// Where a caller of [`Transport::send_step`](crate::Transport::send_step) is in its send.
+///
+/// # Examples
+/// ```
+/// use ipc_core::readiness::SendStep;
+///
+/// # fn demo<T: ipc_core::Transport>(mut peer: T, frame: &[u8], wait_for_room: fn(&mut T))
+/// # -> ipc_core::Result<()> {
+/// let mut step = SendStep::Start;
+/// while peer.send_step(&[frame], step)? == 0 {
+///     wait_for_room(&mut peer);
+///     step = SendStep::Continue;
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SendStep {
     /// These messages are new.

@@ -1,11 +1,15 @@
 //! Typed messages over an async connection.
 
+use std::future::poll_fn;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Buffered, Codec};
-use crate::{AsyncReceiver, AsyncSender, AsyncTransport, Result};
+use crate::driving::{self, AsyncReceives, AsyncSends};
+use crate::half::{Receives, Sends};
+use crate::{AsyncTransport, Deadline, Result, unless_timed_out};
 
-/// An async connection that carries serde values in the format of `C`.
+/// An async connection, half, publisher or subscriber that carries serde values in the format of `C`.
 ///
 /// # Examples
 /// ```
@@ -24,97 +28,72 @@ pub struct AsyncTyped<T, C> {
     codec: Buffered<C>,
 }
 
-impl<T: AsyncTransport, C: Codec> AsyncTyped<T, C> {
-    /// Wraps a connection. Both sides must use the same codec.
+/// The sending half of an [`AsyncTyped`], or a typed async publisher.
+pub type AsyncTypedSender<S, C> = AsyncTyped<S, C>;
+
+/// The receiving half of an [`AsyncTyped`], or a typed async subscriber.
+pub type AsyncTypedReceiver<R, C> = AsyncTyped<R, C>;
+
+impl<T, C: Codec> AsyncTyped<T, C> {
+    /// Wraps an async end. Both sides must use the same codec.
     pub fn new(inner: T, codec: C) -> Self {
         Self { inner, codec: Buffered::new(codec) }
     }
 
-    /// The connection beneath, to send or receive plain bytes.
+    /// The end beneath, to send or receive plain bytes.
     pub fn get_mut(&mut self) -> &mut T {
         &mut self.inner
     }
 
-    /// Gives the connection back.
+    /// Gives the end back.
     pub fn into_inner(self) -> T {
         self.inner
     }
+}
 
+impl<T: AsyncSends, C: Codec> AsyncTyped<T, C> {
+    /// Sends `value`, as [`Typed::send`](super::Typed::send) does.
+    ///
+    /// # Cancel safety
+    /// If this is cancelled, the value is never delivered.
+    pub async fn send<M: Serialize + ?Sized>(&mut self, value: &M) -> Result<()> {
+        driving::send(self.inner.sending(), &[self.codec.encode(value)?.bytes()]).await
+    }
+
+    /// Sends `value` if there is room now, and says whether it did.
+    pub fn try_send<M: Serialize + ?Sized>(&mut self, value: &M) -> Result<bool> {
+        self.inner.sending().1.try_send(self.codec.encode(value)?.bytes())
+    }
+}
+
+impl<T: AsyncReceives, C: Codec> AsyncTyped<T, C> {
+    /// Waits for the next message and decodes it, as [`Typed::recv`](super::Typed::recv) does.
+    ///
+    /// # Cancel safety
+    /// Cancelling this loses nothing.
+    pub async fn recv<'a, M: Deserialize<'a>>(&'a mut self) -> Result<M> {
+        let (inner, buffer) = (&mut self.inner, self.codec.recycle());
+        poll_fn(|context| driving::poll_recv_into(inner, context, buffer)).await?;
+        self.codec.decode()
+    }
+
+    /// Like [`recv`](Self::recv), but returns `None` unless a whole message is here now.
+    pub fn try_recv<'a, M: Deserialize<'a>>(&'a mut self) -> Result<Option<M>> {
+        let outcome = self.inner.receiving().1.recv_into_by(self.codec.recycle(), Deadline::NOW);
+        unless_timed_out(outcome)?.map(|()| self.codec.decode()).transpose()
+    }
+}
+
+impl<T: AsyncTransport, C: Codec> AsyncTyped<T, C> {
     /// Closes the connection, as [`AsyncTransport::close`] does.
     pub async fn close(self) -> Result<()> {
         self.inner.close().await
     }
 
-    /// Sends `value`.
-    ///
-    /// # Errors
-    /// As for [`Typed::send`](super::Typed::send).
-    ///
-    /// # Cancel safety
-    /// If this is cancelled, the value is never delivered.
-    pub async fn send<M: Serialize + ?Sized>(&mut self, value: &M) -> Result<()> {
-        self.inner.send(self.codec.encode(value)?.bytes()).await
-    }
-
-    /// Waits for the next message, and decodes it as an `M`.
-    ///
-    /// # Errors
-    /// As for [`Typed::recv`](super::Typed::recv).
-    ///
-    /// # Cancel safety
-    /// Cancelling this loses nothing.
-    pub async fn recv<'a, M: Deserialize<'a>>(&'a mut self) -> Result<M> {
-        self.inner.recv_into(self.codec.recycle()).await?;
-        self.codec.decode()
-    }
-
     /// Splits the connection, as [`AsyncTransport::split`] does.
-    pub fn split(self) -> (AsyncTypedSender<T::Sender, C>, AsyncTypedReceiver<T::Receiver, C>) {
+    pub fn split(self) -> (AsyncTyped<T::Sender, C>, AsyncTyped<T::Receiver, C>) {
         let (sender, receiver) = self.inner.split();
-        let second = Buffered::new(self.codec.format());
-        (AsyncTypedSender(sender, second), AsyncTypedReceiver(receiver, self.codec))
-    }
-}
-
-/// The sending half of an [`AsyncTyped`], or a typed async publisher.
-#[derive(Debug)]
-pub struct AsyncTypedSender<S, C>(S, Buffered<C>);
-
-impl<S: AsyncSender, C: Codec> AsyncTypedSender<S, C> {
-    /// Wraps a sender. Both sides must use the same codec.
-    pub fn new(sender: S, codec: C) -> Self {
-        Self(sender, Buffered::new(codec))
-    }
-
-    /// The sender beneath.
-    pub fn get_mut(&mut self) -> &mut S {
-        &mut self.0
-    }
-
-    /// See [`AsyncTyped::send`].
-    pub async fn send<M: Serialize + ?Sized>(&mut self, value: &M) -> Result<()> {
-        self.0.send(self.1.encode(value)?.bytes()).await
-    }
-}
-
-/// The receiving half of an [`AsyncTyped`], or a typed async subscriber.
-#[derive(Debug)]
-pub struct AsyncTypedReceiver<R, C>(R, Buffered<C>);
-
-impl<R: AsyncReceiver, C: Codec> AsyncTypedReceiver<R, C> {
-    /// Wraps a receiver. Both sides must use the same codec.
-    pub fn new(receiver: R, codec: C) -> Self {
-        Self(receiver, Buffered::new(codec))
-    }
-
-    /// The receiver beneath.
-    pub fn get_mut(&mut self) -> &mut R {
-        &mut self.0
-    }
-
-    /// See [`AsyncTyped::recv`].
-    pub async fn recv<'a, M: Deserialize<'a>>(&'a mut self) -> Result<M> {
-        self.0.recv_into(self.1.recycle()).await?;
-        self.1.decode()
+        let sender = AsyncTyped::new(sender, self.codec.format());
+        (sender, AsyncTyped { inner: receiver, codec: self.codec })
     }
 }

@@ -90,6 +90,11 @@ impl<T> Acceptor<T> {
                 Ok(connection) => return Ok(Some(connection)),
                 // The client gave up while it waited.
                 Err(Error::Disconnected { .. }) => {}
+                // It is of a release that this one cannot talk to.
+                Err(error @ Error::Protocol { .. }) => {
+                    self.listening.report_refusal(&error);
+                    self.listening.refuse(&socket, &error.to_string());
+                }
                 Err(error) if is_shortage(&error) && !answered.load(Relaxed) => {
                     self.listening.put_back(socket, &theirs, error.to_string());
                     return Err(error);

@@ -288,6 +288,10 @@ impl ListeningSocket {
         self.pending.push_front(PendingClient { put_back_for: Some(why), ..client });
     }
 
+    pub(crate) fn report_refusal(&self, why: &Error) {
+        self.options.report_refusal(why);
+    }
+
     /// Tells a client why its connection could not be set up.
     pub(crate) fn refuse(&self, socket: &Socket, reason: &str) {
         let mut refusal = self.ours;

@@ -50,15 +50,10 @@ pub fn over_unix_socket(session: Session) -> SocketStream {
 /// Closes a TCP stream once its output has left. If the peer takes nothing for 30 s this fails, and
 /// the output is left to go as after a drop.
 pub fn close_tcp(mut stream: SocketStream) -> Result<()> {
-    while !try_close_tcp(&mut stream)? {
+    while !stream.sender.sink.try_close()? {
         stream.sender.sink.closing.iter().for_each(|closing| thread::sleep(closing.pause));
     }
     Ok(())
-}
-
-/// One step of [`close_tcp`], which says whether that would now return at once.
-pub fn try_close_tcp(stream: &mut SocketStream) -> Result<bool> {
-    stream.sender.sink.try_close()
 }
 
 /// What both halves have.

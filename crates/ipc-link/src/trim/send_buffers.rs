@@ -130,7 +130,7 @@ impl fmt::Debug for SendBuffers {
 
 #[cfg(test)]
 mod tests {
-    use std::panic::{AssertUnwindSafe, catch_unwind};
+    use ipc_core::half::Room;
 
     use super::*;
     use crate::Scratch;
@@ -159,16 +159,15 @@ mod tests {
     fn the_scratch_buffer_is_kept_until_a_trim_unless_its_message_is_given_up() {
         let mut buffers = SendBuffers::default();
         let (mut scratch, len) = (Scratch::new(&buffers), 2 * LARGE);
-        drop(scratch.fill(len, len, |_| Some(len)));
+        let mut lend_and_recycle = |used| {
+            let Ok(Room::Private(buffer)) = scratch.lend(len, len) else { panic!("no buffer") };
+            scratch.recycle(buffer, used);
+        };
+        lend_and_recycle(Some(len));
         assert!(matches!(trim_now(&mut buffers), [before, 0] if before >= len));
-
-        type Fill = fn(&mut [u8]) -> Option<usize>;
-        let ways: [Fill; 3] = [|_| None, |bytes| Some(bytes.len() + 1), |_| panic!("given up")];
-        for give_up in ways {
-            drop(scratch.fill(len, len, |_| Some(len)));
-            let _ = catch_unwind(AssertUnwindSafe(|| drop(scratch.fill(len, len, give_up))));
-            assert!(!buffers.state().on_loan);
-            assert_eq!(trim_now(&mut buffers), [0, 0]);
-        }
+        lend_and_recycle(Some(len));
+        lend_and_recycle(None);
+        assert!(!buffers.state().on_loan);
+        assert_eq!(trim_now(&mut buffers), [0, 0]);
     }
 }

@@ -156,8 +156,8 @@ fn a_batch_is_on_the_wire_what_its_messages_are_one_by_one() {
     let sizes = [0, 5, 32_768, 32_769, 7, 300_000, 1].into_iter().chain([30_000; 9]).chain([0; 9]);
     let messages = Vec::from_iter(sizes.map(pattern));
     let (mut batched, mut single) = (counted(300_000), counted(300_000));
-    batched.send_batch(&Vec::from_iter(messages.iter().map(Vec::as_slice))).unwrap();
-    messages.iter().for_each(|message| single.send_by(message, Deadline::NOW).unwrap());
+    batched.sender.send_batch(&Vec::from_iter(messages.iter().map(Vec::as_slice))).unwrap();
+    messages.iter().for_each(|message| single.sender.send_by(message, Deadline::NOW).unwrap());
     assert!(batched.sender.sink.bytes == single.sender.sink.bytes);
     assert_eq!(batched.sender.sink.calls, 7);
 }
@@ -172,7 +172,7 @@ proptest! {
         let (mut link, mut delivered) = (counted(200), 0);
         for (messages, room) in batches {
             link.sender.sink.room = room;
-            let outcome = link.send_batch(&Vec::from_iter(messages.iter().map(Vec::as_slice)));
+            let outcome = link.sender.send_batch(&Vec::from_iter(messages.iter().map(Vec::as_slice)));
             let new = receive(&link.sender.sink.bytes, 64, 200).unwrap().split_off(delivered);
             prop_assert!(messages.starts_with(&new));
             prop_assert_eq!(outcome.is_ok(), new == messages);

@@ -45,19 +45,17 @@ mod receiver;
 mod sender;
 mod signal;
 
-use std::ffi::OsStr;
 use std::io;
 use std::sync::Arc;
 
-pub use ipc_core::*;
 use ipc_link::packets::PacketSender;
-use ipc_link::rendezvous::{self, Detail, Session};
+pub use ipc_link::prelude::*;
+use ipc_link::rendezvous::Session;
 use ipc_link::stream::over_unix_socket;
-use ipc_link::{Controls, Duplex, unix_socket_buffer};
-pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
+use ipc_link::{Connection, Duplex, Rendezvous, unix_socket_buffer};
+use zbus::Guid;
 use zbus::connection::Builder;
 use zbus::connection::socket::{BoxedSplit, Split};
-use zbus::{Guid, MessageStream};
 
 use self::executor::Executor;
 use self::reader::SocketReader;
@@ -66,13 +64,21 @@ use self::sender::{SignalSender, SocketWriter};
 use self::signal::Screen;
 
 /// A peer-to-peer D-Bus connection. Its address is a file path.
+pub type Dbus = Connection<Signals>;
+
+/// The mechanism of [`Dbus`].
+#[doc(hidden)]
 #[derive(Debug)]
-pub struct Dbus(Halves, Controls);
+pub enum Signals {}
 
 type Halves = Duplex<PacketSender<SignalSender>, SignalReceiver>;
 
-impl Dbus {
-    fn over(session: Session) -> Result<Halves> {
+impl Rendezvous for Signals {
+    const INFO: Info =
+        Info::new("dbus", "D-Bus signals with zbus, peer to peer", AddressKind::Path);
+    type Halves = Halves;
+
+    fn join(session: Session) -> Result<Halves> {
         let (socket, limit) = (Arc::clone(&session.socket), session.max_message);
         socket.request_buffers(unix_socket_buffer(&session.options));
         let reader = SocketReader::new(Arc::clone(&socket), Screen::new(limit)?);
@@ -84,7 +90,7 @@ impl Dbus {
                 Builder::authenticated_socket(halves, Guid::generate())?.p2p().build().await
             })?
             .map_err(|cause| Error::io("set up D-Bus", io::Error::other(cause)))?;
-        let signals = MessageStream::from(&connection);
+        let signals = zbus::MessageStream::from(&connection);
         let stream = over_unix_socket(session);
         let sender =
             PacketSender::new(SignalSender::new(connection, writer, stream.sender.sink), limit);
@@ -92,19 +98,4 @@ impl Dbus {
         let receiver = SignalReceiver::new(signals, executor, reader, source, buffers, limit);
         Ok(Duplex { sender, receiver })
     }
-}
-
-impl Transport for Dbus {
-    const INFO: Info =
-        Info::new("dbus", "D-Bus signals with zbus, peer to peer", AddressKind::Path);
-
-    ipc_link::meet_at_address! {
-        host: |arrival| Self::over(arrival.welcome(Detail::default(), &[])?),
-    }
-
-    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        rendezvous::connect(&Self::INFO, address, options)?.build(Self::over, Self)
-    }
-
-    ipc_link::forward_transport!(blocking only);
 }

@@ -26,7 +26,7 @@ use crate::signal;
 const UNTIMED_READS: u32 = 16;
 
 #[derive(Debug)]
-pub(crate) struct SignalReceiver {
+pub struct SignalReceiver {
     signals: MessageStream,
     executor: Executor,
     reader: SocketReader,

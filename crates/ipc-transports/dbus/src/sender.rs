@@ -46,7 +46,7 @@ impl WriteHalf for SocketWriter {
 
 /// Sends pieces. One that times out half-way stays open, with its last byte still to be chosen.
 #[derive(Debug)]
-pub(crate) struct SignalSender {
+pub struct SignalSender {
     connection: Connection,
     writer: SocketWriter,
     sink: SocketSink,

@@ -23,7 +23,7 @@ use ipc_link::rendezvous::{self, Arrival, Detail, Role, Session};
 use ipc_link::trim::SendBuffers;
 use ipc_sys::{Mapping, above_standard_streams, borrow};
 
-use crate::connection::Connection;
+use crate::halves::SampleHalves;
 use crate::ledger::{self, Ledger};
 use crate::names::{self, Lock, Names};
 use crate::ports::Ports;
@@ -37,7 +37,7 @@ const UNSEEN: Detail = [0xff; 16];
 const SHARES: usize = 15;
 
 /// The listener's side.
-pub(crate) fn host<S: Service + 'static>(arrival: Arrival) -> Result<Connection<S>> {
+pub(crate) fn host<S: Service + 'static>(arrival: Arrival) -> Result<SampleHalves<S>> {
     sys::check_supplies()?;
     let Some((names, _lock)) = Names::adopt(arrival.detail(), arrival.detail()[SHARES] == 1)?
     else {
@@ -62,7 +62,7 @@ pub(crate) fn join<S: Service + 'static, T>(
     info: &Info,
     address: &OsStr,
     options: &Options,
-    wrap: fn(Connection<S>, Controls) -> T,
+    wrap: fn(SampleHalves<S>, Controls) -> T,
 ) -> Result<T> {
     let prepare = || Guest::prepare(address.as_ref(), options);
     let guest = rendezvous::connect_with(info, address, options, prepare)?;
@@ -74,7 +74,7 @@ pub(crate) fn start_join<T: 'static>(
     info: &Info,
     address: &OsStr,
     options: &Options,
-    wrap: fn(Connection<ipc_threadsafe::Service>, Controls) -> T,
+    wrap: fn(SampleHalves<ipc_threadsafe::Service>, Controls) -> T,
 ) -> Result<Connecting<T>> {
     let (path, ours) = (PathBuf::from(address), options.clone());
     rendezvous::start_connect(info, address, options, move || {
@@ -121,7 +121,7 @@ impl<S: Service + 'static> Guest<S> {
         }))
     }
 
-    fn attach<T>(mut self, wrap: fn(Connection<S>, Controls) -> T) -> Result<T> {
+    fn attach<T>(mut self, wrap: fn(SampleHalves<S>, Controls) -> T) -> Result<T> {
         let accounts = Mapping::open(&self.session.take_handle()?, ledger::SIZE)?;
         let (limit, controls) = (self.session.max_message, self.session.controls.clone());
         let bells = Bells::join(self.session)?;
@@ -145,11 +145,11 @@ fn assemble<S: Service + 'static>(
     accounts: Mapping,
     bells: Bells,
     limit: usize,
-) -> Connection<S> {
+) -> SampleHalves<S> {
     let accounts = Arc::new(accounts);
     let ledger = |sender| Ledger::new(&accounts, sender);
     let buffers = SendBuffers::default();
-    Connection {
+    SampleHalves {
         sender: SampleSender::new(
             ports.publisher,
             names,
@@ -187,7 +187,7 @@ mod tests {
         let guest = rendezvous::connect_with(&Iceoryx2::INFO, path.as_ref(), &options, prepare);
         host.join().unwrap().unwrap();
 
-        let mut connection = guest.unwrap().attach(Iceoryx2).unwrap();
+        let mut connection = guest.unwrap().attach(Iceoryx2::new).unwrap();
         assert_eq!(connection.recv_by(Deadline::NEVER).unwrap(), b"early");
         let end = connection.recv_by(Deadline::NEVER);
         assert!(matches!(end, Err(Error::Disconnected { abrupt: false, .. })), "{end:?}");

@@ -36,7 +36,8 @@
 #![cfg(unix)]
 
 mod chunks;
-mod connection;
+mod flavour;
+mod halves;
 mod handshake;
 mod ledger;
 mod linger;
@@ -47,17 +48,16 @@ mod sender;
 mod sys;
 
 use std::ffi::OsStr;
+use std::marker::PhantomData;
+use std::os::fd::OwnedFd;
 
 use iceoryx2::service::{ipc, ipc_threadsafe};
-pub use ipc_core::*;
-use ipc_link::Controls;
-pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
-#[cfg(feature = "tokio")]
-pub use ipc_tokio::prelude::*;
-#[cfg(feature = "wait-set")]
-pub use ipc_wait::{Event, Key, WaitSet, Waker};
+pub use ipc_link::prelude::*;
+use ipc_link::rendezvous::{Acceptor, Arrival, Place};
+use ipc_link::{Connection, Mechanism};
 
-use self::connection::Connection;
+use self::flavour::Flavour;
+use self::halves::SampleHalves;
 
 const TRUSTS_THE_PEER: (u8, &str) = (
     7,
@@ -88,46 +88,49 @@ const INFO: Info =
 
 /// A connection on iceoryx2's thread-safe ports, which take a mutex for each call. It is `Send`
 /// and can be split. Its address is a file path.
-#[derive(Debug)]
-pub struct Iceoryx2(Connection<ipc_threadsafe::Service>, Controls);
-
-impl Transport for Iceoryx2 {
-    const INFO: Info = INFO.exceptions(&[OTHER_USERS, TRUSTS_THE_PEER, FORK_WHILE_CONNECTING]);
-
-    ipc_link::meet_at_address! { host: handshake::host, before: names::sweep() }
-
-    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        handshake::join(&Self::INFO, address.as_ref(), options, Self)
-    }
-
-    fn start_connect(
-        address: impl AsRef<OsStr>,
-        options: &Options,
-    ) -> Result<readiness::Connecting<Self>> {
-        handshake::start_join(&Self::INFO, address.as_ref(), options, Self)
-    }
-
-    ipc_link::forward_transport!();
-}
+pub type Iceoryx2 = Connection<Services<ipc_threadsafe::Service>>;
 
 /// [`Iceoryx2`] on the faster single-threaded ports: it stays on the thread that made it, and
 /// cannot be split. The two talk to each other.
+pub type LocalIceoryx2 = Connection<Services<ipc::Service>>;
+
+/// The mechanism of [`Iceoryx2`] and [`LocalIceoryx2`].
+#[doc(hidden)]
 #[derive(Debug)]
-pub struct LocalIceoryx2(Connection<ipc::Service>, Controls);
+pub struct Services<S>(PhantomData<S>);
 
-impl Transport for LocalIceoryx2 {
-    const INFO: Info =
-        INFO.exceptions(&[UNSPLIT, OTHER_USERS, TRUSTS_THE_PEER, FORK_WHILE_CONNECTING]);
+impl<S: Flavour> Services<S> {
+    fn listen_at(place: Place<'_>, options: &Options) -> Result<Acceptor<Connection<Self>>> {
+        names::sweep();
+        let host = |arrival: Arrival| arrival.build(handshake::host, Connection::new);
+        Acceptor::open(&Self::INFO, place, options, host)
+    }
+}
 
-    ipc_link::meet_at_address! { host: handshake::host, before: names::sweep() }
+impl<S: Flavour> Mechanism for Services<S> {
+    const INFO: Info = INFO.exceptions(match S::IS_SEND {
+        true => &[OTHER_USERS, TRUSTS_THE_PEER, FORK_WHILE_CONNECTING],
+        false => &[UNSPLIT, OTHER_USERS, TRUSTS_THE_PEER, FORK_WHILE_CONNECTING],
+    });
+    type Halves = SampleHalves<S>;
+    type Listener = Acceptor<Connection<Self>>;
 
-    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        handshake::join(&Self::INFO, address.as_ref(), options, Self)
+    fn listen(address: &OsStr, options: &Options) -> Result<Self::Listener> {
+        Self::listen_at(Place::Address(address), options)
     }
 
-    ipc_link::forward_transport!(except split);
+    fn listen_on(socket: OwnedFd, options: &Options) -> Result<Self::Listener> {
+        Self::listen_at(Place::Socket(socket), options)
+    }
 
-    fn split(self) -> Result<(Sender, Receiver)> {
-        Err(Error::unsupported("`LocalIceoryx2` cannot be split; use `Iceoryx2`"))
+    fn connect(address: &OsStr, options: &Options) -> Result<Connection<Self>> {
+        handshake::join(&Self::INFO, address, options, Connection::new)
+    }
+
+    fn start_connect(
+        address: &OsStr,
+        options: &Options,
+    ) -> Result<readiness::Connecting<Connection<Self>>> {
+        S::start_join(&Self::INFO, address, options, Connection::new)
     }
 }

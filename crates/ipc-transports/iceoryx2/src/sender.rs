@@ -6,7 +6,7 @@ use std::mem;
 use std::time::Duration;
 
 use iceoryx2::prelude::Service;
-use ipc_core::half::SendHalf;
+use ipc_core::half::{Room, SendHalf, Ticket};
 use ipc_core::readiness::{Hint, SendStep};
 use ipc_core::{Deadline, Error, Readiness, Result};
 use ipc_link::bell::Bell;
@@ -38,7 +38,8 @@ pub(crate) struct SampleSender<S: Service + 'static> {
 /// Sends samples.
 #[derive(Debug)]
 struct SampleSink<S: Service + 'static> {
-    /// A sample of [`LOAN_AHEAD`] bytes, which serves any shorter message: its header has the length.
+    /// The sample that is being written, or else one of [`LOAN_AHEAD`] bytes. That serves any shorter
+    /// message, since its header has the length.
     next: Option<Loan<S>>,
     /// With the names, if the peer may still need them. `None` only during the drop.
     publisher: Option<(Publisher<S>, Option<Names>)>,
@@ -85,25 +86,27 @@ impl<S: Service + 'static> SendHalf for SampleSender<S> {
     }
 
     #[inline]
-    fn send_up_to_by(
-        &mut self,
-        capacity: usize,
-        deadline: Deadline,
-        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-    ) -> Result<()> {
-        if capacity > SAMPLE {
-            let Some(message) = self.scratch.fill(capacity, self.limit, fill)? else {
-                return Ok(());
-            };
-            return self.samples.copy(&mut self.fragmenter, &message, deadline);
+    fn reserve_by(&mut self, len: usize, deadline: Deadline) -> Result<Room<'_>> {
+        if len > SAMPLE {
+            return self.scratch.lend(len, self.limit);
         }
-        Error::check_size(capacity, self.limit)?;
-        self.samples.put(capacity, deadline, |bytes| {
-            let Some(len) = fill(bytes) else { return Ok(None) };
-            Error::check_size(len, capacity)?;
-            self.fragmenter.forget();
-            Ok(Some((Piece::whole(len), len)))
-        })?
+        Error::check_size(len, self.limit)?;
+        Ok(Room::InPlace { bytes: self.samples.reserve(len, deadline)?, place: 0 })
+    }
+
+    #[inline]
+    fn commit(&mut self, ticket: Ticket, used: usize) -> Result<()> {
+        self.fragmenter.forget();
+        self.samples.publish(ticket.len, Piece::whole(used), used)?
+    }
+
+    fn cancel(&mut self, _: Ticket) {
+        // In a forked child the sample is still the parent's.
+        self.samples.next.take_if(|_| self.samples.bell.is_owned());
+    }
+
+    fn recycle(&mut self, buffer: Vec<u8>, used: Option<usize>) {
+        self.scratch.recycle(buffer, used);
     }
 
     #[inline]
@@ -143,29 +146,27 @@ impl<S: Service + 'static> SampleSink<S> {
         // Each wake-up makes up for an earlier one that failed, so only the last counts.
         let mut rung = Ok(());
         pieces.send(message, SAMPLE, |piece, part| {
-            rung = self.put(part.len(), deadline, |bytes| {
-                bytes.copy_from_slice(part);
-                Ok(Some((piece, part.len())))
-            })?;
+            self.reserve(part.len(), deadline)?.copy_from_slice(part);
+            rung = self.publish(part.len(), piece, part.len())?;
             Ok(())
         })?;
         rung
     }
 
-    /// Lends a sample to `fill`, and sends it if `fill` says what piece it wrote and how long. The
-    /// outer error means that nothing was sent, and the inner one that the peer was not woken.
+    /// Makes `next` a sample with memory behind its first `len` bytes, and lends those.
     #[inline]
-    fn put(
-        &mut self,
-        capacity: usize,
-        deadline: Deadline,
-        fill: impl FnOnce(&mut [u8]) -> Result<Option<(Piece, usize)>>,
-    ) -> Result<Result<()>> {
-        let mut sample = self.loan(capacity, deadline)?;
+    fn reserve(&mut self, len: usize, deadline: Deadline) -> Result<&mut [u8]> {
+        let mut sample = self.loan(len, deadline)?;
         self.bell.check_peer()?;
-        let bytes = &mut sample.payload_mut()[..capacity];
-        self.chunks.back(bytes, self.sent, &self.ledger)?;
-        let Some((piece, len)) = fill(bytes)? else { return Ok(Ok(())) };
+        self.chunks.back(&mut sample.payload_mut()[..len], self.sent, &self.ledger)?;
+        Ok(&mut self.next.insert(sample).payload_mut()[..len])
+    }
+
+    /// Sends `len` bytes of the sample that was reserved for `capacity`. The outer error means that
+    /// nothing was sent, and the inner one that the peer was not woken.
+    #[inline]
+    fn publish(&mut self, capacity: usize, piece: Piece, len: usize) -> Result<Result<()>> {
+        let mut sample = self.next.take().ok_or_else(Error::disconnected)?;
         *sample.user_header_mut() = u64::from_ne_bytes(piece.to_bytes());
         // The queue has room, so a sample that nobody takes means that the subscriber is gone.
         if sample.send().map_err(|cause| refusal("send a sample", cause))? == 0 {

@@ -26,30 +26,21 @@
 mod packets;
 mod sys;
 
-use std::ffi::OsStr;
-
-pub use ipc_core::*;
-use ipc_link::rendezvous::{self, Detail, Session};
-use ipc_link::{Controls, Duplex, WRITES_BESIDE_PATH};
-pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
-#[cfg(feature = "tokio")]
-pub use ipc_tokio::prelude::*;
-#[cfg(feature = "wait-set")]
-pub use ipc_wait::{Event, Key, WaitSet, Waker};
+pub use ipc_link::prelude::*;
+use ipc_link::rendezvous::{Arrival, Session};
+use ipc_link::{Connection, Duplex, Rendezvous, WRITES_BESIDE_PATH};
 
 use self::packets::{ChannelReceiver, ChannelSender};
 
 /// A connection over two of ipc-channel's bytes channels. Its address is a file path.
+pub type IpcChannel = Connection<BytesChannels>;
+
+/// The mechanism of [`IpcChannel`].
+#[doc(hidden)]
 #[derive(Debug)]
-pub struct IpcChannel(Duplex<ChannelSender, ChannelReceiver>, Controls);
+pub enum BytesChannels {}
 
-impl IpcChannel {
-    fn join(session: Session) -> Result<Self> {
-        session.build(|mut session| packets::over(sys::join(&mut session)?, &session), Self)
-    }
-}
-
-impl Transport for IpcChannel {
+impl Rendezvous for BytesChannels {
     const INFO: Info = Info::new("ipc_channel", "Servo's ipc-channel", AddressKind::Path)
         .exceptions(&[
             WRITES_BESIDE_PATH,
@@ -60,25 +51,17 @@ impl Transport for IpcChannel {
             ),
         ])
         .pollable();
+    type Halves = Duplex<ChannelSender, ChannelReceiver>;
 
-    ipc_link::meet_at_address! {
-        host: |arrival| sys::host(arrival).and_then(|(ends, session)| packets::over(ends, &session)),
-        before: sys::check_platform()?,
+    fn check_platform() -> Result<()> {
+        sys::check_platform()
     }
 
-    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        sys::check_platform()?;
-        Self::join(rendezvous::connect(&Self::INFO, address, options)?)
+    fn host(arrival: Arrival) -> Result<Self::Halves> {
+        sys::host(arrival).and_then(|(ends, session)| packets::over(ends, &session))
     }
 
-    fn start_connect(
-        address: impl AsRef<OsStr>,
-        options: &Options,
-    ) -> Result<readiness::Connecting<Self>> {
-        sys::check_platform()?;
-        let prepare = || Ok((Detail::default(), Self::join));
-        rendezvous::start_connect(&Self::INFO, address.as_ref(), options, prepare)
+    fn join(mut session: Session) -> Result<Self::Halves> {
+        packets::over(sys::join(&mut session)?, &session)
     }
-
-    ipc_link::forward_transport!();
 }

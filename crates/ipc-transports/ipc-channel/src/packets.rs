@@ -81,7 +81,7 @@ pub(crate) type ChannelSender = PacketSender<ChannelSink>;
 
 /// Sends packets.
 #[derive(Debug)]
-pub(crate) struct ChannelSink {
+pub struct ChannelSink {
     sender: IpcBytesSender,
     socket: Arc<Socket>,
     waiter: Waiter,
@@ -141,7 +141,7 @@ impl Drop for ChannelSink {
 
 /// Receives messages.
 #[derive(Debug)]
-pub(crate) struct ChannelReceiver {
+pub struct ChannelReceiver {
     receiver: IpcBytesReceiver,
     socket: Arc<Socket>,
     waiter: Waiter,

@@ -28,20 +28,19 @@
 mod sys;
 
 use ipc_classic::{self as classic, Classic};
-pub use ipc_core::*;
-use ipc_link::{Controls, WRITES_BESIDE_PATH};
-#[cfg(unix)]
-pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
-#[cfg(all(feature = "tokio", unix))]
-pub use ipc_tokio::prelude::*;
-#[cfg(all(feature = "wait-set", unix))]
-pub use ipc_wait::{Event, Key, WaitSet, Waker};
+pub use ipc_link::prelude::*;
+use ipc_link::rendezvous::{Arrival, Session};
+use ipc_link::{Connection, Rendezvous, WRITES_BESIDE_PATH};
 
 /// A connection through a mapped file. Its address is a file path.
-#[derive(Debug)]
-pub struct MemoryMappedFile(Classic, Controls);
+pub type MemoryMappedFile = Connection<FileMemory>;
 
-impl Transport for MemoryMappedFile {
+/// The mechanism of [`MemoryMappedFile`].
+#[doc(hidden)]
+#[derive(Debug)]
+pub enum FileMemory {}
+
+impl Rendezvous for FileMemory {
     const INFO: Info = Info::new(
         "memory_mapped_file",
         "a file mapped with memmap2, raw_sync events",
@@ -50,10 +49,13 @@ impl Transport for MemoryMappedFile {
     .exceptions(&[WRITES_BESIDE_PATH, classic::EXCEPTION])
     .in_place_up_to(classic::CAPACITY)
     .pollable();
+    type Halves = Classic;
 
-    ipc_link::meet_at_address! {
-        host: Classic::host::<sys::MappedFile>,
-        join: Classic::join::<sys::MappedFile>,
+    fn host(arrival: Arrival) -> Result<Classic> {
+        Classic::host::<sys::MappedFile>(arrival)
     }
-    ipc_link::forward_transport!();
+
+    fn join(session: Session) -> Result<Classic> {
+        Classic::join::<sys::MappedFile>(session)
+    }
 }

@@ -11,31 +11,26 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::{fs, io};
 
-pub use ipc_core::*;
+pub use ipc_link::prelude::*;
 use ipc_link::rendezvous::{self, Arrival, Detail, Session};
 use ipc_link::stream::{PipeStream, over_pipes};
-use ipc_link::{Controls, WRITES_BESIDE_PATH};
+use ipc_link::{Connection, Rendezvous, WRITES_BESIDE_PATH};
 use ipc_sys as sys;
-pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
-#[cfg(feature = "tokio")]
-pub use ipc_tokio::prelude::*;
-#[cfg(feature = "wait-set")]
-pub use ipc_wait::{Event, Key, WaitSet, Waker};
 use rustix::fs::{Mode, OFlags};
 
 /// A connection over two FIFOs. Its address is a file path.
+pub type NamedPipe = Connection<Fifos>;
+
+/// The mechanism of [`NamedPipe`].
+#[doc(hidden)]
 #[derive(Debug)]
-pub struct NamedPipe(PipeStream, Controls);
+pub enum Fifos {}
 
-impl NamedPipe {
-    fn open(write: OwnedFd, read: OwnedFd, session: &Session) -> Result<PipeStream> {
-        let (sink, source) = over_pipes(write, read, &session.options)?;
-        Ok(PipeStream::new(sink, source, session.max_message))
-    }
-
-    fn join(mut session: Session) -> Result<PipeStream> {
-        Self::open(session.take_handle()?, session.take_handle()?, &session)
-    }
+impl Rendezvous for Fifos {
+    const INFO: Info = Info::new("named_pipe", "a pair of FIFOs", AddressKind::Path)
+        .exceptions(&[WRITES_BESIDE_PATH])
+        .pollable();
+    type Halves = PipeStream;
 
     fn host(arrival: Arrival) -> Result<PipeStream> {
         let path = arrival.sibling_path("fifo");
@@ -45,17 +40,17 @@ impl NamedPipe {
         let (their_read, our_write) = open_fifo(&path).map_err(failed)?;
         let (our_read, their_write) = open_fifo(&path).map_err(failed)?;
         let theirs = [&their_write, &their_read].map(sys::borrow);
-        Self::open(our_write, our_read, &arrival.welcome(Detail::default(), &theirs)?)
+        open(our_write, our_read, &arrival.welcome(Detail::default(), &theirs)?)
+    }
+
+    fn join(mut session: Session) -> Result<PipeStream> {
+        open(session.take_handle()?, session.take_handle()?, &session)
     }
 }
 
-impl Transport for NamedPipe {
-    const INFO: Info = Info::new("named_pipe", "a pair of FIFOs", AddressKind::Path)
-        .exceptions(&[WRITES_BESIDE_PATH])
-        .pollable();
-
-    ipc_link::meet_at_address! { host: Self::host, join: Self::join }
-    ipc_link::forward_transport!();
+fn open(write: OwnedFd, read: OwnedFd, session: &Session) -> Result<PipeStream> {
+    let (sink, source) = over_pipes(write, read, &session.options)?;
+    Ok(PipeStream::new(sink, source, session.max_message))
 }
 
 /// Makes a FIFO at `path`, and returns its reading and writing ends with the name removed.

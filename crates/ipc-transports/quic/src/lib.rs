@@ -82,10 +82,9 @@ mod wire;
 use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 
-pub use ipc_core::*;
-use ipc_link::Controls;
+pub use ipc_link::prelude::*;
 use ipc_link::rendezvous::Place;
-pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
+use ipc_link::{Connection, Mechanism};
 
 use self::listener::QuicListener;
 use self::stream::QuicStream;
@@ -98,49 +97,42 @@ const BETWEEN_MACHINES: (u8, &str) = (
 const THREAD: (u8, &str) = (8, "Each connection has a thread, which acknowledges between calls.");
 
 /// A QUIC connection over UDP. Its address is `HOST:PORT`.
+pub type Quic = Connection<OverUdp>;
+
+/// The mechanism of [`Quic`].
+#[doc(hidden)]
 #[derive(Debug)]
-pub struct Quic(QuicStream, Controls);
+pub enum OverUdp {}
 
-impl Quic {
-    fn new(stream: QuicStream) -> Self {
-        let controls = stream::controls(&stream);
-        Self(stream, controls)
-    }
-}
-
-impl Transport for Quic {
+impl Mechanism for OverUdp {
     const INFO: Info = Info::new("quic", "QUIC with quinn-proto, over UDP", AddressKind::HostPort)
         .exceptions(&[BETWEEN_MACHINES, THREAD]);
 
-    type Listener = QuicListener<Self>;
+    type Halves = QuicStream;
+    type Listener = QuicListener<Connection<Self>>;
 
-    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
-        udp::listen(&Self::INFO, address.as_ref(), options, Self::new)
+    fn listen(address: &OsStr, options: &Options) -> Result<Self::Listener> {
+        udp::listen(&Self::INFO, address, options, connection)
     }
 
-    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        udp::connect(&Self::INFO, address.as_ref(), options).map(Self::new)
+    fn connect(address: &OsStr, options: &Options) -> Result<Connection<Self>> {
+        udp::connect(&Self::INFO, address, options).map(connection)
     }
 
-    fn close(self) -> Result<()> {
-        stream::close(self.0)
+    fn close(stream: QuicStream) -> Result<()> {
+        stream::close(stream)
     }
-
-    ipc_link::forward_transport!(blocking only);
 }
 
 /// A QUIC connection over Unix datagram sockets. Its address is a file path.
+pub type QuicUnix = Connection<OverUnix>;
+
+/// The mechanism of [`QuicUnix`].
+#[doc(hidden)]
 #[derive(Debug)]
-pub struct QuicUnix(QuicStream, Controls);
+pub enum OverUnix {}
 
-impl QuicUnix {
-    fn new(stream: QuicStream) -> Self {
-        let controls = stream::controls(&stream);
-        Self(stream, controls)
-    }
-}
-
-impl Transport for QuicUnix {
+impl Mechanism for OverUnix {
     const INFO: Info = Info::new(
         "quic_unix",
         "QUIC with quinn-proto, over Unix datagram sockets",
@@ -148,23 +140,27 @@ impl Transport for QuicUnix {
     )
     .exceptions(&[THREAD]);
 
-    type Listener = QuicListener<Self>;
+    type Halves = QuicStream;
+    type Listener = QuicListener<Connection<Self>>;
 
-    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener> {
-        unix::listen(&Self::INFO, Place::from(&address), options, Self::new)
+    fn listen(address: &OsStr, options: &Options) -> Result<Self::Listener> {
+        unix::listen(&Self::INFO, Place::Address(address), options, connection)
     }
 
     fn listen_on(socket: OwnedFd, options: &Options) -> Result<Self::Listener> {
-        unix::listen(&Self::INFO, Place::Socket(socket), options, Self::new)
+        unix::listen(&Self::INFO, Place::Socket(socket), options, connection)
     }
 
-    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        unix::connect(&Self::INFO, address.as_ref(), options).map(Self::new)
+    fn connect(address: &OsStr, options: &Options) -> Result<Connection<Self>> {
+        unix::connect(&Self::INFO, address, options).map(connection)
     }
 
-    fn close(self) -> Result<()> {
-        stream::close(self.0)
+    fn close(stream: QuicStream) -> Result<()> {
+        stream::close(stream)
     }
+}
 
-    ipc_link::forward_transport!(blocking only);
+fn connection<M: Mechanism<Halves = QuicStream>>(stream: QuicStream) -> Connection<M> {
+    let controls = stream::controls(&stream);
+    Connection::new(stream, controls)
 }

@@ -37,7 +37,7 @@ pub(crate) fn close(stream: QuicStream) -> Result<()> {
 
 /// The sending direction. Dropping it ends that direction.
 #[derive(Debug)]
-pub(crate) struct Sink {
+pub struct Sink {
     owner: Arc<KeptLink>,
     waiter: Waiter,
 }
@@ -57,7 +57,7 @@ impl Drop for Sink {
 
 /// The receiving direction.
 #[derive(Debug)]
-pub(crate) struct Source {
+pub struct Source {
     owner: Arc<KeptLink>,
     waiter: Waiter,
 }

@@ -19,7 +19,7 @@ const BATCH: usize = 16 << 10;
 
 /// The writing end.
 #[derive(Debug)]
-pub(crate) struct Sink {
+pub struct Sink {
     queue: Queue,
     bell: Bell,
     /// How many bytes have been written, wrapping.
@@ -84,7 +84,7 @@ fn write_batch(queue: &mut Queue, parts: &[IoSlice<'_>]) -> Result<usize> {
 
 /// The reading end.
 #[derive(Debug)]
-pub(crate) struct Source {
+pub struct Source {
     queue: Queue,
     bell: Bell,
     /// How many bytes have been read, wrapping.

@@ -36,17 +36,12 @@
 mod ends;
 mod queue;
 
-pub use ipc_core::*;
 use ipc_link::bell::Bells;
+pub use ipc_link::prelude::*;
 use ipc_link::rendezvous::{Arrival, Detail, Role, Session};
 use ipc_link::stream::Framed;
-use ipc_link::{Controls, UNSEALED};
+use ipc_link::{Connection, Rendezvous, UNSEALED};
 use ipc_sys::{self as sys, Mapping};
-pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
-#[cfg(feature = "tokio")]
-pub use ipc_tokio::prelude::*;
-#[cfg(feature = "wait-set")]
-pub use ipc_wait::{Event, Key, WaitSet, Waker};
 
 use self::ends::{Sink, Source};
 use self::queue::Queue;
@@ -58,37 +53,37 @@ const OVERFLOW: (u8, &str) = (
 );
 
 /// A connection over two of shared-mem-queue's byte queues. Its address is a file path.
+pub type SharedMemQueue = Connection<ByteQueues>;
+
+/// The mechanism of [`SharedMemQueue`].
+#[doc(hidden)]
 #[derive(Debug)]
-pub struct SharedMemQueue(Halves, Controls);
+pub enum ByteQueues {}
 
 type Halves = Framed<Sink, Source>;
 
-impl SharedMemQueue {
-    fn open([outward, inward]: [Queue; 2], bells: Bells, limit: usize) -> Halves {
-        Framed::new(Sink::new(outward, bells.send), Source::new(inward, bells.recv), limit)
-    }
-
-    fn join(mut session: Session) -> Result<Halves> {
-        let limit = session.max_message;
-        let mapping = Mapping::open(&session.take_handle()?, queue::MEMORY)?;
-        Ok(Self::open(Queue::pair(mapping, Role::Guest)?, Bells::join(session)?, limit))
-    }
+impl Rendezvous for ByteQueues {
+    const INFO: Info =
+        Info::new("shared_mem_queue", "shared-mem-queue's byte queue", AddressKind::Path)
+            .exceptions(if sys::SEALS { &[OVERFLOW] } else { &[OVERFLOW, UNSEALED] })
+            .pollable();
+    type Halves = Halves;
 
     fn host(arrival: Arrival) -> Result<Halves> {
         let limit = arrival.max_message();
         let (mapping, handle) = Mapping::create(queue::MEMORY)?;
         let queues = Queue::pair(mapping, Role::Host)?;
         let bells = Bells::host(arrival, Detail::default(), &[sys::borrow(&handle)])?;
-        Ok(Self::open(queues, bells, limit))
+        Ok(open(queues, bells, limit))
+    }
+
+    fn join(mut session: Session) -> Result<Halves> {
+        let limit = session.max_message;
+        let mapping = Mapping::open(&session.take_handle()?, queue::MEMORY)?;
+        Ok(open(Queue::pair(mapping, Role::Guest)?, Bells::join(session)?, limit))
     }
 }
 
-impl Transport for SharedMemQueue {
-    const INFO: Info =
-        Info::new("shared_mem_queue", "shared-mem-queue's byte queue", AddressKind::Path)
-            .exceptions(if sys::SEALS { &[OVERFLOW] } else { &[OVERFLOW, UNSEALED] })
-            .pollable();
-
-    ipc_link::meet_at_address! { host: Self::host, join: Self::join }
-    ipc_link::forward_transport!();
+fn open([outward, inward]: [Queue; 2], bells: Bells, limit: usize) -> Halves {
+    Framed::new(Sink::new(outward, bells.send), Source::new(inward, bells.recv), limit)
 }

@@ -26,28 +26,30 @@
 mod sys;
 
 use ipc_classic::{self as classic, Classic};
-pub use ipc_core::*;
-use ipc_link::Controls;
-#[cfg(unix)]
-pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
-#[cfg(all(feature = "tokio", unix))]
-pub use ipc_tokio::prelude::*;
-#[cfg(all(feature = "wait-set", unix))]
-pub use ipc_wait::{Event, Key, WaitSet, Waker};
+pub use ipc_link::prelude::*;
+use ipc_link::rendezvous::{Arrival, Session};
+use ipc_link::{Connection, Rendezvous};
 
 /// A connection through POSIX shared memory. Its address is a file path.
-#[derive(Debug)]
-pub struct SharedMemory(Classic, Controls);
+pub type SharedMemory = Connection<PosixMemory>;
 
-impl Transport for SharedMemory {
+/// The mechanism of [`SharedMemory`].
+#[doc(hidden)]
+#[derive(Debug)]
+pub enum PosixMemory {}
+
+impl Rendezvous for PosixMemory {
     const INFO: Info = Info::new("shared_memory", sys::MECHANISM, AddressKind::Path)
         .exceptions(&[classic::EXCEPTION])
         .in_place_up_to(classic::CAPACITY)
         .pollable();
+    type Halves = Classic;
 
-    ipc_link::meet_at_address! {
-        host: Classic::host::<sys::Segment>,
-        join: Classic::join::<sys::Segment>,
+    fn host(arrival: Arrival) -> Result<Classic> {
+        Classic::host::<sys::Segment>(arrival)
     }
-    ipc_link::forward_transport!();
+
+    fn join(session: Session) -> Result<Classic> {
+        Classic::join::<sys::Segment>(session)
+    }
 }

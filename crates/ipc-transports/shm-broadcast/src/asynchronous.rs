@@ -2,15 +2,17 @@
 
 use std::path::Path;
 
-use ipc_core::readiness::Source;
-use ipc_core::{AsyncReceiver, AsyncSender, Deadline, Error, Interest, Message, Options, Result};
-use ipc_tokio::{Waiting, sleep_on};
+use ipc_core::Result;
+use ipc_core::driving::{AsyncReceives, AsyncSends};
+use ipc_core::half::End;
+use ipc_core::readiness::{Hint, Source};
+use ipc_core::{AsyncReceiver, AsyncSender, DynEnd, Interest, Options, Readiness};
+use ipc_tokio::{Async, TaskWait, sleep_on};
 
 use crate::peer::{SubscriberId, SubscriberInfo};
 use crate::publisher::Publisher;
 use crate::settings::{Delivery, Limits};
 use crate::subscriber::{Joining, Subscriber};
-use crate::unless_timed_out;
 
 /// A [`Publisher`] for tokio. Its subscribers may be blocking or async.
 ///
@@ -28,11 +30,7 @@ use crate::unless_timed_out;
 /// }
 /// ```
 #[derive(Debug)]
-pub struct AsyncPublisher {
-    /// Dropped first, since the reactor watches a descriptor of the publisher's.
-    waiting: Waiting,
-    publisher: Publisher,
-}
+pub struct AsyncPublisher(Async<Publisher>);
 
 impl AsyncPublisher {
     /// See [`Publisher::bind`].
@@ -42,74 +40,52 @@ impl AsyncPublisher {
 
     /// See [`Publisher::bind_with`].
     pub fn bind_with(path: impl AsRef<Path>, options: &Options, limits: Limits) -> Result<Self> {
-        let waiting = Waiting::new(Interest::Send, options.get_wait());
-        Ok(Self { waiting, publisher: Publisher::bind_with(path, options, limits)? })
+        Ok(Self(Async::wrap(
+            Publisher::bind_with(path, options, limits)?,
+            options.get_wait(),
+            true,
+        )))
     }
 
     /// The publisher beneath, for its limit and its memory's size.
     pub fn get_ref(&self) -> &Publisher {
-        &self.publisher
+        self.0.get_ref()
     }
 
     /// See [`Publisher::subscribers`].
     pub fn subscribers(&mut self) -> Result<Vec<SubscriberInfo>> {
-        self.publisher.subscribers()
+        self.sending().1.subscribers()
     }
 
     /// See [`Publisher::disconnect`].
     pub fn disconnect(&mut self, id: SubscriberId) -> bool {
-        self.publisher.disconnect(id)
+        self.sending().1.disconnect(id)
     }
 
     /// Waits until there are at least `count` subscribers.
     pub async fn wait_for_subscribers(&mut self, count: usize) -> Result<()> {
         while self.subscribers()?.len() < count {
-            sleep_on(self.publisher.arm(Interest::Recv)?).await?;
+            sleep_on(self.sending().1.arm(Interest::Recv)?).await?;
         }
         Ok(())
     }
 
-    /// See [`Publisher::try_send`].
-    pub fn try_send(&mut self, message: &[u8]) -> Result<bool> {
-        self.publisher.try_send(message)
-    }
+    ipc_core::async_send_calls!(pub);
+}
 
-    /// See [`Publisher::send`].
-    pub async fn send(&mut self, message: &[u8]) -> Result<()> {
-        self.room_for(message.len()).await?;
-        self.publisher.send_by(message, Deadline::NOW)
-    }
+impl AsyncSends for AsyncPublisher {
+    type SendEnd = Publisher;
+    type SendWait = TaskWait;
 
-    /// See [`Publisher::send_with`].
-    pub async fn send_with(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<()> {
-        self.room_for(len).await?;
-        self.publisher.send_with(len, fill)
-    }
-
-    /// Room lasts until the next send, so that one does not wait.
-    async fn room_for(&mut self, len: usize) -> Result<()> {
-        Error::check_size(len, self.publisher.max_message())?;
-        self.waiting.ready(&mut self.publisher).await?;
-        while !self.publisher.has_room() {
-            self.waiting.unfinished();
-            self.waiting.ready(&mut self.publisher).await?;
-        }
-        self.waiting.moved(len);
-        Ok(())
+    #[inline(always)]
+    fn sending(&mut self) -> (&mut TaskWait, &mut Publisher) {
+        self.0.sending()
     }
 }
 
 impl AsyncSender for AsyncPublisher {
     fn max_message(&self) -> usize {
-        self.publisher.max_message()
-    }
-
-    async fn send(&mut self, message: &[u8]) -> Result<()> {
-        Self::send(self, message).await
-    }
-
-    async fn send_with(&mut self, len: usize, fill: impl FnOnce(&mut [u8]) + Send) -> Result<()> {
-        Self::send_with(self, len, fill).await
+        self.get_ref().max_message()
     }
 }
 
@@ -130,11 +106,7 @@ impl AsyncSender for AsyncPublisher {
 /// }
 /// ```
 #[derive(Debug)]
-pub struct AsyncSubscriber {
-    /// Dropped first, since the reactor watches the subscriber's socket.
-    waiting: Waiting,
-    subscriber: Subscriber,
-}
+pub struct AsyncSubscriber(Async<Subscriber>);
 
 impl AsyncSubscriber {
     /// See [`Subscriber::connect`].
@@ -146,10 +118,7 @@ impl AsyncSubscriber {
         let mut joining = Joining::start(path.as_ref(), delivery, options)?;
         loop {
             if let Some(subscriber) = joining.advance()? {
-                return Ok(Self {
-                    waiting: Waiting::new(Interest::Recv, options.get_wait()),
-                    subscriber,
-                });
+                return Ok(Self(Async::wrap(subscriber, options.get_wait(), true)));
             }
             sleep_on(joining.readiness()).await?;
         }
@@ -157,62 +126,52 @@ impl AsyncSubscriber {
 
     /// See [`Subscriber::missed`].
     pub fn missed(&self) -> u64 {
-        self.subscriber.missed()
+        self.0.get_ref().missed()
     }
 
     /// See [`Subscriber::was_dropped`].
     pub fn was_dropped(&self) -> bool {
-        self.subscriber.was_dropped()
+        self.0.get_ref().was_dropped()
     }
 
-    /// See [`Subscriber::try_recv`].
-    pub fn try_recv(&mut self) -> Result<Option<&[u8]>> {
-        self.subscriber.try_recv()
-    }
+    ipc_core::async_recv_calls!(pub);
+}
 
-    /// See [`Subscriber::recv`].
-    pub async fn recv(&mut self) -> Result<&[u8]> {
-        let loan = self.repeat(|it| it.joined(Deadline::NOW)?.borrow(Deadline::NOW)).await?;
-        let message = self.subscriber.joined(Deadline::NOW)?.lend(&loan);
-        self.waiting.moved(message.len());
-        Ok(message)
-    }
+impl AsyncReceives for AsyncSubscriber {
+    type RecvEnd = Subscriber;
+    type RecvWait = TaskWait;
 
-    /// See [`Subscriber::recv_into`].
-    pub async fn recv_into(&mut self, buffer: &mut Vec<u8>) -> Result<()> {
-        self.repeat(|it| it.recv_into_by(buffer, Deadline::NOW)).await?;
-        self.waiting.moved(buffer.len());
-        Ok(())
+    #[inline(always)]
+    fn receiving(&mut self) -> (&mut TaskWait, &mut Subscriber) {
+        self.0.receiving()
     }
+}
 
-    /// See [`Subscriber::recv_owned`].
-    pub async fn recv_owned(&mut self) -> Result<Message> {
-        let message = self.repeat(|it| it.recv_owned_by(Deadline::NOW)).await?;
-        self.waiting.moved(message.len());
-        Ok(message)
-    }
+impl AsyncReceiver for AsyncSubscriber {}
 
-    /// Makes `attempt` whenever the subscriber is ready, until it does not time out.
-    async fn repeat<T>(
-        &mut self,
-        mut attempt: impl FnMut(&mut Subscriber) -> Result<T>,
-    ) -> Result<T> {
-        loop {
-            self.waiting.ready(&mut self.subscriber).await?;
-            if let Some(answer) = unless_timed_out(attempt(&mut self.subscriber))? {
-                return Ok(answer);
+/// Lets both ends join a wait set, as their blocking forms do.
+macro_rules! joins_wait_sets {
+    ($($end:ty),*) => {$(
+        impl Source for $end {
+            fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
+                self.0.arm(interest)
             }
-            self.waiting.unfinished();
+
+            fn ready_hint(&mut self, interest: Interest) -> Hint {
+                self.0.ready_hint(interest)
+            }
+
+            fn receives(&self) -> bool {
+                self.0.receives()
+            }
         }
-    }
+
+        impl End for $end {
+            fn erase(self) -> Box<dyn DynEnd> {
+                self.0.erase()
+            }
+        }
+    )*};
 }
 
-impl AsyncReceiver for AsyncSubscriber {
-    async fn recv(&mut self) -> Result<&[u8]> {
-        Self::recv(self).await
-    }
-
-    async fn recv_into(&mut self, buffer: &mut Vec<u8>) -> Result<()> {
-        Self::recv_into(self, buffer).await
-    }
-}
+joins_wait_sets!(AsyncPublisher, AsyncSubscriber);

@@ -31,7 +31,6 @@
 
 #[cfg(feature = "tokio")]
 mod asynchronous;
-mod audience;
 mod cpu;
 mod handshake;
 mod layout;
@@ -41,12 +40,14 @@ mod newcomers;
 mod pace;
 mod peer;
 mod publisher;
+mod publishing;
 mod reader;
 mod retry;
 mod settings;
 mod sizes;
 mod space;
 mod subscriber;
+mod subscribers;
 mod subscription;
 #[cfg(test)]
 mod tests;
@@ -59,11 +60,15 @@ use std::sync::atomic;
 pub use ipc_core::typed;
 use ipc_core::unless_timed_out;
 pub use ipc_core::{
-    Deadline, Error, Interest, Message, Options, Readiness, Result, Wait, readiness,
+    Deadline, Error, Interest, Loan, Message, Options, Readiness, Receiver, Result, Sender, Wait,
+    half, readiness,
 };
 use ipc_link::bell::SleepFlag;
 #[cfg(feature = "wait-set")]
 pub use ipc_wait::{Event, Key, WaitSet, Waker};
+
+#[cfg(feature = "tokio")]
+pub use ipc_core::AsyncLoan;
 
 #[cfg(feature = "tokio")]
 pub use crate::asynchronous::{AsyncPublisher, AsyncSubscriber};

@@ -3,8 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
+use ipc_core::half::{End, Receives, RecvHalf};
 use ipc_core::readiness::{Hint, Source};
-use ipc_core::{Deadline, Error, Interest, Message, Options, Readiness, Result};
+use ipc_core::{Deadline, DynEnd, Error, Interest, Message, Options, Readiness, Receiver, Result};
 use ipc_link::rendezvous::inet::Lookup;
 use ipc_link::rendezvous::{Dialer, Greeting, Hello};
 use ipc_link::{MESSAGE, is_shortage};
@@ -18,6 +19,11 @@ use crate::unless_timed_out;
 
 /// Receives a [`Publisher`](crate::Publisher)'s messages. Dropping it ends the subscription.
 ///
+/// It has the calls of a connection's [`Receiver`]. No message that it lends or that is kept holds
+/// the publisher up. `recv_owned` lends up to four at a time from shared memory, and copies further
+/// ones and those of up to 112 bytes. A message past this side's [`Options::max_message`] gets
+/// [`Error::TooLarge`], and is skipped.
+///
 /// # Examples
 /// ```no_run
 /// use ipc_transport_shm_broadcast::{Delivery, Options, Subscriber};
@@ -30,7 +36,11 @@ use crate::unless_timed_out;
 /// # Ok::<(), ipc_transport_shm_broadcast::Error>(())
 /// ```
 #[derive(Debug)]
-pub struct Subscriber {
+pub struct Subscriber(Subscribing);
+
+/// A subscriber's receiving half, from its hello on.
+#[derive(Debug)]
+struct Subscribing {
     /// `None` until the publisher answers, and for good if it refuses.
     subscription: Option<Subscription>,
     /// The hello. It keeps the socket open for an event loop, also after a refusal.
@@ -64,84 +74,61 @@ impl Subscriber {
 
     /// What this subscriber asked for.
     pub fn delivery(&self) -> Delivery {
-        self.delivery
+        self.0.delivery
     }
 
     /// How many messages it has skipped since it joined, up to the last one that it received.
     /// [`Delivery::Every`] skips only those past its own [`Options::max_message`].
     pub fn missed(&self) -> u64 {
-        self.subscription.as_ref().map_or(0, Subscription::missed)
+        self.0.subscription.as_ref().map_or(0, Subscription::missed)
     }
 
     /// After [`Error::Disconnected`]: whether the publisher [dropped](crate::Publisher::disconnect)
     /// this subscriber, which has then not received all that was sent.
     pub fn was_dropped(&self) -> bool {
-        self.subscription.as_ref().is_some_and(Subscription::was_dropped)
+        self.0.subscription.as_ref().is_some_and(Subscription::was_dropped)
     }
 
-    /// Waits for a message, and lends it until the next call. Keeping it never holds the publisher
-    /// up.
-    ///
-    /// If the publisher runs as another user than this one or root, the bytes are a private copy,
-    /// unless [`Options::trust_peer`] is set.
-    ///
-    /// # Errors
-    /// [`Error::Disconnected`] once the publisher has ended and its last message was received. It is
-    /// `abrupt` unless the publisher closed. After [`Error::Io`] for want of memory or descriptors,
-    /// the message is still there.
-    /// A message past this side's [`Options::max_message`] gets [`Error::TooLarge`] and is skipped.
-    #[inline]
-    pub fn recv(&mut self) -> Result<&[u8]> {
-        self.recv_by(Deadline::NEVER)
-    }
+    ipc_core::recv_calls!(pub);
+}
 
-    /// Like [`recv`](Self::recv), waiting for at most `timeout`.
-    #[inline]
-    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<&[u8]> {
-        self.recv_by(Deadline::after(timeout))
-    }
-
-    /// Like [`recv`](Self::recv), but returns `None` unless a message is here now.
-    #[inline]
-    pub fn try_recv(&mut self) -> Result<Option<&[u8]>> {
-        unless_timed_out(self.recv_by(Deadline::NOW))
-    }
-
-    /// Like [`recv`](Self::recv), waiting until `deadline`. A timeout loses nothing.
-    #[inline]
-    pub fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        self.joined(deadline)?.recv(deadline)
-    }
-
-    /// Like [`recv`](Self::recv), but replaces the contents of `buffer` with a copy of the message.
-    #[inline]
-    pub fn recv_into(&mut self, buffer: &mut Vec<u8>) -> Result<()> {
-        self.recv_into_by(buffer, Deadline::NEVER)
-    }
-
-    /// Like [`recv_into`](Self::recv_into), waiting until `deadline`.
-    #[inline]
-    pub fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
-        self.joined(deadline)?.recv_into(buffer, deadline)
-    }
-
-    /// Waits for a message that can be kept, also after both sides have ended. Up to four at a time
-    /// are lent from shared memory, and further ones are copied, as are those of up to 112 bytes and
-    /// those of an untrusted publisher. Keeping them never holds the publisher up.
-    ///
-    /// # Errors
-    /// As for [`recv`](Self::recv).
-    pub fn recv_owned(&mut self) -> Result<Message> {
-        self.recv_owned_by(Deadline::NEVER)
-    }
-
-    /// Like [`recv_owned`](Self::recv_owned), waiting until `deadline`.
-    pub fn recv_owned_by(&mut self, deadline: Deadline) -> Result<Message> {
-        self.joined(deadline)?.recv_owned(deadline)
-    }
-
+impl Receives for Subscriber {
     #[inline(always)]
-    pub(crate) fn joined(&mut self, deadline: Deadline) -> Result<&mut Subscription> {
+    fn recv_half(&mut self) -> &mut (impl RecvHalf + ?Sized) {
+        &mut self.0
+    }
+}
+
+/// [`Interest::Recv`] waits for a message, or for the end.
+impl Source for Subscriber {
+    fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
+        match interest {
+            Interest::Recv => self.0.arm(),
+            Interest::Send => Err(Error::unsupported("a subscriber only receives")),
+        }
+    }
+
+    #[inline]
+    fn ready_hint(&mut self, interest: Interest) -> Hint {
+        if interest == Interest::Recv { self.0.ready_hint() } else { Hint::Unknown }
+    }
+}
+
+impl From<Subscriber> for Receiver {
+    fn from(subscriber: Subscriber) -> Self {
+        Self::new(subscriber.0)
+    }
+}
+
+impl End for Subscriber {
+    fn erase(self) -> Box<dyn DynEnd> {
+        Receiver::from(self).erase()
+    }
+}
+
+impl Subscribing {
+    #[inline(always)]
+    fn joined(&mut self, deadline: Deadline) -> Result<&mut Subscription> {
         if self.subscription.is_none() {
             self.join(deadline)?;
         }
@@ -195,14 +182,24 @@ impl Subscriber {
     }
 }
 
-/// [`Interest::Recv`] waits for a message, or for the end.
-impl Source for Subscriber {
-    fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
+impl RecvHalf for Subscribing {
+    #[inline]
+    fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        self.joined(deadline)?.recv(deadline)
+    }
+
+    #[inline]
+    fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
+        self.joined(deadline)?.recv_into(buffer, deadline)
+    }
+
+    fn recv_owned_by(&mut self, deadline: Deadline) -> Result<Message> {
+        self.joined(deadline)?.recv_owned(deadline)
+    }
+
+    fn arm(&mut self) -> Result<Readiness<'_>> {
         let (socket, is_waiting) = (&*self.greeting.socket, self.is_waiting());
         match &mut self.subscription {
-            _ if interest == Interest::Send => {
-                Err(Error::unsupported("a subscriber only receives"))
-            }
             Some(subscription) => subscription.arm(),
             None if !is_waiting || sys::has_input(socket) => Ok(Readiness::Ready),
             None => Ok(Readiness::wait_for(sys::borrow(socket), Interest::Recv)),
@@ -210,17 +207,8 @@ impl Source for Subscriber {
     }
 
     #[inline]
-    fn ready_hint(&mut self, interest: Interest) -> Hint {
-        let subscription = self.subscription.as_ref().filter(|_| interest == Interest::Recv);
-        subscription.map_or(Hint::Unknown, Subscription::ready_hint)
-    }
-}
-
-#[cfg(any(feature = "json", feature = "postcard"))]
-impl ipc_core::typed::RecvBytes for Subscriber {
-    #[inline]
-    fn recv_bytes(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
-        self.recv_into_by(buffer, deadline)
+    fn ready_hint(&mut self) -> Hint {
+        self.subscription.as_ref().map_or(Hint::Unknown, Subscription::ready_hint)
     }
 }
 
@@ -231,7 +219,7 @@ pub(crate) struct Joining {
     delivery: Delivery,
     options: Options,
     /// Once the hello is sent: the subscriber, and the end of its [`CONNECT_GRACE`].
-    greeted: Option<(Subscriber, Duration)>,
+    greeted: Option<(Subscribing, Duration)>,
 }
 
 impl Joining {
@@ -251,7 +239,7 @@ impl Joining {
                 let Some(socket) = self.dialer.try_finish()? else { return Ok(None) };
                 let greeting = Greeting::send(socket, self.hello)?;
                 let (delivery, options) = (self.delivery, self.options.clone());
-                let subscriber = Subscriber {
+                let subscriber = Subscribing {
                     subscription: None,
                     greeting,
                     answer: None,
@@ -264,7 +252,7 @@ impl Joining {
         };
         unless_timed_out(subscriber.join(Deadline::NOW))?;
         let done = !subscriber.is_waiting() || sys::coarse_now() >= *grace_end;
-        Ok(self.greeted.take_if(|_| done).map(|(subscriber, _)| subscriber))
+        Ok(self.greeted.take_if(|_| done).map(|(subscriber, _)| Subscriber(subscriber)))
     }
 
     /// What to sleep on until the next step.

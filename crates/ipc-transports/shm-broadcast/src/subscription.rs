@@ -1,6 +1,6 @@
 //! A subscriber that the publisher has answered: waiting, and handing messages out.
 
-use std::hint::{black_box, spin_loop};
+use std::hint::black_box;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -37,12 +37,6 @@ impl Answer {
         let page = SealedFile::check(session.take_handle()?)?;
         Ok(Self { session, memory, page })
     }
-}
-
-/// A message that has been received, and can be [lent](Subscription::lend).
-pub(crate) enum Loan {
-    InPlace(Found),
-    Copied,
 }
 
 #[derive(Debug)]
@@ -99,35 +93,20 @@ impl Subscription {
 
     #[inline(always)]
     pub(crate) fn recv(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        let loan = self.borrow(deadline)?;
-        Ok(self.lend(&loan))
-    }
-
-    /// The part of [`recv`](Self::recv) that can fail.
-    #[inline(always)]
-    pub(crate) fn borrow(&mut self, deadline: Deadline) -> Result<Loan> {
         if !self.trusts_publisher {
-            return self.recv_privately(deadline).map(|()| Loan::Copied);
+            return self.recv_privately(deadline);
         }
         let found = self.find(LOAN_PIN, deadline)?;
         self.take(&found, true);
-        Ok(Loan::InPlace(found))
+        Ok(self.bytes(&found).lend())
     }
 
     #[inline(never)]
-    fn recv_privately(&mut self, deadline: Deadline) -> Result<()> {
+    fn recv_privately(&mut self, deadline: Deadline) -> Result<&[u8]> {
         let mut copy = self.private_copy.take();
         let outcome = copy.receive(deadline, |buffer, until| self.recv_into(buffer, until));
         self.private_copy = copy;
-        outcome
-    }
-
-    #[inline(always)]
-    pub(crate) fn lend(&self, loan: &Loan) -> &[u8] {
-        match loan {
-            Loan::InPlace(found) => self.bytes(found).lend(),
-            Loan::Copied => self.private_copy.bytes(),
-        }
+        outcome.map(|()| self.private_copy.bytes())
     }
 
     #[inline]
@@ -257,20 +236,15 @@ impl Subscription {
     #[inline(always)]
     fn wait(&mut self, deadline: Deadline) -> Result<()> {
         let (ring, page) = (self.memory.view().ring(), &*self.lease.page);
-        let polls = self.waiter.opening(deadline);
-        if polls > 0 {
+        if self.waiter.opening(deadline) > 0 {
             self.pace.hold_off(self.reader.next());
         }
-        for _ in 0..polls {
-            spin_loop();
+        let found = self.waiter.spin(deadline, || {
             // A message may fill both cache lines of its slot, which then cross at the same time.
             black_box(ring.slot(self.reader.next()).data[INLINE / 8 - 1].load(Relaxed));
-            if self.reader.is_ready(ring, page) {
-                self.waiter.paid();
-                return Ok(());
-            }
-        }
-        self.wait_long(deadline)
+            self.reader.is_ready(ring, page).then_some(())
+        });
+        if found.is_some() { Ok(()) } else { self.wait_long(deadline) }
     }
 
     #[inline(never)]

@@ -10,47 +10,47 @@ use crate::layout::Geometry;
 use crate::memory::Memory;
 use crate::region::Region;
 
-/// In the first byte of a hello's detail: this side knows marked words. A connection uses them if
-/// both hellos say so.
-const MARKS: u8 = 1;
-
+/// The version of the memory's layout, which is the first byte of a hello's detail.
+const LAYOUT: u8 = 1;
 /// The detail of this side's hello.
-pub(crate) const CAPABILITIES: Detail = (MARKS as u128).to_le_bytes();
+pub(crate) const DETAIL: Detail = (LAYOUT as u128).to_le_bytes();
 
 pub(crate) fn host(arrival: Arrival) -> Result<Channel> {
-    let (limit, theirs) = (arrival.max_message(), arrival.detail());
-    let trusts_peer = arrival.trusts_peer();
+    check_layout(arrival.detail())?;
+    let (limit, trusts_peer) = (arrival.max_message(), arrival.trusts_peer());
     let geometry = geometry(limit)?;
     let file = sys::create_memory(geometry.size())?;
     let memory = Memory::map(&file, geometry)?;
-    let bells = Bells::host(arrival, CAPABILITIES, &[sys::borrow(&file)])?;
-    Ok(channel(memory, Role::Host, bells, limit, theirs, trusts_peer))
+    let bells = Bells::host(arrival, DETAIL, &[sys::borrow(&file)])?;
+    Ok(channel(memory, Role::Host, bells, limit, trusts_peer))
 }
 
 pub(crate) fn join(mut session: Session) -> Result<Channel> {
-    let (limit, theirs) = (session.max_message, session.detail);
-    let trusts_peer = session.trusts_peer;
+    check_layout(session.detail)?;
+    let (limit, trusts_peer) = (session.max_message, session.trusts_peer);
     let file = session.take_handle()?;
     sys::check_sealed(&file)?;
     let memory = Memory::map(&file, geometry(limit)?)?;
-    Ok(channel(memory, Role::Guest, Bells::join(session)?, limit, theirs, trusts_peer))
+    Ok(channel(memory, Role::Guest, Bells::join(session)?, limit, trusts_peer))
 }
 
-fn channel(
-    memory: Memory,
-    role: Role,
-    bells: Bells,
-    limit: usize,
-    theirs: Detail,
-    trusts_peer: bool,
-) -> Channel {
+fn channel(memory: Memory, role: Role, bells: Bells, limit: usize, trusts_peer: bool) -> Channel {
     let regions = Region::pair(memory, role as usize);
-    let mut channel =
-        Channel::new(regions, [bells.send, bells.recv], limit, theirs[0] & MARKS != 0);
+    let mut channel = Channel::new(regions, [bells.send, bells.recv], limit);
     if !trusts_peer {
         channel.distrust_peer();
     }
     channel
+}
+
+fn check_layout(theirs: Detail) -> Result<()> {
+    match theirs[0] {
+        LAYOUT => Ok(()),
+        other => Err(Error::protocol(format_args!(
+            "the two sides have the layouts {other} and {LAYOUT} of shm_ring's memory; \
+             rebuild both from one release"
+        ))),
+    }
 }
 
 fn geometry(limit: usize) -> Result<Geometry> {

@@ -6,14 +6,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use ipc_core::{Error, Result};
 use ipc_sys::SharedBytes;
 
-use crate::layout::{LINE_BYTES, RING, RING_BYTES};
-use crate::pool::{Buffer, Passed};
+use crate::layout::{LINE_BYTES, MAX_INLINE_RECORD, RING_CAPACITY};
+use crate::pool::{Buffer, CachedClaim};
 use crate::region::Region;
 use crate::word::{BufferId, Word, record_size};
 
 /// The tail is published in steps of this much, so that its cache line seldom moves. An empty ring
 /// still has room for any record.
-const TAIL_STEP: u32 = RING / 8;
+const TAIL_STEP: u32 = RING_CAPACITY / 8;
 
 /// A message that has been taken.
 #[derive(Clone, Copy, Debug)]
@@ -37,28 +37,27 @@ pub(crate) struct Inbox {
     /// The buffer of the message that is lent out. Buffers are dropped before the region.
     pub(crate) held: Option<Buffer>,
     /// The buffer of this side's last message on the line, in which the answer is likely to come.
-    pub(crate) passed: Option<Passed>,
+    pub(crate) cached_claim: Option<CachedClaim>,
     /// The lent message's length if it came on the line, so that an answer may use its buffer.
-    pub(crate) answerable: Option<usize>,
+    pub(crate) reply_to_len: Option<usize>,
     /// The word of the last message.
-    pub(crate) heard: Word,
+    pub(crate) last_header: Word,
     /// Cleared by a message that came on the line or in a buffer, which the next send must heed.
     pub(crate) only_records: bool,
     pub(crate) region: Region,
     pub(crate) limit: usize,
-    /// Whether the peer marks its records, so that its head need not be read.
-    marks: bool,
+
     /// How many messages this side has taken from the line, modulo 2.
     seen: bool,
     line_limit: usize,
     record_limit: usize,
-    /// Up to here, the ring's records have only to be checked one by one, for this count.
+    /// Fast path: records before `run_end` need only their length and `run_count` checked.
     run_end: u32,
     run_count: Word,
     /// What the last poll found: the word on the line, and the next record's or [`Word::NONE`].
     line: Word,
     next: Word,
-    /// The peer's head when it was last read. With marks it only ends a batch, if `in_batches`.
+    /// The peer's head when it was last read. It only ends a batch, if `in_batches`.
     in_batches: bool,
     head: u32,
     tail: u32,
@@ -66,21 +65,20 @@ pub(crate) struct Inbox {
 }
 
 impl Inbox {
-    pub(crate) fn new(region: Region, limit: usize, marks: bool) -> Self {
+    pub(crate) fn new(region: Region, limit: usize) -> Self {
         let tail = region.tail().load(Relaxed) & !7;
         Self {
             held: None,
-            passed: None,
-            answerable: None,
+            cached_claim: None,
+            reply_to_len: None,
             // Whoever sends first has the turn.
-            heard: Word::NONE,
+            last_header: Word::NONE,
             only_records: false,
             region,
             limit,
-            marks,
             seen: false,
             line_limit: limit.min(LINE_BYTES),
-            record_limit: limit.min(RING_BYTES),
+            record_limit: limit.min(MAX_INLINE_RECORD),
             run_end: tail,
             run_count: Word::NONE,
             line: Word::NONE,
@@ -113,14 +111,14 @@ impl Inbox {
 
     /// The same, for a side that is likely to answer on the line.
     #[inline(always)]
-    pub(crate) fn poll_to_answer(&mut self) -> bool {
-        self.poll_after(self.region.line_to_answer().load(Acquire))
+    pub(crate) fn poll_to_reply(&mut self) -> bool {
+        self.poll_after(self.region.line_to_reply().load(Acquire))
     }
 
     #[inline(always)]
     fn poll_after(&mut self, line: u64) -> bool {
         self.line = Word(line);
-        self.next = if self.marks { self.header() } else { self.header_before_head() };
+        self.next = self.header();
         if self.next.is_skip() {
             self.skip();
         }
@@ -138,20 +136,13 @@ impl Inbox {
         Word(self.region.header(self.tail).load(Acquire))
     }
 
-    /// Without marks, what lies past the head is stale.
-    #[inline(always)]
-    fn header_before_head(&mut self) -> Word {
-        if self.head == self.tail {
-            self.head = self.region.head().load(Acquire);
-        }
-        if self.head == self.tail { Word::NONE } else { self.header().marked() }
-    }
-
     /// Moves on to the ring's start. A skip that cannot be right stays, for `take` to refuse.
     #[inline(never)]
     fn skip(&mut self) {
-        if self.tail % RING != 0 && self.pass(RING - self.tail % RING).is_ok() {
-            self.next = if self.marks { self.header() } else { self.header_before_head() };
+        if self.tail % RING_CAPACITY != 0
+            && self.pass(RING_CAPACITY - self.tail % RING_CAPACITY).is_ok()
+        {
+            self.next = self.header();
         }
     }
 
@@ -169,18 +160,18 @@ impl Inbox {
             return None;
         }
         self.tail = position.wrapping_add(record_size(len));
-        self.heard = word;
+        self.last_header = word;
         Some(Message { place: Place::Record(position), len })
     }
 
-    /// A run ends at the ring's end, where the tail is due to be published, and without marks at
-    /// the head. Nothing may be lent.
+    /// A run ends at the ring's end, where the tail is due to be published, and with its batch.
+    /// Nothing may be lent.
     #[inline(always)]
     pub(crate) fn start_run(&mut self) {
         let step_left = TAIL_STEP.saturating_sub(self.tail.wrapping_sub(self.published_tail));
-        let most = if self.in_batches { self.queued() } else { RING };
+        let most = if self.in_batches { self.queued() } else { RING_CAPACITY };
         self.run_end = self.tail.wrapping_add(self.span().min(step_left).min(most));
-        self.run_count = Word::count(self.seen).within(Word::allowed(self.marks));
+        self.run_count = Word::count(self.seen);
     }
 
     /// After a successful poll: the word that the next message claims.
@@ -225,21 +216,21 @@ impl Inbox {
 
     /// The same, if it is on the line and in the buffer that this side passed on.
     #[inline(always)]
-    pub(crate) fn take_answerable(&mut self) -> Option<usize> {
+    pub(crate) fn take_reply_in_buffer(&mut self) -> Option<usize> {
         let (id, len) = self.line.buffered(self.limit).filter(|_| self.next == Word::NONE)?;
-        let buffer = Buffer::take_back(&mut self.passed, id, len)?;
+        let buffer = Buffer::take_back(&mut self.cached_claim, id, len)?;
         self.took_from_line(self.line);
         // Nothing is lent during a poll, and saying so spares the code that would free a buffer.
         let lent = self.held.replace(buffer);
         debug_assert!(lent.is_none());
         std::mem::forget(lent);
-        self.answerable = Some(len);
+        self.reply_to_len = Some(len);
         Some(len)
     }
 
     #[inline(always)]
     fn took_from_line(&mut self, word: Word) {
-        (self.seen, self.heard, self.run_end) = (!self.seen, word, self.tail);
+        (self.seen, self.last_header, self.run_end) = (!self.seen, word, self.tail);
         self.only_records = false;
     }
 
@@ -256,7 +247,7 @@ impl Inbox {
 
     /// After a successful poll: the next message. An error changes nothing, so it repeats.
     pub(crate) fn take(&mut self) -> Result<Message> {
-        self.passed = None;
+        self.cached_claim = None;
         let word = self.next;
         if word == Word::NONE {
             return self.take_from_line(self.line);
@@ -266,7 +257,7 @@ impl Inbox {
                 let position = self.tail;
                 self.pass(record_size(len))?;
                 self.start_run();
-                self.heard = word;
+                self.last_header = word;
                 Ok(Message { place: Place::Record(position), len })
             }
             None => self.take_other(word),
@@ -287,7 +278,7 @@ impl Inbox {
         {
             self.held = Some(Buffer::receive(&self.region, id, len)?);
             self.pass(record_size(0))?;
-            (self.heard, self.only_records) = (word, false);
+            (self.last_header, self.only_records) = (word, false);
             return Ok(Message { place: Place::Buffer, len });
         }
         Err(self.bad_word(word))
@@ -299,7 +290,7 @@ impl Inbox {
             None => {
                 let (id, len) = word.buffered(self.limit).ok_or_else(|| self.bad_word(word))?;
                 self.held = Some(Buffer::receive(&self.region, id, len)?);
-                self.answerable = Some(len);
+                self.reply_to_len = Some(len);
                 Message { place: Place::Buffer, len }
             }
         };
@@ -326,33 +317,34 @@ impl Inbox {
     /// Ends the loan of the last message. The peer must be woken afterwards.
     #[inline]
     pub(crate) fn give_back(&mut self) {
-        (self.held, self.answerable) = (None, None);
+        (self.held, self.reply_to_len) = (None, None);
         if self.tail.wrapping_sub(self.published_tail) >= TAIL_STEP {
             self.published_tail = self.tail;
             self.region.tail().store(self.tail, Release);
         }
     }
 
-    /// How far the next record may reach: to the ring's end, and without marks to the head.
+    /// How far the next record may reach: to the ring's end.
     #[inline(always)]
     fn span(&self) -> u32 {
-        let to_end = RING - self.tail % RING;
-        if self.marks { to_end } else { self.queued().min(to_end) }
+        RING_CAPACITY - self.tail % RING_CAPACITY
     }
 
     /// How many bytes lie before the head as it was last read.
     #[inline(always)]
     fn queued(&self) -> u32 {
-        Some(self.head.wrapping_sub(self.tail)).filter(|&queued| queued <= RING).unwrap_or(0)
+        Some(self.head.wrapping_sub(self.tail))
+            .filter(|&queued| queued <= RING_CAPACITY)
+            .unwrap_or(0)
     }
 
     /// Whether records of the present batch remain.
     #[inline(always)]
     pub(crate) fn is_in_batch(&self) -> bool {
-        (self.in_batches || !self.marks) && self.queued() > 0
+        self.in_batches && self.queued() > 0
     }
 
-    /// Ends runs at the sender's present head, or no longer does. A receiver that follows the marks
+    /// Ends runs at the sender's present head, or no longer does. A receiver that follows the headers
     /// of a stream stays right behind its sender, and keeps taking the line that it is writing.
     #[inline(always)]
     pub(crate) fn set_batch(&mut self, in_batches: bool) {
@@ -376,7 +368,7 @@ impl Inbox {
     #[cold]
     fn overrun(&self) -> Error {
         let at = self.tail;
-        Error::protocol(format_args!("the peer's record at {at} passes its head or the ring's end"))
+        Error::protocol(format_args!("the peer's record at {at} passes the ring's end"))
     }
 
     #[cold]

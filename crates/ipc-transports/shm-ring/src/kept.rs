@@ -1,17 +1,18 @@
 //! Messages that the user keeps in the buffers that they came in.
 //!
 //! Either side may keep a side's buffers, so the count of those that are kept is shared: it lies in
-//! the spare bits of that side's `taken` word. It stays below the number of buffers, so a sender
+//! the spare bits of that side's `in_use` word. It stays below the number of buffers, so a sender
 //! never depends on a kept message being dropped.
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use ipc_core::{Deadline, Message};
+use ipc_link::trim::KEEP_FOR;
 use ipc_sys::fork::Owner;
 
 use crate::Ringer;
 use crate::layout::{BUFFERS, MEDIUM_BUFFERS};
-use crate::pool::{Buffer, TRIM_AFTER};
+use crate::pool::Buffer;
 use crate::region::Region;
 use crate::word::BufferId;
 
@@ -24,33 +25,33 @@ fn shift(id: BufferId) -> u32 {
     if id.is_medium() { MEDIUM_SHIFT } else { LARGE_SHIFT }
 }
 
-/// How many more buffers like `id` may be kept, when their side's word is `taken`. A quarter of the
+/// How many more buffers like `id` may be kept, when their side's word is `in_use`. A quarter of the
 /// medium ones and one large one never are.
-fn allowance(id: BufferId, taken: u32) -> u32 {
+fn allowance(id: BufferId, in_use: u32) -> u32 {
     let most = if id.is_medium() { MEDIUM_BUFFERS * 3 / 4 } else { BUFFERS - MEDIUM_BUFFERS - 1 };
-    (most as u32).saturating_sub(taken >> shift(id) & 0xf)
+    (most as u32).saturating_sub(in_use >> shift(id) & 0xf)
 }
 
 /// Whether `id` is the only large buffer of its side that is not kept. An answer must not wait in
 /// it, or its side could not send before it has received that.
 pub(crate) fn is_last(region: &Region, id: BufferId) -> bool {
-    !id.is_medium() && allowance(id, region.taken(id.home()).load(Relaxed)) == 0
+    !id.is_medium() && allowance(id, region.in_use(id.home()).load(Relaxed)) == 0
 }
 
 /// Counts the buffer `id` as kept, if that leaves an allowance of `spare`.
 pub(crate) fn count(region: &Region, id: BufferId, spare: u32) -> bool {
-    let add = |taken: u32| (allowance(id, taken) > spare).then(|| taken + (1 << shift(id)));
-    region.taken(id.home()).fetch_update(Relaxed, Relaxed, add).is_ok()
+    let add = |in_use: u32| (allowance(id, in_use) > spare).then(|| in_use + (1 << shift(id)));
+    region.in_use(id.home()).fetch_update(Relaxed, Relaxed, add).is_ok()
 }
 
 /// Undoes [`count`].
 pub(crate) fn uncount(region: &Region, id: BufferId) {
-    region.taken(id.home()).fetch_sub(1 << shift(id), Relaxed);
+    region.in_use(id.home()).fetch_sub(1 << shift(id), Relaxed);
 }
 
 /// The message of `len` bytes in a `buffer` that has been [counted](count).
 pub(crate) fn lend(buffer: Buffer, len: usize, region: &Region, ringer: Ringer) -> Message {
-    let stale_at = Deadline::after(TRIM_AFTER);
+    let stale_at = Deadline::after(KEEP_FOR);
     buffer.set_kept(len);
     Message::lent(Kept {
         buffer: Some(buffer),
@@ -96,7 +97,7 @@ impl Drop for Kept {
         // The claim ends first: once the buffer is free, the next message may come in it, and the
         // connection's thread must then be able to claim it.
         drop(buffer.pass_on());
-        self.region.taken(id.home()).fetch_sub(id.bit() + (1 << shift(id)), Release);
+        self.region.in_use(id.home()).fetch_sub(id.bit() + (1 << shift(id)), Release);
         self.ringer.ring();
     }
 }

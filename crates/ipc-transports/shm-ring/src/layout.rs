@@ -1,4 +1,5 @@
-//! Where everything is in a connection's shared memory. Released peers rely on all of it.
+//! Where everything is in a connection's shared memory.  A change needs a new `LAYOUT` in the
+//! handshake.
 //!
 //! ```text
 //! 0        Control: the shared line, each side's counters, each side's progress
@@ -17,9 +18,9 @@ use ipc_sys::CachePadded;
 /// The most bytes that travel in the shared line itself.
 pub(crate) const LINE_BYTES: usize = 24;
 /// The size of each direction's ring: a power of two.
-pub(crate) const RING: u32 = 64 << 10;
+pub(crate) const RING_CAPACITY: u32 = 64 << 10;
 /// The most bytes that travel in the ring itself.
-pub(crate) const RING_BYTES: usize = 4 << 10;
+pub(crate) const MAX_INLINE_RECORD: usize = 4 << 10;
 /// The size of a medium buffer. A large one holds the connection's longest message.
 pub(crate) const MEDIUM: usize = 256 << 10;
 /// How many medium buffers each side has. They come first.
@@ -33,7 +34,7 @@ pub(crate) const PIECE: usize = 16 << 10;
 /// The largest page size in use. No two buffers share a page, so each can be given back alone.
 const PAGE: usize = 64 << 10;
 const RINGS_AT: usize = 4 << 10;
-pub(crate) const BUFFERS_AT: usize = (RINGS_AT + 2 * RING as usize).next_multiple_of(PAGE);
+pub(crate) const BUFFERS_AT: usize = (RINGS_AT + 2 * RING_CAPACITY as usize).next_multiple_of(PAGE);
 /// How far apart a side's medium buffers are.
 pub(crate) const MEDIUM_STRIDE: usize = MEDIUM + PAGE;
 /// Where in its first page a buffer starts. Allocators put large blocks near the start of a page,
@@ -57,7 +58,7 @@ pub(crate) struct Counters {
     pub(crate) tail: CachePadded<AtomicU32>,
     /// One bit for each of the sender's buffers, set while somebody holds it. The top byte
     /// counts those that are kept as messages.
-    pub(crate) taken: CachePadded<AtomicU32>,
+    pub(crate) in_use: CachePadded<AtomicU32>,
     /// How many bytes of each buffer are backed by memory. Its holder writes this.
     pub(crate) extents: CachePadded<[AtomicU32; BUFFERS]>,
 }
@@ -82,12 +83,12 @@ pub(crate) struct Control {
 const _: () = {
     assert!(size_of::<[Slot; 2]>() == 64 && offset_of!(Slot, bytes) == 8);
     assert!(offset_of!(Control, line) == 0 && offset_of!(Control, counters) == 128);
-    assert!(offset_of!(Counters, tail) == 128 && offset_of!(Counters, taken) == 256);
+    assert!(offset_of!(Counters, tail) == 128 && offset_of!(Counters, in_use) == 256);
     assert!(offset_of!(Counters, extents) == 384 && size_of::<Counters>() == 512);
     assert!(offset_of!(Control, progress) == 1152 && size_of::<Progress>() == 256);
     assert!(size_of::<Control>() <= RINGS_AT && BUFFERS_AT == 192 << 10);
-    assert!(RINGS_AT + 2 * RING as usize + 8 + RING_BYTES <= BUFFERS_AT);
-    assert!(RING.is_power_of_two() && 4 * RING_BYTES <= RING as usize);
+    assert!(RINGS_AT + 2 * RING_CAPACITY as usize + 8 + MAX_INLINE_RECORD <= BUFFERS_AT);
+    assert!(RING_CAPACITY.is_power_of_two() && 4 * MAX_INLINE_RECORD <= RING_CAPACITY as usize);
     assert!(BUFFERS <= 32);
 };
 
@@ -98,7 +99,7 @@ pub(crate) const fn line_at(side: usize) -> usize {
 
 /// Where `side`'s ring is.
 pub(crate) const fn ring_at(side: usize) -> usize {
-    RINGS_AT + side * RING as usize
+    RINGS_AT + side * RING_CAPACITY as usize
 }
 
 /// The part of the layout that depends on the connection's limit.

@@ -36,7 +36,6 @@ mod outbox;
 mod pace;
 mod pieces;
 mod pool;
-mod prefetch;
 mod receiver;
 mod region;
 mod sender;
@@ -44,21 +43,35 @@ mod sender;
 mod tests;
 mod word;
 
-pub use ipc_core::*;
 use ipc_link::bell::{Bell, Ringer};
-use ipc_link::{Controls, UNSEALED};
+pub use ipc_link::prelude::*;
+use ipc_link::rendezvous::{Arrival, Detail, Session};
+use ipc_link::{Connection, Rendezvous, UNSEALED};
 use ipc_sys as sys;
-pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
-#[cfg(feature = "tokio")]
-pub use ipc_tokio::prelude::*;
-#[cfg(feature = "wait-set")]
-pub use ipc_wait::{Event, Key, WaitSet, Waker};
 
 /// A connection through shared memory. Its address is a file path.
-#[derive(Debug)]
-pub struct ShmRing(channel::Channel, Controls);
+pub type ShmRing = Connection<Ring>;
 
-impl Transport for ShmRing {
+/// The mechanism of [`ShmRing`].
+#[doc(hidden)]
+#[derive(Debug)]
+pub enum Ring {}
+
+/// [`ShmRing`] for tokio.
+///
+/// ```
+/// use ipc_transport_shm_ring::{AsyncShmRing, AsyncTransport, Error, Options};
+///
+/// async fn ping() -> Result<bool, Error> {
+///     let mut server = AsyncShmRing::connect("app.sock", &Options::default()).await?;
+///     server.send(b"ping").await?;
+///     Ok(server.recv().await? == b"pong")
+/// }
+/// ```
+#[cfg(feature = "tokio")]
+pub type AsyncShmRing = Async<ShmRing>;
+
+impl Rendezvous for Ring {
     const INFO: Info = Info::new(
         "shm_ring",
         "nameless shared memory: a shared cache line, rings, buffers that change hands",
@@ -68,36 +81,14 @@ impl Transport for ShmRing {
     .in_place()
     .pollable()
     .passes_fds();
+    const DETAIL: Detail = handshake::DETAIL;
+    type Halves = channel::Channel;
 
-    ipc_link::meet_at_address! {
-        host: handshake::host,
-        join: handshake::join,
-        detail: handshake::CAPABILITIES,
-    }
-    ipc_link::forward_transport!(with fds);
-
-    fn recv_owned_by(&mut self, deadline: Deadline) -> Result<Message> {
-        self.0.recv_owned_by(deadline)
+    fn host(arrival: Arrival) -> Result<Self::Halves> {
+        handshake::host(arrival)
     }
 
-    #[inline]
-    fn linger_for_answer(&mut self) {
-        self.0.receiver.linger_for_answer();
+    fn join(session: Session) -> Result<Self::Halves> {
+        handshake::join(session)
     }
-}
-
-#[cfg(feature = "tokio")]
-ipc_tokio::named_async! {
-    /// [`ShmRing`] for tokio: [`Async<ShmRing>`] under a name of its own.
-    ///
-    /// ```
-    /// use ipc_transport_shm_ring::{AsyncShmRing, AsyncTransport, Error, Options};
-    ///
-    /// async fn ping() -> Result<bool, Error> {
-    ///     let mut server = AsyncShmRing::connect("app.sock", &Options::default()).await?;
-    ///     server.send(b"ping").await?;
-    ///     Ok(server.recv().await? == b"pong")
-    /// }
-    /// ```
-    AsyncShmRing, ShmRing
 }

@@ -221,10 +221,10 @@ impl Claim {
         self.entry().id
     }
 
-    /// The word with this buffer's `taken` bit.
+    /// The word with this buffer's `in_use` bit.
     #[inline(always)]
-    pub(crate) fn taken(&self) -> &AtomicU32 {
-        &self.entry().counters().taken.0
+    pub(crate) fn in_use(&self) -> &AtomicU32 {
+        &self.entry().counters().in_use.0
     }
 
     /// How many of its bytes are backed by memory.

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use ipc_core::{Error, Result};
 
-use crate::layout::{RING, RING_BYTES};
+use crate::layout::{MAX_INLINE_RECORD, RING_CAPACITY};
 use crate::pool::Buffer;
 use crate::region::Region;
 use crate::word::{BufferId, Word, record_size};
@@ -19,8 +19,7 @@ pub(crate) struct Outbox {
     pub(crate) region: Region,
     pub(crate) limit: usize,
     record_limit: usize,
-    /// The bits of a word that the peer knows.
-    allowed: Word,
+
     /// The buffer that was last taken for the ring.
     last: Option<BufferId>,
     /// How many messages this side has put on the line, modulo 2.
@@ -35,34 +34,37 @@ pub(crate) struct Outbox {
 }
 
 impl Outbox {
-    pub(crate) fn new(region: Region, limit: usize, marks: bool) -> Self {
+    pub(crate) fn new(region: Region, limit: usize) -> Self {
         let head = region.head().load(Relaxed) & !7;
-        let allowed = Word::allowed(marks);
         Self {
             region,
             limit,
-            record_limit: limit.min(RING_BYTES),
-            allowed,
+            record_limit: limit.min(MAX_INLINE_RECORD),
             last: None,
             sent: false,
-            counts: Word::count(false).within(allowed),
+            counts: Word::count(false),
             head,
             end: head,
             tail: head,
         }
     }
 
-    /// The receipt of a peer that has taken all that this side has sent, and so is done with the
-    /// line. Without marks, a receipt tells only of the line.
+    /// The acknowledgement of a peer that has taken all that this side has sent, and so is done with the
+    /// line.
     #[inline(always)]
-    pub(crate) fn full_receipt(&self) -> Word {
-        Word::receipt(self.sent, self.head).within(self.allowed)
+    pub(crate) fn full_ack(&self) -> Word {
+        Word::ack(self.sent, self.head)
     }
 
     /// Whether the peer's `word` shows that it had taken all of this side's records.
     #[inline(always)]
     pub(crate) fn is_drained_by(&self, word: Word) -> bool {
-        word.has_taken(self.head)
+        word.acks_tail(self.head)
+    }
+
+    /// How many messages this side has put on the line, modulo 2.
+    pub(crate) fn sent(&self) -> bool {
+        self.sent
     }
 
     /// See [`Bell::reached`](crate::Bell::reached).
@@ -74,7 +76,7 @@ impl Outbox {
     /// Sets what the next messages report as taken from the line.
     #[inline(always)]
     pub(crate) fn report(&mut self, seen: bool) {
-        self.counts = Word::count(self.sent).with(Word::receipt(seen, 0)).within(self.allowed);
+        self.counts = Word::count(self.sent).with(Word::ack(seen, 0));
     }
 
     /// Sets whether the next records say that their message has descriptors.
@@ -85,9 +87,7 @@ impl Outbox {
     /// The word for a message from a side that has taken `tail` bytes from the other ring.
     #[inline(always)]
     fn word(&self, len: usize, buffer: Option<BufferId>, tail: u32) -> Word {
-        Word::new(len, buffer)
-            .with(self.counts)
-            .with(Word::receipt(false, tail).within(self.allowed))
+        Word::new(len, buffer).with(self.counts).with(Word::ack(false, tail))
     }
 
     /// Puts a message on the line, which must be free. Its bytes are in `buffer` or the slot.
@@ -108,7 +108,7 @@ impl Outbox {
     #[inline(always)]
     pub(crate) fn has_record(&self, capacity: usize) -> bool {
         capacity <= self.record_limit
-            && capacity <= RING_BYTES
+            && capacity <= MAX_INLINE_RECORD
             && record_size(capacity) <= self.end.wrapping_sub(self.head)
     }
 
@@ -118,7 +118,7 @@ impl Outbox {
         if let Err(refusal) = self.reserve_record(capacity)? {
             return Some(Err(refusal));
         }
-        if capacity <= RING_BYTES {
+        if capacity <= MAX_INLINE_RECORD {
             return Some(Ok(None));
         }
         let mut buffer = Buffer::take(&self.region, capacity, self.last)?;
@@ -130,14 +130,14 @@ impl Outbox {
     pub(crate) fn has_room(&mut self, capacity: usize) -> bool {
         self.reserve_record(capacity).is_some_and(|record| {
             record.is_err()
-                || capacity <= RING_BYTES
+                || capacity <= MAX_INLINE_RECORD
                 || Buffer::take(&self.region, capacity, None).is_some()
         })
     }
 
     #[inline]
     fn reserve_record(&mut self, capacity: usize) -> Option<Result<()>> {
-        let size = record_size(if capacity <= RING_BYTES { capacity } else { 0 });
+        let size = record_size(if capacity <= MAX_INLINE_RECORD { capacity } else { 0 });
         if size > self.end.wrapping_sub(self.head) { self.make_room(size) } else { Some(Ok(())) }
     }
 
@@ -167,7 +167,7 @@ impl Outbox {
 
     #[inline(always)]
     fn room(&self) -> u32 {
-        RING - END_WORD - self.head.wrapping_sub(self.tail)
+        RING_CAPACITY - END_WORD - self.head.wrapping_sub(self.tail)
     }
 
     /// Looks at the tail again, and skips the ring's end if `size` bytes do not fit before it.
@@ -177,18 +177,18 @@ impl Outbox {
             return Some(Err(Error::protocol("the peer's tail is outside the ring's contents")));
         }
         self.tail = tail;
-        let to_end = RING - self.head % RING;
+        let to_end = RING_CAPACITY - self.head % RING_CAPACITY;
         let skipped = if size > to_end { to_end } else { 0 };
         if skipped + size > self.room() {
             return None;
         }
         if skipped > 0 {
-            // A peer without marks learns of it together with the record that follows it.
             self.region.header(0).store(Word::NONE.0, Relaxed);
             self.region.header(self.head).store(Word::SKIP.0, Release);
             self.head = self.head.wrapping_add(skipped);
         }
-        self.end = self.head.wrapping_add(self.room().min(RING - self.head % RING));
+        self.end =
+            self.head.wrapping_add(self.room().min(RING_CAPACITY - self.head % RING_CAPACITY));
         Some(Ok(()))
     }
 }

@@ -5,8 +5,9 @@
 //! off in two cases, and in any other it looks at once: after a message on the line, for as long
 //! as the answers steadily take, and in a stream that flows one way, to let a batch build.
 
-use std::hint::spin_loop;
 use std::sync::atomic::Ordering::Relaxed;
+
+use ipc_wait::{StreamPause, pause};
 
 use crate::region::Region;
 
@@ -24,7 +25,7 @@ const FETCH_EARLY: usize = 1 << 10;
 
 /// The waits for answers to messages on the line.
 #[derive(Debug, Default)]
-pub(crate) struct AnswerPace {
+pub(crate) struct ReplyPace {
     /// Messages of different sizes are answered at different speeds. The first class is for those
     /// in the line itself.
     classes: [Pace; 4],
@@ -32,7 +33,7 @@ pub(crate) struct AnswerPace {
     due: Option<u8>,
 }
 
-impl AnswerPace {
+impl ReplyPace {
     /// Notes a message in the line itself.
     #[inline(always)]
     pub(crate) fn expect_on_line(&mut self) {
@@ -44,7 +45,7 @@ impl AnswerPace {
     pub(crate) fn expect_at(&mut self, address: usize, len: usize) {
         let class = 1 + u8::from(len > 512) + u8::from(len > 2048);
         let pace = &mut self.classes[usize::from(class)];
-        (pace.answer_at, pace.answer_len) =
+        (pace.reply_at, pace.reply_len) =
             (address, if len <= FETCH_EARLY { len as u16 } else { 0 });
         self.due = Some(class);
     }
@@ -77,8 +78,8 @@ pub(crate) struct Pace {
     pub(crate) looks: u32,
     /// Where the answer is likely to be (0 for the line itself), and how much of it to fetch together
     /// with the line.
-    answer_len: u16,
-    answer_at: usize,
+    reply_len: u16,
+    reply_at: usize,
 }
 
 impl Pace {
@@ -92,7 +93,7 @@ impl Pace {
     /// buffer makes it late too, so for those only a run of misses shows it.
     #[inline(always)]
     fn lateness_tells(&self) -> bool {
-        self.punctual != 0 && (self.answer_at == 0 || !self.expects_punctual())
+        self.punctual != 0 && (self.reply_at == 0 || !self.expects_punctual())
     }
 
     /// Waits, and then fetches the answer's likely bytes. If the first look finds the answer, they
@@ -101,9 +102,9 @@ impl Pace {
     pub(crate) fn hold_off(&mut self, region: &Region) {
         self.learn(self.looks);
         pause(self.pauses / PAUSE);
-        if self.answer_len > 0 && self.expects_punctual() {
+        if self.reply_len > 0 && self.expects_punctual() {
             region.prefetch_line();
-            region.prefetch_bytes(self.answer_at, self.answer_len.into());
+            region.prefetch_bytes(self.reply_at, self.reply_len.into());
         }
     }
 
@@ -129,7 +130,7 @@ impl Pace {
 /// right behind the sender slows it down.
 #[derive(Debug, Default)]
 pub(crate) struct StreamPace {
-    pauses: u16,
+    pause: StreamPause<MOST_PAUSES>,
     /// The ring's tail after the first message since the last wait, and our own ring's head at that
     /// wait.
     after_first: u32,
@@ -147,14 +148,8 @@ impl StreamPace {
     #[inline(always)]
     pub(crate) fn hold_off(&mut self, tail: u32, incoming: &Region) -> bool {
         let took_several = std::mem::replace(&mut self.after_first, tail) != tail;
-        let is_growing = (1..MOST_PAUSES).contains(&self.pauses);
-        if (took_several || is_growing) && !self.has_sent(incoming) {
-            pause(self.pauses);
-            self.pauses = (2 * self.pauses + 1).min(MOST_PAUSES);
-        } else {
-            self.pauses = 0;
-        }
-        self.pauses > 1
+        let is_stream = (took_several || self.pause.is_growing()) && !self.has_sent(incoming);
+        self.pause.hold_off(is_stream)
     }
 
     /// Asks the shared memory, because the sending half may be on another thread.
@@ -170,11 +165,4 @@ impl StreamPace {
 #[inline(always)]
 pub(crate) fn worth_fetching(len: usize) -> usize {
     if len <= 8 << 10 { len.min(2 << 10) } else { 0 }
-}
-
-#[inline(always)]
-fn pause(count: u16) {
-    for _ in 0..count {
-        spin_loop();
-    }
 }

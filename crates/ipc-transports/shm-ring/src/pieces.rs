@@ -124,7 +124,7 @@ impl Preview {
             .buffered(inbox.limit)
             .filter(|&(_, len)| from < done && done <= len as u64 && (from == 0 || word == earlier))
             .ok_or_else(|| inbox.bad_word(self.found))?;
-        inbox.passed = None;
+        inbox.cached_claim = None;
         let claim = pool::look_at(&inbox.region, id, len)?;
         reader.expect(len)?;
         reader.read(from as usize, claim.bytes(from as usize..done as usize))?;

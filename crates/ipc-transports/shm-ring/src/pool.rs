@@ -8,7 +8,6 @@
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::time::Duration;
 
 use ipc_core::{Error, Result};
 use ipc_sys::{SharedBytes, SharedBytesMut};
@@ -18,8 +17,6 @@ use crate::memory::Claim;
 use crate::region::Region;
 use crate::word::BufferId;
 
-/// How long buffers may go without a long message before a waiting receiver empties them.
-pub(crate) const TRIM_AFTER: Duration = Duration::from_millis(500);
 /// A message longer than this fits no core's cache, so going round the buffers gains nothing.
 const UNCACHED: usize = 16 << 20;
 
@@ -33,9 +30,9 @@ pub(crate) struct Buffer {
 /// A buffer that is now the peer's. Keeping this saves claiming it again when an answer comes in
 /// it, but until it is dropped, this process cannot come by that buffer in any other way.
 #[derive(Debug)]
-pub(crate) struct Passed(Claim);
+pub(crate) struct CachedClaim(Claim);
 
-impl Passed {
+impl CachedClaim {
     #[inline(always)]
     pub(crate) fn id(&self) -> BufferId {
         self.0.id()
@@ -53,10 +50,10 @@ impl Buffer {
         let home = region.side();
         let medium = (1 << MEDIUM_BUFFERS) - 1;
         let fitting: u32 = if len <= MEDIUM { medium } else { ((1 << BUFFERS) - 1) & !medium };
-        let taken = region.taken(home).load(Relaxed);
-        let still_out = last.filter(|last| taken & last.bit() != 0 && len <= UNCACHED);
+        let in_use = region.in_use(home).load(Relaxed);
+        let still_out = last.filter(|last| in_use & last.bit() != 0 && len <= UNCACHED);
         let later = still_out.map_or(0, |last| !0 << last.index());
-        let mut free = fitting & !taken;
+        let mut free = fitting & !in_use;
         while free != 0 {
             let choice = if free & later != 0 { free & later } else { free };
             let id = BufferId::new(home, choice.trailing_zeros() as usize);
@@ -72,7 +69,7 @@ impl Buffer {
     #[inline]
     pub(crate) fn try_take(region: &Region, id: BufferId) -> Option<Self> {
         let claim = region.claim(id)?;
-        let was_free = claim.taken().fetch_or(id.bit(), Acquire) & id.bit() == 0;
+        let was_free = claim.in_use().fetch_or(id.bit(), Acquire) & id.bit() == 0;
         was_free.then(|| Self { claim })
     }
 
@@ -81,10 +78,15 @@ impl Buffer {
         look_at(region, id, len).map(|claim| Self { claim })
     }
 
-    /// The same, if it is the buffer that was `passed` on and needs no system call.
+    /// The same, if it is the buffer that was `cached_claim` on and needs no system call.
     #[inline(always)]
-    pub(crate) fn take_back(passed: &mut Option<Passed>, id: BufferId, len: usize) -> Option<Self> {
-        let Passed(claim) = passed.take_if(|passed| passed.id() == id && passed.0.reaches(len))?;
+    pub(crate) fn take_back(
+        cached_claim: &mut Option<CachedClaim>,
+        id: BufferId,
+        len: usize,
+    ) -> Option<Self> {
+        let CachedClaim(claim) = cached_claim
+            .take_if(|cached_claim| cached_claim.id() == id && cached_claim.0.reaches(len))?;
         Some(Self { claim })
     }
 
@@ -92,12 +94,12 @@ impl Buffer {
     #[inline(always)]
     #[must_use]
     #[allow(unsafe_code)]
-    pub(crate) fn pass_on(self) -> Passed {
+    pub(crate) fn pass_on(self) -> CachedClaim {
         let this = ManuallyDrop::new(self);
         // SAFETY: `this` is never used or dropped again, so the claim is moved and not copied.
         let mut claim = unsafe { std::ptr::read(&this.claim) };
         claim.forget_growth();
-        Passed(claim)
+        CachedClaim(claim)
     }
 
     #[inline(always)]
@@ -167,7 +169,7 @@ impl Drop for Buffer {
         if self.claim.has_grown() {
             self.empty();
         }
-        self.claim.taken().fetch_and(!self.id().bit(), Release);
+        self.claim.in_use().fetch_and(!self.id().bit(), Release);
     }
 }
 
@@ -185,19 +187,19 @@ fn reach(claim: &mut Claim, len: usize) -> Result<()> {
     if claim.reaches(len) { Ok(()) } else { claim.remap(len) }
 }
 
-fn buffers_of(homes: &[usize]) -> impl Iterator<Item = BufferId> {
-    homes.iter().flat_map(|&home| (0..BUFFERS).map(move |index| BufferId::new(home, index)))
+fn buffers_of(sides_to_trim: &[usize]) -> impl Iterator<Item = BufferId> {
+    sides_to_trim.iter().flat_map(|&home| (0..BUFFERS).map(move |index| BufferId::new(home, index)))
 }
 
 /// How much memory is behind the buffers of these sides.
-pub(crate) fn backed_bytes(region: &Region, homes: &[usize]) -> u64 {
-    buffers_of(homes).map(|id| u64::from(region.extent(id).load(Relaxed))).sum()
+pub(crate) fn backed_bytes(region: &Region, sides_to_trim: &[usize]) -> u64 {
+    buffers_of(sides_to_trim).map(|id| u64::from(region.extent(id).load(Relaxed))).sum()
 }
 
 /// Gives back the memory behind the free buffers of these sides. Each is held meanwhile, so the
 /// peer must be woken afterwards.
-pub(crate) fn trim(region: &Region, homes: &[usize], limit: usize) {
-    for id in buffers_of(homes).filter(|&id| region.extent(id).load(Relaxed) > 0) {
+pub(crate) fn trim(region: &Region, sides_to_trim: &[usize], limit: usize) {
+    for id in buffers_of(sides_to_trim).filter(|&id| region.extent(id).load(Relaxed) > 0) {
         let Some(mut buffer) = Buffer::try_take(region, id) else { continue };
         let extent = region.extent(id).load(Relaxed) as usize;
         // What this side has no address space for is left to the peer, who has it mapped.

@@ -7,40 +7,29 @@ use std::time::Duration;
 use ipc_core::half::RecvHalf;
 use ipc_core::readiness::Hint;
 use ipc_core::{Deadline, Error, Readiness, Result};
-use ipc_link::trim::Trim;
+use ipc_link::trim::{Timer, Trim};
 use ipc_link::{MESSAGE, PrivateCopy};
 use ipc_sys::heap;
 
 use crate::inbox::{Inbox, Message, Place};
 use crate::layout::PIECE;
-use crate::pace::{self, AnswerPace, StreamPace};
+use crate::pace::{self, ReplyPace, StreamPace};
 use crate::pieces::{Copier, Preview, Reader};
-use crate::pool::{self, Buffer, TRIM_AFTER};
-use crate::word::{BufferId, Word};
+use crate::pool::{self, Buffer};
+use crate::word::BufferId;
 use crate::{Bell, kept};
 
 /// Buffers keep this much, so that occasional small messages cost no page faults.
 const KEEP: u64 = 64 << 10;
 
-/// How far a receiver is on the way to giving memory back.
-#[derive(Clone, Copy, Debug)]
-enum Idle {
-    /// A long message has passed since the last long wait.
-    No,
-    /// None has; the buffers are trimmed at this time.
-    Until(Deadline),
-    /// What is left is the peer's to trim.
-    Trimmed,
-}
-
 /// What a wait looks for besides a message: nothing, or the progress of a [`Preview`].
-trait Also {
+trait ExtraPoll {
     const PIECES: bool;
 
     fn poll(&mut self, inbox: &Inbox) -> bool;
 }
 
-impl Also for () {
+impl ExtraPoll for () {
     const PIECES: bool = false;
 
     #[inline(always)]
@@ -49,7 +38,7 @@ impl Also for () {
     }
 }
 
-impl Also for Preview {
+impl ExtraPoll for Preview {
     const PIECES: bool = true;
 
     #[inline(always)]
@@ -59,43 +48,46 @@ impl Also for Preview {
 }
 
 #[inline(always)]
-fn poll(inbox: &mut Inbox, also: &mut impl Also) -> Option<()> {
-    (also.poll(inbox) | inbox.poll()).then_some(())
+fn poll(inbox: &mut Inbox, extra: &mut impl ExtraPoll) -> Option<()> {
+    (extra.poll(inbox) | inbox.poll()).then_some(())
 }
 
 #[derive(Debug)]
 pub(crate) struct RingReceiver {
     pub(crate) inbox: Inbox,
     pub(crate) bell: Bell,
-    pub(crate) answers: AnswerPace,
+    pub(crate) replies: ReplyPace,
     stream: StreamPace,
     /// Whether the sender has been asked to report its progress.
     wants_pieces: bool,
-    idle: Idle,
+    /// Stopped after a trim: what is left then is the peer's to trim.
+    trim_timer: Timer,
     /// Whose buffers to trim. A split half leaves its own side's to the peer, since it could not
     /// wake its own sender.
-    homes: &'static [usize],
+    sides_to_trim: &'static [usize],
     /// The buffer and length of a kept message that came on the line, and so may be answered in it.
     pub(crate) kept: Option<(BufferId, usize)>,
-    /// Whether an answer may still be waiting in a large buffer that it came by as a request's.
-    pub(crate) answer_waits: bool,
+    /// Set if we replied in a large request buffer, and the peer has not acknowledged that reply:
+    /// the count of messages on the line that will acknowledge it.
+    pub(crate) unacked_reply: Option<bool>,
     /// What is lent in place of shared memory, if the peer is not trusted.
     pub(crate) copy: Option<Box<PrivateCopy>>,
 }
 
 impl RingReceiver {
     pub(crate) fn new(inbox: Inbox, bell: Bell) -> Self {
-        let (answers, stream) = Default::default();
+        let (replies, stream, mut trim_timer): (_, _, Timer) = Default::default();
+        trim_timer.restart();
         Self {
             inbox,
             bell,
-            answers,
+            replies,
             stream,
             wants_pieces: false,
-            idle: Idle::No,
-            homes: &[0, 1],
+            trim_timer,
+            sides_to_trim: &[0, 1],
             kept: None,
-            answer_waits: false,
+            unacked_reply: None,
             copy: None,
         }
     }
@@ -103,8 +95,8 @@ impl RingReceiver {
     /// Prepares for life beside a sender on another thread.
     pub(crate) fn into_half(mut self) -> Self {
         self.give_back();
-        self.inbox.passed = None;
-        self.homes = if self.inbox.region.side() == 0 { &[0] } else { &[1] };
+        self.inbox.cached_claim = None;
+        self.sides_to_trim = if self.inbox.region.side() == 0 { &[0] } else { &[1] };
         self
     }
 
@@ -119,10 +111,10 @@ impl RingReceiver {
 
     /// The start of a wait for the answer to a message on the line. False if it found nothing.
     #[inline(always)]
-    fn spin_for_answer<A: Also>(&mut self, deadline: Deadline, also: &mut A) -> bool {
+    fn spin_for_reply<A: ExtraPoll>(&mut self, deadline: Deadline, extra: &mut A) -> bool {
         self.want_pieces(A::PIECES);
-        let Self { inbox, bell, answers, .. } = self;
-        let Some(pace) = answers.take_due().filter(|_| bell.will_spin(deadline)) else {
+        let Self { inbox, bell, replies, .. } = self;
+        let Some(pace) = replies.take_due().filter(|_| bell.will_spin(deadline)) else {
             return false;
         };
         bell.note_use();
@@ -130,18 +122,11 @@ impl RingReceiver {
         let mut looks = 0;
         let mut look = || {
             looks += 1;
-            (also.poll(inbox) | inbox.poll_to_answer()).then_some(())
+            (extra.poll(inbox) | inbox.poll_to_reply()).then_some(())
         };
         let found = look().or_else(|| bell.spin(deadline, look));
         pace.looks = looks;
         found.is_some()
-    }
-
-    /// The same for an event loop, whose next look finds the answer if it has come.
-    #[inline(always)]
-    pub(crate) fn linger_for_answer(&mut self) {
-        self.give_back();
-        self.spin_for_answer(Deadline::NEVER, &mut ());
     }
 
     /// Says whether there is a message now.
@@ -155,9 +140,9 @@ impl RingReceiver {
         found
     }
 
-    /// Waits until the inbox has a message to take, or `also` has found something.
+    /// Waits until the inbox has a message to take, or `extra` has found something.
     #[inline(always)]
-    fn wait<A: Also>(&mut self, deadline: Deadline, also: &mut A) -> Result<()> {
+    fn wait<A: ExtraPoll>(&mut self, deadline: Deadline, extra: &mut A) -> Result<()> {
         self.want_pieces(A::PIECES);
         let Self { inbox, bell, stream, .. } = self;
         bell.note_use();
@@ -167,9 +152,9 @@ impl RingReceiver {
         }
         inbox.start_run();
         if bell.has_ended()
-            || poll(inbox, also).or_else(|| bell.spin(deadline, || poll(inbox, also))).is_none()
+            || poll(inbox, extra).or_else(|| bell.spin(deadline, || poll(inbox, extra))).is_none()
         {
-            self.wait_long(deadline, also).inspect_err(|_| self.close_short_cuts_if_ended())?;
+            self.wait_long(deadline, extra).inspect_err(|_| self.close_short_cuts_if_ended())?;
         }
         self.woke();
         Ok(())
@@ -179,53 +164,48 @@ impl RingReceiver {
     fn close_short_cuts_if_ended(&mut self) {
         if self.bell.has_ended() {
             self.inbox.end_run();
-            self.answers.expect_nothing();
+            self.replies.expect_nothing();
         }
     }
 
     #[inline(never)]
-    fn wait_long(&mut self, deadline: Deadline, also: &mut impl Also) -> Result<()> {
+    fn wait_long(&mut self, deadline: Deadline, extra: &mut impl ExtraPoll) -> Result<()> {
         self.bell.reached(self.inbox.position());
-        if let Some(left) = self.trim_in() {
-            let early = deadline.within(left);
-            match self.bell.wait_long(early, MESSAGE, || poll(&mut self.inbox, also)) {
-                Err(Error::TimedOut { .. }) => self.trim_if_due(),
+        loop {
+            let until = self.trim_if_due().map_or(deadline, |left| deadline.within(left));
+            match self.bell.wait_long(until, MESSAGE, || poll(&mut self.inbox, extra)) {
+                Err(Error::TimedOut { .. }) if until != deadline => {}
                 outcome => return outcome,
             }
         }
-        self.bell.wait_long(deadline, MESSAGE, || poll(&mut self.inbox, also))
     }
 
-    /// At the start of a long wait: how soon to call [`trim_if_due`](Self::trim_if_due), if at all.
-    fn trim_in(&mut self) -> Option<Duration> {
-        match self.idle {
-            Idle::No if pool::backed_bytes(&self.inbox.region, self.homes) > KEEP => {
-                self.idle = Idle::Until(Deadline::after(TRIM_AFTER));
-                Some(TRIM_AFTER)
-            }
-            Idle::Until(due) => due.remaining(),
-            Idle::No | Idle::Trimmed => None,
+    /// Before a long wait: trims if that is due, and returns how soon to call again, if at all.
+    fn trim_if_due(&mut self) -> Option<Duration> {
+        let Self { trim_timer, inbox, sides_to_trim, .. } = self;
+        let holds_much = || pool::backed_bytes(&inbox.region, sides_to_trim) > KEEP;
+        if trim_timer.is_stopped() || !(trim_timer.is_counting() || holds_much()) {
+            return None;
         }
-    }
-
-    fn trim_if_due(&mut self) {
-        if matches!(self.idle, Idle::Until(due) if due.has_passed()) {
+        let left = trim_timer.check(|| ());
+        if left.is_none() {
             self.trim();
         }
+        left
     }
 
     pub(crate) fn trim(&mut self) {
-        self.inbox.passed = None;
-        pool::trim(&self.inbox.region, self.homes, self.inbox.limit);
+        self.inbox.cached_claim = None;
+        pool::trim(&self.inbox.region, self.sides_to_trim, self.inbox.limit);
         self.bell.ring_or_owe();
-        self.idle = Idle::Trimmed;
+        self.trim_timer = Timer::default();
     }
 
     /// After a wait that ended with a message: the peer may have freed what it held.
     #[inline(always)]
     fn woke(&mut self) {
-        if matches!(self.idle, Idle::Trimmed) {
-            self.idle = Idle::No;
+        if self.trim_timer.is_stopped() {
+            self.trim_timer.restart();
         }
     }
 
@@ -233,8 +213,8 @@ impl RingReceiver {
     /// trickle of them does not keep a burst's memory.
     #[inline(always)]
     pub(crate) fn used_buffer(&mut self, len: usize) {
-        if len > PIECE || matches!(self.idle, Idle::Trimmed) {
-            self.idle = Idle::No;
+        if len > PIECE || self.trim_timer.is_stopped() {
+            self.trim_timer.restart();
         }
         self.bell.saw_size(len);
     }
@@ -264,39 +244,21 @@ impl RingReceiver {
 
     /// The same, if it came on the line and needs nothing special.
     #[inline(always)]
-    fn take_answer(&mut self) -> Option<Message> {
+    fn take_reply(&mut self) -> Option<Message> {
         if let Some(len) = self.inbox.take_small() {
             return Some(Message { place: Place::Line, len });
         }
-        let len = self.inbox.take_answerable()?;
+        let len = self.inbox.take_reply_in_buffer()?;
         self.took_buffer(len);
         Some(Message { place: Place::Buffer, len })
     }
 
     #[inline(always)]
     fn took_buffer(&mut self, len: usize) {
-        if let (Some(buffer), Some(_)) = (&self.inbox.held, self.inbox.answerable) {
+        if let (Some(buffer), Some(_)) = (&self.inbox.held, self.inbox.reply_to_len) {
             self.inbox.region.prefetch_bytes(buffer.address(), pace::worth_fetching(len));
         }
         self.used_buffer(len);
-    }
-
-    /// [`recv_by`](RecvHalf::recv_by) for a whole connection, with a short cut for answers.
-    #[inline(always)]
-    pub(crate) fn recv_in_turn(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        if self.copy.is_some() {
-            return self.lend_copy(None, deadline);
-        }
-        if let Some(message) = self.inbox.take_from_run() {
-            return Ok(self.inbox.bytes(message).lend());
-        }
-        self.give_back();
-        if self.spin_for_answer(deadline, &mut ()) || deadline == Deadline::NOW && self.look() {
-            if let Some(message) = self.take_answer() {
-                return Ok(self.inbox.bytes(message).lend());
-            }
-        }
-        self.wait_and_lend(deadline)
     }
 
     /// Any way to wait for a message and lend it.
@@ -350,41 +312,6 @@ impl RingReceiver {
         outcome.map(|()| place.unwrap_or_default())
     }
 
-    /// Takes the next message to keep. `has_turn` says whether its word shows that the peer has
-    /// received all of this side's messages.
-    pub(crate) fn keep_next(
-        &mut self,
-        deadline: Deadline,
-        has_turn: impl Fn(Word) -> bool,
-    ) -> Result<ipc_core::Message> {
-        let (mut bytes, mut counted) = (Vec::new(), None);
-        let outcome = self.next(None, deadline, |Self { inbox, answer_waits, copy, .. }| {
-            let answer_waits = *answer_waits && !has_turn(inbox.next_word());
-            // A short message is quicker to copy.
-            counted = inbox.next_buffer().filter(|&id| {
-                let spare = u32::from(answer_waits && !id.is_medium());
-                copy.is_none() && inbox.next_len() >= PIECE && kept::count(&inbox.region, id, spare)
-            });
-            if counted.is_some() { Ok(()) } else { heap::reserve(&mut bytes, inbox.next_len()) }
-        });
-        let Inbox { held, answerable, region, heard, .. } = &mut self.inbox;
-        let buffer = held.take_if(|buffer| outcome.is_ok() && Some(buffer.id()) == counted);
-        if let (Some(id), None) = (counted, &buffer) {
-            kept::uncount(region, id);
-        }
-        let message = outcome?;
-        self.answer_waits &= !has_turn(*heard);
-        if let Some(buffer) = buffer {
-            self.kept = answerable.take().map(|len| (buffer.id(), len));
-            return Ok(kept::lend(buffer, message.len, region, self.bell.ringer()));
-        }
-        self.inbox.bytes(message).copy_into(&mut bytes)?;
-        if message.len >= PIECE || self.inbox.answerable.is_none() {
-            self.give_back();
-        }
-        Ok(bytes.into())
-    }
-
     #[inline(always)]
     fn want_pieces(&mut self, wanted: bool) {
         if self.wants_pieces != wanted {
@@ -406,7 +333,7 @@ impl RingReceiver {
             self.wait(deadline, &mut ())?;
         } else {
             loop {
-                if !self.spin_for_answer(deadline, &mut preview) {
+                if !self.spin_for_reply(deadline, &mut preview) {
                     self.wait(deadline, &mut preview)?;
                 }
                 if self.inbox.has_message() {
@@ -422,12 +349,12 @@ impl RingReceiver {
     #[inline(always)]
     fn read_rest(&mut self, preview: Preview, reader: &mut impl Reader) -> Result<usize> {
         reader.expect(self.inbox.next_len())?;
-        let quick = self.take_answer().or_else(|| self.inbox.take_from_run());
+        let quick = self.take_reply().or_else(|| self.inbox.take_from_run());
         let message = quick.map_or_else(|| self.take(), Ok)?;
         self.stream.took_first(self.inbox.tail());
         preview.finish(&self.inbox, message, reader)?;
         // Nothing is lent, so the peer can have its buffer at once, unless an answer may use it.
-        if self.inbox.answerable.is_none() {
+        if self.inbox.reply_to_len.is_none() {
             self.give_back();
         }
         Ok(message.len)
@@ -450,6 +377,12 @@ impl RecvHalf for RingReceiver {
         if let Some(message) = self.inbox.take_from_run() {
             return Ok(self.inbox.bytes(message).lend());
         }
+        self.give_back();
+        if self.spin_for_reply(deadline, &mut ()) || deadline == Deadline::NOW && self.look() {
+            if let Some(message) = self.take_reply() {
+                return Ok(self.inbox.bytes(message).lend());
+            }
+        }
         self.wait_and_lend(deadline)
     }
 
@@ -471,7 +404,32 @@ impl RecvHalf for RingReceiver {
     }
 
     fn recv_owned_by(&mut self, deadline: Deadline) -> Result<ipc_core::Message> {
-        self.keep_next(deadline, |_| false)
+        let (mut bytes, mut counted) = (Vec::new(), None);
+        let outcome = self.next(None, deadline, |Self { inbox, unacked_reply, copy, .. }| {
+            let reply_waits = unacked_reply.is_some_and(|sent| inbox.next_word().seen() != sent);
+            // A short message is quicker to copy.
+            counted = inbox.next_buffer().filter(|&id| {
+                let spare = u32::from(reply_waits && !id.is_medium());
+                copy.is_none() && inbox.next_len() >= PIECE && kept::count(&inbox.region, id, spare)
+            });
+            if counted.is_some() { Ok(()) } else { heap::reserve(&mut bytes, inbox.next_len()) }
+        });
+        let Inbox { held, reply_to_len, region, last_header, .. } = &mut self.inbox;
+        let buffer = held.take_if(|buffer| outcome.is_ok() && Some(buffer.id()) == counted);
+        if let (Some(id), None) = (counted, &buffer) {
+            kept::uncount(region, id);
+        }
+        let message = outcome?;
+        self.unacked_reply.take_if(|sent| last_header.seen() == *sent);
+        if let Some(buffer) = buffer {
+            self.kept = reply_to_len.take().map(|len| (buffer.id(), len));
+            return Ok(kept::lend(buffer, message.len, region, self.bell.ringer()));
+        }
+        self.inbox.bytes(message).copy_into(&mut bytes)?;
+        if message.len >= PIECE || self.inbox.reply_to_len.is_none() {
+            self.give_back();
+        }
+        Ok(bytes.into())
     }
 
     fn recv_with_fds_by(&mut self, fds: &mut Vec<OwnedFd>, deadline: Deadline) -> Result<&[u8]> {
@@ -485,8 +443,7 @@ impl RecvHalf for RingReceiver {
 
     fn arm(&mut self) -> Result<Readiness<'_>> {
         self.give_back();
-        self.trim_if_due();
-        let trim_in = self.trim_in();
+        let trim_in = self.trim_if_due();
         let trim_copy_in = self.copy.as_mut().and_then(|copy| copy.trim());
         Ok(self.bell.arm(|| self.inbox.poll())?.recheck_in(trim_in).recheck_in(trim_copy_in))
     }
@@ -495,5 +452,12 @@ impl RecvHalf for RingReceiver {
     fn ready_hint(&mut self) -> Hint {
         self.give_back();
         self.bell.hint(self.inbox.poll())
+    }
+
+    /// The next look finds the reply if it has come.
+    #[inline(always)]
+    fn linger_for_reply(&mut self) {
+        self.give_back();
+        self.spin_for_reply(Deadline::NEVER, &mut ());
     }
 }

@@ -9,11 +9,10 @@ use std::mem::offset_of;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use ipc_sys::{SharedBytes, SharedBytesMut};
+use ipc_sys::{Prefetcher, SharedBytes, SharedBytesMut};
 
-use crate::layout::{self, Control, Counters, LINE_BYTES, RING, RING_BYTES};
+use crate::layout::{self, Control, Counters, LINE_BYTES, MAX_INLINE_RECORD, RING_CAPACITY};
 use crate::memory::{Claim, Memory};
-use crate::prefetch::Prefetcher;
 use crate::word::BufferId;
 
 /// The memory as one direction sees it: the slot, ring and counters are those of its sender. A
@@ -121,8 +120,8 @@ impl Region {
     }
 
     #[inline(always)]
-    pub(crate) fn taken(&self, side: usize) -> &AtomicU32 {
-        &self.control().counters[side & 1].taken.0
+    pub(crate) fn in_use(&self, side: usize) -> &AtomicU32 {
+        &self.control().counters[side & 1].in_use.0
     }
 
     #[inline(always)]
@@ -147,7 +146,7 @@ impl Region {
     #[inline(always)]
     fn record(&self, position: u32) -> NonNull<u8> {
         // SAFETY: the offset is less than the ring's size.
-        unsafe { self.ring.add((position & (RING - 8)) as usize) }
+        unsafe { self.ring.add((position & (RING_CAPACITY - 8)) as usize) }
     }
 
     /// The first `len` bytes in the shared line, or as many as it holds.
@@ -167,7 +166,7 @@ impl Region {
     /// The bytes of the record at `position`.
     #[inline(always)]
     pub(crate) fn record_bytes(&self, position: u32, len: usize) -> SharedBytes<'_> {
-        assert!(len <= RING_BYTES);
+        assert!(len <= MAX_INLINE_RECORD);
         // SAFETY: `record` leaves room for the word and `len` bytes, and this process does not
         // write to the peer's ring.
         unsafe { SharedBytes::new(self.record(position).add(8).as_ptr(), len) }
@@ -176,7 +175,7 @@ impl Region {
     /// The same, to write to.
     #[inline(always)]
     pub(crate) fn record_bytes_mut(&mut self, position: u32, len: usize) -> SharedBytesMut<'_> {
-        assert!(len <= RING_BYTES);
+        assert!(len <= MAX_INLINE_RECORD);
         // SAFETY: `record` leaves room for the word and `len` bytes, and only this region leads
         // to this ring.
         unsafe { SharedBytesMut::new(self.record(position).add(8).as_ptr(), len) }
@@ -184,7 +183,7 @@ impl Region {
 
     /// [`line`](Self::line), fetched ready for this side to write its own half.
     #[inline(always)]
-    pub(crate) fn line_to_answer(&self) -> &AtomicU64 {
+    pub(crate) fn line_to_reply(&self) -> &AtomicU64 {
         self.prefetch.fetched(self.line())
     }
 

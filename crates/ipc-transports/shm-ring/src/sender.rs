@@ -1,8 +1,10 @@
 //! The sending half: an outbox, and the bell that tells the peer of it.
+//!
+//! Every send takes three steps: find a [`Route`], write the bytes, and publish them.
 
 use std::os::fd::BorrowedFd;
 
-use ipc_core::half::SendHalf;
+use ipc_core::half::{Room, SendHalf, Ticket};
 use ipc_core::readiness::Hint;
 use ipc_core::{Deadline, Error, Readiness, Result};
 use ipc_link::{ROOM, Scratch};
@@ -15,8 +17,45 @@ use crate::{Bell, pieces};
 /// A half does not know how far its receiver has got, so its words do not give the peer the turn.
 const NO_TAIL: u32 = 0;
 
+/// Where a message is written, and how it is announced. A half alone uses only the first two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Route {
+    /// In a record of the ring.
+    Record,
+    /// In the [reserved](RingSender::reserved) buffer, and announced in the ring.
+    Buffer,
+    /// In the line itself.
+    Line,
+    /// Over the message that it replies to, and announced on the line.
+    Reply,
+    /// In the reserved buffer, and announced on the line.
+    BufferOnLine,
+}
+
+impl Route {
+    /// Lends `bytes`, which are on this route.
+    #[inline(always)]
+    pub(crate) fn lend(self, bytes: SharedBytesMut<'_>) -> Room<'_> {
+        Room::InPlace { bytes: bytes.lend(), place: self as usize }
+    }
+
+    /// The route that was [lent](Self::lend).
+    #[inline(always)]
+    pub(crate) fn of(ticket: &Ticket) -> Self {
+        match ticket.place {
+            0 => Self::Record,
+            1 => Self::Buffer,
+            2 => Self::Line,
+            3 => Self::Reply,
+            _ => Self::BufferOnLine,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct RingSender {
+    /// The buffer of the message that is being written. Buffers are dropped before the region.
+    pub(crate) reserved: Option<Buffer>,
     pub(crate) outbox: Outbox,
     pub(crate) bell: Bell,
     /// The length of the message that last found no room, until a reservation succeeds.
@@ -27,59 +66,60 @@ pub(crate) struct RingSender {
 
 impl RingSender {
     pub(crate) fn new(outbox: Outbox, bell: Bell) -> Self {
-        Self { outbox, bell, refused: 0, scratch: None }
+        Self { reserved: None, outbox, bell, refused: 0, scratch: None }
     }
 
-    /// Whether a record can be sent with no call of [`reserve`](Self::reserve).
+    /// Whether a record can be sent with no call of [`wait_for_route`](Self::wait_for_route).
     #[inline(always)]
-    pub(crate) fn is_ready_for(&mut self, capacity: usize) -> bool {
-        self.outbox.has_record(capacity) && self.bell.needs_no_check()
+    pub(crate) fn is_ready_for(&mut self, len: usize) -> bool {
+        self.outbox.has_record(len) && self.bell.needs_no_check()
     }
 
-    /// Waits for a place in the ring, and returns the buffer if the message needs one.
+    /// Waits for a place in the ring, and reserves a buffer if the message needs one.
     #[inline(never)]
-    pub(crate) fn reserve(
-        &mut self,
-        capacity: usize,
-        deadline: Deadline,
-    ) -> Result<Option<Buffer>> {
-        Error::check_size(capacity, self.outbox.limit)?;
+    pub(crate) fn wait_for_route(&mut self, len: usize, deadline: Deadline) -> Result<Route> {
+        Error::check_size(len, self.outbox.limit)?;
         self.bell.check_peer()?;
-        self.bell.saw_size(capacity);
-        let outcome = self.bell.wait(deadline, ROOM, || self.outbox.reserve(capacity));
-        self.refused = if outcome.is_err() { capacity } else { 0 };
-        outcome?
+        self.bell.saw_size(len);
+        self.release();
+        let outcome = self.bell.wait(deadline, ROOM, || self.outbox.reserve(len));
+        self.refused = if outcome.is_err() { len } else { 0 };
+        self.reserved = outcome??;
+        Ok(if self.reserved.is_some() { Route::Buffer } else { Route::Record })
     }
 
-    /// Fills and publishes the record that was reserved, with this side's `tail` in the other ring.
-    /// Giving up leaves the ring as it was.
+    /// Frees the buffer of a message that was given up. In a forked child it is still the parent's.
+    pub(crate) fn release(&mut self) {
+        match self.reserved.take() {
+            Some(buffer) if !self.bell.is_owned() => drop(buffer.pass_on()),
+            buffer => drop(buffer),
+        }
+    }
+
+    /// The `len` bytes to write on any route but [`Route::Reply`].
     #[inline(always)]
-    pub(crate) fn send_record(
-        &mut self,
-        capacity: usize,
-        tail: u32,
-        fill: impl FnOnce(SharedBytesMut<'_>) -> Option<usize>,
-    ) -> Result<()> {
-        let Some(len) = fill(self.outbox.record_bytes(capacity)) else { return Ok(()) };
-        Error::check_size(len, capacity)?;
-        self.publish(len, None, tail)
+    pub(crate) fn bytes(&mut self, route: Route, len: usize) -> SharedBytesMut<'_> {
+        match (route, &mut self.reserved) {
+            (Route::Record, _) => self.outbox.record_bytes(len),
+            (Route::Buffer | Route::BufferOnLine, Some(buffer)) => buffer.bytes_mut(0..len),
+            _ => self.outbox.region.line_bytes_mut(len),
+        }
     }
 
-    /// The same for what [`reserve`](Self::reserve) returned. Giving up frees the buffer.
-    fn send_reserved(
-        &mut self,
-        buffer: Option<Buffer>,
-        capacity: usize,
-        fill: impl FnOnce(SharedBytesMut<'_>) -> Option<usize>,
-    ) -> Result<()> {
-        let Some(mut buffer) = buffer else { return self.send_record(capacity, NO_TAIL, fill) };
-        let Some(len) = fill(buffer.bytes_mut(0..capacity)) else { return Ok(()) };
-        Error::check_size(len, capacity)?;
-        self.publish(len, Some(buffer), NO_TAIL)
+    /// Copies `message` there. A buffer is filled in pieces if the peer asks for that.
+    pub(crate) fn write(&mut self, route: Route, message: &[u8]) {
+        match (route, &mut self.reserved) {
+            (Route::Buffer | Route::BufferOnLine, Some(buffer)) => {
+                pieces::copy(message, buffer, &self.outbox.region, &mut self.bell);
+            }
+            _ => self.bytes(route, message.len()).copy_from(message),
+        }
     }
 
+    /// Announces a message in the ring, with this side's `tail` in the other ring.
     #[inline(always)]
-    pub(crate) fn publish(&mut self, len: usize, buffer: Option<Buffer>, tail: u32) -> Result<()> {
+    pub(crate) fn publish(&mut self, route: Route, len: usize, tail: u32) -> Result<()> {
+        let buffer = if route == Route::Record { None } else { self.reserved.take() };
         self.outbox.publish_in_ring(len, buffer, tail);
         self.ring()
     }
@@ -89,41 +129,23 @@ impl RingSender {
         self.bell.ring(|| self.outbox.position())
     }
 
-    /// Copies a message into `buffer`, in pieces if the peer asks for that.
-    pub(crate) fn copy(&mut self, message: &[u8], buffer: &mut Buffer) {
-        pieces::copy(message, buffer, &self.outbox.region, &mut self.bell);
-    }
-
     #[inline(never)]
     fn send_slowly(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
-        let buffer = self.reserve(message.len(), deadline)?;
-        self.copy_to(buffer, message)
+        let route = self.wait_for_route(message.len(), deadline)?;
+        self.write(route, message);
+        self.publish(route, message.len(), NO_TAIL)
     }
 
-    #[inline(never)]
-    fn fill_slowly(
-        &mut self,
-        capacity: usize,
-        deadline: Deadline,
-        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-    ) -> Result<()> {
-        if self.scratch.is_some() {
-            let send = |sender: &mut Self, message: &[u8]| sender.send_by(message, deadline);
-            return fill_privately(self, |sender| sender, capacity, fill, send);
-        }
-        let buffer = self.reserve(capacity, deadline)?;
-        self.send_reserved(buffer, capacity, lending(fill))
+    #[cold]
+    pub(crate) fn lend_privately(&mut self, len: usize) -> Result<Room<'static>> {
+        let scratch = self.scratch.as_mut().expect("the peer is not trusted");
+        scratch.lend(len, self.outbox.limit)
     }
+}
 
-    /// Sends `message` in the place that [`reserve`](Self::reserve) found for it.
-    fn copy_to(&mut self, buffer: Option<Buffer>, message: &[u8]) -> Result<()> {
-        match buffer {
-            Some(mut buffer) => {
-                self.copy(message, &mut buffer);
-                self.publish(message.len(), Some(buffer), NO_TAIL)
-            }
-            None => self.send_record(message.len(), NO_TAIL, copy_of(message)),
-        }
+impl Drop for RingSender {
+    fn drop(&mut self) {
+        self.release();
     }
 }
 
@@ -134,23 +156,36 @@ impl SendHalf for RingSender {
 
     #[inline]
     fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
-        if self.is_ready_for(message.len()) {
-            return self.send_record(message.len(), NO_TAIL, copy_of(message));
+        if !self.is_ready_for(message.len()) {
+            return self.send_slowly(message, deadline);
         }
-        self.send_slowly(message, deadline)
+        self.bytes(Route::Record, message.len()).copy_from(message);
+        self.publish(Route::Record, message.len(), NO_TAIL)
     }
 
     #[inline]
-    fn send_up_to_by(
-        &mut self,
-        capacity: usize,
-        deadline: Deadline,
-        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-    ) -> Result<()> {
-        if self.scratch.is_none() && self.is_ready_for(capacity) {
-            return self.send_record(capacity, NO_TAIL, lending(fill));
+    fn reserve_by(&mut self, len: usize, deadline: Deadline) -> Result<Room<'_>> {
+        if self.scratch.is_some() {
+            return self.lend_privately(len);
         }
-        self.fill_slowly(capacity, deadline, fill)
+        let is_ready = self.is_ready_for(len);
+        let route = if is_ready { Route::Record } else { self.wait_for_route(len, deadline)? };
+        Ok(route.lend(self.bytes(route, len)))
+    }
+
+    #[inline]
+    fn commit(&mut self, ticket: Ticket, used: usize) -> Result<()> {
+        self.publish(Route::of(&ticket), used, NO_TAIL)
+    }
+
+    fn cancel(&mut self, _: Ticket) {
+        self.release();
+    }
+
+    fn recycle(&mut self, buffer: Vec<u8>, used: Option<usize>) {
+        if let Some(scratch) = &mut self.scratch {
+            scratch.recycle(buffer, used);
+        }
     }
 
     /// Records that fit go in one after the other, with one fence and one wake-up for them all.
@@ -181,12 +216,13 @@ impl SendHalf for RingSender {
         deadline: Deadline,
     ) -> Result<()> {
         self.bell.check_fds(fds.len())?;
-        let buffer = self.reserve(message.len(), deadline)?;
+        let route = self.wait_for_route(message.len(), deadline)?;
         if !fds.is_empty() {
-            self.bell.send_fds(fds, deadline)?;
+            self.bell.send_fds(fds, deadline).inspect_err(|_| self.release())?;
         }
+        self.write(route, message);
         self.outbox.flag_fds(!fds.is_empty());
-        let outcome = self.copy_to(buffer, message);
+        let outcome = self.publish(route, message.len(), NO_TAIL);
         self.outbox.flag_fds(false);
         outcome
     }
@@ -198,43 +234,4 @@ impl SendHalf for RingSender {
     fn ready_hint(&mut self) -> Hint {
         self.bell.hint(!self.bell.lacks_room_for_fds() && self.outbox.has_room(self.refused))
     }
-}
-
-/// Lends `fill` the scratch buffer of the `sender` in `end`, and has `send` copy what it wrote.
-#[cold]
-pub(crate) fn fill_privately<E>(
-    end: &mut E,
-    sender: impl Fn(&mut E) -> &mut RingSender,
-    capacity: usize,
-    fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-    send: impl FnOnce(&mut E, &[u8]) -> Result<()>,
-) -> Result<()> {
-    // The sender keeps its own, so that a panic in `fill` cannot leave it without one.
-    let RingSender { scratch: Some(scratch), outbox, .. } = sender(end) else { return Ok(()) };
-    let (mut lent, limit) = (scratch.take(), outbox.limit);
-    let outcome = match lent.fill(capacity, limit, fill)? {
-        Some(message) => send(end, &message),
-        None => Ok(()),
-    };
-    sender(end).scratch.iter_mut().zip([lent]).for_each(|(scratch, lent)| **scratch = lent);
-    outcome
-}
-
-/// The way to fill bytes with `message`.
-#[inline(always)]
-pub(crate) fn copy_of(message: &[u8]) -> impl FnOnce(SharedBytesMut<'_>) -> Option<usize> + Send {
-    #[inline(always)]
-    |bytes| {
-        bytes.copy_from(message);
-        Some(message.len())
-    }
-}
-
-/// The way to let the user's `fill` write them.
-#[inline(always)]
-pub(crate) fn lending(
-    fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-) -> impl FnOnce(SharedBytesMut<'_>) -> Option<usize> {
-    #[inline(always)]
-    |bytes| fill(bytes.lend())
 }

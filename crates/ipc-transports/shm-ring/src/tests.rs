@@ -33,19 +33,34 @@ fn pair(limit: usize) -> [ShmRing; 2] {
 
 /// The memory as `side` sends and as it receives.
 fn views(side: &ShmRing) -> [Region; 2] {
-    side.0.sender.outbox.region.views(false)
+    side.halves().sender.outbox.region.views(false)
 }
 
-/// A pair whose ring counters start at `position`, on the portable path if `portable`. Without
-/// `marks`, each side takes the other for a peer of the first release.
-fn pair_at(limit: usize, position: u32, portable: bool, marks: bool) -> [ShmRing; 2] {
-    pair(limit).map(|ShmRing(mut channel, controls)| {
-        let Channel { sender, receiver, .. } = &mut channel;
+/// A pair whose ring counters start at `position`, on the portable path if `portable`.
+fn pair_at(limit: usize, position: u32, portable: bool) -> [ShmRing; 2] {
+    pair(limit).map(|mut side| {
+        let Channel { sender, receiver, .. } = side.halves_mut();
         let [outward, inward] = sender.outbox.region.views(portable);
         outward.head().store(position, Relaxed);
         inward.tail().store(position, Relaxed);
-        receiver.inbox = Inbox::new(inward, limit, marks);
-        sender.outbox = Outbox::new(outward, limit, marks);
-        ShmRing(channel, controls)
+        receiver.inbox = Inbox::new(inward, limit);
+        sender.outbox = Outbox::new(outward, limit);
+        side
     })
+}
+
+#[test]
+fn a_peer_with_another_layout_is_told_to_rebuild_and_holds_nobody_up() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("ring");
+    let mut listener = ShmRing::listen(&path, &Options::default()).unwrap();
+    let clients = thread::spawn(move || {
+        // Its hello has no detail, as in the first release.
+        let old = ipc_link::rendezvous::connect(&ShmRing::INFO, &path, &Options::default());
+        ShmRing::connect(&path, &Options::default()).unwrap().send(b"new").unwrap();
+        old.unwrap_err().to_string()
+    });
+    assert_eq!(listener.accept_timeout(Duration::from_secs(60)).unwrap().recv().unwrap(), b"new");
+    let refusal = clients.join().unwrap();
+    assert!(refusal.contains("rebuild both"), "{refusal}");
 }

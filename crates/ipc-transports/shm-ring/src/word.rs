@@ -4,9 +4,9 @@
 //! |---|---|
 //! | 0 to 31 | the length |
 //! | 32 to 39 | where the bytes are: 0 after the word, 1 nowhere (skip to the ring's start), or 64 + a buffer |
-//! | 40 to 55 | with marks: how many bytes the sender has taken from the other ring, wrapping |
+//! | 40 to 55 | how many bytes the sender has taken from the other ring, wrapping |
 //! | 60 | in a ring, if both hellos offer descriptors: the message has some |
-//! | 61 | with marks: set, so that a word is never 0 |
+//! | 61 | always set, so that a word is never 0 |
 //! | 62 | how many messages the sender has put on the line, this one included, modulo 2 |
 //! | 63 | how many it has taken from the line, modulo 2 |
 //!
@@ -17,22 +17,22 @@ use crate::layout::{BUFFERS, MEDIUM, MEDIUM_BUFFERS, PIECE};
 const PLACE_SHIFT: u32 = 32;
 const SKIP: u64 = 1;
 const FIRST_BUFFER: u64 = 64;
-const TAKEN_SHIFT: u32 = 40;
-const TAKEN: u64 = 0xffff << TAKEN_SHIFT;
+const ACKED_TAIL_SHIFT: u32 = 40;
+const ACKED_TAIL: u64 = 0xffff << ACKED_TAIL_SHIFT;
 const FDS: u64 = 1 << 60;
 const MARK: u64 = 1 << 61;
 const SENT: u64 = 1 << 62;
 const SEEN: u64 = 1 << 63;
 /// What a word says of the other direction.
-const RECEIPT: u64 = TAKEN | SEEN;
-const BODY: u64 = !(RECEIPT | MARK | SENT);
+const ACK: u64 = ACKED_TAIL | SEEN;
+const BODY: u64 = !(ACK | MARK | SENT);
 const PIECES_SHIFT: u32 = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Word(pub(crate) u64);
 
 impl Word {
-    /// No message. With marks, it follows the last record of a ring.
+    /// No message. It follows the last record of a ring.
     pub(crate) const NONE: Self = Self(0);
     /// Fills the end of a ring where the next record does not fit.
     pub(crate) const SKIP: Self = Self(SKIP << PLACE_SHIFT);
@@ -44,11 +44,6 @@ impl Word {
         Self(len as u64 | place << PLACE_SHIFT)
     }
 
-    /// The bits that only words with marks may have, if `marks`.
-    pub(crate) fn allowed(marks: bool) -> Self {
-        Self(if marks { !0 } else { !(MARK | TAKEN) })
-    }
-
     /// Only the count of messages that were put on the line, and the mark.
     #[inline(always)]
     pub(crate) fn count(sent: bool) -> Self {
@@ -57,18 +52,13 @@ impl Word {
 
     /// Only what the sender has taken from the line, and from the ring.
     #[inline(always)]
-    pub(crate) fn receipt(seen: bool, tail: u32) -> Self {
-        Self(u64::from(tail as u16) << TAKEN_SHIFT | if seen { SEEN } else { 0 })
+    pub(crate) fn ack(seen: bool, tail: u32) -> Self {
+        Self(u64::from(tail as u16) << ACKED_TAIL_SHIFT | if seen { SEEN } else { 0 })
     }
 
     #[inline(always)]
     pub(crate) fn with(self, other: Self) -> Self {
         Self(self.0 | other.0)
-    }
-
-    #[inline(always)]
-    pub(crate) fn within(self, allowed: Self) -> Self {
-        Self(self.0 & allowed.0)
     }
 
     /// The same, and never [`Word::NONE`].
@@ -97,20 +87,24 @@ impl Word {
         self.0 & SENT != 0
     }
 
+    pub(crate) fn seen(self) -> bool {
+        self.0 & SEEN != 0
+    }
+
     #[inline(always)]
     pub(crate) fn is_skip(self) -> bool {
-        self.marked() == Self::SKIP.marked()
+        self == Self::SKIP
     }
 
     /// Whether its sender had taken the ring's records up to `head`.
     #[inline(always)]
-    pub(crate) fn has_taken(self, head: u32) -> bool {
-        (self.0 >> TAKEN_SHIFT) as u16 == head as u16
+    pub(crate) fn acks_tail(self, head: u32) -> bool {
+        (self.0 >> ACKED_TAIL_SHIFT) as u16 == head as u16
     }
 
     #[inline(always)]
-    pub(crate) fn has_receipt(self, receipt: Self) -> bool {
-        self.0 & RECEIPT == receipt.0
+    pub(crate) fn has_ack(self, ack: Self) -> bool {
+        self.0 & ACK == ack.0
     }
 
     /// The length, if the bytes follow the word and are at most `most`.
@@ -122,7 +116,7 @@ impl Word {
     /// [`inline_len`](Self::inline_len), if the word also has this [`count`](Self::count).
     #[inline(always)]
     pub(crate) fn inline_len_with(self, count: Self, most: usize) -> Option<usize> {
-        let rest = (self.0 ^ count.0) & !RECEIPT;
+        let rest = (self.0 ^ count.0) & !ACK;
         (rest <= most as u64).then_some(rest as usize)
     }
 
@@ -179,7 +173,7 @@ impl BufferId {
         usize::from(self.0 % 32)
     }
 
-    /// Its bit in its side's `taken` word.
+    /// Its bit in its side's `in_use` word.
     #[inline(always)]
     pub(crate) fn bit(self) -> u32 {
         1 << self.index()

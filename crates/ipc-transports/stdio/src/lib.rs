@@ -14,49 +14,46 @@
 //! # Ok::<(), ipc_transport_stdio::Error>(())
 //! ```
 
-mod listener;
-
 use std::ffi::OsStr;
 use std::io::IoSlice;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub use ipc_core::*;
-use ipc_link::Controls;
+pub use ipc_link::prelude::*;
 use ipc_link::rendezvous::Hello;
 use ipc_link::stream::{ByteSink, ByteSource, PipeSource, PipeStream, over_pipes};
+use ipc_link::{Connection, Controls, Mechanism};
 use ipc_sys as sys;
-#[cfg(all(feature = "tokio", unix))]
-pub use ipc_tokio::prelude::*;
-#[cfg(all(feature = "wait-set", unix))]
-pub use ipc_wait::{Event, Key, WaitSet, Waker};
-
-use self::listener::StdinStdoutListener;
 
 /// A connection over a child's standard input and output.
-#[derive(Debug)]
-pub struct StdinStdout(PipeStream, Controls);
+pub type StdinStdout = Connection<StandardStreams>;
 
-impl Transport for StdinStdout {
+/// The mechanism of [`StdinStdout`].
+#[doc(hidden)]
+#[derive(Debug)]
+pub enum StandardStreams {}
+
+impl Mechanism for StandardStreams {
     const INFO: Info =
         Info::new("stdin_stdout", "a child's standard input and output", AddressKind::None)
             .pollable();
 
-    type Listener = StdinStdoutListener;
+    type Halves = PipeStream;
+    type Listener = NoListener;
 
-    fn listen(_: impl AsRef<OsStr>, _: &Options) -> Result<StdinStdoutListener> {
+    fn listen(_: &OsStr, _: &Options) -> Result<NoListener> {
         Err(no_address())
     }
 
-    fn connect(_: impl AsRef<OsStr>, _: &Options) -> Result<Self> {
+    fn connect(_: &OsStr, _: &Options) -> Result<StdinStdout> {
         Err(no_address())
     }
 
-    fn start_connect(_: impl AsRef<OsStr>, _: &Options) -> Result<readiness::Connecting<Self>> {
+    fn start_connect(_: &OsStr, _: &Options) -> Result<readiness::Connecting<StdinStdout>> {
         Err(no_address())
     }
 
-    fn spawn(command: &mut Command, options: &Options) -> Result<(Child, Self)> {
+    fn spawn(command: &mut Command, options: &Options) -> Result<(Child, StdinStdout)> {
         let ours = Hello::new(&Self::INFO, options)?;
         let invitation = Invitation::new(Endpoint::new(Self::INFO.name, ""))?;
         let (mut child, write, read) = sys::start_with_pipes(command, |it| invitation.start(it))?;
@@ -77,11 +74,14 @@ impl Transport for StdinStdout {
         child.kill_on_drop(false);
         Ok((
             child,
-            Self(PipeStream::new(sink, source, theirs.agreed_limit(options)), Controls::default()),
+            Connection::new(
+                PipeStream::new(sink, source, theirs.agreed_limit(options)),
+                Controls::default(),
+            ),
         ))
     }
 
-    fn connect_parent(options: &Options) -> Result<Self> {
+    fn connect_parent(options: &Options) -> Result<StdinStdout> {
         static TAKEN: AtomicBool = AtomicBool::new(false);
         let ours = Hello::new(&Self::INFO, options)?;
         Invitation::received_for(Self::INFO.name)?;
@@ -95,10 +95,28 @@ impl Transport for StdinStdout {
         // A write this short to a pipe is never split.
         sink.write(&[IoSlice::new(&ours.encode())], deadline)?;
         let theirs = hear(&mut source, &ours, &mut Vec::new(), deadline)?;
-        Ok(Self(PipeStream::new(sink, source, theirs.agreed_limit(options)), Controls::default()))
+        Ok(Connection::new(
+            PipeStream::new(sink, source, theirs.agreed_limit(options)),
+            Controls::default(),
+        ))
+    }
+}
+
+/// Stands in for the listener that [`Transport`] asks for. No value of this type exists.
+#[doc(hidden)]
+#[derive(Debug)]
+pub enum NoListener {}
+
+impl Listener for NoListener {
+    type Transport = StdinStdout;
+
+    fn endpoint(&self) -> &Endpoint {
+        match *self {}
     }
 
-    ipc_link::forward_transport!();
+    fn accept_by(&mut self, _: Deadline) -> Result<StdinStdout> {
+        match *self {}
+    }
 }
 
 /// Reads the peer's hello, skipping what was printed before it. `received` keeps the progress.

@@ -19,16 +19,10 @@
 //! # Ok::<(), ipc_transport_tcp::Error>(())
 //! ```
 
-pub use ipc_core::*;
-use ipc_link::Controls;
-use ipc_link::rendezvous::{Detail, Session};
-use ipc_link::stream::{SocketStream, close_tcp, over_tcp, try_close_tcp};
-#[cfg(unix)]
-pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
-#[cfg(all(feature = "tokio", unix))]
-pub use ipc_tokio::prelude::*;
-#[cfg(all(feature = "wait-set", unix))]
-pub use ipc_wait::{Event, Key, WaitSet, Waker};
+pub use ipc_link::prelude::*;
+use ipc_link::rendezvous::Session;
+use ipc_link::stream::{SocketStream, close_tcp, over_tcp};
+use ipc_link::{Connection, Rendezvous};
 
 const EXCEPTIONS: &[(u8, &str)] = &[(
     3,
@@ -41,58 +35,42 @@ const EXCEPTIONS: &[(u8, &str)] = &[(
     },
 )];
 
-/// Defines a blocking type and its async form, for one setting of Nagle's algorithm.
-macro_rules! tcp_transport {
-    ($(#[$doc:meta])* $blocking:ident, $async:ident, $name:literal, $nagle:literal, $no_delay:literal) => {
-        $(#[$doc])*
-        #[derive(Debug)]
-        pub struct $blocking(SocketStream, Controls);
+/// A connection over TCP with Nagle's algorithm off, so that each message leaves at once: the one
+/// to use. Its address is `HOST:PORT`.
+pub type TcpNoDelay = Connection<Tcp<true>>;
 
-        impl $blocking {
-            fn open(session: Session) -> Result<SocketStream> {
-                session.socket.set_no_delay($no_delay)?;
-                over_tcp(session)
-            }
-        }
+/// A connection over TCP with Nagle's algorithm on, so that small messages in a row may wait for an
+/// acknowledgement. Its address is `HOST:PORT`.
+pub type TcpYesDelay = Connection<Tcp<false>>;
 
-        impl Transport for $blocking {
-            const INFO: Info =
-                Info::new($name, concat!("TCP, Nagle's algorithm ", $nagle), AddressKind::HostPort)
-                    .exceptions(EXCEPTIONS)
-                    .pollable();
+/// [`TcpNoDelay`] for tokio.
+#[cfg(all(feature = "tokio", unix))]
+pub type AsyncTcpNoDelay = Async<TcpNoDelay>;
 
-            ipc_link::meet_at_address! {
-                host: |arrival| Self::open(arrival.welcome(Detail::default(), &[])?),
-                join: Self::open,
-            }
+/// [`TcpYesDelay`] for tokio.
+#[cfg(all(feature = "tokio", unix))]
+pub type AsyncTcpYesDelay = Async<TcpYesDelay>;
 
-            fn try_close(&mut self) -> Result<bool> {
-                try_close_tcp(&mut self.0)
-            }
+/// The mechanism of [`TcpNoDelay`] and [`TcpYesDelay`].
+#[doc(hidden)]
+#[derive(Debug)]
+pub enum Tcp<const NO_DELAY: bool> {}
 
-            fn close(self) -> Result<()> {
-                close_tcp(self.0)
-            }
+impl<const NO_DELAY: bool> Rendezvous for Tcp<NO_DELAY> {
+    const INFO: Info = match NO_DELAY {
+        true => Info::new("tcp_nodelay", "TCP, Nagle's algorithm off", AddressKind::HostPort),
+        false => Info::new("tcp_yesdelay", "TCP, Nagle's algorithm on", AddressKind::HostPort),
+    }
+    .exceptions(EXCEPTIONS)
+    .pollable();
+    type Halves = SocketStream;
 
-            ipc_link::forward_transport!();
-        }
+    fn join(session: Session) -> Result<SocketStream> {
+        session.socket.set_no_delay(NO_DELAY)?;
+        over_tcp(session)
+    }
 
-        #[cfg(all(feature = "tokio", unix))]
-        ipc_tokio::named_async! {
-            #[doc = concat!("[`", stringify!($blocking), "`] for tokio: [`Async`] under a name of its own.")]
-            $async, $blocking
-        }
-    };
-}
-
-tcp_transport! {
-    /// A connection over TCP with Nagle's algorithm off, so that each message leaves at once: the
-    /// one to use. Its address is `HOST:PORT`.
-    TcpNoDelay, AsyncTcpNoDelay, "tcp_nodelay", "off", true
-}
-
-tcp_transport! {
-    /// A connection over TCP with Nagle's algorithm on, so that small messages in a row may wait
-    /// for an acknowledgement. Its address is `HOST:PORT`.
-    TcpYesDelay, AsyncTcpYesDelay, "tcp_yesdelay", "on", false
+    fn close(stream: SocketStream) -> Result<()> {
+        close_tcp(stream)
+    }
 }

@@ -9,7 +9,7 @@ use std::process::Command;
 use std::ptr;
 
 use ipc_transport_conformance::Openers;
-use ipc_transports::half::{Controls, RecvHalf, SendHalf};
+use ipc_transports::half::{self, Controls, RecvHalf, Room, SendHalf, Ticket};
 use ipc_transports::readiness::{self, SendStep};
 use ipc_transports::{AnyListener, Credentials, Message, ShutdownHandle};
 use ipc_transports::{AnyTransport, Child, Deadline, Endpoint, Error, Event, Info, Interest, Key};
@@ -62,89 +62,97 @@ impl<T: readiness::Source> InSet<T> {
         }
     }
 
-    fn send(
-        &mut self,
-        mut messages: &[&[u8]],
-        deadline: Deadline,
-        call: fn(&mut T, &[&[u8]], SendStep) -> Result<usize>,
-    ) -> Result<()> {
+    fn into_inner(mut self) -> T {
+        self.set.remove(self.key).expect("its member")
+    }
+}
+
+impl<T: half::Sends + readiness::Source> InSet<T> {
+    fn send_all(&mut self, mut messages: &[&[u8]], deadline: Deadline) -> Result<()> {
         let mut step = SendStep::Start;
         loop {
-            messages = &messages[call(&mut self.set[self.key], messages, step)?..];
+            messages = &messages[self.set[self.key].send_step(messages, step)?..];
             if messages.is_empty() {
                 return Ok(());
             }
             if let Err(error) = self.wait(Interest::Send, deadline) {
-                call(&mut self.set[self.key], messages, SendStep::Abandon)?;
+                self.set[self.key].send_step(messages, SendStep::Abandon)?;
                 return Err(error);
             }
             step = SendStep::Continue;
         }
     }
 
-    fn into_inner(mut self) -> T {
-        self.set.remove(self.key).expect("its member")
+    fn with_room<'a, R>(
+        &'a mut self,
+        deadline: Deadline,
+        mut call: impl FnMut(&'a mut T) -> Result<R>,
+    ) -> Result<R> {
+        loop {
+            // SAFETY: as in `receive`.
+            match call(unsafe { &mut *ptr::from_mut(&mut self.set[self.key]) }) {
+                Err(Error::TimedOut { .. }) => self.wait(Interest::Send, deadline)?,
+                outcome => return outcome,
+            }
+        }
     }
 }
 
-macro_rules! sending_methods {
-    ($member:ty) => {
-        fn max_message(&self) -> usize {
-            self.set[self.key].max_message()
-        }
+impl<T: half::Sends + readiness::Source> SendHalf for InSet<T> {
+    fn max_message(&self) -> usize {
+        self.set[self.key].max_message()
+    }
 
-        fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
-            InSet::send(self, &[message], deadline, <$member>::send_step)
-        }
+    fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
+        self.send_all(&[message], deadline)
+    }
 
-        fn send_batch(&mut self, messages: &[&[u8]]) -> Result<()> {
-            InSet::send(self, messages, Deadline::NEVER, <$member>::send_step)
-        }
+    fn send_batch(&mut self, messages: &[&[u8]]) -> Result<()> {
+        self.send_all(messages, Deadline::NEVER)
+    }
 
-        fn send_with_fds_by(
-            &mut self,
-            message: &[u8],
-            fds: &[BorrowedFd<'_>],
-            deadline: Deadline,
-        ) -> Result<()> {
-            loop {
-                match self.set[self.key].send_with_fds_by(message, fds, Deadline::NOW) {
-                    Err(Error::TimedOut { .. }) => self.wait(Interest::Send, deadline)?,
-                    outcome => return outcome,
-                }
-            }
-        }
+    fn send_with_fds_by(
+        &mut self,
+        bytes: &[u8],
+        fds: &[BorrowedFd<'_>],
+        by: Deadline,
+    ) -> Result<()> {
+        self.with_room(by, |member| member.send_with_fds_by(bytes, fds, Deadline::NOW))
+    }
 
-        // This has no form in steps, so it waits by itself.
-        fn send_up_to_by(
-            &mut self,
-            capacity: usize,
-            deadline: Deadline,
-            fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-        ) -> Result<()> {
-            self.set[self.key].send_up_to_by(capacity, deadline, fill)
-        }
-    };
+    fn reserve_by(&mut self, len: usize, deadline: Deadline) -> Result<Room<'_>> {
+        self.with_room(deadline, |member| member.send_half().reserve_by(len, Deadline::NOW))
+    }
+
+    fn commit(&mut self, ticket: Ticket, used: usize) -> Result<()> {
+        self.set[self.key].send_half().commit(ticket, used)
+    }
+
+    fn cancel(&mut self, ticket: Ticket) {
+        self.set[self.key].send_half().cancel(ticket);
+    }
+
+    fn recycle(&mut self, buffer: Vec<u8>, used: Option<usize>) {
+        self.set[self.key].send_half().recycle(buffer, used);
+    }
 }
 
-macro_rules! receiving_methods {
-    () => {
-        fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
-            self.receive(deadline, |member| member.recv_by(Deadline::NOW))
-        }
+impl<T: half::Receives + readiness::Source> RecvHalf for InSet<T> {
+    fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        self.receive(deadline, |member| member.recv_by(Deadline::NOW))
+    }
 
-        fn recv_owned_by(&mut self, deadline: Deadline) -> Result<Message> {
-            self.receive(deadline, |member| member.recv_owned_by(Deadline::NOW))
-        }
+    fn recv_owned_by(&mut self, deadline: Deadline) -> Result<Message> {
+        self.receive(deadline, |member| member.recv_owned_by(Deadline::NOW))
+    }
 
-        fn recv_with_fds_by(&mut self, fds: &mut Vec<OwnedFd>, by: Deadline) -> Result<&[u8]> {
-            self.receive(by, |member| member.recv_with_fds_by(fds, Deadline::NOW))
-        }
+    fn recv_with_fds_by(&mut self, fds: &mut Vec<OwnedFd>, by: Deadline) -> Result<&[u8]> {
+        self.receive(by, |member| member.recv_with_fds_by(fds, Deadline::NOW))
+    }
 
-        fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
-            self.receive(deadline, |member| member.recv_into_by(buffer, Deadline::NOW))
-        }
-    };
+    fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
+        self.receive(deadline, |member| member.recv_into_by(buffer, Deadline::NOW))
+    }
 }
 
 impl Transport for InSet<AnyTransport> {
@@ -164,8 +172,25 @@ impl Transport for InSet<AnyTransport> {
         Self::new(AnyTransport::connect_parent(options)?, options)
     }
 
-    sending_methods!(AnyTransport);
-    receiving_methods!();
+    fn max_message(&self) -> usize {
+        SendHalf::max_message(self)
+    }
+
+    fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
+        SendHalf::send_by(self, message, deadline)
+    }
+
+    fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        RecvHalf::recv_by(self, deadline)
+    }
+
+    fn send_half(&mut self) -> &mut (impl SendHalf + ?Sized) {
+        self
+    }
+
+    fn recv_half(&mut self) -> &mut (impl RecvHalf + ?Sized) {
+        self
+    }
 
     fn peer_credentials(&self) -> Result<Credentials> {
         self.set[self.key].peer_credentials()
@@ -190,14 +215,6 @@ impl Transport for InSet<AnyTransport> {
             Receiver::new(InSet::new(receiver, &options)?).with_controls(controls),
         ))
     }
-}
-
-impl SendHalf for InSet<Sender> {
-    sending_methods!(Sender);
-}
-
-impl RecvHalf for InSet<Receiver> {
-    receiving_methods!();
 }
 
 pub struct ListenerInSet {

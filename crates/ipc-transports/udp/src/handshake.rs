@@ -153,7 +153,7 @@ impl Sockets {
                 .min(self.send_buffer / 2),
             screen,
         };
-        Ok(Udp::new(Link::new(self.receiving, self.sending)?, &terms, options))
+        Ok(crate::open(Link::new(self.receiving, self.sending)?, &terms, options))
     }
 }
 

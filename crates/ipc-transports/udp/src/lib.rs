@@ -72,13 +72,9 @@ mod sys;
 use std::ffi::OsStr;
 use std::sync::Arc;
 
-pub use ipc_core::*;
 use ipc_link::packets::PacketSender;
-use ipc_link::{Controls, Duplex};
-#[cfg(all(feature = "tokio", unix))]
-pub use ipc_tokio::prelude::*;
-#[cfg(all(feature = "wait-set", unix))]
-pub use ipc_wait::{Event, Key, WaitSet, Waker};
+pub use ipc_link::prelude::*;
+use ipc_link::{Connection, Controls, Duplex, Mechanism};
 
 use self::handshake::UdpListener;
 use self::link::Link;
@@ -86,21 +82,21 @@ use self::receive::{DatagramReceiver, DatagramSource};
 use self::send::DatagramSink;
 
 /// A connection over UDP. Its address is `HOST:PORT`.
-#[derive(Debug)]
-pub struct Udp(Duplex<PacketSender<DatagramSink>, DatagramReceiver>, Controls);
+pub type Udp = Connection<UdpSockets>;
 
-impl Udp {
-    fn new(link: Link, terms: &handshake::Terms, options: &Options) -> Self {
-        let link = Arc::new(link);
-        let sender = DatagramSink::open(Arc::clone(&link), terms, options.get_wait());
-        Self(
-            sender.with(DatagramSource::open(link, terms, options.get_wait())),
-            Controls::default(),
-        )
-    }
+/// The mechanism of [`Udp`].
+#[doc(hidden)]
+#[derive(Debug)]
+pub enum UdpSockets {}
+
+fn open(link: Link, terms: &handshake::Terms, options: &Options) -> Udp {
+    let link = Arc::new(link);
+    let sender = DatagramSink::open(Arc::clone(&link), terms, options.get_wait());
+    let halves = sender.with(DatagramSource::open(link, terms, options.get_wait()));
+    Connection::new(halves, Controls::default())
 }
 
-impl Transport for Udp {
+impl Mechanism for UdpSockets {
     const INFO: Info = Info::new("udp", "UDP with flow control", AddressKind::HostPort).exceptions(&[
         (1, "Beyond loopback a datagram can be lost or reordered; none is sent twice, and the \
              receiver gets a protocol error when the next one arrives."),
@@ -108,22 +104,18 @@ impl Transport for Udp {
              answer or another program has bound that port."),
     ]).pollable();
 
+    type Halves = Duplex<PacketSender<DatagramSink>, DatagramReceiver>;
     type Listener = UdpListener;
 
-    fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<UdpListener> {
-        UdpListener::open(address.as_ref(), options)
+    fn listen(address: &OsStr, options: &Options) -> Result<UdpListener> {
+        UdpListener::open(address, options)
     }
 
-    fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        handshake::connect(address.as_ref(), options)
+    fn connect(address: &OsStr, options: &Options) -> Result<Udp> {
+        handshake::connect(address, options)
     }
 
-    fn start_connect(
-        address: impl AsRef<OsStr>,
-        options: &Options,
-    ) -> Result<readiness::Connecting<Self>> {
-        handshake::start_connect(address.as_ref(), options)
+    fn start_connect(address: &OsStr, options: &Options) -> Result<readiness::Connecting<Udp>> {
+        handshake::start_connect(address, options)
     }
-
-    ipc_link::forward_transport!();
 }

@@ -18,7 +18,7 @@ use crate::packet::{Header, Kind};
 pub(crate) type DatagramReceiver = PacketReceiver<DatagramSource, { Header::SIZE }>;
 
 #[derive(Debug)]
-pub(crate) struct DatagramSource {
+pub struct DatagramSource {
     link: Arc<Link>,
     tally: Tally,
     probed: Instant,

@@ -22,7 +22,7 @@ const CREDITS_PER_CALL: usize = 512;
 const DEVICE_RETRY: Duration = Duration::from_micros(200);
 
 #[derive(Debug)]
-pub(crate) struct DatagramSink {
+pub struct DatagramSink {
     throttle: Throttle,
     capacity: usize,
     /// The length of the datagram that last found no room.

@@ -41,16 +41,11 @@
 mod receive;
 mod send;
 
-pub use ipc_core::*;
 use ipc_link::packets::PacketSender;
+pub use ipc_link::prelude::*;
 use ipc_link::rendezvous::{Arrival, Detail, Session};
-use ipc_link::{Controls, Duplex, unix_socket_buffer};
+use ipc_link::{Connection, Duplex, Rendezvous, unix_socket_buffer};
 use ipc_sys::{self as sys, Socket};
-pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
-#[cfg(feature = "tokio")]
-pub use ipc_tokio::prelude::*;
-#[cfg(feature = "wait-set")]
-pub use ipc_wait::{Event, Key, WaitSet, Waker};
 
 use self::receive::{DatagramReceiver, DatagramSource};
 use self::send::DatagramSink;
@@ -61,38 +56,38 @@ const LARGEST_PIECE: usize = 1 << 20;
 const ANNOUNCEMENT: [u8; 1] = [3];
 
 /// A connection over Unix datagram sockets. Its address is a file path.
+pub type UnixDatagram = Connection<DatagramSockets>;
+
+/// The mechanism of [`UnixDatagram`].
+#[doc(hidden)]
 #[derive(Debug)]
-pub struct UnixDatagram(Halves, Controls);
+pub enum DatagramSockets {}
 
 type Halves = Duplex<PacketSender<DatagramSink>, DatagramReceiver>;
 
-impl UnixDatagram {
-    fn open(session: &Session, sending: Socket, receiving: Socket) -> Result<Halves> {
-        let sender = DatagramSink::open(sending, session)?;
-        Ok(sender.with(DatagramSource::open(receiving.ending_on_drop(), session)?))
-    }
+impl Rendezvous for DatagramSockets {
+    const INFO: Info = Info::new("unix_datagram", "Unix datagram sockets", AddressKind::Path)
+        .pollable()
+        .passes_fds();
+    type Halves = Halves;
 
     fn host(arrival: Arrival) -> Result<Halves> {
         let (sending, their_receiving) = sized_pair(arrival.options())?;
         let (their_sending, receiving) = sized_pair(arrival.options())?;
         let theirs = [&their_sending, &their_receiving].map(sys::borrow);
-        Self::open(&arrival.welcome(Detail::default(), &theirs)?, sending, receiving)
+        open(&arrival.welcome(Detail::default(), &theirs)?, sending, receiving)
     }
 
     fn join(mut session: Session) -> Result<Halves> {
         let sending = Socket::adopt(session.take_handle()?)?;
         let receiving = Socket::adopt(session.take_handle()?)?;
-        Self::open(&session, sending, receiving)
+        open(&session, sending, receiving)
     }
 }
 
-impl Transport for UnixDatagram {
-    const INFO: Info = Info::new("unix_datagram", "Unix datagram sockets", AddressKind::Path)
-        .pollable()
-        .passes_fds();
-
-    ipc_link::meet_at_address! { host: Self::host, join: Self::join }
-    ipc_link::forward_transport!(with fds);
+fn open(session: &Session, sending: Socket, receiving: Socket) -> Result<Halves> {
+    let sender = DatagramSink::open(sending, session)?;
+    Ok(sender.with(DatagramSource::open(receiving.ending_on_drop(), session)?))
 }
 
 /// Sizes both ends: Linux counts a queued datagram against its sender, macOS against its receiver.

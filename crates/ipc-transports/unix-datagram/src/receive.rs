@@ -23,7 +23,7 @@ const BLIND_SLEEP: Duration = Duration::from_millis(20);
 pub(crate) type DatagramReceiver = PacketReceiver<DatagramSource, { Piece::SIZE }>;
 
 #[derive(Debug)]
-pub(crate) struct DatagramSource {
+pub struct DatagramSource {
     socket: Arc<Socket>,
     lifeline: Arc<Socket>,
     /// A blind sleep has brought nothing since the last datagram.

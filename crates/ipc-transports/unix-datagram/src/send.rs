@@ -28,7 +28,7 @@ const PAGED_PIECE: usize = 64 << 10;
 const FULL_RETRY: Duration = Duration::from_micros(200);
 
 #[derive(Debug)]
-pub(crate) struct DatagramSink {
+pub struct DatagramSink {
     socket: Arc<Socket>,
     lifeline: Arc<Socket>,
     capacity: usize,

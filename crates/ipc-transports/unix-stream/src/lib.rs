@@ -15,38 +15,30 @@
 
 #![cfg(unix)]
 
-pub use ipc_core::*;
-use ipc_link::rendezvous::{Detail, Session};
+pub use ipc_link::prelude::*;
+use ipc_link::rendezvous::Session;
 use ipc_link::stream::{SocketStream, over_unix_socket};
-use ipc_link::{Controls, unix_socket_buffer};
-pub use ipc_sys::{inherited_sockets, inherited_sockets_with_names};
-#[cfg(feature = "tokio")]
-pub use ipc_tokio::prelude::*;
-#[cfg(feature = "wait-set")]
-pub use ipc_wait::{Event, Key, WaitSet, Waker};
+use ipc_link::{Connection, Rendezvous, unix_socket_buffer};
 
 /// A connection over a Unix stream socket. Its address is a file path.
+pub type UnixStream = Connection<StreamSocket>;
+
+/// The mechanism of [`UnixStream`].
+#[doc(hidden)]
 #[derive(Debug)]
-pub struct UnixStream(SocketStream, Controls);
+pub enum StreamSocket {}
 
-fn open(session: Session) -> Result<SocketStream> {
-    session.socket.request_buffers(unix_socket_buffer(&session.options));
-    Ok(over_unix_socket(session))
-}
+/// [`UnixStream`] for tokio.
+#[cfg(feature = "tokio")]
+pub type AsyncUnixStream = Async<UnixStream>;
 
-impl Transport for UnixStream {
+impl Rendezvous for StreamSocket {
     const INFO: Info =
         Info::new("unix_stream", "a Unix stream socket", AddressKind::Path).pollable().passes_fds();
+    type Halves = SocketStream;
 
-    ipc_link::meet_at_address! {
-        host: |arrival| open(arrival.welcome(Detail::default(), &[])?),
-        join: open,
+    fn join(session: Session) -> Result<SocketStream> {
+        session.socket.request_buffers(unix_socket_buffer(&session.options));
+        Ok(over_unix_socket(session))
     }
-    ipc_link::forward_transport!(with fds);
-}
-
-#[cfg(feature = "tokio")]
-ipc_tokio::named_async! {
-    /// [`UnixStream`] for tokio: [`Async<UnixStream>`] under a name of its own.
-    AsyncUnixStream, UnixStream
 }

@@ -7,7 +7,7 @@ use ipc_link::rendezvous::{Acceptor, Detail};
 use proptest::prelude::*;
 
 use super::{pair, pair_at, seeded, views};
-use crate::layout::{Geometry, MEDIUM, RING};
+use crate::layout::{Geometry, MEDIUM, RING_CAPACITY};
 use crate::region::Region;
 use crate::word::{BufferId, Word};
 use crate::{Deadline, Error, Listener, Options, ShmRing, Transport};
@@ -16,11 +16,7 @@ const LIMIT: usize = 1 << 20;
 
 /// The host, the memory as the guest sees it, and the guest to keep the lifeline open.
 fn victim() -> (ShmRing, Region, ShmRing) {
-    victim_with(true)
-}
-
-fn victim_with(marks: bool) -> (ShmRing, Region, ShmRing) {
-    let [host, guest] = pair_at(LIMIT, 0, false, marks);
+    let [host, guest] = pair_at(LIMIT, 0, false);
     let [memory, _] = views(&guest);
     (host, memory, guest)
 }
@@ -43,7 +39,7 @@ fn a_length_that_its_place_cannot_hold_is_refused() {
 
 #[test]
 fn a_head_that_no_record_matches_is_refused() {
-    for head in [4, RING + 8, u32::MAX] {
+    for head in [4, RING_CAPACITY + 8, u32::MAX] {
         let (mut host, memory, _guest) = victim_with(false);
         memory.head().store(head, Relaxed);
         assert_refused(host.try_recv());
@@ -60,17 +56,17 @@ fn a_tail_past_the_head_is_refused() {
 #[test]
 fn a_buffer_that_a_small_limit_does_not_need_is_harmless() {
     let [mut host, guest] = pair(100);
-    let (memory, last) = (&guest.0.sender.outbox.region, BufferId::from_code(50));
+    let (memory, last) = (&guest.halves().sender.outbox.region, BufferId::from_code(50));
     memory.extent(last.unwrap()).store(u32::MAX, Relaxed);
-    host.0.receiver.trim();
+    host.halves_mut().receiver.trim();
     memory.line().store(Word::new(0, last).with(Word::count(true)).0, Relaxed);
     assert_eq!(host.try_recv().unwrap(), Some(&[][..]));
 }
 
 #[test]
 fn a_record_past_the_end_of_the_ring_and_an_endless_skip_are_refused() {
-    for (position, word) in [(RING - 8, Word::new(1, None).marked()), (0, Word::SKIP)] {
-        let [mut host, guest] = pair_at(LIMIT, position, false, true);
+    for (position, word) in [(RING_CAPACITY - 8, Word::new(1, None).marked()), (0, Word::SKIP)] {
+        let [mut host, guest] = pair_at(LIMIT, position, false);
         views(&guest)[0].header(position).store(word.0, Relaxed);
         assert_refused(host.try_recv());
     }
@@ -122,9 +118,8 @@ proptest! {
     #[test]
     fn scribbling_never_panics_or_passes_the_limit(
         steps in prop::collection::vec((0..6u8, 0..2usize, 0..16u32, word()), 1..60),
-        marks: bool,
     ) {
-        let (mut host, _, guest) = victim_with(marks);
+        let (mut host, _, guest) = victim();
         for (target, side, index, word) in steps {
             let memory = &views(&guest)[1 - side];
             match target {
@@ -132,7 +127,7 @@ proptest! {
                 1 => memory.header(index * 8).store(word, Relaxed),
                 2 => memory.head().store(word as u32, Relaxed),
                 3 => memory.tail().store(word as u32, Relaxed),
-                4 => memory.taken(side).store(word as u32, Relaxed),
+                4 => memory.in_use(side).store(word as u32, Relaxed),
                 _ => {
                     let buffer = BufferId::from_code(side as u64 * 32 + u64::from(index) + 3);
                     memory.extent(buffer.unwrap()).store(word as u32, Relaxed);
@@ -145,8 +140,8 @@ proptest! {
             if let refusal @ Err(_) = host.try_send(&vec![1; word as usize % LIMIT]) {
                 assert_refused(refusal);
             }
-            host.0.receiver.give_back();
-            host.0.receiver.trim();
+            host.halves_mut().receiver.give_back();
+            host.halves_mut().receiver.trim();
         }
     }
 }

@@ -76,7 +76,7 @@ fn long_requests_with_short_answers_keep_to_one_buffer() {
             host.send_with(4 << 20, |_| ()).unwrap();
             guest.recv().unwrap();
             guest.send_with(answer, |_| ()).unwrap();
-            assert_eq!(memory.taken(0).load(Relaxed), 0);
+            assert_eq!(memory.in_use(0).load(Relaxed), 0);
             host.recv().unwrap();
         }
         assert!(pool::backed_bytes(&memory, &[0, 1]) < 5 << 20);
@@ -93,7 +93,7 @@ fn a_send_that_is_given_up_leaves_no_buffer_taken_and_no_memory() {
         let (mut sender, _receiver) = guest.split().unwrap();
         let _ = catch_unwind(AssertUnwindSafe(|| host.send_up_to_by(len, Deadline::NOW, fill)));
         let _ = catch_unwind(AssertUnwindSafe(|| sender.send_up_to_by(len, Deadline::NOW, fill)));
-        assert_eq!([0, 1].map(|side| memory.taken(side).load(Relaxed)), [0, 0]);
+        assert_eq!([0, 1].map(|side| memory.in_use(side).load(Relaxed)), [0, 0]);
         assert_eq!(pool::backed_bytes(&memory, &[0, 1]), 0);
     }
 }

@@ -1,12 +1,12 @@
 //! Random traffic against a plain queue for each direction: random sizes, bursts, abandoned sends
-//! and trims, with counters near their wrap, with and without marks and `prefetchw`.
+//! and trims, with counters near their wrap, with and without `prefetchw`.
 
 use std::collections::VecDeque;
 
 use proptest::prelude::*;
 
 use super::{pair_at, seeded};
-use crate::layout::{LINE_BYTES, MEDIUM, RING, RING_BYTES};
+use crate::layout::{LINE_BYTES, MAX_INLINE_RECORD, MEDIUM, RING_CAPACITY};
 use crate::{Deadline, Transport};
 
 const LIMIT: usize = MEDIUM + 100;
@@ -30,7 +30,7 @@ enum Step {
 
 fn length() -> impl Strategy<Value = usize> {
     let near = |edge: usize| edge - 1..=edge + 1;
-    prop_oneof![0..200usize, near(LINE_BYTES), near(RING_BYTES), 0..9000usize, near(MEDIUM)]
+    prop_oneof![0..200usize, near(LINE_BYTES), near(MAX_INLINE_RECORD), 0..9000usize, near(MEDIUM)]
 }
 
 fn step() -> impl Strategy<Value = Step> {
@@ -50,12 +50,11 @@ proptest! {
     #[test]
     fn behaves_as_two_queues(
         steps in prop::collection::vec((0..2usize, step()), 1..200),
-        before_wrap in 0..RING / 8,
+        before_wrap in 0..RING_CAPACITY / 8,
         portable: bool,
-        marks: bool,
     ) {
         let source = crate::payload::request(1, 4096).repeat(2 + LIMIT / 4096);
-        let mut sides = pair_at(LIMIT, (before_wrap * 8).wrapping_neg(), portable, marks);
+        let mut sides = pair_at(LIMIT, (before_wrap * 8).wrapping_neg(), portable);
         let mut sent = [VecDeque::new(), VecDeque::new()];
         let mut serial = 0;
         let drain = (0..2).map(|side| (side, Step::Recv { count: usize::MAX }));
@@ -102,8 +101,8 @@ proptest! {
                     }
                 }
                 Step::Trim => {
-                    link.0.receiver.give_back();
-                    link.0.receiver.trim();
+                    link.halves_mut().receiver.give_back();
+                    link.halves_mut().receiver.trim();
                 }
             }
         }

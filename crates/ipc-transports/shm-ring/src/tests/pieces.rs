@@ -13,7 +13,9 @@ const LEN: usize = 40 * PIECE + 1;
 
 /// Writes a message of sevens, and reports its first two pieces.
 fn begin(sender: &mut ShmRing) -> Buffer {
-    let mut buffer = sender.0.sender.reserve(LEN, Deadline::NOW).unwrap().unwrap();
+    let half = &mut sender.halves_mut().sender;
+    half.wait_for_route(LEN, Deadline::NOW).unwrap();
+    let mut buffer = half.reserved.take().unwrap();
     buffer.bytes_mut(0..LEN).lend().fill(7);
     let progress = Word::new(LEN, Some(buffer.id())).progress(2 * PIECE);
     views(sender)[0].progress().store(progress.0, Relaxed);
@@ -37,7 +39,9 @@ fn a_timeout_in_a_message_loses_nothing() {
         copy.extend_from_slice(piece);
         if buffer.is_some() {
             views(&host)[0].progress().store(0, Relaxed);
-            host.0.sender.publish(LEN, buffer.take(), 0).unwrap();
+            let half = &mut host.halves_mut().sender;
+            half.reserved = buffer.take();
+            half.publish(crate::sender::Route::Buffer, LEN, 0).unwrap();
         }
     });
     assert!(outcome.unwrap() == LEN && copy == [7; LEN]);

@@ -21,7 +21,7 @@ use crate::{cpu, retry};
 
 /// The listening socket, and the subscribers that came through it.
 #[derive(Debug)]
-pub(crate) struct Audience {
+pub(crate) struct Subscribers {
     newcomers: Newcomers,
     pub(crate) writer: Writer<Peer>,
     owner: Owner,
@@ -32,7 +32,7 @@ pub(crate) struct Audience {
     selected: HashSet<SubscriberId>,
 }
 
-impl Audience {
+impl Subscribers {
     pub(crate) fn open(path: &Path, options: &Options, limits: Limits) -> Result<Self> {
         Ok(Self {
             newcomers: Newcomers::listen(path, options, limits)?,

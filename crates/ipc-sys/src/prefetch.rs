@@ -1,13 +1,5 @@
-//! Fetching a cache line ready for writing. Reading it and then writing it would take two trips
-//! between the cores.
-//!
-//! These are fetched:
-//! - the line, with each poll for an answer;
-//! - the buffer of a request of up to 1 KiB, with the first poll, if one of the last two answers
-//!   was punctual;
-//! - the first 2 KiB of a received message of up to 8 KiB;
-//! - the ring, 512 bytes ahead of each record sent.
-
+//! Fetching cache lines before they are needed. Reading a line and then writing it would take two
+//! trips between the cores.
 #![allow(unsafe_code)]
 
 #[cfg(target_arch = "x86_64")]
@@ -15,7 +7,7 @@ use std::arch::asm;
 
 /// What the processor offers. Where that is nothing, the methods do nothing.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Prefetcher {
+pub struct Prefetcher {
     #[cfg(target_arch = "x86_64")]
     present: bool,
 }
@@ -23,10 +15,10 @@ pub(crate) struct Prefetcher {
 #[cfg(target_arch = "x86_64")]
 impl Prefetcher {
     /// One that does nothing, whatever the processor offers.
-    #[cfg(test)]
-    pub(crate) const NONE: Self = Self { present: false };
+    pub const NONE: Self = Self { present: false };
 
-    pub(crate) fn detect() -> Self {
+    /// Asks the processor what it offers.
+    pub fn detect() -> Self {
         // The instruction behind this is slow in a virtual machine.
         static PRESENT: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
             #[allow(unused_unsafe, reason = "older compilers need it")]
@@ -37,9 +29,9 @@ impl Prefetcher {
         Self { present: *PRESENT }
     }
 
-    /// Asks for the cache lines of `len` bytes at `start`, which need not be valid.
+    /// Asks for the cache lines of `len` bytes at `start`, which need not be valid, ready for writing.
     #[inline(always)]
-    pub(crate) fn fetch(self, start: *const u8, len: usize) {
+    pub fn fetch(self, start: *const u8, len: usize) {
         if self.present {
             for offset in (0..len).step_by(64) {
                 let line = start.wrapping_add(offset);
@@ -57,7 +49,7 @@ impl Prefetcher {
     /// comes read-only after all. Whether it does turns on how the compiler has laid the loop out,
     /// and costs half as much again between far cores. So the address takes a few cycles to return.
     #[inline(always)]
-    pub(crate) fn fetched<T>(self, value: &T) -> &T {
+    pub fn fetched<T>(self, value: &T) -> &T {
         let mut address: *const u8 = std::ptr::from_ref(value).cast();
         if self.present {
             // SAFETY: as in `fetch`. The multiplications change only flags.
@@ -71,19 +63,32 @@ impl Prefetcher {
 }
 
 #[cfg(not(target_arch = "x86_64"))]
+#[allow(missing_docs, reason = "the x86-64 form has the documentation")]
 impl Prefetcher {
-    #[cfg(test)]
-    pub(crate) const NONE: Self = Self {};
+    pub const NONE: Self = Self {};
 
-    pub(crate) fn detect() -> Self {
+    pub fn detect() -> Self {
         Self {}
     }
 
     #[inline(always)]
-    pub(crate) fn fetch(self, _start: *const u8, _len: usize) {}
+    pub fn fetch(self, _start: *const u8, _len: usize) {}
 
     #[inline(always)]
-    pub(crate) fn fetched<T>(self, value: &T) -> &T {
+    pub fn fetched<T>(self, value: &T) -> &T {
         value
+    }
+}
+
+/// Asks for the cache lines of `value`, to read them.
+#[inline(always)]
+pub fn prefetch_to_read<T>(value: &T) {
+    for offset in (0..size_of::<T>()).step_by(64) {
+        let _line = std::ptr::from_ref(value).cast::<u8>().wrapping_add(offset);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch changes nothing and never faults.
+        unsafe {
+            asm!("prefetcht0 [{}]", in(reg) _line, options(nostack, preserves_flags, readonly));
+        }
     }
 }

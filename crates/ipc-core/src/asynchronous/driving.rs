@@ -1,0 +1,251 @@
+//! Driving a blocking end from a task, through `arm` and the calls that do not wait.
+#![allow(unsafe_code)]
+
+use std::future::poll_fn;
+use std::ops::{Deref, DerefMut};
+use std::task::{Context, Poll, ready};
+use std::{fmt, ptr};
+
+use crate::half::{Receives, RecvHalf, Sends};
+use crate::readiness::{SendStep, Source};
+use crate::{Deadline, Error, Loan, Result};
+
+/// One direction's wait, as a runtime carries it out. Its state is here and not in a future, so a
+/// wait can be cancelled and taken up again.
+pub trait Waiting: Send {
+    /// Is pending now and then, so that a task that never has to wait still lets the others run.
+    fn poll_turn(&mut self, context: &mut Context<'_>) -> Poll<()>;
+
+    /// Takes its turn, and waits until `source` is ready. `linger` runs before the first look if the
+    /// task has its thread to itself.
+    fn poll_ready<S: Source>(
+        &mut self,
+        context: &mut Context<'_>,
+        source: &mut S,
+        linger: impl FnOnce(&mut S),
+    ) -> Poll<Result<()>>;
+
+    /// Whether a wait has begun and not ended.
+    fn is_waiting(&self) -> bool;
+
+    /// Notes a message of `len` bytes, and ends any wait that a cancelled call has left.
+    fn moved(&mut self, len: usize);
+
+    /// Notes a call that did some of its work, however much, and must be made again.
+    fn unfinished(&mut self);
+}
+
+/// An end whose sends can be awaited.
+pub trait AsyncSends: Send + Sized {
+    /// The blocking end.
+    type SendEnd: Sends + Source + Send;
+    /// The runtime's wait.
+    type SendWait: Waiting;
+
+    /// The wait for room, and the end that it is for.
+    fn sending(&mut self) -> (&mut Self::SendWait, &mut Self::SendEnd);
+}
+
+/// An end whose receives can be awaited.
+pub trait AsyncReceives: Send + Sized {
+    /// The blocking end.
+    type RecvEnd: Receives + Source + Send;
+    /// The runtime's wait.
+    type RecvWait: Waiting;
+
+    /// The wait for a message, and the end that it is for.
+    fn receiving(&mut self) -> (&mut Self::RecvWait, &mut Self::RecvEnd);
+}
+
+/// Goes on sending `messages`, and takes those that have gone off the front. `step` keeps the
+/// progress from one poll to the next.
+#[inline]
+pub fn poll_send(
+    (waiting, end): (&mut impl Waiting, &mut (impl Sends + Source)),
+    context: &mut Context<'_>,
+    messages: &mut &[&[u8]],
+    step: &mut SendStep,
+) -> Poll<Result<()>> {
+    loop {
+        if *step == SendStep::Continue && waiting.is_waiting() {
+            ready!(waiting.poll_ready(context, end, |_| ()))?;
+        } else {
+            ready!(waiting.poll_turn(context));
+        }
+        let (sent, rest) = messages.split_at(end.send_step(messages, *step)?);
+        sent.iter().for_each(|message| waiting.moved(message.len()));
+        if rest.is_empty() {
+            *step = SendStep::Start;
+            return Poll::Ready(Ok(()));
+        }
+        // A step that found no room is followed by a wait, and one that only paused by a yield.
+        (*messages, *step) = (rest, SendStep::Continue);
+        ready!(waiting.poll_ready(context, end, |_| ()))?;
+        waiting.unfinished();
+    }
+}
+
+/// Sends `messages`. Cancelling it abandons those that have not gone.
+#[inline]
+pub async fn send(
+    (waiting, end): (&mut impl Waiting, &mut (impl Sends + Source)),
+    messages: &[&[u8]],
+) -> Result<()> {
+    let mut unsent = Unsent { end, messages, step: SendStep::Start };
+    let Unsent { end, messages, step } = &mut unsent;
+    poll_fn(|context| poll_send((waiting, &mut **end), context, messages, step)).await
+}
+
+/// The rest of a send, which dropping abandons.
+struct Unsent<'a, E: Sends> {
+    end: &'a mut E,
+    messages: &'a [&'a [u8]],
+    step: SendStep,
+}
+
+impl<E: Sends> Drop for Unsent<'_, E> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.step == SendStep::Continue {
+            // This step sends nothing. Without it, a later send only starts the message afresh.
+            let _ = self.end.send_step(self.messages, SendStep::Abandon);
+        }
+    }
+}
+
+/// Repeats `attempt` to send `len` bytes until it does not time out.
+pub async fn retry_send<E: Source>(
+    (waiting, end): (&mut impl Waiting, &mut E),
+    len: usize,
+    mut attempt: impl FnMut(&mut E) -> Result<()>,
+) -> Result<()> {
+    poll_fn(|context| waiting.poll_turn(context)).await;
+    loop {
+        match attempt(end) {
+            Err(Error::TimedOut { .. }) => {}
+            outcome => return outcome.map(|()| waiting.moved(len)),
+        }
+        poll_fn(|context| waiting.poll_ready(context, end, |_| ())).await?;
+        waiting.unfinished();
+    }
+}
+
+/// The bytes of a message that has yet to be sent: a [`Loan`] whose `commit` is awaited.
+#[must_use = "dropping a loan sends nothing; call `commit`"]
+pub struct AsyncLoan<'a, A: AsyncSends> {
+    waiting: &'a mut A::SendWait,
+    loan: Loan<'a, A::SendEnd>,
+}
+
+impl<'a, A: AsyncSends> AsyncLoan<'a, A> {
+    /// What `reserve` does.
+    #[doc(hidden)]
+    #[inline]
+    pub async fn new(sender: &'a mut A, len: usize) -> Result<Self> {
+        let (waiting, end) = sender.sending();
+        poll_fn(|context| waiting.poll_turn(context)).await;
+        loop {
+            // SAFETY: this borrow either is returned, which ends the function, or ends before `end`
+            // is used again. The borrow checker cannot yet tell the two paths apart.
+            match unsafe { &mut *ptr::from_mut(end) }.reserve_by(len, Deadline::NOW) {
+                Err(Error::TimedOut { .. }) => {}
+                outcome => return Ok(Self { waiting, loan: outcome? }),
+            }
+            poll_fn(|context| waiting.poll_ready(context, end, |_| ())).await?;
+        }
+    }
+
+    /// Sends the first `used` bytes as one message, as [`Loan::commit`] does.
+    ///
+    /// # Cancel safety
+    /// If this is cancelled, the message is never delivered.
+    #[inline]
+    pub async fn commit(mut self, used: usize) -> Result<()> {
+        match self.loan.private_message(used)? {
+            Some((end, message)) => send((self.waiting, end), &[message]).await,
+            None => self.loan.commit(used).map(|()| self.waiting.moved(used)),
+        }
+    }
+}
+
+impl<A: AsyncSends> Deref for AsyncLoan<'_, A> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.loan
+    }
+}
+
+impl<A: AsyncSends> DerefMut for AsyncLoan<'_, A> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.loan
+    }
+}
+
+impl<A: AsyncSends> fmt::Debug for AsyncLoan<'_, A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.loan.fmt(f)
+    }
+}
+
+#[inline(always)]
+fn linger(end: &mut impl Receives) {
+    end.recv_half().linger_for_reply();
+}
+
+/// Repeats `attempt` until it has taken a message. It returns that message's length, and its result.
+#[inline]
+pub fn poll_take<E: Receives + Source, T>(
+    (waiting, end): (&mut impl Waiting, &mut E),
+    context: &mut Context<'_>,
+    mut attempt: impl FnMut(&mut E) -> Result<(usize, T)>,
+) -> Poll<Result<T>> {
+    loop {
+        ready!(waiting.poll_ready(context, end, linger))?;
+        match attempt(end) {
+            Err(Error::TimedOut { .. }) => waiting.unfinished(),
+            outcome => {
+                let (len, taken) = outcome?;
+                waiting.moved(len);
+                return Poll::Ready(Ok(taken));
+            }
+        }
+    }
+}
+
+/// [`poll_take`] for a copy in `buffer`.
+#[inline]
+pub fn poll_recv_into(
+    receiver: &mut impl AsyncReceives,
+    context: &mut Context<'_>,
+    buffer: &mut Vec<u8>,
+) -> Poll<Result<()>> {
+    poll_take(receiver.receiving(), context, |end| {
+        end.recv_into_by(buffer, Deadline::NOW).map(|()| (buffer.len(), ()))
+    })
+}
+
+/// Repeats `attempt` until it lends a message. With `tries_first` it does not wait before the first
+/// attempt, so that a call which the end does not support fails at once.
+#[inline]
+pub async fn lend<'a, E: Receives + Source>(
+    (waiting, end): (&mut impl Waiting, &'a mut E),
+    mut tries_first: bool,
+    mut attempt: impl FnMut(&mut E) -> Result<&[u8]>,
+) -> Result<&'a [u8]> {
+    loop {
+        if tries_first {
+            poll_fn(|context| waiting.poll_turn(context)).await;
+        } else {
+            poll_fn(|context| waiting.poll_ready(context, end, linger)).await?;
+        }
+        // SAFETY: as in `AsyncLoan::new`. `attempt` takes any lifetime, and so cannot keep this one.
+        match attempt(unsafe { &mut *ptr::from_mut(end) }) {
+            Err(Error::TimedOut { .. }) if tries_first => tries_first = false,
+            Err(Error::TimedOut { .. }) => waiting.unfinished(),
+            outcome => return outcome.inspect(|message| waiting.moved(message.len())),
+        }
+    }
+}
