@@ -1,9 +1,10 @@
 //! Any kind of end behind one pointer, which is what `AnyTransport` holds.
 
-use crate::half::{AsDynRecvHalf, AsDynSendHalf, Controls, RecvHalf, SendHalf};
+use crate::half::{AsDynRecvHalf, AsDynSendHalf, RecvHalf, SendHalf};
 use crate::readiness::{Hint, Interest, Readiness, Source};
 use crate::split::Missing;
 use crate::{AddressKind, Deadline, Info, Receiver, Result, Sender, Transport, half};
+use crate::{Credentials, ShutdownHandle};
 
 /// What `AnyTransport::new` takes: a connection, a half, a publisher, a subscriber, or the async
 /// form of one. That is how ends of different kinds share a wait set.
@@ -17,7 +18,8 @@ pub trait End {
 pub trait DynEnd: Source + Send {
     fn end_info(&self) -> Info;
     fn limit(&self) -> usize;
-    fn controls(&self) -> Controls;
+    fn credentials(&self) -> Result<Credentials>;
+    fn stopper(&self) -> Result<ShutdownHandle>;
     fn dyn_send_half(&mut self) -> &mut dyn SendHalf;
     fn dyn_recv_half(&mut self) -> &mut dyn RecvHalf;
     fn close_boxed(self: Box<Self>) -> Result<()>;
@@ -39,8 +41,12 @@ impl<T: Transport + Send> DynEnd for T {
         self.max_message()
     }
 
-    fn controls(&self) -> Controls {
-        Controls::of(self)
+    fn credentials(&self) -> Result<Credentials> {
+        self.peer_credentials()
+    }
+
+    fn stopper(&self) -> Result<ShutdownHandle> {
+        self.shutdown_handle()
     }
 
     fn dyn_send_half(&mut self) -> &mut dyn SendHalf {
@@ -110,8 +116,12 @@ impl DynEnd for OneWay {
         self.sender.max_message()
     }
 
-    fn controls(&self) -> Controls {
-        self.sender.controls.clone()
+    fn credentials(&self) -> Result<Credentials> {
+        self.sender.peer_credentials()
+    }
+
+    fn stopper(&self) -> Result<ShutdownHandle> {
+        self.sender.shutdown_handle()
     }
 
     fn dyn_send_half(&mut self) -> &mut dyn SendHalf {

@@ -137,6 +137,7 @@ impl<T: Transport, C: Codec> Typed<T, C> {
     }
 }
 
+#[deny(clippy::missing_trait_methods)]
 impl<T: readiness::Source, C> readiness::Source for Typed<T, C> {
     fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
         self.inner.arm(interest)

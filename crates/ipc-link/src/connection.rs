@@ -9,7 +9,7 @@ use std::process::Command;
 use ipc_core::half::{Controls, RecvHalf, SendHalf};
 use ipc_core::readiness::{Connecting, cannot_arm};
 use ipc_core::{Child, Credentials, Deadline, Error, Info, Listener, Options, Receiver, Result};
-use ipc_core::{Sender, ShutdownHandle, Transport, child};
+use ipc_core::{Interest, Readiness, Sender, ShutdownHandle, Transport, child};
 
 /// The two halves of an open connection.
 pub trait Halves {
@@ -162,6 +162,14 @@ impl<M: Mechanism> Transport for Connection<M> {
     #[inline(always)]
     fn recv_half(&mut self) -> &mut (impl RecvHalf + ?Sized) {
         self.halves.recv_half()
+    }
+
+    fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
+        match interest {
+            _ if cfg!(unix) && !M::INFO.pollable => Err(cannot_arm(M::INFO.name)),
+            Interest::Recv => self.halves.recv_half().arm(),
+            Interest::Send => self.halves.send_half().arm(),
+        }
     }
 
     fn peer_credentials(&self) -> Result<Credentials> {

@@ -118,6 +118,7 @@ impl AsyncReceiver for AsyncRecvHalf {
 }
 
 /// In a wait set, use its `try_` calls.
+#[deny(clippy::missing_trait_methods)]
 impl<T: Source> Source for Async<T> {
     fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
         self.inner.arm(interest)

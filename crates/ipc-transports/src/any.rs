@@ -8,7 +8,7 @@ use std::fmt;
 use std::os::fd::OwnedFd;
 use std::process::Command;
 
-use ipc_core::half::{Controls, End, RecvHalf, SendHalf};
+use ipc_core::half::{End, RecvHalf, SendHalf};
 use ipc_core::readiness::{Connecting, Hint};
 use ipc_core::{AddressKind, Child, Deadline, DynEnd, Endpoint, Error, Info, Interest, Listener};
 use ipc_core::{
@@ -19,7 +19,7 @@ use ipc_core::{
 ///
 /// It can also hold a half, a publisher or a subscriber. The direction that those lack gives
 /// [`Error::Unsupported`].
-pub struct AnyTransport(Box<dyn DynEnd>, Controls);
+pub struct AnyTransport(Box<dyn DynEnd>);
 
 /// A listener for any transport.
 pub struct AnyListener(Box<dyn DynListener>);
@@ -33,9 +33,7 @@ impl AnyTransport {
     /// Hides the type of `end`, which may be of a transport of your own. This is how connections,
     /// halves, publishers and subscribers get into one wait set.
     pub fn new(end: impl End) -> Self {
-        let end = end.erase();
-        let controls = end.controls();
-        Self(end, controls)
+        Self(end.erase())
     }
 }
 
@@ -90,11 +88,11 @@ impl Transport for AnyTransport {
     }
 
     fn peer_credentials(&self) -> Result<Credentials> {
-        self.1.peer_credentials()
+        self.0.credentials()
     }
 
     fn shutdown_handle(&self) -> Result<ShutdownHandle> {
-        self.1.shutdown_handle()
+        self.0.stopper()
     }
 
     fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {

@@ -7,8 +7,8 @@
 use std::os::fd::BorrowedFd;
 
 use ipc_core::half::{RecvHalf, Room, SendHalf, Ticket};
-use ipc_core::readiness::Hint;
-use ipc_core::{Deadline, Error, Readiness, Receiver, Result, Sender};
+use ipc_core::readiness::{Hint, SendStep};
+use ipc_core::{Deadline, Error, Readiness, Receiver, Result, Sender, unless_timed_out};
 use ipc_link::trim::SendBuffers;
 use ipc_link::{Halves, PrivateCopy, Scratch};
 use ipc_sys::SharedBytesMut;
@@ -254,6 +254,8 @@ impl Halves for Channel {
     }
 }
 
+// It stands in front of the sender, whose own ways a default would bypass.
+#[deny(clippy::missing_trait_methods)]
 impl SendHalf for Channel {
     #[inline]
     fn max_message(&self) -> usize {
@@ -321,6 +323,19 @@ impl SendHalf for Channel {
         self.turn_to_ring(false);
         self.receiver.used_buffer(message.len());
         self.sender.send_with_fds_by(message, fds, deadline)
+    }
+
+    /// A message is written in one step once there is room, so there is nothing to abandon.
+    #[inline]
+    fn send_step(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize> {
+        step.each(messages, self.max_message(), |message, step| {
+            Ok(step != SendStep::Abandon
+                && unless_timed_out(self.send_by(message, Deadline::NOW))?.is_some())
+        })
+    }
+
+    fn try_close(&mut self) -> Result<bool> {
+        self.sender.try_close()
     }
 
     fn arm(&mut self) -> Result<Readiness<'_>> {

@@ -19,6 +19,8 @@ mod basics;
 #[cfg(unix)]
 mod children;
 #[cfg(unix)]
+mod ends;
+#[cfg(unix)]
 mod examples;
 #[cfg(unix)]
 mod forks;
@@ -68,6 +70,7 @@ const TESTS: &[&[Named]] = &[
     asynchronous::TESTS,
     basics::TESTS,
     children::TESTS,
+    ends::TESTS,
     examples::TESTS,
     forks::TESTS,
     replacing::TESTS,

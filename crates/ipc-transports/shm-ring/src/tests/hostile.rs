@@ -3,10 +3,11 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use ipc_link::bell::Bells;
-use ipc_link::rendezvous::{Acceptor, Detail};
+use ipc_link::rendezvous::Acceptor;
 use proptest::prelude::*;
 
 use super::{pair, pair_at, seeded, views};
+use crate::handshake::DETAIL;
 use crate::layout::{Geometry, MEDIUM, RING_CAPACITY};
 use crate::region::Region;
 use crate::word::{BufferId, Word};
@@ -38,11 +39,11 @@ fn a_length_that_its_place_cannot_hold_is_refused() {
 }
 
 #[test]
-fn a_head_that_no_record_matches_is_refused() {
+fn a_head_that_no_record_matches_delivers_nothing() {
     for head in [4, RING_CAPACITY + 8, u32::MAX] {
-        let (mut host, memory, _guest) = victim_with(false);
+        let (mut host, memory, _guest) = victim();
         memory.head().store(head, Relaxed);
-        assert_refused(host.try_recv());
+        assert_eq!(host.try_recv().unwrap(), None);
     }
 }
 
@@ -153,7 +154,7 @@ fn offer(memory: std::os::fd::OwnedFd) -> crate::Result<ShmRing> {
     let path = folder.path().join("ring");
     let mut listener =
         Acceptor::<ShmRing>::open(&ShmRing::INFO, &path, &options, move |arrival| {
-            Bells::host(arrival, Detail::default(), &[std::os::fd::AsFd::as_fd(&memory)])?;
+            Bells::host(arrival, DETAIL, &[std::os::fd::AsFd::as_fd(&memory)])?;
             Err(Error::unsupported("this listener only makes an offer"))
         })?;
     std::thread::spawn(move || listener.accept().map(drop));
@@ -183,7 +184,10 @@ fn a_client_cannot_shrink_the_memory() {
     let path = folder.path().join("ring");
     let mut listener = ShmRing::listen(&path, &options).unwrap();
     std::thread::spawn(move || listener.accept().map(drop));
-    let session = ipc_link::rendezvous::connect(&ShmRing::INFO, &path, &options);
+    let session =
+        ipc_link::rendezvous::connect_with(&ShmRing::INFO, path.as_ref(), &options, || {
+            Ok((DETAIL, Ok))
+        });
     let memory = session.unwrap().take_handle().unwrap();
     assert_eq!(rustix::fs::ftruncate(memory, 0), Err(rustix::io::Errno::PERM));
 }
