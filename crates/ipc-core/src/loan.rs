@@ -3,7 +3,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::mem::{self, ManuallyDrop};
+use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
@@ -30,15 +30,62 @@ pub struct Loan<'a, E: Sends> {
     /// A pointer, because the bytes borrow from it. It is not used while they are.
     end: NonNull<E>,
     bytes: NonNull<[u8]>,
-    backing: Backing,
+    place: Place,
     borrow: PhantomData<&'a mut E>,
 }
 
-enum Backing {
-    /// The half's `place`.
-    InPlace(usize),
-    /// The buffer, and the length of its message once that is committed.
-    Private(ManuallyDrop<Vec<u8>>, Option<usize>),
+/// The half's `place`, or with the top bit set, the length of a private buffer and where in it the
+/// bytes start.
+///
+/// It is one word, and all that a loan does out of line takes its fields by value. So a loan stays in
+/// registers, which matters because a stream of short messages is bound by its stores.
+#[derive(Clone, Copy)]
+struct Place(u64);
+
+impl Place {
+    const PRIVATE: u64 = 1 << 63;
+    const SLACK: u64 = Room::SLACK as u64;
+
+    #[inline(always)]
+    fn is_private(self) -> bool {
+        self.0 >= Self::PRIVATE
+    }
+}
+
+/// Takes `buffer` apart, until [`give_back`] puts it together again.
+fn lend(buffer: Vec<u8>, len: usize) -> (NonNull<u8>, Place) {
+    let size = buffer.len();
+    assert!(size.checked_sub(Room::SLACK) >= Some(len), "the half has lent too short a buffer");
+    let buffer = NonNull::from(Box::leak(buffer.into_boxed_slice())).cast::<u8>();
+    let start = buffer.addr().get().wrapping_neg() % Room::SLACK;
+    // SAFETY: `start` is less than the slack, so `len` bytes from there are in the buffer.
+    let bytes = unsafe { buffer.add(start) };
+    (bytes, Place(Place::PRIVATE | (size as u64 * Place::SLACK + start as u64)))
+}
+
+/// Ends a loan that is not committed in place. `used` is the length of a private one's message.
+///
+/// # Safety
+/// The arguments are the fields of a loan that is not used again.
+#[inline(never)]
+unsafe fn give_back<E: Sends>(
+    mut end: NonNull<E>,
+    bytes: NonNull<[u8]>,
+    place: Place,
+    used: Option<usize>,
+) {
+    // SAFETY: with the loan gone, nothing borrows from the end.
+    let half = unsafe { end.as_mut() }.send_half();
+    if !place.is_private() {
+        return half.cancel(Ticket { place: place.0 as usize, len: bytes.len() });
+    }
+    let (size, start) = ((place.0 - Place::PRIVATE) / Place::SLACK, place.0 % Place::SLACK);
+    // SAFETY: this undoes `lend`.
+    let buffer = unsafe {
+        let first = bytes.cast::<u8>().sub(start as usize);
+        Box::from_raw(NonNull::slice_from_raw_parts(first, size as usize).as_ptr())
+    };
+    half.recycle(buffer.into_vec(), used);
 }
 
 // SAFETY: it stands for a `&mut E` and a `&mut [u8]`.
@@ -53,23 +100,21 @@ impl<'a, E: Sends> Loan<'a, E> {
     pub fn new(end: &'a mut E, len: usize, deadline: Deadline) -> Result<Self> {
         let mut end = NonNull::from(end);
         // SAFETY: it came from a reference that is exclusive for `'a`.
-        let (bytes, backing) =
-            match unsafe { end.as_mut() }.send_half().reserve_by(len, deadline)? {
-                Room::InPlace { bytes, place } => (NonNull::from(bytes), Backing::InPlace(place)),
-                Room::Private(mut buffer) => {
-                    let start = buffer.as_ptr().addr().wrapping_neg() % Room::SLACK;
-                    let bytes = NonNull::from(&mut buffer[start..][..len]);
-                    (bytes, Backing::Private(ManuallyDrop::new(buffer), None))
-                }
-            };
-        Ok(Self { end, bytes, backing, borrow: PhantomData })
+        let (bytes, place) = match unsafe { end.as_mut() }.send_half().reserve_by(len, deadline)? {
+            Room::InPlace { bytes, place } => (bytes.into(), Place(place as u64 % Place::PRIVATE)),
+            Room::Private(buffer) => {
+                let (start, place) = lend(buffer, len);
+                (NonNull::slice_from_raw_parts(start, len), place)
+            }
+        };
+        Ok(Self { end, bytes, place, borrow: PhantomData })
     }
 
     /// Whether the transport has set room aside, so that [`commit`](Self::commit) does not wait.
     /// If not, these bytes are a private buffer, which `commit` sends as `send` would.
     #[inline(always)]
     pub fn is_in_place(&self) -> bool {
-        matches!(self.backing, Backing::InPlace(_))
+        !self.place.is_private()
     }
 
     /// Sends the first `used` bytes as one message.
@@ -83,25 +128,44 @@ impl<'a, E: Sends> Loan<'a, E> {
 
     /// Like [`commit`](Self::commit), waiting for room until `deadline`.
     #[inline(always)]
-    pub fn commit_by(mut self, used: usize, deadline: Deadline) -> Result<()> {
-        if let Some((end, message)) = self.private_message(used)? {
-            return end.send_half().send_by(message, deadline);
+    pub fn commit_by(self, used: usize, deadline: Deadline) -> Result<()> {
+        let Self { mut end, bytes, place, .. } = *ManuallyDrop::new(self);
+        if place.is_private() || used > bytes.len() {
+            return Self::commit_slowly(end, bytes, place, used, deadline);
         }
-        let Backing::InPlace(place) = self.backing else { return Ok(()) };
-        let (mut end, ticket) = (self.end, Ticket { place, len: self.bytes.len() });
-        mem::forget(self);
+        let ticket = Ticket { place: place.0 as usize, len: bytes.len() };
         // SAFETY: with the loan gone, nothing borrows from the end.
         unsafe { end.as_mut() }.send_half().commit(ticket, used)
     }
 
-    /// The end, and the message that is to be sent through it, unless the loan is in place.
-    #[inline(always)]
-    pub(crate) fn private_message(&mut self, used: usize) -> Result<Option<(&mut E, &[u8])>> {
+    #[inline(never)]
+    fn commit_slowly(
+        end: NonNull<E>,
+        bytes: NonNull<[u8]>,
+        place: Place,
+        used: usize,
+        deadline: Deadline,
+    ) -> Result<()> {
+        let mut loan = Self { end, bytes, place, borrow: PhantomData };
+        let (end, message) = loan.private_message(used)?;
+        let outcome = end.send_by(message, deadline);
+        loan.recycle(used);
+        outcome
+    }
+
+    /// The end, and the message to send through it, of a loan that is private or too short.
+    pub(crate) fn private_message(&mut self, used: usize) -> Result<(&mut E, &[u8])> {
         Error::check_size(used, self.bytes.len())?;
-        let Backing::Private(_, committed) = &mut self.backing else { return Ok(None) };
-        *committed = Some(used);
+        assert!(self.place.is_private());
         // SAFETY: the bytes are in the loan's own buffer, so they do not borrow from the end.
-        Ok(Some(unsafe { (self.end.as_mut(), &self.bytes.as_ref()[..used]) }))
+        Ok(unsafe { (self.end.as_mut(), &self.bytes.as_ref()[..used]) })
+    }
+
+    /// Ends a private loan whose message of `used` bytes has been through a send.
+    pub(crate) fn recycle(self, used: usize) {
+        let Self { end, bytes, place, .. } = *ManuallyDrop::new(self);
+        // SAFETY: the loan is gone.
+        unsafe { give_back(end, bytes, place, Some(used)) }
     }
 }
 
@@ -126,12 +190,8 @@ impl<E: Sends> DerefMut for Loan<'_, E> {
 impl<E: Sends> Drop for Loan<'_, E> {
     #[inline(always)]
     fn drop(&mut self) {
-        // SAFETY: the bytes are not used again.
-        let half = unsafe { self.end.as_mut() }.send_half();
-        match &mut self.backing {
-            &mut Backing::InPlace(place) => half.cancel(Ticket { place, len: self.bytes.len() }),
-            Backing::Private(buffer, used) => half.recycle(mem::take(buffer), *used),
-        }
+        // SAFETY: the loan is not used again.
+        unsafe { give_back(self.end, self.bytes, self.place, None) }
     }
 }
 

@@ -9,7 +9,8 @@ pub enum Room<'a> {
     InPlace {
         /// As many bytes as were asked for, 8-byte aligned.
         bytes: &'a mut [u8],
-        /// Any number that tells the half where they are. It comes back in the [`Ticket`].
+        /// Any number up to `isize::MAX` that tells the half where they are. It comes back in the
+        /// [`Ticket`].
         place: usize,
     },
     /// A buffer that is [`Room::SLACK`] longer than was asked for, or more. Its message goes through

@@ -161,10 +161,13 @@ impl<'a, A: AsyncSends> AsyncLoan<'a, A> {
     /// If this is cancelled, the message is never delivered.
     #[inline]
     pub async fn commit(mut self, used: usize) -> Result<()> {
-        match self.loan.private_message(used)? {
-            Some((end, message)) => send((self.waiting, end), &[message]).await,
-            None => self.loan.commit(used).map(|()| self.waiting.moved(used)),
+        if self.loan.is_in_place() {
+            return self.loan.commit(used).map(|()| self.waiting.moved(used));
         }
+        let (end, message) = self.loan.private_message(used)?;
+        let outcome = send((self.waiting, end), &[message]).await;
+        self.loan.recycle(used);
+        outcome
     }
 }
 
