@@ -4,7 +4,8 @@
 
 use std::ptr::NonNull;
 
-/// A page-aligned, shared, writable mapping. It holds no handle.
+/// A page-aligned, shared mapping, writable unless it was opened only for reading. It holds no
+/// handle.
 #[derive(Debug)]
 pub struct Mapping {
     pub(super) start: NonNull<u8>,

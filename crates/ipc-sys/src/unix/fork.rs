@@ -96,7 +96,7 @@ pub fn let_go_in_children() {
 ///
 /// # Safety
 /// The range is a mapping of ours.
-pub unsafe fn skip_in_children(start: *mut c_void, len: usize) {
+pub(super) unsafe fn skip_in_children(start: *mut c_void, len: usize) {
     if CHILDREN_LET_GO.load(Relaxed) {
         // SAFETY: the caller's promise, and such a child uses no connection's memory.
         unsafe { flavour::skip_in_children(start, len) };

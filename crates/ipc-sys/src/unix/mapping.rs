@@ -59,33 +59,64 @@ impl Mapping {
 
     /// Maps the first `size` bytes of `range`, all of which the file must have.
     fn map(memory: BorrowedFd<'_>, range: Range<usize>, size: usize) -> Result<Self> {
-        let failed = |errno| cannot_map(size, errno);
-        let found = rustix::fs::fstat(memory).map_err(failed)?.st_size;
+        let found = rustix::fs::fstat(memory).map_err(|errno| cannot_map(size, errno))?.st_size;
         if u64::try_from(found).unwrap_or(0) < range.end as u64 {
             return Err(Error::protocol(format_args!(
                 "the peer's memory has {found} bytes, where {} are needed",
                 range.end
             )));
         }
-        let (protection, offset) = (ProtFlags::READ | ProtFlags::WRITE, range.start as u64);
+        let mapping = Self::new(memory, range.start, size, ProtFlags::READ | ProtFlags::WRITE)?;
+        // SAFETY: this is the mapping that was just made.
+        unsafe { flavour::skip_in_dumps(mapping.start.as_ptr().cast(), size) };
+        Ok(mapping)
+    }
+
+    /// Maps the first `size` bytes of a file for reading. The mapping may reach past the file's
+    /// end, where a read raises `SIGBUS` until the file has grown.
+    pub fn open_read_only(file: &impl AsFd, size: usize) -> Result<Self> {
+        Self::new(file.as_fd(), 0, size, ProtFlags::READ)
+    }
+
+    /// Maps the first `size` bytes of a file of ours, to [`grow`](Self::grow) with it. The file is
+    /// not sparse, so core dumps include it.
+    pub fn open_growable(file: &impl AsFd, size: usize) -> Result<Self> {
+        Self::new(file.as_fd(), 0, size, ProtFlags::READ | ProtFlags::WRITE)
+    }
+
+    fn new(file: BorrowedFd<'_>, offset: usize, size: usize, access: ProtFlags) -> Result<Self> {
+        let failed = |errno| cannot_map(size, errno);
         // SAFETY: the kernel picks the address, so nothing that exists is replaced.
         let start =
-            unsafe { mmap(ptr::null_mut(), size, protection, MapFlags::SHARED, memory, offset) }
+            unsafe { mmap(ptr::null_mut(), size, access, MapFlags::SHARED, file, offset as u64) }
                 .map_err(failed)?;
         // SAFETY: this is the mapping that was just made.
-        unsafe {
-            flavour::skip_in_dumps(start, size);
-            super::fork::skip_in_children(start, size);
-        }
+        unsafe { super::fork::skip_in_children(start, size) };
         let start = NonNull::new(start.cast()).ok_or_else(|| failed(Errno::NOMEM))?;
         Ok(Self { start, size })
+    }
+
+    /// Makes a mapping from [`open_growable`](Self::open_growable) cover `size` bytes. It may move.
+    /// On Linux this works even after the file has been sealed against new writers.
+    ///
+    /// # Safety
+    /// `file` is the one that was opened, and has `size` bytes. No pointer into the mapping is used
+    /// again.
+    pub unsafe fn grow(&mut self, file: &impl AsFd, size: usize) -> Result<()> {
+        if flavour::REMAPS {
+            // SAFETY: the caller's promise.
+            return unsafe { self.resize(size) };
+        }
+        *self = Self::open_growable(file, size)?;
+        Ok(())
     }
 
     /// Makes a mapping from [`open_resizable`](Self::open_resizable) cover at least `size` bytes,
     /// and where the system allows, no more. It may move.
     ///
     /// # Safety
-    /// `size` is within the range that was opened, and no pointer into the mapping is used again.
+    /// The file has `size` bytes from the mapping's start, and no pointer into the mapping is used
+    /// again.
     pub unsafe fn resize(&mut self, size: usize) -> Result<()> {
         let size = size.max(1).next_multiple_of(rustix::param::page_size());
         if flavour::REMAPS && size != self.size {
@@ -135,8 +166,8 @@ impl Mapping {
     /// A view of memory that a wrapped library has mapped, and will unmap.
     ///
     /// # Safety
-    /// `start` is page-aligned, and the range lies in a shared mapping that outlives every use of
-    /// the view. It is writable, unless the view is only [made private](Self::make_private).
+    /// `start` is page-aligned, and the range lies in a shared, writable mapping that outlives
+    /// every use of the view.
     pub unsafe fn foreign(start: NonNull<u8>, size: usize) -> ManuallyDrop<Self> {
         // SAFETY: the caller's promise.
         unsafe {
@@ -176,7 +207,7 @@ impl Mapping {
 }
 
 /// The error for failing to map `size` bytes. Too many mappings look like too little memory.
-pub fn cannot_map(size: usize, errno: Errno) -> Error {
+fn cannot_map(size: usize, errno: Errno) -> Error {
     let action = format!("map {size} bytes of shared memory");
     if errno == Errno::NOMEM && flavour::has_most_mappings() {
         let cause = "this process has as many mappings as Linux allows; close some connections, \

@@ -13,14 +13,12 @@ use std::io;
 use std::mem::{ManuallyDrop, offset_of};
 use std::ops::{Deref, Range};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
-use std::ptr::{self, NonNull};
 use std::slice;
 use std::sync::Arc;
 
 use ipc_core::{Error, Result};
 use ipc_sys::fork::Descriptor;
 use ipc_sys::{self as sys, Mapping, SharedBytes, SharedBytesMut};
-use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
 use crate::layout::{Header, Page, Ring, Slot};
 
@@ -45,45 +43,35 @@ pub(crate) fn pool_start(slots: usize) -> usize {
 /// file's end.
 #[derive(Debug)]
 pub(crate) struct View {
-    start: NonNull<u8>,
-    len: usize,
+    mapping: Mapping,
     slots: usize,
 }
 
-// SAFETY: a mapping belongs to the process and not to a thread.
-unsafe impl Send for View {}
-// SAFETY: a shared reference gives only atomics, and bytes to read.
-unsafe impl Sync for View {}
-
 impl View {
     /// The file must be long enough for `slots`, and unable to shrink.
-    fn map(file: &Descriptor, len: usize, slots: usize, protection: ProtFlags) -> Result<Self> {
-        assert!(slots.is_power_of_two() && len >= pool_start(slots));
-        // SAFETY: the kernel picks the address, so nothing that exists is replaced.
-        let start = unsafe { mmap(ptr::null_mut(), len, protection, MapFlags::SHARED, file, 0) };
-        let start = checked_start(start, len)?;
-        // SAFETY: this is the mapping that was just made.
-        unsafe { sys::fork::skip_in_children(start.as_ptr().cast(), len) };
-        Ok(Self { start, len, slots })
+    fn new(mapping: Mapping, slots: usize) -> Self {
+        assert!(slots.is_power_of_two() && mapping.size() >= pool_start(slots));
+        Self { mapping, slots }
     }
 
     #[inline(always)]
     pub(crate) fn ring(&self) -> Ring<'_> {
+        let start = self.mapping.start();
         // SAFETY: the mapping is page-aligned, and both it and the file cover the header and the
         // slots. They are all atomics, so any contents are valid. A subscriber only loads from
         // them, with instructions that do not write.
         unsafe {
-            let slots = slice::from_raw_parts(self.start.add(SLOTS_AT).cast().as_ptr(), self.slots);
-            Ring { header: self.start.cast().as_ref(), slots }
+            let slots = slice::from_raw_parts(start.add(SLOTS_AT).cast().as_ptr(), self.slots);
+            Ring { header: start.cast().as_ref(), slots }
         }
     }
 
     /// The bytes of a pinned message, which [`ReadOnlyMemory::reach`] has checked.
     #[inline]
     pub(crate) fn bytes(&self, range: Range<usize>) -> SharedBytes<'_> {
-        assert!(range.start <= range.end && range.end <= self.len);
+        assert!(range.start <= range.end && range.end <= self.mapping.size());
         // SAFETY: the range is within the mapping, and the publisher leaves pinned bytes alone.
-        unsafe { SharedBytes::new(self.start.add(range.start).as_ptr(), range.len()) }
+        unsafe { SharedBytes::new(self.mapping.start().add(range.start).as_ptr(), range.len()) }
     }
 
     /// Moves the `kept` ranges to memory of this process's own, at the same addresses, and lets go
@@ -92,27 +80,9 @@ impl View {
     /// # Safety
     /// No other bytes are lent.
     pub(crate) unsafe fn make_private(&self, kept: impl Iterator<Item = Range<usize>>) -> bool {
-        // SAFETY: this is a whole mapping of ours. The publisher leaves pinned bytes alone, and the
-        // caller promises the rest.
-        unsafe { Mapping::foreign(self.start, self.len).make_private(kept) }
+        // SAFETY: the publisher leaves pinned bytes alone, and the caller promises the rest.
+        unsafe { self.mapping.make_private(kept) }
     }
-}
-
-impl Drop for View {
-    fn drop(&mut self) {
-        // SAFETY: this is our mapping, and every reference into it borrows `self`.
-        // Unmapping a whole mapping cannot fail.
-        let _ = unsafe { munmap(self.start.as_ptr().cast(), self.len) };
-    }
-}
-
-fn checked_start(
-    start: rustix::io::Result<*mut std::ffi::c_void>,
-    len: usize,
-) -> Result<NonNull<u8>> {
-    start
-        .and_then(|start| NonNull::new(start.cast()).ok_or(rustix::io::Errno::NOMEM))
-        .map_err(|errno| sys::cannot_map(len, errno))
 }
 
 /// The file as the publisher has it. All of its view is backed by memory.
@@ -132,7 +102,7 @@ impl WritableMemory {
         let share = |file: File| Descriptor::new(file.into()).map(Arc::new);
         let (file, read_only) = (share(file)?, read_only.map(share).transpose()?);
         extend(&file, 0..len)?;
-        let view = View::map(&file, len, slots, ProtFlags::READ | ProtFlags::WRITE)?;
+        let view = View::new(Mapping::open_growable(&file, len)?, slots);
         system::forbid_other_writers(&file).map_err(failed)?;
         Ok(Self { view, file, read_only })
     }
@@ -149,7 +119,7 @@ impl WritableMemory {
     }
 
     pub(crate) fn size(&self) -> usize {
-        self.view.len
+        self.view.mapping.size()
     }
 
     #[inline(always)]
@@ -161,19 +131,21 @@ impl WritableMemory {
     #[inline]
     pub(crate) fn bytes_mut(&mut self, offset: usize, len: usize) -> Result<SharedBytesMut<'_>> {
         let end = offset.saturating_add(len);
-        if end > self.view.len {
+        if end > self.size() {
             self.grow(end)?;
         }
         // SAFETY: the range is within the mapping, which `self` lends exclusively. No subscriber can
         // write there, and one that keeps the protocol reads only published messages.
-        Ok(unsafe { SharedBytesMut::new(self.view.start.add(offset).as_ptr(), len) })
+        Ok(unsafe { SharedBytesMut::new(self.view.mapping.start().add(offset).as_ptr(), len) })
     }
 
     #[cold]
     fn grow(&mut self, end: usize) -> Result<()> {
         let len = end.checked_next_multiple_of(GROWTH).ok_or_else(|| Error::out_of_memory(end))?;
-        extend(&self.file, self.view.len..len)?;
-        system::enlarge(&mut self.view, &self.file, len)
+        extend(&self.file, self.size()..len)?;
+        // SAFETY: the file has just got that size, and the exclusive borrow shows that nothing
+        // refers to the mapping.
+        unsafe { self.view.mapping.grow(&self.file, len) }
     }
 }
 
@@ -213,7 +185,7 @@ impl ReadOnlyMemory {
     pub(crate) fn open(file: &SealedFile, slots: usize) -> Result<Self> {
         let (file, readable) = (Arc::clone(&file.0), pool_start(slots));
         covered(&file, readable)?;
-        let view = Arc::new(View::map(&file, readable, slots, ProtFlags::READ)?);
+        let view = Arc::new(View::new(Mapping::open_read_only(&file, readable)?, slots));
         Ok(Self { view, readable, file })
     }
 
@@ -231,11 +203,11 @@ impl ReadOnlyMemory {
     #[cold]
     fn grow(&mut self, end: usize) -> Result<()> {
         let size = covered(&self.file, end)?;
-        if end > self.view.len {
-            let len = end.saturating_mul(2);
-            self.view = Arc::new(View::map(&self.file, len, self.view.slots, ProtFlags::READ)?);
+        if end > self.view.mapping.size() {
+            let mapping = Mapping::open_read_only(&self.file, end.saturating_mul(2))?;
+            self.view = Arc::new(View::new(mapping, self.view.slots));
         }
-        self.readable = size.min(self.view.len);
+        self.readable = size.min(self.view.mapping.size());
         Ok(())
     }
 }
@@ -284,9 +256,8 @@ impl Deref for SharedPage {
 #[cfg(all(target_os = "linux", not(ipc_portable)))]
 mod system {
     use rustix::fs::{MemfdFlags, Mode, SealFlags, fchmod, fcntl_add_seals, memfd_create};
-    use rustix::mm::{MremapFlags, mremap};
 
-    use super::{AsRawFd, Descriptor, File, Result, View, checked_start, io};
+    use super::{AsRawFd, Descriptor, File, io};
 
     /// The file, and the same opened only for reading, for which there is no way but `/proc`.
     pub(super) fn create_file() -> io::Result<(File, Option<File>)> {
@@ -310,14 +281,6 @@ mod system {
     pub(super) fn forbid_other_writers(file: &Descriptor) -> io::Result<()> {
         Ok(fcntl_add_seals(file, SealFlags::FUTURE_WRITE | SealFlags::SHRINK | SealFlags::SEAL)?)
     }
-
-    pub(super) fn enlarge(view: &mut View, _: &Descriptor, len: usize) -> Result<()> {
-        // SAFETY: this is the whole mapping, and the exclusive borrow shows that nothing refers to it.
-        let start =
-            unsafe { mremap(view.start.as_ptr().cast(), view.len, len, MremapFlags::MAYMOVE) };
-        (view.start, view.len) = (checked_start(start, len)?, len);
-        Ok(())
-    }
 }
 
 /// Elsewhere shared memory can neither grow nor be sealed. So the file is an unlinked temporary one,
@@ -328,7 +291,7 @@ mod system {
     use std::hash::{BuildHasher, RandomState};
     use std::os::unix::fs::OpenOptionsExt;
 
-    use super::{Descriptor, File, ProtFlags, Result, View, io};
+    use super::{Descriptor, File, io};
 
     pub(super) fn create_file() -> io::Result<(File, Option<File>)> {
         let name = format!("ipc-broadcast-{:016x}", RandomState::new().hash_one(()));
@@ -341,11 +304,6 @@ mod system {
     }
 
     pub(super) fn forbid_other_writers(_: &Descriptor) -> io::Result<()> {
-        Ok(())
-    }
-
-    pub(super) fn enlarge(view: &mut View, file: &Descriptor, len: usize) -> Result<()> {
-        *view = View::map(file, len, view.slots, ProtFlags::READ | ProtFlags::WRITE)?;
         Ok(())
     }
 }
