@@ -6,7 +6,7 @@ use ipc_core::{Deadline, Readiness, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fd::{AsFd, BorrowedFd};
 
-use super::{Interest, Socket, retry};
+use super::{Interest, retry};
 
 /// The longest single sleep, which every system's timeout type can hold.
 const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);
@@ -48,20 +48,20 @@ pub fn wait_for(object: &impl AsFd, interest: Interest, deadline: Deadline) -> R
 }
 
 /// Whether `socket` has something to read now. One that cannot be asked counts as having nothing.
-pub fn has_input(socket: &Socket) -> bool {
+pub fn has_input(socket: &impl AsFd) -> bool {
     wait_for(socket, Interest::Recv, Deadline::NOW).unwrap_or(false)
 }
 
 /// Sleeps until one of two sockets has input or `deadline` passes, and says which have.
-pub fn wait_for_either(one: &Socket, other: &Socket, deadline: Deadline) -> Result<[bool; 2]> {
+pub fn wait_for_either<S: AsFd>(one: &S, other: &S, deadline: Deadline) -> Result<[bool; 2]> {
     let mut set = [one, other].map(|socket| PollFd::new(socket, PollFlags::IN));
     sleep(&mut set, deadline)?;
     Ok(set.map(|polled| !polled.revents().is_empty()))
 }
 
 /// Sleeps until one of `sockets` has input or `deadline` passes, and says whether one has.
-pub fn wait_for_any<'a>(
-    sockets: impl Iterator<Item = &'a Socket>,
+pub fn wait_for_any<'a, S: AsFd + 'a>(
+    sockets: impl Iterator<Item = &'a S>,
     deadline: Deadline,
 ) -> Result<bool> {
     let mut set: Vec<_> = sockets.map(|socket| PollFd::new(socket, PollFlags::IN)).collect();

@@ -3,18 +3,21 @@
 
 mod abstract_name;
 mod cancellation;
+mod credentials;
 mod fd_keepalive;
-#[cfg_attr(all(target_os = "linux", not(ipc_portable)), path = "unix/linux.rs")]
-#[cfg_attr(any(not(target_os = "linux"), ipc_portable), path = "unix/portable.rs")]
-mod flavour;
+mod file_size;
 pub mod fork;
 mod in_flight;
 mod inherited;
 mod limits;
+#[cfg(all(target_os = "linux", not(ipc_portable)))]
+mod linux;
 mod mapping;
 mod passing;
 mod path;
 mod pipe;
+#[cfg(any(not(target_os = "linux"), ipc_portable))]
+mod portable;
 mod reserve;
 mod selector;
 mod shm;
@@ -29,20 +32,24 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 pub use self::abstract_name::AbstractName;
 pub use self::cancellation::{BARE_SYSTEM_CALLS, Uncancellable};
+pub use self::file_size::check_file_size;
 pub use self::flavour::PLAIN_READS_CLOSE_FDS;
 pub use self::flavour::{SEALS, current_cpu};
 pub use self::fork::generation;
 pub use self::in_flight::has_room_in_flight;
 pub use self::inherited::adopt_listener;
 pub use self::inherited::{inherited_sockets, inherited_sockets_with_names};
-pub use self::limits::check_file_size;
 pub use self::limits::{free_handles, handle_limit};
-pub use self::mapping::{cannot_map, check_sealed, create_memory};
+#[cfg(all(target_os = "linux", not(ipc_portable)))]
+use self::linux as flavour;
+pub use self::mapping::{check_sealed, create_memory};
 pub use self::passing::too_many_open;
 pub use self::passing::{Passed, recv_with_fds};
 pub use self::path::{InheritedPath, PathClaim, dial};
 pub use self::pipe::Pipe;
 pub use self::pipe::{make_fifo, start_with_pipes, take_standard_streams};
+#[cfg(any(not(target_os = "linux"), ipc_portable))]
+use self::portable as flavour;
 pub use self::reserve::{extend, reserve};
 pub use self::selector::InputSelector;
 pub use self::selector::{cannot_select, register, unregister};

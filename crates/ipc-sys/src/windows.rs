@@ -27,8 +27,8 @@ pub use self::socket::Socket;
 pub use self::tcp::{finish_tcp, listen_tcp, start_tcp};
 pub use self::unix_only::Passed;
 pub use self::unix_only::{
-    AbstractName, PLAIN_READS_CLOSE_FDS, Uncancellable, at_exit, generation, has_room_in_flight,
-    too_many_open, trusts_maker, trusts_user,
+    AbstractName, PLAIN_READS_CLOSE_FDS, Uncancellable, at_exit, generation, has_lost_output,
+    has_room_in_flight, too_many_open, trusts_maker, trusts_user, undelivered,
 };
 pub use self::unix_only::{above_standard_streams, fork};
 pub use super::mapping::Mapping;
@@ -47,16 +47,6 @@ pub fn free_handles(most: usize) -> usize {
 pub fn current_cpu() -> Option<u32> {
     // SAFETY: the call has no preconditions.
     Some(unsafe { GetCurrentProcessorNumber() })
-}
-
-/// Windows does not tell what is unsent, and goes on sending it after a close.
-pub fn undelivered(_: &Socket) -> Option<usize> {
-    Some(0)
-}
-
-/// Windows does not tell whether a reset has discarded output.
-pub fn has_lost_output(_: &Socket) -> bool {
-    false
 }
 
 /// The outcome of a call that returns 0 when it fails.

@@ -1,6 +1,5 @@
-//! The limits that `ulimit` sets.
+//! The limit that `ulimit -n` sets.
 
-use rustix::io::{Errno, Result};
 use rustix::net::AddressFamily;
 use rustix::process::{Resource, getrlimit};
 
@@ -15,13 +14,4 @@ pub fn free_handles(most: usize) -> usize {
     let Ok(first) = super::flavour::stream_socket(AddressFamily::UNIX) else { return 0 };
     let copies = Vec::from_iter((1..most).map_while(|_| first.try_clone().ok()));
     1 + copies.len()
-}
-
-/// Fails with `EFBIG` if this process may not make a file of `size` bytes. Call it before a file
-/// or shared memory grows: the kernel would end the process with `SIGXFSZ`.
-pub fn check_file_size(size: u64) -> Result<()> {
-    match getrlimit(Resource::Fsize).current {
-        Some(limit) if size > limit => Err(Errno::FBIG),
-        _ => Ok(()),
-    }
 }

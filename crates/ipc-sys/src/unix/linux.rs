@@ -9,7 +9,6 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ipc_core::Credentials;
 use rustix::event::PollFlags;
 use rustix::fs::{self, FallocateFlags, MemfdFlags, Mode, OFlags, SealFlags};
 use rustix::io::{Errno, ReadWriteFlags, Result};
@@ -104,31 +103,6 @@ pub(super) fn address_bytes(address: &SocketAddrUnix) -> Vec<u8> {
         Some(name) => [&[0], name].concat(),
         None => address.path_bytes().unwrap_or_default().to_vec(),
     }
-}
-
-/// Reads a socket option that is a list of 32-bit numbers, and returns those that there were.
-fn read_numbers<'a>(socket: BorrowedFd<'_>, option: i32, room: &'a mut [u32]) -> Option<&'a [u32]> {
-    let (start, mut len) = (room.as_mut_ptr().cast(), size_of_val(room) as libc::socklen_t);
-    // SAFETY: the kernel writes at most `len` bytes, and any bytes are valid numbers.
-    let outcome =
-        unsafe { libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, option, start, &mut len) };
-    room.get(..len as usize / 4).filter(|_| outcome == 0)
-}
-
-/// `None` unless it is a Unix socket. rustix's call cannot report the process id 0, which stands
-/// for a peer in another PID namespace.
-pub(super) fn peer_credentials(socket: BorrowedFd<'_>) -> Option<Credentials> {
-    let &[pid, uid, gid] = read_numbers(socket, libc::SO_PEERCRED, &mut [0; 3])? else {
-        return None;
-    };
-    (uid != u32::MAX).then(|| Credentials::new(uid, gid, (pid != 0).then_some(pid)))
-}
-
-/// Whether `gid` is among the peer's supplementary groups.
-pub(super) fn peer_has_group(socket: BorrowedFd<'_>, gid: u32) -> bool {
-    const MOST_GROUPS: usize = 65_536;
-    let room = &mut vec![0; MOST_GROUPS];
-    read_numbers(socket, libc::SO_PEERGROUPS, room).is_some_and(|groups| groups.contains(&gid))
 }
 
 /// A short name for a path in a deep folder, valid while the descriptor is open.

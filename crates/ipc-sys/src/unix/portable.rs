@@ -8,7 +8,6 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ipc_core::Credentials;
 use rustix::event::PollFlags;
 use rustix::io::{Errno, FdFlags, Result, fcntl_setfd, ioctl_fionbio};
 use rustix::net::{
@@ -23,6 +22,7 @@ pub(super) const PATH_LIMIT: usize = 103;
 pub(super) const BLOCKING_SOCKETS: bool = false;
 pub(super) const SEND_FLAGS: SendFlags = SendFlags::from_bits_retain(libc::MSG_NOSIGNAL as _);
 pub(super) const RECV_HANDLE_FLAGS: RecvFlags = RecvFlags::empty();
+/// Whether a read with no room for descriptors closes them.
 pub const PLAIN_READS_CLOSE_FDS: bool = false;
 pub(super) const PEEKS_FDS: bool = false;
 pub(super) const HUNG_UP: PollFlags = PollFlags::HUP;
@@ -80,35 +80,6 @@ pub(super) fn abstract_address(_name: &[u8]) -> Option<Result<SocketAddrUnix>> {
 
 pub(super) fn address_bytes(address: &SocketAddrUnix) -> Vec<u8> {
     address.path_bytes().unwrap_or_default().to_vec()
-}
-
-#[cfg(not(target_os = "linux"))]
-pub(super) fn peer_credentials(socket: BorrowedFd<'_>) -> Option<Credentials> {
-    use std::os::fd::AsRawFd;
-
-    let (mut uid, mut gid) = (0, 0);
-    let is_unix = net::getsockname(socket).ok()?.address_family() == AddressFamily::UNIX;
-    // SAFETY: the call writes one id to each of the two places.
-    let found = is_unix && unsafe { libc::getpeereid(socket.as_raw_fd(), &mut uid, &mut gid) } == 0;
-    found.then(|| Credentials::new(uid, gid, None))
-}
-
-/// Linux has no `getpeereid`, and rustix's call cannot report a peer in another PID namespace.
-#[cfg(target_os = "linux")]
-pub(super) fn peer_credentials(socket: BorrowedFd<'_>) -> Option<Credentials> {
-    use std::os::fd::AsRawFd;
-
-    let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: 0 };
-    let mut len = size_of_val(&peer) as libc::socklen_t;
-    let (fd, place) = (socket.as_raw_fd(), (&raw mut peer).cast());
-    // SAFETY: the call writes at most `len` bytes, which is the size of `peer`.
-    unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, place, &raw mut len) };
-    (peer.uid != u32::MAX).then(|| Credentials::new(peer.uid, peer.gid, None))
-}
-
-/// Only abstract names need this.
-pub(super) fn peer_has_group(_socket: BorrowedFd<'_>, _gid: u32) -> bool {
-    false
 }
 
 pub(super) fn shorten(_path: &Path) -> Result<(PathBuf, OwnedFd)> {

@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use ipc_core::Credentials;
 use rustix::process::geteuid;
 
-use super::flavour;
+use super::credentials;
 
 static OVERFLOW_UID: LazyLock<u32> = LazyLock::new(|| overflow_id("uid"));
 static OVERFLOW_GID: LazyLock<u32> = LazyLock::new(|| overflow_id("gid"));
@@ -32,14 +32,14 @@ fn names_one_user(uid: u32) -> bool {
 
 /// Who the peer of a Unix socket is, unless that is unknown.
 pub(super) fn peer(socket: BorrowedFd<'_>) -> Option<Credentials> {
-    flavour::peer_credentials(socket).filter(|peer| names_one_user(peer.uid))
+    credentials::peer_credentials(socket).filter(|peer| names_one_user(peer.uid))
 }
 
 /// Whether the peer of a Unix socket is known to be a member of the group `gid`.
 pub(super) fn is_in_group(socket: BorrowedFd<'_>, gid: u32) -> bool {
-    let is_primary = flavour::peer_credentials(socket).is_some_and(|peer| peer.gid == gid);
+    let is_primary = credentials::peer_credentials(socket).is_some_and(|peer| peer.gid == gid);
     (gid != *OVERFLOW_GID || maps_all("gid"))
-        && (is_primary || flavour::peer_has_group(socket, gid))
+        && (is_primary || credentials::peer_has_group(socket, gid))
 }
 
 /// Whether `peer` is this process's user or root, either of whom could trace it anyway.

@@ -6,8 +6,6 @@ use std::os::windows::io::{self, AsHandle, AsSocket, BorrowedSocket, OwnedHandle
 
 use ipc_core::{Error, Result};
 
-use super::Socket;
-
 /// An open kernel object that can be passed to the peer.
 #[derive(Debug)]
 pub enum Handle {
@@ -69,11 +67,5 @@ impl<'a> From<&'a Handle> for BorrowedHandle<'a> {
             Handle::Object(object) => Self::Object(object.as_handle()),
             Handle::Socket(socket) => Self::Socket(socket.as_socket()),
         }
-    }
-}
-
-impl<'a> From<&'a Socket> for BorrowedHandle<'a> {
-    fn from(socket: &'a Socket) -> Self {
-        Self::Socket(socket.as_socket())
     }
 }

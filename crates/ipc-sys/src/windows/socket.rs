@@ -233,6 +233,12 @@ impl Socket {
     }
 }
 
+impl<'a> From<&'a Socket> for BorrowedHandle<'a> {
+    fn from(socket: &'a Socket) -> Self {
+        Self::Socket(socket.as_socket())
+    }
+}
+
 impl AsSocket for Socket {
     #[inline]
     fn as_socket(&self) -> BorrowedSocket<'_> {

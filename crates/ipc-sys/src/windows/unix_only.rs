@@ -146,3 +146,13 @@ impl AbstractName {
         self.listen().map(drop)
     }
 }
+
+/// Windows does not tell what is unsent, and goes on sending it after a close.
+pub fn undelivered(_: &Socket) -> Option<usize> {
+    Some(0)
+}
+
+/// Windows does not tell whether a reset has discarded output.
+pub fn has_lost_output(_: &Socket) -> bool {
+    false
+}

@@ -2,9 +2,10 @@
 
 #![allow(unsafe_code)]
 
-#[cfg_attr(unix, path = "sys/unix.rs")]
-#[cfg_attr(windows, path = "sys/windows.rs")]
-mod file;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
 
 use std::fs::File;
 use std::io::ErrorKind;
@@ -16,7 +17,10 @@ use ipc_link::rendezvous::{Arrival, Session, sibling_failed};
 use ipc_sys::{self as sys, Handle};
 use memmap2::{MmapOptions, MmapRaw};
 
-use self::file::{temporary_file, to_file};
+#[cfg(unix)]
+use self::unix::{temporary_file, to_file};
+#[cfg(windows)]
+use self::windows::{temporary_file, to_file};
 
 /// The mapping of a file that goes when its last user does.
 #[derive(Debug)]
