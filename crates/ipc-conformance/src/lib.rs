@@ -32,6 +32,7 @@
 
 mod blocking;
 mod calls;
+mod case;
 mod cases;
 mod connection;
 mod control;

@@ -8,7 +8,8 @@ use std::time::Duration;
 use ipc_core::Wait;
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
-use crate::cases::{self, Case, Pace};
+use crate::case::{Case, Pace};
+use crate::cases;
 use crate::isolate::{self, Outcome};
 use crate::rig::Rig;
 use crate::role::{self, Role, Task};

@@ -7,7 +7,7 @@ use std::{env, process};
 
 use ipc_core::Error;
 
-use super::{Case, MB, Needs, case};
+use crate::case::{Case, MB, Needs, case};
 use crate::link::fails_with;
 use crate::message::Run;
 use crate::order::Order;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use rustix::fs::Mode;
 
-use super::{Case, MB, Needs, case};
+use crate::case::{Case, MB, Needs, case};
 use crate::message::Run;
 use crate::order::Order;
 use crate::residue::Residue;

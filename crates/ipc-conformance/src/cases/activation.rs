@@ -8,7 +8,7 @@ use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
 
 use ipc_core::{AddressKind, Error, Result};
 
-use super::{Case, Needs, case};
+use crate::case::{Case, Needs, case};
 use crate::link::Door;
 use crate::order::Order;
 use crate::rig::{Rig, path};

@@ -2,9 +2,9 @@
 
 use ipc_core::{Error, Result};
 
-use super::{Case, KB, MB, Needs, case};
 use crate::blocking;
 use crate::calls::SendCall;
+use crate::case::{Case, KB, MB, Needs, case};
 use crate::link::{FULL, Link, fails_with};
 use crate::message::{self, Run};
 use crate::order::Order;

@@ -7,7 +7,7 @@ use ipc_core::Error;
 #[cfg(unix)]
 use rustix::process::{Pid, test_kill_process};
 
-use super::{Case, MB, Needs, case};
+use crate::case::{Case, MB, Needs, case};
 use crate::link::fails_with;
 use crate::message::Run;
 use crate::order::Order;

@@ -2,7 +2,7 @@
 
 use ipc_core::{Error, Result};
 
-use super::{Case, KB, MB, Needs, case};
+use crate::case::{Case, KB, MB, Needs, case};
 use crate::link::{FULL, Link};
 use crate::message::Run;
 use crate::order::Order;

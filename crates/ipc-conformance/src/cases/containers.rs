@@ -5,7 +5,7 @@ use std::process::Command;
 
 use rustix::fs::{FallocateFlags, fallocate};
 
-use super::{Case, KB, MB, Needs, case};
+use crate::case::{Case, KB, MB, Needs, case};
 use crate::message::Run;
 use crate::order::{Order, Refusal};
 use crate::peer::Peer;

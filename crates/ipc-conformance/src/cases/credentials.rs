@@ -2,7 +2,7 @@
 
 use rustix::process::{getegid, geteuid};
 
-use super::{Case, Needs, case};
+use crate::case::{Case, Needs, case};
 use crate::order::Order;
 use crate::rig::Rig;
 use crate::users::{GROUP, GUEST, OWNER, peer_as};

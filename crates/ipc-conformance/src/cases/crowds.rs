@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use super::{Case, Needs, case};
+use crate::case::{Case, Needs, case};
 use crate::order::Order;
 use crate::rig::Rig;
 use crate::role::PATIENCE;

@@ -3,7 +3,7 @@
 use ipc_core::{Error, Options};
 use serde_json::json;
 
-use super::{Case, KB, MB, case};
+use crate::case::{Case, KB, MB, case};
 use crate::link::fails_with;
 use crate::message::{self, Run};
 use crate::order::Order;

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use ipc_core::{Deadline, Error, MAX_FDS};
 
-use super::{Case, KB, MB, Needs, case};
 use crate::calls::{RecvCall, SendCall};
+use crate::case::{Case, KB, MB, Needs, case};
 use crate::link::{FULL, fails_with};
 use crate::message::{self, Run};
 use crate::order::Order;

@@ -1,6 +1,6 @@
 //! Point 3: a peer that closes, exits or only pauses.
 
-use super::{Case, KB, MB, case};
+use crate::case::{Case, KB, MB, case};
 use crate::link::{FULL, fails_with};
 use crate::message::Run;
 use crate::order::Order;

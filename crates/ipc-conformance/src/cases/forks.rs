@@ -1,7 +1,7 @@
 //! A `fork` with no `exec`: the child neither harms a connection nor hides its close.
 
 use super::hosts::impose;
-use super::{Case, KB, MB, Needs, case};
+use crate::case::{Case, KB, MB, Needs, case};
 use crate::link::fails_with;
 use crate::message::{self, Run};
 use crate::order::Order;

@@ -1,7 +1,7 @@
 //! Point 4: however a send is given up, it is never delivered and leaves no buffer taken. The soak
 //! repeats these rounds.
 
-use super::{Case, KB, MB, case};
+use crate::case::{Case, KB, MB, case};
 use crate::link::Link;
 use crate::message::Run;
 use crate::order::Order;

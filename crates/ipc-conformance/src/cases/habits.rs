@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::hosts::impose;
-use super::{Case, MB, Needs, case};
+use crate::case::{Case, MB, Needs, case};
 use crate::link::fails_with;
 use crate::message::Run;
 use crate::order::Order;

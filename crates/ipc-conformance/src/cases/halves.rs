@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ipc_core::{Receiver, Result, Sender};
 
-use super::{Case, KB, MB, case};
+use crate::case::{Case, KB, MB, case};
 use crate::link::{Link, fails_with};
 use crate::message::{self, Run};
 use crate::order::Order;

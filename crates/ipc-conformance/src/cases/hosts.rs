@@ -10,7 +10,7 @@ use std::path::Path;
 
 use ipc_core::AddressKind;
 
-use super::{Case, KB, MB, Needs, case};
+use crate::case::{Case, KB, MB, Needs, case};
 use crate::message::Run;
 use crate::order::{Order, Refusal};
 use crate::peer::Peer;

@@ -4,7 +4,7 @@ use std::thread;
 
 use ipc_core::{Deadline, Message, Result};
 
-use super::{Case, KB, MB, Needs, case};
+use crate::case::{Case, KB, MB, Needs, case};
 use crate::link::{Link, fails_with};
 use crate::message::{self, Run};
 use crate::order::Order;

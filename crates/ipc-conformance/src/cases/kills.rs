@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use ipc_core::{Error, Result};
 
-use super::{Case, KB, Needs, case};
+use crate::case::{Case, KB, Needs, case};
 use crate::link::{Link, fails_with};
 use crate::message::{self, Run};
 use crate::order::Order;

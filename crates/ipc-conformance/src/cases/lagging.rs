@@ -7,8 +7,8 @@ use std::time::Duration;
 use fastrand::Rng;
 use ipc_core::{Error, Result};
 
-use super::{Case, MB, case};
 use crate::calls::{RecvCall, SendCall};
+use crate::case::{Case, MB, case};
 use crate::link::{FULL, Link};
 use crate::message::{self, Run, random_size};
 use crate::order::Order;

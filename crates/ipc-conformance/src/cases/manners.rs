@@ -1,7 +1,7 @@
 //! Point 8: the library leaves its host process as it found it. That nothing is printed is checked
 //! after every case.
 
-use super::{Case, MB, case};
+use crate::case::{Case, MB, case};
 use crate::link::fails_with;
 use crate::message::Run;
 use crate::order::Order;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use ipc_core::Deadline;
 
-use super::{Case, MB, Needs, case};
 use crate::calls::SendCall;
+use crate::case::{Case, MB, Needs, case};
 use crate::link::{Link, fails_with};
 use crate::message::Run;
 use crate::order::Order;

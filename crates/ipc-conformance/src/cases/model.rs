@@ -4,7 +4,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use super::{Case, case};
+use crate::case::{Case, case};
 use crate::order::Order;
 use crate::rig::Rig;
 use crate::role;

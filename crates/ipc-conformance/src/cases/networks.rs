@@ -1,6 +1,6 @@
 //! Sockets with odd settings, and hosts with an odd network.
 
-use super::{Case, MB, case};
+use crate::case::{Case, MB, case};
 use crate::message::Run;
 use crate::rig::Rig;
 
@@ -27,7 +27,7 @@ mod own_network {
     use std::fs;
 
     use super::*;
-    use crate::cases::Needs;
+    use crate::case::Needs;
     use crate::link::fails_with;
     use crate::order::Order;
     use crate::sys::condition;

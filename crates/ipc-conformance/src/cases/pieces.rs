@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use ipc_core::Deadline;
 
-use super::{Case, KB, MB, case};
 use crate::calls::{RecvCall, SendCall, joined};
+use crate::case::{Case, KB, MB, case};
 use crate::link::{FULL, Link, fails_with};
 use crate::message::{self, Run, Stamp};
 use crate::order::Order;

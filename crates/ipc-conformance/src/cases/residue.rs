@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Case, Needs, case};
+use crate::case::{Case, Needs, case};
 use crate::message::Run;
 use crate::peer::{Peer, introduce};
 use crate::residue::Residue;

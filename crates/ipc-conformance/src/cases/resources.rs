@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use ipc_core::{AddressKind, Deadline, Error, Result};
 
-use super::{Case, Needs, case};
+use crate::case::{Case, Needs, case};
 use crate::link::{Link, fails_with};
 use crate::order::Order;
 use crate::rig::{Rig, Side};

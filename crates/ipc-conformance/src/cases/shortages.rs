@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use super::{Case, MB, Needs, case};
+use crate::case::{Case, MB, Needs, case};
 use crate::message::{self, Run};
 use crate::order::Order;
 use crate::rig::Rig;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ipc_core::{AddressKind, Error, Result, ShutdownHandle};
 
-use super::{Case, KB, Needs, case};
+use crate::case::{Case, KB, Needs, case};
 use crate::link::{Link, fails_with};
 use crate::message::{self, Run};
 use crate::order::Order;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use ipc_core::AddressKind;
 
-use super::{Case, Needs, case};
+use crate::case::{Case, Needs, case};
 use crate::link::fails_with;
 use crate::order::Order;
 use crate::rig::{Rig, path};

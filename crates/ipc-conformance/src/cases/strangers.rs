@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use ipc_core::{AddressKind, Error, Options};
 
-use super::{Case, Needs, case};
+use crate::case::{Case, Needs, case};
 use crate::link::Door;
 use crate::order::Order;
 use crate::rig::Rig;
@@ -162,7 +162,7 @@ fn a_listener_that_answers_garbage_is_an_error(rig: &Rig) {
 }
 
 fn another_transport_is_refused_by_name(rig: &Rig) {
-    let index = super::rival(rig.subject(), rig.subjects).unwrap();
+    let index = crate::case::rival(rig.subject(), rig.subjects).unwrap();
     let wait = rig.subjects[index].info.waits.last().unwrap().name();
     let rival = Rig { index, ..rig.with(|setup| setup.wait = wait.into()) };
     for (listener, client) in [(rig, &rival), (&rival, rig)] {

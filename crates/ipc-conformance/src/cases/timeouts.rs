@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use ipc_core::{Deadline, Error};
 
-use super::{Case, MB, case};
+use crate::case::{Case, MB, case};
 use crate::link::{FULL, Link, fails_with};
 use crate::message::{self, Run};
 use crate::order::Order;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Case, KB, MB, Needs, case};
+use crate::case::{Case, KB, MB, Needs, case};
 use crate::link::{Link, fails_with};
 use crate::message;
 use crate::order::Order;

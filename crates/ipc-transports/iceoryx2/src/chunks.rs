@@ -17,8 +17,8 @@ use ipc_sys::Mapping;
 use rustix::param::page_size;
 
 use crate::ledger::{DEPTH, Ledger, STEP};
-use crate::ports::{Loan, Publisher, SAMPLE, refusal};
-use crate::sys;
+use crate::sample::{Loan, Publisher, SAMPLE};
+use crate::sys::{self, refusal};
 
 /// The bytes of each chunk that always have memory.
 const RESIDENT: usize = 1024;

@@ -44,6 +44,7 @@ mod linger;
 mod names;
 mod ports;
 mod receiver;
+mod sample;
 mod sender;
 mod sys;
 
@@ -83,7 +84,7 @@ const UNSPLIT: (u8, &str) =
 
 const INFO: Info =
     Info::new("iceoryx2", "two iceoryx2 publish-subscribe services", AddressKind::Path)
-        .in_place_up_to(ports::SAMPLE)
+        .in_place_up_to(sample::SAMPLE)
         .pollable();
 
 /// A connection on iceoryx2's thread-safe ports, which take a mutex for each call. It is `Send`

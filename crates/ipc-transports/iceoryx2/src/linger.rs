@@ -12,7 +12,7 @@ use ipc_sys::linger;
 
 use crate::ledger::Ledger;
 use crate::names::Names;
-use crate::ports::Publisher;
+use crate::sample::Publisher;
 
 const LOOK_EVERY: Duration = Duration::from_millis(2);
 

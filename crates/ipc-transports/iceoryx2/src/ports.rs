@@ -1,35 +1,24 @@
 //! One side's node, services and ports.
 
-use std::fmt::Debug;
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use iceoryx2::port::update_connections::UpdateConnections;
-use iceoryx2::port::{DegradationAction, DegradationFn, publisher, subscriber};
+use iceoryx2::port::{DegradationAction, DegradationFn};
 use iceoryx2::prelude::*;
 use iceoryx2::service::port_factory::publish_subscribe::PortFactory;
-use ipc_core::{Error, Result};
+use ipc_core::Result;
 use ipc_link::rendezvous::Role;
 
 use crate::chunks::Chunks;
 use crate::ledger::DEPTH;
 use crate::names::Names;
-use crate::sys;
+use crate::sample::{Header, Publisher, SAMPLE, Subscriber};
+use crate::sys::{self, refusal};
 
-/// The most bytes of a message in one sample.
-pub(crate) const SAMPLE: usize = 1 << 20;
 /// Keeps the chunks from being a power of two apart, where they would compete for the same entries
 /// of the processor's caches.
 const STAGGER: usize = 4096;
-
-/// An encoded `Piece`. As a `u64` it also aligns the payload that follows it, which iceoryx2's
-/// `payload_alignment` would do by reserving 8 bytes for each one.
-type Header = u64;
-pub(crate) type Publisher<S> = publisher::Publisher<S, [u8], Header>;
-pub(crate) type Subscriber<S> = subscriber::Subscriber<S, [u8], Header>;
-pub(crate) type Loan<S> = iceoryx2::sample_mut::SampleMut<S, [u8], Header>;
-pub(crate) type Sample<S> = iceoryx2::sample::Sample<S, [u8], Header>;
 
 /// The ports keep their node and services alive.
 #[derive(Debug)]
@@ -130,11 +119,4 @@ fn service<S: Service>(
         Role::Guest => builder.create().map_err(|cause| refusal("create a service", cause)),
         Role::Host => builder.open().map_err(|cause| refusal("open a service", cause)),
     }
-}
-
-/// The error for iceoryx2's failing to do `action`.
-#[cold]
-pub(crate) fn refusal(action: &str, cause: impl Debug) -> Error {
-    let cause = format!("{cause:?}; check that both sides can write to {}", sys::ROOT);
-    Error::io(format_args!("have iceoryx2 {action}"), io::Error::other(cause))
 }

@@ -17,7 +17,8 @@ use ipc_link::{MESSAGE, ReadBudget};
 use ipc_sys::SharedBytes;
 
 use crate::ledger::{self, Ledger, STEP};
-use crate::ports::{SAMPLE, Sample, Subscriber, refusal};
+use crate::sample::{SAMPLE, Sample, Subscriber};
+use crate::sys::refusal;
 
 /// Samples after which a receive looks at the clock: more full ones than a window holds.
 const UNTIMED_SAMPLES: u32 = 8;

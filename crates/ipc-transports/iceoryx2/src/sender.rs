@@ -18,7 +18,8 @@ use crate::chunks::{self, Chunks};
 use crate::ledger::{self, Ledger, WINDOW};
 use crate::linger;
 use crate::names::Names;
-use crate::ports::{Loan, Publisher, SAMPLE, refusal};
+use crate::sample::{Loan, Publisher, SAMPLE};
+use crate::sys::refusal;
 
 /// How long a drop waits for the peer to finish connecting, before it leaves that to a thread.
 const LINGER: Duration = Duration::from_millis(20);

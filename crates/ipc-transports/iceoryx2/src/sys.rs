@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::collections::HashSet;
+use std::fmt::Debug;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::fd::BorrowedFd;
@@ -18,7 +19,7 @@ use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 use rustix::process::geteuid;
 
 use crate::ledger::DEPTH;
-use crate::ports::SAMPLE;
+use crate::sample::SAMPLE;
 
 /// The folder with iceoryx2's files. It is the one that lists its shared memory, which the two
 /// sides must have in common anyway, and unlike `TMPDIR` it is always short and plain enough.
@@ -161,4 +162,11 @@ fn close_on_exec(inodes: &HashSet<(u64, u64)>) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// The error for iceoryx2's failing to do `action`.
+#[cold]
+pub(crate) fn refusal(action: &str, cause: impl Debug) -> Error {
+    let cause = format!("{cause:?}; check that both sides can write to {ROOT}");
+    Error::io(format_args!("have iceoryx2 {action}"), io::Error::other(cause))
 }

@@ -12,8 +12,8 @@ use std::time::Instant;
 
 use quinn_proto::congestion::{Controller, ControllerFactory};
 
-use crate::tuning::LOCAL_MTU;
-
+/// The largest packet on one machine. Other systems' loopback carries less than Linux's.
+pub(crate) const LOCAL_MTU: u16 = if cfg!(target_os = "linux") { 65_000 } else { 8192 };
 /// More than QUIC adds to the bytes in a packet, with an acknowledgement riding along.
 const PACKET_OVERHEAD: usize = 128;
 /// quinn searches its unacknowledged writes from the oldest, so their number is kept down.

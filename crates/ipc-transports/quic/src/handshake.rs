@@ -15,11 +15,11 @@ use ipc_sys as sys;
 use ipc_wait::Waiter;
 use quinn_proto::ServerConfig;
 
+use crate::detour::Detour;
 use crate::link::Link;
 use crate::machine::Machine;
 use crate::stream::{self, QuicStream};
 use crate::tuning::Reach;
-use crate::udp::Detour;
 use crate::wire::Wire;
 
 const GO: [u8; 1] = [1];

@@ -63,6 +63,7 @@
 #![cfg(unix)]
 
 mod baton;
+mod detour;
 mod flight;
 mod handshake;
 mod inbox;

@@ -12,10 +12,10 @@ use quinn_proto::{ClientConfig, Connection, ConnectionError, ConnectionHandle, D
 use quinn_proto::{Dir, Endpoint, EndpointConfig, Event, ServerConfig, Side};
 use quinn_proto::{StreamEvent, StreamId, WriteError};
 
-use crate::flight::Flight;
+use crate::flight::{Flight, LOCAL_MTU};
 use crate::inbox::Inbox;
 use crate::spares::Spares;
-use crate::tuning::{self, DATAGRAM_SIZE, LOCAL_MTU, Reach};
+use crate::tuning::{self, DATAGRAM_SIZE, Reach};
 
 /// The address that quinn is told. Each machine has one peer, and its owner knows where that is.
 const PEER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 1);

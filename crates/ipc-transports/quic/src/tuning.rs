@@ -7,10 +7,8 @@ use std::time::Duration;
 use ipc_core::Options;
 use quinn_proto::{MtuDiscoveryConfig, TransportConfig, VarInt};
 
-use crate::flight::Flight;
+use crate::flight::{Flight, LOCAL_MTU};
 
-/// The largest packet on one machine. Other systems' loopback carries less than Linux's.
-pub(crate) const LOCAL_MTU: u16 = if cfg!(target_os = "linux") { 65_000 } else { 8192 };
 /// Room for any datagram.
 pub(crate) const DATAGRAM_SIZE: usize = 1 << 16;
 

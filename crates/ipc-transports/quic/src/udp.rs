@@ -3,15 +3,16 @@
 use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::io::{self, IoSliceMut};
-use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
 
 use ipc_core::{Deadline, Endpoint, Error, Info, Options, Result, ShutdownHandle};
 use ipc_link::rendezvous::{Hello, Redial, inet};
 use ipc_link::shutdown::StopSignal;
 use ipc_sys::{self as sys, Socket};
-use quinn_udp::{RecvMeta, Transmit, UdpSocketState};
+use quinn_udp::{RecvMeta, UdpSocketState};
 
+use crate::detour::{Detour, Port};
 use crate::handshake::{self, Host, PendingClient};
 use crate::listener::{ClientSource, QuicListener};
 use crate::machine::Machine;
@@ -111,41 +112,6 @@ fn needs_certificates(address: &OsStr, files: &str) -> Error {
          put {files} in a folder, and name it with `Options::certificates`"
     );
     Error::invalid_address(address.to_string_lossy(), reason)
-}
-
-/// A listener's socket. It tells which of this host's addresses each client used.
-#[derive(Debug)]
-struct Port {
-    socket: Socket,
-    state: UdpSocketState,
-    local: SocketAddr,
-}
-
-/// The way to a client through the listener's socket.
-#[derive(Debug)]
-pub(crate) struct Detour {
-    port: Arc<Port>,
-    pub(crate) peer: SocketAddr,
-    local: IpAddr,
-}
-
-impl Detour {
-    pub(crate) fn send(&self, contents: &[u8]) {
-        let (destination, src_ip) = (self.peer, Some(self.local));
-        let transmit = Transmit { destination, ecn: None, contents, segment_size: None, src_ip };
-        // QUIC sends a lost packet again.
-        let _ = self.port.state.try_send((&self.port.socket).into(), &transmit);
-    }
-
-    /// A socket for this client alone.
-    pub(crate) fn own_wire(&self, options: &Options) -> Result<Wire> {
-        // The peer's address supplies the scope of a link-local one.
-        let (mut local, mut peer) = (self.peer, self.peer);
-        local.set_ip(self.local.to_canonical());
-        local.set_port(0);
-        peer.set_ip(peer.ip().to_canonical());
-        Wire::udp(local, peer, options)
-    }
 }
 
 struct UdpPort {
