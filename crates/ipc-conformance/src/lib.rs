@@ -59,3 +59,5 @@ mod ways;
 
 pub use runner::run;
 pub use subject::{Openers, Subject, Waiver};
+#[cfg(target_os = "linux")]
+pub use sys::seccomp::refusing_single_bytes;

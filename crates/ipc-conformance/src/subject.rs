@@ -108,8 +108,13 @@ impl Waiver {
         Self { point, words, cases }
     }
 
+    /// Whether `subject` declares the exception that this waiver rests on.
+    pub fn applies_to(&self, subject: &Subject) -> bool {
+        self.exception_in(&subject.info).is_some()
+    }
+
     /// The sentence in `info` that this waiver rests on.
-    pub fn exception_in(&self, info: &Info) -> Option<&'static str> {
+    fn exception_in(&self, info: &Info) -> Option<&'static str> {
         let mut declared = info.exceptions.iter();
         declared.find(|(point, how)| *point == self.point && how.contains(self.words)).map(|e| e.1)
     }

@@ -4,7 +4,7 @@
 //! `cargo run --release -p ipc-transports --example broadcast`
 
 #[cfg(unix)]
-pub use unix::main;
+use unix::main;
 
 #[cfg(unix)]
 mod unix {

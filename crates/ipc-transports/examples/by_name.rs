@@ -30,7 +30,7 @@ fn client(endpoint: &str) -> Result<(), Box<dyn Error>> {
 }
 
 /// The program listens, and starts a copy of itself as the client.
-pub fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> Result<(), Box<dyn Error>> {
     match &Vec::from_iter(env::args().skip(1))[..] {
         [] => server("tcp_nodelay:127.0.0.1:0"),
         [endpoint] => server(endpoint),

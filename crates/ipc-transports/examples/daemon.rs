@@ -166,7 +166,7 @@ fn client() -> Outcome {
 }
 
 /// With no arguments, the program starts a copy of itself as the daemon.
-pub fn main() -> Outcome {
+fn main() -> Outcome {
     #[cfg(unix)]
     match &Vec::from_iter(std::env::args().skip(1))[..] {
         [] => client(),

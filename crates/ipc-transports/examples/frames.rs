@@ -43,6 +43,6 @@ fn viewer() -> Result<(), Box<dyn Error>> {
 }
 
 /// The program starts a copy of itself as the camera.
-pub fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> Result<(), Box<dyn Error>> {
     if std::env::args().len() > 1 { camera() } else { viewer() }
 }

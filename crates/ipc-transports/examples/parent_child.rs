@@ -49,6 +49,6 @@ fn worker() -> Result<(), Box<dyn Error>> {
 }
 
 /// The program starts a copy of itself as the worker.
-pub fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> Result<(), Box<dyn Error>> {
     if std::env::args().len() > 1 { worker() } else { parent() }
 }

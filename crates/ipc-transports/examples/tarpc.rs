@@ -60,7 +60,7 @@ async fn call() -> Result<(), Box<dyn Error>> {
 
 /// The program starts a copy of itself as the server.
 #[tokio::main(flavor = "current_thread")]
-pub async fn main() -> Result<(), Box<dyn Error>> {
+async fn main() -> Result<(), Box<dyn Error>> {
     #[cfg(unix)]
     if env::args().len() > 1 {
         serve().await

@@ -61,7 +61,7 @@ fn clients<T: Transport>(path: &str) -> Result<(), Box<dyn Error>> {
 }
 
 /// The program listens, and starts a copy of itself that holds the clients.
-pub fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> Result<(), Box<dyn Error>> {
     #[cfg(unix)]
     match env::args().nth(1) {
         Some(path) => clients::<ShmRing>(&path),

@@ -95,7 +95,7 @@ fn clients(endpoints: &[String]) -> Result<(), Box<dyn Error>> {
 }
 
 /// The program listens, and starts a copy of itself that holds the clients.
-pub fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> Result<(), Box<dyn Error>> {
     #[cfg(unix)]
     match &Vec::from_iter(env::args().skip(1))[..] {
         [] => server(),

@@ -1,9 +1,5 @@
 //! The facade itself: names, endpoints, and the manual's list of exceptions.
 
-#[cfg(all(feature = "all", target_os = "linux"))]
-#[path = "conformance/waivers.rs"]
-mod waivers;
-
 use std::collections::HashSet;
 
 use ipc_transports::registry::{self, Visitor};
@@ -101,17 +97,6 @@ fn an_endpoint_has_the_full_name_and_the_port_that_was_bound() {
     let client = std::thread::spawn(move || AnyTransport::connect(endpoint, &options));
     assert_eq!(listener.accept().unwrap().info().name, "tcp_nodelay");
     client.join().unwrap().unwrap();
-}
-
-#[cfg(all(feature = "all", target_os = "linux"))]
-#[test]
-fn every_waiver_rests_on_a_declared_exception() {
-    let infos =
-        Vec::from_iter(registry::entries().iter().flat_map(|e| [e.info(), e.visit(OwnInfo)]));
-    for waiver in waivers::WAIVERS {
-        let rests = infos.iter().flatten().any(|info| waiver.exception_in(info).is_some());
-        assert!(rests, "no transport needs {waiver:?}; remove it");
-    }
 }
 
 /// Each transport in this build is named in the row of each of its exceptions, and in no other.

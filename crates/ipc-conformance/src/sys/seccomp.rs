@@ -16,7 +16,7 @@ unsafe impl<T> Send for Lent<'_, T> {}
 
 /// Calls `body` on a thread where sending one byte on a socket fails with `ENOBUFS`. Returns `None`
 /// if the system has no such filters.
-pub(crate) fn refusing_single_bytes<T, R: Send>(
+pub fn refusing_single_bytes<T, R: Send>(
     value: &mut T,
     body: impl FnOnce(&mut T) -> R + Send,
 ) -> Option<R> {

@@ -2,15 +2,13 @@
 
 #![cfg(target_os = "linux")]
 
-#[path = "../../../ipc-conformance/src/sys/seccomp.rs"]
-mod seccomp;
-
 use std::fmt::Debug;
 use std::time::Duration;
 
 use ipc_core::readiness::Source;
 use ipc_core::{Interest, Readiness};
 use ipc_sys::check_now;
+use ipc_transport_conformance::refusing_single_bytes;
 use ipc_transport_shm_broadcast::{
     Delivery, Error, Limits, Options, Publisher, Result, Subscriber,
 };
@@ -28,7 +26,7 @@ fn pair() -> Result<(Publisher, Subscriber)> {
 }
 
 fn refusing<T, R: Send>(side: &mut T, body: impl FnOnce(&mut T) -> R + Send) -> R {
-    seccomp::refusing_single_bytes(side, body).expect("a kernel with seccomp filters")
+    refusing_single_bytes(side, body).expect("a kernel with seccomp filters")
 }
 
 #[track_caller]

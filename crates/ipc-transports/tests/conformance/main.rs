@@ -70,6 +70,14 @@ fn forms(entry: &Entry) -> Result<Vec<Subject>> {
 
 fn main() -> ExitCode {
     let subjects = registry::entries().iter().flat_map(forms).flatten();
-    let subjects = subjects.map(Subject::heeding_options);
-    ipc_transport_conformance::run(subjects.map(|subject| subject.waive(waivers::WAIVERS)))
+    let subjects = Vec::from_iter(subjects.map(Subject::heeding_options));
+    if cfg!(all(feature = "all", target_os = "linux")) {
+        for waiver in waivers::WAIVERS {
+            let is_needed = subjects.iter().any(|subject| waiver.applies_to(subject));
+            assert!(is_needed, "no transport needs {waiver:?}; remove it");
+        }
+    }
+    ipc_transport_conformance::run(
+        subjects.into_iter().map(|subject| subject.waive(waivers::WAIVERS)),
+    )
 }

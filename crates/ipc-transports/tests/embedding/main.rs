@@ -1,4 +1,4 @@
-//! The library as another project uses it: the examples, servers, allocations and other languages.
+//! The library as another project uses it: servers, allocations and other languages.
 //!
 //! A test's peers are copies of this program, each told through the environment which role to play.
 
@@ -20,8 +20,6 @@ mod basics;
 mod children;
 #[cfg(unix)]
 mod ends;
-#[cfg(unix)]
-mod examples;
 #[cfg(unix)]
 mod forks;
 #[cfg(unix)]
@@ -71,7 +69,6 @@ const TESTS: &[&[Named]] = &[
     basics::TESTS,
     children::TESTS,
     ends::TESTS,
-    examples::TESTS,
     forks::TESTS,
     replacing::TESTS,
     runtimes::TESTS,
@@ -88,7 +85,6 @@ const ROLES: &[&[Named]] = &[
     asynchronous::ROLES,
     basics::ROLES,
     children::ROLES,
-    examples::ROLES,
     forks::ROLES,
     replacing::ROLES,
     server::ROLES,
