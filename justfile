@@ -1,6 +1,8 @@
 # What the runs of bench-patterns have in common
 patterns := "cargo run --release -p ipc-bench -- --wait spin --out"
 contenders := "shm_ring,bare_ring,shaq,iceoryx2,shared_memory,unix_stream"
+# The crates that have model checks, which need a build of their own
+models := "--target-dir target/loom --lib -p ipc-link -p ipc-transport-shm-ring -p ipc-transport-shm-broadcast"
 
 # List the recipes
 default:
@@ -11,8 +13,12 @@ build:
     cargo build --release --workspace
 
 # Run the tests
-test:
+test: && test-models
     cargo test --workspace
+
+# Check the shared-memory protocols with loom, or only the models whose names start with NAME
+test-models NAME="":
+    RUSTFLAGS="--cfg ipc_loom" cargo test {{ models }} {{ quote("models::" + NAME) }}
 
 # Check the formatting, and run clippy with warnings as errors
 lint:
@@ -21,7 +27,8 @@ lint:
     cargo fmt --manifest-path rivals/Cargo.toml --check
     cargo clippy --workspace --all-targets -- -D warnings
     cargo clippy --workspace --bench bare -- -D warnings
-    cargo clippy --manifest-path fuzz/Cargo.toml --no-default-features -- -D warnings
+    RUSTFLAGS="--cfg fuzzing" cargo clippy --manifest-path fuzz/Cargo.toml --no-default-features -- -D warnings
+    RUSTFLAGS="--cfg ipc_loom" cargo clippy {{ models }} --profile test -- -D warnings
     cargo clippy --manifest-path rivals/Cargo.toml -- -D warnings
 
 # Format the code

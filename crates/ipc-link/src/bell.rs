@@ -12,6 +12,8 @@ mod ending;
 mod flag;
 mod flags_page;
 mod input;
+#[cfg(all(test, ipc_loom))]
+mod models;
 mod passing;
 mod probe;
 mod ringer;

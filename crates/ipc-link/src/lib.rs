@@ -12,6 +12,7 @@
 //! | [`trim`] | gives back the memory that large messages took |
 //! | [`bell`] | wakes a peer that waits on shared memory, and notices its death |
 
+pub mod atomic;
 pub mod bell;
 mod connection;
 pub mod fds;

@@ -28,6 +28,7 @@ impl<'a> SharedBytes<'a> {
 
     /// How many there are.
     #[inline(always)]
+    #[allow(clippy::len_without_is_empty, reason = "no caller asks")]
     pub fn len(self) -> usize {
         self.len
     }

@@ -5,8 +5,8 @@
 //! it closed cannot tell, and so the two meet at one word: either the sender changes it first, and
 //! the receiver looks again, or the receiver seals it with how much it has taken, and takes no more.
 
-use super::atomic::AtomicU64;
-use super::atomic::Ordering::{AcqRel, Acquire};
+use crate::atomic::AtomicU64;
+use crate::atomic::Ordering::{AcqRel, Acquire};
 
 /// Set once the receiver takes no more. The low half is then its position.
 const SEALED: u64 = 1 << 32;

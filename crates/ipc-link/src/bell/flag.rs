@@ -6,7 +6,7 @@
 //! the waker finds the flag and writes a byte. The byte stays in the socket until it is read, so
 //! it does not matter whether the sleeper is asleep yet. No wake-up is lost.
 
-use super::atomic::{AtomicU32, Ordering, fence};
+use crate::atomic::{AtomicU32, Ordering, fence};
 
 const AWAKE: u32 = 0;
 /// The owner sleeps, or is about to.

@@ -1,10 +1,9 @@
 //! Finding out who shares a CPU. A side that does must yield, since spinning would hold the other up.
 //! Nothing here affects what is delivered.
 
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
-
 use ipc_core::readiness::Hint;
+use ipc_link::atomic::AtomicU32;
+use ipc_link::atomic::Ordering::Relaxed;
 use ipc_sys as sys;
 
 use crate::layout::{Page, Ring};

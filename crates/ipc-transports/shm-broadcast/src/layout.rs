@@ -4,11 +4,11 @@
 
 use std::ops::Range;
 
+use ipc_link::atomic::Ordering::Relaxed;
+use ipc_link::atomic::{AtomicU32, AtomicU64};
+use ipc_link::bell::SleepFlag;
 use ipc_sys::CachePadded;
 
-use crate::SleepFlag;
-use crate::atomic::Ordering::Relaxed;
-use crate::atomic::{AtomicU32, AtomicU64};
 use crate::sizes::{FIRST_WORDS, INLINE, PINS};
 
 /// Set in a slot's `len` if the message is in the pool. The first data word is then its offset.
@@ -75,6 +75,12 @@ pub(crate) struct Page {
     /// Not 0 if the publisher has found that another subscriber waits on that CPU too.
     pub(crate) crowded: CachePadded<AtomicU32>,
 }
+
+#[cfg(not(ipc_loom))]
+const _: () = {
+    assert!(size_of::<Header>() == 384 && size_of::<Slot>() == 128);
+    assert!(std::mem::offset_of!(Page, cursor) == 384 && size_of::<Page>() == 896);
+};
 
 /// Private room for a message that travels in its slot.
 #[derive(Debug)]

@@ -32,10 +32,14 @@
 #[cfg(feature = "tokio")]
 mod asynchronous;
 mod cpu;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod handshake;
 mod layout;
 mod lease;
 mod memory;
+#[cfg(all(test, ipc_loom))]
+mod models;
 mod newcomers;
 mod pace;
 mod peer;
@@ -49,12 +53,10 @@ mod space;
 mod subscriber;
 mod subscribers;
 mod subscription;
-#[cfg(test)]
+#[cfg(all(test, not(ipc_loom)))]
 mod tests;
 mod wake_up;
 mod writer;
-
-use std::sync::atomic;
 
 #[cfg(any(feature = "json", feature = "postcard"))]
 pub use ipc_core::typed;
@@ -63,7 +65,6 @@ pub use ipc_core::{
     Deadline, Error, Interest, Loan, Message, Options, Readiness, Receiver, Result, Sender, Wait,
     half, readiness,
 };
-use ipc_link::bell::SleepFlag;
 #[cfg(feature = "wait-set")]
 pub use ipc_wait::{Event, Key, WaitSet, Waker};
 

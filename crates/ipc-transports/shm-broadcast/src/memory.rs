@@ -10,7 +10,7 @@
 
 use std::fs::File;
 use std::io;
-use std::mem::{ManuallyDrop, offset_of};
+use std::mem::ManuallyDrop;
 use std::ops::{Deref, Range};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::slice;
@@ -20,7 +20,7 @@ use ipc_core::{Error, Result};
 use ipc_sys::fork::Descriptor;
 use ipc_sys::{self as sys, Mapping, SharedBytes, SharedBytesMut};
 
-use crate::layout::{Header, Page, Ring, Slot};
+use crate::layout::{Page, Ring, Slot};
 
 const SLOTS_AT: usize = 4 << 10;
 /// Where in a page the pool starts. Allocators put large blocks near the start of a page, and
@@ -28,11 +28,6 @@ const SLOTS_AT: usize = 4 << 10;
 const STAGGER: usize = 2 << 10;
 /// The file grows in multiples of this, which every page size in use divides.
 const GROWTH: usize = 64 << 10;
-
-const _: () = {
-    assert!(size_of::<Header>() == 384 && size_of::<Slot>() == 128);
-    assert!(offset_of!(Page, cursor) == 384 && size_of::<Page>() == 896);
-};
 
 /// The offset of the pool behind a ring of `slots`.
 pub(crate) fn pool_start(slots: usize) -> usize {

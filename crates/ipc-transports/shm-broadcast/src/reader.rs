@@ -6,9 +6,9 @@
 use std::ops::Range;
 
 use ipc_core::{Error, Result};
+use ipc_link::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use ipc_link::atomic::fence;
 
-use crate::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use crate::atomic::fence;
 use crate::layout::{DROPPED, ENDED, InlineBuffer, OPEN, POOLED, Page, Ring, Slot};
 use crate::settings::Delivery;
 use crate::sizes::{INLINE, PINS};

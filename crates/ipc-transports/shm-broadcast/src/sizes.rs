@@ -1,8 +1,9 @@
-//! The dimensions of a slot and of a subscriber's page. The model checks have smaller ones.
+//! The dimensions of a slot and of a subscriber's page. In the model checks, a slot has one word
+//! in each of its cache lines.
 
 /// The longest message that travels in its slot.
-pub(crate) const INLINE: usize = 112;
+pub(crate) const INLINE: usize = if cfg!(ipc_loom) { 16 } else { 112 };
 /// How many words of such a message share a cache line with its number.
-pub(crate) const FIRST_WORDS: usize = 6;
+pub(crate) const FIRST_WORDS: usize = if cfg!(ipc_loom) { 1 } else { 6 };
 /// How many pooled messages a subscriber can hold: one that `recv` lends, and the rest owned.
-pub(crate) const PINS: usize = 5;
+pub(crate) const PINS: usize = if cfg!(ipc_loom) { 2 } else { 5 };

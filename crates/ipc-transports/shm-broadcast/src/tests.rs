@@ -1,12 +1,10 @@
 //! Peers that break the protocol. The fuzz targets run the same two drivers.
 
-mod hostile_publisher;
-mod hostile_subscriber;
-
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use crate::fuzzing::{hostile_publisher, hostile_subscriber};
 use crate::handshake::Welcome;
 use crate::layout::POOLED;
 use crate::space::Space;
@@ -27,12 +25,12 @@ proptest! {
 
     #[test]
     fn a_hostile_subscriber_harms_no_other(backlog: u8, steps in vec((any::<u8>(), word()), 0..300)) {
-        hostile_subscriber::run(backlog, &steps);
+        hostile_subscriber(backlog, &steps);
     }
 
     #[test]
     fn a_hostile_publisher_gets_only_errors(latest: bool, steps in vec((any::<u8>(), word()), 0..100)) {
-        hostile_publisher::run(latest, 1, &steps);
+        hostile_publisher(latest, 1, &steps);
     }
 
     #[test]

@@ -12,9 +12,9 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use ipc_core::Result;
+use ipc_link::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use ipc_link::atomic::fence;
 
-use crate::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use crate::atomic::fence;
 use crate::layout::{DROPPED, ENDED, InlineBuffer, POOLED, Page, Ring, Slot};
 use crate::settings::{Delivery, Limits};
 use crate::space::Space;

@@ -32,6 +32,8 @@ mod inbox;
 mod kept;
 mod layout;
 mod memory;
+#[cfg(all(test, ipc_loom))]
+mod models;
 mod outbox;
 mod pace;
 mod pieces;
@@ -39,7 +41,7 @@ mod pool;
 mod receiver;
 mod region;
 mod sender;
-#[cfg(test)]
+#[cfg(all(test, not(ipc_loom)))]
 mod tests;
 mod word;
 

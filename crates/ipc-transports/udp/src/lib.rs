@@ -61,6 +61,8 @@
 //! from data.
 
 mod flow;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod handshake;
 mod link;
 mod packet;

@@ -1,40 +1,15 @@
 //! Model checks of the code that ships: the writer, the reader, the allocator and the sleep flag.
 //!
-//! Their source files are compiled here as they are, over loom's atomics. Loom fails a model on a
-//! data race in a pooled message's bytes, on a torn message, and on a sleeper that nobody wakes.
-
-#![cfg(unix)]
-#![allow(dead_code, reason = "the models use only part of the protocol's files")]
-
-#[path = "../../../../ipc-link/src/bell/flag.rs"]
-mod flag;
-#[path = "../../src/layout.rs"]
-mod layout;
-#[path = "../../src/reader.rs"]
-mod reader;
-#[path = "../../src/settings.rs"]
-mod settings;
-#[path = "../../src/space.rs"]
-mod space;
-#[path = "../../src/writer.rs"]
-mod writer;
+//! They run over loom's atomics, with the small slots of `sizes.rs`. Loom fails a model on a data
+//! race in a pooled message's bytes, on a torn message, and on a sleeper that nobody wakes.
 
 mod sides;
 
-/// A slot with one word in each of its cache lines.
-mod sizes {
-    pub const INLINE: usize = 16;
-    pub const FIRST_WORDS: usize = 1;
-    pub const PINS: usize = 2;
-}
-
-use loom::sync::atomic;
 use loom::thread;
 
-use crate::flag::SleepFlag;
+use self::sides::{Place, Publisher, Subscriber};
 use crate::reader::LOAN_PIN;
 use crate::settings::Delivery::{self, Every, Latest};
-use crate::sides::{Place, Publisher, Subscriber};
 
 /// Runs a publisher with a backlog of one message against its subscribers, in every order with up
 /// to two preemptions. `LOOM_MAX_PREEMPTIONS` raises that.

@@ -15,7 +15,7 @@ use crate::sizes::PINS;
 const SLOTS: usize = 2;
 
 /// Each step is a choice of action, and the word to store. Receives may fail, but only cleanly.
-pub(crate) fn run(latest: bool, first: u64, steps: &[(u8, u64)]) {
+pub fn hostile_publisher(latest: bool, first: u64, steps: &[(u8, u64)]) {
     let (mut theirs, page) = (WritableMemory::create(SLOTS).unwrap(), Page::default());
     let file = theirs.for_subscriber(true).unwrap().as_fd().try_clone_to_owned().unwrap();
     let file = SealedFile::check(file).unwrap();

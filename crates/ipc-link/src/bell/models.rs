@@ -1,4 +1,4 @@
-//! A shutdown against a send and a receive, in the steps that a bell takes.
+//! Model checks of a shutdown against a send and a receive, in the steps that a bell takes.
 
 use std::sync::Arc;
 
@@ -6,8 +6,8 @@ use loom::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use loom::sync::atomic::{AtomicU32, fence};
 use loom::thread;
 
-use crate::ending::Ending;
-use crate::flag::SleepFlag;
+use super::ending::Ending;
+use super::flag::SleepFlag;
 
 #[test]
 fn a_send_succeeds_exactly_if_it_is_delivered() {

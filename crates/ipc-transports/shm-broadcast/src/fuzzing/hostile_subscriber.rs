@@ -62,7 +62,7 @@ fn message(number: u64, lens: &[usize]) -> Vec<u8> {
 
 /// Each step is a choice of action and its argument. The honest readers must get what was sent,
 /// and the memory must stay within its bound.
-pub(crate) fn run(backlog: u8, steps: &[(u8, u64)]) {
+pub fn hostile_subscriber(backlog: u8, steps: &[(u8, u64)]) {
     let limits = Limits::default().backlog(usize::from(backlog % 8));
     let mut memory = WritableMemory::create(limits.slots()).unwrap();
     let mut writer = Writer::new(limits, pool_start(limits.slots()));

@@ -1,0 +1,85 @@
+//! A peer that writes anything to the shared memory, for the fuzz target and a property test.
+
+use std::hint::black_box;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ipc_core::{Error, Result};
+use ipc_link::bell::Bell;
+use ipc_sys as sys;
+
+use crate::inbox::{Inbox, Message, Place};
+use crate::layout::Geometry;
+use crate::memory::Memory;
+use crate::pieces::Preview;
+use crate::region::Region;
+use crate::word::BufferId;
+
+/// Shows the next message or its beginning to `each`, by the same calls as a connection makes.
+fn receive(
+    inbox: &mut Inbox,
+    preview: &mut Preview,
+    in_batches: bool,
+    mut each: &mut dyn FnMut(usize, &[u8]),
+) -> Result<()> {
+    let message = match inbox.take_from_run() {
+        Some(message) => message,
+        None => {
+            inbox.give_back();
+            inbox.set_batch(in_batches);
+            inbox.start_run();
+            match (preview.poll(&inbox.region), inbox.poll()) {
+                (false, false) => return Ok(()),
+                (true, false) => return preview.show(inbox, &mut each),
+                (_, true) => take(inbox)?,
+            }
+        }
+    };
+    std::mem::replace(preview, Preview::new()).finish(inbox, message, &mut each)
+}
+
+fn take(inbox: &mut Inbox) -> Result<Message> {
+    assert!(inbox.next_len() <= inbox.limit);
+    if let Some(len) = inbox.take_small() {
+        return Ok(Message { place: Place::Line, len });
+    }
+    match inbox.take_answerable() {
+        Some(len) => Ok(Message { place: Place::Buffer, len }),
+        None => inbox.take_from_run().map_or_else(|| inbox.take(), Ok),
+    }
+}
+
+/// The limit, the first position, whether words are marked, and the steps.
+type Input = (u32, u32, bool, Vec<(u8, u16, u64)>);
+
+libfuzzer_sys::fuzz_target!(|input: Input| {
+    let (limit, start) = (input.0 as usize % (1 << 20), input.1);
+    let geometry = Geometry::new(limit).unwrap();
+    let mapped = Memory::map(&sys::create_memory(geometry.size()).unwrap(), geometry).unwrap();
+    let ([memory, _], [_, inward]) = (Region::pair(mapped.clone(), 0), Region::pair(mapped, 1));
+    memory.tail().store(start, Relaxed);
+    memory.head().store(start & !7, Relaxed);
+    let (mut inbox, mut preview) = (Inbox::new(inward, limit, input.2), Preview::new());
+    for (step, offset, word) in input.3 {
+        match step % 10 {
+            0 => memory.line().store(word, Relaxed),
+            1 => memory.header(start.wrapping_add(offset.into())).store(word, Relaxed),
+            2 => memory.head().store((start & !7).wrapping_add(word as u32), Relaxed),
+            3 => memory.progress().store(word, Relaxed),
+            4 => {
+                if let Some(buffer) = BufferId::from_code(offset.into()) {
+                    memory.extent(buffer).store(word as u32, Relaxed);
+                }
+                inbox.give_back();
+                pool::trim(&inbox.region, &[0, 1], limit);
+            }
+            5 => inbox.passed = inbox.held.take().map(pool::Buffer::pass_on),
+            step => {
+                let outcome = receive(&mut inbox, &mut preview, step == 6, &mut |offset, piece| {
+                    assert!(offset + piece.len() <= limit);
+                    black_box((piece.first().copied(), piece.last().copied()));
+                });
+                assert!(matches!(outcome, Ok(()) | Err(Error::Protocol { .. })), "{outcome:?}");
+            }
+        }
+    }
+});
