@@ -4,13 +4,13 @@ use std::hint::black_box;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ipc_core::{Error, Result};
-use ipc_link::bell::Bell;
 use ipc_sys as sys;
 
 use crate::inbox::{Inbox, Message, Place};
 use crate::layout::Geometry;
 use crate::memory::Memory;
 use crate::pieces::Preview;
+use crate::pool;
 use crate::region::Region;
 use crate::word::BufferId;
 
@@ -42,24 +42,25 @@ fn take(inbox: &mut Inbox) -> Result<Message> {
     if let Some(len) = inbox.take_small() {
         return Ok(Message { place: Place::Line, len });
     }
-    match inbox.take_answerable() {
+    match inbox.take_reply_in_buffer() {
         Some(len) => Ok(Message { place: Place::Buffer, len }),
         None => inbox.take_from_run().map_or_else(|| inbox.take(), Ok),
     }
 }
 
-/// The limit, the first position, whether words are marked, and the steps.
-type Input = (u32, u32, bool, Vec<(u8, u16, u64)>);
+/// A choice of action, an offset or a buffer, and the word to store.
+pub type Step = (u8, u16, u64);
 
-libfuzzer_sys::fuzz_target!(|input: Input| {
-    let (limit, start) = (input.0 as usize % (1 << 20), input.1);
+/// Takes the steps on a ring whose first position is `start`. Receives may fail, but only cleanly.
+pub fn hostile_peer(limit: u32, start: u32, steps: &[Step]) {
+    let limit = limit as usize % (1 << 20);
     let geometry = Geometry::new(limit).unwrap();
     let mapped = Memory::map(&sys::create_memory(geometry.size()).unwrap(), geometry).unwrap();
     let ([memory, _], [_, inward]) = (Region::pair(mapped.clone(), 0), Region::pair(mapped, 1));
     memory.tail().store(start, Relaxed);
     memory.head().store(start & !7, Relaxed);
-    let (mut inbox, mut preview) = (Inbox::new(inward, limit, input.2), Preview::new());
-    for (step, offset, word) in input.3 {
+    let (mut inbox, mut preview) = (Inbox::new(inward, limit), Preview::new());
+    for &(step, offset, word) in steps {
         match step % 10 {
             0 => memory.line().store(word, Relaxed),
             1 => memory.header(start.wrapping_add(offset.into())).store(word, Relaxed),
@@ -72,7 +73,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
                 inbox.give_back();
                 pool::trim(&inbox.region, &[0, 1], limit);
             }
-            5 => inbox.passed = inbox.held.take().map(pool::Buffer::pass_on),
+            5 => inbox.cached_claim = inbox.held.take().map(pool::Buffer::pass_on),
             step => {
                 let outcome = receive(&mut inbox, &mut preview, step == 6, &mut |offset, piece| {
                     assert!(offset + piece.len() <= limit);
@@ -82,4 +83,4 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
             }
         }
     }
-});
+}

@@ -25,72 +25,38 @@
 //! adds `AsyncShmRing`.
 
 #![cfg(unix)]
+#![cfg_attr(ipc_loom, allow(dead_code, reason = "the models leave the handshake out"))]
 
 mod channel;
+#[cfg(all(any(fuzzing, test), not(ipc_loom)))]
+pub mod fuzzing;
+#[cfg(not(ipc_loom))]
 mod handshake;
 mod inbox;
 mod kept;
+#[cfg(not(ipc_loom))]
 mod layout;
+#[cfg(not(ipc_loom))]
 mod memory;
-#[cfg(all(test, ipc_loom))]
+#[cfg(ipc_loom)]
 mod models;
 mod outbox;
 mod pace;
 mod pieces;
 mod pool;
 mod receiver;
+#[cfg(not(ipc_loom))]
 mod region;
 mod sender;
 #[cfg(all(test, not(ipc_loom)))]
 mod tests;
 mod word;
 
+#[cfg(not(ipc_loom))]
 use ipc_link::bell::{Bell, Ringer};
 pub use ipc_link::prelude::*;
-use ipc_link::rendezvous::{Arrival, Detail, Session};
-use ipc_link::{Connection, Rendezvous, UNSEALED};
-use ipc_sys as sys;
 
-/// A connection through shared memory. Its address is a file path.
-pub type ShmRing = Connection<Ring>;
-
-/// The mechanism of [`ShmRing`].
-#[doc(hidden)]
-#[derive(Debug)]
-pub enum Ring {}
-
-/// [`ShmRing`] for tokio.
-///
-/// ```
-/// use ipc_transport_shm_ring::{AsyncShmRing, AsyncTransport, Error, Options};
-///
-/// async fn ping() -> Result<bool, Error> {
-///     let mut server = AsyncShmRing::connect("app.sock", &Options::default()).await?;
-///     server.send(b"ping").await?;
-///     Ok(server.recv().await? == b"pong")
-/// }
-/// ```
-#[cfg(feature = "tokio")]
-pub type AsyncShmRing = Async<ShmRing>;
-
-impl Rendezvous for Ring {
-    const INFO: Info = Info::new(
-        "shm_ring",
-        "nameless shared memory: a shared cache line, rings, buffers that change hands",
-        AddressKind::Path,
-    )
-    .exceptions(if sys::SEALS { &[] } else { &[UNSEALED] })
-    .in_place()
-    .pollable()
-    .passes_fds();
-    const DETAIL: Detail = handshake::DETAIL;
-    type Halves = channel::Channel;
-
-    fn host(arrival: Arrival) -> Result<Self::Halves> {
-        handshake::host(arrival)
-    }
-
-    fn join(session: Session) -> Result<Self::Halves> {
-        handshake::join(session)
-    }
-}
+#[cfg(not(ipc_loom))]
+pub use self::handshake::*;
+#[cfg(ipc_loom)]
+use self::models::{Bell, Ringer, layout, memory, region};

@@ -10,12 +10,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
+use proptest::collection::vec;
+use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::channel::Channel;
+use crate::fuzzing::{Step, hostile_peer};
 use crate::inbox::Inbox;
 use crate::outbox::Outbox;
 use crate::region::Region;
+use crate::word::{BufferId, Word};
 use crate::{Listener, Options, ShmRing, Transport};
 
 fn seeded(cases: u32) -> Config {
@@ -63,4 +67,21 @@ fn a_peer_with_another_layout_is_told_to_rebuild_and_holds_nobody_up() {
     assert_eq!(listener.accept_timeout(Duration::from_secs(60)).unwrap().recv().unwrap(), b"new");
     let refusal = clients.join().unwrap();
     assert!(refusal.contains("rebuild both"), "{refusal}");
+}
+
+proptest! {
+    #![proptest_config(seeded(100))]
+
+    #[test]
+    fn the_fuzzers_peer_gets_only_errors(limit: u32, start: u32, steps in vec(step(), 0..50)) {
+        hostile_peer(limit, start, &steps);
+    }
+}
+
+/// A step near the first position, with any word or one that could describe a message.
+fn step() -> impl Strategy<Value = Step> {
+    let message = (0..5000usize, 0..128u64, any::<bool>()).prop_map(|(len, place, sent)| {
+        Word::new(len, BufferId::from_code(place)).with(Word::count(sent)).0
+    });
+    (any::<u8>(), prop_oneof![Just(0), 0..64u16], prop_oneof![message, any::<u64>()])
 }

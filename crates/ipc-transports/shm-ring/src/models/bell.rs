@@ -6,9 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ipc_core::readiness::Hint;
 use ipc_core::{Deadline, Error, Readiness, Result};
+use ipc_link::bell::SleepFlag;
 use loom::sync::{Condvar, Mutex};
-
-use crate::flag::SleepFlag;
 
 /// What one end can read: whether a byte has come, and whether the other end has closed.
 #[derive(Debug, Default)]

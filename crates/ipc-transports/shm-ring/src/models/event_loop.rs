@@ -1,11 +1,12 @@
 //! No wake-up is lost through `arm`. These sides sleep only as an edge-triggered loop does, so a
 //! lost one is a deadlock.
 
+use ipc_core::half::{RecvHalf, SendHalf};
 use ipc_core::{Deadline, Error, Interest, Result};
 
+use super::layout::{MAX_INLINE_RECORD, MEDIUM, SMALL};
+use super::run::{model, model_after};
 use crate::channel::Channel;
-use crate::layout::{MEDIUM, RING_BYTES};
-use crate::{SMALL, model, model_after};
 
 /// Repeats a call that does not wait, as the example of `ipc_core::readiness` does.
 fn drive<T>(
@@ -18,7 +19,11 @@ fn drive<T>(
             Err(Error::TimedOut { .. }) => {}
             outcome => return outcome,
         }
-        if !channel.arm(interest)?.is_ready() {
+        let readiness = match interest {
+            Interest::Recv => channel.receiver.arm()?,
+            Interest::Send => channel.arm()?,
+        };
+        if !readiness.is_ready() {
             match interest {
                 Interest::Recv => channel.receiver.bell.sleep_until_edge(),
                 Interest::Send => channel.sender.bell.sleep_until_edge(),
@@ -32,13 +37,12 @@ fn send(channel: &mut Channel, tag: u8, len: usize) {
 }
 
 fn recv(channel: &mut Channel) -> Result<Vec<u8>> {
-    drive(channel, Interest::Recv, |it| it.recv_by(Deadline::NOW).map(<[u8]>::to_vec))
+    drive(channel, Interest::Recv, |it| it.receiver.recv_by(Deadline::NOW).map(<[u8]>::to_vec))
 }
 
 /// The host has filled the channel with all but the `LAST` message. It sends that one and leaves.
 fn full_channel<const LAST: u8, const LEN: usize>() {
     model_after(
-        true,
         |host| {
             for tag in 1..=LAST {
                 assert_eq!(host.send_by(&[tag; LEN], Deadline::NOW).is_ok(), tag < LAST);
@@ -72,7 +76,7 @@ fn requests_and_answers_wake_an_armed_side() {
 
 #[test]
 fn room_in_the_ring_and_the_peers_end_wake_an_armed_side() {
-    full_channel::<4, RING_BYTES>();
+    full_channel::<4, MAX_INLINE_RECORD>();
 }
 
 #[test]

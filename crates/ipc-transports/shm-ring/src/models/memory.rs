@@ -11,7 +11,7 @@ use ipc_sys::{SharedBytes, SharedBytesMut};
 use loom::cell::UnsafeCell;
 use loom::sync::atomic::{AtomicU32, AtomicU64};
 
-use crate::layout::{self, BUFFERS, LIMIT, RING, SIZE};
+use super::layout::{self, BUFFERS, LIMIT, RING_CAPACITY, SIZE};
 use crate::word::BufferId;
 
 #[derive(Debug, Default)]
@@ -19,13 +19,13 @@ pub(crate) struct Counters {
     pub(crate) line: AtomicU64,
     pub(crate) head: AtomicU32,
     pub(crate) tail: AtomicU32,
-    pub(crate) taken: AtomicU32,
+    pub(crate) in_use: AtomicU32,
     pub(crate) progress: AtomicU64,
     /// Words that are only hints need no ordering, so loom is spared them.
     pub(crate) progress_wanted: std::sync::atomic::AtomicU32,
     pub(crate) head_as_hint: std::sync::atomic::AtomicU32,
     pub(crate) extents: [AtomicU32; BUFFERS],
-    pub(crate) headers: [AtomicU64; RING as usize / 8],
+    pub(crate) headers: [AtomicU64; RING_CAPACITY as usize / 8],
 }
 
 /// The bytes themselves, and for each 8 of them a cell on which loom detects races.
@@ -94,8 +94,8 @@ impl Claim {
         self.id
     }
 
-    pub(crate) fn taken(&self) -> &AtomicU32 {
-        &self.memory.shared.counters[self.id.home()].taken
+    pub(crate) fn in_use(&self) -> &AtomicU32 {
+        &self.memory.shared.counters[self.id.home()].in_use
     }
 
     pub(crate) fn extent(&self) -> &AtomicU32 {

@@ -3,8 +3,8 @@
 use ipc_sys::{SharedBytes, SharedBytesMut};
 use loom::sync::atomic::{AtomicU32, AtomicU64};
 
-use crate::layout::{self, RING};
-use crate::memory::{Claim, Counters, Memory};
+use super::layout::{self, RING_CAPACITY};
+use super::memory::{Claim, Counters, Memory};
 use crate::word::BufferId;
 
 #[derive(Debug)]
@@ -54,8 +54,8 @@ impl Region {
         &self.counters(self.side).progress_wanted
     }
 
-    pub(crate) fn taken(&self, side: usize) -> &AtomicU32 {
-        &self.counters(side).taken
+    pub(crate) fn in_use(&self, side: usize) -> &AtomicU32 {
+        &self.counters(side).in_use
     }
 
     pub(crate) fn extent(&self, buffer: BufferId) -> &AtomicU32 {
@@ -67,7 +67,7 @@ impl Region {
     }
 
     pub(crate) fn header(&self, position: u32) -> &AtomicU64 {
-        &self.counters(self.side).headers[(position % RING / 8) as usize]
+        &self.counters(self.side).headers[(position % RING_CAPACITY / 8) as usize]
     }
 
     pub(crate) fn line_bytes(&self, len: usize) -> SharedBytes<'_> {
@@ -90,7 +90,7 @@ impl Region {
         self.memory.shared.bytes_mut(layout::ring_at(self.side, position) + 8, len)
     }
 
-    pub(crate) fn line_to_answer(&self) -> &AtomicU64 {
+    pub(crate) fn line_to_reply(&self) -> &AtomicU64 {
         self.line()
     }
 
