@@ -5,8 +5,8 @@ use ipc_core::readiness::Hint;
 use ipc_core::{Deadline, Error, Readiness, Result};
 use ipc_sys::{self as sys, Handle, SharedBytes};
 
+use super::ends::{ByteSource, Expected};
 use super::frame::{ANNOUNCEMENT, COMMIT, Decoder};
-use super::{ByteSource, Expected};
 use crate::trim::{self, SendBuffers, Trim};
 
 use crate::{ReadBudget, StickyEnd, cannot_arm};

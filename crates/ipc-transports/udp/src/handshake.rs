@@ -1,22 +1,26 @@
 //! Meeting at an address: what the client and the listener both do. The crate's docs have the
 //! exchange.
 
-mod client;
-mod listener;
+pub(crate) mod client;
+pub(crate) mod listener;
 
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
+use std::sync::Arc;
 
 use ipc_core::{Error, Options, Result};
+use ipc_link::Duplex;
+use ipc_link::packets::PacketSender;
 use ipc_link::rendezvous::{Detail, Hello};
 use socket2::SockRef;
 
-pub(crate) use self::client::{connect, start_connect};
-pub use self::listener::UdpListener;
 use crate::flow::{self, LEAST_WINDOW};
 use crate::link::Link;
 use crate::port::Port;
-use crate::{Udp, sys};
+use crate::receive::{DatagramReceiver, DatagramSource};
+use crate::send::DatagramSink;
+use crate::sys;
+use crate::terms::Terms;
 
 /// Room for a few 1 MB messages, so that an exchange of them needs no credit of its own.
 const BUFFER: usize = 4 << 20;
@@ -33,17 +37,8 @@ const ANY_DATAGRAM: usize = 64 << 10;
 /// The most datagrams that are passed over in one go, so that a flood cannot outlast a deadline.
 const DATAGRAMS_PER_CALL: usize = 256;
 
-/// What the handshake settled.
-#[derive(Debug)]
-pub(crate) struct Terms {
-    pub(crate) max_message: usize,
-    pub(crate) our_window: u32,
-    pub(crate) their_window: u32,
-    /// The longest that this side sends.
-    pub(crate) largest_datagram: usize,
-    /// The peer's sending socket, if strangers' datagrams may be queued among its own.
-    pub(crate) screen: Option<SocketAddr>,
-}
+/// Both directions of an open connection.
+pub(crate) type Halves = Duplex<PacketSender<DatagramSink>, DatagramReceiver>;
 
 /// The transport's own part of a hello.
 #[derive(Clone, Copy, Debug)]
@@ -130,12 +125,12 @@ impl Sockets {
         Ok(())
     }
 
-    fn into_connection(
+    fn into_halves(
         self,
         theirs: &Hello,
         screen: Option<SocketAddr>,
         options: &Options,
-    ) -> Result<Udp> {
+    ) -> Result<Halves> {
         let on_this_host = match (self.sending.local_addr(), self.sending.peer_addr()) {
             (Ok(local), Ok(peer)) => {
                 peer.ip().to_canonical().is_loopback() || peer.ip() == local.ip()
@@ -153,7 +148,9 @@ impl Sockets {
                 .min(self.send_buffer / 2),
             screen,
         };
-        Ok(crate::open(Link::new(self.receiving, self.sending)?, &terms, options))
+        let link = Arc::new(Link::new(self.receiving, self.sending)?);
+        let sender = DatagramSink::open(Arc::clone(&link), &terms, options.get_wait());
+        Ok(sender.with(DatagramSource::open(link, &terms, options.get_wait())))
     }
 }
 

@@ -70,18 +70,15 @@ mod port;
 mod receive;
 mod send;
 mod sys;
+mod terms;
 
 use std::ffi::OsStr;
-use std::sync::Arc;
 
-use ipc_link::packets::PacketSender;
 pub use ipc_link::prelude::*;
-use ipc_link::{Connection, Controls, Duplex, Mechanism};
+use ipc_link::{Connection, Controls, Mechanism};
 
-use self::handshake::UdpListener;
-use self::link::Link;
-use self::receive::{DatagramReceiver, DatagramSource};
-use self::send::DatagramSink;
+use self::handshake::listener::UdpListener;
+use self::handshake::{Halves, client};
 
 /// A connection over UDP. Its address is `HOST:PORT`.
 pub type Udp = Connection<UdpSockets>;
@@ -91,10 +88,7 @@ pub type Udp = Connection<UdpSockets>;
 #[derive(Debug)]
 pub enum UdpSockets {}
 
-fn open(link: Link, terms: &handshake::Terms, options: &Options) -> Udp {
-    let link = Arc::new(link);
-    let sender = DatagramSink::open(Arc::clone(&link), terms, options.get_wait());
-    let halves = sender.with(DatagramSource::open(link, terms, options.get_wait()));
+fn wrap(halves: Halves) -> Udp {
     Connection::new(halves, Controls::default())
 }
 
@@ -106,18 +100,18 @@ impl Mechanism for UdpSockets {
              answer or another program has bound that port."),
     ]).pollable();
 
-    type Halves = Duplex<PacketSender<DatagramSink>, DatagramReceiver>;
-    type Listener = UdpListener;
+    type Halves = Halves;
+    type Listener = UdpListener<Udp>;
 
-    fn listen(address: &OsStr, options: &Options) -> Result<UdpListener> {
-        UdpListener::open(address, options)
+    fn listen(address: &OsStr, options: &Options) -> Result<Self::Listener> {
+        UdpListener::open(Self::INFO, address, options, wrap)
     }
 
     fn connect(address: &OsStr, options: &Options) -> Result<Udp> {
-        handshake::connect(address, options)
+        client::connect(Self::INFO, address, options).map(wrap)
     }
 
     fn start_connect(address: &OsStr, options: &Options) -> Result<readiness::Connecting<Udp>> {
-        handshake::start_connect(address, options)
+        Ok(client::start_connect(Self::INFO, address, options)?.map(wrap))
     }
 }

@@ -11,9 +11,9 @@ use ipc_link::packets::{PacketReceiver, PacketSource};
 use ipc_wait::Attempt;
 
 use crate::flow::Tally;
-use crate::handshake::Terms;
 use crate::link::Link;
 use crate::packet::{Header, Kind};
+use crate::terms::Terms;
 
 pub(crate) type DatagramReceiver = PacketReceiver<DatagramSource, { Header::SIZE }>;
 

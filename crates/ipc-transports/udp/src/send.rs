@@ -12,9 +12,9 @@ use ipc_sys::unfinished::is_unfinished;
 use ipc_wait::{Attempt, Waiter};
 
 use crate::flow::Window;
-use crate::handshake::Terms;
 use crate::link::Link;
 use crate::packet::{Header, Kind};
+use crate::terms::Terms;
 
 /// More credits than a sending socket holds, so that a flood of them cannot outlast a deadline.
 const CREDITS_PER_CALL: usize = 512;

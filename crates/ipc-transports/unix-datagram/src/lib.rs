@@ -38,6 +38,7 @@
 
 #![cfg(unix)]
 
+mod format;
 mod receive;
 mod send;
 
@@ -49,11 +50,6 @@ use ipc_sys::{self as sys, Socket};
 
 use self::receive::{DatagramReceiver, DatagramSource};
 use self::send::DatagramSink;
-
-/// The most bytes of a message in one datagram.
-const LARGEST_PIECE: usize = 1 << 20;
-/// The datagram which says that descriptors will follow.
-const ANNOUNCEMENT: [u8; 1] = [3];
 
 /// A connection over Unix datagram sockets. Its address is a file path.
 pub type UnixDatagram = Connection<DatagramSockets>;

@@ -14,7 +14,7 @@ use ipc_wait::Attempt;
 use rustix::net::sockopt::{self, Timeout};
 use rustix::net::{RecvFlags, recv};
 
-use crate::{ANNOUNCEMENT, LARGEST_PIECE};
+use crate::format::{ANNOUNCEMENT, LARGEST_PIECE};
 
 /// How long a receive sleeps in the one call that also reads, blind to the lifeline. After that
 /// the connection is idle, and can afford a second call.

@@ -17,7 +17,7 @@ use ipc_wait::{Attempt, Waiter};
 use rustix::io::Errno;
 use rustix::net::{Shutdown, shutdown, sockopt};
 
-use crate::{ANNOUNCEMENT, LARGEST_PIECE};
+use crate::format::{ANNOUNCEMENT, LARGEST_PIECE};
 
 /// The smallest buffer that is asked for.
 pub(crate) const LEAST_BUFFER: usize = 2048;

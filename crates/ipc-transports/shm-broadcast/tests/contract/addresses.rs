@@ -10,8 +10,9 @@ use ipc_transport_shm_broadcast::{AsyncSubscriber, Error, Limits, Options};
 use tokio::time::timeout;
 
 use crate::event_loops::run;
+use crate::harness::Outcome;
+use crate::pattern;
 use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_closed, bound, next, send};
-use crate::{Outcome, pattern};
 
 crate::tests![
     the_address_is_guarded_and_freed,

@@ -9,8 +9,9 @@ use ipc_transport_shm_broadcast::Delivery::{Every, Latest};
 use ipc_transport_shm_broadcast::{Deadline, Limits, Options, Publisher, Subscriber, Wait};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
+use crate::harness::Outcome;
 use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_cut_off, bound, next, send, send_by};
-use crate::{Outcome, pattern, soak};
+use crate::{pattern, soak};
 
 crate::tests![
     a_death_in_the_middle_of_a_read_frees_the_publisher,

@@ -8,8 +8,9 @@ use ipc_transport_shm_broadcast::Delivery::{Every, Latest};
 use ipc_transport_shm_broadcast::typed::{Json, Typed};
 use ipc_transport_shm_broadcast::{Deadline, Error, Limits, Options, Subscriber, Wait};
 
+use crate::harness::Outcome;
+use crate::pattern;
 use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_closed, bound, next, send, send_by};
-use crate::{Outcome, pattern};
 
 crate::tests![
     every_length_arrives_whole_and_aligned,

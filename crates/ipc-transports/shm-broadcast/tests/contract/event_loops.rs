@@ -14,10 +14,11 @@ use ipc_transport_shm_broadcast::{
 use tokio::time::timeout;
 
 use crate::deaths::{start, wait_for_line};
+use crate::harness::Outcome;
+use crate::pattern;
 use crate::rig::{
     LONG, PATIENCE, Place, SHORT, assert_closed, assert_cut_off, bound, next, send, send_by,
 };
-use crate::{Outcome, pattern};
 
 crate::tests![
     a_wait_set_follows_several_publishers,

@@ -15,8 +15,9 @@ use tokio::time::timeout;
 
 use crate::event_loops::run;
 use crate::fork::{Sleeper, dropped_in_child, in_child};
+use crate::harness::Outcome;
+use crate::pattern;
 use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_closed, bound, next, send, send_by};
-use crate::{Outcome, pattern};
 
 crate::tests![
     a_sleeping_child_hides_no_close_of_a_publisher,

@@ -10,8 +10,8 @@ use ipc_transport_shm_broadcast::{Interest, Limits, Options, Readiness, Wait};
 use rustix::io::ioctl_fionbio;
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::Outcome;
 use crate::fork::in_child;
+use crate::harness::Outcome;
 use crate::rig::{LONG, Place, SHORT, bound, next, send};
 
 crate::tests![

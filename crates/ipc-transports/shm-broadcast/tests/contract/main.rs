@@ -17,6 +17,8 @@ mod event_loops;
 mod fork;
 #[cfg(unix)]
 mod forks;
+#[cfg(unix)]
+mod harness;
 #[cfg(all(target_os = "linux", not(ipc_portable)))]
 mod hosts;
 #[cfg(unix)]
@@ -34,19 +36,8 @@ mod shortages;
 #[path = "../../examples/broadcast_soak/soak.rs"]
 mod soak;
 
-type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
-/// A test, with its name.
-type Test = (&'static str, fn() -> Outcome);
-
-macro_rules! tests {
-    ($($function:ident),* $(,)?) => {
-        pub const TESTS: &[crate::Test] = &[$((stringify!($function), $function)),*];
-    };
-}
-use tests;
-
 #[cfg(unix)]
-fn main() -> Outcome<std::process::ExitCode> {
+fn main() -> harness::Outcome<std::process::ExitCode> {
     use libtest_mimic::{Arguments, Trial};
 
     let arguments = Vec::from_iter(std::env::args().skip(1));

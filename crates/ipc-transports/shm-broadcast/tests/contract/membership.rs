@@ -12,10 +12,11 @@ use ipc_link::rendezvous;
 use ipc_transport_shm_broadcast::Delivery::{Every, Latest};
 use ipc_transport_shm_broadcast::{Deadline, Error, Limits, Options, Wait};
 
+use crate::harness::Outcome;
+use crate::pattern;
 use crate::rig::{
     LONG, PATIENCE, Place, SHORT, assert_closed, assert_cut_off, bound, next, send, send_by,
 };
-use crate::{Outcome, pattern};
 
 crate::tests![
     a_send_with_no_subscriber_succeeds,

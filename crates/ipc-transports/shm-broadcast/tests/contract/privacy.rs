@@ -19,8 +19,9 @@ use rustix::process::geteuid;
 
 use crate::event_loops::run;
 use crate::fork::in_child;
+use crate::harness::Outcome;
+use crate::pattern;
 use crate::rig::{LONG, PATIENCE, Place, SHORT, bound, next, send};
-use crate::{Outcome, pattern};
 
 crate::tests![
     another_users_messages_are_copied_unless_it_is_trusted,

@@ -9,7 +9,8 @@ use ipc_transport_shm_broadcast::{
 };
 use tempfile::TempDir;
 
-use crate::{Outcome, pattern};
+use crate::harness::Outcome;
+use crate::pattern;
 
 pub const PATIENCE: Duration = Duration::from_secs(30);
 /// Lengths that travel in a slot, and in the pool.

@@ -13,9 +13,10 @@ use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::fork::in_child;
+use crate::harness::Outcome;
+use crate::pattern;
 use crate::privacy::become_nobody;
 use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_closed, bound, next, send};
-use crate::{Outcome, pattern};
 
 crate::tests![
     a_subscriber_with_no_descriptors_loses_nothing,

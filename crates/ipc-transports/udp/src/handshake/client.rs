@@ -7,20 +7,20 @@ use std::time::Duration;
 use std::{io, vec};
 
 use ipc_core::readiness::{Connecting, Handshake};
-use ipc_core::{Deadline, Error, Interest, Options, Readiness, Result, Transport};
+use ipc_core::{Deadline, Error, Info, Interest, Options, Readiness, Result};
 use ipc_link::rendezvous::inet::{self, Lookup};
 use ipc_link::rendezvous::{self, ACCEPT, Hello, Redial};
 use ipc_sys::{check_now, fd, sleep_on};
 
-use super::{ANY_DATAGRAM, DATAGRAMS_PER_CALL, Offer, Sockets, at_port};
+use super::{ANY_DATAGRAM, DATAGRAMS_PER_CALL, Halves, Offer, Sockets, at_port};
 use crate::port::Port;
-use crate::{Udp, sys};
+use crate::sys;
 
 /// How often the hello is repeated, which makes up for a full queue and notices a dead listener.
 const REPEAT_EVERY: Duration = Duration::from_millis(250);
 
-pub(crate) fn connect(address: &OsStr, options: &Options) -> Result<Udp> {
-    let mut client = Client::new(address, options, Lookup::now)?;
+pub(crate) fn connect(info: Info, address: &OsStr, options: &Options) -> Result<Halves> {
+    let mut client = Client::new(info, address, options, Lookup::now)?;
     loop {
         if let Some(connection) = client.try_finish()? {
             return Ok(connection);
@@ -29,12 +29,17 @@ pub(crate) fn connect(address: &OsStr, options: &Options) -> Result<Udp> {
     }
 }
 
-pub(crate) fn start_connect(address: &OsStr, options: &Options) -> Result<Connecting<Udp>> {
-    Client::new(address, options, Lookup::start).map(Connecting::new)
+pub(crate) fn start_connect(
+    info: Info,
+    address: &OsStr,
+    options: &Options,
+) -> Result<Connecting<Halves>> {
+    Client::new(info, address, options, Lookup::start).map(Connecting::new)
 }
 
 /// Calls each of the host's addresses in turn.
 struct Client {
+    info: Info,
     address: OsString,
     options: Options,
     deadline: Deadline,
@@ -47,12 +52,14 @@ struct Client {
 
 impl Client {
     fn new(
+        info: Info,
         address: &OsStr,
         options: &Options,
         look_up: fn(&OsStr) -> Result<Lookup>,
     ) -> Result<Self> {
         let deadline = Deadline::after(options.get_connect_timeout());
         Ok(Self {
+            info,
             address: address.to_owned(),
             options: options.clone(),
             deadline,
@@ -65,7 +72,7 @@ impl Client {
     }
 
     /// Goes on with the present call, or starts the next.
-    fn advance(&mut self) -> Result<Option<Udp>> {
+    fn advance(&mut self) -> Result<Option<Halves>> {
         let failed = |cause: io::Error| {
             let refused = sys::is_unreachable(&cause);
             let cause = if refused { io::ErrorKind::ConnectionRefused.into() } else { cause };
@@ -75,7 +82,8 @@ impl Client {
             Some(call) => call,
             None => {
                 let listener = self.untried.next().ok_or(io::ErrorKind::NotFound.into());
-                Call::start(listener.and_then(dial).map_err(failed)?, &self.options, failed)?
+                let line = listener.and_then(dial).map_err(failed)?;
+                Call::start(&self.info, line, &self.options, failed)?
             }
         };
         let Some((theirs, peer)) = call.hear(failed)? else {
@@ -85,12 +93,12 @@ impl Client {
         let offer = Offer::decode(theirs.detail).check()?;
         call.sockets.connect(peer, offer).map_err(failed)?;
         let screen = Some(at_port(peer, offer.sending_port));
-        call.sockets.into_connection(&theirs, screen, &self.options).map(Some)
+        call.sockets.into_halves(&theirs, screen, &self.options).map(Some)
     }
 }
 
-impl Handshake<Udp> for Client {
-    fn try_finish(&mut self) -> Result<Option<Udp>> {
+impl Handshake<Halves> for Client {
+    fn try_finish(&mut self) -> Result<Option<Halves>> {
         if let Some(found) = self.lookup.as_mut().map_or(Ok(None), Lookup::try_finish)? {
             (self.lookup, self.peers) = (None, found);
         }
@@ -144,11 +152,12 @@ struct Call {
 
 impl Call {
     fn start(
+        info: &Info,
         (line, local): (Port, SocketAddr),
         options: &Options,
         failed: impl Fn(io::Error) -> Error,
     ) -> Result<Self> {
-        let ours = Hello::new(&Udp::INFO, options)?;
+        let ours = Hello::new(info, options)?;
         // The standard library keys its hashers from the system's random source.
         let sockets = Sockets::bind(local, RandomState::new().hash_one(local), options)?;
         // The kernel may have picked the very port that is called, which shows that it was free.

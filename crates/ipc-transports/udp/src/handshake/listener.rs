@@ -6,8 +6,8 @@ use std::fmt;
 use std::net::SocketAddr;
 
 use ipc_core::{
-    Deadline, Endpoint, Error, Interest, Listener, Options, Readiness, Result, ShutdownHandle,
-    Transport,
+    Deadline, Endpoint, Error, Info, Interest, Listener, Options, Readiness, Result,
+    ShutdownHandle, Transport,
 };
 use ipc_link::is_shortage;
 use ipc_link::rendezvous::{Hello, inet};
@@ -15,16 +15,17 @@ use ipc_link::shutdown::StopSignal;
 use ipc_sys::{check_now, fd, sleep_on};
 use socket2::SockRef;
 
-use super::{ANY_DATAGRAM, BUFFER, DATAGRAMS_PER_CALL, Offer, Sockets, discard_queued};
+use super::{ANY_DATAGRAM, BUFFER, DATAGRAMS_PER_CALL, Halves, Offer, Sockets, discard_queued};
 use crate::port::Port;
-use crate::{Udp, sys};
+use crate::sys;
 
 /// How many accepted clients are remembered, so that a repeated hello is not accepted again. An
 /// older client has long connected its sockets, which then turn a second answer away.
 const REMEMBERED: usize = 1024;
 
-/// A claimed port that accepts [`Udp`] connections. See [`Listener`] for its methods.
-pub struct UdpListener {
+/// A claimed port that accepts UDP connections. See [`Listener`] for its methods.
+pub struct UdpListener<T> {
+    wrap: fn(Halves) -> T,
     socket: Port,
     local: SocketAddr,
     endpoint: Endpoint,
@@ -37,18 +38,24 @@ pub struct UdpListener {
     stop: StopSignal,
 }
 
-impl UdpListener {
-    pub(crate) fn open(address: &OsStr, options: &Options) -> Result<Self> {
-        let ours = Hello::new(&Udp::INFO, options)?;
+impl<T> UdpListener<T> {
+    pub(crate) fn open(
+        info: Info,
+        address: &OsStr,
+        options: &Options,
+        wrap: fn(Halves) -> T,
+    ) -> Result<Self> {
+        let ours = Hello::new(&info, options)?;
         let failed = |cause| inet::cannot_listen(address, cause);
         let socket = Port::open(inet::resolve_own(address)?).map_err(failed)?;
         // The buffer is the backlog. With a smaller one, clients get in by repeating their hello.
         let _ = SockRef::from(&*socket).set_recv_buffer_size(BUFFER);
         let local = socket.local_addr().map_err(failed)?;
         Ok(Self {
+            wrap,
             socket,
             local,
-            endpoint: Endpoint::new(Udp::INFO.name, local.to_string()),
+            endpoint: Endpoint::new(info.name, local.to_string()),
             ours,
             options: options.clone(),
             accepted: VecDeque::new(),
@@ -65,7 +72,7 @@ impl UdpListener {
     }
 
     /// The next connection, if a client is waiting now.
-    fn next_client(&mut self) -> Result<Option<Udp>> {
+    fn next_client(&mut self) -> Result<Option<Halves>> {
         self.stop.check()?;
         // In a forked child, that client is still the parent's.
         if let Some((client, theirs, _)) = self.put_back.take().filter(|_| self.socket.is_owned()) {
@@ -100,7 +107,7 @@ impl UdpListener {
     }
 
     /// Welcomes a client. After a shortage it is the next one again, and any other error is its too.
-    fn serve(&mut self, client: SocketAddr, theirs: Hello) -> Result<Option<Udp>> {
+    fn serve(&mut self, client: SocketAddr, theirs: Hello) -> Result<Option<Halves>> {
         self.welcome(client, &theirs).inspect_err(|error| {
             if is_shortage(error) {
                 self.put_back = Some((client, theirs, error.to_string()));
@@ -111,7 +118,7 @@ impl UdpListener {
     }
 
     /// Answers a client, unless its hello is a repeat or unusable, or it has given up.
-    fn welcome(&mut self, client: SocketAddr, theirs: &Hello) -> Result<Option<Udp>> {
+    fn welcome(&mut self, client: SocketAddr, theirs: &Hello) -> Result<Option<Halves>> {
         let Ok(offer) = Offer::decode(theirs.detail).check() else { return Ok(None) };
         if self.accepted.contains(&(client, offer.token)) {
             return Ok(None);
@@ -134,7 +141,7 @@ impl UdpListener {
             self.accepted.pop_front();
         }
         self.accepted.push_back((client, offer.token));
-        sockets.into_connection(theirs, None, &self.options).map(Some)
+        sockets.into_halves(theirs, None, &self.options).map(Some)
     }
 
     fn refuse(&self, client: SocketAddr, reason: &str) {
@@ -143,17 +150,17 @@ impl UdpListener {
     }
 }
 
-impl Listener for UdpListener {
-    type Transport = Udp;
+impl<T: Transport> Listener for UdpListener<T> {
+    type Transport = T;
 
     fn endpoint(&self) -> &Endpoint {
         &self.endpoint
     }
 
-    fn accept_by(&mut self, deadline: Deadline) -> Result<Udp> {
+    fn accept_by(&mut self, deadline: Deadline) -> Result<T> {
         loop {
-            if let Some(connection) = self.next_client()? {
-                return Ok(connection);
+            if let Some(halves) = self.next_client()? {
+                return Ok((self.wrap)(halves));
             }
             if deadline.has_passed() {
                 return Err(Error::timed_out("a client"));
@@ -174,7 +181,7 @@ impl Listener for UdpListener {
     }
 }
 
-impl Drop for UdpListener {
+impl<T> Drop for UdpListener<T> {
     fn drop(&mut self) {
         if let Some((client, _, why)) = self.put_back.as_ref().filter(|_| self.socket.is_owned()) {
             self.refuse(*client, why);
@@ -182,7 +189,7 @@ impl Drop for UdpListener {
     }
 }
 
-impl fmt::Debug for UdpListener {
+impl<T> fmt::Debug for UdpListener<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("UdpListener").field(&self.endpoint).finish()
     }
