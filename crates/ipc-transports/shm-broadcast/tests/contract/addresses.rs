@@ -14,7 +14,7 @@ use crate::harness::Outcome;
 use crate::pattern;
 use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_closed, bound, next, send};
 
-crate::tests![
+crate::harness::tests![
     the_address_is_guarded_and_freed,
     an_abstract_name_works_or_is_unsupported,
     a_subscriber_waits_for_its_publisher_until_the_timeout,

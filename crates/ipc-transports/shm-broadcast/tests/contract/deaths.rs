@@ -13,7 +13,7 @@ use crate::harness::Outcome;
 use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_cut_off, bound, next, send, send_by};
 use crate::{pattern, soak};
 
-crate::tests![
+crate::harness::tests![
     a_death_in_the_middle_of_a_read_frees_the_publisher,
     subscribers_get_what_a_killed_publisher_sent,
     a_newcomer_to_a_killed_publisher_is_cut_off,

@@ -12,7 +12,7 @@ use crate::harness::Outcome;
 use crate::pattern;
 use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_closed, bound, next, send, send_by};
 
-crate::tests![
+crate::harness::tests![
     every_length_arrives_whole_and_aligned,
     both_kinds_keep_their_promise_in_every_wait_mode,
     the_publisher_waits_for_a_whole_backlog_of_messages,

@@ -20,7 +20,7 @@ use crate::rig::{
     LONG, PATIENCE, Place, SHORT, assert_closed, assert_cut_off, bound, next, send, send_by,
 };
 
-crate::tests![
+crate::harness::tests![
     a_wait_set_follows_several_publishers,
     a_wait_set_reports_room_after_each_slow_subscriber,
     a_wait_set_reports_newcomers_and_refusals,

@@ -19,7 +19,7 @@ use crate::harness::Outcome;
 use crate::pattern;
 use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_closed, bound, next, send, send_by};
 
-crate::tests![
+crate::harness::tests![
     a_sleeping_child_hides_no_close_of_a_publisher,
     a_sleeping_child_hides_no_close_of_a_subscriber,
     a_drop_in_a_child_changes_nothing,

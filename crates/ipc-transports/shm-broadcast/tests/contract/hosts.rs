@@ -14,7 +14,7 @@ use crate::fork::in_child;
 use crate::harness::Outcome;
 use crate::rig::{LONG, Place, SHORT, bound, next, send};
 
-crate::tests![
+crate::harness::tests![
     closed_standard_streams_stay_closed,
     a_wake_up_for_a_closed_peer_raises_no_signal,
     a_descriptor_that_does_not_block_still_sleeps,

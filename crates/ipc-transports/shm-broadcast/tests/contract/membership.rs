@@ -18,7 +18,7 @@ use crate::rig::{
     LONG, PATIENCE, Place, SHORT, assert_closed, assert_cut_off, bound, next, send, send_by,
 };
 
-crate::tests![
+crate::harness::tests![
     a_send_with_no_subscriber_succeeds,
     a_newcomer_to_an_idle_publisher_gets_exactly_the_later_messages,
     a_newcomer_to_a_busy_publisher_misses_nothing,

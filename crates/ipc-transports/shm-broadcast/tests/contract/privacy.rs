@@ -23,7 +23,7 @@ use crate::harness::Outcome;
 use crate::pattern;
 use crate::rig::{LONG, PATIENCE, Place, SHORT, bound, next, send};
 
-crate::tests![
+crate::harness::tests![
     another_users_messages_are_copied_unless_it_is_trusted,
     another_user_cannot_add_memory_to_the_publisher,
     without_proc_only_trusted_subscribers_are_admitted,

@@ -18,7 +18,7 @@ use crate::pattern;
 use crate::privacy::become_nobody;
 use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_closed, bound, next, send};
 
-crate::tests![
+crate::harness::tests![
     a_subscriber_with_no_descriptors_loses_nothing,
     a_subscriber_with_no_memory_loses_nothing,
     a_publisher_with_no_descriptors_keeps_a_backlog_for_newcomers,
