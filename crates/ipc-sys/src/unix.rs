@@ -35,7 +35,7 @@ pub use self::cancellation::{BARE_SYSTEM_CALLS, Uncancellable};
 pub use self::file_size::check_file_size;
 pub use self::flavour::PLAIN_READS_CLOSE_FDS;
 pub use self::flavour::{SEALS, current_cpu};
-pub use self::fork::generation;
+pub(crate) use self::fork::generation;
 pub use self::in_flight::has_room_in_flight;
 pub use self::inherited::adopt_listener;
 pub use self::inherited::{inherited_sockets, inherited_sockets_with_names};
@@ -57,7 +57,8 @@ pub use self::shm::unnamed_shared_memory;
 pub use self::socket::Socket;
 pub use self::standard_streams::above_standard_streams;
 pub use self::tcp::{finish_tcp, listen_tcp, start_tcp};
-pub use self::unsent::{at_exit, has_lost_output, undelivered};
+pub(crate) use self::unsent::at_exit;
+pub use self::unsent::{has_lost_output, undelivered};
 pub use self::users::{trusts_maker, trusts_user};
 pub use super::mapping::Mapping;
 

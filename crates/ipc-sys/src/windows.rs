@@ -27,10 +27,11 @@ pub use self::socket::Socket;
 pub use self::tcp::{finish_tcp, listen_tcp, start_tcp};
 pub use self::unix_only::Passed;
 pub use self::unix_only::{
-    AbstractName, PLAIN_READS_CLOSE_FDS, Uncancellable, at_exit, generation, has_lost_output,
-    has_room_in_flight, too_many_open, trusts_maker, trusts_user, undelivered,
+    AbstractName, PLAIN_READS_CLOSE_FDS, Uncancellable, has_lost_output, has_room_in_flight,
+    too_many_open, trusts_maker, trusts_user, undelivered,
 };
 pub use self::unix_only::{above_standard_streams, fork};
+pub(crate) use self::unix_only::{at_exit, generation};
 pub use super::mapping::Mapping;
 
 /// How many handles this process may have open. Windows allows about this many.

@@ -32,7 +32,7 @@ impl AbstractName {
     }
 
     /// The name as `ss` shows it.
-    pub fn shown(&self) -> String {
+    fn shown(&self) -> String {
         format!("@{}", String::from_utf8_lossy(&self.name).escape_debug())
     }
 

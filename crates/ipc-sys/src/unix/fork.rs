@@ -110,7 +110,7 @@ pub fn hold_off() -> RwLockReadGuard<'static, u32> {
 }
 
 /// A number that differs between this process and each of its forked ancestors.
-pub fn generation() -> u32 {
+pub(crate) fn generation() -> u32 {
     static HANDLERS: Once = Once::new();
     HANDLERS.call_once(|| {
         // SAFETY: the handlers take no arguments, and do not unwind. The call fails only for want of

@@ -81,7 +81,7 @@ impl Socket {
     }
 
     /// Starts to listen, so that [`accept`](Self::accept) never blocks.
-    pub fn listen(&self) -> io::Result<()> {
+    pub(super) fn listen(&self) -> io::Result<()> {
         ioctl_fionbio(self, true)?;
         Ok(net::listen(self, BACKLOG)?)
     }

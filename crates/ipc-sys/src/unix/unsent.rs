@@ -45,7 +45,7 @@ fn queued(_socket: RawFd, _is_local: bool) -> libc::c_int {
 }
 
 /// Has the process call `finish` when it exits normally.
-pub fn at_exit(finish: extern "C" fn()) {
+pub(crate) fn at_exit(finish: extern "C" fn()) {
     // SAFETY: the function takes no arguments. Only a lack of memory makes the call fail, and the
     // exit then does not wait.
     unsafe { libc::atexit(finish) };

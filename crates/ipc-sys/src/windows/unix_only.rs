@@ -42,7 +42,7 @@ pub mod fork {
     }
 }
 
-pub fn generation() -> u32 {
+pub(crate) fn generation() -> u32 {
     0
 }
 
@@ -56,7 +56,7 @@ impl Uncancellable {
 }
 
 /// Nothing lingers here.
-pub fn at_exit(_: extern "C" fn()) {}
+pub(crate) fn at_exit(_: extern "C" fn()) {}
 
 /// Handles never take the place of a standard stream.
 pub fn above_standard_streams<T>(open: impl FnOnce() -> T) -> T {
