@@ -8,7 +8,7 @@ use std::process::Command;
 
 use ipc_core::half::{Controls, RecvHalf, SendHalf};
 use ipc_core::readiness::{Connecting, cannot_arm};
-use ipc_core::{Child, Credentials, Deadline, Error, Info, Listener, Options, Receiver, Result};
+use ipc_core::{Child, Credentials, Deadline, Info, Listener, Options, Receiver, Result};
 use ipc_core::{Interest, Readiness, Sender, ShutdownHandle, Transport, child};
 
 /// The two halves of an open connection.
@@ -62,7 +62,7 @@ pub trait Mechanism: Sized {
 
     #[cfg(unix)]
     fn listen_on(_socket: OwnedFd, _: &Options) -> Result<Self::Listener> {
-        Err(Error::cannot_inherit(Self::INFO.name))
+        Err(ipc_core::Error::cannot_inherit(Self::INFO.name))
     }
 
     fn start_connect(_address: &OsStr, _: &Options) -> Result<Connecting<Connection<Self>>> {

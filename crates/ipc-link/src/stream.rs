@@ -14,6 +14,7 @@ mod tcp;
 use ipc_core::half::{Room, SendHalf};
 use ipc_core::readiness::{Hint, SendStep};
 use ipc_core::{Deadline, Error, Readiness, Result};
+#[cfg(unix)]
 use ipc_sys::BorrowedHandle;
 
 use self::batch::Group;

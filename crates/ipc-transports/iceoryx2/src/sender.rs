@@ -159,7 +159,7 @@ impl<S: Service + 'static> SampleSink<S> {
     fn reserve(&mut self, len: usize, deadline: Deadline) -> Result<&mut [u8]> {
         let mut sample = self.loan(len, deadline)?;
         self.bell.check_peer()?;
-        self.chunks.back(&mut sample.payload_mut()[..len], self.sent, &self.ledger)?;
+        self.chunks.back(&sample.payload_mut()[..len], self.sent, &self.ledger)?;
         Ok(&mut self.next.insert(sample).payload_mut()[..len])
     }
 
