@@ -10,46 +10,36 @@ mod invitation;
 mod process;
 mod proof;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::process::Command;
-use std::time::Duration;
 
 use self::candidates::{Candidate, Candidates};
 pub use self::invitation::Invitation;
 pub use self::process::Child;
-use self::proof::Proof;
-use crate::error::unless_timed_out;
-use crate::temporary_folder;
-use crate::{AddressKind, Deadline, Error, Info, Listener, Options, Result, Transport};
 
-/// How often a waiting parent looks whether its child has ended.
-const EXIT_CHECK: Duration = Duration::from_millis(10);
+use crate::error::unless_timed_out;
+use crate::half::{Receives, Sends};
+use crate::temporary_folder;
+use crate::{AddressKind, Deadline, Endpoint, Error, Info, Options, Result};
+
 /// How many paths in the temporary folder are tried, and so how many spawns can overlap.
 const PATH_SLOTS: u32 = 1024;
 
-/// Fails if `child` has ended, or if its time to connect is up.
-fn keep_waiting(child: &mut Child, deadline: Deadline) -> Result<()> {
-    let ended = child.try_wait().map_err(|cause| Error::io("watch the child", cause))?;
-    if let Some(status) = ended {
-        return Err(Error::ChildExited { status });
-    }
-    if deadline.has_passed() {
-        return Err(Error::timed_out("the child to call `connect_parent`"));
-    }
-    Ok(())
-}
-
-/// The default [`Transport::spawn`].
-pub fn spawn<T: Transport>(command: &mut Command, options: &Options) -> Result<(Child, T)> {
-    let mut listener = listen_anywhere(&T::INFO, options, |address| T::listen(address, options))?;
-    let invitation = Invitation::new(listener.endpoint().clone())?;
+/// Starts `command`, and waits until `accept` brings the child from `endpoint`.
+pub(crate) fn spawn<T: Sends + Receives>(
+    command: &mut Command,
+    options: &Options,
+    endpoint: Endpoint,
+    mut accept: impl FnMut(Deadline) -> Result<T>,
+) -> Result<(Child, T)> {
+    let invitation = Invitation::new(endpoint)?;
     let mut child = invitation.start(command)?;
     let deadline = Deadline::after(options.get_connect_timeout());
     let mut candidates = Candidates::new(&invitation.secret);
     let connection = Invitation::wait_for(&mut child, deadline, |mut soon| {
         if candidates.have_room() {
             let by = if candidates.waiting.is_empty() { soon } else { Deadline::NOW };
-            if let Some(connection) = unless_timed_out(listener.accept_by(by))? {
+            if let Some(connection) = unless_timed_out(accept(by))? {
                 candidates.add(connection);
                 // More may be queued behind it, the child among them.
                 soon = Deadline::NOW;
@@ -72,15 +62,18 @@ pub fn spawn<T: Transport>(command: &mut Command, options: &Options) -> Result<(
 }
 
 /// Receives the rest of the secret.
-fn hear_secret(candidate: &mut Candidate<'_, impl Transport>, by: Deadline) -> Result<()> {
+fn hear_secret(candidate: &mut Candidate<'_, impl Receives>, by: Deadline) -> Result<()> {
     while !candidate.proof.hear(candidate.connection.recv_by(by)?)? {}
     Ok(())
 }
 
-/// The default [`Transport::connect_parent`].
-pub fn connect_parent<T: Transport>(options: &Options) -> Result<T> {
-    let invitation = Invitation::received_for(T::INFO.name)?;
-    let mut parent = T::connect(invitation.endpoint.address(), options)?;
+pub(crate) fn connect_parent<T: Sends + Receives>(
+    info: &Info,
+    options: &Options,
+    connect: impl FnOnce(&OsStr) -> Result<T>,
+) -> Result<T> {
+    let invitation = Invitation::received_for(info.name)?;
+    let mut parent = connect(invitation.endpoint.address())?;
     let deadline = Deadline::after(options.get_connect_timeout());
     for part in invitation.secret_in_parts(parent.max_message()) {
         parent.send_by(part, deadline)?;
@@ -91,7 +84,7 @@ pub fn connect_parent<T: Transport>(options: &Options) -> Result<T> {
 
 /// Listens on a free loopback port, or at the first free one of a fixed series of paths. Reusing
 /// the names means that what a crash leaves behind is taken over, and does not pile up.
-fn listen_anywhere<L>(
+pub(crate) fn listen_anywhere<L>(
     info: &Info,
     options: &Options,
     listen: impl Fn(OsString) -> Result<L>,

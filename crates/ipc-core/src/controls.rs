@@ -4,7 +4,7 @@ use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use crate::{Error, Result, Transport};
+use crate::{Error, Result};
 
 /// Who the peer was when it connected or began to listen, as the kernel reports it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -87,12 +87,6 @@ pub struct Controls {
 }
 
 impl Controls {
-    /// Those that `connection` has.
-    pub fn of(connection: &impl Transport) -> Self {
-        let credentials = connection.peer_credentials().ok();
-        Self { credentials, shutdown: connection.shutdown_handle().ok() }
-    }
-
     /// The credentials, or [`Error::Unsupported`].
     pub fn peer_credentials(&self) -> Result<Credentials> {
         self.credentials.ok_or_else(|| {

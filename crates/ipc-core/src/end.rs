@@ -1,11 +1,10 @@
 //! Anything that has a half.
 
-use crate::Transport;
 use crate::half::{RecvHalf, SendHalf};
 
 /// Any end that sends: a connection, a [`Sender`](crate::Sender) or a publisher.
 ///
-/// Name it in a bound and do not import it, since its methods have the names of [`Transport`]'s.
+/// Name it in a bound and do not import it, since its methods have the names of [`Transport`](crate::Transport)'s.
 ///
 /// # Examples
 /// ```
@@ -25,29 +24,10 @@ pub trait Sends: Sized {
 
 /// Any end that receives: a connection, a [`Receiver`](crate::Receiver) or a subscriber.
 ///
-/// Name it in a bound and do not import it, since its methods have the names of [`Transport`]'s.
+/// Name it in a bound and do not import it, since its methods have the names of [`Transport`](crate::Transport)'s.
 pub trait Receives: Sized {
     /// The half that its calls go to.
     fn recv_half(&mut self) -> &mut (impl RecvHalf + ?Sized);
 
     crate::recv_calls!();
-}
-
-impl<T: Transport> Sends for T {
-    #[inline(always)]
-    fn send_half(&mut self) -> &mut (impl SendHalf + ?Sized) {
-        Transport::send_half(self)
-    }
-
-    #[inline]
-    fn max_message(&self) -> usize {
-        Transport::max_message(self)
-    }
-}
-
-impl<T: Transport> Receives for T {
-    #[inline(always)]
-    fn recv_half(&mut self) -> &mut (impl RecvHalf + ?Sized) {
-        Transport::recv_half(self)
-    }
 }

@@ -4,6 +4,9 @@ use std::fmt::Display;
 use std::io;
 use std::process::ExitStatus;
 
+/// No connection carries a longer message.
+pub(crate) const MESSAGE_CEILING: usize = 1 << 30;
+
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -272,7 +275,7 @@ fn after_timeout(waiting_for: &str) -> &'static str {
 }
 
 fn when_too_large(size: usize) -> &'static str {
-    if size > crate::Options::MESSAGE_CEILING {
+    if size > MESSAGE_CEILING {
         "send it in parts, since no message holds more than 1 GiB"
     } else {
         "send it in parts, or raise `Options::max_message` on both sides"

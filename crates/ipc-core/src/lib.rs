@@ -48,8 +48,7 @@
 mod asynchronous;
 mod byte_stream;
 mod calls;
-#[doc(hidden)]
-pub mod child;
+mod child;
 mod controls;
 mod deadline;
 mod end;
@@ -97,6 +96,8 @@ pub use split::Missing;
 pub use split::{Receiver, Sender};
 pub use temporary::temporary_folder;
 pub use transport::{Listener, Transport};
+#[doc(hidden)]
+pub use transport::{connect_parent as default_connect_parent, spawn as default_spawn};
 
 /// The most descriptors that one message carries, which is Linux's limit.
 pub const MAX_FDS: usize = 253;

@@ -95,7 +95,7 @@ impl Default for Options {
 
 impl Options {
     /// The highest that [`Options::max_message`] goes: 1 GiB.
-    pub const MESSAGE_CEILING: usize = 1 << 30;
+    pub const MESSAGE_CEILING: usize = crate::error::MESSAGE_CEILING;
 
     /// How this side waits. The default is [`Wait::Adaptive`].
     pub fn wait(mut self, wait: Wait) -> Self {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::controls::Controls;
 use crate::error::unless_timed_out;
-use crate::half::{RecvHalf, SendHalf};
+use crate::half::{self, RecvHalf, SendHalf};
 use crate::plain::Plain;
 use crate::readiness::{self, Connecting, Hint, Interest, Readiness};
 use crate::{Child, Deadline, Endpoint, Error, Info, Options, Receiver, Result, Sender};
@@ -201,7 +201,7 @@ pub trait Transport: Sized {
     /// [`Error::ChildExited`] if the child ends before it connects. [`Error::TimedOut`] if it does
     /// not connect in time; it is then killed.
     fn spawn(command: &mut Command, options: &Options) -> Result<(Child, Self)> {
-        child::spawn(command, options)
+        spawn(command, options)
     }
 
     /// Connects to the parent that started this process with [`spawn`](Self::spawn).
@@ -221,7 +221,7 @@ pub trait Transport: Sized {
     /// }
     /// ```
     fn connect_parent(options: &Options) -> Result<Self> {
-        child::connect_parent(options)
+        connect_parent(options)
     }
 }
 
@@ -299,4 +299,62 @@ impl<T: Transport> readiness::Source for T {
     fn ready_hint(&mut self, interest: Interest) -> Hint {
         Transport::ready_hint(self, interest)
     }
+}
+
+impl<T: Transport> half::Sends for T {
+    #[inline(always)]
+    fn send_half(&mut self) -> &mut (impl SendHalf + ?Sized) {
+        Transport::send_half(self)
+    }
+
+    #[inline]
+    fn max_message(&self) -> usize {
+        Transport::max_message(self)
+    }
+}
+
+impl<T: Transport> half::Receives for T {
+    #[inline(always)]
+    fn recv_half(&mut self) -> &mut (impl RecvHalf + ?Sized) {
+        Transport::recv_half(self)
+    }
+}
+
+impl<T: Transport> SendHalf for Plain<T> {
+    fn max_message(&self) -> usize {
+        self.0.max_message()
+    }
+
+    #[inline]
+    fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
+        self.0.send_by(message, deadline)
+    }
+
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        Err(readiness::cannot_arm(T::INFO.name))
+    }
+}
+
+impl<T: Transport> RecvHalf for Plain<T> {
+    #[inline]
+    fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        self.0.recv_by(deadline)
+    }
+
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        Err(readiness::cannot_arm(T::INFO.name))
+    }
+}
+
+/// The default [`Transport::spawn`].
+#[doc(hidden)]
+pub fn spawn<T: Transport>(command: &mut Command, options: &Options) -> Result<(Child, T)> {
+    let mut listener = child::listen_anywhere(&T::INFO, options, |at| T::listen(at, options))?;
+    child::spawn(command, options, listener.endpoint().clone(), |by| listener.accept_by(by))
+}
+
+/// The default [`Transport::connect_parent`].
+#[doc(hidden)]
+pub fn connect_parent<T: Transport>(options: &Options) -> Result<T> {
+    child::connect_parent(&T::INFO, options, |address| T::connect(address, options))
 }

@@ -9,7 +9,7 @@ use std::process::Command;
 use ipc_core::half::{Controls, RecvHalf, SendHalf};
 use ipc_core::readiness::{Connecting, cannot_arm};
 use ipc_core::{Child, Credentials, Deadline, Info, Listener, Options, Receiver, Result};
-use ipc_core::{Interest, Readiness, Sender, ShutdownHandle, Transport, child};
+use ipc_core::{Interest, Readiness, Sender, ShutdownHandle, Transport};
 
 /// The two halves of an open connection.
 pub trait Halves {
@@ -70,11 +70,11 @@ pub trait Mechanism: Sized {
     }
 
     fn spawn(command: &mut Command, options: &Options) -> Result<(Child, Connection<Self>)> {
-        child::spawn(command, options)
+        ipc_core::default_spawn(command, options)
     }
 
     fn connect_parent(options: &Options) -> Result<Connection<Self>> {
-        child::connect_parent(options)
+        ipc_core::default_connect_parent(options)
     }
 
     fn close(_halves: Self::Halves) -> Result<()> {

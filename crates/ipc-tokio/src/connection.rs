@@ -16,7 +16,7 @@ use ipc_core::{ShutdownHandle, Transport, Wait};
 
 use crate::end::{Async, AsyncRecvHalf, AsyncSendHalf};
 use crate::opening::{finish_connecting, sleep};
-use crate::reactor::check_runtime;
+use crate::timer::check_runtime;
 use crate::waiting::TaskWait;
 
 /// How often `close` asks whether the peer has taken the last messages.
@@ -80,7 +80,9 @@ impl<T: Transport<Listener: Send> + Send + 'static> AsyncTransport for Async<T> 
 
     fn split(self) -> (AsyncSendHalf, AsyncRecvHalf) {
         let (mode, inner) = (self.mode(), self.into_inner());
-        let (controls, in_memory) = (Controls::of(&inner), inner.info().in_place);
+        let (mut controls, in_memory) = (Controls::default(), inner.info().in_place);
+        controls.credentials = inner.peer_credentials().ok();
+        controls.shutdown = inner.shutdown_handle().ok();
         let (sender, receiver) = inner.split().unwrap_or_else(|why| {
             (Sender::new(Missing(why.to_string())), Receiver::new(Missing(why.to_string())))
         });

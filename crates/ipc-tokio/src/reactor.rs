@@ -12,13 +12,7 @@ use ipc_sys::fork::Owner;
 use tokio::io::unix::{AsyncFd, AsyncFdReadyGuard};
 use tokio::runtime::{self, Handle};
 
-use crate::timer::Timer;
-
-/// Fails outside a runtime, where tokio itself would panic.
-pub(crate) fn check_runtime() -> Result<()> {
-    let missing = |_| Error::unsupported("no tokio runtime is running; call this inside one");
-    Handle::try_current().map(drop).map_err(missing)
-}
+use crate::timer::{Timer, check_runtime};
 
 fn failed(cause: io::Error) -> Error {
     Error::io("use the tokio reactor", cause)

@@ -10,9 +10,14 @@ use std::thread;
 use std::time::Duration;
 
 use ipc_core::{Deadline, Error, Result};
+use tokio::runtime::Handle;
 use tokio::time::{Instant, Sleep};
 
-use crate::reactor::check_runtime;
+/// Fails outside a runtime, where tokio itself would panic.
+pub(crate) fn check_runtime() -> Result<()> {
+    let missing = |_| Error::unsupported("no tokio runtime is running; call this inside one");
+    Handle::try_current().map(drop).map_err(missing)
+}
 
 #[derive(Debug, Default)]
 pub(crate) enum Timer {

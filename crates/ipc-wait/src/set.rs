@@ -8,6 +8,7 @@
 //! | `scheduler` | which members to look at, and which to leave to the kernel |
 
 mod kernel;
+mod key;
 mod members;
 mod scheduler;
 
@@ -20,8 +21,9 @@ use std::time::Duration;
 use ipc_core::readiness::Source;
 use ipc_core::{Deadline, Error, Interest, Listener, Options, Readiness, Result};
 
-pub use self::members::Key;
-use self::members::{Member, Watch};
+pub use self::key::Key;
+use self::key::Watch;
+use self::members::Member;
 use self::scheduler::{Found, Scheduler};
 use crate::{Attempt, Waiter};
 

@@ -6,7 +6,8 @@ use std::process::Command;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::{Candidate, Candidates, Child, EXIT_CHECK, Invitation, keep_waiting, listen_anywhere};
+use super::invitation::{EXIT_CHECK, keep_waiting};
+use super::{Candidate, Candidates, Child, Invitation, listen_anywhere};
 use crate::{AsyncListener, AsyncTransport, Deadline, Options, Result};
 
 impl Invitation {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::Proof;
+use super::proof::Proof;
 use crate::Deadline;
 
 /// The most that are kept, so that silent strangers cannot use up the descriptors.

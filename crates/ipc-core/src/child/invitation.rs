@@ -2,10 +2,13 @@
 
 use std::env;
 use std::process::Command;
+use std::time::Duration;
 
-use super::{Child, EXIT_CHECK, keep_waiting};
+use super::process::Child;
 use crate::{Deadline, Endpoint, Error, Result};
 
+/// How often a waiting parent looks whether its child has ended.
+pub(super) const EXIT_CHECK: Duration = Duration::from_millis(10);
 const TRANSPORT_VAR: &str = "IPC_PARENT_TRANSPORT";
 const ADDRESS_VAR: &str = "IPC_PARENT_ADDRESS";
 const SECRET_VAR: &str = "IPC_PARENT_SECRET";
@@ -94,4 +97,16 @@ impl Invitation {
     pub(super) fn secret_in_parts(&self, limit: usize) -> impl Iterator<Item = &[u8]> {
         self.secret.as_bytes().chunks(limit.max(1))
     }
+}
+
+/// Fails if `child` has ended, or if its time to connect is up.
+pub(super) fn keep_waiting(child: &mut Child, deadline: Deadline) -> Result<()> {
+    let ended = child.try_wait().map_err(|cause| Error::io("watch the child", cause))?;
+    if let Some(status) = ended {
+        return Err(Error::ChildExited { status });
+    }
+    if deadline.has_passed() {
+        return Err(Error::timed_out("the child to call `connect_parent`"));
+    }
+    Ok(())
 }

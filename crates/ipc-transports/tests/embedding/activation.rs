@@ -8,7 +8,7 @@ use std::process::Command;
 
 use ipc_transports::{inherited_sockets, inherited_sockets_with_names};
 
-use crate::{Named, Outcome, ROLE, named, peer};
+use crate::harness::{Named, Outcome, ROLE, named, peer};
 
 pub const TESTS: &[Named] = named![
     inherited_sockets_have_names,

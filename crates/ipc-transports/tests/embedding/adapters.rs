@@ -12,7 +12,7 @@ use ipc_transports::{
 use ipc_transports::{Child, Error, MessageStream, Transport, TypedStream, Wait, payload};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::{Named, Outcome, block_on, named, options, peer};
+use crate::harness::{Named, Outcome, block_on, named, options, peer};
 
 pub const TESTS: &[Named] = named![
     a_byte_stream_joins_and_cuts_messages,

@@ -14,7 +14,7 @@ use ipc_transports::{ShmRing, Transport, UnixStream, Wait};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 
-use crate::{Named, Outcome, PATIENCE, block_on, named, options, peer};
+use crate::harness::{Named, Outcome, PATIENCE, block_on, named, options, peer};
 
 pub const TESTS: &[Named] = named![
     the_counter_sees_an_allocation,

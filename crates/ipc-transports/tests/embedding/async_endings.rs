@@ -11,7 +11,7 @@ use ipc_transports::{AnyTransport, Async, AsyncByteStream, AsyncTransport, Error
 use ipc_transports::{MessageStream, Transport, TypedStream};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::{Named, Outcome, PATIENCE, block_on, named, options, pair, peer};
+use crate::harness::{Named, Outcome, PATIENCE, block_on, named, options, pair, peer};
 
 pub const TESTS: &[Named] = named![
     a_late_tcp_reader_gets_everything_however_the_sender_ends,

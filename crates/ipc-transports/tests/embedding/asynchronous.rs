@@ -7,7 +7,7 @@ use std::time::Duration;
 use ipc_transports::{AsyncReceiver, AsyncSender, AsyncTransport, Error, Invitation, Transport};
 use ipc_transports::{AsyncShmRing, AsyncTcpNoDelay, AsyncUnixStream, UnixStream};
 
-use crate::{Named, Outcome, block_on, named, options, peer};
+use crate::harness::{Named, Outcome, block_on, named, options, peer};
 
 pub const ROLES: &[Named] = named![async_echo, impostor_then_child, never_connects];
 
@@ -80,7 +80,7 @@ fn an_async_parent_learns_that_its_child_ended() -> Outcome {
 }
 
 fn never_connects() -> Outcome {
-    std::thread::sleep(crate::PATIENCE);
+    std::thread::sleep(crate::harness::PATIENCE);
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use ipc_core::typed::{Codec, Json, Postcard, Typed};
 use ipc_core::{Error, Listener, Options, Transport, Wait};
 use ipc_transport_shm_ring::ShmRing;
 
-use crate::{Named, Outcome, named, options, peer};
+use crate::harness::{Named, Outcome, named, options, peer};
 
 pub const ROLES: &[Named] = named![first_server, first_client, echo];
 

@@ -10,7 +10,7 @@ use std::{env, thread};
 use futures_util::FutureExt;
 use ipc_transports::{AsyncShmRing, AsyncTransport, Error, Transport};
 
-use crate::{Named, Outcome, PATIENCE, block_on, named, options, peer};
+use crate::harness::{Named, Outcome, PATIENCE, block_on, named, options, peer};
 
 pub const TESTS: &[Named] =
     named![a_slow_child_gets_all_of_its_input, a_spawn_that_fails_or_is_cancelled_ends_its_child];

@@ -9,7 +9,7 @@ use ipc_transports::typed::{AsyncTyped, Json};
 use ipc_transports::{AnyTransport, Async, AsyncReceiver, AsyncSender, AsyncTransport, ByteStream};
 use ipc_transports::{Error, Event, Interest, Transport, WaitSet};
 
-use crate::{Named, Outcome, PATIENCE, block_on, named, options, pair};
+use crate::harness::{Named, Outcome, PATIENCE, block_on, named, options, pair};
 
 pub const TESTS: &[Named] = named![
     blocking_ends_have_the_same_calls,

@@ -12,7 +12,7 @@ use ipc_transports::{Transport, Wait, WaitSet};
 use rustix::process::{Pid, WaitOptions, waitpid};
 use tokio::time::timeout;
 
-use crate::{Named, Outcome, PATIENCE, block_on, named, options, pair, peer};
+use crate::harness::{Named, Outcome, PATIENCE, block_on, named, options, pair, peer};
 
 pub const TESTS: &[Named] = named![
     a_child_leaves_its_parents_set_alone,

@@ -22,6 +22,7 @@ mod children;
 mod ends;
 #[cfg(unix)]
 mod forks;
+mod harness;
 #[cfg(unix)]
 mod python;
 #[cfg(unix)]
@@ -37,27 +38,12 @@ mod tcp_endings;
 #[cfg(unix)]
 mod wait_set;
 
-use std::process::{self, Command, ExitCode};
-use std::time::Duration;
+use std::process::{self, ExitCode};
 use std::{env, thread};
 
-use ipc_transports::{AnyTransport, Listener, Options};
 use libtest_mimic::{Arguments, Trial};
 
-type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
-/// A test or a role, with its name.
-type Named = (&'static str, fn() -> Outcome);
-
-const ROLE: &str = "IPC_TEST_ROLE";
-const PATIENCE: Duration = Duration::from_secs(60);
-
-/// `named![FUNCTION, ...]`, each under its own name.
-macro_rules! named {
-    ($($function:path),* $(,)?) => {
-        &[$((stringify!($function), $function)),*]
-    };
-}
-use named;
+use self::harness::{Named, Outcome, PATIENCE, ROLE};
 
 #[cfg(unix)]
 const TESTS: &[&[Named]] = &[
@@ -93,38 +79,6 @@ const ROLES: &[&[Named]] = &[
     tcp_endings::ROLES,
     wait_set::ROLES,
 ];
-
-/// A copy of this program that plays `role`.
-fn peer(role: &str) -> Command {
-    let mut command = Command::new(env::current_exe().unwrap());
-    command.env(ROLE, role);
-    command
-}
-
-fn options() -> Options {
-    Options::default().connect_timeout(PATIENCE)
-}
-
-/// Both ends of a connection over the transport `name`.
-fn pair(name: &str, options: &Options) -> Outcome<(AnyTransport, AnyTransport)> {
-    let folder = tempfile::tempdir()?;
-    let address = if name == "tcp" { "127.0.0.1:0".into() } else { folder.path().join("pair") };
-    let mut listener = ipc_transports::listen(&format!("{name}:{}", address.display()), options)?;
-    let endpoint = listener.endpoint().to_string();
-    thread::scope(|scope| {
-        let client = scope.spawn(|| ipc_transports::connect(&endpoint, options));
-        Ok((listener.accept()?, client.join().unwrap()?))
-    })
-}
-
-fn block_on<F: Future>(future: F) -> F::Output {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(async {
-        // tokio allocates once, the first time that a task yields. That must not count as ours.
-        tokio::task::yield_now().await;
-        future.await
-    })
-}
 
 #[cfg(unix)]
 fn main() -> Outcome<ExitCode> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use ipc_transports::{Child, Error, Listener, ShmRing, Transport, UnixStream};
 use libtest_mimic::{Completion, Trial};
 
-use crate::{Outcome, PATIENCE, options};
+use crate::harness::{Outcome, PATIENCE, options};
 
 pub fn trial() -> Trial {
     Trial::ignorable_test("a_python_client_talks_to_unix_stream", || {

@@ -10,7 +10,7 @@ use ipc_transports::readiness::Source;
 use ipc_transports::{AnyTransport, Error, Event, Interest, Key, Readiness, WaitSet};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::{Named, Outcome, PATIENCE, named, options, pair, peer};
+use crate::harness::{Named, Outcome, PATIENCE, named, options, pair, peer};
 
 pub const TESTS: &[Named] = named![every_member_is_reported_after_a_replacement];
 pub const ROLES: &[Named] = named![replaces_members];

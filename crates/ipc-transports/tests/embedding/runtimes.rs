@@ -11,7 +11,7 @@ use ipc_transports::{Async, AsyncListener, AsyncShmRing, AsyncTransport, Transpo
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::{self, Instant};
 
-use crate::{Named, Outcome, block_on, named, options, pair, peer};
+use crate::harness::{Named, Outcome, block_on, named, options, pair, peer};
 
 pub const TESTS: &[Named] = named![
     a_wait_sleeps_while_time_is_paused,

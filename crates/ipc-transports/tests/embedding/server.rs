@@ -8,7 +8,7 @@ use ipc_transports::{ShmRing, Transport, UnixStream, Wait};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::task::JoinSet;
 
-use crate::{Named, Outcome, PATIENCE, block_on, named, options, peer};
+use crate::harness::{Named, Outcome, PATIENCE, block_on, named, options, peer};
 
 pub const ROLES: &[Named] = named![server, crowd, victim];
 pub const TESTS: &[Named] = named![a_slow_and_a_killed_client_hold_up_none_of_500];

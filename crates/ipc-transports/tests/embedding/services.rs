@@ -13,7 +13,7 @@ use ipc_transports::{AddressKind, Child, Error, Event, Info, Interest, Listener}
 use ipc_transports::{ShmRing, Transport, WaitSet};
 use rustix::process::{Pid, Signal, Uid, geteuid, kill_process};
 
-use crate::{Named, Outcome, ROLE, named, options, peer};
+use crate::harness::{Named, Outcome, ROLE, named, options, peer};
 
 pub const TESTS: &[Named] = named![
     the_manual_says_what_each_transport_can_do,

@@ -2,7 +2,7 @@
 
 use ipc_transports::{AnyTransport, Error, Options, Transport};
 
-use crate::{Named, Outcome, PATIENCE, named, options, pair, peer};
+use crate::harness::{Named, Outcome, PATIENCE, named, options, pair, peer};
 
 pub const TESTS: &[Named] = named![
     long_answers_hold_up_no_exit,

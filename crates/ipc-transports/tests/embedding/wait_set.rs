@@ -11,7 +11,7 @@ use ipc_transports::{AnyTransport, Child, Deadline, Error, Event, Interest, Key,
 use ipc_transports::{Listener, Transport, Wait, WaitSet};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::{Named, Outcome, PATIENCE, named, options, peer};
+use crate::harness::{Named, Outcome, PATIENCE, named, options, peer};
 
 pub const ROLES: &[Named] = named![floods, stays_silent];
 

@@ -17,7 +17,7 @@ use ipc_sys::fork::{self, Owner};
 use ipc_sys::{self as sys, cannot_select};
 use mio::{Events, Poll, Registry};
 
-use super::members::Watch;
+use super::key::Watch;
 
 /// One of a watch's descriptors in the kernel's set.
 #[derive(Debug)]

@@ -8,27 +8,7 @@ use ipc_core::{Interest, Listener, Readiness, Result};
 use ipc_sys as sys;
 
 use super::kernel::Registered;
-
-/// Names a member of one [`WaitSet`](super::WaitSet). No two of its members ever have the same key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key {
-    index: u32,
-    generation: u32,
-}
-
-/// One thing to wait for: a member, and one of its two directions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Watch {
-    pub(super) key: Key,
-    pub(super) interest: Interest,
-}
-
-impl Watch {
-    /// Its number in the kernel's events.
-    pub(super) fn token(self) -> usize {
-        2 * self.key.index as usize + self.interest as usize
-    }
-}
+use super::key::{Key, Watch};
 
 /// A listener whose clients become a `T`.
 pub(super) trait Accept<T>: Send {

@@ -19,7 +19,8 @@ use ipc_sys::{above_standard_streams, cannot_select};
 use mio::{Events, Token};
 
 use super::kernel::Kernel;
-use super::members::{Key, Member, Members, Phase, Watch};
+use super::key::{Key, Watch};
+use super::members::{Member, Members, Phase};
 
 /// The longest that busy members keep the others waiting: about as long as a wake-up takes.
 const TEND_EVERY: Duration = Duration::from_micros(25);
