@@ -1,7 +1,5 @@
 //! One type for a transport that was chosen at run time.
 
-#![allow(dead_code, reason = "a build may have no transport at all")]
-
 use std::ffi::OsStr;
 use std::fmt;
 #[cfg(unix)]
@@ -15,14 +13,17 @@ use ipc_core::{
     Credentials, Options, Readiness, Receiver, Result, Sender, ShutdownHandle, Transport,
 };
 
+use crate::opener::{DynListener, Opener};
+use crate::registry;
+
 /// A connection over any transport. As a [`Transport`], its address is `NAME:ADDRESS`.
 ///
 /// It can also hold a half, a publisher or a subscriber. The direction that those lack gives
 /// [`Error::Unsupported`].
-pub struct AnyTransport(Box<dyn DynEnd>);
+pub struct AnyTransport(pub(crate) Box<dyn DynEnd>);
 
 /// A listener for any transport.
-pub struct AnyListener(Box<dyn DynListener>);
+pub struct AnyListener(pub(crate) Box<dyn DynListener>);
 
 impl AnyTransport {
     /// The transport behind this connection.
@@ -43,7 +44,8 @@ impl Transport for AnyTransport {
     type Listener = AnyListener;
 
     fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<AnyListener> {
-        crate::listen(text(address.as_ref())?, options)
+        let (opener, endpoint) = look_up(address.as_ref())?;
+        (opener.listen)(endpoint.address(), options).map(AnyListener)
     }
 
     #[cfg(unix)]
@@ -52,13 +54,13 @@ impl Transport for AnyTransport {
     }
 
     fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        crate::connect(text(address.as_ref())?, options)
+        let (opener, endpoint) = look_up(address.as_ref())?;
+        (opener.connect)(endpoint.address(), options).map(Self)
     }
 
     fn start_connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Connecting<Self>> {
-        let endpoint: Endpoint = text(address.as_ref())?.parse()?;
-        let opener = crate::registry::find(endpoint.transport())?.opener()?;
-        (opener.start_connect)(endpoint.address(), options)
+        let (opener, endpoint) = look_up(address.as_ref())?;
+        Ok((opener.start_connect)(endpoint.address(), options)?.map(Self))
     }
 
     fn info(&self) -> Info {
@@ -117,14 +119,18 @@ impl Transport for AnyTransport {
     }
 
     fn connect_parent(options: &Options) -> Result<Self> {
-        crate::connect_parent(options)
+        let invitation = ipc_core::Invitation::received()?;
+        (registry::find(invitation.endpoint.transport())?.opener()?.connect_parent)(options)
+            .map(Self)
     }
 }
 
-fn text(endpoint: &OsStr) -> Result<&str> {
-    endpoint.to_str().ok_or_else(|| {
+fn look_up(endpoint: &OsStr) -> Result<(&'static Opener, Endpoint)> {
+    let text = endpoint.to_str().ok_or_else(|| {
         Error::invalid_address(format_args!("{endpoint:?}"), "an endpoint must be valid UTF-8")
-    })
+    })?;
+    let endpoint: Endpoint = text.parse()?;
+    Ok((registry::find(endpoint.transport())?.opener()?, endpoint))
 }
 
 impl AnyListener {
@@ -142,7 +148,7 @@ impl Listener for AnyListener {
     }
 
     fn accept_by(&mut self, deadline: Deadline) -> Result<AnyTransport> {
-        self.0.next(deadline)
+        self.0.next(deadline).map(AnyTransport)
     }
 
     fn shutdown_handle(&self) -> Result<ShutdownHandle> {
@@ -163,64 +169,5 @@ impl fmt::Debug for AnyTransport {
 impl fmt::Debug for AnyListener {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("AnyListener").field(self.endpoint()).finish()
-    }
-}
-
-/// One transport's ways to open a connection, with its type erased.
-#[derive(Debug)]
-pub(crate) struct Opener {
-    pub(crate) info: Info,
-    pub(crate) listen: fn(&OsStr, &Options) -> Result<AnyListener>,
-    #[cfg(unix)]
-    pub(crate) listen_on: fn(OwnedFd, &Options) -> Result<AnyListener>,
-    pub(crate) connect: fn(&OsStr, &Options) -> Result<AnyTransport>,
-    pub(crate) start_connect: fn(&OsStr, &Options) -> Result<Connecting<AnyTransport>>,
-    pub(crate) spawn: fn(&mut Command, &Options) -> Result<(Child, AnyTransport)>,
-    pub(crate) connect_parent: fn(&Options) -> Result<AnyTransport>,
-}
-
-impl Opener {
-    pub(crate) fn of<T: Transport<Listener: Send> + Send + 'static>() -> Self {
-        Self {
-            info: T::INFO,
-            listen: |address, options| T::listen(address, options).map(AnyListener::new),
-            #[cfg(unix)]
-            listen_on: |socket, options| T::listen_on(socket, options).map(AnyListener::new),
-            connect: |address, options| T::connect(address, options).map(AnyTransport::new),
-            start_connect: |address, options| {
-                Ok(T::start_connect(address, options)?.map(AnyTransport::new))
-            },
-            spawn: |command, options| {
-                let (child, connection) = T::spawn(command, options)?;
-                Ok((child, AnyTransport::new(connection)))
-            },
-            connect_parent: |options| T::connect_parent(options).map(AnyTransport::new),
-        }
-    }
-}
-
-/// The part of [`Listener`] that can stand behind a pointer.
-trait DynListener: Send {
-    fn location(&self) -> &Endpoint;
-    fn next(&mut self, deadline: Deadline) -> Result<AnyTransport>;
-    fn stopper(&self) -> Result<ShutdownHandle>;
-    fn readiness(&mut self) -> Result<Readiness<'_>>;
-}
-
-impl<L: Listener<Transport: Send + 'static> + Send> DynListener for L {
-    fn location(&self) -> &Endpoint {
-        self.endpoint()
-    }
-
-    fn next(&mut self, deadline: Deadline) -> Result<AnyTransport> {
-        self.accept_by(deadline).map(AnyTransport::new)
-    }
-
-    fn stopper(&self) -> Result<ShutdownHandle> {
-        self.shutdown_handle()
-    }
-
-    fn readiness(&mut self) -> Result<Readiness<'_>> {
-        self.arm()
     }
 }

@@ -22,7 +22,9 @@
 //! your transport when you compile, its own crate is smaller and saves the dynamic calls.
 
 mod any;
+mod entry;
 mod list;
+mod opener;
 #[doc(hidden)]
 pub mod registry;
 
@@ -54,8 +56,7 @@ pub use list::*;
 /// [`Error::InvalidAddress`] for a malformed endpoint, [`Error::Unsupported`] for a transport that
 /// is not in this build, and those of [`Transport::listen`].
 pub fn listen(endpoint: &str, options: &Options) -> Result<AnyListener> {
-    let endpoint: Endpoint = endpoint.parse()?;
-    (registry::find(endpoint.transport())?.opener()?.listen)(endpoint.address(), options)
+    AnyTransport::listen(endpoint, options)
 }
 
 /// Takes over a listening `socket` for the transport called `name`, as [`Transport::listen_on`]
@@ -80,7 +81,7 @@ pub fn listen_on(
     socket: std::os::fd::OwnedFd,
     options: &Options,
 ) -> Result<AnyListener> {
-    (registry::find(name)?.opener()?.listen_on)(socket, options)
+    (registry::find(name)?.opener()?.listen_on)(socket, options).map(AnyListener)
 }
 
 /// Connects to an endpoint written `NAME:ADDRESS`.
@@ -89,8 +90,7 @@ pub fn listen_on(
 /// [`Error::InvalidAddress`] for a malformed endpoint, [`Error::Unsupported`] for a transport that
 /// is not in this build, and those of [`Transport::connect`].
 pub fn connect(endpoint: &str, options: &Options) -> Result<AnyTransport> {
-    let endpoint: Endpoint = endpoint.parse()?;
-    (registry::find(endpoint.transport())?.opener()?.connect)(endpoint.address(), options)
+    AnyTransport::connect(endpoint, options)
 }
 
 /// [`listen`] for tokio. Call it inside the runtime.
@@ -151,7 +151,8 @@ pub fn spawn(
     command: &mut Command,
     options: &Options,
 ) -> Result<(Child, AnyTransport)> {
-    (registry::find(name)?.opener()?.spawn)(command, options)
+    let (child, connection) = (registry::find(name)?.opener()?.spawn)(command, options)?;
+    Ok((child, AnyTransport(connection)))
 }
 
 /// Connects to the parent that started this process, over whichever transport it chose.
@@ -160,8 +161,7 @@ pub fn spawn(
 /// [`Error::Unsupported`] if that transport is not in this build, and those of
 /// [`Transport::connect_parent`].
 pub fn connect_parent(options: &Options) -> Result<AnyTransport> {
-    let invitation = Invitation::received()?;
-    (registry::find(invitation.endpoint.transport())?.opener()?.connect_parent)(options)
+    AnyTransport::connect_parent(options)
 }
 
 /// The transports in this build.

@@ -1,6 +1,6 @@
 //! The one list of transports. The consumer, the benchmarks and the conformance suite read it.
 
-crate::registry::transports! {
+crate::entry::transports! {
     "stdin_stdout" ["stdout", "stdio"] "stdio" all() => ipc_transport_stdio::StdinStdout, async [];
     "named_pipe" ["fifo"] "named-pipe" unix else "needs FIFOs, which this platform lacks"
         => ipc_transport_named_pipe::NamedPipe, async [];
