@@ -101,10 +101,6 @@ soak-broadcast *ARGS:
 check-platforms *STEPS:
     scripts/check-platforms {{ STEPS }}
 
-# Build the first release, and talk to it on every transport or on those that are named
-check-released-peers *TRANSPORTS:
-    scripts/check-released-peers {{ TRANSPORTS }}
-
 # Check that programs written against the first release still build
 check-compatibility *STEPS:
     scripts/check-compatibility {{ STEPS }}
