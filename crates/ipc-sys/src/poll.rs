@@ -9,7 +9,11 @@ use rustix::fd::{AsFd, BorrowedFd};
 use super::{Interest, retry};
 
 /// The longest single sleep, which every system's timeout type can hold.
+#[cfg(unix)]
 const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);
+/// Shutting a socket down wakes no thread that sleeps on it, so the sleeper has to look again.
+#[cfg(windows)]
+const LONGEST: Duration = Duration::from_millis(50);
 
 /// The descriptor of `object`, or on Windows its socket.
 pub fn fd(object: &impl AsFd) -> BorrowedFd<'_> {
@@ -76,6 +80,7 @@ fn flags(interest: Interest) -> PollFlags {
 }
 
 fn sleep(set: &mut [PollFd<'_>], deadline: Deadline) -> Result<bool> {
-    let timeout = deadline.remaining().and_then(|left| Timespec::try_from(left.min(LONGEST)).ok());
+    let left = deadline.remaining().or(cfg!(windows).then_some(LONGEST));
+    let timeout = left.and_then(|left| Timespec::try_from(left.min(LONGEST)).ok());
     Ok(retry("wait", poll(set, timeout.as_ref()))?.is_some_and(|ready| ready > 0))
 }

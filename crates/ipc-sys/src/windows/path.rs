@@ -139,6 +139,11 @@ pub fn dial(address: &Path) -> Result<Option<Socket>> {
         Ok(socket) => Ok(Some(socket)),
         Err(cause) if cause.kind() == ErrorKind::TimedOut => Ok(None),
         Err(cause) if cause.kind() == ErrorKind::NotFound => {
+            // Windows does not tell this from a folder that a listener has yet to make.
+            if address.ancestors().skip(1).any(Path::is_file) {
+                let reason = "part of it is not a folder; check the path";
+                return Err(Error::invalid_address(address.display(), reason));
+            }
             Err(Error::at_address("connect to", address.display(), ErrorKind::ConnectionRefused))
         }
         Err(cause) => Err(Error::at_address("connect to", address.display(), cause)),

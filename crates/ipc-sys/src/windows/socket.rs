@@ -102,7 +102,7 @@ impl Socket {
         let _ = self.socket.shutdown(Shutdown::Write);
     }
 
-    /// Wakes a call that waits to read. Only ending both directions is sure to.
+    /// Ends a call that waits to read, once it looks again, and tells the peer.
     pub fn end_receiving(&self) {
         self.shut_down();
     }

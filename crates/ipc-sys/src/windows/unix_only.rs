@@ -47,6 +47,7 @@ pub(crate) fn generation() -> u32 {
 }
 
 /// No thread is cancelled here.
+#[derive(Debug)]
 pub struct Uncancellable;
 
 impl Uncancellable {
