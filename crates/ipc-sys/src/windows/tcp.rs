@@ -55,10 +55,15 @@ pub fn start_tcp(
     if peer.ip().to_canonical().is_loopback() {
         take_first_refusal(&socket);
     }
-    match deadline.remaining() {
-        Some(left) => socket.connect_timeout(&peer.into(), left.max(Duration::from_millis(1)))?,
-        None => socket.connect(&peer.into())?,
-    }
+    let connected = match deadline.remaining() {
+        Some(left) => socket.connect_timeout(&peer.into(), left.max(Duration::from_millis(1))),
+        None => socket.connect(&peer.into()),
+    };
+    connected.map_err(|cause| match cause.kind() {
+        // This is socket2's word for a connection that was made, and hung up at once.
+        io::ErrorKind::Other => io::ErrorKind::ConnectionReset.into(),
+        _ => cause,
+    })?;
     // The system may pick the very port that is called, and TCP then connects the socket to itself.
     if socket.local_addr()? == socket.peer_addr()? {
         // Closing with a reset frees the port at once.
