@@ -97,13 +97,13 @@ soak *ARGS:
 soak-broadcast *ARGS:
     cargo run --release -p ipc-transport-shm-broadcast --example broadcast_soak -- {{ ARGS }}
 
-# Lint for macOS and Windows, and run the conformance suite on the portable path and on ARM
+# Lint for macOS and Windows, and run the conformance suite under Wine, on the portable path and on ARM
 check-platforms *STEPS:
     scripts/check-platforms {{ STEPS }}
 
-# Check that programs written against the first release still build
-check-compatibility *STEPS:
-    scripts/check-compatibility {{ STEPS }}
+# Build the last release's examples and snippets against these crates, and talk to its client.py
+check-compatibility:
+    scripts/check-compatibility
 
 # Lint the bindings' Rust, and check that the C header matches it
 lint-bindings:
