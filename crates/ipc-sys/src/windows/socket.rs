@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use ipc_core::{Deadline, Error, Result};
 use rustix::net::{self, RecvFlags};
+use windows_sys::Win32::Networking::WinSock::WSAESHUTDOWN;
 
 use super::handle::wrong_kind;
 use super::handle_transfer::{self, Recipient};
@@ -270,6 +271,8 @@ fn loopback_pair() -> io::Result<(TcpStream, TcpStream)> {
 fn unless_busy<T>(action: &'static str, outcome: io::Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(cause) if cause.kind() == ErrorKind::WouldBlock => Ok(None),
+        // Where Unix has a broken pipe.
+        Err(cause) if cause.raw_os_error() == Some(WSAESHUTDOWN) => Err(Error::disconnected()),
         outcome => outcome.map(Some).map_err(|cause| Error::io(action, cause)),
     }
 }
