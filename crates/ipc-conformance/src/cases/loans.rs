@@ -3,7 +3,7 @@
 use std::mem;
 
 use crate::calls::SendCall;
-use crate::case::{Case, KB, MB, Needs, case};
+use crate::case::{Case, KB, MB, case};
 use crate::link::{Link, fails_with};
 use crate::message::{self, Run};
 use crate::order::Order;
@@ -18,7 +18,7 @@ pub(super) const CASES: &[Case] = &[
     case!(parts_arrive_as_one_message, [1], OneWait).main(),
     case!(halves: parts_arrive_as_one_message, [1, 2], OneWait),
     #[cfg(target_os = "linux")]
-    case!(a_childs_drop_leaves_a_loan, [8], Crowded).needs(Needs::Bundled),
+    case!(a_childs_drop_leaves_a_loan, [8], Crowded).needs(crate::case::Needs::Bundled),
 ];
 
 const LIMIT: usize = MB + 1;
