@@ -10,6 +10,8 @@ mod bench;
 pub mod cli;
 mod compare;
 pub mod cores;
+#[cfg(all(unix, feature = "all"))]
+mod iceoryx;
 pub mod machine;
 pub mod measure;
 pub mod plan;
@@ -17,6 +19,7 @@ mod report;
 pub mod results;
 mod rival;
 pub mod role;
+mod scratch;
 pub mod subject;
 mod sys;
 

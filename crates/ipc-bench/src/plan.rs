@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use ipc_consumer::control::Mode;
+use ipc_consumer::control::{Form, Mode};
 use ipc_consumer::listen::Call;
-use ipc_consumer::open::Form;
-use ipc_consumer::shape::{Receive, Shape, Workload};
+use ipc_consumer::shape::{Pattern, Receive, Shape, Workload};
 use ipc_core::{AddressKind, Info};
 
 use crate::cores::Pair;
@@ -37,6 +36,8 @@ pub(crate) struct Plan {
     pub connect: Option<Call>,
     /// Whether to count system calls afterwards.
     pub syscalls: bool,
+    /// Whether to count shared memory afterwards.
+    pub memory: bool,
     /// How long the CPUs are kept busy before measuring.
     pub warm_up: Duration,
     /// How long a round may overrun before its consumer counts as hung.
@@ -58,12 +59,14 @@ pub struct Case {
     pub shape: Shape,
     /// The processes that share one server, or 1 for pairs of producer and consumer.
     pub clients: u32,
+    /// The further clients of that server, which send nothing. With any number, there is a server.
+    pub idle_clients: Option<u32>,
 }
 
 impl Case {
     /// A producer and its consumer.
     pub fn of_pair(subject: Subject, mode: Mode, shape: Shape) -> Self {
-        Self { subject, mode, shape, clients: 1 }
+        Self { subject, mode, shape, clients: 1, idle_clients: None }
     }
 
     /// Whether it has one publisher, whose subscribers are its `clients`.
@@ -71,11 +74,16 @@ impl Case {
         self.shape.workload == Workload::Broadcast
     }
 
+    /// Whether its consumer is a server for any number of clients, or its publisher has several.
+    pub(crate) fn has_server(&self) -> bool {
+        self.clients > 1 || self.idle_clients.is_some()
+    }
+
     /// Why its subject cannot do this, as far as is known before trying.
     pub(crate) fn check_supported(&self) -> Result<(), String> {
         self.subject.supports(self.mode, self.shape)?;
         match self.subject.info()?.address {
-            AddressKind::None if self.clients > 1 || self.is_broadcast() => {
+            AddressKind::None if self.has_server() || self.is_broadcast() => {
                 Err(format!("{} has no address for clients to connect to", self.subject.name()))
             }
             _ => Ok(()),
@@ -84,18 +92,23 @@ impl Case {
 
     /// Whether the two can take turns on one connection.
     pub(crate) fn shares_connections_with(&self, other: &Self) -> bool {
-        let kind = |case: &Self| (case.subject, case.form(), case.shape.workload, case.clients);
+        let kind = |case: &Self| {
+            (case.subject, case.form(), case.shape.workload, case.clients, case.idle_clients)
+        };
         kind(self) == kind(other)
             && match self.subject {
                 _ if self.is_broadcast() => self.shape == other.shape,
-                Subject::Rival(rival) => rival.layout(self.shape) == rival.layout(other.shape),
+                Subject::Rival(rival) => {
+                    rival.layout(self.mode, self.shape) == rival.layout(other.mode, other.shape)
+                }
                 _ => true,
             }
     }
 
     /// The kind of connection that it needs.
     pub(crate) fn form(&self) -> Form {
-        Form { mode: self.mode, split: self.shape.pattern.split }
+        let Pattern { split, multi_thread, .. } = self.shape.pattern;
+        Form { mode: self.mode, split, multi_thread }
     }
 }
 
@@ -123,7 +136,7 @@ impl Plan {
             wait: case.mode.wait().name().to_owned(),
             touch: case.shape.touch.name().to_owned(),
             size: case.shape.size as u64,
-            asynchronous: !matches!(case.mode, Mode::Blocking(_)),
+            asynchronous: matches!(case.mode, Mode::Async(_)),
             rate: self.rate,
             pairs: self.pairs.len() as u32,
             external: self.connect.is_some(),
@@ -137,9 +150,13 @@ impl Plan {
                     Receive::Lent => results::Receive::Lent,
                     Receive::Copy => results::Receive::Copy,
                     Receive::Pieces => results::Receive::Pieces,
+                    Receive::Owned => results::Receive::Owned,
                 },
                 batch: pattern.batch,
                 clients: case.clients,
+                idle_clients: case.idle_clients,
+                multi_thread: pattern.multi_thread,
+                timer: pattern.timer,
             },
         }
     }

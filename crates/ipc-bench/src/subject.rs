@@ -5,11 +5,12 @@ use std::sync::OnceLock;
 use ipc_consumer::control::Mode;
 use ipc_consumer::open::{Loops, Opener};
 use ipc_consumer::shape::{Shape, Workload};
-use ipc_core::{AddressKind, Error, Info};
+use ipc_core::{AddressKind, Error, Info, Wait};
 use ipc_transports::registry::{self, Entry};
 use serde::{Deserialize, Serialize};
 
 pub use crate::rival::Rival;
+use crate::rival::bare::DESIGNS;
 
 const BROADCAST: Info = Info::new(
     "shm_broadcast",
@@ -31,7 +32,7 @@ impl Opener for Added {
     fn loops(&self, mode: Mode) -> ipc_core::Result<Loops> {
         let (loops, missing) = match mode {
             Mode::Blocking(_) => (self.blocking, "blocking form; add --async"),
-            _ => (self.asynchronous, "async form"),
+            Mode::Async(_) => (self.asynchronous, "async form"),
         };
         loops.ok_or_else(|| Error::unsupported(format_args!("{} has no {missing}", self.info.name)))
     }
@@ -64,7 +65,7 @@ fn same_name(a: &str, b: &str) -> bool {
 pub enum Subject {
     /// A transport, which this build may lack.
     Transport(&'static Entry),
-    /// A queue that is no transport.
+    /// A queue or a bare loop, which is no transport.
     Rival(Rival),
     /// A transport that the program's `main` has added.
     Added(&'static Added),
@@ -93,15 +94,21 @@ impl PartialEq for Subject {
 }
 
 impl Subject {
-    /// Every subject, whether or not this build has it.
+    /// The subjects that `all` stands for, whether or not this build has them.
     pub fn all() -> impl Iterator<Item = Self> {
         let listed = registry::entries().iter().map(Self::Transport);
         listed
-            .chain(Rival::ALL.map(Self::Rival))
+            .chain(Rival::QUEUES.map(Self::Rival))
             .chain(ADDED.get().into_iter().flatten().map(Self::Added))
     }
 
-    /// The subjects that this build has.
+    /// The bare loops of the `family` with this name. They are measured only when they are named.
+    pub(crate) fn bare_loops(family: &str) -> impl Iterator<Item = Self> {
+        let designs = DESIGNS.iter().filter(|design| same_name(design.family, family));
+        designs.map(|design| Self::Rival(Rival::Bare(design)))
+    }
+
+    /// Those of [`all`](Self::all) that this build has.
     pub fn available() -> impl Iterator<Item = Self> {
         Self::all().filter(|subject| subject.info().is_ok())
     }
@@ -109,8 +116,11 @@ impl Subject {
     /// The subject with this name or alias. The error suggests the nearest name.
     pub fn find(name: &str) -> Result<Self, String> {
         let wanted = name.trim().to_ascii_lowercase().replace('-', "_");
-        if let Some(subject) =
-            Self::all().chain([Self::Broadcast]).find(|subject| same_name(subject.name(), name))
+        let bare = DESIGNS.iter().map(|design| Self::Rival(Rival::Bare(design)));
+        if let Some(subject) = Self::all()
+            .chain([Self::Broadcast])
+            .chain(bare)
+            .find(|subject| same_name(subject.name(), name))
         {
             return Ok(subject);
         }
@@ -167,24 +177,24 @@ impl Subject {
             Self::Added(added) => Ok(added),
             Self::Broadcast => Err(Error::unsupported("shm_broadcast needs --workload broadcast")),
             Self::Rival(_) => {
-                Err(Error::unsupported(format_args!("{} has no async form", self.name())))
+                Err(Error::unsupported(format_args!("{} has no connections", self.name())))
             }
         }
     }
 
     /// Whether it has an async form.
     pub(crate) fn has_async(self) -> bool {
-        self.opener().and_then(|opener| opener.loops(Mode::Async)).is_ok()
+        self.opener().and_then(|opener| opener.loops(Mode::Async(Wait::Block))).is_ok()
     }
 
     /// Whether it can carry such traffic in this mode, or why not.
     pub fn supports(self, mode: Mode, shape: Shape) -> Result<(), String> {
-        let Info { name, waits, .. } = match (self, mode) {
-            (Self::Broadcast, _) if shape.workload == Workload::Broadcast => self.info()?,
-            (Self::Rival(_) | Self::Added(_), _) if shape.workload == Workload::Broadcast => {
+        let Info { name, waits, .. } = match self {
+            Self::Broadcast if shape.workload == Workload::Broadcast => self.info()?,
+            Self::Rival(_) | Self::Added(_) if shape.workload == Workload::Broadcast => {
                 return Err(format!("{} is not measured as a broadcast", self.name()));
             }
-            (Self::Rival(rival), Mode::Blocking(_)) => rival.info(),
+            Self::Rival(rival) => rival.layout(mode, shape).map(|_| rival.info())?,
             _ => self.opener().and_then(|opener| opener.loops(mode)).map_err(reason)?.info,
         };
         if !waits.contains(&mode.wait()) {
@@ -192,10 +202,7 @@ impl Subject {
             let (wait, waits) = (mode.wait(), waits.join(" and "));
             return Err(format!("{name} has no wait mode {wait}; it offers {waits}"));
         }
-        match self {
-            Self::Rival(rival) => rival.layout(shape).map(drop),
-            _ => Ok(()),
-        }
+        Ok(())
     }
 }
 

@@ -108,6 +108,15 @@ pub(crate) fn nameless_file() -> io::Result<File> {
     tempfile::tempfile_in(ipc_core::temporary_folder()?)
 }
 
+/// Ends the reads of `file` if it is a socket. A datagram socket does not notice its peer's death.
+pub(crate) fn end_reads(file: &File) {
+    // It fails for any other file, whose reads need no ending.
+    #[cfg(unix)]
+    let _ = rustix::net::shutdown(file, rustix::net::Shutdown::Read);
+    #[cfg(not(unix))]
+    let _ = file;
+}
+
 /// Asks that this thread's sleeps end on time. Linux otherwise lets them overshoot by 50 µs.
 pub(crate) fn sleep_precisely() {
     // If it is refused, a sender that sleeps until its moment is that much later.

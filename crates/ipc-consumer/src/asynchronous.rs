@@ -1,19 +1,22 @@
-//! The timed loop for the async form of a transport, each side on a one-thread tokio runtime.
+//! The timed loop for the async form of a transport.
 
 mod ends;
 
 use std::future::poll_fn;
 use std::pin::pin;
+use std::process::Command;
 use std::task::Poll;
 
-use ipc_core::{AsyncListener, AsyncTransport, Deadline, Error, Options, Result};
-use tokio::runtime::{Builder, Runtime};
+use ipc_core::{AsyncListener, AsyncTransport, Child, Deadline, Error, Info, Options, Result};
 use tokio::task::{JoinSet, LocalSet};
 
 use self::ends::Ends;
 use crate::Fault;
+use crate::channel::lends;
+use crate::control::Form;
+use crate::executor::Executor;
 use crate::pieces::PieceCheck;
-use crate::server::Server;
+use crate::server::{Clients, IDLE, Server};
 use crate::shape::{Receive, Shape, Side, Touch, Workload};
 use crate::timed::Task;
 use crate::traffic::Traffic;
@@ -21,17 +24,19 @@ use crate::way::{Accepting, Way};
 use crate::window::Window;
 use crate::wire::Wire;
 
-/// Gets a connection in this `way`.
+/// Gets a connection of the transport `info` in this `way`. `spawn` starts a child over it.
 pub(crate) fn wire<T: AsyncTransport>(
+    info: &Info,
     way: Way<'_>,
     options: &Options,
-    split: bool,
+    form: Form,
+    spawn: impl AsyncFnOnce(&mut Command) -> Result<(Child, T)>,
 ) -> Result<Box<dyn Wire>> {
-    let runtime = runtime()?;
-    let ends = runtime.block_on(async {
+    let executor = Executor::new(form.multi_thread)?;
+    let ends = executor.block_on(async {
         let connection = match way {
             Way::Spawn(command, started) => {
-                let (child, connection) = T::spawn(command, options).await?;
+                let (child, connection) = spawn(command).await?;
                 started.insert(child).kill_on_drop(true);
                 connection
             }
@@ -39,21 +44,30 @@ pub(crate) fn wire<T: AsyncTransport>(
             Way::Connect(address) => T::connect(address, options).await?,
             Way::Accept(accepting) => accept::<T>(accepting, options, 1).await?.remove(0),
         };
-        Ok::<_, Error>(Ends::new(connection, split))
+        Ok::<_, Error>(Ends::new(connection, form.split))
     })?;
-    Ok(Box::new(Async { ends, runtime }))
+    Ok(Box::new(Async { info: *info, ends, executor }))
 }
 
 /// Listens, and accepts `clients` for a server with a task for each.
 pub(crate) fn server<T: AsyncTransport>(
+    info: &Info,
     accepting: Accepting<'_>,
     options: &Options,
-    clients: usize,
+    clients: Clients,
 ) -> Result<Box<dyn Server>> {
-    let runtime = runtime()?;
-    let connections = runtime.block_on(accept::<T>(accepting, options, clients))?;
-    let clients = connections.into_iter().map(|one| (Ends::new(one, false), None)).collect();
-    Ok(Box::new(AsyncServer { clients, runtime }))
+    let (executor, mut active) = (Executor::new(false)?, Vec::new());
+    executor.block_on(async {
+        for mut client in accept::<T>(accepting, options, clients.total()).await? {
+            if clients.are_labelled() && client.recv().await? == IDLE {
+                executor.spawn(Box::pin(async move { drop(client.recv().await) }));
+            } else {
+                active.push((Ends::new(client, false), None));
+            }
+        }
+        Ok::<_, Error>(())
+    })?;
+    Ok(Box::new(AsyncServer { info: *info, clients: active, executor }))
 }
 
 async fn accept<T: AsyncTransport>(
@@ -68,11 +82,6 @@ async fn accept<T: AsyncTransport>(
         connections.push(by(deadline, "a client", listener.accept()).await?);
     }
     Ok(connections)
-}
-
-fn runtime() -> Result<Runtime> {
-    let runtime = Builder::new_current_thread().enable_all().build();
-    runtime.map_err(|cause| Error::io("start a tokio runtime", cause))
 }
 
 async fn by<R>(
@@ -90,7 +99,8 @@ async fn by<R>(
 
 struct Async<T: AsyncTransport> {
     ends: Ends<T>,
-    runtime: Runtime,
+    executor: Executor,
+    info: Info,
 }
 
 impl<T: AsyncTransport> Wire for Async<T> {
@@ -99,36 +109,42 @@ impl<T: AsyncTransport> Wire for Async<T> {
     }
 
     fn send_control(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
-        self.runtime.block_on(by(deadline, "room to send", self.ends.send(message)))
+        self.executor.block_on(by(deadline, "room to send", self.ends.send(message)))
     }
 
     fn recv_control(&mut self, deadline: Deadline) -> Result<Vec<u8>> {
-        self.runtime.block_on(by(deadline, "a message", self.ends.recv())).map(<[u8]>::to_vec)
+        self.executor.block_on(by(deadline, "a message", self.ends.recv())).map(<[u8]>::to_vec)
     }
 
     fn run(&mut self, task: Task<'_>, traffic: &mut Traffic) -> Result<(), Fault> {
-        self.runtime.block_on(run(&mut self.ends, task, traffic))
+        let timer = traffic.has_timer();
+        let work = run(&self.info, &mut self.ends, task, traffic);
+        let lateness = self.executor.run(pin!(work), timer)?;
+        traffic.timer_lateness = traffic.timer_lateness.max(lateness);
+        Ok(())
     }
 }
 
 struct AsyncServer<T: AsyncTransport> {
     clients: Vec<(Ends<T>, Option<Traffic>)>,
-    runtime: Runtime,
+    executor: Executor,
+    info: Info,
 }
 
 impl<T: AsyncTransport> Server for AsyncServer<T> {
     fn serve(&mut self, shape: Shape, sequence: u32, count: u64) -> Result<(), Fault> {
+        let info = self.info;
         let answer = |(mut ends, mut last): (Ends<T>, Option<Traffic>)| async move {
             let traffic = Traffic::prepare(&mut last, Side::Consumer, shape, sequence);
             if shape.workload == Workload::Stream {
-                run(&mut ends, Task::Receive(count), traffic).await?;
-                run(&mut ends, Task::Send(1), traffic).await?;
+                run(&info, &mut ends, Task::Receive(count), traffic).await?;
+                run(&info, &mut ends, Task::Send(1), traffic).await?;
             } else {
-                run(&mut ends, Task::Answer(count), traffic).await?;
+                run(&info, &mut ends, Task::Answer(count), traffic).await?;
             }
             Ok::<_, Fault>((ends, last))
         };
-        LocalSet::new().block_on(&self.runtime, async {
+        self.executor.block_on(LocalSet::new().run_until(async {
             let mut tasks = JoinSet::new();
             for client in self.clients.drain(..) {
                 tasks.spawn_local(answer(client));
@@ -137,23 +153,23 @@ impl<T: AsyncTransport> Server for AsyncServer<T> {
                 self.clients.push(ended.map_err(|panic| Fault::Wrong(panic.to_string()))??);
             }
             Ok(())
-        })
+        }))
     }
 }
 
 async fn run<T: AsyncTransport>(
+    info: &Info,
     ends: &mut Ends<T>,
     task: Task<'_>,
     traffic: &mut Traffic,
 ) -> Result<(), Fault> {
-    let (count, receives, sends) = match task {
-        Task::Send(count) if traffic.batch.is_some() => {
+    let in_place = lends(info, traffic.outgoing.size()) && traffic.shape.writes_in_place();
+    let (count, receives, sends) = match task.turns() {
+        Ok((count, false, true)) if traffic.batch.is_some() => {
             return send_batches(ends, traffic, count).await;
         }
-        Task::Send(count) => (count, false, true),
-        Task::Receive(count) => (count, true, false),
-        Task::Answer(count) => (count, true, true),
-        Task::Pipeline(window) => return pipeline(ends, traffic, window).await,
+        Ok(turns) => turns,
+        Err(window) => return pipeline(ends, traffic, window, in_place).await,
     };
     for _ in 0..count {
         if receives {
@@ -161,7 +177,7 @@ async fn run<T: AsyncTransport>(
             traffic.think();
         }
         if sends {
-            send(ends, traffic).await?;
+            send(ends, traffic, in_place).await?;
         }
     }
     Ok(())
@@ -171,11 +187,12 @@ async fn pipeline<T: AsyncTransport>(
     ends: &mut Ends<T>,
     traffic: &mut Traffic,
     mut window: Window<'_>,
+    in_place: bool,
 ) -> Result<(), Fault> {
     while !window.is_done() {
         if let Some(deadline) = window.next_send() {
             let sequence = traffic.outgoing.sequence();
-            if unless_it_waits(send(ends, traffic), deadline == Deadline::NOW).await? {
+            if unless_it_waits(send(ends, traffic, in_place), deadline == Deadline::NOW).await? {
                 window.note_sent();
                 continue;
             }
@@ -219,6 +236,7 @@ async fn receive<T: AsyncTransport>(
     let (len, reads) = (incoming.next_len(), shape.touch == Touch::Full);
     match shape.pattern.receive {
         Receive::Lent => incoming.check(len, ends.recv().await?, reads),
+        Receive::Owned => incoming.check(len, &ends.recv_owned().await?, reads),
         Receive::Copy => {
             ends.recv_into(buffer).await?;
             incoming.check(len, buffer, reads)
@@ -231,13 +249,17 @@ async fn receive<T: AsyncTransport>(
     }
 }
 
-async fn send<T: AsyncTransport>(ends: &mut Ends<T>, traffic: &mut Traffic) -> Result<()> {
+async fn send<T: AsyncTransport>(
+    ends: &mut Ends<T>,
+    traffic: &mut Traffic,
+    in_place: bool,
+) -> Result<()> {
     if traffic.shape.workload == Workload::Json {
         return ends.send_record(traffic).await;
     }
     let Traffic { shape, outgoing, .. } = traffic;
     let (len, writes) = (outgoing.next_len(), shape.touch != Touch::None);
-    if crate::channel::lends(&T::INFO, outgoing.size()) && shape.writes_in_place() {
+    if in_place {
         return ends.send_with(len, |bytes| outgoing.fill(bytes, writes)).await;
     }
     ends.send(outgoing.stamped_to(len)).await

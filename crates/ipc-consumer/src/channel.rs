@@ -1,7 +1,7 @@
 //! What the timed loop sends and receives with: a connection, its halves, or a rival's queues.
 
 use ipc_core::typed::{Json, Typed};
-use ipc_core::{Deadline, Info, Receiver, Result, Sender, Transport};
+use ipc_core::{Deadline, Error, Info, Message, Receiver, Result, Sender, Transport};
 
 /// What the timed loop needs of a transport or of a rival. A rival need only tell
 /// [`Deadline::NOW`] from [`Deadline::NEVER`], and one whose messages carry no length takes `len`
@@ -46,6 +46,11 @@ pub trait Channel {
         let message = self.take(len)?;
         each(0, message);
         Ok(message.len())
+    }
+
+    /// Hands the next message over.
+    fn take_owned(&mut self) -> Result<Message> {
+        Err(Error::unsupported("a queue cannot hand its slots over"))
     }
 }
 
@@ -93,6 +98,11 @@ macro_rules! forward_channel {
         #[inline(always)]
         fn take_pieces(&mut $this, _: usize, each: impl FnMut(usize, &[u8])) -> Result<usize> {
             $receiver.recv_pieces(each)
+        }
+
+        #[inline(always)]
+        fn take_owned(&mut $this) -> Result<Message> {
+            $receiver.recv_owned()
         }
     };
 }

@@ -12,7 +12,7 @@ use crate::shape::Shape;
 use crate::wire::Wire;
 
 /// Changes whenever the two sides of different versions would not understand each other.
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 
 /// One round of traffic.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -34,24 +34,33 @@ pub struct Order {
 pub enum Mode {
     /// The blocking form, waiting in this way.
     Blocking(#[serde(with = "wait_name")] Wait),
-    /// The async form, on tokio, which sleeps at once. The first release knows no other.
-    Async,
-    /// The async form, waiting in another way.
-    AsyncWaiting(#[serde(with = "wait_name")] Wait),
+    /// The async form, on tokio, waiting in this way.
+    Async(#[serde(with = "wait_name")] Wait),
 }
 
 impl Mode {
-    /// The async form, waiting in this way.
-    pub fn asynchronous(wait: Wait) -> Self {
-        if wait == Wait::Block { Self::Async } else { Self::AsyncWaiting(wait) }
-    }
-
     /// How a side in this mode waits.
     pub fn wait(self) -> Wait {
-        match self {
-            Self::Blocking(wait) | Self::AsyncWaiting(wait) => wait,
-            Self::Async => Wait::Block,
-        }
+        let (Self::Blocking(wait) | Self::Async(wait)) = self;
+        wait
+    }
+}
+
+/// What is settled when a connection is made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Form {
+    /// Blocking or async.
+    pub mode: Mode,
+    /// Whether the connection is split into halves.
+    pub split: bool,
+    /// Whether the async form runs on tokio's multi-thread runtime.
+    pub multi_thread: bool,
+}
+
+impl Form {
+    /// A whole connection, on one thread.
+    pub const fn plain(mode: Mode) -> Self {
+        Self { mode, split: false, multi_thread: false }
     }
 }
 
@@ -62,23 +71,17 @@ pub enum Control {
     Hello {
         /// The producer's version of this protocol.
         version: u32,
-        /// The mode that it wants.
-        mode: Mode,
+        /// The form that it wants.
+        form: Form,
         /// Whether it will connect again after this connection.
         more: bool,
-        /// Whether it wants split halves.
-        #[serde(default)]
-        split: bool,
     },
-    /// The consumer is in that mode.
+    /// The consumer is in that form.
     Welcome {
         /// Whether the consumer is a debug build.
         debug: bool,
-        /// Whether it heeds `split` and a shape's pattern. One that does not would ignore them.
-        #[serde(default)]
-        patterns: bool,
     },
-    /// The consumer is about to listen again, in that mode.
+    /// The consumer is about to listen again, in that form.
     CallAgain,
     /// The producer starts a round.
     Order(Order),
@@ -119,10 +122,7 @@ impl Control {
 
     fn decode(message: &[u8]) -> Result<Self, Fault> {
         serde_json::from_slice(message).map_err(|error| {
-            Fault::Wrong(format!(
-                "the peer sent no control message where one was due ({error}); \
-                 use ipc-bench and ipc-consumer of the same version"
-            ))
+            Fault::Wrong(format!("the peer sent no control message where one was due ({error})"))
         })
     }
 }

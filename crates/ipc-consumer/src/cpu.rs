@@ -1,9 +1,12 @@
 //! Pinning, and what a process has cost.
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use core_affinity::CoreId;
 use serde::{Deserialize, Serialize};
+
+static BEFORE_PINNING: LazyLock<Vec<usize>> = LazyLock::new(allowed);
 
 /// The CPUs that this thread may run on. Ask before pinning, which narrows them.
 pub fn allowed() -> Vec<usize> {
@@ -23,7 +26,14 @@ pub fn check_allowed(core: usize, allowed: &[usize]) -> Result<(), String> {
 /// Pins this thread, and the threads and children that it starts later. Returns whether the system
 /// agreed; on macOS even that is only a hint.
 pub fn pin(core: usize) -> bool {
+    LazyLock::force(&BEFORE_PINNING);
     core_affinity::set_for_current(CoreId { id: core })
+}
+
+/// Gives this thread, and the threads and children that it starts later, the CPUs that the process
+/// had before its first [`pin`].
+pub fn unpin() {
+    crate::sys::run_on(&BEFORE_PINNING);
 }
 
 /// What all the threads of a process have cost.

@@ -40,11 +40,9 @@ pub(crate) fn run(
     task: Task<'_>,
     traffic: &mut Traffic,
 ) -> Result<(), Fault> {
-    let (count, receives, sends) = match task {
-        Task::Send(count) => (count, false, true),
-        Task::Receive(count) => (count, true, false),
-        Task::Answer(count) => (count, true, true),
-        Task::Pipeline(mut window) => {
+    let (count, receives, sends) = match task.turns() {
+        Ok(turns) => turns,
+        Err(mut window) => {
             while !window.is_done() {
                 if let Some(deadline) = window.next_send() {
                     let sequence = traffic.outgoing.sequence();

@@ -11,6 +11,7 @@ pub mod control;
 pub mod cpu;
 mod draws;
 mod exchange;
+pub mod executor;
 mod fault;
 mod json;
 pub mod listen;

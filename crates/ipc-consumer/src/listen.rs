@@ -10,8 +10,8 @@ use std::time::Duration;
 use ipc_core::{Deadline, Endpoint, Error, Wait};
 use ipc_transports::registry::{self, Entry};
 
-use crate::control::{Control, Mode, VERSION};
-use crate::open::{Form, Opener};
+use crate::control::{Control, Form, Mode, VERSION};
+use crate::open::Opener;
 use crate::serve::give_up;
 use crate::way::{Accepting, Way};
 use crate::wire::Wire;
@@ -20,6 +20,8 @@ use crate::{Fault, serve};
 /// How long one side waits for the other to greet it, or to come back.
 const PATIENCE: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(10);
+const ANOTHER_BUILD: &str =
+    "ipc-consumer is of another build than ipc-bench; rebuild it from the same source";
 
 /// Refuses `--certificates` for a transport that would ignore it, and so seem to use TLS.
 pub fn check_certificates(endpoint: &Endpoint, folder: Option<&Path>) -> Result<(), String> {
@@ -40,7 +42,7 @@ pub fn serve_producer(
     let entry = registry::find(endpoint.transport())?;
     let waits = entry.info()?.waits;
     let first = waits.iter().find(|&&wait| wait == Wait::default()).or(waits.first());
-    let mut form = Form { mode: Mode::Blocking(first.copied().unwrap_or_default()), split: false };
+    let mut form = Form::plain(Mode::Blocking(first.copied().unwrap_or_default()));
     let (mut address, mut deadline) = (endpoint.address().to_owned(), Deadline::NEVER);
     let mut listening = Some(listening);
     loop {
@@ -62,9 +64,10 @@ pub fn serve_producer(
             }
             outcome => outcome?,
         };
-        let (wanted, more) = hear_hello(&mut *wire).map_err(|fault| give_up(&mut *wire, fault))?;
+        let (wanted, more) =
+            receive_hello(&mut *wire).map_err(|fault| give_up(&mut *wire, fault))?;
         if wanted == form {
-            Control::Welcome { debug: cfg!(debug_assertions), patterns: true }.send(&mut *wire)?;
+            Control::Welcome { debug: cfg!(debug_assertions) }.send(&mut *wire)?;
             serve(&mut *wire, || true)?;
             if !more {
                 return Ok(());
@@ -77,24 +80,20 @@ pub fn serve_producer(
     }
 }
 
-fn hear_hello(wire: &mut dyn Wire) -> Result<(Form, bool), Fault> {
-    match Control::receive(wire, Deadline::after(PATIENCE))? {
-        Control::Hello { version: VERSION, mode, more, split } => Ok((Form { mode, split }, more)),
-        Control::Hello { version, .. } => Err(Fault::Wrong(format!(
-            "the producer speaks version {version} and the consumer {VERSION}; \
-             build both from the same source"
-        ))),
-        other => Err(other.unexpected()),
+fn receive_hello(wire: &mut dyn Wire) -> Result<(Form, bool), Fault> {
+    match receive_greeting(wire)? {
+        Control::Hello { version: VERSION, form, more } => Ok((form, more)),
+        _ => Err(Fault::Wrong(ANOTHER_BUILD.into())),
     }
 }
 
-/// What a consumer that listens says of itself.
-#[derive(Clone, Copy, Debug)]
-pub struct Build {
-    /// Whether it is a debug build.
-    pub debug: bool,
-    /// Whether it knows other patterns than the plain one.
-    pub patterns: bool,
+/// A peer's first message. Only a peer of another build refuses our greeting, or sends one that we
+/// cannot read.
+fn receive_greeting(wire: &mut dyn Wire) -> Result<Control, Fault> {
+    Control::receive(wire, Deadline::after(PATIENCE)).map_err(|fault| match fault {
+        Fault::Transport(_) => fault,
+        _ => Fault::Wrong(ANOTHER_BUILD.into()),
+    })
 }
 
 /// One connection of a producer to a consumer that listens.
@@ -132,9 +131,8 @@ impl Call {
         }
     }
 
-    /// Connects, and brings the consumer into `form`.
-    pub fn connect(&self, entry: &Entry, form: Form) -> Result<(Box<dyn Wire>, Build), Fault> {
-        let Form { mode, split } = form;
+    /// Connects, and brings the consumer into `form`. Also returns whether it is a debug build.
+    pub fn connect(&self, entry: &Entry, form: Form) -> Result<(Box<dyn Wire>, bool), Fault> {
         let deadline = Deadline::after(PATIENCE);
         let mut again = self.again;
         loop {
@@ -146,11 +144,9 @@ impl Call {
                 }
                 outcome => outcome?,
             };
-            Control::Hello { version: VERSION, mode, more: self.more, split }.send(&mut *wire)?;
-            match Control::receive(&mut *wire, Deadline::after(PATIENCE))? {
-                Control::Welcome { debug, patterns } => {
-                    return Ok((wire, Build { debug, patterns }));
-                }
+            Control::Hello { version: VERSION, form, more: self.more }.send(&mut *wire)?;
+            match receive_greeting(&mut *wire)? {
+                Control::Welcome { debug } => return Ok((wire, debug)),
                 Control::CallAgain if !deadline.has_passed() => again = true,
                 other => return Err(other.unexpected()),
             }

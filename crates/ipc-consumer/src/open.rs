@@ -1,5 +1,8 @@
-//! Opens a [`Wire`] or a [`Server`]. This is the one place that compiles the timed loops for each
-//! transport, whether it is in the registry or comes from another crate.
+//! Opens a [`Wire`] or a [`Server`], and so decides which transports get timed loops of their own.
+//!
+//! A dynamic call takes about a nanosecond, which shows only where a message needs no system call.
+//! So the loops are compiled for each transport that lends shared memory, and for each that comes
+//! from another crate. All the others share the loops of [`AnyTransport`], which keeps builds short.
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -8,22 +11,12 @@ use std::process::Command;
 use ipc_core::{AsyncTransport, Child, Info, Options, Result, Transport};
 use ipc_transports::AnyTransport;
 use ipc_transports::registry::{AsyncVisitor, Entry, Visitor};
-use serde::{Deserialize, Serialize};
 
 use crate::asynchronous;
-use crate::control::Mode;
-use crate::server::{self, Server};
+use crate::control::{Form, Mode};
+use crate::server::{self, Clients, Server};
 use crate::way::{Accepting, Way};
 use crate::wire::{self, Blocking, Wire};
-
-/// What is settled when a connection is made.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Form {
-    /// Blocking or async.
-    pub mode: Mode,
-    /// Whether it is split into halves.
-    pub split: bool,
-}
 
 /// A transport that is chosen at run time.
 pub trait Opener {
@@ -33,23 +26,14 @@ pub trait Opener {
     /// Gives [`Unsupported`](ipc_core::Error::Unsupported) if it lacks that form, or this build lacks the transport.
     fn loops(&self, mode: Mode) -> Result<Loops>;
 
-    /// Its name in the registry, if its halves come from the type that is opened by that name.
-    fn splits_by_name(&self) -> Option<&str> {
-        None
-    }
-
     /// Opens a connection, with default options apart from trust, the wait mode and the `certificates`.
     fn open(&self, form: Form, way: Way<'_>, certificates: Option<&Path>) -> Result<Box<dyn Wire>> {
         let mut options = options(form.mode);
         if let Some(folder) = certificates {
             options = options.certificates(folder);
         }
-        match (form, self.splits_by_name()) {
-            (Form { mode: Mode::Blocking(_), split: true }, Some(name)) => {
-                halves_by_name(name, way, &options)
-            }
-            _ => (self.loops(form.mode)?.wire)(way, &options, form.split),
-        }
+        let Loops { info, whole, halves, .. } = self.loops(form.mode)?;
+        (if form.split { halves } else { whole })(&info, way, &options, form)
     }
 
     /// Listens, and accepts `clients` for a server with one thread.
@@ -57,9 +41,10 @@ pub trait Opener {
         &self,
         mode: Mode,
         accepting: Accepting<'_>,
-        clients: usize,
+        clients: Clients,
     ) -> Result<Box<dyn Server>> {
-        (self.loops(mode)?.server)(accepting, &options(mode), clients)
+        let Loops { info, server, .. } = self.loops(mode)?;
+        server(&info, accepting, &options(mode), clients)
     }
 }
 
@@ -69,36 +54,68 @@ fn options(mode: Mode) -> Options {
     Options::default().wait(mode.wait()).trust_peer(true)
 }
 
-type OpenWire = fn(Way<'_>, &Options, bool) -> Result<Box<dyn Wire>>;
-type OpenServer = fn(Accepting<'_>, &Options, usize) -> Result<Box<dyn Server>>;
+type OpenWire = fn(&Info, Way<'_>, &Options, Form) -> Result<Box<dyn Wire>>;
+type OpenServer = fn(&Info, Accepting<'_>, &Options, Clients) -> Result<Box<dyn Server>>;
 
-/// The timed loops, compiled for the blocking or the async form of one transport.
+/// The timed loops for the blocking or the async form of one transport.
 #[derive(Clone, Copy, Debug)]
 pub struct Loops {
     /// What that form says about itself.
     pub info: Info,
-    wire: OpenWire,
+    whole: OpenWire,
+    halves: OpenWire,
     server: OpenServer,
 }
 
 impl Loops {
-    /// For a blocking transport.
+    /// Compiled for a blocking transport.
     pub fn blocking<T: Transport + 'static>() -> Self {
+        Self::with_halves::<T>(|_, way, options, _| wire::split(connect(way, options, T::spawn)?))
+    }
+
+    fn with_halves<T: Transport + 'static>(halves: OpenWire) -> Self {
+        let whole: OpenWire =
+            |_, way, options, _| connect(way, options, T::spawn).map(Blocking::boxed);
+        Self { info: T::INFO, whole, halves, server: server::blocking::<T> }
+    }
+
+    /// Compiled for an async transport.
+    pub fn asynchronous<T: AsyncTransport>() -> Self {
+        let open: OpenWire = |info, way, options, form| {
+            let spawn = async |command: &mut Command| T::spawn(command, options).await;
+            asynchronous::wire(info, way, options, form, spawn)
+        };
+        Self { info: T::INFO, whole: open, halves: open, server: asynchronous::server::<T> }
+    }
+
+    fn blocking_by_name(info: Info) -> Self {
         Self {
-            info: T::INFO,
-            wire: |way, options, split| match connect(way, options, T::spawn)? {
-                connection if split => wire::split(connection),
-                connection => Ok(Blocking::boxed(connection)),
-            },
-            server: |accepting, options, clients| {
-                server::blocking(accepting.accept::<T>(options, clients)?, options)
+            info,
+            whole: |info, way, options, _| connect_by_name(info, way, options).map(Blocking::boxed),
+            halves: halves_by_name,
+            server: |info, accepting, options, clients| {
+                let address = &endpoint(info, accepting.address);
+                server::blocking::<AnyTransport>(info, accepting.at(address), options, clients)
             },
         }
     }
 
-    /// For an async transport.
-    pub fn asynchronous<T: AsyncTransport>() -> Self {
-        Self { info: T::INFO, wire: asynchronous::wire::<T>, server: asynchronous::server::<T> }
+    #[cfg(unix)]
+    fn async_by_name(info: Info) -> Self {
+        type Any = ipc_transports::Async<AnyTransport>;
+        let open: OpenWire = |info, way, options, form| {
+            let spawn = async |command: &mut Command| {
+                let (child, connection) = ipc_transports::spawn(info.name, command, options)?;
+                Ok((child, Any::new(connection, options)?))
+            };
+            let address = &endpoint(info, way.address());
+            asynchronous::wire(info, way.at(address), options, form, spawn)
+        };
+        let server: OpenServer = |info, accepting, options, clients| {
+            let address = &endpoint(info, accepting.address);
+            asynchronous::server::<Any>(info, accepting.at(address), options, clients)
+        };
+        Self { info, whole: open, halves: open, server }
     }
 }
 
@@ -106,22 +123,23 @@ impl Opener for Entry {
     fn loops(&self, mode: Mode) -> Result<Loops> {
         match mode {
             Mode::Blocking(_) => self.visit(Compile),
-            _ => self.visit_async(Compile),
+            Mode::Async(_) => self.visit_async(Compile),
         }
-    }
-
-    fn splits_by_name(&self) -> Option<&str> {
-        self.visits_another_form.then_some(self.name)
     }
 }
 
+/// The conditions are constants, so only the branch that is taken is compiled for a transport.
 struct Compile;
 
 impl Visitor for Compile {
     type Output = Loops;
 
     fn visit<T: Transport + 'static>(self) -> Loops {
-        Loops::blocking::<T>()
+        if const { T::INFO.in_place } {
+            Loops::with_halves::<T>(halves_by_name)
+        } else {
+            Loops::blocking_by_name(T::INFO)
+        }
     }
 }
 
@@ -129,8 +147,23 @@ impl AsyncVisitor for Compile {
     type Output = Loops;
 
     fn visit<T: AsyncTransport>(self) -> Loops {
+        #[cfg(unix)]
+        if const { !is_lock_free(&T::INFO) } {
+            return Loops::async_by_name(T::INFO);
+        }
         Loops::asynchronous::<T>()
     }
+}
+
+/// Whether the form of a transport that is opened by name passes messages in shared memory with no
+/// lock. That of `iceoryx2` takes a mutex for each call, which hides a dynamic one.
+pub const fn is_lock_free(info: &Info) -> bool {
+    info.in_place && !matches!(info.name.as_bytes(), b"iceoryx2")
+}
+
+/// `NAME:ADDRESS`, which is an address of [`AnyTransport`].
+pub fn endpoint(info: &Info, address: &OsStr) -> OsString {
+    OsString::from_iter([info.name.as_ref(), ":".as_ref(), address] as [&OsStr; 3])
 }
 
 /// `spawn` starts a child over `T`.
@@ -151,18 +184,15 @@ fn connect<T: Transport>(
     }
 }
 
-/// The type that is opened by name can be split where the fastest one cannot.
-fn halves_by_name(name: &str, way: Way<'_>, options: &Options) -> Result<Box<dyn Wire>> {
-    let named =
-        |address| OsString::from_iter([name.as_ref(), ":".as_ref(), address] as [&OsStr; 3]);
-    let spawn = |command: &mut _, options: &_| ipc_transports::spawn(name, command, options);
-    let connection: AnyTransport = match way {
-        Way::Connect(address) => connect(Way::Connect(&named(address)), options, spawn),
-        Way::Accept(Accepting { address, deadline, listening }) => {
-            let accepting = Accepting { address: &named(address), deadline, listening };
-            connect(Way::Accept(accepting), options, spawn)
-        }
-        way => connect(way, options, spawn),
-    }?;
-    wire::split(connection)
+fn connect_by_name(info: &Info, way: Way<'_>, options: &Options) -> Result<AnyTransport> {
+    let address = &endpoint(info, way.address());
+    connect(way.at(address), options, |command, options| {
+        ipc_transports::spawn(info.name, command, options)
+    })
+}
+
+/// Halves have one type for all transports, so they lose nothing by this. And the type that is
+/// opened by name can be split where the fastest one cannot.
+fn halves_by_name(info: &Info, way: Way<'_>, options: &Options, _: Form) -> Result<Box<dyn Wire>> {
+    wire::split(connect_by_name(info, way, options)?)
 }

@@ -1,16 +1,43 @@
 //! One thread that answers several clients.
 
-use ipc_core::{Deadline, Error, Options, Result, Transport, Wait};
+use ipc_core::{Deadline, Error, Info, Options, Result, Transport, Wait};
 #[cfg(unix)]
 use ipc_transports::{Event, Key, WaitSet};
+use serde::{Deserialize, Serialize};
 
 use crate::fault::Fault;
 use crate::shape::{Shape, Side, Touch, Workload};
 use crate::timed;
 use crate::traffic::Traffic;
+use crate::way::Accepting;
 
 /// After this many polls without a request, a client that shares the server's CPU gets a turn.
 const POLLS_BEFORE_YIELD: u32 = 256;
+
+/// The first message of a client that will send no other.
+pub const IDLE: &[u8] = b"idle";
+/// The first message of a client that sends requests, if others are idle.
+pub const ACTIVE: &[u8] = b"active";
+
+/// How many clients a server has.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Clients {
+    /// Those that send requests.
+    pub active: usize,
+    /// Those that only stay connected.
+    pub idle: usize,
+}
+
+impl Clients {
+    pub(crate) fn total(self) -> usize {
+        self.active + self.idle
+    }
+
+    /// Whether each client starts with [`IDLE`] or [`ACTIVE`].
+    pub fn are_labelled(self) -> bool {
+        self.idle > 0
+    }
+}
 
 /// A server with its transport's type erased.
 pub trait Server {
@@ -22,27 +49,34 @@ pub trait Server {
     fn serve(&mut self, shape: Shape, sequence: u32, count: u64) -> Result<(), Fault>;
 }
 
-/// The server for blocking connections.
+/// Listens, and accepts `clients` of the transport `info` for a blocking server.
 pub(crate) fn blocking<T: Transport + 'static>(
-    connections: Vec<T>,
+    info: &Info,
+    accepting: Accepting<'_>,
     options: &Options,
+    clients: Clients,
 ) -> Result<Box<dyn Server>> {
+    let mut connections = accepting.accept::<T>(options, clients.total())?;
+    if clients.are_labelled() {
+        connections.iter_mut().try_for_each(|client| client.recv().map(drop))?;
+    }
+    let active = clients.active;
     #[cfg(unix)]
-    if T::INFO.pollable {
+    if info.pollable {
         let mut set = WaitSet::new(options)?;
         let keys = connections.into_iter().map(|connection| set.insert(connection));
         let mut keys: Vec<_> = keys.collect::<Result<_>>()?;
         keys.sort_unstable();
-        return Ok(Box::new(Waiting { set, keys, traffic: None }));
+        return Ok(Box::new(Waiting { set, keys, active, traffic: None }));
     }
     if options.get_wait() != Wait::Spin {
         return Err(Error::unsupported(format_args!(
             "{} cannot take part in a wait set, so one thread can only poll its clients; \
              use --wait spin",
-            T::INFO.name
+            info.name
         )));
     }
-    Ok(Box::new(Polling { connections, traffic: None }))
+    Ok(Box::new(Polling { connections, active, traffic: None }))
 }
 
 /// Waits for all the connections at once.
@@ -51,6 +85,7 @@ struct Waiting<T> {
     set: WaitSet<T>,
     /// Sorted. A key's index is its client's number.
     keys: Vec<Key>,
+    active: usize,
     traffic: Option<Traffic>,
 }
 
@@ -58,7 +93,7 @@ struct Waiting<T> {
 impl<T: Transport> Server for Waiting<T> {
     fn serve(&mut self, shape: Shape, sequence: u32, count: u64) -> Result<(), Fault> {
         let traffic = Traffic::prepare(&mut self.traffic, Side::Consumer, shape, sequence);
-        let mut progress = Progress::new(self.keys.len(), sequence, count);
+        let mut progress = Progress::new(self.keys.len(), self.active, sequence, count);
         while progress.left > 0 {
             match self.set.wait()? {
                 Event::Ready(key) => {
@@ -76,13 +111,14 @@ impl<T: Transport> Server for Waiting<T> {
 /// Tries each connection in turn.
 struct Polling<T> {
     connections: Vec<T>,
+    active: usize,
     traffic: Option<Traffic>,
 }
 
 impl<T: Transport> Server for Polling<T> {
     fn serve(&mut self, shape: Shape, sequence: u32, count: u64) -> Result<(), Fault> {
         let traffic = Traffic::prepare(&mut self.traffic, Side::Consumer, shape, sequence);
-        let mut progress = Progress::new(self.connections.len(), sequence, count);
+        let mut progress = Progress::new(self.connections.len(), self.active, sequence, count);
         let mut idle_polls = 0;
         while progress.left > 0 {
             for (client, connection) in self.connections.iter_mut().enumerate() {
@@ -108,8 +144,8 @@ struct Progress {
 }
 
 impl Progress {
-    fn new(clients: usize, first_sequence: u32, count: u64) -> Self {
-        Self { first_sequence, count, served: vec![0; clients], left: count * clients as u64 }
+    fn new(clients: usize, active: usize, first_sequence: u32, count: u64) -> Self {
+        Self { first_sequence, count, served: vec![0; clients], left: count * active as u64 }
     }
 
     /// Answers the client's next request if all of it has arrived, and says whether it had.

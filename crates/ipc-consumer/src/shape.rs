@@ -67,6 +67,8 @@ pub enum Receive {
     Copy,
     /// With recv_pieces, which may show them while the sender still writes.
     Pieces,
+    /// With recv_owned, which hands the message over.
+    Owned,
 }
 
 /// How traffic departs from the plain kind: one message at a time, all of one length.
@@ -86,6 +88,10 @@ pub struct Pattern {
     pub receive: Receive,
     /// Messages in each call of `send_batch`, or 1 for single sends.
     pub batch: u32,
+    /// Whether both async sides are unpinned tasks of tokio's multi-thread runtime.
+    pub multi_thread: bool,
+    /// Whether a timer ticks beside the async producer.
+    pub timer: bool,
 }
 
 impl Pattern {
@@ -98,13 +104,9 @@ impl Pattern {
         split: false,
         receive: Receive::Lent,
         batch: 1,
+        multi_thread: false,
+        timer: false,
     };
-}
-
-impl Default for Pattern {
-    fn default() -> Self {
-        Self::PLAIN
-    }
 }
 
 /// What the messages of a round are.
@@ -116,8 +118,7 @@ pub struct Shape {
     pub touch: Touch,
     /// Bytes in a request.
     pub size: usize,
-    /// A producer that knows no patterns leaves this out.
-    #[serde(default)]
+    /// How the traffic departs from the plain kind.
     pub pattern: Pattern,
 }
 
@@ -141,10 +142,10 @@ impl Shape {
     }
 
     /// Whether a transport that lends its memory gets `send_with`. It can only show a message to
-    /// the receiver during the copy if it makes that copy itself, so the other forms get `send`.
+    /// the receiver during the copy if it makes that copy itself, so `Copy` and `Pieces` get `send`.
     #[inline(always)]
     pub(crate) fn writes_in_place(&self) -> bool {
-        self.pattern.receive == Receive::Lent
+        matches!(self.pattern.receive, Receive::Lent | Receive::Owned)
     }
 
     /// Checks the messages against a connection's `max_message`.
@@ -165,10 +166,7 @@ impl Shape {
         let Pattern { window, think_ns, batch, .. } = self.pattern;
         let at_once = 1..=MAX_AT_ONCE;
         if !at_once.contains(&window) || !at_once.contains(&batch) || think_ns > MAX_THINK_NS {
-            return Err(Fault::Wrong(format!(
-                "{:?} is past the limits; use ipc-bench and ipc-consumer of the same version",
-                self.pattern
-            )));
+            return Err(Fault::Wrong(format!("{:?} is past the limits", self.pattern)));
         }
         Ok(ipc_core::Error::check_size(self.bytes_per_call(), MAX_SIZE)?)
     }

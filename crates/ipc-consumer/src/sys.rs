@@ -1,4 +1,4 @@
-//! What a process has cost, from the operating system.
+//! What a process has cost and where it runs, from the operating system.
 
 #![allow(unsafe_code)]
 
@@ -30,3 +30,19 @@ pub(crate) fn usage() -> (u64, Option<u64>) {
     let ticks = |t: FILETIME| u64::from(t.dwHighDateTime) << 32 | u64::from(t.dwLowDateTime);
     ((ticks(kernel) + ticks(user)) * 100, None)
 }
+
+/// Lets this thread run on any of `cpus`.
+#[cfg(target_os = "linux")]
+pub(crate) fn run_on(cpus: &[usize]) {
+    // A system that refuses this has refused to pin the thread too.
+    // SAFETY: a set of zeros is empty, `CPU_SET` checks its index, and the size is the set's own.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        cpus.iter().for_each(|&cpu| libc::CPU_SET(cpu, &mut set));
+        libc::sched_setaffinity(0, size_of_val(&set), &set);
+    }
+}
+
+/// Elsewhere, a new thread does not inherit a pin.
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn run_on(_: &[usize]) {}

@@ -1,4 +1,4 @@
-//! The timed loop. It is compiled for each transport and rival.
+//! The timed loop. It is compiled for each kind of [`Channel`].
 
 use ipc_core::{Deadline, Error, Result};
 
@@ -20,6 +20,22 @@ pub enum Task<'a> {
     Answer(u64),
     /// Sends requests and receives their replies, as the window says.
     Pipeline(Window<'a>),
+}
+
+impl<'a> Task<'a> {
+    /// How many turns it has, and whether each receives and whether each sends.
+    ///
+    /// # Errors
+    /// A pipeline has no turns, and gives its window.
+    #[inline(always)]
+    pub fn turns(self) -> Result<(u64, bool, bool), Window<'a>> {
+        match self {
+            Self::Send(count) => Ok((count, false, true)),
+            Self::Receive(count) => Ok((count, true, false)),
+            Self::Answer(count) => Ok((count, true, true)),
+            Self::Pipeline(window) => Err(window),
+        }
+    }
 }
 
 /// Carries `task` out with messages of plain bytes.
@@ -165,6 +181,8 @@ fn receive<C: Channel, const HOW: u8>(
         let mut check = PieceCheck::new(incoming, reads);
         let got = channel.take_pieces(len, |offset, piece| check.piece(offset, piece))?;
         check.finish(got)?;
+    } else if form == Receive::Owned {
+        incoming.check(len, &channel.take_owned()?, reads)?;
     } else {
         let message = match form {
             Receive::Copy => channel.take_into(len, buffer).map(|()| &buffer[..])?,

@@ -1,5 +1,7 @@
 //! One side's messages: those that it sends, and those that it expects.
 
+use std::time::Duration;
+
 use ipc_core::typed::{Codec, Json};
 
 use crate::batch::Batch;
@@ -25,6 +27,8 @@ pub struct Traffic {
     pub(crate) batch: Option<Batch>,
     /// For a consumer that works on each message.
     think: Option<Think>,
+    /// The most by which a tick of the timer beside this side has been late.
+    pub timer_lateness: Duration,
 }
 
 impl Traffic {
@@ -62,6 +66,7 @@ impl Traffic {
             buffer,
             batch,
             think,
+            timer_lateness: Duration::ZERO,
         }
     }
 
@@ -71,6 +76,17 @@ impl Traffic {
         let traffic = last.get_or_insert_with(|| Self::new(side, shape));
         traffic.seek(sequence);
         traffic
+    }
+
+    /// The outgoing messages, and the incoming ones.
+    #[inline]
+    pub fn series(&mut self) -> (&mut Series, &mut Series) {
+        (&mut self.outgoing, &mut self.incoming)
+    }
+
+    /// Whether a timer ticks beside this side.
+    pub fn has_timer(&self) -> bool {
+        self.shape.pattern.timer && self.side == Side::Producer
     }
 
     /// Makes the next exchange the one with this sequence number.

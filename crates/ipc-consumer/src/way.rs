@@ -18,6 +18,29 @@ pub enum Way<'a> {
     Accept(Accepting<'a>),
 }
 
+impl<'a> Way<'a> {
+    /// Its address, which is empty between a parent and its child.
+    pub(crate) fn address(&self) -> &'a OsStr {
+        match self {
+            Self::Connect(address) | Self::Accept(Accepting { address, .. }) => address,
+            Self::Spawn(..) | Self::Parent => OsStr::new(""),
+        }
+    }
+
+    /// The same way, to another address.
+    pub(crate) fn at<'b>(self, address: &'b OsStr) -> Way<'b>
+    where
+        'a: 'b,
+    {
+        match self {
+            Self::Spawn(command, started) => Way::Spawn(command, started),
+            Self::Parent => Way::Parent,
+            Self::Connect(_) => Way::Connect(address),
+            Self::Accept(accepting) => Way::Accept(accepting.at(address)),
+        }
+    }
+}
+
 /// Where to listen for clients, and for how long.
 #[allow(missing_debug_implementations, reason = "it holds a closure")]
 pub struct Accepting<'a> {
@@ -29,7 +52,15 @@ pub struct Accepting<'a> {
     pub listening: &'a mut dyn FnMut(&Endpoint) -> Result<()>,
 }
 
-impl Accepting<'_> {
+impl<'a> Accepting<'a> {
+    /// The same, at another address.
+    pub(crate) fn at<'b>(self, address: &'b OsStr) -> Accepting<'b>
+    where
+        'a: 'b,
+    {
+        Accepting { address, deadline: self.deadline, listening: self.listening }
+    }
+
     /// Listens, accepts `count` clients, and frees the address.
     pub(crate) fn accept<T: Transport>(self, options: &Options, count: usize) -> Result<Vec<T>> {
         let mut listener = T::listen(self.address, options)?;

@@ -3,13 +3,12 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
-use ipc_consumer::control::{Control, Mode, Order};
+use ipc_consumer::control::{Control, Form, Mode, Order};
 use ipc_consumer::listen::Call;
-use ipc_consumer::open::Form;
 use ipc_consumer::shape::{Pattern, Receive, Shape, Side, Touch, Workload};
 use ipc_consumer::traffic::Traffic;
 use ipc_consumer::wire::Wire;
-use ipc_core::{Deadline, Endpoint, Options, Transport, Wait};
+use ipc_core::{Deadline, Endpoint, Listener, Options, Transport, Wait};
 use ipc_transports::registry;
 
 const PING: Shape = Shape::plain(Workload::PingPong, Touch::Full, 4);
@@ -31,7 +30,7 @@ fn listening() -> (Child, Endpoint) {
 fn ordered(shape: Shape) -> (Child, Box<dyn Wire>) {
     let (child, endpoint) = listening();
     let call = Call { endpoint, certificates: None, again: false, more: false };
-    let form = Form { mode: Mode::Blocking(Wait::Block), split: false };
+    let form = Form::plain(Mode::Blocking(Wait::Block));
     let (mut wire, _) = call.connect(registry::find("tcp").unwrap(), form).unwrap();
     let order = Order { shape, sequence: 0, warm: 0, timed: 3, singles: 0 };
     Control::Order(order).send(&mut *wire).unwrap();
@@ -54,27 +53,40 @@ fn it_serves_a_round_and_ends_with_its_producer() {
 }
 
 #[test]
-fn it_serves_a_producer_that_knows_no_patterns() {
-    let (mut child, endpoint) = listening();
-    let mut consumer = ipc_transports::connect(&endpoint.to_string(), &Options::default()).unwrap();
-    let mut ask = |message: &[u8]| {
-        consumer.send(message).unwrap();
-        consumer.recv().unwrap().to_vec()
-    };
-    let hello = br#"{"Hello":{"version":1,"mode":{"Blocking":"adaptive"},"more":false}}"#;
-    assert!(ask(hello).starts_with(br#"{"Welcome":{"debug":"#));
-    let order = br#"{"Order":{"shape":{"workload":"PingPong","touch":"Full","size":16},
-        "sequence":0,"warm":0,"timed":1,"singles":0}}"#;
-    assert_eq!(ask(order), br#""Ready""#);
-    assert_eq!(ask(&ipc_core::payload::request(1, 16)), ipc_core::payload::response(1, 16));
-    assert!(ask(br#""Done""#).starts_with(br#"{"Spent":"#));
-    drop(consumer);
-    assert!(child.wait().unwrap().success());
+fn it_tells_a_producer_of_another_build_to_rebuild() {
+    let form = r#"{"mode":{"Blocking":"adaptive"},"split":false,"multi_thread":false}"#;
+    for fields in [r#""version":1,"mode":"Async""#, &format!(r#""version":999,"form":{form}"#)] {
+        let (mut child, endpoint) = listening();
+        let mut consumer =
+            ipc_transports::connect(&endpoint.to_string(), &Options::default()).unwrap();
+        consumer.send(format!(r#"{{"Hello":{{{fields},"more":false}}}}"#).as_bytes()).unwrap();
+        let answer = String::from_utf8_lossy(consumer.recv().unwrap()).into_owned();
+        assert!(answer.starts_with(r#"{"Failed":"#) && answer.contains("rebuild it"), "{answer}");
+        assert_eq!(child.wait().unwrap().code(), Some(1));
+    }
+}
+
+#[test]
+fn a_producer_says_to_rebuild_a_consumer_of_another_build() {
+    for answer in [r#"{"Failed":"missing field `mode`"}"#, r#"{"Greetings":7}"#] {
+        let mut listener = ipc_transports::listen("tcp:127.0.0.1:0", &Options::default()).unwrap();
+        let endpoint = listener.endpoint().clone();
+        let consumer = std::thread::spawn(move || {
+            let mut producer = listener.accept()?;
+            producer.recv()?;
+            producer.send(answer.as_bytes())
+        });
+        let call = Call { endpoint, certificates: None, again: false, more: false };
+        let form = Form::plain(Mode::Blocking(Wait::Block));
+        let fault = call.connect(registry::find("tcp").unwrap(), form).err().unwrap();
+        assert!(fault.to_string().contains("rebuild it"), "{fault}");
+        consumer.join().unwrap().unwrap();
+    }
 }
 
 #[test]
 fn it_reports_a_wrong_byte_however_it_receives() {
-    for receive in [Receive::Lent, Receive::Copy, Receive::Pieces] {
+    for receive in [Receive::Lent, Receive::Copy, Receive::Pieces, Receive::Owned] {
         let (mut child, mut wire) =
             ordered(Shape { pattern: Pattern { receive, ..Pattern::PLAIN }, ..PING });
         next(&mut *wire).unwrap();

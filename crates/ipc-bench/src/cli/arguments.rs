@@ -88,7 +88,7 @@ pub(super) struct Output {
 #[derive(Debug, Args)]
 #[command(allow_negative_numbers = true)]
 pub(super) struct Measuring {
-    /// The transports to measure, and the rivals shaq and bare_ring; `ipc-bench list` names them [default: all]
+    /// The transports to measure, and the rivals and bare loops; `ipc-bench list` names them [default: all]
     #[arg(short, long, value_name = "A,B|all", value_delimiter = ',')]
     #[arg(value_parser = values::methods)]
     pub(super) method: Vec<Many<Subject>>,
@@ -123,7 +123,11 @@ pub(super) struct Measuring {
     /// Client processes that share one single-threaded server, or the subscribers of a broadcast, up to 256; a range doubles [default: 1]
     #[arg(long, value_name = "N", value_delimiter = ',', value_parser = values::clients)]
     pub(super) clients: Vec<Many<u32>>,
-    /// Requests a second from each pair or client; latency counts from the scheduled time
+    /// Further clients of that server, which send nothing, up to 2000; with 0 it still waits as a server does
+    #[arg(long, value_name = "0,1000", value_delimiter = ',')]
+    #[arg(value_parser = clap::value_parser!(u32).range(0..=2000))]
+    pub(super) idle_clients: Vec<u32>,
+    /// Requests a second from each pair or client, or messages of a broadcast; latency counts from the scheduled time
     #[arg(long, value_name = "HZ", value_parser = values::rate)]
     pub(super) rate: Option<f64>,
     /// Measure the tokio form of each transport
@@ -132,8 +136,11 @@ pub(super) struct Measuring {
     /// Also count system calls per round trip, with strace
     #[arg(long)]
     pub(super) syscalls: bool,
+    /// Also count the shared memory of a connection: new, after traffic, and after a second's rest
+    #[arg(long)]
+    pub(super) memory: bool,
     /// Measure against an `ipc-consumer --listen` that you started
-    #[arg(long, value_name = "NAME:ADDRESS", conflicts_with = "syscalls")]
+    #[arg(long, value_name = "NAME:ADDRESS", conflicts_with_all = ["syscalls", "memory"])]
     #[arg(value_parser = values::endpoint)]
     pub(super) connect: Option<(Subject, Endpoint)>,
     /// With --connect to quic on another host or as another user: the folder with ca.pem

@@ -14,10 +14,11 @@ const RIVALS: [&str; 3] = ["iceoryx2", "shm_ring", "unix_stream"];
 pub(super) fn check(arguments: &Measuring) -> Result<()> {
     let patterns = &arguments.patterns;
     let given = [
-        ("--rate", arguments.rate.is_some()),
         ("--pairs", arguments.pairs != 1),
         ("--connect", arguments.connect.is_some()),
         ("--syscalls", arguments.syscalls),
+        ("--memory", arguments.memory),
+        ("--idle-clients", !arguments.idle_clients.is_empty()),
         ("--async", arguments.asynchronous),
         ("--touch", arguments.touch != [Touch::Full]),
         ("--reply-size", !patterns.reply_size.is_empty()),
@@ -31,7 +32,7 @@ pub(super) fn check(arguments: &Measuring) -> Result<()> {
     let flags = Vec::from_iter(given.iter().filter(|(_, given)| *given).map(|(flag, _)| *flag));
     ensure!(
         flags.is_empty(),
-        "--workload broadcast sends whole messages of one size back to back; leave out {}",
+        "--workload broadcast sends whole messages of one size; leave out {}",
         flags.join(" and ")
     );
     Ok(())

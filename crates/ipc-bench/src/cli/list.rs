@@ -2,15 +2,22 @@
 
 use ipc_core::{AddressKind, Info};
 
+use crate::rival::bare::DESIGNS;
 use crate::subject::Subject;
 
-/// A line for each method, then the other names and the exceptions to the delivery contract.
+/// A line for each method, then the bare loops, the other names and the exceptions to the delivery contract.
 pub(super) fn text() -> String {
     let heading = columns(["method", "waits", "wait set", "async", "address", "mechanism"]);
     let mut lines = vec![heading];
     lines.extend(Subject::all().chain([Subject::Broadcast]).map(|subject| match subject.info() {
         Ok(info) => describe(subject, info),
         Err(reason) => format!("{:20}not available: {reason}", subject.name()),
+    }));
+
+    lines.push("\nBare loops, which `all` leaves out:".to_owned());
+    lines.extend(DESIGNS.chunk_by(|a, b| a.family == b.family).map(|family| {
+        let names: Vec<_> = family.iter().map(|design| design.name).collect();
+        format!("  {:20}{}", family[0].family, names.join(", "))
     }));
 
     lines.push("\nOther names:".to_owned());

@@ -76,8 +76,8 @@ fn split_number<T: Copy>(
 }
 
 fn total_rate(plan: &Plan) -> Option<String> {
-    let senders =
-        plan.cases.iter().map(|case| plan.senders(case)).max().filter(|&most| most > 1)?;
+    let cases = plan.cases.iter().filter(|case| !case.is_broadcast());
+    let senders = cases.map(|case| plan.senders(case)).max().filter(|&most| most > 1)?;
     let (rate, sender) = (plan.rate?, if plan.pairs.len() > 1 { "pair" } else { "client" });
     let total = units::rounded(rate * senders as f64);
     Some(format!(

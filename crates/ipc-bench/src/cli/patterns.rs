@@ -33,6 +33,12 @@ pub(super) struct Patterns {
     /// A stream sends this many messages with each send_batch, up to 4096 [default: 1]
     #[arg(long, value_name = "64", value_delimiter = ',', value_parser = values::counts)]
     pub(super) batch: Vec<Many<u32>>,
+    /// Both sides are tasks of tokio's multi-thread runtime, and are not pinned
+    #[arg(long, requires = "asynchronous", conflicts_with = "rate")]
+    multi_thread: bool,
+    /// A timer of 1 ms ticks beside the producer, and its latest tick is reported
+    #[arg(long, requires = "asynchronous", conflicts_with = "rate")]
+    timer: bool,
 }
 
 impl Patterns {
@@ -66,8 +72,8 @@ impl Patterns {
         );
         ensure!(
             !wanted(|p| p.receive != Receive::Lent) || some(|s| s.pattern.receive != Receive::Lent),
-            "--receive copy and pieces move the bytes, and --touch none only hands a buffer over; \
-             use --touch full or write"
+            "--touch none only hands a buffer over, and so has no --receive but lent; use --touch \
+             full or write"
         );
         ensure!(
             !self.vary || some(|s| s.pattern.vary && s.size.max(s.reply_size()) > SHORTEST_VARIED),
@@ -97,7 +103,8 @@ impl Patterns {
             count <= MOST_SHAPES.max(uses),
             "the lists make {count} kinds of traffic, and the limit is {MOST_SHAPES}; shorten them"
         );
-        let all = vec![Pattern { vary: self.vary, split: self.split, ..Pattern::PLAIN }];
+        let Self { vary, split, multi_thread, timer, .. } = *self;
+        let all = vec![Pattern { vary, split, multi_thread, timer, ..Pattern::PLAIN }];
         let all = times(all, &reply_sizes, |pattern, size| pattern.reply_size = Some(size));
         let all = times(all, &windows, |pattern, window| pattern.window = window);
         let all = times(all, &self.think, |pattern, think| pattern.think_ns = think);
@@ -135,11 +142,12 @@ pub(super) fn size_for(workload: Workload, size: usize) -> usize {
 
 /// `shape` with those parts of `pattern` that mean something for it.
 fn apply(pattern: Pattern, shape: Shape) -> Shape {
-    let Pattern { reply_size, window, think_ns, vary, split, receive, batch } = pattern;
+    let Pattern { reply_size, window, vary, receive, batch, .. } = pattern;
+    let Pattern { think_ns, split, multi_thread, timer, .. } = pattern;
     let reply_size = reply_size.map(|size| size_for(shape.workload, size));
     let reply_size = reply_size.filter(|&size| size != shape.size);
     let receive = if shape.touch == Touch::None { Receive::Lent } else { receive };
-    let common = Pattern { think_ns, split, ..Pattern::PLAIN };
+    let common = Pattern { think_ns, split, multi_thread, timer, ..Pattern::PLAIN };
     let pattern = match shape.workload {
         Workload::PingPong => Pattern { reply_size, window, vary, receive, ..common },
         Workload::Stream => Pattern { vary, receive, batch, ..common },

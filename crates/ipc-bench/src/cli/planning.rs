@@ -1,5 +1,7 @@
 //! Checks the arguments as a whole, and makes a plan of them.
 
+use std::iter;
+
 use anyhow::{Error, Result, ensure};
 use ipc_consumer::control::Mode;
 use ipc_consumer::listen::{self, Call};
@@ -59,6 +61,7 @@ impl Measuring {
                 more: false,
             }),
             syscalls: self.syscalls,
+            memory: self.memory,
             warm_up: self.warm_up,
             timeout: self.timeout,
             command: command_line::recorded(arguments),
@@ -72,7 +75,7 @@ impl Measuring {
     }
 
     fn check_clients(&self, cases: &[Case]) -> Result<()> {
-        for Case { shape, clients, .. } in cases.iter().filter(|case| case.clients > 1) {
+        for Case { shape, clients, .. } in cases.iter().filter(|case| case.has_server()) {
             ensure!(
                 self.pairs == 1,
                 "--clients share one server, and --pairs have one each; leave one out"
@@ -82,8 +85,12 @@ impl Measuring {
                 "ipc-consumer serves one producer; leave out --clients or --connect"
             );
             ensure!(
-                !self.syscalls,
-                "--syscalls counts the calls of one pair; leave it out, or --clients"
+                !self.syscalls && !self.memory,
+                "--syscalls and --memory count for one pair; leave them out, or --clients"
+            );
+            ensure!(
+                !shape.pattern.multi_thread && !shape.pattern.timer,
+                "--multi-thread and --timer are for pairs; leave them out, or --clients"
             );
             ensure!(
                 !shape.pattern.split && shape.pattern.receive == Receive::Lent,
@@ -119,23 +126,30 @@ impl Measuring {
         let shapes = self.shapes()?;
         let subjects = self.subjects(shapes.iter().any(|shape| shape.pattern != Pattern::PLAIN))?;
         let modes = match &self.wait[..] {
-            [] if self.asynchronous => vec![Mode::Async],
-            waits if self.asynchronous => distinct(waits.iter().copied().map(Mode::asynchronous)),
+            [] if self.asynchronous => vec![Mode::Async(Wait::Block)],
+            waits if self.asynchronous => distinct(waits.iter().copied().map(Mode::Async)),
             [] => vec![Mode::Blocking(Wait::default())],
             waits => distinct(waits.iter().copied().map(Mode::Blocking)),
+        };
+        let idle = match &self.idle_clients[..] {
+            [] => vec![None],
+            counts => distinct(counts.iter().copied().map(Some)),
         };
         let mut cases = Vec::new();
         let of_broadcast = broadcast::subjects(&distinct(Many::flatten(&self.method)));
         for shape in shapes {
             let subjects =
                 if shape.workload == Workload::Broadcast { &of_broadcast } else { &subjects };
-            for clients in self.client_counts() {
+            let counts = self.client_counts().into_iter();
+            for (clients, &idle_clients) in counts.flat_map(|count| iter::repeat(count).zip(&idle))
+            {
                 for &mode in &modes {
                     cases.extend(subjects.iter().map(|&subject| Case {
                         subject,
                         mode,
                         shape,
                         clients,
+                        idle_clients,
                     }));
                 }
             }

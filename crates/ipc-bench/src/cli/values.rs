@@ -37,6 +37,9 @@ pub(super) fn methods(text: &str) -> Result<Many<Subject>> {
     if text.trim().eq_ignore_ascii_case("all") {
         return Ok(Many::new(text, Subject::available()));
     }
+    if Subject::bare_loops(text).next().is_some() {
+        return Ok(Many::new(text, Subject::bare_loops(text)));
+    }
     Ok(Many::new(text, [Subject::find(text).map_err(Error::msg)?]))
 }
 

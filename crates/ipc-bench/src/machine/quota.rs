@@ -83,7 +83,7 @@ mod tests {
     use super::*;
 
     fn read(files: &[(&str, &str)]) -> (Option<f64>, Option<u64>) {
-        let root = crate::machine::tree_of(files);
+        let root = crate::machine::fake_root::tree_of(files);
         let quota = Quota::under(root.path());
         (quota.cores(), quota.throttled_periods())
     }

@@ -1,6 +1,6 @@
 //! What each operating system tells about the machine.
 
-use super::{Cache, Machine, Pinning};
+use super::description::{Cache, Machine, Pinning};
 
 /// The fields that depend on the operating system. Nothing here calls one directly, so all three
 /// are compiled everywhere.
@@ -118,7 +118,7 @@ mod tests {
     #[test]
     fn linux_is_read_from_proc_and_sys() {
         let cpuinfo = "processor\t: 0\nmodel name\t: A: B\nflags\t: fpu hypervisor\nprocessor\t: 1";
-        let root = crate::machine::tree_of(&[
+        let root = crate::machine::fake_root::tree_of(&[
             ("proc/cpuinfo", cpuinfo),
             ("proc/sys/net/core/rmem_max", "212992\n"),
             ("sys/devices/system/cpu/cpu0/topology/thread_siblings_list", "0,2"),

@@ -2,7 +2,7 @@
 //!
 //! The timed part of a round sends back to back, and ends when the last subscriber has checked the
 //! last message. The percentiles come from single messages, each timed from just before its send
-//! until the last subscriber has checked it.
+//! until the last subscriber has checked it. On a schedule, every message is timed in that way.
 
 mod connections;
 mod ends;
@@ -18,7 +18,6 @@ use std::time::Duration;
 
 use ipc_consumer::Fault;
 use ipc_core::Error;
-use tempfile::TempDir;
 
 use self::ends::Setup;
 use self::reference::Reference;
@@ -27,9 +26,10 @@ pub(crate) use self::roles::Participant;
 use self::scoreboard::Scoreboard;
 use super::failure::{Failure, OPENING};
 use super::job::{Job, Measurement, Participants, Timing};
-use super::parts;
+use super::parts::{self, Pace};
 use super::workers::Workers;
 use crate::plan::{Case, Plan};
+use crate::scratch::Scratch;
 
 /// The most messages of a round that are timed one by one.
 const MOST_SINGLES: u64 = 1000;
@@ -41,12 +41,12 @@ pub(super) struct Broadcast {
     sequence: u32,
     /// Untimed messages that are still owed, so that all of the publisher's memory has been used.
     cold: u64,
-    _folder: Folder,
+    _folder: Scratch,
 }
 
 impl Broadcast {
     pub(super) fn open(case: Case, plan: &Plan) -> Result<Self, Failure> {
-        let folder = Folder::create(case.clients as usize, case.shape.size).map_err(Fault::from)?;
+        let folder = folder(case.clients as usize, case.shape.size).map_err(Fault::from)?;
         let mut cores = plan.cores_of_clients(case.clients);
         cores.insert(0, plan.pairs[0].consumer);
         let setup = |core: usize| Setup {
@@ -54,7 +54,7 @@ impl Broadcast {
             mode: case.mode,
             size: case.shape.size,
             subscribers: case.clients as usize,
-            folder: folder.0.path().into(),
+            folder: folder.path().into(),
             shares_cpu: cores.iter().filter(|&&other| other == core).count() > 1,
         };
         let mut workers = Workers::new();
@@ -76,18 +76,23 @@ impl Broadcast {
     fn run_part(
         &mut self,
         count: u64,
-        singly: bool,
+        pace: Pace,
         patience: Duration,
     ) -> Result<Measurement, Failure> {
         let (sequence, start) = (self.sequence, self.workers.common_start());
         self.sequence = sequence.wrapping_add(count as u32);
         let origin = start.instant();
-        let part = Part { sequence, count, singly, start };
+        let part = Part { sequence, count, pace, start };
         let mut reports = parts::run(&mut self.workers, part, patience)?;
         let (began, latencies) = (reports[0].began, std::mem::take(&mut reports[0].latencies));
         let ended = reports.iter().map(|report| report.ended).max().unwrap_or(began);
         Ok(Measurement {
-            timings: vec![Timing { start: origin + began, elapsed: ended - began, latencies }],
+            timings: vec![Timing {
+                start: origin + began,
+                elapsed: ended - began,
+                latencies,
+                timer_lateness: None,
+            }],
             usages: reports.iter().map(|report| report.usage).collect(),
         })
     }
@@ -96,10 +101,12 @@ impl Broadcast {
 impl Participants for Broadcast {
     fn run(&mut self, job: Job, patience: Duration) -> Result<Measurement, Failure> {
         let warm = job.warm.max(std::mem::take(&mut self.cold));
-        self.run_part(warm, false, patience)?;
-        let mut timed = self.run_part(job.timed, false, patience)?;
+        self.run_part(warm, Pace::BackToBack, patience)?;
+        let pace = job.schedule.map_or(Pace::BackToBack, Pace::Scheduled);
+        let mut timed = self.run_part(job.timed, pace, patience)?;
         if job.singles > 0 {
-            let mut singles = self.run_part(job.singles.min(MOST_SINGLES), true, patience)?;
+            let mut singles =
+                self.run_part(job.singles.min(MOST_SINGLES), Pace::OneByOne, patience)?;
             timed.timings[0].latencies = singles.timings.remove(0).latencies;
         }
         Ok(timed)
@@ -110,23 +117,11 @@ impl Participants for Broadcast {
     }
 }
 
-/// Holds the address, the scoreboard, the reference payload, and iceoryx2's files.
-#[derive(Debug)]
-struct Folder(TempDir);
-
-impl Folder {
-    fn create(subscribers: usize, size: usize) -> Result<Self, Error> {
-        let failed = |cause| Error::io("make a folder for the publisher", cause);
-        let folder = tempfile::tempdir_in(ipc_core::temporary_folder()?).map_err(failed)?;
-        Scoreboard::create(folder.path(), subscribers).map_err(failed)?;
-        Reference::create(folder.path(), size).map_err(failed)?;
-        Ok(Self(folder))
-    }
-}
-
-#[cfg(all(unix, feature = "all"))]
-impl Drop for Folder {
-    fn drop(&mut self) {
-        iceoryx::clean_up(self.0.path());
-    }
+/// A folder for the address, the scoreboard, the reference payload, and iceoryx2's files.
+fn folder(subscribers: usize, size: usize) -> Result<Scratch, Error> {
+    let failed = |cause| Error::io("make a folder for the publisher", cause);
+    let folder = Scratch::new().map_err(failed)?;
+    Scoreboard::create(folder.path(), subscribers).map_err(failed)?;
+    Reference::create(folder.path(), size).map_err(failed)?;
+    Ok(folder)
 }

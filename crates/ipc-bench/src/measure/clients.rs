@@ -9,13 +9,14 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use ipc_consumer::Fault;
+use ipc_consumer::server::Clients;
 
+use self::roles::Part;
 pub(crate) use self::roles::{Client, Server};
-use self::roles::{Pace, Part};
 use super::failure::{Failure, OPENING};
 use super::job::{Job, Measurement, Participants, Timing};
 use super::link;
-use super::parts::{self, Report};
+use super::parts::{self, Pace, Report};
 use super::workers::Workers;
 use crate::cores;
 use crate::plan::{Case, Plan};
@@ -30,7 +31,8 @@ pub(super) struct ClientsAndServer {
 
 impl ClientsAndServer {
     pub(super) fn open(case: Case, plan: &Plan) -> Result<Self, Failure> {
-        let (Case { subject, mode, .. }, clients) = (case, case.clients as usize);
+        let (Case { subject, mode, .. }, active) = (case, case.clients as usize);
+        let clients = Clients { active, idle: case.idle_clients.unwrap_or(0) as usize };
         let (address, _folder) = link::free_address(subject).map_err(Fault::from)?;
         let mut workers = Workers::new();
         workers.start("the server".into(), plan.pairs[0].consumer, |worker| Server {
@@ -44,11 +46,19 @@ impl ClientsAndServer {
 
         let cores = plan.cores_of_clients(case.clients);
         for (index, &core) in cores.iter().enumerate() {
-            let (address, lead) = (address.clone(), index as f64 / clients as f64);
-            let client = |worker| Client { worker, subject, mode, address, lead };
+            let (address, lead) = (address.clone(), index as f64 / active as f64);
+            let client = |worker| Client {
+                worker,
+                subject,
+                mode,
+                address,
+                lead,
+                clients,
+                holds_idle: index == 0,
+            };
             workers.start(format!("client {}", index + 1), core, client)?;
         }
-        workers.answers::<()>(0..1 + clients, OPENING)?;
+        workers.answers::<()>(0..1 + active, OPENING)?;
         Ok(Self { workers, share_a_cpu: cores::has_repeats(&cores), sequence: 0 })
     }
 
@@ -73,6 +83,7 @@ impl ClientsAndServer {
             start: origin + began,
             elapsed: ended - began,
             latencies,
+            timer_lateness: None,
         });
         Ok(Measurement { timings: timings.collect(), usages })
     }

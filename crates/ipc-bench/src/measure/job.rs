@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use ipc_consumer::cpu::Usage;
-use ipc_consumer::listen::Build;
 use ipc_consumer::shape::Shape;
 use serde::{Deserialize, Serialize};
 
@@ -28,12 +27,14 @@ pub struct Job {
     pub(super) schedule: Option<Schedule>,
     /// Leave a [`TRACE_MARK`] before and after the `timed` ones.
     pub(super) marked: bool,
+    /// How long both sides wait in a receive before the round.
+    pub(super) rest: Duration,
 }
 
 impl Job {
     /// `warm` untimed exchanges, then `timed` ones back to back.
     pub fn new(shape: Shape, warm: u64, timed: u64) -> Self {
-        Self { shape, warm, timed, singles: 0, schedule: None, marked: false }
+        Self { shape, warm, timed, singles: 0, schedule: None, marked: false, rest: Duration::ZERO }
     }
 }
 
@@ -46,6 +47,8 @@ pub struct Timing {
     pub elapsed: Duration,
     /// The nanoseconds of each round trip that was timed by itself.
     pub(super) latencies: Vec<u64>,
+    /// The most by which a tick was late, if a timer ran beside the timed exchanges.
+    pub(super) timer_lateness: Option<Duration>,
 }
 
 /// What came of a round.
@@ -66,8 +69,8 @@ pub(super) trait Participants {
     /// Ends the processes, and fails if one had died or does not end within `patience`.
     fn close(self: Box<Self>, patience: Duration) -> Result<(), Failure>;
 
-    /// What a consumer that the user started says of itself.
-    fn foreign_consumer(&self) -> Option<Build> {
-        None
+    /// Whether a consumer that the user started is a debug build.
+    fn has_debug_consumer(&self) -> bool {
+        false
     }
 }

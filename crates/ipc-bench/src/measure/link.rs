@@ -4,20 +4,19 @@ use std::ffi::OsString;
 use std::io::{self, PipeWriter, Read, Write};
 use std::process::Stdio;
 
-use ipc_consumer::control::Mode;
-use ipc_consumer::listen::{Build, Call};
-use ipc_consumer::open::Form;
+use ipc_consumer::control::{Form, Mode};
+use ipc_consumer::listen::Call;
 use ipc_consumer::way::{Accepting, Way};
 use ipc_consumer::wire::Wire;
 use ipc_consumer::{Fault, cpu};
 use ipc_core::{AddressKind, Child, Deadline, Endpoint, Error, Options, Result};
 use serde::{Deserialize, Serialize};
-use tempfile::TempDir;
 
 use super::relaunch::Role;
 use crate::cores::Pair;
 use crate::plan::Case;
 use crate::rival;
+use crate::scratch::Scratch;
 use crate::subject::Subject;
 use crate::sys::Inherited;
 
@@ -34,23 +33,20 @@ pub(super) struct Link {
 pub(super) struct Peer {
     /// The consumer, if we started it.
     pub(super) child: Option<Child>,
-    /// What a consumer that the user started says of itself.
-    pub(super) foreign: Option<Build>,
+    /// Whether a consumer that the user started is a debug build.
+    pub(super) is_debug: bool,
 }
 
 impl Link {
     /// Connects to the consumer of `call`, or starts one on its core of `cores`.
     pub(super) fn open(case: Case, cores: Pair, call: Option<Call>) -> Result<(Self, Peer), Fault> {
         if let (Some(call), Subject::Transport(entry)) = (call, case.subject) {
-            let (wire, build) = call.connect(entry, case.form())?;
-            return Ok((
-                Self { wake_pipe: None, wire },
-                Peer { child: None, foreign: Some(build) },
-            ));
+            let (wire, is_debug) = call.connect(entry, case.form())?;
+            return Ok((Self { wake_pipe: None, wire }, Peer { child: None, is_debug }));
         }
         let (reader, writer) = io::pipe().map_err(cannot_start)?;
         let (child, wire) = start_consumer(case, cores, &reader)?;
-        Ok((Self { wake_pipe: Some(writer), wire }, Peer { child, foreign: None }))
+        Ok((Self { wake_pipe: Some(writer), wire }, Peer { child, is_debug: false }))
     }
 
     pub(super) fn wake_consumer(&mut self) -> Result<()> {
@@ -72,7 +68,7 @@ fn start_consumer(
         Ok(command)
     };
     if let Subject::Rival(rival) = subject {
-        let layout = rival.layout(shape).map_err(Error::unsupported)?;
+        let layout = rival.layout(mode, shape).map_err(Error::unsupported)?;
         let invite = |invitation| consumer(Route::Rival(invitation));
         let started = rival::spawn(layout, mode.wait(), cores.is_shared(), invite);
         return started.map(|(child, wire)| (Some(child), wire)).map_err(cannot_start);
@@ -103,12 +99,22 @@ fn start_consumer(
 }
 
 /// An address for `subject` to listen at, and the folder to keep until its clients have connected.
-pub(super) fn free_address(subject: Subject) -> Result<(OsString, TempDir)> {
-    let folder = tempfile::tempdir_in(ipc_core::temporary_folder()?).map_err(cannot_start)?;
+pub(super) fn free_address(subject: Subject) -> Result<(OsString, Scratch)> {
+    let folder = Scratch::new().map_err(cannot_start)?;
     Ok(match subject.info().map_err(Error::unsupported)?.address {
         AddressKind::Path => (folder.path().join("bench.sock").into(), folder),
         _ => ("127.0.0.1:0".into(), folder),
     })
+}
+
+/// Pins this thread to `core`, unless `form` is for the threads of a whole runtime.
+pub(super) fn pin(form: Form, core: usize) {
+    if form.multi_thread {
+        cpu::unpin();
+    } else {
+        // The run has tried this core, and its results say if that was refused.
+        cpu::pin(core);
+    }
 }
 
 fn cannot_start(cause: io::Error) -> Error {
@@ -144,8 +150,7 @@ impl Role for Consumer {
 impl Consumer {
     fn serve(self) -> Result<(), Fault> {
         let Self { route, form, core, wake_pipe } = self;
-        // The producer has tried this core, and its results say if that was refused.
-        cpu::pin(core);
+        pin(form, core);
         let mut wake_pipe = wake_pipe.claim();
         let mut wire = match route {
             Route::Parent { subject } => subject.opener()?.open(form, Way::Parent, None)?,

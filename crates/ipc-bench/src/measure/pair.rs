@@ -8,13 +8,13 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::Duration;
 
-use ipc_consumer::listen::{Build, Call};
-use ipc_consumer::{Fault, cpu};
+use ipc_consumer::Fault;
+use ipc_consumer::listen::Call;
 
 use super::barrier::StartBarrier;
 use super::failure::{self, Failure, GRACE, OPENING};
 use super::job::Job;
-use super::link::{Link, Peer};
+use super::link::{Link, Peer, pin};
 use super::producer::{Outcome, Producer};
 use crate::cores::Pair;
 use crate::plan::Case;
@@ -36,8 +36,7 @@ impl RunningPair {
         let (done, outcomes) = mpsc::channel();
         let (opened, opening) = mpsc::channel();
         let produce = move || {
-            // The run has tried this core, and its results say if that was refused.
-            cpu::pin(cores.producer);
+            pin(case.form(), cores.producer);
             crate::sys::sleep_precisely();
             // A send below fails only if the pair has given up, and then nobody wants the news.
             let mut producer = match Link::open(case, cores, call) {
@@ -79,9 +78,14 @@ impl RunningPair {
         })
     }
 
-    /// What a consumer that the user started says of itself.
-    pub(super) fn foreign_consumer(&self) -> Option<Build> {
-        self.peer.foreign
+    /// Whether a consumer that the user started is a debug build.
+    pub(super) fn has_debug_consumer(&self) -> bool {
+        self.peer.is_debug
+    }
+
+    /// The process id of the consumer, if we started it.
+    pub(super) fn consumer_id(&self) -> Option<u32> {
+        self.peer.child.as_ref().map(|child| child.id())
     }
 
     /// Closes the connection, and fails if the consumer had died or does not end within `patience`.

@@ -8,7 +8,16 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::failure::Failure;
+use super::schedule::Schedule;
 use super::workers::{Parent, Workers};
+
+/// How the messages of a part are sent, and whether each is timed.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) enum Pace {
+    BackToBack,
+    OneByOne,
+    Scheduled(Schedule),
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 enum Order<P> {

@@ -6,18 +6,13 @@
 use std::time::Duration;
 
 use ipc_consumer::listen::Call;
-use ipc_consumer::record;
-use ipc_consumer::shape::{Pattern, Shape, Workload};
 
 use super::broadcast::Broadcast;
 use super::clients::ClientsAndServer;
 use super::failure::Failure;
 use super::job::{Job, Measurement, Participants};
-use super::pairs::Pairs;
+use super::pair_group::PairGroup;
 use crate::plan::{Case, Plan};
-
-const TOO_OLD: &str = "this ipc-consumer is too old for --reply-size, --window, --think, --vary, \
-    --split, --receive, --batch and JSON of other sizes; build it from the same source as ipc-bench";
 
 /// The connections of one batch, each opened when it is first needed.
 pub(super) struct Pool<'a> {
@@ -80,10 +75,12 @@ impl<'a> Pool<'a> {
     }
 
     fn connect(&self, case: Case) -> Result<Box<dyn Participants>, Failure> {
-        Ok(match case.clients {
-            _ if case.is_broadcast() => Box::new(Broadcast::open(case, self.plan)?),
-            1 => Box::new(Pairs::open(case, &self.plan.pairs, self.call.as_ref())?),
-            _ => Box::new(ClientsAndServer::open(case, self.plan)?),
+        Ok(if case.is_broadcast() {
+            Box::new(Broadcast::open(case, self.plan)?)
+        } else if case.has_server() {
+            Box::new(ClientsAndServer::open(case, self.plan)?)
+        } else {
+            Box::new(PairGroup::open(case, &self.plan.pairs, self.call.as_ref())?)
         })
     }
 
@@ -97,10 +94,6 @@ impl<'a> Pool<'a> {
         let index = self.find_or_open(case);
         let open = &mut self.open[index];
         let participants = open.participants.as_mut().map_err(|failure| failure.clone())?;
-        let is_old = participants.foreign_consumer().is_some_and(|build| !build.patterns);
-        if is_old && !was_released(case.shape) {
-            return Err(Failure::Failed(TOO_OLD.into()));
-        }
         participants.run(job, patience).inspect_err(|failure| match self.call {
             // Nobody will start another consumer.
             Some(_) => self.open[index].participants = Err(failure.clone()),
@@ -109,13 +102,8 @@ impl<'a> Pool<'a> {
     }
 
     /// Whether a consumer that the user started is a debug build.
-    pub(super) fn has_foreign_debug_consumer(&self) -> bool {
+    pub(super) fn has_debug_consumer(&self) -> bool {
         let mut all = self.open.iter().flat_map(|open| &open.participants);
-        all.any(|participants| participants.foreign_consumer().is_some_and(|build| build.debug))
+        all.any(|participants| participants.has_debug_consumer())
     }
-}
-
-/// Whether the first release of `ipc-consumer` knows this traffic.
-fn was_released(Shape { workload, size, pattern, .. }: Shape) -> bool {
-    pattern == Pattern::PLAIN && (workload != Workload::Json || size == record::default_size())
 }

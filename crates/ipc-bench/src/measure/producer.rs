@@ -8,7 +8,7 @@ use ipc_consumer::control::{Control, Order};
 use ipc_consumer::cpu::{Meter, Usage};
 use ipc_consumer::shape::Side;
 use ipc_consumer::traffic::Traffic;
-use ipc_core::Deadline;
+use ipc_core::{Deadline, Error};
 
 use super::barrier::StartBarrier;
 use super::job::{Job, TRACE_MARK, Timing};
@@ -57,12 +57,18 @@ impl Producer {
     }
 
     fn try_run(&mut self, job: Job, barrier: Option<&StartBarrier>) -> Result<Outcome, Fault> {
-        let Job { shape, warm, timed, singles, schedule, marked } = job;
+        let Job { shape, warm, timed, singles, schedule, marked, rest } = job;
         let sequence = self.sequence;
         self.sequence = sequence.wrapping_add(warm.wrapping_add(timed + singles) as u32);
         shape.check_fits(self.link.wire.max_message())?;
         self.link.wake_consumer()?;
         let wire = &mut *self.link.wire;
+        if !rest.is_zero() {
+            match Control::receive(wire, Deadline::after(rest)) {
+                Err(Fault::Transport(Error::TimedOut { .. })) => {}
+                other => return Err(other?.unexpected()),
+            }
+        }
         Control::Order(Order { shape, sequence, warm, timed, singles }).send(wire)?;
         let traffic = Traffic::prepare(&mut self.traffic, Side::Producer, shape, sequence);
         // Not zeros, which would leave the pages to be faulted in while the clock runs.
@@ -77,6 +83,7 @@ impl Producer {
             None => traffic.exchange(wire, warm)?,
             Some(barrier) => traffic.exchange_with_pause(wire, warm, || barrier.pass())?,
         }
+        traffic.timer_lateness = Duration::ZERO;
         let meter = Meter::start();
         mark_trace(marked);
         let start = Instant::now();
@@ -87,6 +94,7 @@ impl Producer {
         let elapsed = start.elapsed();
         mark_trace(marked);
         let producer = meter.read();
+        let timer_lateness = traffic.has_timer().then_some(traffic.timer_lateness);
         if schedule.is_none() {
             traffic.time_each(wire, &mut latencies)?;
         }
@@ -94,7 +102,7 @@ impl Producer {
         Control::Done.send(wire)?;
         match Control::receive(wire, Deadline::NEVER)? {
             Control::Spent(consumer) => Ok(Outcome {
-                timing: Timing { start, elapsed, latencies },
+                timing: Timing { start, elapsed, latencies, timer_lateness },
                 producer,
                 spun,
                 consumer,

@@ -95,6 +95,8 @@ impl RoundPlan {
                 Job { timed: timed.min(MOST_PACED), schedule: Some(Schedule::at(rate)), ..job }
             }
             (None, Workload::Stream) => job,
+            // A single round trip would include starting its task.
+            (None, _) if self.shape.pattern.multi_thread => job,
             (None, _) => Job { singles: singles.min(MOST_SINGLES), ..job },
         }
     }

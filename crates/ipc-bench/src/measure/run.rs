@@ -13,7 +13,7 @@ use super::placement::{self, Placements};
 use super::pool::Pool;
 use super::round_plan::RoundPlan;
 use super::summary::{self, Round};
-use super::{batches, clock, stop, syscalls, trial};
+use super::{batches, clock, memory, stop, syscalls, trial};
 use crate::machine::{Machine, Pinning, Quota};
 use crate::plan::{Amount, Case, Plan};
 use crate::results::{Results, Row};
@@ -75,6 +75,9 @@ pub(crate) fn run(plan: &Plan, observer: &mut dyn Observer) -> io::Result<Result
         let call = plan.connect.clone().map(|call| Call { again, more, ..call });
         run.batch(batch, &mut Pool::new(plan, call));
     }
+    if plan.memory {
+        runnable.iter().for_each(|&index| run.count_memory(index));
+    }
     if plan.syscalls {
         runnable.iter().for_each(|&index| run.count_syscalls(index));
     }
@@ -87,6 +90,7 @@ struct Tally {
     round_plan: Option<RoundPlan>,
     rounds: Vec<Round>,
     syscalls: Option<f64>,
+    memory: Option<[u64; 3]>,
     failure: Option<Failure>,
 }
 
@@ -136,7 +140,7 @@ impl Run<'_> {
                 Err(failure) => self.tallies[index].fail(failure),
             }
         }
-        if pool.has_foreign_debug_consumer() {
+        if pool.has_debug_consumer() {
             self.warn("The consumer is a debug build: these figures understate its speed.".into());
         }
         let start = Instant::now();
@@ -238,6 +242,17 @@ impl Run<'_> {
         }
     }
 
+    fn count_memory(&mut self, index: usize) {
+        let Some(round_plan) = self.tallies[index].pending() else { return };
+        let (case, job) = (self.plan.cases[index], round_plan.on_new_connection(round_plan.job(0)));
+        let patience = self.patience(&case, job, round_plan.expected(job));
+        match memory::count(case, self.plan.pairs[0], job, patience) {
+            Ok(bytes) => self.tallies[index].memory = Some(bytes),
+            Err(failure) => self.tallies[index].fail(failure),
+        }
+        self.report();
+    }
+
     fn count_syscalls(&mut self, index: usize) {
         let Some(round_plan) = self.tallies[index].pending() else { return };
         let (case, job) = (self.plan.cases[index], round_plan.traced_job());
@@ -291,8 +306,14 @@ impl Run<'_> {
                 None if tally.rounds.is_empty() => return None,
                 None => {
                     let mut row = summary::row(config, &tally.rounds, &placements);
-                    row.figures.syscalls = tally.syscalls;
-                    row.other_placements.iter_mut().for_each(|f| f.syscalls = tally.syscalls);
+                    for figures in row.other_placements.iter_mut().chain([&mut row.figures]) {
+                        figures.syscalls = tally.syscalls;
+                        [
+                            figures.shared_new_bytes,
+                            figures.shared_used_bytes,
+                            figures.shared_rested_bytes,
+                        ] = [0, 1, 2].map(|moment| tally.memory.map(|bytes| bytes[moment]));
+                    }
                     row
                 }
             })

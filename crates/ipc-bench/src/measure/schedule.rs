@@ -31,6 +31,11 @@ impl Schedule {
         Self { rate, lead: 0.0, spins: true }
     }
 
+    /// When the message with this `index` is due, after the start.
+    pub(super) fn moment_ns(self, index: usize) -> u64 {
+        (((index + 1) as f64 - self.lead) * 1e9 / self.rate) as u64
+    }
+
     /// Makes a round trip for each of `latencies`, which gets the time from the request's moment
     /// to its reply, even if it was sent late. Returns the time that was spent spinning.
     pub(super) fn follow(
@@ -41,7 +46,7 @@ impl Schedule {
         mut latencies: &mut [u64],
     ) -> Result<Duration, Fault> {
         let (mut sent, mut spun) = (0, Duration::ZERO);
-        let moment_ns = |index: usize| (((index + 1) as f64 - self.lead) * 1e9 / self.rate) as u64;
+        let moment_ns = |index| self.moment_ns(index);
         while !latencies.is_empty() {
             spun += wait_until(start + Duration::from_nanos(moment_ns(sent)), self.spins)?;
             let now_ns = start.elapsed().as_nanos() as u64;

@@ -23,6 +23,7 @@ pub(super) struct Round {
     /// The part of the first process, which in a broadcast is the publisher.
     first_cpu_ns: Option<f64>,
     switches: Option<f64>,
+    timer_late_ns: Option<f64>,
     senders: Vec<Sender>,
 }
 
@@ -46,6 +47,7 @@ impl Round {
         let mean_ns =
             senders.iter().map(|sender| sender.time_ns).sum::<f64>() / senders.len() as f64;
         let switches: Option<u64> = usages.iter().map(|usage| usage.switches).sum();
+        let lateness = timings.iter().filter_map(|timing| timing.timer_lateness).max();
         Self {
             count: job.timed,
             time_ns: if job.schedule.is_some() { mean_ns } else { span_ns },
@@ -53,6 +55,7 @@ impl Round {
             cpu_ns: usages.iter().map(|usage| usage.cpu_ns_within(span)).sum::<f64>() / total,
             first_cpu_ns: usages.first().map(|usage| usage.cpu_ns_within(span) / total),
             switches: switches.map(|switches| switches as f64 / total),
+            timer_late_ns: lateness.map(|lateness| lateness.as_nanos() as f64),
             senders,
             ..Self::default()
         }
@@ -166,6 +169,7 @@ fn figures(config: &Config, rounds: &[&Round]) -> Figures {
         cpu_low_ns,
         cpu_high_ns,
         publisher_cpu_ns: typical(&|round| round.first_cpu_ns).filter(|_| is_broadcast),
+        timer_late_ns: rounds.iter().filter_map(|round| round.timer_late_ns).reduce(f64::max),
         context_switches: typical(&|round| round.switches),
         ..Figures::default()
     }

@@ -78,6 +78,13 @@ const COLUMNS: &[(&str, Field)] = &[
     ("missed_rate", |l| optional(l.entry.row.config.rate.map(|_| l.entry.fell_behind()))),
     ("label", |l| optional(l.run.run.label.as_deref().map(spreadsheet))),
     ("publisher_cpu_ns", |l| optional(l.entry.figures.publisher_cpu_ns)),
+    ("idle_clients", |l| optional(l.entry.row.config.pattern.idle_clients)),
+    ("multi_thread", |l| l.entry.row.config.pattern.multi_thread.to_string()),
+    ("timer", |l| l.entry.row.config.pattern.timer.to_string()),
+    ("timer_late_ns", |l| optional(l.entry.figures.timer_late_ns)),
+    ("shared_new_bytes", |l| optional(l.entry.figures.shared_new_bytes)),
+    ("shared_used_bytes", |l| optional(l.entry.figures.shared_used_bytes)),
+    ("shared_rested_bytes", |l| optional(l.entry.figures.shared_rested_bytes)),
 ];
 
 pub(super) fn render(runs: &[Results]) -> io::Result<Vec<u8>> {

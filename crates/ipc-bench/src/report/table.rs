@@ -102,10 +102,14 @@ pub(crate) fn detail(section: &Section, wait: &str, size: u64, all: &[Entry]) ->
     });
     table.column("CPU", entries, |e| countable(e.figures.cpu_ns).map(units::time));
     if section.setup.scheduled() || section.setup.pairs > 1 || section.setup.pattern.clients > 1 {
-        table.column("cores", entries, |e| e.cores_busy().map(units::events));
+        table.column("cores", entries, |e| e.cores_busy().map(units::cores));
     }
     table.column("ctxsw", entries, |e| countable(e.figures.context_switches).map(units::events));
     table.column("syscalls", entries, |e| countable(e.figures.syscalls).map(units::events));
+    table.column("timer late", entries, |e| countable(e.figures.timer_late_ns).map(units::time));
+    table.column("shared new", entries, |e| e.figures.shared_new_bytes.map(units::size));
+    table.column("used", entries, |e| e.figures.shared_used_bytes.map(units::size));
+    table.column("rested", entries, |e| e.figures.shared_rested_bytes.map(units::size));
     table
 }
 
@@ -205,7 +209,7 @@ pub(super) fn by_wait(section: &Section) -> Option<Table> {
                 continue;
             }
             let p99 = plausible(entry.figures.p99_ns).map(units::time);
-            let texts = [Some(entry.outcome()), p99, entry.cores_busy().map(units::events)];
+            let texts = [Some(entry.outcome()), p99, entry.cores_busy().map(units::cores)];
             for (column, text) in (3 * index..).zip(texts) {
                 *grid.cell(entry.transport(), column) = text.into();
             }

@@ -91,6 +91,11 @@ pub(crate) fn events(count: f64) -> String {
     if count > 0.0 && count < 0.01 { "<0.01".to_owned() } else { number(count) }
 }
 
+/// Cores busy, down to the share of an idle process.
+pub(crate) fn cores(count: f64) -> String {
+    if count > 0.0 && count < 0.01 { format!("{count:.5}") } else { number(count) }
+}
+
 /// `1 round`, `2 rounds`.
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", whole(count), if count == 1 { "" } else { "s" })

@@ -56,8 +56,9 @@ impl<'a> Setup<'a> {
             Some(rate) => format!("{rate} Hz{rate_suffix}"),
             None => "on a schedule".to_owned(),
         };
-        let Pattern { split, vary, receive, reply_size, think_ns, window, batch, clients } =
+        let Pattern { split, vary, receive, reply_size, think_ns, window, batch, clients, .. } =
             self.pattern;
+        let Pattern { idle_clients, multi_thread, timer, .. } = self.pattern;
         let extras = [
             reply_size.map(|size| format!("reply {}", units::size(size))),
             (window != 1).then(|| format!("window {window}")),
@@ -67,9 +68,12 @@ impl<'a> Setup<'a> {
             (receive != Receive::Lent).then(|| format!("receive {}", receive.name())),
             (batch != 1).then(|| format!("batch {batch}")),
             self.asynchronous.then(|| "async".to_owned()),
+            multi_thread.then(|| "multi-thread".to_owned()),
+            timer.then(|| "beside a timer".to_owned()),
             self.rate_bits.map(rate),
             (self.pairs != 1).then(|| format!("{} pairs", self.pairs)),
             (clients != 1).then(|| format!("{clients} {}", self.clients_are())),
+            idle_clients.map(|idle| format!("server with {idle} idle clients")),
             self.external.then(|| "external consumer".to_owned()),
         ];
         extras.into_iter().flatten()
@@ -83,6 +87,7 @@ impl<'a> Setup<'a> {
     /// The parts of [`conditions`](Self::conditions).
     pub fn each_condition(&self, wait: Option<&str>) -> Vec<String> {
         let rate_suffix = match (self.pairs, self.pattern.clients) {
+            _ if self.workload == Workload::Broadcast => "",
             (1, 1) => "",
             (_, 1) => " for each pair",
             _ => " for each client",

@@ -1,6 +1,7 @@
 //! Made-up results for tests.
 
-use super::{Config, FORMAT, Figures, Placement, Results, Row, Run, Workload};
+use super::run::FORMAT;
+use super::{Config, Figures, Placement, Results, Row, Run, Workload};
 
 /// Every key of format 1. It is never edited: each later version must read it as it is.
 pub(crate) const FORMAT_1: &str = include_str!("../../tests/fixtures/format-1.json");
@@ -13,6 +14,9 @@ pub(crate) const CLIENTS: &str = include_str!("../../tests/fixtures/clients.json
 
 /// The keys of a broadcast. It is never edited either.
 pub(crate) const BROADCAST: &str = include_str!("../../tests/fixtures/broadcast.json");
+
+/// The keys of idle clients, tokio's options and memory. It is never edited either.
+pub(crate) const RESOURCES: &str = include_str!("../../tests/fixtures/resources.json");
 
 pub(crate) fn format_1() -> Results {
     serde_json::from_str(FORMAT_1).unwrap()

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Config;
+use super::config::Config;
 
 /// A schedule counts as held if at least this share of its rate was reached.
 const HELD: f64 = 0.95;
@@ -68,6 +68,14 @@ pub struct Figures {
     pub context_switches: Option<f64>,
     /// System calls per round trip, all processes together.
     pub syscalls: Option<f64>,
+    /// The most by which a tick of the timer beside the producer was late.
+    pub timer_late_ns: Option<f64>,
+    /// The shared memory that both sides of a new connection have resident.
+    pub shared_new_bytes: Option<u64>,
+    /// That memory after a round.
+    pub shared_used_bytes: Option<u64>,
+    /// That memory once both sides have then waited in a receive for a second.
+    pub shared_rested_bytes: Option<u64>,
 }
 
 impl Figures {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::{FORMAT, Results};
+use super::run::{FORMAT, Results};
 
 /// The name of the results in an output folder.
 pub(crate) const FILE_NAME: &str = "results.json";

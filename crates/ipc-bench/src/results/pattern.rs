@@ -23,6 +23,12 @@ pub struct Pattern {
     pub batch: u32,
     /// The processes that shared one single-threaded server.
     pub clients: u32,
+    /// That server's further clients, which sent nothing. `None` if none were asked for.
+    pub idle_clients: Option<u32>,
+    /// Both sides were tasks of tokio's multi-thread runtime.
+    pub multi_thread: bool,
+    /// A timer ticked beside the producer.
+    pub timer: bool,
 }
 
 impl Default for Pattern {
@@ -36,6 +42,9 @@ impl Default for Pattern {
             window: 1,
             batch: 1,
             clients: 1,
+            idle_clients: None,
+            multi_thread: false,
+            timer: false,
         }
     }
 }
@@ -50,6 +59,8 @@ pub enum Receive {
     Copy,
     /// `recv_pieces`.
     Pieces,
+    /// `recv_owned`.
+    Owned,
 }
 
 impl Receive {
@@ -59,6 +70,7 @@ impl Receive {
             Self::Lent => "lent",
             Self::Copy => "copy",
             Self::Pieces => "pieces",
+            Self::Owned => "owned",
         }
     }
 }

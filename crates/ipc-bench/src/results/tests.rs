@@ -1,8 +1,9 @@
 use serde_json::Value;
 
-use super::examples::{BROADCAST, CLIENTS, FORMAT_1, PATTERNS, format_1};
+use super::examples::{BROADCAST, CLIENTS, FORMAT_1, PATTERNS, RESOURCES, format_1};
 use super::file::MAX_FILE_BYTES;
 use super::*;
+use crate::machine::Machine;
 
 fn load(bytes: impl AsRef<[u8]>) -> Result<Results, Error> {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -37,8 +38,8 @@ fn format_1_keeps_every_key_and_value() {
 #[test]
 fn the_fixtures_have_every_key_that_is_written() {
     let written = serde_json::to_value(format_1()).unwrap();
-    let fixtures =
-        [FORMAT_1, PATTERNS, CLIENTS, BROADCAST].map(|text| text.parse::<Value>().unwrap());
+    let fixtures = [FORMAT_1, PATTERNS, CLIENTS, BROADCAST, RESOURCES]
+        .map(|text| text.parse::<Value>().unwrap());
     for object in [
         "",
         "/machine",
@@ -57,7 +58,7 @@ fn the_fixtures_have_every_key_that_is_written() {
 
 #[test]
 fn later_keys_keep_their_values() {
-    for fixture in [PATTERNS, CLIENTS, BROADCAST] {
+    for fixture in [PATTERNS, CLIENTS, BROADCAST, RESOURCES] {
         let written = serde_json::to_value(load(fixture).unwrap()).unwrap();
         assert_kept(&fixture.parse().unwrap(), &written, "");
     }

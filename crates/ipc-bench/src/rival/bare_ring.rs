@@ -17,7 +17,7 @@ use ipc_core::{AddressKind, Deadline, Error, Info, Result, Wait};
 use memmap2::MmapRaw;
 use serde::{Deserialize, Serialize};
 
-use super::End;
+use super::end::End;
 use super::waiting::{Waiting, may_wait_for_room};
 
 pub(super) const INFO: Info =
@@ -157,7 +157,7 @@ pub(super) struct Rings {
 
 impl Rings {
     pub(super) fn open(end: End, layout: Layout) -> io::Result<Self> {
-        let End { side, outgoing, incoming, waiting } = end;
+        let End { side, outgoing, incoming, waiting, .. } = end;
         let (ours, theirs) = match side {
             Side::Producer => (layout.requests, layout.responses),
             Side::Consumer => (layout.responses, layout.requests),

@@ -20,8 +20,9 @@ use ipc_core::{AddressKind, Deadline, Error, Info, Result, Wait};
 use serde::{Deserialize, Serialize};
 use shaq::spsc::{Consumer, Producer, ReadBatch, WriteBatch, minimum_file_size};
 
+use super::control::Pipes;
+use super::end::End;
 use super::waiting::{Waiting, may_wait_for_room};
-use super::{End, Pipes};
 
 pub(super) const INFO: Info =
     Info::new("shaq", "a rival, not a transport: shaq's SPSC queues, to 64 KB", AddressKind::None)
@@ -120,7 +121,7 @@ struct Queues<const SLOT: usize> {
 
 impl<const SLOT: usize> Queues<SLOT> {
     fn open(end: End, layout: Layout) -> io::Result<Self> {
-        let End { side, outgoing, incoming, waiting } = end;
+        let End { side, outgoing, incoming, waiting, .. } = end;
         let size = minimum_file_size::<[u8; SLOT]>(layout.capacity);
         // SAFETY: the producer alone creates both queues, in fresh files, and the consumer joins
         // after it has been told so. Each queue has one writer and one reader, both sides take

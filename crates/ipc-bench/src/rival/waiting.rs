@@ -16,13 +16,22 @@ impl Waiting {
     /// What goes between two polls.
     #[inline(always)]
     pub(super) fn pause(&self) -> Result<()> {
+        self.check_peer()?;
+        if !self.shared_cpu {
+            std::hint::spin_loop();
+        }
+        Ok(())
+    }
+
+    /// What goes between two polls that need no pause: fails if the peer has gone, and lets it run
+    /// if it shares this CPU.
+    #[inline(always)]
+    pub(super) fn check_peer(&self) -> Result<()> {
         if self.peer_gone.load(Ordering::Acquire) {
             return Err(Error::disconnected());
         }
         if self.shared_cpu {
             std::thread::yield_now();
-        } else {
-            std::hint::spin_loop();
         }
         Ok(())
     }

@@ -42,6 +42,6 @@ fn what_cannot_broadcast_says_so() {
 
 #[test]
 fn flags_that_mean_nothing_for_a_broadcast_are_refused() {
-    let printed = run(2, &mut Sandbox::new().measuring("--workload broadcast --rate 30 --vary"));
-    assert!(printed.err.contains("leave out --rate and --vary"), "{}", printed.err);
+    let printed = run(2, &mut Sandbox::new().measuring("--workload broadcast --async --vary"));
+    assert!(printed.err.contains("leave out --async and --vary"), "{}", printed.err);
 }

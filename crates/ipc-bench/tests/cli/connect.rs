@@ -49,21 +49,19 @@ fn a_listening_consumer_follows_a_pattern() {
 }
 
 #[test]
-fn a_consumer_that_knows_no_patterns_serves_the_plain_rows_and_fails_the_others() {
+fn a_consumer_of_another_build_fails_the_run_and_is_to_be_rebuilt() {
     let mut listener = ipc_transports::listen("tcp:127.0.0.1:0", &Options::default()).unwrap();
     let arguments = format!("--connect {} -n 2 --window 8,1", listener.endpoint());
     let consumer = thread::spawn(move || {
         let mut wire = Blocking::boxed(listener.accept().unwrap());
-        let hello = wire.recv_control(Deadline::NEVER).unwrap();
-        assert!(hello.starts_with(br#"{"Hello":{"version":1,"mode":{"Blocking":"adaptive"},"#));
-        wire.send_control(br#"{"Welcome":{"debug":false}}"#, Deadline::NEVER).unwrap();
-        ipc_consumer::serve(&mut *wire, || true).unwrap();
+        wire.recv_control(Deadline::NEVER).unwrap();
+        Control::Failed("missing field `mode`".into()).send(&mut *wire).unwrap();
     });
     let sandbox = Sandbox::new();
     run(1, &mut sandbox.measuring(&arguments));
     let rows = sandbox.results().results;
-    assert_reason(&rows[0], Status::Failed, "too old for");
-    assert_measured(&rows[1]);
+    assert_eq!(rows.len(), 2);
+    rows.iter().for_each(|row| assert_reason(row, Status::Failed, "rebuild it"));
     consumer.join().unwrap();
 }
 
@@ -111,7 +109,7 @@ fn fails_with(reply: Option<&'static [u8]>, arguments: &str, reason: &str) {
     let arguments = format!("--connect {} {arguments}", listener.endpoint());
     let consumer = thread::spawn(move || {
         let mut wire = Blocking::boxed(listener.accept().unwrap());
-        for answer in [Control::Welcome { debug: false, patterns: true }, Control::Ready] {
+        for answer in [Control::Welcome { debug: false }, Control::Ready] {
             wire.recv_control(Deadline::NEVER).unwrap();
             answer.send(&mut *wire).unwrap();
         }

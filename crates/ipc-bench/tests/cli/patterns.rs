@@ -30,8 +30,7 @@ fn every_method_does_all_the_patterns_at_once() {
             vary: true,
             split: true,
             receive: Receive::Pieces,
-            batch: 1,
-            clients: 1,
+            ..Pattern::default()
         };
         assert_eq!((row.config.size, row.config.pattern), (1024, expected));
     }
@@ -61,9 +60,9 @@ fn a_size_that_a_wrapper_copies_is_pointed_out() {
 fn every_way_to_receive_works_with_varied_lengths_and_every_touch() {
     let rows = measured(
         "shm_ring,stdio",
-        "-n 70 -s 40KB --vary --workload ping-pong,stream --receive lent,copy,pieces \
+        "-n 70 -s 40KB --vary --workload ping-pong,stream --receive lent,copy,pieces,owned \
          --touch full,none",
-        2 * 4,
+        2 * 5,
     );
     let mut untouched = rows.iter().filter(|row| row.config.touch == "none");
     assert!(untouched.all(|row| row.config.pattern.receive == Receive::Lent));
@@ -71,9 +70,13 @@ fn every_way_to_receive_works_with_varied_lengths_and_every_touch() {
 
 #[test]
 fn each_option_goes_to_the_workloads_that_it_means_something_for() {
-    for form in
-        ["", " --split --vary", " --async --receive copy", " --async --split --receive pieces"]
-    {
+    for form in [
+        "",
+        " --split --vary",
+        " --async --receive copy",
+        " --async --receive owned",
+        " --async --split --receive pieces",
+    ] {
         let arguments = "-n 20 -s 100 --workload ping-pong,stream,json --window 4 --batch 8";
         for row in measured("shm_ring,tcp", &format!("{arguments}{form}"), 3) {
             let Pattern { window, batch, .. } = row.config.pattern;

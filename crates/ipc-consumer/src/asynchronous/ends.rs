@@ -1,7 +1,7 @@
 //! An async connection, whole or split, behind one set of calls.
 
 use ipc_core::typed::{AsyncTyped, Json};
-use ipc_core::{AsyncReceiver, AsyncSender, AsyncTransport, Result};
+use ipc_core::{AsyncReceiver, AsyncSender, AsyncTransport, Message, Result};
 
 use crate::Fault;
 use crate::traffic::Traffic;
@@ -55,6 +55,10 @@ impl<T: AsyncTransport> Ends<T> {
 
     pub(super) async fn recv(&mut self) -> Result<&[u8]> {
         call!(self, receiver.recv())
+    }
+
+    pub(super) async fn recv_owned(&mut self) -> Result<Message> {
+        call!(self, receiver.recv_owned())
     }
 
     pub(super) async fn recv_into(&mut self, buffer: &mut Vec<u8>) -> Result<()> {

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::fs;
 
 use ipc_consumer::Fault;
+use ipc_consumer::open::endpoint;
 use ipc_consumer::series::Series;
 use ipc_core::{AddressKind, Error, Listener, Transport};
 
@@ -17,8 +18,17 @@ pub(super) struct Connections<T>(Vec<T>);
 
 struct Connection<T>(T);
 
-fn path(setup: &Setup) -> OsString {
-    setup.folder.join("bench.sock").into()
+/// The address for `T` to use. Unless that is a path, it is the one that `host_port` gives.
+fn address<T: Transport>(
+    setup: &Setup,
+    host_port: impl FnOnce() -> ipc_core::Result<String>,
+) -> ipc_core::Result<OsString> {
+    let info = setup.subject.info().map_err(Error::unsupported)?;
+    let address: OsString = match info.address {
+        AddressKind::Path => setup.folder.join("bench.sock").into(),
+        _ => host_port()?.into(),
+    };
+    Ok(if T::INFO.address == AddressKind::Endpoint { endpoint(&info, &address) } else { address })
 }
 
 impl<T: Transport> Method for Connections<T> {
@@ -28,8 +38,7 @@ impl<T: Transport> Method for Connections<T> {
         setup: &Setup,
         listening: impl FnOnce() -> ipc_core::Result<()>,
     ) -> Result<Self::Publisher, Fault> {
-        let has_path = T::INFO.address == AddressKind::Path;
-        let address = if has_path { path(setup) } else { "127.0.0.1:0".into() };
+        let address = address::<T>(setup, || Ok("127.0.0.1:0".into()))?;
         let mut listener = T::listen(address, &setup.options())?;
         fs::write(setup.folder.join(BOUND), listener.endpoint().address().as_encoded_bytes())
             .map_err(|cause| Error::io("note the publisher's address", cause))?;
@@ -39,12 +48,10 @@ impl<T: Transport> Method for Connections<T> {
     }
 
     fn subscriber(setup: &Setup) -> Result<impl Subscribe, Fault> {
-        let address = match T::INFO.address {
-            AddressKind::Path => path(setup),
-            _ => fs::read_to_string(setup.folder.join(BOUND))
-                .map_err(|cause| Error::io("read the publisher's address", cause))?
-                .into(),
-        };
+        let address = address::<T>(setup, || {
+            fs::read_to_string(setup.folder.join(BOUND))
+                .map_err(|cause| Error::io("read the publisher's address", cause))
+        })?;
         Ok(Connection(T::connect(address, &setup.options())?))
     }
 }

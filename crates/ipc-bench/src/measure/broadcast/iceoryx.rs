@@ -6,10 +6,7 @@
 
 #![allow(unsafe_code)]
 
-use std::fmt::Debug;
-use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
 use iceoryx2::port::update_connections::UpdateConnections;
 use iceoryx2::port::{listener, notifier, publisher, subscriber};
@@ -20,6 +17,7 @@ use ipc_consumer::series::Series;
 use ipc_core::{Deadline, Error, Wait};
 
 use super::ends::{Method, Publish, Setup, Subscribe};
+use crate::iceoryx::{node, refused};
 use crate::measure::failure::OPENING;
 
 /// How long an adaptive subscriber polls before it sleeps, as the transports do.
@@ -42,35 +40,8 @@ struct Subscriber<'a> {
 type Services =
     (publish_subscribe::PortFactory<ipc::Service, [u8], ()>, event::PortFactory<ipc::Service>);
 
-#[cold]
-fn refused(cause: impl Debug) -> Fault {
-    Error::io("use iceoryx2", io::Error::other(format!("{cause:?}"))).into()
-}
-
-/// What the names of its shared memory start with.
-fn prefix(folder: &std::path::Path) -> Vec<u8> {
-    [b"ipc-bench", folder.file_name().unwrap_or_default().as_bytes()].concat()
-}
-
-/// Removes the shared memory that outlives the nodes of the broadcast in `folder`.
-pub(super) fn clean_up(folder: &std::path::Path) {
-    let (prefix, all) = (prefix(folder), fs::read_dir("/dev/shm").into_iter().flatten().flatten());
-    for entry in all.filter(|entry| entry.file_name().as_bytes().starts_with(&prefix)) {
-        // What cannot be removed stays as it would after a crash.
-        let _ = fs::remove_file(entry.path());
-    }
-}
-
 fn open(setup: &Setup) -> Result<Services, Fault> {
-    let mut config = Config::default();
-    config.global.set_root_path(&Path::new(setup.folder.as_os_str().as_bytes()).map_err(refused)?);
-    config.global.prefix = FileName::new(&prefix(&setup.folder)).map_err(refused)?;
-    config.global.node.cleanup_dead_nodes_on_creation = false;
-    config.global.node.cleanup_dead_nodes_on_destruction = false;
-    config.global.service.cleanup_dead_nodes_on_open = false;
-    let node =
-        NodeBuilder::new().config(&config).signal_handling_mode(SignalHandlingMode::Disabled);
-    let node = node.create::<ipc::Service>().map_err(refused)?;
+    let node = node(&setup.folder)?;
     let name = "broadcast".try_into().map_err(refused)?;
     let samples = node
         .service_builder(&name)

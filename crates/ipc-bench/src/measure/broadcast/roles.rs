@@ -4,8 +4,10 @@ use std::time::{Duration, Instant};
 
 use ipc_consumer::Fault;
 use ipc_consumer::cpu::Meter;
+use ipc_consumer::open::is_lock_free;
 use ipc_consumer::series::Series;
 use ipc_core::{Error, Transport, Wait};
+use ipc_transports::AnyTransport;
 use ipc_transports::registry::Visitor;
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +15,7 @@ use super::connections::Connections;
 use super::ends::{Method, Publish, Setup, Subscribe};
 use super::reference::Reference;
 use super::scoreboard::{self, Scoreboard};
-use crate::measure::parts::{self, Report};
+use crate::measure::parts::{self, Pace, Report};
 use crate::measure::relaunch::Role;
 use crate::measure::schedule;
 use crate::measure::workers::{Moment, Parent, Worker};
@@ -30,8 +32,8 @@ pub(super) struct Part {
     /// The sequence number of the first message.
     pub(super) sequence: u32,
     pub(super) count: u64,
-    /// Whether each message is timed, and waits until all have checked the one before.
-    pub(super) singly: bool,
+    /// A message that is timed waits until all have checked the one before.
+    pub(super) pace: Pace,
     pub(super) start: Moment,
 }
 
@@ -67,8 +69,9 @@ impl Role for Participant {
     }
 }
 
-/// What playing a part gives: the nanoseconds of each message that was timed singly.
-type Latencies = Result<Vec<u64>, Fault>;
+/// What playing a part gives: the nanoseconds of each message that was timed singly, and the CPU
+/// time that went into timing them.
+type Timed = Result<(Vec<u64>, Duration), Fault>;
 
 struct Process<'a> {
     parent: &'a mut Parent,
@@ -80,7 +83,12 @@ impl Visitor for Process<'_> {
     type Output = Result<(), Fault>;
 
     fn visit<T: Transport + 'static>(self) -> Self::Output {
-        self.run::<Connections<T>>()
+        // As with pairs, only a transport on which a dynamic call would show gets loops of its own.
+        if const { is_lock_free(&T::INFO) } {
+            self.run::<Connections<T>>()
+        } else {
+            self.run::<Connections<AnyTransport>>()
+        }
     }
 }
 
@@ -91,40 +99,44 @@ impl Process<'_> {
             .map_err(|cause| Error::io("map the scoreboard", cause))?;
         let Some(index) = self.subscriber else {
             let mut publisher = M::publisher(setup, || self.parent.answer(()))?;
-            return self.follow_orders(&mut |part, series| match part.singly {
-                true => publish_singly(&mut publisher, series, part.count, setup, &board),
-                false => {
-                    (0..part.count).try_for_each(|_| publisher.publish(series)).map(|()| Vec::new())
+            return self.follow_orders(&mut |part, series| match part.pace {
+                Pace::BackToBack => {
+                    (0..part.count).try_for_each(|_| publisher.publish(series))?;
+                    Ok(Default::default())
                 }
+                _ => publish_singly(&mut publisher, series, part, setup, &board),
             });
         };
         let reference = Reference::open(&setup.folder)
             .map_err(|cause| Error::io("map the reference payload", cause))?;
         let mut subscriber = M::subscriber(setup)?;
-        self.follow_orders(&mut |Part { count, singly, .. }, series| {
+        self.follow_orders(&mut |Part { count, pace, .. }, series| {
+            let singly = !matches!(pace, Pace::BackToBack);
             for _ in 0..count {
                 subscriber.check_next(|message| reference.check(series, message))?;
                 if singly {
                     board.note(index);
                 }
             }
-            Ok(Vec::new())
+            Ok(Default::default())
         })
     }
 
     /// Says that this process is connected, and has `run` play each part and return its latencies.
-    fn follow_orders(
-        self,
-        run: &mut dyn FnMut(Part, &mut Series) -> Latencies,
-    ) -> Result<(), Fault> {
+    fn follow_orders(self, run: &mut dyn FnMut(Part, &mut Series) -> Timed) -> Result<(), Fault> {
         let mut series = Series::requests(self.setup.size);
         parts::follow_orders(self.parent, |part: Part| {
             let start = part.start.instant();
             series.seek(part.sequence);
             schedule::wait_until(start, !self.setup.shares_cpu)?;
             let (meter, began) = (Meter::start(), start.elapsed());
-            let latencies = run(part, &mut series)?;
-            Ok(Report { ended: start.elapsed(), usage: meter.read(), began, latencies })
+            let (latencies, overhead) = run(part, &mut series)?;
+            Ok(Report {
+                ended: start.elapsed(),
+                usage: meter.read().less(overhead),
+                began,
+                latencies,
+            })
         })
     }
 }
@@ -133,10 +145,10 @@ impl Process<'_> {
 fn publish_singly(
     publisher: &mut impl Publish,
     series: &mut Series,
-    count: u64,
+    Part { count, pace, start, .. }: Part,
     setup: &Setup,
     board: &Scoreboard,
-) -> Latencies {
+) -> Timed {
     let gap = if setup.mode.wait() == Wait::Block { GAP_TO_SLEEP } else { GAP };
     let checked_at = |subscriber| loop {
         match board.take(subscriber) {
@@ -144,14 +156,24 @@ fn publish_singly(
             None => setup.pause(),
         }
     };
-    let time_one = |_| {
-        let due = Instant::now() + gap;
-        while Instant::now() < due {
-            setup.pause();
+    let (start, mut overhead_ns) = (start.instant(), 0);
+    let time_one = |index| {
+        if let Pace::Scheduled(schedule) = pace {
+            schedule::wait_until(start + Duration::from_nanos(schedule.moment_ns(index)), false)?;
+        } else {
+            let due = Instant::now() + gap;
+            while Instant::now() < due {
+                setup.pause();
+            }
         }
         let sent_at = scoreboard::now();
         publisher.publish(series)?;
-        Ok((0..setup.subscribers).map(checked_at).fold(sent_at, u64::max) - sent_at)
+        // On a schedule the CPU time counts, and watching the scoreboard is no part of it.
+        let meter = matches!(pace, Pace::Scheduled(_)).then(Meter::start);
+        let last = (0..setup.subscribers).map(checked_at).fold(sent_at, u64::max);
+        overhead_ns += meter.map_or(0, |meter| meter.read().cpu_ns);
+        Ok(last - sent_at)
     };
-    (0..count).map(time_one).collect()
+    let latencies = (0..count as usize).map(time_one).collect::<Result<_, Fault>>()?;
+    Ok((latencies, Duration::from_nanos(overhead_ns)))
 }

@@ -3,9 +3,9 @@
 use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
-use ipc_consumer::control::Mode;
+use ipc_consumer::control::{Form, Mode};
 use ipc_consumer::cpu::Meter;
-use ipc_consumer::open::Form;
+use ipc_consumer::server::{ACTIVE, Clients, IDLE};
 use ipc_consumer::shape::{Shape, Side};
 use ipc_consumer::traffic::Traffic;
 use ipc_consumer::way::{Accepting, Way};
@@ -13,7 +13,7 @@ use ipc_core::{Deadline, Endpoint};
 use serde::{Deserialize, Serialize};
 
 use crate::measure::failure::OPENING;
-use crate::measure::parts::{Report, follow_orders};
+use crate::measure::parts::{Pace, Report, follow_orders};
 use crate::measure::relaunch::Role;
 use crate::measure::schedule::{self, Schedule};
 use crate::measure::workers::{Moment, Worker};
@@ -30,14 +30,6 @@ pub(super) struct Part {
     pub(super) start: Moment,
 }
 
-/// How the clients send, and whether they time each round trip.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) enum Pace {
-    BackToBack,
-    OneByOne,
-    Scheduled(Schedule),
-}
-
 /// Listens at `address`, tells the parent what it bound, and serves `clients`.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Server {
@@ -45,7 +37,7 @@ pub(crate) struct Server {
     pub(super) subject: Subject,
     pub(super) mode: Mode,
     pub(super) address: OsString,
-    pub(super) clients: usize,
+    pub(super) clients: Clients,
 }
 
 impl Role for Server {
@@ -77,16 +69,30 @@ pub(crate) struct Client {
     pub(super) address: OsString,
     /// Its [`Schedule::lead`], which spreads the clients' requests evenly.
     pub(super) lead: f64,
+    /// All of the server's clients.
+    pub(super) clients: Clients,
+    /// Whether this process also holds the idle ones.
+    pub(super) holds_idle: bool,
 }
 
 impl Role for Client {
     const NAME: &str = "client";
 
     fn play(self) -> Result<(), String> {
-        let Self { worker, subject, mode, address, lead } = self;
+        let Self { worker, subject, mode, address, lead, clients, holds_idle } = self;
         worker.work(|parent| {
-            let form = Form { mode, split: false };
-            let mut wire = subject.opener()?.open(form, Way::Connect(&address), None)?;
+            let connect = |mode, label| {
+                let mut wire =
+                    subject.opener()?.open(Form::plain(mode), Way::Connect(&address), None)?;
+                if clients.are_labelled() {
+                    wire.send_control(label, Deadline::NEVER)?;
+                }
+                Ok(wire)
+            };
+            let idle = (0..clients.idle).filter(|_| holds_idle);
+            let idle = idle.map(|_| connect(Mode::Blocking(mode.wait()), IDLE));
+            let _idle = idle.collect::<ipc_core::Result<Vec<_>>>()?;
+            let mut wire = connect(mode, ACTIVE)?;
             let (wire, mut traffic) = (&mut *wire, None);
             follow_orders(parent, |Part { shape, sequence, count, pace, start }| {
                 let start = start.instant();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ipc_consumer::cpu::Usage;
-use ipc_consumer::listen::{Build, Call};
+use ipc_consumer::listen::Call;
 
 use super::barrier::StartBarrier;
 use super::failure::Failure;
@@ -15,12 +15,12 @@ use crate::cores::Pair;
 use crate::plan::Case;
 
 #[derive(Debug)]
-pub(super) struct Pairs {
+pub(super) struct PairGroup {
     pairs: Vec<RunningPair>,
     producers_share_a_cpu: bool,
 }
 
-impl Pairs {
+impl PairGroup {
     pub(super) fn open(case: Case, cores: &[Pair], call: Option<&Call>) -> Result<Self, Failure> {
         let pairs = cores.iter().map(|&cores| RunningPair::open(case, cores, call.cloned()));
         let producers: Vec<_> = cores.iter().map(|pair| pair.producer).collect();
@@ -29,7 +29,7 @@ impl Pairs {
     }
 }
 
-impl Participants for Pairs {
+impl Participants for PairGroup {
     fn run(&mut self, mut job: Job, patience: Duration) -> Result<Measurement, Failure> {
         if let Some(schedule) = &mut job.schedule {
             schedule.spins = !self.producers_share_a_cpu;
@@ -44,8 +44,8 @@ impl Participants for Pairs {
         self.pairs.into_iter().try_for_each(|pair| pair.close(patience))
     }
 
-    fn foreign_consumer(&self) -> Option<Build> {
-        self.pairs.first()?.foreign_consumer()
+    fn has_debug_consumer(&self) -> bool {
+        self.pairs.iter().any(RunningPair::has_debug_consumer)
     }
 }
 
@@ -71,7 +71,7 @@ mod tests {
         let usage = |cpu_ns| Usage { cpu_ns, switches: None, window: elapsed };
         // Each producer spins for 3 ms and works for 0.1 ms, and their process pays for both.
         let pair = || Outcome {
-            timing: Timing { start, elapsed, latencies: Vec::new() },
+            timing: Timing { start, elapsed, latencies: Vec::new(), timer_lateness: None },
             producer: usage(6_200_000),
             spun: Duration::from_millis(3),
             consumer: usage(100_000),

@@ -1,42 +1,48 @@
 //! Bare loops over pipes and sockets.
 
+use std::fs::File;
 use std::io;
 use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::{UnixDatagram, UnixStream};
 
-use anyhow::{Result, bail};
-use ipc_consumer::shape::Side;
+use ipc_core::{Error, Result, Wait};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, ioctl_fionbio};
 use rustix::net::{self, RecvFlags, SendFlags, sockopt};
 
-use super::design::{Design, Mechanism, PIECE, Style};
-use super::pair::{End, Loop, check, take_turns};
+use super::design::{Layout, Mechanism, Style};
+use super::turns::{check, take_turns};
+use crate::rival::control::Loop;
+use crate::rival::end::End;
+use crate::rival::waiting::Waiting;
 
+/// What [`Style::Pieces`] writes at a time.
+const PIECE: usize = 64 << 10;
 const LOOPBACK: &str = "127.0.0.1:0";
 const PIPE_SIZE: usize = 1 << 20;
 const SOCKET_BUFFER: usize = 2 << 20;
 const PAGE: usize = 4096;
 
-/// The two sides' descriptors.
-pub fn ends(design: Design) -> Result<[End; 2]> {
-    let (one, other) = connected(design)?;
-    if design.mechanism != Mechanism::Pipe && design.style != Style::OneWay {
-        return Ok([End::both_ways(one)?, End::both_ways(other)?]);
-    }
-    let (input, output) = connected(design)?;
-    Ok([End { input: one, output }, End { input, output: other }])
+/// The producer's outgoing and incoming descriptor, and then the consumer's.
+pub(crate) fn files(layout: Layout) -> io::Result<[[File; 2]; 2]> {
+    let (request_reader, request_writer) = connected(layout)?;
+    let (reply_reader, reply_writer) = match (layout.mechanism, layout.style) {
+        (Mechanism::Pipe, _) | (_, Style::OneWay) => connected(layout)?,
+        _ => (request_writer.try_clone()?, request_reader.try_clone()?),
+    };
+    Ok([[request_writer, reply_reader], [reply_writer, request_reader]]
+        .map(|end| end.map(File::from)))
 }
 
 /// Two ends, of which the first reads what the second writes.
-fn connected(Design { mechanism, style, size, .. }: Design) -> Result<(OwnedFd, OwnedFd)> {
+fn connected(Layout { mechanism, style, size, .. }: Layout) -> io::Result<(OwnedFd, OwnedFd)> {
     fn owned<A: Into<OwnedFd>, B: Into<OwnedFd>>((one, other): (A, B)) -> (OwnedFd, OwnedFd) {
         (one.into(), other.into())
     }
     let (one, other) = match mechanism {
         Mechanism::Pipe => owned(io::pipe()?),
-        Mechanism::UnixStream => owned(UnixStream::pair()?),
+        Mechanism::UnixStream | Mechanism::Tokio => owned(UnixStream::pair()?),
         Mechanism::UnixDatagram => owned(UnixDatagram::pair()?),
         Mechanism::Tcp => {
             let listener = TcpListener::bind(LOOPBACK)?;
@@ -51,9 +57,11 @@ fn connected(Design { mechanism, style, size, .. }: Design) -> Result<(OwnedFd, 
             other.connect(one.local_addr()?)?;
             owned((one, other))
         }
-        Mechanism::Iceoryx2 | Mechanism::SharedMemory => bail!("{mechanism:?} has no socket"),
+        Mechanism::Iceoryx2 | Mechanism::SharedMemory => {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
     };
-    if style == Style::DefaultBuffers || size < PIECE {
+    if style == Style::Untuned || size < PIECE {
         return Ok((one, other));
     }
     if mechanism == Mechanism::Pipe {
@@ -67,8 +75,9 @@ fn connected(Design { mechanism, style, size, .. }: Design) -> Result<(OwnedFd, 
     Ok((one, other))
 }
 
-pub fn open(design: Design, side: Side, End { input, output }: End) -> Result<Loop> {
-    let Design { mechanism, spins, size, style } = design;
+pub(super) fn open(end: End, Layout { mechanism, size, style, .. }: Layout) -> io::Result<Loop> {
+    let End { outgoing: output, incoming: input, waiting, .. } = end;
+    let spins = waiting.wait == Wait::Spin;
     ioctl_fionbio(&input, spins)?;
     ioctl_fionbio(&output, spins)?;
     let is_pipe = mechanism == Mechanism::Pipe;
@@ -83,44 +92,50 @@ pub fn open(design: Design, side: Side, End { input, output }: End) -> Result<Lo
     let start = buffer.as_ptr().align_offset(PAGE);
 
     Ok(take_turns(
-        side,
-        size,
-        buffer,
-        move |_, pattern| {
-            let mut rest = pattern.stamped();
+        (buffer, waiting),
+        move |(_, waiting), series| {
+            let mut rest = series.stamped();
             while !rest.is_empty() {
                 let bytes = &rest[..rest.len().min(piece)];
-                rest = &rest[moved(match is_pipe {
-                    true => rustix::io::write(&output, bytes),
-                    false => net::send(&output, bytes, SendFlags::empty()),
-                })?..];
+                rest = &rest[moved(
+                    waiting,
+                    match is_pipe {
+                        true => rustix::io::write(&output, bytes),
+                        false => net::send(&output, bytes, SendFlags::empty()),
+                    },
+                )?..];
             }
             Ok(())
         },
-        move |buffer, pattern| {
+        move |(buffer, waiting), series| {
             let (message, mut filled) = (&mut buffer[start..start + size], 0);
             while filled < size {
                 if style == Style::Polled {
                     let watched = &mut [PollFd::new(&input, PollFlags::IN)];
-                    while poll(watched, Some(&Timespec::default())) == Ok(0) {}
+                    while poll(watched, Some(&Timespec::default())) == Ok(0) {
+                        waiting.check_peer()?;
+                    }
                 }
                 let room = &mut message[filled..];
-                filled += moved(match is_pipe {
-                    true => rustix::io::read(&input, room),
-                    false => net::recv(&input, room, RecvFlags::empty()).map(|(read, _)| read),
-                })?;
+                filled += moved(
+                    waiting,
+                    match is_pipe {
+                        true => rustix::io::read(&input, room),
+                        false => net::recv(&input, room, RecvFlags::empty()).map(|(read, _)| read),
+                    },
+                )?;
             }
-            check(pattern, message)
+            check(series, message)
         },
     ))
 }
 
 /// The bytes that a call moved: none if it has to be made again.
 #[inline(always)]
-fn moved(outcome: Result<usize, Errno>) -> Result<usize> {
+fn moved(waiting: &Waiting, outcome: Result<usize, Errno>) -> Result<usize> {
     match outcome {
-        Ok(0) => bail!("the other side of a bare loop has gone"),
-        Err(Errno::AGAIN | Errno::INTR) => Ok(0),
-        other => Ok(other?),
+        Ok(0) | Err(Errno::CONNREFUSED) => Err(Error::disconnected()),
+        Err(Errno::AGAIN | Errno::INTR) => waiting.check_peer().map(|()| 0),
+        other => other.map_err(|cause| Error::io("move bytes in a bare loop", cause)),
     }
 }
