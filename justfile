@@ -1,5 +1,6 @@
-# What the runs of bench-patterns have in common
+# What the runs of a recipe have in common
 patterns := "cargo run --release -p ipc-bench -- --wait spin --out"
+bench := "cargo run --release -p ipc-bench --"
 contenders := "shm_ring,bare_ring,shaq,iceoryx2,shared_memory,unix_stream"
 # The crates that have model checks, which need a build of their own
 models := "--target-dir target/loom --lib -p ipc-link -p ipc-transport-shm-ring -p ipc-transport-shm-broadcast"
@@ -26,7 +27,6 @@ lint:
     cargo fmt --manifest-path fuzz/Cargo.toml --check
     cargo fmt --manifest-path rivals/Cargo.toml --check
     cargo clippy --workspace --all-targets -- -D warnings
-    cargo clippy --workspace --bench bare -- -D warnings
     RUSTFLAGS="--cfg fuzzing" cargo clippy --manifest-path fuzz/Cargo.toml --no-default-features -- -D warnings
     RUSTFLAGS="--cfg ipc_loom" cargo clippy {{ models }} --profile test -- -D warnings
     cargo clippy --manifest-path rivals/Cargo.toml -- -D warnings
@@ -61,19 +61,39 @@ bench-patterns out=("results/patterns-" + datetime_utc("%Y-%m-%dT%H%M%SZ")):
     {{ patterns }} {{ quote(out / "receive") }} --method shm_ring,bare_ring,iceoryx2,unix_stream --size 256KB,1MB,6MB --receive lent,copy,pieces
     {{ patterns }} {{ quote(out / "batch") }} --method shm_ring,unix_stream,tcp,named_pipe,stdin_stdout --workload stream --size 100 --batch 1,4,16,64
 
-# Measure shm_ring in a wait set and under tokio (about 30 seconds)
+# Compare the transports with bare loops over their mechanisms (Linux; about 2 minutes)
+bench-bare *ARGS="--size 4,1KB,4KB,64KB,1MB --duration 100ms":
+    {{ bench }} --method stdin_stdout,named_pipe,bare_pipe --wait spin,block {{ ARGS }}
+    {{ bench }} --method tcp_nodelay,bare_tcp --wait spin,block {{ ARGS }}
+    {{ bench }} --method udp,bare_udp --wait spin,block {{ ARGS }}
+    {{ bench }} --method unix_stream,bare_unix_stream --wait spin,block {{ ARGS }}
+    {{ bench }} --method unix_datagram,bare_unix_datagram --wait spin,block {{ ARGS }}
+    {{ bench }} --method iceoryx2,bare_iceoryx2 --wait spin {{ ARGS }}
+    {{ bench }} --method shared_memory,bare_shared_memory --wait spin {{ ARGS }}
+
+# Measure shm_ring in a wait set and under tokio (about a minute)
 bench-waiting:
-    cargo run --release -p ipc-transports --example waiting
+    {{ bench }} --method shm_ring --size 16,1KB
+    {{ bench }} --method shm_ring --size 16,1KB --async --wait adaptive
+    {{ bench }} --method shm_ring --size 16,1KB --idle-clients 0,1000 --connections 4
+    {{ bench }} --method shm_ring,bare_tokio --size 16,1KB --async --multi-thread --wait adaptive,block
+    {{ bench }} --method shm_ring --size 16MB --async --wait adaptive --timer --duration 2s
+    {{ bench }} --method shm_ring --idle-clients 1000 --rate 0.2 --number 1
+    {{ bench }} --method shm_ring --idle-clients 1000 --rate 0.2 --number 1 --async --wait adaptive
 
 # Measure recv_owned beside recv on shm_ring (a few seconds)
 bench-keeping:
-    cargo run --release -p ipc-transport-shm-ring --example keeping
+    {{ bench }} --method shm_ring --size 1MB --workload ping-pong,stream --receive lent,owned
+
+# Count the shared memory of a shm_ring connection (Linux; about 15 seconds)
+bench-memory:
+    {{ bench }} --method shm_ring --size 1KB,1MB,16MB --window 1,8 --memory --verbose
 
 # Compare ways of sending to 1 to 8 subscribers (about 2 minutes)
 bench-broadcast out=("results/broadcast-" + datetime_utc("%Y-%m-%dT%H%M%SZ")):
     cargo run --release -p ipc-bench -- --workload broadcast --size 64 --wait spin --out {{ quote(out / "tick") }}
     cargo run --release -p ipc-bench -- --workload broadcast --size 1MB,6MB --clients 1..8 --wait block --out {{ quote(out / "frames") }}
-    cargo run --release -p ipc-transport-shm-broadcast --example broadcast_idle
+    cargo run --release -p ipc-bench -- --workload broadcast --method shm_broadcast --size 64 --clients 200 --wait adaptive,block --rate 0.2 --number 1 --verbose --out {{ quote(out / "idle") }}
 
 # Compare shm_ring and a Unix socket with ZeroMQ, gRPC and POSIX message queues (Linux and a C++ compiler; about a minute)
 bench-rivals *ARGS="--size 64,4KB,64KB,1MB --wait spin,adaptive,block":
@@ -91,11 +111,11 @@ debug-and-release args="--workload json" out=("results/profiles-" + datetime_utc
 
 # Kill every transport's peer a thousand times, lag and give sends up, and send 100 million messages through shm_ring
 soak *ARGS:
-    cargo run --release -p ipc-transports --features all --example soak -- {{ ARGS }}
+    cargo run --release -p ipc-transport-conformance --example soak -- {{ ARGS }}
 
 # Kill and restart a publisher and its subscribers a thousand times
 soak-broadcast *ARGS:
-    cargo run --release -p ipc-transport-shm-broadcast --example broadcast_soak -- {{ ARGS }}
+    cargo run --release -p ipc-transport-conformance --example broadcast_soak -- {{ ARGS }}
 
 # Lint for macOS and Windows, and run the conformance suite under Wine, on the portable path and on ARM
 check-platforms *STEPS:

@@ -1,6 +1,8 @@
 //! A bounded run of random kills, slow receivers, given-up sends, closes, shutdowns, forks and mixed
 //! messages, which reports losses, hangs, leaks and the time that it takes to notice a death.
 
+#[cfg(all(unix, feature = "broadcast"))]
+pub mod broadcast;
 mod tally;
 mod work;
 

@@ -65,7 +65,9 @@ impl RunningPair {
     /// Starts a round, in step with the other pairs that get the same `barrier`.
     pub(super) fn start(&self, job: Job, barrier: Option<Arc<StartBarrier>>) {
         // A thread that has ended shows in `finish`.
-        let _ = self.jobs.as_ref().map(|jobs| jobs.send((job, barrier)));
+        if let Some(jobs) = &self.jobs {
+            let _ = jobs.send((job, barrier));
+        }
     }
 
     /// Waits for the round that was started.

@@ -64,12 +64,14 @@ impl Schedule {
 /// Sleeps until `moment`, or if it `spins` until shortly before. Returns the time that it spun.
 pub(super) fn wait_until(moment: Instant, spins: bool) -> Result<Duration, Fault> {
     let early = if spins { WAKE_EARLY } else { Duration::ZERO };
+    // Each look would count as the CPU time of an idle connection.
+    let longest = if stop::is_possible() { LONGEST_SLEEP } else { Duration::MAX };
     let mut now = Instant::now();
     while now + early < moment {
         if stop::requested() {
             return Err(Fault::Wrong("interrupted".into()));
         }
-        thread::sleep((moment - now - early).min(LONGEST_SLEEP));
+        thread::sleep((moment - now - early).min(longest));
         now = Instant::now();
     }
     let spun = moment.saturating_duration_since(now);

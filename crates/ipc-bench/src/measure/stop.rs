@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 
 static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+static RULED_OUT: AtomicBool = AtomicBool::new(false);
 
 /// From now on, Ctrl-C and a termination signal only request a stop.
 pub fn on_signals() -> io::Result<()> {
@@ -13,6 +14,16 @@ pub fn on_signals() -> io::Result<()> {
         signal_hook::flag::register(signal, Arc::clone(&REQUESTED))?;
     }
     Ok(())
+}
+
+/// Says that nothing will request a stop of this process, whose parent ends it.
+pub(super) fn rule_out() {
+    RULED_OUT.store(true, Ordering::Relaxed);
+}
+
+/// Whether a long sleep has to look for a request.
+pub(super) fn is_possible() -> bool {
+    !RULED_OUT.load(Ordering::Relaxed)
 }
 
 /// Requests a stop, as Ctrl-C does.

@@ -177,6 +177,7 @@ impl Worker {
         // The run has tried this core, and its results say if that was refused.
         cpu::pin(self.core);
         sys::sleep_precisely();
+        super::stop::rule_out();
         let [orders, replies] = self.pipes.map(Inherited::claim);
         let mut parent = Parent { orders: BufReader::new(orders).lines(), replies };
         let reply: Reply<()> = match work(&mut parent) {

@@ -45,3 +45,15 @@ fn flags_that_mean_nothing_for_a_broadcast_are_refused() {
     let printed = run(2, &mut Sandbox::new().measuring("--workload broadcast --async --vary"));
     assert!(printed.err.contains("leave out --async and --vary"), "{}", printed.err);
 }
+
+#[test]
+fn on_a_schedule_every_message_is_timed_and_none_is_early() {
+    let (results, _) = measure(
+        "--workload broadcast -s 64 --clients 2 --rate 200 -n 8 --wait block --connections 1",
+    );
+    for row in &results.results {
+        assert_measured(row);
+        assert_eq!(row.figures.samples, row.figures.iterations);
+        assert!(row.figures.per_second.unwrap() < 201.0, "{row:?}");
+    }
+}

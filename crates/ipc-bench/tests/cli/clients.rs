@@ -65,3 +65,16 @@ fn several_numbers_of_clients_get_a_table() {
     assert_eq!(clients.collect::<Vec<_>>(), [0, 2]);
     assert!(printed.out.contains("against number of clients"), "{}", printed.out);
 }
+
+#[test]
+fn idle_clients_stay_connected_beside_the_active_ones() {
+    for form in ["--wait block", "--async"] {
+        let (results, printed) = measure(&format!(
+            "-m shm_ring,tcp --clients 1,2 --idle-clients 0,20 -n 4 --connections 1 {form}"
+        ));
+        results.results.iter().for_each(assert_measured);
+        let idle = results.results.iter().map(|row| row.config.pattern.idle_clients.unwrap());
+        assert_eq!(Vec::from_iter(idle), [0, 0, 20, 20, 0, 0, 20, 20]);
+        assert!(printed.out.contains("server with 20 idle clients"), "{}", printed.out);
+    }
+}

@@ -2,11 +2,14 @@
 
 #![cfg(unix)]
 
+#[cfg(target_os = "linux")]
+mod bare;
 mod broadcast;
 mod clients;
 mod connect;
 mod measuring;
 mod patterns;
+mod runtime;
 #[cfg(target_os = "linux")]
 mod trouble;
 mod usage;

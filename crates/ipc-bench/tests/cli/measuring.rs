@@ -146,3 +146,16 @@ fn pairs_finish_on_too_few_cores() {
         assert_eq!(row.figures.pair_per_second.len(), 3);
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn shared_memory_is_counted_when_new_used_and_rested() {
+    let (results, _) = measure("-m shm_ring,unix_stream -s 2MB -n 2 --wait block --memory");
+    let [ring, socket] = [0, 1].map(|index| {
+        let figures = &results.results[index].figures;
+        [figures.shared_new_bytes, figures.shared_used_bytes, figures.shared_rested_bytes]
+            .map(Option::unwrap)
+    });
+    assert!(0 < ring[0] && ring[0] < 1 << 20 && ring[1] >= 2 << 20, "{ring:?}");
+    assert!(ring[2] > 0 && socket == [0; 3], "{ring:?} {socket:?}");
+}

@@ -13,9 +13,6 @@ mod delivery;
 #[cfg(unix)]
 mod event_loops;
 #[cfg(unix)]
-#[path = "../../examples/broadcast_soak/fork.rs"]
-mod fork;
-#[cfg(unix)]
 mod forks;
 #[cfg(unix)]
 mod harness;
@@ -23,18 +20,15 @@ mod harness;
 mod hosts;
 #[cfg(unix)]
 mod membership;
-#[cfg(unix)]
-#[path = "../../examples/broadcast_soak/pattern.rs"]
-mod pattern;
 #[cfg(all(target_os = "linux", not(ipc_portable)))]
 mod privacy;
 #[cfg(unix)]
 mod rig;
 #[cfg(all(target_os = "linux", not(ipc_portable)))]
 mod shortages;
+
 #[cfg(unix)]
-#[path = "../../examples/broadcast_soak/soak.rs"]
-mod soak;
+use ipc_transport_conformance::soak::broadcast::{self as soak, fork, pattern};
 
 #[cfg(unix)]
 fn main() -> harness::Outcome<std::process::ExitCode> {

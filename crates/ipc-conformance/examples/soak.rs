@@ -1,9 +1,9 @@
-//! Kills peers at random, lets receivers lag and gives sends up over every transport in this build,
+//! Kills peers at random, lets receivers lag and gives sends up over every transport,
 //! and sends mixed messages through `shm_ring`. It reports losses, hangs, leaks and the time that
 //! it takes to notice a death.
 //!
 //! ```text
-//! cargo run --release -p ipc-transports --features all --example soak -- --help
+//! cargo run --release -p ipc-transport-conformance --example soak -- --help
 //! ```
 
 use std::process::ExitCode;

@@ -35,12 +35,14 @@ pub fn dropped_in_child<T>(value: T) -> Outcome<T> {
 }
 
 /// A child that holds copies of everything, and sleeps until this is dropped or its parent dies.
+#[derive(Debug)]
 pub struct Sleeper {
     lifeline: Option<UnixStream>,
     child: Pid,
 }
 
 impl Sleeper {
+    /// Forks the child.
     pub fn fork() -> Outcome<Self> {
         let ((lifeline, _), child) = fork(UnixStream::pair()?, |(lifeline, mut watched)| {
             drop(lifeline);

@@ -3,15 +3,11 @@
 //! anything is lost, torn, stuck or leaked.
 //!
 //! ```text
-//! cargo run --release -p ipc-transport-shm-broadcast --example broadcast_soak -- [KILLS [SEED]]
+//! cargo run --release -p ipc-transport-conformance --example broadcast_soak -- [KILLS [SEED]]
 //! ```
 
 #[cfg(unix)]
-mod fork;
-#[cfg(unix)]
-mod pattern;
-#[cfg(unix)]
-mod soak;
+use ipc_transport_conformance::soak::broadcast as soak;
 
 #[cfg(unix)]
 fn main() -> Result<(), Box<dyn std::error::Error>> {

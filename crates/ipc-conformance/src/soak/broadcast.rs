@@ -1,6 +1,9 @@
-//! The soak's processes, and the supervisor that kills them.
+//! The soak of a broadcast: its processes, and the supervisor that kills them.
 //!
 //! A process that finds a fault panics. The supervisor sees that it has ended by itself.
+
+pub mod fork;
+pub mod pattern;
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader};
@@ -13,8 +16,7 @@ use std::{env, fs, process, thread};
 
 use ipc_transport_shm_broadcast::{Delivery, Error, Limits, Options, Publisher, Subscriber, Wait};
 
-use crate::fork::{Sleeper, dropped_in_child};
-use crate::pattern;
+use self::fork::{Sleeper, dropped_in_child};
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
@@ -28,7 +30,8 @@ const RUN: u64 = 4096;
 const FORKS_AT: u64 = 100;
 const LEAVES_AT: u64 = 3000;
 
-/// Plays the role that `arguments` name, if they name one.
+/// Plays the role that `arguments` name, if they name one. A program that calls [`run`] calls this
+/// first, because its copies play the roles.
 pub fn play(arguments: &[String]) -> Option<Outcome> {
     let [role, path, wait] = arguments else { return None };
     let wait = *Wait::ALL.iter().find(|mode| mode.name() == wait)?;
