@@ -8,15 +8,10 @@
 
 mod bench;
 pub mod cli;
-mod compare;
 pub mod cores;
-#[cfg(all(unix, feature = "all"))]
-mod iceoryx;
-pub mod machine;
+mod machine;
 pub mod measure;
 pub mod plan;
-mod report;
-pub mod results;
 mod rival;
 pub mod role;
 mod scratch;
@@ -24,3 +19,5 @@ pub mod subject;
 mod sys;
 
 pub use bench::Bench;
+pub use ipc_bench_report::results;
+use ipc_bench_report::{compare, report};

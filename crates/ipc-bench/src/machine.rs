@@ -1,32 +1,24 @@
 //! The machine and the build that a run was made on. Nothing here names a host or a user.
 
-mod description;
 #[cfg(test)]
 mod fake_root;
 mod quota;
 mod sys;
 
-pub use self::description::{Cache, Machine, Pinning};
 pub(crate) use self::quota::Quota;
+use crate::results::Machine;
 
-impl Machine {
-    /// Describes this machine and this build, for a run on `cores` (see [`Machine::cores`]).
-    /// `pinning` is what the system offers: a caller whose request was refused corrects it.
-    pub(crate) fn detect(cores: &[usize]) -> Self {
-        let debug = cfg!(debug_assertions) || option_env!("IPC_BENCH_OPT_LEVEL") == Some("0");
-        Self {
-            arch: Some(std::env::consts::ARCH.to_owned()),
-            cores: cores.to_vec(),
-            shared_cpu: crate::cores::has_repeats(cores),
-            os: Some(std::env::consts::OS.to_owned()),
-            compiler: option_env!("IPC_BENCH_COMPILER").map(str::to_owned),
-            profile: Some(if debug { "debug" } else { "release" }.to_owned()),
-            ..sys::describe(cores)
-        }
-    }
-
-    /// Whether the figures come from a debug build.
-    pub fn is_debug(&self) -> bool {
-        self.profile.as_deref() == Some("debug")
+/// Describes this machine and this build, for a run on `cores` (see [`Machine::cores`]).
+/// `pinning` is what the system offers: a caller whose request was refused corrects it.
+pub(crate) fn detect(cores: &[usize]) -> Machine {
+    let debug = cfg!(debug_assertions) || option_env!("IPC_BENCH_OPT_LEVEL") == Some("0");
+    Machine {
+        arch: Some(std::env::consts::ARCH.to_owned()),
+        cores: cores.to_vec(),
+        shared_cpu: crate::cores::has_repeats(cores),
+        os: Some(std::env::consts::OS.to_owned()),
+        compiler: option_env!("IPC_BENCH_COMPILER").map(str::to_owned),
+        profile: Some(if debug { "debug" } else { "release" }.to_owned()),
+        ..sys::describe(cores)
     }
 }

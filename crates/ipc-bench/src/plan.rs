@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ipc_consumer::control::{Form, Mode};
 use ipc_consumer::listen::Call;
-use ipc_consumer::shape::{Pattern, Receive, Shape, Workload};
+use ipc_consumer::shape::{Pattern, Receive, SHORTEST_VARIED, Shape, Workload};
 use ipc_core::{AddressKind, Info};
 
 use crate::cores::Pair;
@@ -16,6 +16,9 @@ use crate::subject::Subject;
 /// takes long, so several pairs or clients get fewer, but enough for a confidence interval.
 const MOST_CONNECTIONS: u64 = 32;
 const FEWEST_CONNECTIONS: u64 = 8;
+
+// Reports work the mean of varied lengths out from this.
+const _: () = assert!(SHORTEST_VARIED == results::SHORTEST_VARIED);
 
 /// A whole run.
 #[derive(Debug)]
@@ -186,7 +189,7 @@ impl Plan {
         self.client_cores.iter().copied().cycle().take(clients as usize).collect()
     }
 
-    /// The CPUs that this run pins something to, as [`Machine`](crate::machine::Machine) lists them.
+    /// The CPUs that this run pins something to, as [`Machine`](results::Machine) lists them.
     pub(crate) fn cores(&self) -> Vec<usize> {
         let further = self.client_cores.iter().take(self.most_clients()).skip(1);
         self.cores_of_pairs().into_iter().chain(further.copied()).collect()

@@ -9,9 +9,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::arguments::Output;
 use super::console::note;
-use crate::machine::Machine;
 use crate::report;
-use crate::results::{FILE_NAME, Results};
+use crate::results::{FILE_NAME, Machine, Results};
 
 /// A folder that has been claimed for a run.
 pub(super) struct ResultsFolder {

@@ -1,6 +1,6 @@
 //! What each operating system tells about the machine.
 
-use super::description::{Cache, Machine, Pinning};
+use crate::results::{Cache, Machine, Pinning};
 
 /// The fields that depend on the operating system. Nothing here calls one directly, so all three
 /// are compiled everywhere.

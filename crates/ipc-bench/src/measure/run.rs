@@ -14,9 +14,9 @@ use super::pool::Pool;
 use super::round_plan::RoundPlan;
 use super::summary::{self, Round};
 use super::{batches, clock, memory, stop, syscalls, trial};
-use crate::machine::{Machine, Pinning, Quota};
+use crate::machine::{self, Quota};
 use crate::plan::{Amount, Case, Plan};
-use crate::results::{Results, Row};
+use crate::results::{Pinning, Results, Row};
 
 /// A result with fewer rounds than this in the main placement gets extra ones.
 const ENOUGH_MATCHED: u64 = 5;
@@ -40,7 +40,7 @@ pub(crate) fn run(plan: &Plan, observer: &mut dyn Observer) -> io::Result<Result
     crate::sys::allow_many_files();
     let cores = plan.pairs[0];
     let quota = Quota::here();
-    let mut blank = Results::new(Machine::detect(&plan.cores_of_pairs()));
+    let mut blank = Results::new(machine::detect(&plan.cores_of_pairs()));
     (blank.machine.cores, blank.machine.cpu_quota) = (plan.cores(), quota.cores());
     (blank.run.command, blank.run.label) = (Some(plan.command.clone()), plan.label.clone());
     blank.run.warnings.extend(plan.crowding_of_clients().into_iter().chain(plan.outgrown_loans()));

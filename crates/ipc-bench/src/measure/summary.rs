@@ -179,7 +179,6 @@ fn figures(config: &Config, rounds: &[&Round]) -> Figures {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::results::examples;
 
     fn sender(time_ns: f64) -> Sender {
         Sender { time_ns, per_second: 1e9 / time_ns, latencies: vec![(time_ns as u64, 100)] }
@@ -191,7 +190,9 @@ mod tests {
     }
 
     fn config() -> Config {
-        examples::row("any", "spin", 4, 1.0).config
+        let keys = r#"{"transport": "any", "workload": "ping-pong", "wait": "spin",
+            "touch": "full", "size": 4}"#;
+        serde_json::from_str(keys).unwrap()
     }
 
     fn row_of(rounds: &[Round]) -> Row {

@@ -9,16 +9,14 @@
 use std::time::{Duration, Instant};
 
 use iceoryx2::port::update_connections::UpdateConnections;
-use iceoryx2::port::{listener, notifier, publisher, subscriber};
-use iceoryx2::prelude::*;
-use iceoryx2::service::port_factory::{event, publish_subscribe};
+use ipc_bench_iceoryx::{self as ports, Broadcast, Member, refused};
 use ipc_consumer::Fault;
 use ipc_consumer::series::Series;
 use ipc_core::{Deadline, Error, Wait};
 
 use super::ends::{Method, Publish, Setup, Subscribe};
-use crate::iceoryx::{node, refused};
 use crate::measure::failure::OPENING;
+use crate::scratch::memory_prefix;
 
 /// How long an adaptive subscriber polls before it sleeps, as the transports do.
 const SPIN: Duration = Duration::from_micros(50);
@@ -26,41 +24,20 @@ const SPIN: Duration = Duration::from_micros(50);
 pub(super) struct Iceoryx2;
 
 pub(super) struct Publisher {
-    port: publisher::Publisher<ipc::Service, [u8], ()>,
-    notifier: Option<notifier::Notifier<ipc::Service>>,
+    port: ports::Publisher,
+    notifier: Option<ports::Notifier>,
     size: usize,
 }
 
 struct Subscriber<'a> {
-    port: subscriber::Subscriber<ipc::Service, [u8], ()>,
-    listener: listener::Listener<ipc::Service>,
+    port: ports::Subscriber,
+    listener: ports::Listener,
     setup: &'a Setup,
 }
 
-type Services =
-    (publish_subscribe::PortFactory<ipc::Service, [u8], ()>, event::PortFactory<ipc::Service>);
-
-fn open(setup: &Setup) -> Result<Services, Fault> {
-    let node = node(&setup.folder)?;
-    let name = "broadcast".try_into().map_err(refused)?;
-    let samples = node
-        .service_builder(&name)
-        .publish_subscribe::<[u8]>()
-        .max_nodes(1 + setup.subscribers)
-        .max_publishers(1)
-        .max_subscribers(setup.subscribers)
-        .history_size(0)
-        .enable_safe_overflow(false)
-        .subscriber_max_buffer_size(setup.backlog())
-        .subscriber_max_borrowed_samples(1);
-    let events = node
-        .service_builder(&name)
-        .event()
-        .max_nodes(1 + setup.subscribers)
-        .max_notifiers(1)
-        .max_listeners(setup.subscribers)
-        .event_id_max_value(1);
-    Ok((samples.open_or_create().map_err(refused)?, events.open_or_create().map_err(refused)?))
+fn open(setup: &Setup) -> ipc_core::Result<Broadcast> {
+    let member = Member::new(&setup.folder, &memory_prefix(&setup.folder))?;
+    member.broadcast(setup.subscribers, setup.backlog())
 }
 
 impl Method for Iceoryx2 {
@@ -70,36 +47,23 @@ impl Method for Iceoryx2 {
         setup: &Setup,
         listening: impl FnOnce() -> ipc_core::Result<()>,
     ) -> Result<Self::Publisher, Fault> {
-        let (samples, events) = open(setup)?;
-        // All subscribers hold the same samples, so it needs no set of them for each.
-        let in_use = setup.backlog() + 3;
-        let port = samples
-            .publisher_builder()
-            .initial_max_slice_len(setup.size.max(1))
-            .max_loaned_samples(1)
-            .override_sample_preallocation(move |_| in_use)
-            .backpressure_strategy(BackpressureStrategy::RetryUntilDelivered)
-            .create()
-            .map_err(refused)?;
+        let services = open(setup)?;
+        let port = services.publisher(setup.size)?;
         listening()?;
         let deadline = Deadline::after(OPENING);
-        while samples.dynamic_config().number_of_subscribers() < setup.subscribers {
+        while services.subscribers() < setup.subscribers {
             if deadline.has_passed() {
                 return Err(Error::timed_out("the subscribers").into());
             }
             std::thread::sleep(Duration::from_millis(1));
         }
         port.update_connections().map_err(refused)?;
-        let notifier =
-            (setup.mode.wait() != Wait::Spin).then(|| events.notifier_builder().create());
-        Ok(Publisher { port, notifier: notifier.transpose().map_err(refused)?, size: setup.size })
+        let notifier = (setup.mode.wait() != Wait::Spin).then(|| services.notifier());
+        Ok(Publisher { port, notifier: notifier.transpose()?, size: setup.size })
     }
 
     fn subscriber(setup: &Setup) -> Result<impl Subscribe, Fault> {
-        let (samples, events) = open(setup)?;
-        // The listener comes first, since the publisher counts only the subscribers.
-        let listener = events.listener_builder().create().map_err(refused)?;
-        let port = samples.subscriber_builder().create().map_err(refused)?;
+        let (port, listener) = open(setup)?.subscriber()?;
         Ok(Subscriber { port, listener, setup })
     }
 }

@@ -5,14 +5,15 @@
 use iceoryx2::prelude::*;
 use iceoryx2::sample::Sample;
 use iceoryx2::sample_mut_uninit::SampleMutUninit;
+use ipc_bench_iceoryx::{Member, refused};
 use ipc_consumer::shape::Side;
 use ipc_core::Result;
 
 use super::design::{Layout, Style};
 use super::turns::{check, take_turns};
-use crate::iceoryx::{node, refused};
 use crate::rival::control::Loop;
 use crate::rival::end::End;
+use crate::scratch::memory_prefix;
 
 /// What [`Style::LoanAhead`] keeps from one step to the next.
 #[derive(Default)]
@@ -23,23 +24,10 @@ struct Held {
 
 pub(super) fn open(End { side, folder, waiting, .. }: End, layout: Layout) -> Result<Loop> {
     let (size, ahead) = (layout.size, layout.style == Style::LoanAhead);
-    let node = node(&folder)?;
-    let service = |name: &str| -> Result<_> {
-        let builder =
-            node.service_builder(&name.try_into().map_err(refused)?).publish_subscribe::<[u8]>();
-        let builder = builder.max_nodes(2).max_publishers(1).max_subscribers(1).history_size(0);
-        builder
-            .subscriber_max_buffer_size(1)
-            .enable_safe_overflow(true)
-            .open_or_create()
-            .map_err(refused)
-    };
-    let (requests, responses) = (service("requests")?, service("responses")?);
     let (ours, theirs) =
-        if side == Side::Producer { (requests, responses) } else { (responses, requests) };
-    let publisher =
-        ours.publisher_builder().initial_max_slice_len(size).create().map_err(refused)?;
-    let subscriber = theirs.subscriber_builder().create().map_err(refused)?;
+        if side == Side::Producer { ("requests", "responses") } else { ("responses", "requests") };
+    let member = Member::new(&folder, &memory_prefix(&folder))?;
+    let (publisher, subscriber) = member.pair(ours, theirs, size)?;
 
     Ok(take_turns(
         Held::default(),

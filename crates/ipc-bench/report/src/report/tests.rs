@@ -176,7 +176,7 @@ fn caveats_reach_every_format() {
     let mut results = sweep();
     results.machine.profile = Some("debug".to_owned());
     results.machine.shared_cpu = true;
-    results.machine.pinning = Some(crate::machine::Pinning::Hint);
+    results.machine.pinning = Some(crate::results::Pinning::Hint);
     results.run.interrupted = true;
     results.results[0].figures.time_high_ns = Some(20_000.0);
     let runs = [results];

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::run::{FORMAT, Results};
 
 /// The name of the results in an output folder.
-pub(crate) const FILE_NAME: &str = "results.json";
+pub const FILE_NAME: &str = "results.json";
 
 /// The largest results file that is read: 32 MiB, some tens of thousands of rows.
 pub(super) const MAX_FILE_BYTES: u64 = 32 << 20;

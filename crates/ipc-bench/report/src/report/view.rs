@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use ipc_consumer::shape::SHORTEST_VARIED;
-
 use super::units::{self, countable, plausible};
 use crate::results::{
-    Config, Figures, Pattern, Receive, Results, Row, Status, TOUCHES, WAITS, Workload,
+    Config, Figures, Pattern, Receive, Results, Row, SHORTEST_VARIED, Status, TOUCHES, WAITS,
+    Workload,
 };
 
 /// The mark of a figure from outside the placement of those around it.

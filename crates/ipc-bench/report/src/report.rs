@@ -12,22 +12,22 @@ pub(crate) mod table;
 pub(crate) mod terminal;
 #[cfg(test)]
 mod tests;
-pub(crate) mod units;
+pub mod units;
 pub(crate) mod view;
 pub(crate) mod words;
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-pub(crate) use self::terminal::{Detail, render as text};
+pub use self::terminal::{Detail, render as text};
 use crate::results::{Error, Results, write_atomically};
 
-/// The files that [`write`] makes, besides the charts.
-pub(crate) const FILE_NAMES: [&str; 3] = ["report.html", "report.md", "results.csv"];
+/// The files that [`write()`] makes, besides the charts.
+pub const FILE_NAMES: [&str; 3] = ["report.html", "report.md", "results.csv"];
 
 /// What came of writing a report.
 #[derive(Debug)]
-pub(crate) struct Written {
+pub struct Written {
     /// The path of `report.html`, if that was written.
     pub page: Option<PathBuf>,
     /// One for each file that could not be written or removed.
@@ -37,7 +37,7 @@ pub(crate) struct Written {
 /// Writes [`FILE_NAMES`] and the SVG charts of one or several runs into an existing folder,
 /// replacing files of those names and the charts of the report that was there. A file that cannot
 /// be written does not stop the others.
-pub(crate) fn write(runs: &[Results], folder: &Path) -> Written {
+pub fn write(runs: &[Results], folder: &Path) -> Written {
     let [page, text, sheet] = FILE_NAMES.map(|name| folder.join(name));
     let sections: Vec<_> = runs.iter().map(view::sections).collect();
     let blocks = document::build(runs, &sections);

@@ -15,7 +15,7 @@ pub(crate) fn countable(value: Option<f64>) -> Option<f64> {
 }
 
 /// Two decimals below 10, one below 100, then none.
-pub(crate) fn number(value: f64) -> String {
+pub fn number(value: f64) -> String {
     match value {
         ..9.995 => format!("{value:.2}"),
         ..99.95 => format!("{value:.1}"),
@@ -24,7 +24,7 @@ pub(crate) fn number(value: f64) -> String {
 }
 
 /// A rate that was asked for, without the tail that multiplying fractions leaves.
-pub(crate) fn rounded(value: f64) -> f64 {
+pub fn rounded(value: f64) -> f64 {
     (value * 1e6).round() / 1e6
 }
 
@@ -59,7 +59,7 @@ pub(crate) fn bandwidth(bytes_per_second: f64) -> String {
 }
 
 /// Exact, so that two sizes never look alike.
-pub(crate) fn size(bytes: u64) -> String {
+pub fn size(bytes: u64) -> String {
     let units = [(30, "GB"), (20, "MB"), (10, "KB")];
     let fits = units.into_iter().find(|(shift, _)| bytes > 0 && bytes.trailing_zeros() >= *shift);
     let (shift, unit) = fits.unwrap_or((0, "B"));

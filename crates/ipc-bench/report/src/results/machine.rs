@@ -64,3 +64,10 @@ pub enum Pinning {
     /// The request was refused.
     None,
 }
+
+impl Machine {
+    /// Whether the figures come from a debug build.
+    pub fn is_debug(&self) -> bool {
+        self.profile.as_deref() == Some("debug")
+    }
+}

@@ -91,7 +91,8 @@ impl Figures {
     }
 
     /// These figures with `missed_rate` set.
-    pub(crate) fn with_rate_checked(self, config: &Config) -> Self {
+    #[must_use]
+    pub fn with_rate_checked(self, config: &Config) -> Self {
         Self { missed_rate: config.rate.map(|_| self.fell_behind(config)), ..self }
     }
 }

@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The shortest of the lengths that vary.
+pub const SHORTEST_VARIED: usize = 8;
+
 /// How traffic departs from one message at a time, all of one length. The default is no departure,
 /// which is what a file without these keys means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

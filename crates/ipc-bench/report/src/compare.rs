@@ -19,10 +19,12 @@ use crate::results::{Results, Row, Status};
 
 /// What makes a comparison fail. A threshold is a rise in percent, which must exceed the noise too.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Gates {
+pub struct Gates {
     /// The threshold for the time. With it, a result that no longer works fails as well.
     pub time: Option<f64>,
+    /// The threshold for the CPU time.
     pub cpu: Option<f64>,
+    /// The threshold for the 99th percentile.
     pub p99: Option<f64>,
     /// Also fail if the noise leaves open whether a threshold was passed.
     pub strict: bool,
@@ -30,7 +32,7 @@ pub(crate) struct Gates {
 
 /// The differences between two runs.
 #[derive(Debug)]
-pub(crate) struct Comparison {
+pub struct Comparison {
     /// The changes that exceed the noise, and a summary, for standard output. Ends with a newline.
     pub text: String,
     /// Why the runs may not be comparable, a sentence each, for standard error.
@@ -42,7 +44,7 @@ pub(crate) struct Comparison {
 type Rows<'a> = BTreeMap<(Setup<'a>, Mode<'a>, u64, &'a str), &'a Row>;
 
 /// Compares the configurations that both runs have, each in a placement that both saw.
-pub(crate) fn compare(old: &Results, new: &Results, gates: Gates) -> Comparison {
+pub fn compare(old: &Results, new: &Results, gates: Gates) -> Comparison {
     let (old_rows, new_rows) = (by_config(old), by_config(new));
     let mut tallies =
         [(Figure::Time, gates.time), (Figure::Cpu, gates.cpu), (Figure::P99, gates.p99)]

@@ -2,7 +2,7 @@
 
 use super::units::{self, countable};
 use super::view::{self, UNMATCHED};
-use crate::machine::{Machine, Pinning};
+use crate::results::{Machine, Pinning};
 use crate::results::{Results, Status};
 
 /// Two floors further apart than this are different placements.

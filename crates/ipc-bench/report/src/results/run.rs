@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::config::Config;
 use super::figures::Figures;
-use crate::machine::Machine;
+use super::machine::Machine;
 
 /// The format that this version writes, and the newest that it reads.
 pub(super) const FORMAT: u64 = 1;
@@ -26,7 +26,7 @@ pub struct Results {
 
 impl Results {
     /// A run that starts now and has no rows yet.
-    pub(crate) fn new(machine: Machine) -> Self {
+    pub fn new(machine: Machine) -> Self {
         let now = std::time::SystemTime::now();
         let run = Run {
             version: Some(env!("CARGO_PKG_VERSION").to_owned()),
@@ -37,7 +37,7 @@ impl Results {
     }
 
     /// Whether a row was measured or failed, as opposed to being unsupported.
-    pub(crate) fn has_measurements(&self) -> bool {
+    pub fn has_measurements(&self) -> bool {
         self.results.iter().any(|row| row.status != Status::Unsupported)
     }
 }
@@ -116,19 +116,19 @@ pub struct Row {
 
 impl Row {
     /// A row that was measured.
-    pub(crate) fn ok(config: Config, figures: Figures) -> Self {
+    pub fn ok(config: Config, figures: Figures) -> Self {
         let (status, other_placements) = (Status::Ok, Vec::new());
         Self { config, status, reason: None, figures, unmatched: false, other_placements }
     }
 
     /// A row whose measurement went wrong.
-    pub(crate) fn failed(config: Config, reason: impl Into<String>) -> Self {
+    pub fn failed(config: Config, reason: impl Into<String>) -> Self {
         let reason = Some(reason.into());
         Self { status: Status::Failed, reason, ..Self::ok(config, Figures::default()) }
     }
 
     /// A row that the transport or the platform cannot do.
-    pub(crate) fn unsupported(config: Config, reason: impl Into<String>) -> Self {
+    pub fn unsupported(config: Config, reason: impl Into<String>) -> Self {
         Self { status: Status::Unsupported, ..Self::failed(config, reason) }
     }
 }

@@ -23,7 +23,7 @@ const CLIENTS_KEY: &str = "trips/s and cores (busy) count all clients and their 
 
 /// How much the terminal is shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Detail {
+pub enum Detail {
     /// The main placement: every figure if that fits a screen, and otherwise only the times.
     OneScreen,
     /// Every figure of the main placement, and the times in the others.
@@ -31,7 +31,7 @@ pub(crate) enum Detail {
 }
 
 /// The tables of one or several runs. Ends with a newline.
-pub(crate) fn render(runs: &[Results], detail: Detail) -> String {
+pub fn render(runs: &[Results], detail: Detail) -> String {
     let labels = about::labels(runs);
     let mut parts = Vec::new();
     for (run, label) in runs.iter().zip(&labels) {

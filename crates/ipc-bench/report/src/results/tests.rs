@@ -3,7 +3,6 @@ use serde_json::Value;
 use super::examples::{BROADCAST, CLIENTS, FORMAT_1, PATTERNS, RESOURCES, format_1};
 use super::file::MAX_FILE_BYTES;
 use super::*;
-use crate::machine::Machine;
 
 fn load(bytes: impl AsRef<[u8]>) -> Result<Results, Error> {
     let file = tempfile::NamedTempFile::new().unwrap();
