@@ -22,3 +22,14 @@ pub(crate) fn detect(cores: &[usize]) -> Machine {
         ..sys::describe(cores)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cpu_named_twice_is_shared() {
+        assert!(detect(&[0, 1, 2, 0]).shared_cpu);
+        assert!(!detect(&[0, 1]).shared_cpu);
+    }
+}

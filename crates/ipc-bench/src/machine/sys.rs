@@ -142,10 +142,4 @@ mod tests {
         let siblings = [[0, 1], [0, 0], [0, 9]].map(|cores| linux(root.path(), &cores).siblings);
         assert_eq!(siblings, [Some(false), Some(false), None]);
     }
-
-    #[test]
-    fn a_cpu_named_twice_is_shared() {
-        assert!(Machine::detect(&[0, 1, 2, 0]).shared_cpu);
-        assert!(!Machine::detect(&[0, 1]).shared_cpu);
-    }
 }

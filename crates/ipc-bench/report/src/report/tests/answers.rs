@@ -24,7 +24,7 @@ fn each_size_has_its_fastest_and_its_cheapest() {
 #[test]
 fn the_default_sweep_fits_a_screen_with_every_usual_caveat_and_ends_with_the_answer() {
     let sizes = [4, 1 << 10, 4 << 10, 64 << 10, 1 << 20];
-    let names = crate::subject::Subject::all().map(|subject| subject.name());
+    let names = ipc_bench::subject::Subject::all().map(|subject| subject.name());
     let mut results = run(
         names.flat_map(|name| sizes.map(|size| row(name, "adaptive", size, 1e4 + size as f64)))
     );
@@ -42,7 +42,7 @@ fn the_default_sweep_fits_a_screen_with_every_usual_caveat_and_ends_with_the_ans
 
 #[test]
 fn one_load_in_every_wait_mode_fits_a_screen() {
-    let names = crate::subject::Subject::all().map(|subject| subject.name());
+    let names = ipc_bench::subject::Subject::all().map(|subject| subject.name());
     let waits = [("spin", 1e3), ("adaptive", 2e3), ("block", 3e4)];
     let mut results = run(names.flat_map(|name| waits.map(|(wait, ns)| row(name, wait, 300, ns))));
     let (lacking, failing) = (results.results[0].config.clone(), results.results[4].config.clone());
