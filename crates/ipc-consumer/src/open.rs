@@ -1,7 +1,7 @@
 //! Opens a [`Wire`] or a [`Server`], and so decides which transports get timed loops of their own.
 //!
 //! A dynamic call takes about a nanosecond, which shows only where a message needs no system call.
-//! So the loops are compiled for each transport that lends shared memory, and for each that comes
+//! So the loops are compiled for each transport over shared memory, and for each that comes
 //! from another crate. All the others share the loops of [`AnyTransport`], which keeps builds short.
 
 use std::ffi::{OsStr, OsString};
@@ -135,7 +135,7 @@ impl Visitor for Compile {
     type Output = Loops;
 
     fn visit<T: Transport + 'static>(self) -> Loops {
-        if const { T::INFO.in_place } {
+        if const { has_own_loops(&T::INFO) } {
             Loops::with_halves::<T>(halves_by_name)
         } else {
             Loops::blocking_by_name(T::INFO)
@@ -148,17 +148,16 @@ impl AsyncVisitor for Compile {
 
     fn visit<T: AsyncTransport>(self) -> Loops {
         #[cfg(unix)]
-        if const { !is_lock_free(&T::INFO) } {
+        if const { !has_own_loops(&T::INFO) } {
             return Loops::async_by_name(T::INFO);
         }
         Loops::asynchronous::<T>()
     }
 }
 
-/// Whether the form of a transport that is opened by name passes messages in shared memory with no
-/// lock. That of `iceoryx2` takes a mutex for each call, which hides a dynamic one.
-pub const fn is_lock_free(info: &Info) -> bool {
-    info.in_place && !matches!(info.name.as_bytes(), b"iceoryx2")
+/// Whether a listed transport passes its messages in shared memory, and so gets loops of its own.
+pub const fn has_own_loops(info: &Info) -> bool {
+    info.in_place || matches!(info.name.as_bytes(), b"shared_mem_queue")
 }
 
 /// `NAME:ADDRESS`, which is an address of [`AnyTransport`].

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use ipc_consumer::Fault;
 use ipc_consumer::cpu::Meter;
-use ipc_consumer::open::is_lock_free;
+use ipc_consumer::open::has_own_loops;
 use ipc_consumer::series::Series;
 use ipc_core::{Error, Transport, Wait};
 use ipc_transports::AnyTransport;
@@ -84,7 +84,8 @@ impl Visitor for Process<'_> {
 
     fn visit<T: Transport + 'static>(self) -> Self::Output {
         // As with pairs, only a transport on which a dynamic call would show gets loops of its own.
-        if const { is_lock_free(&T::INFO) } {
+        // iceoryx2 is measured without its transport.
+        if const { has_own_loops(&T::INFO) && !matches!(T::INFO.name.as_bytes(), b"iceoryx2") } {
             self.run::<Connections<T>>()
         } else {
             self.run::<Connections<AnyTransport>>()
