@@ -9,9 +9,10 @@ use ipc_link::Controls;
 
 use crate::halves::{SampleHalves, Splits};
 use crate::handshake;
+use crate::ports::OpenPorts;
 
 /// One of iceoryx2's two kinds of port.
-pub trait Flavour: Splits {
+pub trait Flavour: OpenPorts + Splits {
     /// Whether the ports can change threads.
     const IS_SEND: bool;
 

@@ -13,7 +13,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use iceoryx2::prelude::Service;
 use iceoryx2::service::ipc_threadsafe;
 use ipc_core::readiness::Connecting;
 use ipc_core::{Error, Info, Options, Result};
@@ -26,7 +25,7 @@ use ipc_sys::{Mapping, above_standard_streams, borrow};
 use crate::halves::SampleHalves;
 use crate::ledger::{self, Ledger};
 use crate::names::{self, Lock, Names};
-use crate::ports::Ports;
+use crate::ports::{OpenPorts, Ports};
 use crate::receiver::SampleReceiver;
 use crate::sender::SampleSender;
 use crate::sys::{self, Access};
@@ -37,7 +36,7 @@ const UNSEEN: Detail = [0xff; 16];
 const SHARES: usize = 15;
 
 /// The listener's side.
-pub(crate) fn host<S: Service + 'static>(arrival: Arrival) -> Result<SampleHalves<S>> {
+pub(crate) fn host<S: OpenPorts>(arrival: Arrival) -> Result<SampleHalves<S>> {
     sys::check_supplies()?;
     let Some((names, _lock)) = Names::adopt(arrival.detail(), arrival.detail()[SHARES] == 1)?
     else {
@@ -58,7 +57,7 @@ pub(crate) fn host<S: Service + 'static>(arrival: Arrival) -> Result<SampleHalve
 }
 
 /// The client's side.
-pub(crate) fn join<S: Service + 'static, T>(
+pub(crate) fn join<S: OpenPorts, T>(
     info: &Info,
     address: &OsStr,
     options: &Options,
@@ -84,13 +83,13 @@ pub(crate) fn start_join<T: 'static>(
 }
 
 /// A client that has been answered.
-struct Guest<S: Service + 'static> {
+struct Guest<S: OpenPorts> {
     session: Session,
     ports: Ports<S>,
     _names: (Names, Lock),
 }
 
-impl<S: Service + 'static> Guest<S> {
+impl<S: OpenPorts> Guest<S> {
     /// Creates the services. Returns the hello's detail, and the function that takes the answer.
     fn prepare(
         path: &Path,
@@ -130,15 +129,15 @@ impl<S: Service + 'static> Guest<S> {
     }
 }
 
-fn open<S: Service + 'static>(names: &Names, role: Role, access: Access) -> Result<Ports<S>> {
-    let ports = Ports::open(names, role)?;
+fn open<S: OpenPorts>(names: &Names, role: Role, access: Access) -> Result<Ports<S>> {
+    let ports = S::open_ports(names, role)?;
     sys::settle(&names.paths(), access).map_err(|cause| {
         Error::io(format_args!("share iceoryx2's files in {}", sys::ROOT), cause)
     })?;
     Ok(ports)
 }
 
-fn assemble<S: Service + 'static>(
+fn assemble<S: OpenPorts>(
     ports: Ports<S>,
     role: Role,
     names: Option<Names>,

@@ -49,6 +49,7 @@ impl Ledger {
         Self { mapping: Arc::clone(mapping), sender }
     }
 
+    #[inline]
     fn page(&self) -> &Page {
         // SAFETY: the mapping is page-aligned and long enough, and a page is all atomics, for which
         // every bit pattern is valid.
@@ -57,11 +58,13 @@ impl Ledger {
     }
 
     /// Reports the cost of all the samples that have been dropped so far.
+    #[inline]
     pub(crate) fn report(&self, released: u64) {
         self.page().released.store(released, Ordering::Release);
     }
 
     /// The last report. Those samples have been read, and can be loaned again.
+    #[inline]
     pub(crate) fn released(&self) -> u64 {
         self.page().released.load(Ordering::Acquire)
     }

@@ -25,7 +25,7 @@ const STEM: &str = "ipct_";
 
 /// One connection's names. Dropping this removes those that this user may remove.
 #[derive(Debug)]
-pub(crate) struct Names(Token);
+pub struct Names(Token);
 
 /// Keeps [`sweep`] away from the names.
 #[derive(Debug)]

@@ -22,7 +22,7 @@ const STAGGER: usize = 4096;
 
 /// The ports keep their node and services alive.
 #[derive(Debug)]
-pub(crate) struct Ports<S: Service> {
+pub struct Ports<S: Service> {
     pub(crate) publisher: (Publisher<S>, Chunks),
     pub(crate) subscriber: Subscriber<S>,
     /// Raised when the publisher, or the subscriber, fails to reach its counterpart. Creating a
@@ -30,9 +30,27 @@ pub(crate) struct Ports<S: Service> {
     degraded: [Arc<AtomicBool>; 2],
 }
 
-impl<S: Service> Ports<S> {
+/// A kind of port. Opening one takes a megabyte of generic code, so each kind has a function of its
+/// own for that, which is compiled here and not in every crate that connects.
+pub trait OpenPorts: Service + 'static {
     /// The guest creates the services. The host opens them, and attaches to the guest's ports.
-    pub(crate) fn open(names: &Names, role: Role) -> Result<Self> {
+    fn open_ports(names: &Names, role: Role) -> Result<Ports<Self>>;
+}
+
+impl OpenPorts for ipc::Service {
+    fn open_ports(names: &Names, role: Role) -> Result<Ports<Self>> {
+        Ports::open(names, role)
+    }
+}
+
+impl OpenPorts for ipc_threadsafe::Service {
+    fn open_ports(names: &Names, role: Role) -> Result<Ports<Self>> {
+        Ports::open(names, role)
+    }
+}
+
+impl<S: Service> Ports<S> {
+    fn open(names: &Names, role: Role) -> Result<Self> {
         let node = NodeBuilder::new()
             .config(&config(names, role).map_err(|cause| refusal("name its files", cause))?)
             .signal_handling_mode(SignalHandlingMode::Disabled)
