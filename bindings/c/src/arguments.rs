@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 use std::{ptr, slice};
 
-use ipc_transports::{Deadline, Error};
+use ipc_transports::{Deadline, Error, half};
 
 use crate::status::{Failure, Result, guarded, guarded_unless, ipc_status};
 
@@ -69,18 +69,25 @@ pub(crate) unsafe fn message<'a>(data: *const c_void, size: usize) -> Result<&'a
     Ok(unsafe { slice::from_raw_parts(data.cast(), size) })
 }
 
+/// The body of a function that has `fill` write a message in place.
+///
 /// # Safety
 /// `fill` may be called with `context`, and keeps the rules of [`ipc_fill`].
 #[inline(always)]
-pub(crate) unsafe fn filler(
+pub(crate) unsafe fn send_with(
+    end: Result<&mut impl half::Sends>,
+    capacity: usize,
     fill: ipc_fill,
     context: *mut c_void,
-) -> Result<impl FnOnce(&mut [u8]) -> Option<usize>> {
-    let fill = required(fill, "fill")?;
-    Ok(move |bytes: &mut [u8]| {
-        // SAFETY: the bytes are writable for the whole call, and the caller promises the rest.
-        let len = unsafe { fill(context, bytes.as_mut_ptr().cast(), bytes.len()) };
-        (len > IPC_SEND_NOTHING).then_some(len as usize)
+    timeout_ms: c_int,
+) -> ipc_status {
+    guarded(|| {
+        let (end, fill) = (end?, required(fill, "fill")?);
+        Ok(end.send_up_to_by(capacity, deadline(timeout_ms), |bytes| {
+            // SAFETY: the bytes are writable for the whole call, and the caller promises the rest.
+            let len = unsafe { fill(context, bytes.as_mut_ptr().cast(), bytes.len()) };
+            (len > IPC_SEND_NOTHING).then_some(len as usize)
+        })?)
     })
 }
 

@@ -8,7 +8,7 @@ use ipc_transports::broadcast::{Delivery, Publisher, Subscriber};
 use ipc_transports::readiness::Source;
 
 use crate::arguments::{
-    deadline, duration, filler, free, ipc_fill, lend, message, open, os_str, required,
+    deadline, duration, free, ipc_fill, lend, message, open, os_str, required, send_with,
 };
 use crate::options::{ipc_options, or_default};
 use crate::readiness::{describe, ipc_readiness};
@@ -83,12 +83,9 @@ pub unsafe extern "C" fn ipc_publisher_send_with(
     context: *mut c_void,
     timeout_ms: c_int,
 ) -> ipc_status {
-    guarded(|| {
-        let inner = &mut required(publisher, "publisher")?.inner;
-        // SAFETY: the caller keeps the rules of `ipc_fill`.
-        Ok(inner
-            .send_up_to_by(capacity, deadline(timeout_ms), unsafe { filler(fill, context) }?)?)
-    })
+    let end = required(publisher, "publisher").map(|publisher| &mut publisher.inner);
+    // SAFETY: the caller keeps the rules of `ipc_fill`.
+    unsafe { send_with(end, capacity, fill, context, timeout_ms) }
 }
 
 /// Says whether there is room to send, and what to sleep on if not.
@@ -97,9 +94,7 @@ pub extern "C" fn ipc_publisher_arm(
     publisher: Option<&mut ipc_publisher>,
     readiness: Option<&mut MaybeUninit<ipc_readiness>>,
 ) -> ipc_status {
-    describe(readiness, || {
-        Ok(Source::arm(&mut required(publisher, "publisher")?.inner, Interest::Send)?)
-    })
+    describe(readiness, || Ok(required(publisher, "publisher")?.inner.arm(Interest::Send)?))
 }
 
 /// Frees the path and the handle. The subscribers receive what was sent, then IPC_DISCONNECTED. It
@@ -163,9 +158,7 @@ pub extern "C" fn ipc_subscriber_arm(
     subscriber: Option<&mut ipc_subscriber>,
     readiness: Option<&mut MaybeUninit<ipc_readiness>>,
 ) -> ipc_status {
-    describe(readiness, || {
-        Ok(Source::arm(&mut required(subscriber, "subscriber")?.inner, Interest::Recv)?)
-    })
+    describe(readiness, || Ok(required(subscriber, "subscriber")?.inner.arm(Interest::Recv)?))
 }
 
 /// Ends the subscription, and frees the handle. It takes NULL.

@@ -3,10 +3,9 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 
-use ipc_sys::BARE_SYSTEM_CALLS;
 use ipc_transports::{AnyTransport, Interest, Transport};
 
-use crate::arguments::{deadline, filler, ipc_fill, lend, message, open, os_str, required};
+use crate::arguments::{deadline, ipc_fill, lend, message, open, os_str, required, send_with};
 use crate::lent::Lent;
 use crate::options::{ipc_options, or_default};
 use crate::readiness::{describe, ipc_readiness};
@@ -23,7 +22,7 @@ pub struct ipc_connection {
 
 impl From<AnyTransport> for ipc_connection {
     fn from(inner: AnyTransport) -> Self {
-        let is_cancel_safe = BARE_SYSTEM_CALLS && inner.info().name == "shm_ring";
+        let is_cancel_safe = inner.info().never_cancelled;
         Self { inner, lent: Lent::default(), is_cancel_safe }
     }
 }
@@ -104,12 +103,9 @@ pub unsafe extern "C" fn ipc_send_with(
     context: *mut c_void,
     timeout_ms: c_int,
 ) -> ipc_status {
-    guarded(|| {
-        let inner = &mut required(connection, "connection")?.inner;
-        // SAFETY: the caller keeps the rules of `ipc_fill`.
-        Ok(inner
-            .send_up_to_by(capacity, deadline(timeout_ms), unsafe { filler(fill, context) }?)?)
-    })
+    let end = required(connection, "connection").map(|connection| &mut connection.inner);
+    // SAFETY: the caller keeps the rules of `ipc_fill`.
+    unsafe { send_with(end, capacity, fill, context, timeout_ms) }
 }
 
 /// Waits for a message, and lends it until the next call that sends, receives, arms or closes this

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use ipc_sys::SharedBytes;
-use ipc_transports::{AnyTransport, Deadline, Error, Transport};
+use ipc_transports::{Deadline, Error, half};
 
 use crate::status::Result;
 
@@ -39,7 +39,7 @@ impl Lent {
     #[inline(never)]
     pub(crate) fn send<'a>(
         &mut self,
-        connection: &mut AnyTransport,
+        connection: &mut impl half::Sends,
         (address, size): (usize, usize),
         read: impl FnOnce() -> Result<&'a [u8]>,
         deadline: Deadline,

@@ -46,6 +46,9 @@ pub struct Info {
     pub pollable: bool,
     /// Whether it has `send_with_fds` and `recv_with_fds`.
     pub passes_fds: bool,
+    /// Whether `send_by` and `recv_by` reach no point at which `pthread_cancel` takes effect.
+    #[doc(hidden)]
+    pub never_cancelled: bool,
 }
 
 impl Info {
@@ -61,6 +64,7 @@ impl Info {
             in_place_limit: 0,
             pollable: false,
             passes_fds: false,
+            never_cancelled: false,
         }
     }
 
@@ -103,6 +107,14 @@ impl Info {
     #[must_use]
     pub const fn passes_fds(mut self) -> Self {
         self.passes_fds = cfg!(unix);
+        self
+    }
+
+    /// Sets whether `send_by` and `recv_by` reach no point at which `pthread_cancel` takes effect.
+    #[doc(hidden)]
+    #[must_use]
+    pub const fn never_cancelled(mut self, never_cancelled: bool) -> Self {
+        self.never_cancelled = never_cancelled;
         self
     }
 }

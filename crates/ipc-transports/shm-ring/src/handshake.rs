@@ -47,7 +47,8 @@ impl Rendezvous for Ring {
     .exceptions(if sys::SEALS { &[] } else { &[UNSEALED] })
     .in_place()
     .pollable()
-    .passes_fds();
+    .passes_fds()
+    .never_cancelled(sys::BARE_SYSTEM_CALLS);
     const DETAIL: Detail = DETAIL;
     type Halves = Channel;
 
