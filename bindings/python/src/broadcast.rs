@@ -9,28 +9,26 @@ use ipc_transports::{Deadline, Error, Interest, Wait};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use crate::data::with_bytes;
-use crate::errors::{Outcome, unless_timed_out};
+use crate::errors::Outcome;
 use crate::exit::has_failed;
 use crate::inbox::Inbox;
 use crate::interpreter::{Float, Int, Path};
 use crate::options::{self, deadline, within};
-use crate::receiving::{Form, Taken};
-use crate::sending::Outbox;
+use crate::receiving::Taken;
+use crate::sending::{Lengths, Outbox};
 use crate::sleep::Sleep;
-use crate::slot::{SLICE, Slot, in_slices};
+use crate::slices::{SLICE, in_slices};
+use crate::slot::Slot;
 
 /// Claims a path, and sends each message to all of its subscribers by writing it once.
 ///
 /// A send waits while a subscriber that wants every message has backlog messages (1,024 by default)
-/// or backlog_bytes (32 MiB) unread. It admits max_subscribers (256), during its own calls. The
-/// other keywords are those of Options.
+/// or backlog_bytes (32 MiB) unread. With no subscriber it succeeds, and after an error nobody gets
+/// the message. The publisher admits max_subscribers (256), during its own calls. The other keywords
+/// are those of Options.
 #[pyclass(frozen, weakref, module = "ipc_transports")]
 pub(crate) struct Publisher {
     pub(crate) outbox: Outbox<broadcast::Publisher>,
-    /// The longest message in bytes.
-    #[pyo3(get)]
-    max_message: usize,
 }
 
 #[pymethods]
@@ -56,36 +54,8 @@ impl Publisher {
             limits = limits.backlog_bytes(within(1..=usize::MAX, "backlog_bytes", bytes)?);
         }
         let publisher = py.detach(|| broadcast::Publisher::bind_with(path.0, &options, limits));
-        let outbox = Outbox::new(Slot::new(py, "publisher", publisher?));
-        Ok(Self { outbox, max_message: options.get_max_message() })
-    }
-
-    /// Send any buffer. With no subscriber it succeeds, and after an error nobody gets it.
-    #[pyo3(signature = (data, timeout = None))]
-    fn send(&self, data: &Bound<'_, PyAny>, timeout: Option<Float>) -> Outcome<()> {
-        let deadline = deadline(timeout)?;
-        with_bytes(data, self.max_message, |message| self.outbox.send(data.py(), message, deadline))
-    }
-
-    /// Send data if there is room now, and return whether it was sent.
-    fn try_send(&self, data: &Bound<'_, PyAny>) -> Outcome<bool> {
-        Ok(unless_timed_out(self.send(data, Some(Float(0.0))))?.is_some())
-    }
-
-    /// Send what fill(view) writes in place, as Connection.send_with does.
-    #[pyo3(signature = (size, fill, timeout = None))]
-    fn send_with(
-        &self,
-        size: Int<usize>,
-        fill: &Bound<'_, PyAny>,
-        timeout: Option<Float>,
-    ) -> Outcome<()> {
-        self.outbox.send_in_place(size.0, fill, deadline(timeout)?)
-    }
-
-    /// Sends in place if there is room now, and says whether there was.
-    fn _try_send_with(&self, size: Int<usize>, fill: &Bound<'_, PyAny>) -> Outcome<bool> {
-        Ok(unless_timed_out(self.send_with(size, fill, Some(Float(0.0))))?.is_some())
+        let lengths = Lengths::of_publisher(options.get_max_message());
+        Ok(Self { outbox: Outbox::new(Slot::new(py, "publisher", publisher?), lengths) })
     }
 
     /// Wait until there are at least count subscribers.
@@ -136,12 +106,6 @@ impl Publisher {
     #[getter]
     fn closed(&self) -> bool {
         self.outbox.slot.is_closed()
-    }
-
-    /// How many messages it has sent, as for a Connection.
-    #[getter]
-    fn messages_sent(&self) -> u64 {
-        self.outbox.sent()
     }
 
     fn __enter__(this: Py<Self>) -> Py<Self> {
@@ -225,25 +189,6 @@ impl Subscriber {
         Ok(Self { inbox, wait: options.get_wait() })
     }
 
-    /// Wait for a message, and return a copy of it as bytes.
-    #[pyo3(signature = (timeout = None))]
-    fn recv(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<Py<PyAny>> {
-        self.inbox.recv(py, Form::Bytes, deadline(timeout)?)
-    }
-
-    /// Return a message if one is here now, or else None.
-    fn try_recv(&self, py: Python<'_>) -> Outcome<Option<Py<PyAny>>> {
-        unless_timed_out(self.inbox.recv(py, Form::Bytes, Deadline::NOW))
-    }
-
-    /// Wait for a message, and return a read-only memoryview that is valid while it is referenced.
-    ///
-    /// Up to four at a time lie in shared memory, and further ones are copied.
-    #[pyo3(signature = (timeout = None))]
-    fn recv_owned(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<Py<PyAny>> {
-        self.inbox.recv(py, Form::View, deadline(timeout)?)
-    }
-
     /// Return how many messages it has skipped since it joined.
     fn missed(&self, py: Python<'_>) -> Outcome<u64> {
         Ok(self.inbox.slot.hold(py, Deadline::NEVER)?.get().missed())
@@ -263,14 +208,6 @@ impl Subscriber {
     #[getter]
     fn closed(&self) -> bool {
         self.inbox.slot.is_closed()
-    }
-
-    fn __iter__(this: Py<Self>) -> Py<Self> {
-        this
-    }
-
-    fn __next__(&self, py: Python<'_>) -> Outcome<Option<Py<PyAny>>> {
-        self.inbox.next(py, Deadline::NEVER)
     }
 
     fn __enter__(this: Py<Self>) -> Py<Self> {

@@ -10,7 +10,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyMemoryView;
 
-use crate::loan::Loan;
+use crate::frame::Frame;
 use crate::owned::Owned;
 
 /// Bytes that a receive has lent, without the borrow that would keep them inside a loop.
@@ -84,10 +84,10 @@ pub(crate) fn view_of_message(py: Python<'_>, message: &Arc<Owned>) -> PyResult<
     Ok(memory.into_view(py)?.into_any().unbind())
 }
 
-/// A writable view that keeps `loan` from ending.
-pub(crate) fn view_of_frame<T: Send>(
+/// A writable view that keeps `frame` from being finished.
+pub(crate) fn view_of_frame<T: Send + 'static>(
     py: Python<'_>,
-    loan: Arc<Loan<T>>,
+    frame: Arc<Frame<T>>,
 ) -> PyResult<Bound<'_, PyMemoryView>> {
-    Memory { bytes: loan.frame(), writable: true, _owner: loan }.into_view(py)
+    Memory { bytes: frame.bytes(), writable: true, _owner: frame }.into_view(py)
 }

@@ -6,9 +6,9 @@
 #![allow(unsafe_code)]
 
 use std::mem;
-use std::sync::{Arc, Weak};
+use std::sync::Weak;
 
-use ipc_transports::{Deadline, Receiver, Sender, ShutdownHandle, unfinished};
+use ipc_transports::{Deadline, unfinished};
 use parking_lot::Mutex;
 use pyo3::exceptions::{PyException, PyKeyboardInterrupt};
 use pyo3::prelude::*;
@@ -17,32 +17,13 @@ use pyo3::types::PyTuple;
 use crate::fork::PerProcess;
 use crate::imports::close_when_worker_ends;
 use crate::interpreter::{call, is_exiting};
-use crate::slot::{SLICE, Slot};
+use crate::slices::SLICE;
 
 pub(crate) trait Open: Send + Sync {
     /// Makes calls on other threads end with their present slice.
     fn mark_closed(&self);
     /// Closes it. A thread that still uses it at `deadline` has been stopped by Python.
     fn close_by(&self, deadline: Deadline);
-}
-
-/// A connection, which ends cleanly even if a thread has stopped inside a call on it.
-pub(crate) struct Halves {
-    pub(crate) sender: Arc<Slot<Sender>>,
-    pub(crate) receiver: Arc<Slot<Receiver>>,
-    pub(crate) shutdown: PerProcess<Option<ShutdownHandle>>,
-}
-
-impl Open for Halves {
-    fn mark_closed(&self) {
-        self.receiver.mark_closed();
-    }
-
-    fn close_by(&self, deadline: Deadline) {
-        self.receiver.close_by(deadline);
-        self.sender.close_by(deadline);
-        self.shutdown.get().into_iter().flatten().for_each(ShutdownHandle::shutdown);
-    }
 }
 
 /// Locked only with the GIL or after Python has ended, so never at a fork.

@@ -2,12 +2,12 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `connection`, `opening`, `broadcast`, `select` | what Python calls |
+//! | `connection`, `opening`, `broadcast`, `methods`, `select` | what Python calls |
 //! | `polling` | what an event loop calls |
-//! | `sending`, `receiving` | the calls that connections and broadcast share |
+//! | `sending`, `receiving` | the calls of any end that sends or receives |
 //! | `inbox` | keeping what an interrupted call had taken |
-//! | `slot` | one thread at a time, closing, and waits that Ctrl-C can end |
-//! | `loan`, `fill` | a send that is paused while Python fills its frame |
+//! | `slot`, `slices` | one thread at a time, closing, and waits that Ctrl-C can end |
+//! | `frame`, `fill` | a loan that Python fills, and can keep |
 //! | `buffers`, `data`, `descriptors`, `options`, `errors` | converting between Python's values and Rust's |
 //! | `sleep` | `poll`, on what `arm` names |
 //! | `interpreter`, `imports` | calls into Python that are safe while it exits |
@@ -25,10 +25,11 @@ mod errors;
 mod exit;
 mod fill;
 mod fork;
+mod frame;
 mod imports;
 mod inbox;
 mod interpreter;
-mod loan;
+mod methods;
 mod opening;
 mod options;
 mod owned;
@@ -37,6 +38,7 @@ mod receiving;
 mod select;
 mod sending;
 mod sleep;
+mod slices;
 mod slot;
 
 #[pyo3::pymodule]

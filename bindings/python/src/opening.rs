@@ -15,7 +15,8 @@ use crate::inbox::Inbox;
 use crate::interpreter::{Float, check_signals};
 use crate::options::{self, deadline};
 use crate::sleep::sleep_on;
-use crate::slot::{SLICE, Slot, in_slices};
+use crate::slices::{SLICE, in_slices};
+use crate::slot::Slot;
 
 /// Gives a listener or a handshake the `arm` of a [`Source`].
 pub(crate) struct Armable<T>(T);

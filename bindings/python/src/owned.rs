@@ -38,13 +38,23 @@ fn frames() -> MutexGuard<'static, Frames> {
     FRAMES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Calls `fill`. A child that is forked meanwhile gets its own copy of `frame`.
-pub(crate) fn while_lent<T>(frame: NonNull<[u8]>, fill: impl FnOnce() -> T) -> T {
-    let address = frame.as_ptr().expose_provenance();
-    frames().insert(address, frame.len());
-    let outcome = fill();
-    frames().remove(&address);
-    outcome
+/// While it lives, a forked child gets its own copy of the frame at this address.
+pub(crate) struct CopiedAtForks(usize);
+
+impl CopiedAtForks {
+    /// # Safety
+    /// `frame` stays mapped until this is dropped.
+    pub(crate) unsafe fn new(frame: NonNull<[u8]>) -> Self {
+        let address = frame.as_ptr().expose_provenance();
+        frames().insert(address, frame.len());
+        Self(address)
+    }
+}
+
+impl Drop for CopiedAtForks {
+    fn drop(&mut self) {
+        frames().remove(&self.0);
+    }
 }
 
 /// A received message. A forked child never drops it, so its memory stays mapped there.

@@ -6,7 +6,7 @@
 use std::os::fd::RawFd;
 
 use ipc_transports::readiness::Hint;
-use ipc_transports::{Deadline, Error, Interest};
+use ipc_transports::{Deadline, Error, Interest, half};
 use pyo3::exceptions::{PyStopAsyncIteration, PyTypeError};
 use pyo3::prelude::*;
 
@@ -15,7 +15,7 @@ use crate::connection::Connection;
 use crate::errors::{Failure, Outcome, unless_timed_out};
 use crate::inbox::Inbox;
 use crate::opening::Listener;
-use crate::receiving::{Form, Receives, Taken};
+use crate::receiving::{Form, Taken};
 use crate::select::{Member, Watchable};
 use crate::sleep::Sleep;
 
@@ -82,7 +82,7 @@ fn form_of(call: &str) -> Form {
     }
 }
 
-impl<T: Receives> TwoSteps for Inbox<T, Taken> {
+impl<T: half::Receives + Send> TwoSteps for Inbox<T, Taken> {
     fn fetch(&self, py: Python<'_>, call: &str) -> Outcome<()> {
         self.fetch(py, form_of(call))
     }

@@ -5,9 +5,9 @@
 use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
 use std::sync::Arc;
 
-use ipc_transports::broadcast::Subscriber;
-use ipc_transports::readiness::{Hint, Source};
-use ipc_transports::{Deadline, Error, Interest, Message, Receiver, Result};
+use ipc_transports::half::{Receives, RecvHalf};
+use ipc_transports::readiness::Hint;
+use ipc_transports::{Deadline, Error, Result};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyMemoryView;
@@ -16,43 +16,8 @@ use crate::buffers::{Lent, bytes_of, view_of_message};
 use crate::errors::{Failure, Outcome};
 use crate::inbox::Inbox;
 use crate::owned::Owned;
-use crate::slot::{Held, SLICE};
-
-pub(crate) trait Receives: Source + Send + 'static {
-    fn lend(&mut self, deadline: Deadline) -> Result<&[u8]>;
-    fn give(&mut self, deadline: Deadline) -> Result<Message>;
-    fn lend_with_fds(&mut self, fds: &mut Vec<OwnedFd>, deadline: Deadline) -> Result<&[u8]>;
-}
-
-impl Receives for Receiver {
-    #[inline]
-    fn lend(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        self.recv_by(deadline)
-    }
-
-    fn give(&mut self, deadline: Deadline) -> Result<Message> {
-        self.recv_owned_by(deadline)
-    }
-
-    fn lend_with_fds(&mut self, fds: &mut Vec<OwnedFd>, deadline: Deadline) -> Result<&[u8]> {
-        self.recv_with_fds_by(fds, deadline)
-    }
-}
-
-impl Receives for Subscriber {
-    #[inline]
-    fn lend(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        self.recv_by(deadline)
-    }
-
-    fn give(&mut self, deadline: Deadline) -> Result<Message> {
-        self.recv_owned_by(deadline)
-    }
-
-    fn lend_with_fds(&mut self, _: &mut Vec<OwnedFd>, _: Deadline) -> Result<&[u8]> {
-        Err(Error::cannot_pass_fds())
-    }
-}
+use crate::slices::SLICE;
+use crate::slot::Held;
 
 /// What a receive returns.
 #[derive(Clone, Copy, PartialEq)]
@@ -79,9 +44,9 @@ impl Taken {
     fn from(source: &mut impl Receives, form: Form, until: Deadline) -> Result<Self> {
         let mut fds = Vec::new();
         let body = match form {
-            Form::Bytes => Body::Lent(Lent::new(source.lend(until)?)),
-            Form::View => Body::Owned(Owned::new(source.give(until)?)),
-            Form::WithFds => Body::Lent(Lent::new(source.lend_with_fds(&mut fds, until)?)),
+            Form::Bytes => Body::Lent(Lent::new(source.recv_by(until)?)),
+            Form::View => Body::Owned(Owned::new(source.recv_owned_by(until)?)),
+            Form::WithFds => Body::Lent(Lent::new(source.recv_with_fds_by(&mut fds, until)?)),
         };
         Ok(Self { body, fds })
     }
@@ -113,7 +78,7 @@ impl Taken {
     }
 }
 
-impl<T: Receives> Inbox<T, Taken> {
+impl<T: Receives + Send> Inbox<T, Taken> {
     /// Waits for a message, and keeps the GIL if one is there already.
     #[inline]
     fn take(
@@ -126,7 +91,7 @@ impl<T: Receives> Inbox<T, Taken> {
             if let Some(taken) = self.pop(py) {
                 return Ok((held, taken));
             }
-            if held.get().ready_hint(Interest::Recv) == Hint::Ready {
+            if held.get().recv_half().ready_hint() == Hint::Ready {
                 match Taken::from(held.get(), form, Deadline::NOW) {
                     Err(Error::TimedOut { .. }) => {}
                     outcome => return outcome.map(|taken| (held, taken)),

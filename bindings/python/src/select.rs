@@ -5,10 +5,12 @@
 
 use std::cell::Cell;
 use std::os::fd::RawFd;
+use std::thread;
 use std::time::Duration;
 
 use ipc_transports::readiness::{Hint, Source};
 use ipc_transports::{Deadline, Interest, Wait};
+use ipc_wait::{Backoff, CHECK_EVERY, Idle, Peer, Step, now};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
@@ -20,19 +22,22 @@ use crate::interpreter::{Float, check_signals, descriptor_of, items_of};
 use crate::opening::{Connecting, Listener};
 use crate::options::deadline;
 use crate::sleep::Sleep;
-use crate::slot::{Held, SLICE, Slot};
+use crate::slices::SLICE;
+use crate::slot::{Held, Slot};
 
-/// How long a wait watches shared memory before it sleeps, as a connection's own wait does.
-const SPIN: Duration = Duration::from_micros(50);
-/// Only `arm` notices a death, so it is called this often even if there is always a message.
-const ARM_EVERY: Duration = Duration::from_millis(2);
 /// How soon to look again at an object that another thread is using.
 const BUSY: Duration = Duration::from_millis(1);
 
+thread_local! {
+    static BACKOFF: Cell<Backoff> = const { Cell::new(Backoff::NONE) };
+    /// Only `arm` notices a death, so it is called at this time even if there is always a message.
+    static NEXT_CHECK: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+}
+
 /// A [`Slot`] of any type that can be waited for.
 pub(crate) trait Watchable: Sync {
-    /// Unless it must `arm`, it makes do with a hint from shared memory. What was armed and is not
-    /// ready gives [`Hint::Unknown`], and is added to `sleep`.
+    /// Unless it must `arm`, it makes do with a hint from shared memory. What it arms is added to
+    /// `sleep`.
     fn look(&self, interest: Interest, arm: bool, sleep: &mut Sleep) -> Outcome<Hint>;
 }
 
@@ -65,25 +70,24 @@ fn look<T: Source + Send>(
     }
     let readiness = held.get().arm(interest)?;
     sleep.add(readiness);
-    Ok(if readiness.is_ready() { Hint::Ready } else { Hint::Unknown })
+    Ok(if readiness.is_ready() { Hint::Ready } else { hint })
 }
 
 pub(crate) enum Member<'a> {
-    /// With whether its wait mode allows spinning.
-    Ours(&'a dyn Watchable, bool),
+    Ours(&'a dyn Watchable, Wait),
     Descriptor(RawFd),
 }
 
 impl<'a> Member<'a> {
     pub(crate) fn to_receive_from(object: &'a Bound<'_, PyAny>) -> Outcome<Self> {
         if let Ok(connection) = object.cast::<Connection>().map(Bound::get) {
-            Ok(Self::Ours(&connection.inbox, connection.wait != Wait::Block))
+            Ok(Self::Ours(&connection.inbox, connection.wait))
         } else if let Ok(subscriber) = object.cast::<Subscriber>().map(Bound::get) {
-            Ok(Self::Ours(&subscriber.inbox, subscriber.wait != Wait::Block))
+            Ok(Self::Ours(&subscriber.inbox, subscriber.wait))
         } else if let Ok(listener) = object.cast::<Listener>() {
-            Ok(Self::Ours(&listener.get().inbox, false))
+            Ok(Self::Ours(&listener.get().inbox, Wait::Block))
         } else if let Ok(connecting) = object.cast::<Connecting>() {
-            Ok(Self::Ours(&*connecting.get().slot, false))
+            Ok(Self::Ours(&*connecting.get().slot, Wait::Block))
         } else {
             match descriptor_of(object) {
                 Err(error) if error.is_instance_of::<PyTypeError>(object.py()) => {
@@ -100,21 +104,28 @@ impl<'a> Member<'a> {
     }
 }
 
-/// Looks at each member once, and returns the indices of those that are ready. If none is, it
-/// sleeps as `until` allows. `spins` says whether a member's next message is worth spinning for.
-fn look_at_all(
-    members: &[Member<'_>],
-    arm: bool,
-    until: Deadline,
-    spins: &mut bool,
-) -> Outcome<Vec<usize>> {
+/// What one look at all members has shown.
+struct Seen {
+    /// The indices of those that are ready.
+    ready: Vec<usize>,
+    /// The most eager mode of the others that are in shared memory, and where their peers run.
+    mode: Wait,
+    peer: Peer,
+}
+
+/// Looks at each member once. If none is ready, it sleeps as `until` allows.
+fn look_at_all(members: &[Member<'_>], arm: bool, until: Deadline) -> Outcome<Seen> {
     let (mut ready, mut descriptors, mut sleep) = (Vec::new(), Vec::new(), Sleep::until(until));
-    *spins = false;
+    let (mut mode, mut peer) = (Wait::Block, Peer::Unknown);
     for (index, member) in members.iter().enumerate() {
         match *member {
-            Member::Ours(slot, may_spin) => match slot.look(Interest::Recv, arm, &mut sleep)? {
+            Member::Ours(slot, wait) => match slot.look(Interest::Recv, arm, &mut sleep)? {
                 Hint::Ready => ready.push(index),
-                hint => *spins |= may_spin && hint == Hint::NotYet,
+                hint if hint == Hint::Unknown || wait == Wait::Block => {}
+                hint => {
+                    mode = if mode == Wait::Spin { mode } else { wait };
+                    peer = if peer == Peer::Elsewhere { peer } else { hint.into() };
+                }
             },
             Member::Descriptor(fd) => {
                 descriptors.push((index, sleep.entries.len()));
@@ -138,28 +149,43 @@ fn look_at_all(
         }
     }
     ready.sort_unstable();
-    Ok(ready)
+    Ok(Seen { ready, mode, peer })
 }
 
-/// Spins briefly, and then sleeps until a member is ready or `until` passes.
-fn wait_until(members: &[Member<'_>], until: Deadline) -> Outcome<Vec<usize>> {
-    thread_local!(static ARM_AT: Cell<Deadline> = const { Cell::new(Deadline::NOW) });
-    let mut spins = !ARM_AT.get().has_passed();
-    if !spins {
-        ARM_AT.set(Deadline::after(ARM_EVERY));
-    }
-    let spin_until = until.within(SPIN);
-    while spins && !spin_until.has_passed() {
-        let ready = look_at_all(members, false, Deadline::NOW, &mut spins)?;
-        if !ready.is_empty() {
-            return Ok(ready);
-        }
+/// Takes the steps of `idle` until a member is ready or `time` has passed. The first look that
+/// finds nothing begins it.
+fn wait_for(
+    members: &[Member<'_>],
+    time: Duration,
+    idle: &mut Option<Idle>,
+    backoff: &mut Backoff,
+) -> Outcome<Vec<usize>> {
+    let (start, mut step) = (now(), Step::Spin);
+    let (end, mut moment) = (start + time, start);
+    if start >= NEXT_CHECK.get() {
+        NEXT_CHECK.set(start + CHECK_EVERY);
+        step = Step::Check;
     }
     loop {
-        let is_last = until.has_passed();
-        let ready = look_at_all(members, true, until, &mut spins)?;
-        if is_last || !ready.is_empty() {
-            return Ok(ready);
+        let is_last = moment >= end;
+        let sleeps = step == Step::Sleep && !is_last;
+        let until = if sleeps { Deadline::after(end - moment) } else { Deadline::NOW };
+        let seen = look_at_all(members, sleeps || is_last || step == Step::Check, until)?;
+        if !seen.ready.is_empty() || is_last {
+            if let Some(idle) = idle.as_mut().filter(|_| !seen.ready.is_empty()) {
+                idle.found(backoff, now);
+            }
+            return Ok(seen.ready);
+        }
+        let idle = idle.get_or_insert_with(|| {
+            let mut idle = Idle::new(seen.mode);
+            idle.begin(backoff);
+            idle
+        });
+        moment = now();
+        step = idle.next(backoff, seen.peer, moment);
+        if matches!(step, Step::Yield | Step::Check) {
+            thread::yield_now();
         }
     }
 }
@@ -182,8 +208,11 @@ pub(crate) fn wait<'py>(
     }
     let objects = Vec::from_iter(items_of(objects)?);
     let members = objects.iter().map(Member::to_receive_from).collect::<Outcome<Vec<_>>>()?;
+    let (mut idle, mut backoff) = (None, BACKOFF.get());
     loop {
-        let ready = py.detach(|| wait_until(&members, deadline.within(SLICE)))?;
+        let time = deadline.remaining().map_or(SLICE, |left| left.min(SLICE));
+        let ready = py.detach(|| wait_for(&members, time, &mut idle, &mut backoff))?;
+        BACKOFF.set(backoff);
         if !ready.is_empty() || deadline.has_passed() {
             return Ok(ready.into_iter().map(|index| objects[index].clone()).collect());
         }

@@ -3,58 +3,68 @@
 //! A signal's handler should raise before a message has gone, and not after. So a send that has had
 //! to wait sleeps without sending, and runs the handlers before it tries again.
 
-use std::os::fd::BorrowedFd;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use ipc_transports::broadcast::Publisher;
+use ipc_transports::half::Sends;
 use ipc_transports::readiness::{SendStep, Source};
-use ipc_transports::{Deadline, Error, Interest, Result, Sender};
+use ipc_transports::{Deadline, Error, Info, Interest, Result};
 use pyo3::prelude::*;
+use pyo3::types::{PyByteArray, PyMemoryView, PySlice};
 
 use crate::buffers::view_of_frame;
-use crate::errors::Outcome;
+use crate::data::with_bytes;
+use crate::descriptors::duplicates_of;
+use crate::errors::{Outcome, unless_timed_out};
 use crate::fill::call_with;
 use crate::imports::drop_dead_views;
 use crate::interpreter::call;
-use crate::loan::{Fill, Loan};
 use crate::sleep::sleep_on;
-use crate::slot::{Held, SLICE, Slot, in_slices};
+use crate::slices::{SLICE, in_slices};
+use crate::slot::{Held, Slot};
 
 /// Copying this much takes less time than getting the GIL back from a busy thread.
 const SHORT: usize = 16 << 10;
-/// The least and the most that a send waits inside its transport, which keeps a stream fast.
+/// The least and the most that a send is left to its transport's own wait, which keeps a stream
+/// fast. A signal that comes in that time may be handled only after the message has gone.
 const BRIEF: Duration = Duration::from_micros(50);
 const PATIENT: Duration = Duration::from_millis(1);
 const ROOM: &str = "room to send";
 
-pub(crate) trait Sends: Source + Send + 'static {
+/// How an end takes messages of different lengths.
+pub(crate) struct Lengths {
+    /// The longest message.
+    pub(crate) max: usize,
+    /// The longest that is written where the peer reads it, if any is.
+    in_place: Option<usize>,
+    /// Past this, a send goes in steps.
+    one_step: usize,
     /// Whether a send that times out may have sent a part, which another send would void.
-    const SENDS_PARTS: bool;
-
-    fn copy(&mut self, message: &[u8], deadline: Deadline) -> Result<()>;
-    fn write(&mut self, size: usize, deadline: Deadline, fill: Fill<'_>) -> Result<()>;
+    sends_parts: bool,
 }
 
-macro_rules! sends {
-    ($($sender:ty: $sends_parts:expr),*) => {$(
-        impl Sends for $sender {
-            const SENDS_PARTS: bool = $sends_parts;
+impl Lengths {
+    pub(crate) fn of_publisher(max: usize) -> Self {
+        Self { max, in_place: Some(usize::MAX), one_step: usize::MAX, sends_parts: false }
+    }
 
-            #[inline]
-            fn copy(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
-                self.send_by(message, deadline)
-            }
+    pub(crate) fn of_connection(sender: &mut impl Sends, info: &Info) -> Self {
+        // A connection that does not trust its peer lends no shared memory, whatever `info` says.
+        let is_private = !info.in_place
+            || sender.reserve_by(0, Deadline::NOW).is_ok_and(|loan| !loan.is_in_place());
+        let in_place = (!is_private).then_some(info.in_place_limit);
+        let one_step =
+            if info.pollable { info.in_place_limit.max(SendStep::BYTES) } else { usize::MAX };
+        Self { max: sender.max_message(), in_place, one_step, sends_parts: true }
+    }
 
-            fn write(&mut self, size: usize, deadline: Deadline, fill: Fill<'_>) -> Result<()> {
-                self.send_up_to_by(size, deadline, fill)
-            }
-        }
-    )*};
+    /// Whether `send_with` lends the very memory that the peer reads.
+    pub(crate) fn is_in_place(&self, len: usize) -> bool {
+        self.in_place.is_some_and(|limit| len <= limit)
+    }
 }
-
-sends!(Sender: true, Publisher: false);
 
 /// The slices of one send. Each tries for a moment, and then only sleeps until there is room.
 struct Slices {
@@ -73,7 +83,7 @@ impl Slices {
     }
 
     #[inline]
-    fn run<T: Sends, R>(
+    fn run<T: Source + Send, R>(
         &mut self,
         held: &mut Held<'_, T>,
         attempt: impl FnOnce(&mut Held<'_, T>, Deadline) -> Result<R>,
@@ -97,13 +107,14 @@ impl Slices {
 /// Something to send to, and how many messages have gone to it.
 pub(crate) struct Outbox<T: 'static> {
     pub(crate) slot: Arc<Slot<T>>,
+    pub(crate) lengths: Lengths,
     /// Changed only with the GIL.
     sent: AtomicU64,
 }
 
-impl<T: Sends> Outbox<T> {
-    pub(crate) fn new(slot: Arc<Slot<T>>) -> Self {
-        Self { slot, sent: AtomicU64::new(0) }
+impl<T: Sends + Source + Send> Outbox<T> {
+    pub(crate) fn new(slot: Arc<Slot<T>>, lengths: Lengths) -> Self {
+        Self { slot, lengths, sent: AtomicU64::new(0) }
     }
 
     pub(crate) fn sent(&self) -> u64 {
@@ -116,15 +127,22 @@ impl<T: Sends> Outbox<T> {
     }
 
     #[inline]
-    pub(crate) fn send(&self, py: Python<'_>, message: &[u8], deadline: Deadline) -> Outcome<()> {
+    pub(crate) fn send(&self, data: &Bound<'_, PyAny>, deadline: Deadline) -> Outcome<()> {
+        with_bytes(data, self.lengths.max, |message| self.send_bytes(data.py(), message, deadline))
+    }
+
+    #[inline]
+    fn send_bytes(&self, py: Python<'_>, message: &[u8], deadline: Deadline) -> Outcome<()> {
         if message.len() <= SHORT {
-            match self.slot.hold(py, deadline)?.get().copy(message, Deadline::NOW) {
+            match self.slot.hold(py, deadline)?.get().send_by(message, Deadline::NOW) {
                 Err(Error::TimedOut { .. }) if deadline != Deadline::NOW => {}
                 outcome => return Ok(outcome.map(|()| self.count(py))?),
             }
+        } else if message.len() > self.lengths.one_step && deadline != Deadline::NOW {
+            return self.send_in_steps(py, message, deadline);
         }
         let slices = Slices::new(deadline, message.len(), PATIENT);
-        self.wait(py, slices, |sender, until| sender.copy(message, until))
+        self.wait(py, slices, |sender, until| sender.send_by(message, until))
     }
 
     /// Repeats `attempt` without the GIL until it has sent its message.
@@ -137,7 +155,7 @@ impl<T: Sends> Outbox<T> {
         let deadline = slices.deadline;
         let mut slice =
             |held: &mut Held<'_, T>| slices.run(held, |held, until| attempt(held.get(), until));
-        if T::SENDS_PARTS {
+        if self.lengths.sends_parts {
             let mut held = self.slot.hold(py, deadline)?;
             in_slices(py, deadline, || self.slot.check(), |_| slice(&mut held))?;
         } else {
@@ -147,23 +165,22 @@ impl<T: Sends> Outbox<T> {
         Ok(())
     }
 
-    /// Lets `fill` write up to `size` bytes where the peer reads them.
-    pub(crate) fn send_in_place(
+    /// Lets `fill` write up to `size` bytes, where the peer reads them if it can.
+    pub(crate) fn send_with(
         &self,
         size: usize,
         fill: &Bound<'_, PyAny>,
         deadline: Deadline,
     ) -> Outcome<()> {
+        if !self.lengths.is_in_place(size) {
+            return self.send(&self.filled(size, fill)?, deadline);
+        }
         let (py, mut slices) = (fill.py(), Slices::new(deadline, size, PATIENT));
-        let lend = |held: &mut Held<'_, T>, until| {
-            held.lend(|sender| {
-                Loan::begin(sender, move |sender, fill| sender.write(size, until, fill))
-            })
-        };
-        let (mut held, loan) = self.slot.in_turns(py, deadline, |mut held| {
-            py.detach(|| slices.run(&mut held, lend).map(|loan| (held, loan)))
+        let lend = |held: &mut Held<'_, T>, until| held.lend(size, until);
+        let (mut held, frame) = self.slot.in_turns(py, deadline, |mut held| {
+            py.detach(|| slices.run(&mut held, lend).map(|frame| (held, frame)))
         })?;
-        let filled = view_of_frame(py, loan).and_then(|view| call_with(fill, view));
+        let filled = view_of_frame(py, frame).and_then(|view| call_with(fill, view));
         if held.is_viewed() {
             // The views may be only the variables of a call that failed, or garbage.
             let traceback = filled.as_ref().err().and_then(|error| error.traceback(py));
@@ -173,36 +190,45 @@ impl<T: Sends> Outbox<T> {
         filled?;
         sent.map(|()| self.count(py))
     }
-}
 
-impl Outbox<Sender> {
+    /// What `fill` writes into a buffer of Python's, which its views can keep for any time.
+    pub(crate) fn filled<'py>(
+        &self,
+        size: usize,
+        fill: &Bound<'py, PyAny>,
+    ) -> Outcome<Bound<'py, PyAny>> {
+        self.slot.check()?;
+        Error::check_size(size, self.lengths.max)?;
+        let buffer = fill.py().get_type::<PyByteArray>().call1((size,))?;
+        let count = call_with(fill, PyMemoryView::from(&buffer)?)?;
+        Ok(PyMemoryView::from(&buffer)?.get_item(PySlice::new(fill.py(), 0, count as _, 1))?)
+    }
+
     pub(crate) fn send_with_fds(
         &self,
-        py: Python<'_>,
-        message: &[u8],
-        fds: &[BorrowedFd<'_>],
+        data: &Bound<'_, PyAny>,
+        fds: &Bound<'_, PyAny>,
         deadline: Deadline,
     ) -> Outcome<()> {
-        // There are no steps, so each try copies and compares what the earlier ones sent.
-        let slices = Slices::new(deadline, message.len(), SLICE);
-        self.wait(py, slices, |to, until| to.send_with_fds_by(message, fds, until))
+        let fds = duplicates_of(fds)?;
+        let fds = Vec::from_iter(fds.iter().map(AsFd::as_fd));
+        with_bytes(data, self.lengths.max, |message| {
+            // There are no steps, so each try copies and compares what the earlier ones sent.
+            let slices = Slices::new(deadline, message.len(), SLICE);
+            self.wait(data.py(), slices, |to, until| to.send_with_fds_by(message, &fds, until))
+        })
     }
 
     /// Sends a message that is longer than the channel. With [`send`](Self::send), each slice of
     /// the wait would copy and compare all that had gone before it.
-    pub(crate) fn send_in_steps(
-        &self,
-        py: Python<'_>,
-        message: &[u8],
-        deadline: Deadline,
-    ) -> Outcome<()> {
+    fn send_in_steps(&self, py: Python<'_>, message: &[u8], deadline: Deadline) -> Outcome<()> {
         let (mut held, mut step) = (self.slot.hold(py, deadline)?, SendStep::Start);
         let sender = held.get();
         let slice = |until| {
             while sender.send_step(&[message], step)? == 0 {
                 step = SendStep::Continue;
                 let patience = Deadline::after(PATIENT);
-                sleep_on(sender.arm()?, until, ROOM)?;
+                sleep_on(sender.arm(Interest::Send)?, until, ROOM)?;
                 if patience.has_passed() {
                     return Err(Error::timed_out(ROOM));
                 }
@@ -218,14 +244,24 @@ impl Outbox<Sender> {
     }
 
     /// One step of an event loop's send, which says whether the message has gone.
-    pub(crate) fn step(&self, py: Python<'_>, message: &[u8], step: SendStep) -> Outcome<bool> {
-        let mut held = self.slot.hold(py, Deadline::NOW)?;
-        let sender = held.get();
-        let mut run = || sender.send_step(&[message], step);
-        let is_sent = if message.len() <= SHORT { run() } else { py.detach(run) }? == 1;
-        if is_sent {
-            self.count(py);
+    pub(crate) fn step(&self, data: &Bound<'_, PyAny>, step: SendStep) -> Outcome<bool> {
+        if !self.lengths.sends_parts {
+            // Each step is a whole try, which another thread's turn only puts off.
+            return Ok(step != SendStep::Abandon && self.try_send(data)?);
         }
-        Ok(is_sent)
+        with_bytes(data, self.lengths.max, |message| {
+            let mut held = self.slot.hold(data.py(), Deadline::NOW)?;
+            let sender = held.get();
+            let mut run = || sender.send_step(&[message], step);
+            let is_sent = if message.len() <= SHORT { run() } else { data.py().detach(run) }? == 1;
+            if is_sent {
+                self.count(data.py());
+            }
+            Ok(is_sent)
+        })
+    }
+
+    pub(crate) fn try_send(&self, data: &Bound<'_, PyAny>) -> Outcome<bool> {
+        Ok(unless_timed_out(self.send(data, Deadline::NOW))?.is_some())
     }
 }

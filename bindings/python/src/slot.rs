@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
-use std::time::Duration;
 use std::{mem, ptr};
 
-use ipc_transports::{Deadline, Error, Result};
+use ipc_transports::{Deadline, Error, Result, half};
 use parking_lot::{Mutex, MutexGuard};
 use pyo3::exceptions::{PyBufferError, PyRuntimeError};
 use pyo3::prelude::*;
@@ -13,18 +12,16 @@ use pyo3::prelude::*;
 use crate::errors::Outcome;
 use crate::exit::{self, Open};
 use crate::fork::PerProcess;
+use crate::frame::Frame;
 use crate::imports::ClosedError;
 use crate::interpreter::{check_signals, is_exiting};
-use crate::loan::Loan;
-
-/// The longest that a wait goes without looking for Ctrl-C, or for a `close` on another thread.
-pub(crate) const SLICE: Duration = Duration::from_millis(40);
+use crate::slices::{SLICE, in_slices};
 
 enum State<T: 'static> {
-    /// Boxed, because a loan moves it to another stack and back.
+    /// Boxed, so that it stays in one place while a frame borrows from it.
     Open(Box<T>),
     /// Python has kept a view of a frame.
-    Lent(Arc<Loan<T>>),
+    Lent(Arc<Frame<T>>),
     Empty,
 }
 
@@ -48,24 +45,6 @@ pub(crate) struct Held<'a, T: 'static> {
 fn this_thread() -> usize {
     thread_local!(static MARK: u8 = const { 0 });
     MARK.with(|mark| ptr::from_ref(mark).addr())
-}
-
-/// Repeats `attempt` without the GIL, a slice at a time, for as long as it times out before
-/// `deadline`. Signal handlers and then `check` run in between.
-#[inline]
-pub(crate) fn in_slices<R: Send>(
-    py: Python<'_>,
-    deadline: Deadline,
-    check: impl Fn() -> Outcome<()>,
-    mut attempt: impl FnMut(Deadline) -> Result<R> + Send,
-) -> Outcome<R> {
-    loop {
-        match py.detach(|| attempt(deadline.within(SLICE))) {
-            Err(Error::TimedOut { .. }) if !deadline.has_passed() => check_signals(py)?,
-            outcome => return Ok(outcome?),
-        }
-        check()?;
-    }
 }
 
 impl<T: Send> Slot<T> {
@@ -242,17 +221,17 @@ impl<T: Send> Held<'_, T> {
         }
     }
 
-    /// Has `begin` turn the value into a loan. The slot gets the value back through
-    /// [`end_loan`](Self::end_loan), once all other references to the loan are gone.
-    pub(crate) fn lend(
-        &mut self,
-        begin: impl FnOnce(Box<T>) -> Result<Loan<T>, (Box<T>, Error)>,
-    ) -> Result<Arc<Loan<T>>> {
+    /// Moves the value into a frame of `len` bytes. The slot gets it back through
+    /// [`end_loan`](Self::end_loan), once all other references to the frame are gone.
+    pub(crate) fn lend(&mut self, len: usize, deadline: Deadline) -> Result<Arc<Frame<T>>>
+    where
+        T: half::Sends,
+    {
         let State::Open(value) = mem::replace(&mut *self.state, State::Empty) else {
             unreachable!("a turn starts with the value");
         };
-        let (next, outcome) = match begin(value).map(Arc::new) {
-            Ok(loan) => (State::Lent(Arc::clone(&loan)), Ok(loan)),
+        let (next, outcome) = match Frame::reserve(value, len, deadline).map(Arc::new) {
+            Ok(frame) => (State::Lent(Arc::clone(&frame)), Ok(frame)),
             Err((value, error)) => (State::Open(value), Err(error)),
         };
         *self.state = next;
@@ -261,23 +240,23 @@ impl<T: Send> Held<'_, T> {
 
     /// Whether Python still has a view of the frame.
     pub(crate) fn is_viewed(&self) -> bool {
-        matches!(&*self.state, State::Lent(loan) if Arc::strong_count(loan) > 1)
+        matches!(&*self.state, State::Lent(frame) if Arc::strong_count(frame) > 1)
     }
 
     /// Sends `len` bytes of the frame that was lent, or gives it up.
     pub(crate) fn end_loan(&mut self, len: Option<usize>) -> Outcome<()> {
         self.slot.check()?;
-        let State::Lent(loan) = &mut *self.state else {
+        let State::Lent(frame) = &mut *self.state else {
             return Err(self.slot.closed_error().into());
         };
-        let Some(loan) = Arc::get_mut(loan) else {
+        let Some(frame) = Arc::get_mut(frame) else {
             return Err(PyBufferError::new_err(
                 "an array or view of the frame outlives the `fill` function, so the frame was not \
                  sent; delete it, and then send again",
             )
             .into());
         };
-        let (value, outcome) = loan.finish(len).ok_or_else(|| self.slot.closed_error())?;
+        let (value, outcome) = frame.finish(len).ok_or_else(|| self.slot.closed_error())?;
         *self.state = State::Open(value);
         Ok(outcome?)
     }

@@ -60,6 +60,35 @@ def test_another_users_message_is_copied_unless_it_is_trusted(start, trust_peer)
             assert is_shared(as_array(client.recv_owned(30))) == trust_peer
 
 
+@on_linux
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_send_with_waits_for_a_peer_that_is_not_trusted(start):
+    script = """if True:
+        import os, sys, ipc_transports as ipc
+        os.setgid(4321)
+        os.setuid(4321)
+        server = ipc.connect(sys.argv[1], at_is_abstract=True)
+        input()
+        print(list(server)[-1].hex())
+    """
+    with ipc.listen(f"shm_ring:@wait-{os.getpid()}", at_is_abstract=True, group=4321) as listener:
+        process = start(sys.executable, "-c", script, f"shm_ring:@wait-{os.getpid()}")
+        with listener.accept(30) as client:
+            while client.try_send(b"full"):
+                pass
+            sent = client.messages_sent
+            with pytest.raises(TimeoutError):
+                client.send_with(4, len, 0.01)
+
+            def fill(view):
+                view[0] = 1
+                print(file=process.stdin, flush=True)
+
+            client.send_with(4, fill)
+            assert client.messages_sent == sent + 1
+    assert process.stdout.readline() == "01000000\n"
+
+
 def test_kept_messages_stall_nobody_and_outlive_both_sides(ends):
     sender, receiver = ends
     frames = []

@@ -17,7 +17,7 @@ const SPIN: Duration = Duration::from_micros(50);
 /// A large message takes the peer longer to answer, so each 4 bytes add a nanosecond, up to this.
 const SPIN_FOR_SIZE: Duration = Duration::from_millis(1);
 /// How often a wait that does not sleep checks that the peer lives.
-pub(crate) const CHECK_EVERY: Duration = Duration::from_millis(2);
+pub const CHECK_EVERY: Duration = Duration::from_millis(2);
 /// The most waits in a row that [`Backoff`] keeps from spinning is `1 << BACKOFF`.
 const BACKOFF: u32 = 8;
 /// How often an adaptive wait yields to a peer on the same CPU before it sleeps.

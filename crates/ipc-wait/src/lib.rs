@@ -10,7 +10,7 @@ mod set;
 mod stream_pause;
 mod waiter;
 
-pub use self::idle::{Backoff, Idle, Peer, Step};
+pub use self::idle::{Backoff, CHECK_EVERY, Idle, Peer, Step};
 #[cfg(all(feature = "wait-set", unix))]
 pub use self::set::{Event, Key, WaitSet, Waker};
 pub use self::stream_pause::{StreamPause, pause};

@@ -22,6 +22,7 @@ __all__ = ["Connection", "Listener", "Publisher", "Subscriber", "connect", "list
 _Native = TypeVar(
     "_Native", bound=_native.Connection | _native.Listener | _native.Publisher | _native.Subscriber
 )
+_Sender = TypeVar("_Sender", bound=_native.Connection | _native.Publisher)
 _Receiver = TypeVar("_Receiver", bound=_native.Connection | _native.Subscriber)
 
 
@@ -71,6 +72,34 @@ class _Resource(Generic[_Native]):
         return self.__aenter__().__await__()
 
 
+class _Sends(_Resource[_Sender]):
+    def __init__(self, native: _Sender) -> None:
+        super().__init__(native)
+        self._sending = self._direction("room to send", sending=True)
+
+    async def send(self, data: Data, timeout: float | None = None) -> None:
+        """Send any buffer as one message. Leave it unchanged until this returns."""
+        native, sending = self._native, self._sending
+        data = _native.in_order(data, native.max_message)
+        await sending.run(
+            lambda: native._send_step(data, not sending.continues),
+            timeout,
+            partial(native._abandon, data),
+        )
+
+    async def send_with(self, size: int, fill: Fill, timeout: float | None = None) -> None:
+        """Send what fill(view) writes into size bytes, which saves a copy on shared memory."""
+        if self._native._is_in_place(size):
+            await self._sending.run(partial(self._native._try_send_with, size, fill), timeout)
+        else:
+            await self.send(self._native._filled(size, fill), timeout)
+
+    @property
+    def messages_sent(self) -> int:
+        """How many messages it has sent."""
+        return self._native.messages_sent
+
+
 class _Receives(_Resource[_Receiver]):
     def __init__(self, native: _Receiver) -> None:
         super().__init__(native)
@@ -94,32 +123,11 @@ class _Receives(_Resource[_Receiver]):
         return message
 
 
-class Connection(_Receives[_native.Connection]):
+class Connection(_Sends[_native.Connection], _Receives[_native.Connection]):
     """A connection to one other process, from connect() or Listener.accept()."""
-
-    def __init__(self, native: _native.Connection) -> None:
-        super().__init__(native)
-        self._sending = self._direction("room to send", sending=True)
 
     def _close_native(self) -> None:
         self._native._close_now()
-
-    async def send(self, data: Data, timeout: float | None = None) -> None:
-        """Send any buffer as one message. Leave it unchanged until this returns."""
-        native, sending = self._native, self._sending
-        data = _native.in_order(data, native.max_message)
-        await sending.run(
-            lambda: native._send_step(data, not sending.continues),
-            timeout,
-            partial(native._abandon, data),
-        )
-
-    async def send_with(self, size: int, fill: Fill, timeout: float | None = None) -> None:
-        """Send what fill(view) writes into size bytes, which saves a copy on shared memory."""
-        if self._native._is_in_place(size):
-            await self._sending.run(partial(self._native._try_send_with, size, fill), timeout)
-        else:
-            await self.send(self._native._filled(size, fill), timeout)
 
     async def send_with_fds(
         self, data: Data, fds: Iterable[File], timeout: float | None = None
@@ -141,11 +149,6 @@ class Connection(_Receives[_native.Connection]):
     def max_message(self) -> int:
         """The longest message in bytes."""
         return self._native.max_message
-
-    @property
-    def messages_sent(self) -> int:
-        """How many messages it has sent."""
-        return self._native.messages_sent
 
     @property
     def transport(self) -> str:
@@ -181,8 +184,11 @@ class Listener(_Resource[_native.Listener]):
         return await self.accept()
 
 
-class Publisher(_Resource[_native.Publisher]):
-    """Claims a path, and sends each message to all of its subscribers."""
+class Publisher(_Sends[_native.Publisher]):
+    """Claims a path, and sends each message to all of its subscribers.
+
+    A send waits for the subscribers that want every message.
+    """
 
     def __init__(
         self,
@@ -202,21 +208,6 @@ class Publisher(_Resource[_native.Publisher]):
                 **options,
             )
         )
-        self._sending = self._direction("room to send", sending=True)
-
-    async def send(self, data: Data, timeout: float | None = None) -> None:
-        """Send any buffer, waiting for the subscribers that want every message."""
-        data = _native.in_order(data, self._native.max_message)
-        await self._sending.run(partial(self._native.try_send, data), timeout)
-
-    async def send_with(self, size: int, fill: Fill, timeout: float | None = None) -> None:
-        """Send what fill(view) writes in place."""
-        await self._sending.run(partial(self._native._try_send_with, size, fill), timeout)
-
-    @property
-    def messages_sent(self) -> int:
-        """How many messages it has sent."""
-        return self._native.messages_sent
 
     async def wait_for_subscribers(self, count: int, timeout: float | None = None) -> None:
         """Wait until there are at least count subscribers."""

@@ -1,0 +1,134 @@
+//! The methods of every class that sends, and of every class that receives.
+//!
+//! These are macros because a native class has one base at most, and a connection would need two.
+
+use ipc_transports::Deadline;
+use ipc_transports::readiness::SendStep;
+use pyo3::prelude::*;
+
+use crate::broadcast::{Publisher, Subscriber};
+use crate::connection::Connection;
+use crate::errors::{Outcome, unless_timed_out};
+use crate::interpreter::{Float, Int};
+use crate::options::deadline;
+use crate::receiving::Form;
+
+/// For classes that have an `outbox`.
+macro_rules! send_methods {
+    ($($class:ident),*) => {$(
+        #[pymethods]
+        impl $class {
+            /// Send any buffer as one message, waiting for room.
+            ///
+            /// The bytes are those of its tobytes(). A buffer of objects or pointers raises
+            /// TypeError, and one past max_message raises ValueError.
+            #[pyo3(signature = (data, timeout = None))]
+            fn send(&self, data: &Bound<'_, PyAny>, timeout: Option<Float>) -> Outcome<()> {
+                self.outbox.send(data, deadline(timeout)?)
+            }
+
+            /// Send data if there is room now, and return whether it was sent.
+            ///
+            /// Trying the same message again makes progress even if it is larger than the channel.
+            fn try_send(&self, data: &Bound<'_, PyAny>) -> Outcome<bool> {
+                self.outbox.try_send(data)
+            }
+
+            /// Send what fill(view) writes into size bytes, which saves a copy on shared memory.
+            ///
+            /// The memoryview starts as zeros, and is valid only during that call. If fill returns
+            /// an integer, as readinto does, that many bytes are sent, and otherwise all. If it
+            /// raises, nothing is sent. If it keeps an array over shared memory, nothing is sent
+            /// either, and sends raise BufferError until the array is deleted.
+            #[pyo3(signature = (size, fill, timeout = None))]
+            fn send_with(
+                &self,
+                size: Int<usize>,
+                fill: &Bound<'_, PyAny>,
+                timeout: Option<Float>,
+            ) -> Outcome<()> {
+                self.outbox.send_with(size.0, fill, deadline(timeout)?)
+            }
+
+            /// The longest message in bytes. A connection has the smaller of its two sides' limits.
+            #[getter]
+            fn max_message(&self) -> usize {
+                self.outbox.lengths.max
+            }
+
+            /// How many messages it has sent.
+            ///
+            /// A signal can come just as a message goes, and its handler then raises after the send
+            /// has succeeded. This tells that from a send that was interrupted.
+            #[getter]
+            fn messages_sent(&self) -> u64 {
+                self.outbox.sent()
+            }
+
+            /// Whether `send_with` lends the very memory that the peer reads.
+            fn _is_in_place(&self, size: Int<usize>) -> bool {
+                self.outbox.lengths.is_in_place(size.0)
+            }
+
+            /// What `fill` writes into a private buffer.
+            fn _filled(&self, size: usize, fill: &Bound<'_, PyAny>) -> Outcome<Py<PyAny>> {
+                self.outbox.filled(size, fill).map(Bound::unbind)
+            }
+
+            /// Sends in place if there is room now, and says whether there was.
+            fn _try_send_with(&self, size: Int<usize>, fill: &Bound<'_, PyAny>) -> Outcome<bool> {
+                Ok(unless_timed_out(self.outbox.send_with(size.0, fill, Deadline::NOW))?.is_some())
+            }
+
+            /// Sends as much as it can without waiting, and says whether that was all.
+            fn _send_step(&self, data: &Bound<'_, PyAny>, first: bool) -> Outcome<bool> {
+                self.outbox.step(data, if first { SendStep::Start } else { SendStep::Continue })
+            }
+
+            /// Gives up the message of the last step.
+            fn _abandon(&self, data: &Bound<'_, PyAny>) -> Outcome<bool> {
+                self.outbox.step(data, SendStep::Abandon)
+            }
+        }
+    )*};
+}
+
+/// For classes that have an `inbox` of messages.
+macro_rules! recv_methods {
+    ($($class:ident),*) => {$(
+        #[pymethods]
+        impl $class {
+            /// Wait for the next message, and return a copy of it as bytes.
+            #[pyo3(signature = (timeout = None))]
+            fn recv(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<Py<PyAny>> {
+                self.inbox.recv(py, Form::Bytes, deadline(timeout)?)
+            }
+
+            /// Return the next message if all of it is here now, or else None.
+            fn try_recv(&self, py: Python<'_>) -> Outcome<Option<Py<PyAny>>> {
+                unless_timed_out(self.inbox.recv(py, Form::Bytes, Deadline::NOW))
+            }
+
+            /// Wait for the next message, and return a read-only memoryview of it.
+            ///
+            /// It is valid for as long as it, or an array over it, is referenced, also after
+            /// close(). On shm_ring and in a broadcast a long message is not copied, unless several
+            /// are still held (four in a broadcast). A forked child gets a copy of its own.
+            #[pyo3(signature = (timeout = None))]
+            fn recv_owned(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<Py<PyAny>> {
+                self.inbox.recv(py, Form::View, deadline(timeout)?)
+            }
+
+            fn __iter__(this: Py<Self>) -> Py<Self> {
+                this
+            }
+
+            fn __next__(&self, py: Python<'_>) -> Outcome<Option<Py<PyAny>>> {
+                self.inbox.next(py, Deadline::NEVER)
+            }
+        }
+    )*};
+}
+
+send_methods!(Connection, Publisher);
+recv_methods!(Connection, Subscriber);
