@@ -61,11 +61,7 @@ macro_rules! async_send_calls {
             capacity: usize,
             fill: impl FnOnce(&mut [u8]) -> $crate::Result<usize, E> $(+ $send)?,
         ) -> impl Future<Output = $crate::Result<(), E>> $(+ $send)? {
-            async move {
-                let mut loan = $crate::AsyncLoan::new(self, capacity).await?;
-                let used = fill(&mut loan)?;
-                Ok(loan.commit(used).await?)
-            }
+            $crate::driving::send_up_to(self, capacity, fill)
         }
 
         /// Sends `parts` as one message, such as a header and a body.
@@ -120,7 +116,7 @@ macro_rules! async_recv_calls {
         /// Cancelling this, or any other receive, loses nothing.
         #[inline]
         $($vis)? fn recv(&mut self) -> impl Future<Output = $crate::Result<&[u8]>> $(+ $send)? {
-            $crate::driving::lend($crate::driving::AsyncReceives::receiving(self), false, |end| {
+            $crate::driving::lend($crate::driving::AsyncReceives::receiving(self), |end| {
                 $crate::half::Receives::recv_by(end, $crate::Deadline::NOW)
             })
         }
@@ -176,9 +172,7 @@ macro_rules! async_recv_calls {
             &mut self,
             fds: &mut Vec<::std::os::fd::OwnedFd>,
         ) -> impl Future<Output = $crate::Result<&[u8]>> $(+ $send)? {
-            $crate::driving::lend($crate::driving::AsyncReceives::receiving(self), true, |end| {
-                $crate::half::Receives::recv_with_fds_by(end, fds, $crate::Deadline::NOW)
-            })
+            $crate::driving::recv_with_fds($crate::driving::AsyncReceives::receiving(self), fds)
         }
     };
 }

@@ -171,6 +171,36 @@ impl<'a, A: AsyncSends> AsyncLoan<'a, A> {
     }
 }
 
+/// What `send_up_to` does. It is not made of [`AsyncLoan::new`], because a loan that is returned by
+/// one future to another goes through memory, which costs a short round trip a tenth of its time.
+#[inline]
+pub async fn send_up_to<A: AsyncSends, E: From<Error>>(
+    sender: &mut A,
+    capacity: usize,
+    fill: impl FnOnce(&mut [u8]) -> Result<usize, E>,
+) -> Result<(), E> {
+    let (waiting, end) = sender.sending();
+    poll_fn(|context| waiting.poll_turn(context)).await;
+    let (loan, used) = loop {
+        // SAFETY: as in `AsyncLoan::new`.
+        match unsafe { &mut *ptr::from_mut(end) }.reserve_by(capacity, Deadline::NOW) {
+            Ok(mut loan) => {
+                let used = fill(&mut loan)?;
+                if !loan.is_in_place() {
+                    break (loan, used);
+                }
+                loan.commit(used)?;
+                waiting.moved(used);
+                return Ok(());
+            }
+            Err(Error::TimedOut { .. }) => {}
+            Err(other) => return Err(other.into()),
+        }
+        poll_fn(|context| waiting.poll_ready(context, end, |_| ())).await?;
+    };
+    Ok(AsyncLoan::<A> { waiting, loan }.commit(used).await?)
+}
+
 impl<A: AsyncSends> Deref for AsyncLoan<'_, A> {
     type Target = [u8];
 
@@ -230,25 +260,34 @@ pub fn poll_recv_into(
     })
 }
 
-/// Repeats `attempt` until it lends a message. With `tries_first` it does not wait before the first
-/// attempt, so that a call which the end does not support fails at once.
+/// Repeats `attempt` until it lends a message.
 #[inline]
 pub async fn lend<'a, E: Receives + Source>(
     (waiting, end): (&mut impl Waiting, &'a mut E),
-    mut tries_first: bool,
     mut attempt: impl FnMut(&mut E) -> Result<&[u8]>,
 ) -> Result<&'a [u8]> {
     loop {
-        if tries_first {
-            poll_fn(|context| waiting.poll_turn(context)).await;
-        } else {
-            poll_fn(|context| waiting.poll_ready(context, end, linger)).await?;
-        }
+        poll_fn(|context| waiting.poll_ready(context, end, linger)).await?;
         // SAFETY: as in `AsyncLoan::new`. `attempt` takes any lifetime, and so cannot keep this one.
         match attempt(unsafe { &mut *ptr::from_mut(end) }) {
-            Err(Error::TimedOut { .. }) if tries_first => tries_first = false,
             Err(Error::TimedOut { .. }) => waiting.unfinished(),
             outcome => return outcome.inspect(|message| waiting.moved(message.len())),
         }
     }
+}
+
+/// What `recv_with_fds` does. It tries before it waits, so that an end that passes no descriptors
+/// says so at once.
+#[cfg(unix)]
+pub async fn recv_with_fds<'a>(
+    (waiting, end): (&mut impl Waiting, &'a mut (impl Receives + Source)),
+    fds: &mut Vec<std::os::fd::OwnedFd>,
+) -> Result<&'a [u8]> {
+    poll_fn(|context| waiting.poll_turn(context)).await;
+    // SAFETY: as in `AsyncLoan::new`.
+    match unsafe { &mut *ptr::from_mut(end) }.recv_with_fds_by(fds, Deadline::NOW) {
+        Err(Error::TimedOut { .. }) => {}
+        outcome => return outcome.inspect(|message| waiting.moved(message.len())),
+    }
+    lend((waiting, end), |end| end.recv_with_fds_by(fds, Deadline::NOW)).await
 }

@@ -3,7 +3,7 @@
 use std::io::IoSlice;
 
 use ipc_core::readiness::Hint;
-use ipc_core::{Deadline, Readiness, Result};
+use ipc_core::{Deadline, Error, Readiness, Result};
 use ipc_link::bell::Bell;
 use ipc_link::stream::{ByteSink, ByteSource};
 use ipc_link::{MESSAGE, ROOM};
@@ -24,30 +24,38 @@ pub struct Sink {
     bell: Bell,
     /// How many bytes have been written, wrapping.
     position: u32,
-    /// How the wake-up after the last write went.
-    rung: Result<()>,
+    /// Why the wake-up after the last write failed. Success stores nothing, since a stream is bound
+    /// by its stores.
+    ring_failure: Option<Error>,
 }
 
 impl Sink {
     pub(crate) fn new(queue: Queue, bell: Bell) -> Self {
-        Self { queue, bell, position: 0, rung: Ok(()) }
+        Self { queue, bell, position: 0, ring_failure: None }
     }
 }
 
 impl ByteSink for Sink {
     #[inline]
     fn write(&mut self, parts: &[IoSlice<'_>], deadline: Deadline) -> Result<usize> {
-        let Self { queue, bell, position, rung } = self;
+        let Self { queue, bell, position, ring_failure } = self;
         bell.check_peer()?;
         let written = bell.wait(deadline, ROOM, || unless_idle(write_batch(queue, parts)))??;
         *position = position.wrapping_add(written as u32);
-        *rung = bell.ring(|| *position);
+        match bell.ring(|| *position) {
+            Err(error) => *ring_failure = Some(error),
+            Ok(()) if ring_failure.is_some() => *ring_failure = None,
+            Ok(()) => {}
+        }
         Ok(written)
     }
 
     #[inline]
     fn finish(&mut self) -> Result<()> {
-        std::mem::replace(&mut self.rung, Ok(()))
+        if self.ring_failure.is_none() {
+            return Ok(());
+        }
+        self.ring_failure.take().map_or(Ok(()), Err)
     }
 
     fn arm(&mut self) -> Result<Readiness<'_>> {
