@@ -1,6 +1,6 @@
 //! Anything that has a half.
 
-use crate::half::{RecvHalf, SendHalf};
+use crate::primitives::{RecvHalf, SendHalf};
 
 /// Any end that sends: a connection, a [`Sender`](crate::Sender) or a publisher.
 ///

@@ -1,9 +1,9 @@
 //! Any kind of end behind one pointer, which is what `AnyTransport` holds.
 
-use crate::half::{AsDynRecvHalf, AsDynSendHalf, RecvHalf, SendHalf};
+use crate::primitives::{AsDynRecvHalf, AsDynSendHalf, RecvHalf, SendHalf};
 use crate::readiness::{Hint, Interest, Readiness, Source};
 use crate::split::Missing;
-use crate::{AddressKind, Deadline, Info, Receiver, Result, Sender, Transport, half};
+use crate::{AddressKind, Deadline, Info, Receiver, Result, Sender, Transport, end};
 use crate::{Credentials, ShutdownHandle};
 
 /// What `AnyTransport::new` takes: a connection, a half, a publisher, a subscriber, or the async
@@ -125,11 +125,11 @@ impl DynEnd for OneWay {
     }
 
     fn dyn_send_half(&mut self) -> &mut dyn SendHalf {
-        half::Sends::send_half(&mut self.sender).as_dyn_send_half()
+        end::Sends::send_half(&mut self.sender).as_dyn_send_half()
     }
 
     fn dyn_recv_half(&mut self) -> &mut dyn RecvHalf {
-        half::Receives::recv_half(&mut self.receiver).as_dyn_recv_half()
+        end::Receives::recv_half(&mut self.receiver).as_dyn_recv_half()
     }
 
     fn close_boxed(self: Box<Self>) -> Result<()> {

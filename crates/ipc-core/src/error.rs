@@ -218,6 +218,13 @@ impl Error {
         ))
     }
 
+    /// For committing, in a forked child, a loan that the parent may still drop.
+    #[doc(hidden)]
+    #[cold]
+    pub fn inherited_loan() -> Self {
+        Self::unsupported("this loan was reserved before a fork; drop it, and reserve another")
+    }
+
     /// [`Error::Io`], from failing to allocate `bytes` for a message.
     #[cold]
     pub fn out_of_memory(bytes: usize) -> Self {

@@ -62,6 +62,7 @@ mod message;
 mod options;
 pub mod payload;
 mod plain;
+mod primitives;
 pub mod readiness;
 mod room;
 mod split;

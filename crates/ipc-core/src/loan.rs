@@ -15,6 +15,9 @@ use crate::{Deadline, Error, Result};
 /// [`commit`](Self::commit) sends the message. Dropping the loan sends nothing, and the end that it
 /// came from still works.
 ///
+/// After a `fork` the loan stays the parent's. The child may drop its copy, but shared memory that the
+/// parent's drop would give back refuses the child's `commit`.
+///
 /// # Examples
 /// ```
 /// use std::io::{self, Read};

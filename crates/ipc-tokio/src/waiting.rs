@@ -75,9 +75,11 @@ impl TaskWait {
 
     #[inline]
     fn with_backoff<T>(&mut self, call: impl FnOnce(&mut Idle, &mut Backoff) -> T) -> T {
-        let mut backoff = if self.paid { Backoff::NONE } else { BACKOFF.get() };
+        // A task that never sleeps has nothing to learn from the others, or to teach them.
+        let shares = !self.paid && self.idle.mode() != Wait::Spin;
+        let mut backoff = if shares { BACKOFF.get() } else { Backoff::NONE };
         let outcome = call(&mut self.idle, &mut backoff);
-        if !self.paid {
+        if shares {
             BACKOFF.set(backoff);
         }
         outcome

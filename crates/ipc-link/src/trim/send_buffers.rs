@@ -55,6 +55,10 @@ impl SendBuffers {
     /// Ends the loan of the scratch buffer, in which a message of `len` bytes was written.
     pub(crate) fn return_scratch(&self, scratch: Vec<u8>, len: usize) {
         let mut state = self.state();
+        // A short message does not put a trim off, but it may follow a long one that was written.
+        if state.timer.is_stopped() && !scratch.is_empty() {
+            state.timer.restart();
+        }
         (state.scratch, state.on_loan) = (scratch, false);
         self.note_use(&mut state, len);
     }
@@ -165,6 +169,8 @@ mod tests {
         };
         lend_and_recycle(Some(len));
         assert!(matches!(trim_now(&mut buffers), [before, 0] if before >= len));
+        lend_and_recycle(Some(1));
+        assert!(buffers.trim().is_some(), "a short message left the buffer with no timer");
         lend_and_recycle(Some(len));
         lend_and_recycle(None);
         assert!(!buffers.state().on_loan);

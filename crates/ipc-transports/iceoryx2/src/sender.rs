@@ -97,6 +97,9 @@ impl<S: Service + 'static> SendHalf for SampleSender<S> {
 
     #[inline]
     fn commit(&mut self, ticket: Ticket, used: usize) -> Result<()> {
+        if !self.samples.bell.is_owned() {
+            return Err(Error::inherited_loan());
+        }
         self.fragmenter.forget();
         self.samples.publish(ticket.len, Piece::whole(used), used)?
     }

@@ -164,6 +164,9 @@ impl SendHalf for Publishing {
 
     #[inline(always)]
     fn commit(&mut self, ticket: Ticket, used: usize) -> Result<()> {
+        if ticket.len > INLINE && !self.lender.is_here() {
+            return Err(Error::inherited_loan());
+        }
         if used < ticket.len {
             self.wipe(&ticket, used);
         }

@@ -293,7 +293,9 @@ impl SendHalf for Channel {
 
     #[inline(always)]
     fn commit(&mut self, ticket: Ticket, used: usize) -> Result<()> {
-        self.publish(Route::of(&ticket), used)
+        let route = Route::of(&ticket);
+        self.sender.check_lender(route)?;
+        self.publish(route, used)
     }
 
     fn cancel(&mut self, ticket: Ticket) {

@@ -96,6 +96,16 @@ impl RingSender {
         }
     }
 
+    /// Fails in a child that was forked while a buffer was reserved, since the parent may free that.
+    #[inline(always)]
+    pub(crate) fn check_lender(&mut self, route: Route) -> Result<()> {
+        if matches!(route, Route::Buffer | Route::BufferOnLine) && !self.bell.is_owned() {
+            self.release();
+            return Err(Error::inherited_loan());
+        }
+        Ok(())
+    }
+
     /// The `len` bytes to write on any route but [`Route::Reply`].
     #[inline(always)]
     pub(crate) fn bytes(&mut self, route: Route, len: usize) -> SharedBytesMut<'_> {
@@ -175,7 +185,9 @@ impl SendHalf for RingSender {
 
     #[inline]
     fn commit(&mut self, ticket: Ticket, used: usize) -> Result<()> {
-        self.publish(Route::of(&ticket), used, NO_TAIL)
+        let route = Route::of(&ticket);
+        self.check_lender(route)?;
+        self.publish(route, used, NO_TAIL)
     }
 
     fn cancel(&mut self, _: Ticket) {

@@ -18,10 +18,16 @@ pub const TESTS: &[Named] = named![
     a_child_leaves_its_parents_set_alone,
     a_child_leaves_its_parents_reactor_alone,
     a_child_that_only_receives_takes_over,
+    a_child_cannot_commit_a_buffer_that_its_parent_may_free,
     children_that_have_gone_cost_no_descriptors
 ];
-pub const ROLES: &[Named] =
-    named![forks_with_a_set, forks_in_a_runtime, hands_over, forks_with_many_pipes];
+pub const ROLES: &[Named] = named![
+    forks_with_a_set,
+    forks_in_a_runtime,
+    hands_over,
+    forks_with_a_loan,
+    forks_with_many_pipes
+];
 
 const NAMES: [&str; 3] = ["shm_ring", "unix_stream", "tcp"];
 
@@ -138,5 +144,22 @@ fn forks_with_many_pipes() -> Outcome {
 
 fn children_that_have_gone_cost_no_descriptors() -> Outcome {
     assert!(peer("forks_with_many_pipes").status()?.success());
+    Ok(())
+}
+
+fn forks_with_a_loan() -> Outcome {
+    let (mut near, mut far) = pair("shm_ring", &options())?;
+    for len in [100_000, 1 << 20] {
+        let mut loan = near.reserve(len)?;
+        loan.fill(7);
+        let refused = |outcome| assert!(matches!(outcome, Err(Error::Unsupported { .. })));
+        after_child(loan, |loan| refused(loan.commit(len)))?.commit(len)?;
+        assert!(far.recv()? == vec![7; len]);
+    }
+    Ok(())
+}
+
+fn a_child_cannot_commit_a_buffer_that_its_parent_may_free() -> Outcome {
+    assert!(peer("forks_with_a_loan").status()?.success());
     Ok(())
 }

@@ -24,6 +24,7 @@ crate::harness::tests![
     a_sleeping_child_hides_no_close_of_a_subscriber,
     a_drop_in_a_child_changes_nothing,
     a_drop_in_a_child_leaves_tasks_their_wake_ups,
+    a_loan_stays_the_parents,
     a_daemon_takes_over_a_publisher,
     a_daemon_takes_over_a_subscriber,
     a_child_that_lets_go_keeps_nothing_open,
@@ -162,4 +163,18 @@ fn open_files() -> usize {
                 .is_some_and(|it| it.path_bytes().is_some_and(|path| !path.is_empty()))
     };
     (0..256).filter(is_live).count()
+}
+
+fn a_loan_stays_the_parents() -> Outcome {
+    let (place, mut publisher) = bound(Limits::default())?;
+    let mut recorder = place.subscribe(Every)?;
+    let mut loan = publisher.reserve(LONG)?;
+    loan.fill(7);
+    let loan = in_child(dropped_in_child(loan)?, |loan| {
+        assert!(loan.commit(1).is_err());
+        Ok(())
+    })?;
+    loan.commit(LONG)?;
+    assert!(recorder.recv_timeout(PATIENCE)? == vec![7; LONG]);
+    Ok(())
 }

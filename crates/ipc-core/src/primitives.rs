@@ -1,0 +1,180 @@
+//! What sends, and what receives.
+
+#[cfg(unix)]
+use std::os::fd::{BorrowedFd, OwnedFd};
+
+use crate::error::unless_timed_out;
+use crate::readiness::{self, Hint, Readiness, SendStep};
+use crate::room::{Room, Ticket};
+use crate::{Deadline, Error, Message, Result};
+
+/// The sending direction of a connection. Only the first two methods are required.
+pub trait SendHalf: AsDynSendHalf {
+    /// The longest message in bytes.
+    fn max_message(&self) -> usize;
+
+    /// Sends `message`, waiting for room until `deadline`. After an error it is never delivered.
+    fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()>;
+
+    /// Finds `len` bytes to write a message in, waiting until `deadline`. The default allocates a
+    /// private buffer.
+    ///
+    /// The next call is [`commit`](Self::commit) or [`cancel`](Self::cancel) after
+    /// [`Room::InPlace`], and [`recycle`](Self::recycle) ends the use of a [`Room::Private`]. A user
+    /// who leaks the loan skips them, which must leave the half working.
+    ///
+    /// # Errors
+    /// [`Error::TooLarge`] past [`max_message`](Self::max_message), and those of `send_by`.
+    fn reserve_by(&mut self, len: usize, deadline: Deadline) -> Result<Room<'_>> {
+        let _ = deadline;
+        Error::check_size(len, self.max_message())?;
+        Room::allocate(len)
+    }
+
+    /// Sends the first `used` bytes of a [`Room::InPlace`], without waiting. `used` is at most the
+    /// reserved length.
+    fn commit(&mut self, ticket: Ticket, used: usize) -> Result<()> {
+        let _ = (ticket, used);
+        Err(Error::unsupported("a half that lends its memory must implement `commit`"))
+    }
+
+    /// Takes a [`Room::InPlace`] back, and sends nothing.
+    #[inline]
+    fn cancel(&mut self, ticket: Ticket) {
+        let _ = ticket;
+    }
+
+    /// Takes back the buffer of a [`Room::Private`], to lend it again. `used` is the length of its
+    /// message, or `None` if that was given up.
+    #[inline]
+    fn recycle(&mut self, buffer: Vec<u8>, used: Option<usize>) {
+        let _ = (buffer, used);
+    }
+
+    /// Sends each of `messages`, or none if one is past the limit.
+    fn send_batch(&mut self, messages: &[&[u8]]) -> Result<()> {
+        Error::check_batch(messages, self.max_message())?;
+        messages.iter().try_for_each(|message| self.send_by(message, Deadline::NEVER))
+    }
+
+    /// Sends `message` together with copies of `fds`. The default is [`Error::Unsupported`].
+    #[cfg(unix)]
+    fn send_with_fds_by(
+        &mut self,
+        message: &[u8],
+        fds: &[BorrowedFd<'_>],
+        deadline: Deadline,
+    ) -> Result<()> {
+        let _ = (message, fds, deadline);
+        Err(Error::cannot_pass_fds())
+    }
+
+    /// Sends as much of `messages` as it can without waiting, and returns how many have gone whole.
+    #[inline]
+    fn send_step(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize> {
+        step.each(messages, self.max_message(), |message, step| {
+            Ok(step != SendStep::Abandon
+                && unless_timed_out(self.send_by(message, Deadline::NOW))?.is_some())
+        })
+    }
+
+    /// Begins to close, and says whether all that was sent has left.
+    fn try_close(&mut self) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// Says whether there is room to send, and [what to sleep on](readiness) if not.
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        Err(readiness::cannot_arm("this transport"))
+    }
+
+    /// What [`arm`](Self::arm) would say, with no system call and no request for a wake-up.
+    #[inline]
+    fn ready_hint(&mut self) -> Hint {
+        Hint::Unknown
+    }
+}
+
+/// The receiving direction of a connection. Only the first method is required.
+pub trait RecvHalf: AsDynRecvHalf {
+    /// Waits for the next message until `deadline`, and lends it. A timeout loses nothing.
+    fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]>;
+
+    /// Replaces the contents of `buffer` with the next message.
+    #[inline]
+    fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
+        let message = self.recv_by(deadline)?;
+        buffer.clear();
+        buffer.try_reserve(message.len()).map_err(|_| Error::out_of_memory(message.len()))?;
+        buffer.extend_from_slice(message);
+        Ok(())
+    }
+
+    /// Shows the next message to `each` in pieces with their offsets, and returns its length.
+    #[inline]
+    fn recv_pieces_by(
+        &mut self,
+        deadline: Deadline,
+        each: &mut dyn FnMut(usize, &[u8]),
+    ) -> Result<usize> {
+        let message = self.recv_by(deadline)?;
+        each(0, message);
+        Ok(message.len())
+    }
+
+    /// Returns the next message to keep.
+    fn recv_owned_by(&mut self, deadline: Deadline) -> Result<Message> {
+        let mut buffer = Vec::new();
+        self.recv_into_by(&mut buffer, deadline).map(|()| buffer.into())
+    }
+
+    /// Lends the next message, and moves its descriptors to `fds`. The default is
+    /// [`Error::Unsupported`].
+    #[cfg(unix)]
+    fn recv_with_fds_by(&mut self, fds: &mut Vec<OwnedFd>, deadline: Deadline) -> Result<&[u8]> {
+        let _ = (fds, deadline);
+        Err(Error::cannot_pass_fds())
+    }
+
+    /// Says whether there is something to receive, and [what to sleep on](readiness) if not.
+    fn arm(&mut self) -> Result<Readiness<'_>> {
+        Err(readiness::cannot_arm("this transport"))
+    }
+
+    /// What [`arm`](Self::arm) would say, with no system call and no request for a wake-up.
+    #[inline]
+    fn ready_hint(&mut self) -> Hint {
+        Hint::Unknown
+    }
+
+    /// Spins for a few microseconds at most, if a reply to the last message is due. A loop with
+    /// nothing else to do calls it before `ready_hint`, because looking too early delays the reply.
+    #[inline]
+    fn linger_for_reply(&mut self) {}
+}
+
+/// Puts a half behind `dyn`, also one that is there already. Every half has it.
+#[doc(hidden)]
+pub trait AsDynSendHalf {
+    fn as_dyn_send_half(&mut self) -> &mut dyn SendHalf;
+}
+
+impl<H: SendHalf> AsDynSendHalf for H {
+    #[inline]
+    fn as_dyn_send_half(&mut self) -> &mut dyn SendHalf {
+        self
+    }
+}
+
+/// [`AsDynSendHalf`] for the receiving direction.
+#[doc(hidden)]
+pub trait AsDynRecvHalf {
+    fn as_dyn_recv_half(&mut self) -> &mut dyn RecvHalf;
+}
+
+impl<H: RecvHalf> AsDynRecvHalf for H {
+    #[inline]
+    fn as_dyn_recv_half(&mut self) -> &mut dyn RecvHalf {
+        self
+    }
+}
