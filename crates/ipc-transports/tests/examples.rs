@@ -90,6 +90,49 @@ fn daemon_answers_every_request_and_stops() -> Outcome {
 }
 
 #[test]
+#[cfg(all(target_os = "linux", not(ipc_portable)))]
+fn an_activated_daemon_tells_users_apart_and_leaves_its_path() -> Outcome {
+    use std::os::fd::OwnedFd;
+    use std::os::unix::fs::PermissionsExt;
+    use std::os::unix::net::UnixListener;
+
+    use ipc_transports::{Child, Error, Options, ShmRing, Transport};
+    use rustix::process::{Pid, Signal, Uid, geteuid, kill_process};
+
+    const STRANGER: u32 = 61_002;
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("daemon.sock");
+    let socket = OwnedFd::from(UnixListener::bind(&path)?);
+    // As with systemd's default `SocketMode=`, it is for the daemon to refuse other users.
+    fs::set_permissions(&folder, fs::Permissions::from_mode(0o711))?;
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o666))?;
+    let activate = r#"LISTEN_PID=$$ LISTEN_FDS=1 exec "$0" "$@" serve unused 3<&0 </dev/null"#;
+    let (example, mut command) = (command("daemon")?, Command::new("sh"));
+    command.args(["-c", activate]).arg(example.get_program()).args(example.get_args());
+    let daemon = command.stdin(socket).stdout(std::process::Stdio::null()).spawn()?;
+    let (id, mut daemon) = (Pid::from_child(&daemon), Child::from(daemon));
+    daemon.kill_on_drop(true);
+
+    let options = Options::default().connect_timeout(PATIENCE);
+    let mut owner = ShmRing::connect(&path, &options)?;
+    owner.send(b"pear")?;
+    assert_eq!(owner.recv()?, b"pear: send a file with the word");
+    if geteuid().is_root() {
+        // The system call changes the user of this one thread.
+        let stranger = || {
+            rustix::thread::set_thread_uid(Uid::from_raw(STRANGER)).unwrap();
+            ShmRing::connect(&path, &options)?.recv_owned()
+        };
+        let answer = thread::scope(|scope| scope.spawn(stranger).join().unwrap())?;
+        assert_eq!(*answer, *format!("user {STRANGER} may not use this daemon").as_bytes());
+    }
+    kill_process(id, Signal::TERM)?;
+    assert!(matches!(owner.recv(), Err(Error::Disconnected { .. })));
+    assert!(daemon.wait()?.success() && path.exists());
+    Ok(())
+}
+
+#[test]
 fn frames_shows_every_frame() -> Outcome {
     let lines = (1..=30).map(|shade| format!("8294400 bytes, brightness {shade}\n"));
     assert_eq!(output_of("frames", &[])?, String::from_iter(lines));

@@ -1,23 +1,19 @@
 //! What services need, as far as the conformance suite cannot show it: the manual's table, socket
 //! activation as systemd does it, and the descriptors that a connection holds.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
-use std::process::{self, Command, Stdio};
-use std::{env, thread};
+use std::process::{self};
 
-use ipc_transports::{AddressKind, Child, Error, Event, Info, Interest, Listener};
+use ipc_transports::{AddressKind, Error, Event, Info, Interest, Listener};
 use ipc_transports::{ShmRing, Transport, WaitSet};
-use rustix::process::{Pid, Signal, Uid, geteuid, kill_process};
 
-use crate::harness::{Named, Outcome, ROLE, named, options, peer};
+use crate::harness::{Named, Outcome, named, options, peer};
 
 pub const TESTS: &[Named] = named![
     the_manual_says_what_each_transport_can_do,
-    an_activated_daemon_tells_users_apart_and_leaves_its_path,
     a_connection_that_passes_no_descriptors_holds_only_its_sockets,
     a_wait_set_reports_a_shut_down_listener_once,
 ];
@@ -78,39 +74,6 @@ fn the_manual_says_what_each_transport_can_do() -> Outcome {
         let cells = abilities(&info)?.map(|can| if can { " yes |" } else { " |" }).concat();
         assert_eq!(listed, [cells], "the row of {name} in docs/services.md");
     }
-    Ok(())
-}
-
-fn an_activated_daemon_tells_users_apart_and_leaves_its_path() -> Outcome {
-    const STRANGER: u32 = 61_002;
-    let folder = tempfile::tempdir()?;
-    let path = folder.path().join("daemon.sock");
-    let socket = OwnedFd::from(UnixListener::bind(&path)?);
-    // As with systemd's default `SocketMode=`, it is for the daemon to refuse other users.
-    fs::set_permissions(&folder, Permissions::from_mode(0o711))?;
-    fs::set_permissions(&path, Permissions::from_mode(0o666))?;
-    let activate = r#"LISTEN_PID=$$ LISTEN_FDS=1 exec "$0" serve unused 3<&0 </dev/null"#;
-    let mut command = Command::new("sh");
-    command.args(["-c", activate]).arg(env::current_exe()?).env(ROLE, "daemon");
-    let daemon = command.stdin(socket).stdout(Stdio::null()).spawn()?;
-    let (id, mut daemon) = (Pid::from_child(&daemon), Child::from(daemon));
-    daemon.kill_on_drop(true);
-
-    let mut owner = ShmRing::connect(&path, &options())?;
-    owner.send(b"pear")?;
-    assert_eq!(owner.recv()?, b"pear: send a file with the word");
-    if geteuid().is_root() {
-        // The system call changes the user of this one thread.
-        let stranger = || {
-            rustix::thread::set_thread_uid(Uid::from_raw(STRANGER)).unwrap();
-            ShmRing::connect(&path, &options())?.recv_owned()
-        };
-        let answer = thread::scope(|scope| scope.spawn(stranger).join().unwrap())?;
-        assert_eq!(*answer, *format!("user {STRANGER} may not use this daemon").as_bytes());
-    }
-    kill_process(id, Signal::TERM)?;
-    assert!(matches!(owner.recv(), Err(Error::Disconnected { .. })));
-    assert!(daemon.wait()?.success() && path.exists());
     Ok(())
 }
 
