@@ -143,7 +143,6 @@ impl BufferReceiver {
         *owed = matches!(source, Source::Current);
         *sequence = due.wrapping_add(1);
         bell.reached(*sequence);
-        bell.saw_size(piece.total as usize);
         Ok((source, piece))
     }
 

@@ -81,7 +81,7 @@ impl BufferSender {
         let buffer = shuttle.unwrap_or(&mut self.own.buffers[self.own.current & 1]);
         buffer.truncate(capacity, len);
         buffer.publish(sequence, Piece::whole(len));
-        self.own.sent(len);
+        self.own.sent();
         let rung = self.own.bell.ring(|| self.own.sequence);
         self.fragmenter.forget();
         rung
@@ -125,9 +125,8 @@ impl OwnBuffers {
     }
 
     #[inline(always)]
-    fn sent(&mut self, len: usize) {
+    fn sent(&mut self) {
         self.sequence = self.sequence.wrapping_add(1);
-        self.bell.saw_size(len);
     }
 
     fn send_pieces(
@@ -141,7 +140,7 @@ impl OwnBuffers {
             let buffer = self.room(deadline)?;
             buffer.bytes_mut(bytes.len()).copy_from(bytes);
             buffer.publish(sequence, piece);
-            self.sent(bytes.len());
+            self.sent();
             // An error here would say that the piece had not gone.
             if !piece.is_last(bytes.len()) {
                 self.bell.ring_or_owe();

@@ -17,8 +17,8 @@ pub enum Wait {
     Spin,
     /// Sleeps in the kernel at once.
     Block,
-    /// Spins for some tens of microseconds (longer after a large message), then sleeps. If spinning
-    /// keeps ending without a message, the next waits sleep at once.
+    /// Spins only when a message is likely: just after another, and when steady traffic makes the
+    /// next one due. Otherwise it sleeps. [`Options::spin_limit`] bounds what that costs.
     #[default]
     Adaptive,
 }
@@ -55,6 +55,8 @@ impl fmt::Display for Wait {
 #[must_use]
 pub struct Options {
     wait: Wait,
+    spin_limit: Duration,
+    capacity: Option<usize>,
     max_message: usize,
     connect_timeout: Duration,
     group: Option<u32>,
@@ -80,6 +82,8 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             wait: Wait::default(),
+            spin_limit: Duration::from_micros(100),
+            capacity: None,
             max_message: 64 << 20,
             connect_timeout: Duration::from_secs(5),
             group: None,
@@ -97,9 +101,31 @@ impl Options {
     /// The highest that [`Options::max_message`] goes: 1 GiB.
     pub const MESSAGE_CEILING: usize = crate::error::MESSAGE_CEILING;
 
+    /// The [`Options::capacity`] of a connection on which neither side sets it: 4 MiB.
+    pub const DEFAULT_CAPACITY: usize = 4 << 20;
+
     /// How this side waits. The default is [`Wait::Adaptive`].
     pub fn wait(mut self, wait: Wait) -> Self {
         self.wait = wait;
+        self
+    }
+
+    /// The most that [`Wait::Adaptive`] spins for a message, on average: 100 µs by default, and at
+    /// most a second. A higher limit catches less punctual messages awake. With zero it never spins.
+    pub fn spin_limit(mut self, limit: Duration) -> Self {
+        self.spin_limit = limit.min(Duration::from_secs(1));
+        self
+    }
+
+    /// How many bytes of messages can wait in each direction of `shm_ring` before a send has to:
+    /// [`Self::DEFAULT_CAPACITY`] by default, and at most [`Self::MESSAGE_CEILING`]. A message counts
+    /// as at least 8 bytes. Three messages of any length, and 64 KiB of short ones, always fit.
+    ///
+    /// The memory is taken when a burst needs it, and given back when the receiver is idle. One side
+    /// can set this for both; if both do, the smaller counts. A peer that is not
+    /// [trusted](Self::trust_peer) cannot raise it above the default.
+    pub fn capacity(mut self, bytes: usize) -> Self {
+        self.capacity = Some(bytes.min(Self::MESSAGE_CEILING));
         self
     }
 
@@ -195,6 +221,16 @@ impl Options {
     /// What [`Options::wait`] set.
     pub fn get_wait(&self) -> Wait {
         self.wait
+    }
+
+    /// What [`Options::spin_limit`] set.
+    pub fn get_spin_limit(&self) -> Duration {
+        self.spin_limit
+    }
+
+    /// What [`Options::capacity`] set.
+    pub fn get_capacity(&self) -> Option<usize> {
+        self.capacity
     }
 
     /// What [`Options::max_message`] set.

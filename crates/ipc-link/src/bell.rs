@@ -25,7 +25,7 @@ use ipc_core::{Deadline, Error, Interest, Readiness, Result};
 use ipc_sys::fork::Owner;
 use ipc_sys::unfinished::is_unfinished;
 use ipc_sys::{self as sys, BorrowedHandle, Mapping, Socket};
-use ipc_wait::{Attempt, Waiter};
+use ipc_wait::{Attempt, Policy, Waiter};
 
 pub use self::flag::{SleepFlag, settle};
 use self::flags_page::FlagPair;
@@ -80,7 +80,7 @@ impl Bells {
         let bell = |sender, input, output: &Arc<Socket>, ringers: [&Ringer; 2]| Bell {
             peer_sleeps: session.peer_sleeps,
             flags: flags(sender),
-            waiter: Waiter::for_memory(session.options.get_wait()),
+            waiter: Waiter::for_memory(Policy::of(&session.options)),
             input: Input::new(input, session),
             fd_sender: FdSender::new(session),
             output_is_full: false,
@@ -314,12 +314,6 @@ impl Bell {
         let _ = [&self.input.socket, &self.output].map(sys::fd);
     }
 
-    /// See [`Waiter::saw_size`].
-    #[inline(always)]
-    pub fn saw_size(&mut self, size: usize) {
-        self.waiter.saw_size(size);
-    }
-
     /// Waits until `poll` has an answer. If the other end is gone, `poll` is asked once more before
     /// this fails with `Disconnected`, so what the peer left behind is not lost.
     #[inline(always)]
@@ -363,10 +357,10 @@ impl Bell {
         }
         self.retry_wake_ups()?;
         let Self { flags, waiter, input, .. } = self;
-        let attempt = |attempt| match attempt {
+        let attempt = |attempt, until| match attempt {
             Attempt::Poll => Ok(poll()),
             Attempt::Check => settle(input.listen(Deadline::NOW), poll()),
-            Attempt::Sleep => flags.own().sleep(&mut poll, || input.listen(deadline)),
+            Attempt::Sleep => flags.own().sleep(&mut poll, || input.listen(until)),
         };
         let outcome = waiter.wait_on(deadline, waiting_for, || flags.shares_cpu(), attempt);
         outcome.or_else(|error| {

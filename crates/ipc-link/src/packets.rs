@@ -5,9 +5,9 @@
 
 use ipc_core::half::{RecvHalf, Room, SendHalf};
 use ipc_core::readiness::SendStep;
-use ipc_core::{Deadline, Error, Readiness, Result, Wait};
+use ipc_core::{Deadline, Error, Readiness, Result};
 use ipc_sys::{BorrowedHandle, Handle, SharedBytes};
-use ipc_wait::{Attempt, Waiter};
+use ipc_wait::{Attempt, Policy, Waiter};
 
 use crate::fragment::{Fragmenter, Piece, Reassembler};
 use crate::trim::{self, SendBuffers, Trim};
@@ -190,8 +190,8 @@ pub struct PacketReceiver<S, const HEADER: usize> {
 impl<S, const HEADER: usize> PacketReceiver<S, HEADER> {
     /// For messages of at most `limit` bytes, in pieces of at most `largest`. The source is lent
     /// one byte more than a packet may have, which shows one that was cut off.
-    pub fn new(source: S, largest: usize, limit: usize, wait: Wait) -> Self {
-        let (reassembler, waiter) = (Reassembler::new(limit), Waiter::for_kernel(wait));
+    pub fn new(source: S, largest: usize, limit: usize, policy: Policy) -> Self {
+        let (reassembler, waiter) = (Reassembler::new(limit), Waiter::for_kernel(policy));
         let send_buffers = SendBuffers::default();
         Self {
             source,
@@ -218,7 +218,8 @@ impl<S: PacketSource<HEADER>, const HEADER: usize> PacketReceiver<S, HEADER> {
         let outcome =
             trim::wait(&mut (&mut *reassembler, send_buffers), deadline, |(pieces, _), until| {
                 let read = |room: &mut [u8]| {
-                    waiter.wait(until, MESSAGE, |attempt| source.attempt(attempt, room, until))
+                    waiter
+                        .wait(until, MESSAGE, |attempt, until| source.attempt(attempt, room, until))
                 };
                 pieces.gather::<HEADER>(*capacity, until, read).map(drop)
             });
@@ -232,7 +233,6 @@ impl<S: PacketSource<HEADER>, const HEADER: usize> PacketReceiver<S, HEADER> {
         self.has_message = false;
         self.source.take_fds(fds)?;
         let message = self.reassembler.message();
-        self.waiter.saw_size(message.len());
         Ok(message)
     }
 }

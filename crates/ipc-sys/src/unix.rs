@@ -25,6 +25,7 @@ mod sigpipe;
 mod socket;
 mod standard_streams;
 mod tcp;
+pub mod timer;
 mod unsent;
 mod users;
 

@@ -12,7 +12,8 @@ use ipc_core::half::Controls;
 use ipc_core::readiness::{self, Readiness};
 use ipc_core::{AddressKind, AsyncListener, AsyncTransport, Child, Credentials, Endpoint, Info};
 use ipc_core::{Interest, Invitation, Listener, Missing, Options, Receiver, Result, Sender};
-use ipc_core::{ShutdownHandle, Transport, Wait};
+use ipc_core::{ShutdownHandle, Transport};
+use ipc_wait::Policy;
 
 use crate::end::{Async, AsyncRecvHalf, AsyncSendHalf};
 use crate::opening::{finish_connecting, sleep};
@@ -31,7 +32,7 @@ impl<T: Transport> Async<T> {
         // Only whether it can be armed matters here.
         let _ = inner.arm(Interest::Recv)?;
         let in_memory = inner.info().in_place;
-        Ok(Self::wrap(inner, options.get_wait(), in_memory))
+        Ok(Self::wrap(inner, Policy::of(options), in_memory))
     }
 }
 
@@ -79,15 +80,15 @@ impl<T: Transport<Listener: Send> + Send + 'static> AsyncTransport for Async<T> 
     }
 
     fn split(self) -> (AsyncSendHalf, AsyncRecvHalf) {
-        let (mode, inner) = (self.mode(), self.into_inner());
+        let (policy, inner) = (self.policy(), self.into_inner());
         let (mut controls, in_memory) = (Controls::default(), inner.info().in_place);
         controls.credentials = inner.peer_credentials().ok();
         controls.shutdown = inner.shutdown_handle().ok();
         let (sender, receiver) = inner.split().unwrap_or_else(|why| {
             (Sender::new(Missing(why.to_string())), Receiver::new(Missing(why.to_string())))
         });
-        let sender = Async::wrap(sender.with_controls(controls.clone()), mode, in_memory);
-        (sender, Async::wrap(receiver.with_controls(controls), mode, in_memory))
+        let sender = Async::wrap(sender.with_controls(controls.clone()), policy, in_memory);
+        (sender, Async::wrap(receiver.with_controls(controls), policy, in_memory))
     }
 
     async fn spawn(command: &mut Command, options: &Options) -> Result<(Child, Self)> {
@@ -134,7 +135,7 @@ impl<T: Transport> AsyncAcceptor<T> {
         // Only whether it can be armed matters here.
         let _ = listener.arm()?;
         let (waiting, listener) =
-            (TaskWait::new(Interest::Recv, Wait::Block, false), Armable(listener));
+            (TaskWait::new(Interest::Recv, Policy::BLOCK, false), Armable(listener));
         Ok(Self { waiting, listener, options: options.clone() })
     }
 

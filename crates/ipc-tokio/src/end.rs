@@ -4,7 +4,8 @@ use ipc_core::driving::{AsyncReceives, AsyncSends};
 use ipc_core::half::{End, Receives, Sends};
 use ipc_core::readiness::{Hint, Source};
 use ipc_core::{AsyncReceiver, AsyncSender, Credentials, DynEnd, Interest, Readiness, Receiver};
-use ipc_core::{Result, Sender, ShutdownHandle, Wait};
+use ipc_core::{Result, Sender, ShutdownHandle};
+use ipc_wait::Policy;
 
 use crate::waiting::TaskWait;
 
@@ -50,15 +51,15 @@ pub type AsyncSendHalf = Async<Sender>;
 pub type AsyncRecvHalf = Async<Receiver>;
 
 impl<T> Async<T> {
-    /// Wraps an end that waits as `mode` says, and makes no system calls if it is `in_memory`.
+    /// Wraps an end that waits as `policy` says, and makes no system calls if it is `in_memory`.
     #[doc(hidden)]
-    pub fn wrap(inner: T, mode: Wait, in_memory: bool) -> Self {
-        let wait = |interest| TaskWait::new(interest, mode, in_memory);
+    pub fn wrap(inner: T, policy: Policy, in_memory: bool) -> Self {
+        let wait = |interest| TaskWait::new(interest, policy, in_memory);
         Self { sending: wait(Interest::Send), receiving: wait(Interest::Recv), inner }
     }
 
-    pub(crate) fn mode(&self) -> Wait {
-        self.sending.mode()
+    pub(crate) fn policy(&self) -> Policy {
+        self.sending.policy()
     }
 
     /// The blocking end beneath.

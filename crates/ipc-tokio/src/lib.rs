@@ -19,6 +19,7 @@ mod connection;
 mod end;
 mod last_message;
 mod message_stream;
+mod nap;
 mod opening;
 mod reactor;
 mod timer;

@@ -4,6 +4,7 @@
 
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::task::{Context, Poll};
+use std::time::Duration;
 use std::{io, mem};
 
 use ipc_core::readiness::Descriptors;
@@ -12,6 +13,7 @@ use ipc_sys::fork::Owner;
 use tokio::io::unix::{AsyncFd, AsyncFdReadyGuard};
 use tokio::runtime::{self, Handle};
 
+use crate::nap::ExactTimer;
 use crate::timer::{Timer, check_runtime};
 
 fn failed(cause: io::Error) -> Error {
@@ -27,6 +29,8 @@ pub(crate) struct Registrations {
     /// The reactor takes each descriptor only once, and a socket serves both directions.
     duplicates: Vec<OwnedFd>,
     timer: Timer,
+    /// Only while messages are forecast.
+    exact_timer: Option<ExactTimer>,
     runtime: Option<runtime::Id>,
     owner: Owner,
 }
@@ -84,6 +88,13 @@ impl Registrations {
         self.timer.poll(context, recheck_at)
     }
 
+    /// After a [`poll`](Self::poll) that is pending: also wakes the task after `nap`, if it can.
+    pub(crate) fn wake_after(&mut self, context: &mut Context<'_>, nap: Option<Duration>) {
+        let timer = self.exact_timer.take();
+        let Some(nap) = nap.filter(|_| check_runtime().is_ok()) else { return };
+        self.exact_timer = timer.or_else(ExactTimer::new).inspect(|timer| timer.set(context, nap));
+    }
+
     fn register(&mut self, fd: BorrowedFd<'_>, interest: Interest) -> io::Result<AsyncFd<RawFd>> {
         let wanted = match interest {
             Interest::Recv => tokio::io::Interest::READABLE,
@@ -112,6 +123,7 @@ impl Drop for Registrations {
     fn drop(&mut self) {
         if !self.owner.is_here() {
             mem::forget((mem::take(&mut self.descriptors), mem::take(&mut self.timer)));
+            mem::forget(self.exact_timer.take());
         }
     }
 }

@@ -14,7 +14,7 @@ use std::{ptr, thread};
 use ipc_core::driving::Waiting;
 use ipc_core::readiness::{Hint, SendStep, Source};
 use ipc_core::{Interest, Readiness, Result, Wait};
-use ipc_wait::{Backoff, Idle, Step, now};
+use ipc_wait::{Backoff, Forecast, Idle, Policy, Step, now};
 use tokio::task::{coop, yield_now};
 
 use crate::reactor::Registrations;
@@ -35,6 +35,7 @@ thread_local! {
 pub struct TaskWait {
     interest: Interest,
     idle: Idle,
+    forecast: Forecast,
     /// Whether its last spin ended with what it was waiting for.
     paid: bool,
     /// Whether that spin found the peer on this CPU.
@@ -56,10 +57,11 @@ fn yield_to_runtime<T>(context: &mut Context<'_>) -> Poll<T> {
 
 impl TaskWait {
     /// A wait for `interest` on a source whose calls make no system call if it is `in_memory`.
-    pub(crate) fn new(interest: Interest, mode: Wait, in_memory: bool) -> Self {
+    pub(crate) fn new(interest: Interest, policy: Policy, in_memory: bool) -> Self {
         Self {
             interest,
-            idle: Idle::new(mode),
+            idle: Idle::new(policy),
+            forecast: Forecast::default(),
             paid: false,
             shared_cpu: false,
             registrations: Registrations::default(),
@@ -69,16 +71,16 @@ impl TaskWait {
         }
     }
 
-    pub(crate) fn mode(&self) -> Wait {
-        self.idle.mode()
+    pub(crate) fn policy(&self) -> Policy {
+        self.idle.policy()
     }
 
     #[inline]
-    fn with_backoff<T>(&mut self, call: impl FnOnce(&mut Idle, &mut Backoff) -> T) -> T {
+    fn with_backoff<T>(&mut self, call: impl FnOnce(&mut Self, &mut Backoff) -> T) -> T {
         // A task that never sleeps has nothing to learn from the others, or to teach them.
-        let shares = !self.paid && self.idle.mode() != Wait::Spin;
+        let shares = !self.paid && self.policy().mode != Wait::Spin;
         let mut backoff = if shares { BACKOFF.get() } else { Backoff::NONE };
-        let outcome = call(&mut self.idle, &mut backoff);
+        let outcome = call(self, &mut backoff);
         if shares {
             BACKOFF.set(backoff);
         }
@@ -88,7 +90,11 @@ impl TaskWait {
     #[inline]
     fn found(&mut self) {
         if self.idle.is_waiting() {
-            self.paid = self.with_backoff(|idle, backoff| idle.found(backoff, now));
+            let found = self.with_backoff(|this, backoff| this.idle.found(backoff, now));
+            self.paid = found.paid;
+            if let Some(arrival) = found.arrival {
+                self.forecast.arrived(arrival);
+            }
         }
     }
 
@@ -98,10 +104,13 @@ impl TaskWait {
     fn spin(&mut self, mut hint: Hint, mut look: impl FnMut() -> Hint) -> (Hint, Step) {
         let begins = !self.idle.is_waiting();
         if begins {
-            self.with_backoff(Idle::begin);
+            self.with_backoff(|this, backoff| this.idle.begin(backoff));
         }
-        if self.idle.is_asleep() {
+        if self.policy().mode == Wait::Block {
             return (hint, Step::Sleep);
+        }
+        if !self.idle.is_awake() {
+            return (hint, self.next_step(hint));
         }
         let address = ptr::from_ref(self).addr();
         let alone = LAST_SPINNER.replace(address) == address;
@@ -117,12 +126,19 @@ impl TaskWait {
         if hint == Hint::Ready || self.shared_cpu && begins && !alone {
             return (hint, Step::Spin);
         }
-        let step = self.with_backoff(|idle, backoff| idle.next(backoff, hint.into(), now()));
+        let step = self.next_step(hint);
         if matches!(step, Step::Yield | Step::Check) {
             thread::yield_now();
             hint = look();
         }
         (hint, step)
+    }
+
+    fn next_step(&mut self, hint: Hint) -> Step {
+        let now = now();
+        self.with_backoff(|Self { idle, forecast, .. }, backoff| {
+            idle.next(backoff, hint.into(), now, |limit| forecast.window(now, limit))
+        })
     }
 
     /// Asks `arm` unless a hint has told enough, and then yields or sleeps.
@@ -132,16 +148,23 @@ impl TaskWait {
         source: &mut impl Source,
         (hint, step): (Hint, Step),
     ) -> Poll<Result<()>> {
-        match step {
+        let (sleeps, nap) = match step {
             Step::Spin | Step::Yield if hint != Hint::Unknown => return yield_to_runtime(context),
-            Step::Sleep => self.registrations.clear(context)?,
-            _ => {}
+            Step::Nap(nap) => (true, Some(nap)),
+            step => (step == Step::Sleep, None),
+        };
+        if sleeps {
+            self.registrations.clear(context)?;
         }
         let Readiness::Wait { descriptors, recheck_at, .. } = source.arm(self.interest)? else {
             return Poll::Ready(Ok(()));
         };
-        if step == Step::Sleep && !recheck_at.has_passed() {
-            ready!(self.registrations.poll(context, descriptors, recheck_at))?;
+        if sleeps
+            && !recheck_at.has_passed()
+            && self.registrations.poll(context, descriptors, recheck_at)?.is_pending()
+        {
+            self.registrations.wake_after(context, nap);
+            return Poll::Pending;
         }
         yield_to_runtime(context)
     }
@@ -190,7 +213,10 @@ impl Waiting for TaskWait {
         match outcome {
             Poll::Pending => self.work = 0,
             // A peer on this CPU may have run as soon as it was woken.
-            Poll::Ready(_) if begins => self.idle.cancel(),
+            Poll::Ready(_) if begins => {
+                self.idle.cancel();
+                self.forecast.cancel();
+            }
             Poll::Ready(_) => self.found(),
         }
         outcome
@@ -204,7 +230,7 @@ impl Waiting for TaskWait {
     #[inline]
     fn moved(&mut self, len: usize) {
         self.work = self.work.saturating_add(len);
-        self.idle.saw_size(len);
+
         self.idle.cancel();
     }
 
@@ -219,7 +245,7 @@ mod tests {
     use super::*;
 
     fn adaptive() -> TaskWait {
-        TaskWait::new(Interest::Recv, Wait::Adaptive, true)
+        TaskWait::new(Interest::Recv, Policy::of(&Default::default()), true)
     }
 
     /// Whether a task looked at all, in a wait that only sleeping ends.

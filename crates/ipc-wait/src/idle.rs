@@ -3,27 +3,55 @@
 //! It is a state machine with no system call and no clock of its own. Blocking calls, the wait set,
 //! tokio and Python only carry out its steps.
 //!
-//! An adaptive wait spins for 50 µs, and longer after a large message. If the peer runs on the same
-//! CPU it yields a few times instead. Then it sleeps. When that keeps ending in a sleep, the next
-//! waits sleep at once, twice as many each time.
+//! An adaptive wait first spins for 50 µs, in case another message follows at once. If the peer runs
+//! on the same CPU it yields a few times instead. When that keeps failing, the next waits skip it,
+//! twice as many each time. Then, if it has a [`Window`], it sleeps until that opens and spins until
+//! it closes. Otherwise, and afterwards, it sleeps. A message wakes it from any sleep, so a wrong
+//! forecast costs only time. Each message earns the spin limit, and a wait spends only what was earned.
+
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
-use ipc_core::Wait;
 use ipc_core::readiness::Hint;
+use ipc_core::{Options, Wait};
 
-/// How long a wait spins. It outlasts a wake-up, so that two sleepers find back to spinning.
-const SPIN: Duration = Duration::from_micros(50);
-/// A large message takes the peer longer to answer, so each 4 bytes add a nanosecond, up to this.
-const SPIN_FOR_SIZE: Duration = Duration::from_millis(1);
+use crate::alarm::Alarm;
+use crate::forecast::{Arrival, BURST, Receiver, Window};
+
 /// How often a wait that does not sleep checks that the peer lives.
 pub const CHECK_EVERY: Duration = Duration::from_millis(2);
 /// The most waits in a row that [`Backoff`] keeps from spinning is `1 << BACKOFF`.
 const BACKOFF: u32 = 8;
 /// How often an adaptive wait yields to a peer on the same CPU before it sleeps.
 const YIELDS: u32 = 4;
-/// Yields that took this long went to some other busy process, and sleeping would have done better.
-const SLOW_YIELD: Duration = Duration::from_millis(1);
+/// A step that took this much longer than it should gave the CPU to some other busy process.
+const STALL: Duration = Duration::from_millis(1);
+/// How many messages' spin limits can be saved up.
+const SAVINGS: u32 = 16;
+
+/// The options that say how to wait.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    /// See [`Options::wait`].
+    pub mode: Wait,
+    /// See [`Options::spin_limit`].
+    pub spin_limit: Duration,
+}
+
+impl Policy {
+    /// Sleeps at once.
+    pub const BLOCK: Self = Self { mode: Wait::Block, spin_limit: Duration::ZERO };
+
+    /// What `options` ask for.
+    pub fn of(options: &Options) -> Self {
+        match (options.get_wait(), options.get_spin_limit()) {
+            (Wait::Adaptive, Duration::ZERO) => Self::BLOCK,
+            (mode, spin_limit) => Self { mode, spin_limit },
+        }
+    }
+}
 
 /// Where the peer runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,16 +92,18 @@ pub enum Step {
     Yield,
     /// The same, and also ask the system whether the peer lives.
     Check,
+    /// Ask for a wake-up, and sleep for at most this long, as exactly as the system can.
+    Nap(Duration),
     /// Ask for a wake-up, and sleep.
     Sleep,
 }
 
-/// What earlier waits have shown about whether spinning pays. Waits on one thread may share it.
+/// What earlier waits have shown about whether spinning at once pays. Waits on one thread may share it.
 #[derive(Clone, Copy, Debug)]
 pub struct Backoff {
-    /// Spins in a row that ran out.
+    /// Rises with each spin that runs out, and falls twice as fast with each that pays.
     misses: u32,
-    /// Waits that are still to sleep at once.
+    /// Waits that are still to skip the spin.
     skip: u32,
 }
 
@@ -84,10 +114,12 @@ impl Backoff {
     /// Notes a message that came while spinning.
     #[inline(always)]
     pub fn paid(&mut self) {
-        self.misses = 0;
+        if self.misses > 0 {
+            self.misses = self.misses.saturating_sub(2);
+        }
     }
 
-    /// Whether the next wait will sleep at once.
+    /// Whether the next wait will skip the spin.
     pub fn is_skipping(&self) -> bool {
         self.skip > 0
     }
@@ -103,44 +135,62 @@ impl Backoff {
 enum Stage {
     /// No wait is going on.
     Off,
-    /// Within the budget. `since` is unknown until the first step, so the first looks need no clock.
+    /// The first spin. `since` is unknown until the first step, so the first looks need no clock.
     Eager { since: Option<Duration>, yields: u32 },
-    /// Past it: an adaptive wait sleeps, and a spinning one checks on the peer now and then.
-    Spent { checked: Option<Duration> },
+    /// Past it: an adaptive wait keeps to its window, and a spinning one checks on the peer now and then.
+    Patient { checked: Option<Duration> },
+}
+
+/// How a wait has ended.
+#[derive(Clone, Copy, Debug)]
+pub struct Found {
+    /// Whether the first spin brought the message.
+    pub paid: bool,
+    /// For the [`Forecast`](crate::Forecast), if the wait was adaptive and took a step.
+    pub arrival: Option<Arrival>,
 }
 
 /// The state of one direction's wait. Times are since any fixed moment.
 #[derive(Debug)]
 pub struct Idle {
-    mode: Wait,
+    policy: Policy,
     stage: Stage,
-    /// The size of the last message.
-    size: usize,
+    /// An adaptive wait's last step, and when that began.
+    last: Option<(Step, Duration)>,
+    /// The spinning that has been earned and not spent.
+    savings: Duration,
+    /// Whether this wait has taken a step towards a window.
+    has_aimed: bool,
+    has_stalled: bool,
+    alarm: Alarm,
 }
 
 impl Idle {
     /// One that is not waiting.
-    pub fn new(mode: Wait) -> Self {
-        Self { mode, stage: Stage::Off, size: 0 }
+    pub fn new(policy: Policy) -> Self {
+        Self {
+            policy,
+            stage: Stage::Off,
+            last: None,
+            savings: policy.spin_limit,
+            has_aimed: false,
+            has_stalled: false,
+            alarm: Alarm::new(),
+        }
     }
 
     /// How it waits.
     #[inline]
-    pub fn mode(&self) -> Wait {
-        self.mode
-    }
-
-    /// Notes the size of a message, which the time to the next one is likely to grow with.
-    #[inline(always)]
-    pub fn saw_size(&mut self, size: usize) {
-        self.size = size;
+    pub fn policy(&self) -> Policy {
+        self.policy
     }
 
     /// Begins a wait, after a look has found nothing.
     #[inline]
     pub fn begin(&mut self, backoff: &mut Backoff) {
-        self.stage = Stage::Spent { checked: None };
-        if self.mode == Wait::Block {
+        (self.stage, self.last) = (Stage::Patient { checked: None }, None);
+        (self.has_aimed, self.has_stalled) = (false, false);
+        if self.policy.mode == Wait::Block {
             return;
         }
         match backoff.skip.checked_sub(1) {
@@ -155,150 +205,156 @@ impl Idle {
         !matches!(self.stage, Stage::Off)
     }
 
-    /// Whether every further step of this wait is [`Step::Sleep`], so that it needs no clock.
+    /// Whether this wait looks before its next step, because it has spun so far.
     #[inline]
-    pub fn is_asleep(&self) -> bool {
-        self.mode != Wait::Spin && matches!(self.stage, Stage::Spent { .. })
+    pub fn is_awake(&self) -> bool {
+        self.policy.mode == Wait::Spin
+            || matches!(
+                (self.stage, self.last),
+                (Stage::Eager { .. }, _) | (_, Some((Step::Spin, _)))
+            )
     }
 
-    /// The next step of a wait that has found nothing by `now`.
-    pub fn next(&mut self, backoff: &mut Backoff, peer: Peer, now: Duration) -> Step {
-        if let Stage::Eager { since, yields } = &mut self.stage {
-            let waited = now.saturating_sub(*since.get_or_insert(now));
-            let budget = SPIN + Duration::from_nanos(self.size as u64 / 4).min(SPIN_FOR_SIZE);
-            match peer {
-                // A spinning wait has nothing to learn from a budget, if it knows where the peer is.
-                Peer::Elsewhere | Peer::SameCpu if self.mode == Wait::Spin => {}
-                _ if *yields > 0 && waited > SLOW_YIELD => backoff.skip = 1 << BACKOFF,
-                Peer::SameCpu if *yields < YIELDS => {
-                    *yields += 1;
-                    return Step::Yield;
+    /// The next step of a wait that has found nothing by `now`. An adaptive one asks for the `window`
+    /// of the next message, and says what its spin limit is.
+    pub fn next(
+        &mut self,
+        backoff: &mut Backoff,
+        peer: Peer,
+        now: Duration,
+        window: impl FnOnce(Duration) -> Option<Window>,
+    ) -> Step {
+        match self.policy.mode {
+            Wait::Block => Step::Sleep,
+            Wait::Spin => self.eagerly(backoff, peer, now).unwrap_or_else(|| self.spin(peer, now)),
+            _ => {
+                if let Some((step, began)) = self.last {
+                    self.end_step(step, began, now);
                 }
-                Peer::Elsewhere | Peer::Unknown if waited < budget => return Step::Spin,
-                _ => self.give_up(backoff),
+                let window = window(self.policy.spin_limit);
+                let step = self.eagerly(backoff, peer, now);
+                let step = step.unwrap_or_else(|| self.keep_to(window, peer, now));
+                // A wake-up for nothing leaves the CPU as deeply asleep as it was.
+                if !matches!((self.last, step), (Some((Step::Sleep, _)), Step::Sleep)) {
+                    self.last = Some((step, now));
+                }
+                step
             }
-            self.stage = Stage::Spent { checked: None };
         }
-        let (Wait::Spin, Stage::Spent { checked }) = (self.mode, &mut self.stage) else {
-            return Step::Sleep;
-        };
-        if now.saturating_sub(*checked.get_or_insert(now)) >= CHECK_EVERY {
-            *checked = Some(now);
-            return Step::Check;
+    }
+
+    /// Pays for a step, and learns from how long it took.
+    fn end_step(&mut self, step: Step, began: Duration, now: Duration) {
+        let took = now.saturating_sub(began);
+        match step {
+            Step::Spin if took > STALL => self.has_stalled = true,
+            Step::Spin => self.savings = self.savings.saturating_sub(took),
+            Step::Nap(nap) if took >= nap => {
+                self.has_stalled |= self.alarm.rang(nap, took - nap) > STALL;
+            }
+            _ => {}
+        }
+    }
+
+    /// A step of the first spin, while that lasts.
+    fn eagerly(&mut self, backoff: &mut Backoff, peer: Peer, now: Duration) -> Option<Step> {
+        let Stage::Eager { since, yields } = &mut self.stage else { return None };
+        let waited = now.saturating_sub(*since.get_or_insert(now));
+        let never_sleeps = self.policy.mode == Wait::Spin;
+        let may_spin = waited < BURST && (never_sleeps || !self.savings.is_zero());
+        match peer {
+            // A spinning wait has nothing to learn from a budget, if it knows where the peer is.
+            Peer::Elsewhere | Peer::SameCpu if never_sleeps => {}
+            _ if *yields > 0 && waited > STALL => backoff.skip = 1 << BACKOFF,
+            Peer::SameCpu if *yields < YIELDS => {
+                *yields += 1;
+                return Some(Step::Yield);
+            }
+            Peer::Elsewhere | Peer::Unknown if may_spin => return Some(Step::Spin),
+            _ => backoff.missed(),
+        }
+        self.stage = Stage::Patient { checked: None };
+        None
+    }
+
+    /// A later step of a wait that never sleeps.
+    fn spin(&mut self, peer: Peer, now: Duration) -> Step {
+        if let Stage::Patient { checked } = &mut self.stage {
+            if now.saturating_sub(*checked.get_or_insert(now)) >= CHECK_EVERY {
+                *checked = Some(now);
+                return Step::Check;
+            }
         }
         if peer == Peer::Elsewhere { Step::Spin } else { Step::Yield }
     }
 
-    /// Ends a wait that has found what it was for, and says whether staying awake paid. It asks
-    /// for the time only if the wait has yielded.
+    /// A later step of an adaptive wait.
+    fn keep_to(&mut self, window: Option<Window>, peer: Peer, now: Duration) -> Step {
+        let may_spin = peer != Peer::SameCpu && !self.savings.is_zero() && !self.has_stalled;
+        let Some(window) = window.filter(|window| may_spin && !window.has_closed(now)) else {
+            return Step::Sleep;
+        };
+        let left = window.opens.saturating_sub(now);
+        let nap = self.alarm.nap(left);
+        if !self.has_aimed && nap.is_none() {
+            self.alarm.was_unused();
+        }
+        self.has_aimed = true;
+        nap.map_or(if left <= self.policy.spin_limit { Step::Spin } else { Step::Sleep }, Step::Nap)
+    }
+
+    /// Ends a wait that has found what it was for. After a spin it does not ask for the time.
     #[inline]
-    pub fn found(&mut self, backoff: &mut Backoff, now: impl FnOnce() -> Duration) -> bool {
-        match std::mem::replace(&mut self.stage, Stage::Off) {
-            Stage::Eager { since: Some(since), yields: 1.. }
-                if now().saturating_sub(since) > SLOW_YIELD =>
+    pub fn found(&mut self, backoff: &mut Backoff, now: impl FnOnce() -> Duration) -> Found {
+        let stage = std::mem::replace(&mut self.stage, Stage::Off);
+        let arrival = self.last.take().map(|(step, began)| self.arrival(step, began, now));
+        let paid = match (stage, arrival) {
+            (Stage::Eager { since: Some(since), yields: 1.. }, Some(it))
+                if it.at > since + STALL =>
             {
                 backoff.skip = 1 << BACKOFF;
                 false
             }
-            Stage::Eager { .. } => {
+            (Stage::Eager { .. }, _) => {
                 backoff.paid();
                 true
             }
-            Stage::Off | Stage::Spent { .. } => false,
-        }
+            _ => false,
+        };
+        Found { paid, arrival }
+    }
+
+    /// The message that ended the `step` which `began` then. It earns its spin limit.
+    #[inline]
+    fn arrival(&mut self, step: Step, began: Duration, now: impl FnOnce() -> Duration) -> Arrival {
+        let (at, receiver) = match step {
+            Step::Spin => (began, Receiver::Awake),
+            Step::Yield | Step::Check => (now(), Receiver::Awake),
+            Step::Nap(_) | Step::Sleep => (self.woke(step, began, now()), Receiver::Asleep),
+        };
+        let limit = self.policy.spin_limit;
+        self.savings = (self.savings + limit).min(SAVINGS * limit);
+        Arrival { at, receiver: if self.has_stalled { Receiver::Stalled } else { receiver } }
+    }
+
+    /// When the message came that ended the sleep from `began` until `now`.
+    #[inline(never)]
+    fn woke(&mut self, step: Step, began: Duration, now: Duration) -> Duration {
+        self.end_step(step, began, now);
+        now - self.alarm.waking_time(now.saturating_sub(began))
     }
 
     /// Ends a wait whose time has run out.
     pub fn give_up(&mut self, backoff: &mut Backoff) {
         if matches!(self.stage, Stage::Eager { .. }) {
             backoff.missed();
-            self.size = 0;
         }
-        self.stage = Stage::Off;
+        self.cancel();
     }
 
     /// Ends a wait that says nothing about whether spinning pays.
     #[inline]
     pub fn cancel(&mut self) {
         self.stage = Stage::Off;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const MICROSECOND: Duration = Duration::from_micros(1);
-
-    /// A waiter whose steps each take `tick`.
-    struct Simulation {
-        idle: Idle,
-        backoff: Backoff,
-        peer: Peer,
-        tick: Duration,
-    }
-
-    impl Simulation {
-        fn new(mode: Wait, peer: Peer) -> Self {
-            Self { idle: Idle::new(mode), backoff: Backoff::NONE, peer, tick: MICROSECOND }
-        }
-
-        /// The steps of a wait whose message comes after `micros`, up to the first sleep.
-        fn wait(&mut self, micros: u32) -> Vec<Step> {
-            let (mut steps, mut now) = (Vec::new(), Duration::ZERO);
-            self.idle.begin(&mut self.backoff);
-            while now < micros * MICROSECOND && steps.last() != Some(&Step::Sleep) {
-                steps.push(self.idle.next(&mut self.backoff, self.peer, now));
-                now += self.tick;
-            }
-            self.idle.found(&mut self.backoff, || now);
-            steps
-        }
-    }
-
-    fn count(steps: &[Step], wanted: Step) -> usize {
-        steps.iter().filter(|&&step| step == wanted).count()
-    }
-
-    #[test]
-    fn block_sleeps_at_once() {
-        assert_eq!(Simulation::new(Wait::Block, Peer::Elsewhere).wait(5), [Step::Sleep]);
-    }
-
-    #[test]
-    fn adaptive_spins_for_a_time_that_grows_with_the_last_message() {
-        for (size, spins) in [(0, 50), (400_000, 150), (1 << 30, 1050)] {
-            let mut waiter = Simulation::new(Wait::Adaptive, Peer::Elsewhere);
-            waiter.idle.saw_size(size);
-            assert_eq!(waiter.wait(10_000), [vec![Step::Spin; spins], vec![Step::Sleep]].concat());
-        }
-    }
-
-    #[test]
-    fn spins_that_run_out_become_rare_and_one_that_pays_brings_them_back() {
-        let mut waiter = Simulation::new(Wait::Adaptive, Peer::Unknown);
-        let spun = Vec::from_iter((0..800).filter(|_| waiter.wait(100).len() > 1));
-        assert_eq!(spun, [0, 1, 3, 7, 15, 31, 63, 127, 255, 511, 767]);
-        while waiter.wait(10) == [Step::Sleep] {}
-        assert!(waiter.wait(100).len() > 1 && waiter.wait(100).len() > 1);
-    }
-
-    #[test]
-    fn adaptive_yields_to_a_peer_on_its_cpu_unless_that_was_slow() {
-        let mut waiter = Simulation::new(Wait::Adaptive, Peer::SameCpu);
-        assert_eq!(waiter.wait(100), [vec![Step::Yield; 4], vec![Step::Sleep]].concat());
-        waiter.tick = 3000 * MICROSECOND;
-        assert_eq!(waiter.wait(100), [Step::Yield]);
-        assert!((0..256).all(|_| waiter.wait(100) == [Step::Sleep]));
-        assert_eq!(waiter.wait(100), [Step::Yield]);
-    }
-
-    #[test]
-    fn spin_never_sleeps_checks_on_the_peer_and_yields_unless_that_is_elsewhere() {
-        for (peer, spins) in [(Peer::Elsewhere, 8996), (Peer::Unknown, 50), (Peer::SameCpu, 0)] {
-            let steps = Simulation::new(Wait::Spin, peer).wait(9000);
-            let counts = [Step::Spin, Step::Check, Step::Yield].map(|step| count(&steps, step));
-            assert_eq!(counts, [spins, 4, 8996 - spins], "{peer:?}");
-        }
     }
 }

@@ -3,6 +3,8 @@
 //! Each transport's crate re-exports `WaitSet` under its feature `wait-set`. The rest is **not a
 //! stable API**.
 
+mod alarm;
+mod forecast;
 mod idle;
 
 #[cfg(all(feature = "wait-set", unix))]
@@ -10,7 +12,8 @@ mod set;
 mod stream_pause;
 mod waiter;
 
-pub use self::idle::{Backoff, CHECK_EVERY, Idle, Peer, Step};
+pub use self::forecast::{Arrival, Forecast, Window};
+pub use self::idle::{Backoff, CHECK_EVERY, Found, Idle, Peer, Policy, Step};
 #[cfg(all(feature = "wait-set", unix))]
 pub use self::set::{Event, Key, WaitSet, Waker};
 pub use self::stream_pause::{StreamPause, pause};

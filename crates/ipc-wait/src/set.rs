@@ -6,11 +6,13 @@
 //! | `kernel` | which descriptors the kernel watches, and for whom |
 //! | `members` | what is in a set, by key |
 //! | `scheduler` | which members to look at, and which to leave to the kernel |
+//! | `timetable` | whose message is due next |
 
 mod kernel;
 mod key;
 mod members;
 mod scheduler;
+mod timetable;
 
 use std::fmt;
 use std::ops::{Index, IndexMut};
@@ -25,7 +27,7 @@ pub use self::key::Key;
 use self::key::Watch;
 use self::members::Member;
 use self::scheduler::{Found, Scheduler};
-use crate::{Attempt, Waiter};
+use crate::{Arrival, Policy, Waiter, now};
 
 /// What [`WaitSet::wait`] waits for, in `TimedOut`.
 const EVENT: &str = "an event in the wait set";
@@ -38,8 +40,9 @@ const EVENT: &str = "an event in the wait set";
 ///
 /// It is fair: members that are ready take turns, one event each. Use the `try_` calls on them,
 /// since a call that waits holds all the others up. A wait spins, sleeps or adapts as
-/// [`Options::wait`] says, with one budget for the whole set. It spins only on the members that
-/// were active in the last moments, so idle ones cost nothing. A connection over shared memory that
+/// [`Options::wait`] says, with one budget for the whole set. It learns the pace of each
+/// connection, and spins only on those that were just active or are due, so idle ones cost nothing.
+/// A connection over shared memory that
 /// was opened with `Wait::Spin` can never be left to the kernel, and keeps the set spinning.
 ///
 /// The set is itself a [`Source`], so it fits in another event loop: call [`arm`](Self::arm) before
@@ -88,7 +91,7 @@ impl<T: Source> WaitSet<T> {
     /// # Errors
     /// [`Error::Io`] if the process has run out of descriptors.
     pub fn new(options: &Options) -> Result<Self> {
-        Ok(Self { scheduler: Scheduler::new()?, waiter: Waiter::for_kernel(options.get_wait()) })
+        Ok(Self { scheduler: Scheduler::new()?, waiter: Waiter::for_kernel(Policy::of(options)) })
     }
 
     /// Adds a connection, and watches it for messages unless it is a sending half.
@@ -214,8 +217,9 @@ impl<T: Source> WaitSet<T> {
         loop {
             let found = self.find(deadline)?;
             // An event is as large as a connection, so the usual one is built where it is returned.
-            if let Found::Member(Watch { key, interest: Interest::Recv }) = found {
+            if let Found::Member(watch @ Watch { key, interest: Interest::Recv }) = found {
                 if self.get(key).is_some() {
+                    self.scheduler.timetable.arrived(watch.token(), || Arrival::awake(now()));
                     return Ok(Event::Ready(key));
                 }
             }
@@ -251,25 +255,16 @@ impl<T: Source> WaitSet<T> {
                 return Ok(found);
             }
         }
-        let (shares_cpu, spins) = (scheduler.shares_cpu(), waiter.never_sleeps());
-        let mut attempt = |attempt| match attempt {
-            Attempt::Sleep => scheduler.sleep(deadline),
-            _ => scheduler.spin(true),
-        };
-        let outcome = if deadline == Deadline::NOW {
-            Err(Error::timed_out(EVENT))
-        } else {
-            waiter.wait_on(deadline, EVENT, || shares_cpu, &mut attempt)
-        };
-        match outcome {
-            // The caller may now sleep on the set's descriptor, so every member has to be armed.
-            Err(Error::TimedOut { .. }) => {
-                let found =
-                    if spins { scheduler.spin(true) } else { scheduler.sleep(Deadline::NOW) };
-                found?.ok_or(Error::timed_out(EVENT))
+        if deadline != Deadline::NOW {
+            let shares_cpu = scheduler.shares_cpu();
+            if let Some(found) = waiter.wait_for(deadline, || shares_cpu, scheduler)? {
+                return Ok(found);
             }
-            outcome => outcome,
         }
+        // The caller may now sleep on the set's descriptor, so every member has to be armed.
+        let spins = waiter.never_sleeps();
+        let found = if spins { scheduler.spin(true) } else { scheduler.sleep(Deadline::NOW) };
+        found?.ok_or(Error::timed_out(EVENT))
     }
 
     /// Any event but [`Event::Ready`].

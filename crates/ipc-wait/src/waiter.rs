@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use ipc_core::{Deadline, Error, Result, Wait};
 use ipc_sys::coarse_now;
 
-use crate::idle::{Backoff, CHECK_EVERY, Idle, Peer, Step};
+use crate::forecast::{Arrival, Forecast, Window};
+use crate::idle::{Backoff, CHECK_EVERY, Idle, Peer, Policy, Step};
 
 /// The time to give to an [`Idle`].
 #[inline]
@@ -17,7 +18,8 @@ pub fn now() -> Duration {
     START.elapsed()
 }
 
-/// What a [`Waiter`] asks of its mechanism. The answer is `None` if the wait must go on.
+/// What a [`Waiter`] asks of its mechanism, together with a deadline, which is [`Deadline::NOW`]
+/// unless it is to sleep. The answer is `None` if the wait must go on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Attempt {
     /// Try without blocking.
@@ -28,59 +30,70 @@ pub enum Attempt {
     Sleep,
 }
 
-impl Attempt {
-    /// Until when this attempt may block, in a wait that ends at `deadline`.
+/// What a long wait is for. One source of messages uses the waiter's `own` forecast.
+pub(crate) trait Target<T> {
+    fn attempt(&mut self, attempt: Attempt, until: Deadline) -> Result<Option<T>>;
+
+    /// See [`Forecast::window`].
+    fn window(&mut self, own: &mut Forecast, now: Duration, limit: Duration) -> Option<Window> {
+        own.window(now, limit)
+    }
+
+    /// See [`Forecast::arrived`].
     #[inline]
-    pub fn until(self, deadline: Deadline) -> Deadline {
-        if self == Self::Sleep { deadline } else { Deadline::NOW }
+    fn arrived(&mut self, own: &mut Forecast, _answer: &T, arrival: Arrival) {
+        own.arrived(arrival);
+    }
+}
+
+impl<T, F: FnMut(Attempt, Deadline) -> Result<Option<T>>> Target<T> for F {
+    #[inline(always)]
+    fn attempt(&mut self, attempt: Attempt, until: Deadline) -> Result<Option<T>> {
+        self(attempt, until)
     }
 }
 
 /// One direction's way of waiting, with what it has learnt about whether spinning pays.
 #[derive(Debug)]
 pub struct Waiter {
-    idle: Idle,
-    /// Polls between two looks at the clock.
-    burst: u32,
     /// Polls to start the next wait with: `burst`, or 0 if spinning is not called for.
     opening: u32,
+    /// Polls between two looks at the clock.
+    burst: u32,
     backoff: Backoff,
+    /// Boxed, to keep what a fast path reads close together.
+    learnt: Box<Learnt>,
+}
 
+#[derive(Debug)]
+struct Learnt {
+    idle: Idle,
+    forecast: Forecast,
     /// When a call that ran out of time last checked on the peer, on the coarse clock.
     checked: Duration,
 }
 
 impl Waiter {
     /// For a mechanism whose poll is a system call.
-    pub fn for_kernel(mode: Wait) -> Self {
-        Self::new(mode, 8)
+    pub fn for_kernel(policy: Policy) -> Self {
+        Self::new(policy, 8)
     }
 
     /// For a mechanism whose poll reads shared memory.
-    pub fn for_memory(mode: Wait) -> Self {
-        Self::new(mode, 128)
+    pub fn for_memory(policy: Policy) -> Self {
+        Self::new(policy, 128)
     }
 
-    fn new(mode: Wait, burst: u32) -> Self {
-        let opening = if mode == Wait::Block { 0 } else { burst };
-        Self {
-            idle: Idle::new(mode),
-            burst,
-            opening,
-            backoff: Backoff::NONE,
-            checked: coarse_now(),
-        }
+    fn new(policy: Policy, burst: u32) -> Self {
+        let opening = if policy.mode == Wait::Block { 0 } else { burst };
+        let (idle, forecast) = (Idle::new(policy), Forecast::default());
+        let learnt = Box::new(Learnt { idle, forecast, checked: coarse_now() });
+        Self { opening, burst, backoff: Backoff::NONE, learnt }
     }
 
     /// Whether the mode is [`Wait::Spin`].
     pub fn never_sleeps(&self) -> bool {
-        self.idle.mode() == Wait::Spin
-    }
-
-    /// See [`Idle::saw_size`].
-    #[inline]
-    pub fn saw_size(&mut self, size: usize) {
-        self.idle.saw_size(size);
+        self.learnt.idle.policy().mode == Wait::Spin
     }
 
     /// Calls `attempt` until it has an answer or `deadline` passes.
@@ -89,10 +102,10 @@ impl Waiter {
         &mut self,
         deadline: Deadline,
         waiting_for: &'static str,
-        mut attempt: impl FnMut(Attempt) -> Result<Option<T>>,
+        mut attempt: impl FnMut(Attempt, Deadline) -> Result<Option<T>>,
     ) -> Result<T> {
         for earlier in 0..self.opening(deadline) {
-            if let Some(answer) = attempt(Attempt::Poll)? {
+            if let Some(answer) = attempt(Attempt::Poll, Deadline::NOW)? {
                 // An answer that was there already says nothing: a peer on this CPU may have run
                 // as soon as it was woken.
                 if earlier > 0 {
@@ -139,68 +152,87 @@ impl Waiter {
         deadline: Deadline,
         waiting_for: &'static str,
         shares_cpu: impl FnOnce() -> Option<bool>,
-        mut attempt: impl FnMut(Attempt) -> Result<Option<T>>,
+        mut attempt: impl FnMut(Attempt, Deadline) -> Result<Option<T>>,
     ) -> Result<T> {
-        if self.idle.mode() != Wait::Block && !deadline.has_passed() {
+        self.wait_for(deadline, shares_cpu, &mut attempt)?.ok_or(Error::timed_out(waiting_for))
+    }
+
+    /// The same for any target. It gives `None` at the deadline.
+    #[inline]
+    pub(crate) fn wait_for<T>(
+        &mut self,
+        deadline: Deadline,
+        shares_cpu: impl FnOnce() -> Option<bool>,
+        target: &mut impl Target<T>,
+    ) -> Result<Option<T>> {
+        if self.learnt.idle.policy().mode == Wait::Block {
+            while !deadline.has_passed() {
+                if let Some(answer) = target.attempt(Attempt::Sleep, deadline)? {
+                    return Ok(Some(answer));
+                }
+            }
+        } else if !deadline.has_passed() {
             let peer = Peer::sharing_cpu(shares_cpu());
-            let answer = self.stay_awake(deadline, peer, &mut attempt);
+            let found = self.take_steps(deadline, peer, target);
             let spins = !self.backoff.is_skipping() && peer != Peer::SameCpu;
             self.opening = if spins { self.burst } else { 0 };
-            if let Some(answer) = answer? {
-                return Ok(answer);
-            }
-        }
-        while !deadline.has_passed() {
-            if let Some(answer) = attempt(Attempt::Sleep)? {
-                return Ok(answer);
+            if !matches!(found, Ok(None)) {
+                return found;
             }
         }
         let last = if self.check_is_due() { Attempt::Check } else { Attempt::Poll };
-        attempt(last)?.ok_or(Error::timed_out(waiting_for))
+        target.attempt(last, Deadline::NOW)
     }
 
-    /// Takes the policy's steps until one finds an answer, or it is time to sleep or to give up.
-    fn stay_awake<T>(
+    /// Takes the policy's steps until one finds an answer, or `deadline` passes.
+    #[inline]
+    fn take_steps<T>(
         &mut self,
         deadline: Deadline,
         peer: Peer,
-        attempt: &mut impl FnMut(Attempt) -> Result<Option<T>>,
+        target: &mut impl Target<T>,
     ) -> Result<Option<T>> {
-        let Self { idle, backoff, burst, .. } = self;
+        let (Learnt { idle, forecast, .. }, backoff) = (&mut *self.learnt, &mut self.backoff);
         idle.begin(backoff);
-        while !idle.is_asleep() {
-            let step = idle.next(backoff, peer, now());
-            let (kind, polls) = match step {
-                Step::Spin => (Attempt::Poll, *burst),
-                Step::Yield => (Attempt::Poll, 1),
-                Step::Check => (Attempt::Check, 1),
-                Step::Sleep => break,
+        loop {
+            let time = now();
+            let step = idle.next(backoff, peer, time, |limit| target.window(forecast, time, limit));
+            let (kind, until, tries) = match step {
+                Step::Spin => (Attempt::Poll, Deadline::NOW, self.burst),
+                Step::Yield => (Attempt::Poll, Deadline::NOW, 1),
+                Step::Check => (Attempt::Check, Deadline::NOW, 1),
+                Step::Nap(nap) => (Attempt::Sleep, deadline.within(nap), 1),
+                Step::Sleep => (Attempt::Sleep, deadline, 1),
             };
-            for _ in 0..polls {
-                if step == Step::Spin {
-                    spin_loop()
-                } else {
-                    yield_now()
+            for _ in 0..tries {
+                match step {
+                    Step::Spin => spin_loop(),
+                    Step::Yield | Step::Check => yield_now(),
+                    Step::Nap(_) | Step::Sleep => {}
                 }
-                if let Some(answer) = attempt(kind)? {
-                    idle.found(backoff, now);
+                if let Some(answer) = target.attempt(kind, until)? {
+                    if let Some(arrival) = idle.found(backoff, now).arrival {
+                        target.arrived(forecast, &answer, arrival);
+                    }
                     return Ok(Some(answer));
                 }
             }
             if deadline.has_passed() {
                 idle.give_up(backoff);
-                return if self.never_sleeps() { attempt(Attempt::Check) } else { Ok(None) };
+                if idle.policy().mode != Wait::Spin {
+                    return Ok(None);
+                }
+                return target.attempt(Attempt::Check, Deadline::NOW);
             }
         }
-        Ok(None)
     }
 
     /// Every `try_` call that fails asks this, and the precise clock would be most of its cost.
     fn check_is_due(&mut self) -> bool {
         let now = coarse_now();
-        let due = now.saturating_sub(self.checked) >= CHECK_EVERY;
+        let due = now.saturating_sub(self.learnt.checked) >= CHECK_EVERY;
         if due {
-            self.checked = now;
+            self.learnt.checked = now;
         }
         due
     }
@@ -208,12 +240,18 @@ impl Waiter {
 
 #[cfg(test)]
 mod tests {
+    use ipc_core::Options;
+
     use super::*;
+
+    fn policy(mode: Wait) -> Policy {
+        Policy::of(&Options::default().wait(mode))
+    }
 
     /// The attempts that one wait makes if only sleeping brings an answer.
     fn attempts(waiter: &mut Waiter, deadline: Deadline) -> Vec<Attempt> {
         let mut seen = Vec::new();
-        let _ = waiter.wait(deadline, "a test", |attempt| {
+        let _ = waiter.wait(deadline, "a test", |attempt, _| {
             seen.push(attempt);
             Ok((attempt == Attempt::Sleep).then_some(()))
         });
@@ -222,23 +260,23 @@ mod tests {
 
     #[test]
     fn block_sleeps_at_once() {
-        let seen = attempts(&mut Waiter::for_kernel(Wait::Block), Deadline::NEVER);
+        let seen = attempts(&mut Waiter::for_kernel(policy(Wait::Block)), Deadline::NEVER);
         assert_eq!(seen, [Attempt::Sleep]);
     }
 
     #[test]
     fn spin_never_sleeps_and_checks_on_the_peer() {
         let deadline = Deadline::after(Duration::from_millis(20));
-        let seen = attempts(&mut Waiter::for_kernel(Wait::Spin), deadline);
+        let seen = attempts(&mut Waiter::for_kernel(policy(Wait::Spin)), deadline);
         assert!(!seen.contains(&Attempt::Sleep));
         assert!(seen.contains(&Attempt::Check));
     }
 
     #[test]
     fn answers_that_needed_no_spin_do_not_bring_spinning_back() {
-        let mut waiter = Waiter::for_kernel(Wait::Adaptive);
+        let mut waiter = Waiter::for_kernel(policy(Wait::Adaptive));
         let spins = |_: &i32| {
-            waiter.wait(Deadline::NEVER, "a test", |_| Ok(Some(()))).unwrap();
+            waiter.wait(Deadline::NEVER, "a test", |_, _| Ok(Some(()))).unwrap();
             attempts(&mut waiter, Deadline::NEVER).len() > 1
         };
         let spun = (0..1000).filter(spins).count();
@@ -248,7 +286,7 @@ mod tests {
     #[test]
     fn a_try_makes_one_attempt() {
         for &mode in Wait::ALL {
-            assert_eq!(attempts(&mut Waiter::for_memory(mode), Deadline::NOW).len(), 1);
+            assert_eq!(attempts(&mut Waiter::for_memory(policy(mode)), Deadline::NOW).len(), 1);
         }
     }
 }

@@ -75,9 +75,6 @@ pub trait ByteSource {
         self.read(buffer, deadline)
     }
 
-    /// See [`Waiter::saw_size`](ipc_wait::Waiter::saw_size).
-    fn saw_size(&mut self, _size: usize) {}
-
     /// Where [`read_part`](Self::read_part) keeps descriptors, if it can take any.
     fn fds(&mut self) -> Option<&mut FdReceiver> {
         None

@@ -7,7 +7,7 @@ use ipc_core::{Deadline, Options, Result};
 use ipc_core::{Interest, Readiness};
 use ipc_sys::unfinished::is_unfinished;
 use ipc_sys::{Handle, Pipe};
-use ipc_wait::{Attempt, Waiter};
+use ipc_wait::{Policy, Waiter};
 
 use super::frame::UNFINISHED;
 use super::{ByteSink, ByteSource, Framed};
@@ -30,7 +30,7 @@ pub fn over_pipes(
     read: Handle,
     options: &Options,
 ) -> Result<(PipeSink, PipeSource)> {
-    let waiter = || Waiter::for_kernel(options.get_wait());
+    let waiter = || Waiter::for_kernel(Policy::of(options));
     let sink = PipeSink { pipe: Pipe::new(write)?, waiter: waiter() };
     sink.pipe.resize(options.get_socket_buffer().unwrap_or(PIPE_SIZE));
     Ok((sink, PipeSource { pipe: Pipe::new(read)?, waiter: waiter() }))
@@ -50,7 +50,7 @@ impl ByteSink for PipeSink {
             [header, body, ..] if body.len() > PIECE => &[*header, IoSlice::new(&body[..PIECE])],
             short => short,
         };
-        self.waiter.wait(deadline, ROOM, |attempt| self.pipe.write(parts, attempt.until(deadline)))
+        self.waiter.wait(deadline, ROOM, |_, until| self.pipe.write(parts, until))
     }
 
     #[cfg(unix)]
@@ -77,13 +77,8 @@ pub struct PipeSource {
 impl ByteSource for PipeSource {
     #[inline]
     fn read(&mut self, buffer: &mut [u8], deadline: Deadline) -> Result<usize> {
-        let read = |attempt: Attempt| self.pipe.read(buffer, attempt.until(deadline));
+        let read = |_, until| self.pipe.read(buffer, until);
         not_ended(self.waiter.wait(deadline, MESSAGE, read)?)
-    }
-
-    #[inline]
-    fn saw_size(&mut self, size: usize) {
-        self.waiter.saw_size(size);
     }
 
     #[cfg(unix)]

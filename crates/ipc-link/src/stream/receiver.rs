@@ -79,7 +79,6 @@ impl<R: ByteSource> FrameReceiver<R> {
             state.take(fds)?;
         }
         let message = self.decoder.message();
-        self.source.saw_size(message.len());
         Ok(message)
     }
 }

@@ -8,7 +8,7 @@ use std::thread;
 use ipc_core::{Deadline, Error, Readiness, Result};
 use ipc_sys::unfinished::is_unfinished;
 use ipc_sys::{self as sys, BorrowedHandle, Interest, Socket};
-use ipc_wait::{Attempt, Waiter};
+use ipc_wait::{Policy, Waiter};
 
 use super::tcp::{Closing, Tcp};
 use super::{ByteSink, ByteSource, Expected, Framed, frame};
@@ -21,7 +21,7 @@ pub type SocketStream = Framed<SocketSink, SocketSource>;
 
 /// Carries messages over the socket that the handshake used.
 fn over_socket(session: &Session, tcp: Option<Arc<Tcp>>) -> SocketStream {
-    let waiter = || Waiter::for_kernel(session.options.get_wait());
+    let waiter = || Waiter::for_kernel(Policy::of(&session.options));
     let shared = Shared { socket: Arc::clone(&session.socket), was_reset: Arc::default(), tcp };
     let sink = SocketSink { shared: shared.clone(), waiter: waiter(), fds: None, closing: None };
     Framed::new(sink, SocketSource { shared, waiter: waiter(), fds: None }, session.max_message)
@@ -101,8 +101,7 @@ impl ByteSink for SocketSink {
         if let Some(written) = self.shared.write(parts, Deadline::NOW)? {
             return Ok(written);
         }
-        self.waiter
-            .wait(deadline, ROOM, |attempt| self.shared.write(parts, attempt.until(deadline)))
+        self.waiter.wait(deadline, ROOM, |_, until| self.shared.write(parts, until))
     }
 
     fn fds(&mut self) -> Option<&mut FdSender> {
@@ -116,9 +115,7 @@ impl ByteSink for SocketSink {
         deadline: Deadline,
     ) -> Result<()> {
         let (sender, byte) = (self.fds.as_mut().ok_or_else(Error::cannot_pass_fds)?, [byte]);
-        let write = |attempt: Attempt| {
-            sender.send(&self.shared.socket, &[IoSlice::new(&byte)], fds, attempt.until(deadline))
-        };
+        let write = |_, until| sender.send(&self.shared.socket, &[IoSlice::new(&byte)], fds, until);
         self.waiter.wait(deadline, ROOM, write).map(drop).map_err(|error| self.shared.noted(error))
     }
 
@@ -180,13 +177,13 @@ impl ByteSource for SocketSource {
         deadline: Deadline,
     ) -> Result<usize> {
         let socket = &self.shared.socket;
-        let read = |attempt: Attempt| match (&mut self.fds, expected) {
+        let read = |_, until| match (&mut self.fds, expected) {
             (Some(fds), Expected::Anything { wants_fds }) => {
-                fds.read(socket, buffer, wants_fds, attempt.until(deadline))
+                fds.read(socket, buffer, wants_fds, until)
             }
             _ => match &self.shared.tcp {
-                Some(tcp) => tcp.read(buffer, attempt.until(deadline)),
-                None => socket.recv_by(buffer, attempt.until(deadline)),
+                Some(tcp) => tcp.read(buffer, until),
+                None => socket.recv_by(buffer, until),
             },
         };
         let outcome = self.waiter.wait(deadline, MESSAGE, read).and_then(not_ended);
@@ -196,11 +193,6 @@ impl ByteSource for SocketSource {
     #[inline]
     fn fds(&mut self) -> Option<&mut FdReceiver> {
         self.fds.as_mut()
-    }
-
-    #[inline]
-    fn saw_size(&mut self, size: usize) {
-        self.waiter.saw_size(size);
     }
 
     fn can_arm(&self) -> bool {

@@ -11,7 +11,7 @@ use futures_core::Stream;
 use ipc_core::half::RecvHalf;
 use ipc_core::{Deadline, Result};
 use ipc_link::fragment::{Progress, Reassembler};
-use ipc_link::stream::{ByteSource, SocketSource};
+use ipc_link::stream::SocketSource;
 use ipc_link::trim::{self, SendBuffers, Trim};
 use ipc_link::{ReadBudget, StickyEnd};
 use ipc_sys::SharedBytes;
@@ -109,7 +109,6 @@ impl SignalReceiver {
             };
             let body = signal.body();
             let Some((piece, bytes)) = signal::decode(&body)? else { continue };
-            self.source.saw_size(piece.total as usize);
             // With no memory for the piece, the next call tries it again.
             let accepted = self.reassembler.accept(piece, bytes);
             match accepted.inspect_err(|_| self.arrived.push_front(signal))? {

@@ -149,7 +149,6 @@ impl<S: Service> SampleReceiver<S> {
             };
             self.received += ledger::cost(len);
             self.bell.reached(self.received as u32);
-            self.bell.saw_size(len);
             match progress {
                 Progress::Whole => self.held = Some(sample),
                 Progress::Complete => {

@@ -177,7 +177,6 @@ impl<S: Service + 'static> SampleSink<S> {
             return Err(Error::disconnected());
         }
         self.sent += ledger::cost(len);
-        self.bell.saw_size(len);
         let rung = self.bell.ring(|| self.sent as u32);
         self.chunks.trim(self.sent, &self.ledger);
         if capacity <= LOAN_AHEAD && has_room(self.sent, self.released) {

@@ -26,7 +26,7 @@ use ipc_link::trim::{self, LARGE, SendBuffers, Timer, Trim};
 use ipc_link::{Duplex, MESSAGE, ROOM, ReadBudget, StickyEnd};
 use ipc_sys::unfinished::is_unfinished;
 use ipc_sys::{Interest, SharedBytes, Socket, check_now, fd, heap, wait_for};
-use ipc_wait::{Attempt, Waiter};
+use ipc_wait::{Attempt, Policy, Waiter};
 use rustix::io::ioctl_fionbio;
 
 use crate::sys::Ends;
@@ -58,7 +58,8 @@ pub(crate) fn over(
         Ok(socket)
     };
     let (send_socket, recv_socket) = (adopt(send_socket, true)?, adopt(recv_socket, false)?);
-    let (limit, waiter) = (session.max_message, || Waiter::for_kernel(session.options.get_wait()));
+    let (limit, waiter) =
+        (session.max_message, || Waiter::for_kernel(Policy::of(&session.options)));
     let sink = ChannelSink { sender, socket: send_socket, waiter: waiter(), unfinished: false };
     let sender = PacketSender::new(sink, limit);
     let receiver = ChannelReceiver {
@@ -95,7 +96,6 @@ impl PacketSink for ChannelSink {
     }
 
     fn put(&mut self, piece: Piece, part: &[u8], deadline: Deadline) -> Result<()> {
-        self.waiter.saw_size(piece.total as usize);
         if piece.offset == 0 && self.unfinished {
             self.send(&vec![0; VOID], deadline)?;
         }
@@ -117,9 +117,9 @@ impl ChannelSink {
         let socket = fd(socket);
         let send = || unless_early("send", sender.send(packet));
         if send()?.is_none() {
-            waiter.wait(deadline, ROOM, |attempt| {
+            waiter.wait(deadline, ROOM, |attempt, until| {
                 if attempt == Attempt::Sleep {
-                    wait_for(&socket, Interest::Send, deadline)?;
+                    wait_for(&socket, Interest::Send, until)?;
                 }
                 send()
             })?;
@@ -252,7 +252,6 @@ impl ChannelReceiver {
                     self.limit
                 )));
             }
-            self.waiter.saw_size(len);
             if len < FULL {
                 self.last = packet;
                 return Ok(());
@@ -292,17 +291,17 @@ impl ChannelReceiver {
             Err(TryRecvError::Empty) => Ok(None),
             Err(TryRecvError::IpcError(error)) => received(Err(error)),
         };
-        let outcome = waiter.wait(deadline, MESSAGE, |attempt| {
+        let outcome = waiter.wait(deadline, MESSAGE, |attempt, until| {
             if attempt != Attempt::Sleep {
                 return poll();
             }
-            if deadline == Deadline::NEVER {
+            if until == Deadline::NEVER {
                 // It does not sleep if the program's event loop has set `O_NONBLOCK`.
                 if let Some(packet) = received(receiver.recv())? {
                     return Ok(Some(packet));
                 }
             }
-            let has_input = wait_for(socket, Interest::Recv, deadline)?;
+            let has_input = wait_for(socket, Interest::Recv, until)?;
             if has_input { received(receiver.recv()) } else { Ok(None) }
         });
         match outcome {

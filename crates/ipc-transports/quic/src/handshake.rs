@@ -8,11 +8,11 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use ipc_core::{Deadline, Error, Options, Result, Wait};
+use ipc_core::{Deadline, Error, Options, Result};
 use ipc_link::is_shortage;
 use ipc_link::rendezvous::{ACCEPT, Hello, make_room};
 use ipc_sys as sys;
-use ipc_wait::Waiter;
+use ipc_wait::{Policy, Waiter};
 use quinn_proto::ServerConfig;
 
 use crate::detour::Detour;
@@ -48,7 +48,7 @@ pub(crate) fn greet(
     options: &Options,
     deadline: Deadline,
 ) -> Result<QuicStream> {
-    let (link, waiter) = (Link::new(wire, machine), &mut Waiter::for_kernel(Wait::Block));
+    let (link, waiter) = (Link::new(wire, machine), &mut Waiter::for_kernel(Policy::BLOCK));
     let wire = &link.wire;
     let say = |waiter: &mut Waiter, bytes: &[u8]| {
         link.wait(waiter, deadline, ACCEPT, |state| {

@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use ipc_core::{Deadline, Error, Result, Wait};
+use ipc_core::{Deadline, Error, Result};
 use ipc_link::stream::UNFINISHED;
 use ipc_sys::fork::{self, Owner};
 use ipc_sys::{self as sys, linger};
-use ipc_wait::Waiter;
+use ipc_wait::{Policy, Waiter};
 
 use crate::baton::superseded;
 use crate::link::Link;
@@ -127,7 +127,7 @@ fn start(link: &Arc<Link>) -> Result<JoinHandle<()>> {
 }
 
 fn await_delivery(link: &Link, most: Duration) -> Result<()> {
-    let (waiter, deadline) = (&mut Waiter::for_kernel(Wait::Block), Deadline::after(most));
+    let (waiter, deadline) = (&mut Waiter::for_kernel(Policy::BLOCK), Deadline::after(most));
     link.wait(waiter, deadline, "the peer to take the last messages", |state| {
         Ok((state.machine.is_delivered() || state.check().is_err()).then_some(()))
     })

@@ -132,7 +132,7 @@ impl Link {
         state.waiting += 1;
         drop(state);
         let outcome = waiter
-            .wait(deadline, waiting_for, |attempt| self.attempt(attempt, deadline, &mut step));
+            .wait(deadline, waiting_for, |attempt, until| self.attempt(attempt, until, &mut step));
         let mut state = self.lock();
         state.waiting -= 1;
         state.note_use();

@@ -8,7 +8,7 @@ use ipc_core::{Deadline, Options, Result};
 use ipc_link::stream::{ByteSink, ByteSource, Framed};
 use ipc_link::{Controls, MESSAGE, ROOM};
 use ipc_sys::unfinished::is_unfinished;
-use ipc_wait::Waiter;
+use ipc_wait::{Policy, Waiter};
 
 use crate::keeper::KeptLink;
 use crate::link::Link;
@@ -21,7 +21,7 @@ pub(crate) type QuicStream = Framed<Sink, Source>;
 /// Carries messages of at most `limit` bytes over a link whose handshake is done.
 pub(crate) fn open(link: Link, limit: usize, options: &Options) -> Result<QuicStream> {
     let owner = Arc::new(KeptLink::new(link)?);
-    let waiter = || Waiter::for_kernel(options.get_wait());
+    let waiter = || Waiter::for_kernel(Policy::of(options));
     let sink = Sink { owner: Arc::clone(&owner), waiter: waiter() };
     Ok(Framed::new(sink, Source { owner, waiter: waiter() }, limit))
 }
@@ -66,9 +66,5 @@ impl ByteSource for Source {
     fn read(&mut self, buffer: &mut [u8], deadline: Deadline) -> Result<usize> {
         let link = self.owner.link()?;
         link.wait(&mut self.waiter, deadline, MESSAGE, |state| state.read(&link.wire, buffer))
-    }
-
-    fn saw_size(&mut self, size: usize) {
-        self.waiter.saw_size(size);
     }
 }

@@ -40,7 +40,11 @@ impl ByteSink for Sink {
     fn write(&mut self, parts: &[IoSlice<'_>], deadline: Deadline) -> Result<usize> {
         let Self { queue, bell, position, ring_failure } = self;
         bell.check_peer()?;
-        let written = bell.wait(deadline, ROOM, || unless_idle(write_batch(queue, parts)))??;
+        // An outcome that passes through the wait is copied in memory, which a stream would feel.
+        let written = match write_batch(queue, parts)? {
+            0 => bell.wait(deadline, ROOM, || unless_idle(write_batch(queue, parts)))??,
+            written => written,
+        };
         *position = position.wrapping_add(written as u32);
         match bell.ring(|| *position) {
             Err(error) => *ring_failure = Some(error),
@@ -114,10 +118,6 @@ impl ByteSource for Source {
         bell.reached(*position);
         bell.ring_or_owe();
         Ok(read)
-    }
-
-    fn saw_size(&mut self, size: usize) {
-        self.bell.saw_size(size);
     }
 
     fn can_arm(&self) -> bool {

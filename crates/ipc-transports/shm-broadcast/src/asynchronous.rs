@@ -8,6 +8,7 @@ use ipc_core::half::End;
 use ipc_core::readiness::{Hint, Source};
 use ipc_core::{AsyncReceiver, AsyncSender, DynEnd, Interest, Options, Readiness};
 use ipc_tokio::{Async, TaskWait, sleep_on};
+use ipc_wait::Policy;
 
 use crate::peer::{SubscriberId, SubscriberInfo};
 use crate::publisher::Publisher;
@@ -42,7 +43,7 @@ impl AsyncPublisher {
     pub fn bind_with(path: impl AsRef<Path>, options: &Options, limits: Limits) -> Result<Self> {
         Ok(Self(Async::wrap(
             Publisher::bind_with(path, options, limits)?,
-            options.get_wait(),
+            Policy::of(options),
             true,
         )))
     }
@@ -118,7 +119,7 @@ impl AsyncSubscriber {
         let mut joining = Joining::start(path.as_ref(), delivery, options)?;
         loop {
             if let Some(subscriber) = joining.advance()? {
-                return Ok(Self(Async::wrap(subscriber, options.get_wait(), true)));
+                return Ok(Self(Async::wrap(subscriber, Policy::of(options), true)));
             }
             sleep_on(joining.readiness()).await?;
         }

@@ -6,7 +6,7 @@ use ipc_core::{Deadline, Error, Readiness, Result};
 use ipc_link::ROOM;
 use ipc_sys::Prefetcher;
 use ipc_sys::fork::Owner;
-use ipc_wait::{Attempt, Waiter};
+use ipc_wait::{Attempt, Policy, Waiter};
 
 use crate::layout::InlineBuffer;
 use crate::memory::WritableMemory;
@@ -36,7 +36,7 @@ impl Publishing {
         Self {
             subscribers,
             memory,
-            waiter: Waiter::for_memory(options.get_wait()),
+            waiter: Waiter::for_memory(Policy::of(options)),
             max_message: options.get_max_message(),
             buffer: InlineBuffer([0; INLINE]),
             prefetcher: Prefetcher::detect(),
@@ -115,13 +115,13 @@ impl Publishing {
             deadline,
             ROOM,
             || shares_cpu,
-            |attempt| {
+            |attempt, until| {
                 let next = subscribers.writer.next();
                 match attempt {
                     Attempt::Poll => {}
                     Attempt::Check => subscribers.check(memory, next, Deadline::NOW)?,
                     Attempt::Sleep if subscribers.writer.arm(ring) => {}
-                    Attempt::Sleep => subscribers.check(memory, next, deadline)?,
+                    Attempt::Sleep => subscribers.check(memory, next, until)?,
                 }
                 Ok(subscribers.find_room(memory)?.then_some(()))
             },

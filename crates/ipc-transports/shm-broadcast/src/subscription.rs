@@ -11,7 +11,7 @@ use ipc_link::rendezvous::Session;
 use ipc_link::trim::{SendBuffers, Trim};
 use ipc_link::{MESSAGE, PrivateCopy, StickyEnd};
 use ipc_sys::{self as sys, SharedBytes, Socket};
-use ipc_wait::{Attempt, Waiter};
+use ipc_wait::{Attempt, Policy, Waiter};
 
 use crate::cpu;
 use crate::handshake::Welcome;
@@ -74,7 +74,7 @@ impl Subscription {
             trusts_publisher: session.trusts_peer,
             private_copy: PrivateCopy::new(SendBuffers::default()),
             end: StickyEnd::default(),
-            waiter: Waiter::for_memory(session.options.get_wait()),
+            waiter: Waiter::for_memory(Policy::of(&session.options)),
             pace: StreamPace::default(),
             max_message: session.max_message,
             holds_up_sleeper: session.peer_sleeps && delivery == Delivery::Every,
@@ -262,11 +262,12 @@ impl Subscription {
             _ => Ok(()),
         };
         let shares_cpu = || cpu::is_shared(ring, page);
-        let outcome = waiter.wait_on(deadline, MESSAGE, shares_cpu, |attempt| match attempt {
-            Attempt::Poll => Ok(poll()),
-            Attempt::Check => settle(listen(Deadline::NOW), poll()),
-            Attempt::Sleep => page.subscriber_flag.0.sleep(poll, || listen(deadline)),
-        });
+        let outcome =
+            waiter.wait_on(deadline, MESSAGE, shares_cpu, |attempt, until| match attempt {
+                Attempt::Poll => Ok(poll()),
+                Attempt::Check => settle(listen(Deadline::NOW), poll()),
+                Attempt::Sleep => page.subscriber_flag.0.sleep(poll, || listen(until)),
+            });
         self.publisher_gone = matches!(outcome, Err(Error::Disconnected { .. }));
         outcome
     }

@@ -216,7 +216,6 @@ impl RingReceiver {
         if len > PIECE || self.trim_timer.is_stopped() {
             self.trim_timer.restart();
         }
-        self.bell.saw_size(len);
     }
 
     /// Takes the message that a wait found.

@@ -80,7 +80,6 @@ impl RingSender {
     pub(crate) fn wait_for_route(&mut self, len: usize, deadline: Deadline) -> Result<Route> {
         Error::check_size(len, self.outbox.limit)?;
         self.bell.check_peer()?;
-        self.bell.saw_size(len);
         self.release();
         let outcome = self.bell.wait(deadline, ROOM, || self.outbox.reserve(len));
         self.refused = if outcome.is_err() { len } else { 0 };

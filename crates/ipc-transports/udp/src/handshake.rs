@@ -12,6 +12,7 @@ use ipc_core::{Error, Options, Result};
 use ipc_link::Duplex;
 use ipc_link::packets::PacketSender;
 use ipc_link::rendezvous::{Detail, Hello};
+use ipc_wait::Policy;
 use socket2::SockRef;
 
 use crate::flow::{self, LEAST_WINDOW};
@@ -149,8 +150,8 @@ impl Sockets {
             screen,
         };
         let link = Arc::new(Link::new(self.receiving, self.sending)?);
-        let sender = DatagramSink::open(Arc::clone(&link), &terms, options.get_wait());
-        Ok(sender.with(DatagramSource::open(link, &terms, options.get_wait())))
+        let sender = DatagramSink::open(Arc::clone(&link), &terms, Policy::of(options));
+        Ok(sender.with(DatagramSource::open(link, &terms, Policy::of(options))))
     }
 }
 

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use ipc_core::{Deadline, Error, Readiness, Result, Wait};
+use ipc_core::{Deadline, Error, Readiness, Result};
 use ipc_link::fragment::Piece;
 use ipc_link::packets::{PacketReceiver, PacketSource};
-use ipc_wait::Attempt;
+use ipc_wait::{Attempt, Policy};
 
 use crate::flow::Tally;
 use crate::link::Link;
@@ -27,13 +27,13 @@ pub struct DatagramSource {
 }
 
 impl DatagramSource {
-    pub(crate) fn open(link: Arc<Link>, terms: &Terms, wait: Wait) -> DatagramReceiver {
+    pub(crate) fn open(link: Arc<Link>, terms: &Terms, policy: Policy) -> DatagramReceiver {
         let tally = Tally::new(terms.our_window, 0);
         // After a failure the screen stays, so the first receive tries again and reports.
         let screen = terms.screen.filter(|&peer| link.skip_strangers(peer).unwrap_or(true));
         let largest = tally.largest() - Header::SIZE;
         let source = Self { link, tally, probed: Instant::now(), screen };
-        DatagramReceiver::new(source, largest, terms.max_message, wait)
+        DatagramReceiver::new(source, largest, terms.max_message, policy)
     }
 }
 

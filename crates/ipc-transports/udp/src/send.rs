@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use ipc_core::{Deadline, Error, Readiness, Result, Wait};
+use ipc_core::{Deadline, Error, Readiness, Result};
 use ipc_link::ROOM;
 use ipc_link::fragment::Piece;
 use ipc_link::packets::{PacketSender, PacketSink};
 use ipc_sys::unfinished::is_unfinished;
-use ipc_wait::{Attempt, Waiter};
+use ipc_wait::{Attempt, Policy, Waiter};
 
 use crate::flow::Window;
 use crate::link::Link;
@@ -40,13 +40,13 @@ struct Throttle {
 }
 
 impl DatagramSink {
-    pub(crate) fn open(link: Arc<Link>, terms: &Terms, wait: Wait) -> PacketSender<Self> {
+    pub(crate) fn open(link: Arc<Link>, terms: &Terms, policy: Policy) -> PacketSender<Self> {
         let window = Window::new(terms.their_window, 0);
         let sink = Self {
             throttle: Throttle { link, window, probed: Instant::now(), ended: false },
             capacity: terms.largest_datagram - Header::SIZE,
             refused: Header::SIZE,
-            waiter: Waiter::for_kernel(wait),
+            waiter: Waiter::for_kernel(policy),
         };
         PacketSender::new(sink, terms.max_message)
     }
@@ -60,8 +60,8 @@ impl PacketSink for DatagramSink {
 
     #[inline]
     fn put(&mut self, piece: Piece, bytes: &[u8], deadline: Deadline) -> Result<()> {
-        let mut attempt = |attempt| self.throttle.attempt(attempt, piece, bytes, deadline);
-        if attempt(Attempt::Poll)?.is_none() {
+        let mut attempt = |attempt, until| self.throttle.attempt(attempt, piece, bytes, until);
+        if attempt(Attempt::Poll, Deadline::NOW)?.is_none() {
             self.refused = Header::SIZE + bytes.len();
             self.waiter.wait(deadline, ROOM, attempt)?;
         }

@@ -10,7 +10,7 @@ use ipc_link::fragment::Piece;
 use ipc_link::packets::{PacketReceiver, PacketSource};
 use ipc_link::rendezvous::Session;
 use ipc_sys::{self as sys, Interest, Passed, Socket};
-use ipc_wait::Attempt;
+use ipc_wait::{Attempt, Policy};
 use rustix::net::sockopt::{self, Timeout};
 use rustix::net::{RecvFlags, recv};
 
@@ -59,7 +59,7 @@ impl DatagramSource {
             source,
             LARGEST_PIECE,
             session.max_message,
-            session.options.get_wait(),
+            Policy::of(&session.options),
         ))
     }
 

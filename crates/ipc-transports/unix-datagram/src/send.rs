@@ -13,7 +13,7 @@ use ipc_link::rendezvous::Session;
 use ipc_link::{ROOM, errno};
 use ipc_sys::unfinished::is_unfinished;
 use ipc_sys::{self as sys, Socket};
-use ipc_wait::{Attempt, Waiter};
+use ipc_wait::{Attempt, Policy, Waiter};
 use rustix::io::Errno;
 use rustix::net::{Shutdown, shutdown, sockopt};
 
@@ -44,7 +44,7 @@ impl DatagramSink {
             socket.request_buffers(bytes.max(LEAST_BUFFER));
             capacity = capacity.min(piece_capacity(&socket)?);
         }
-        let waiter = Waiter::for_kernel(session.options.get_wait());
+        let waiter = Waiter::for_kernel(Policy::of(&session.options));
         let lifeline = Arc::clone(&session.socket);
         let (socket, fds) = (Arc::new(socket), FdSender::new(session));
         session.controls.shut_down(&socket);
@@ -62,16 +62,16 @@ impl DatagramSink {
     ) -> Result<()> {
         let Self { socket, capacity, waiter, fds: sender, .. } = self;
         let parts = [header, bytes].map(IoSlice::new);
-        let mut attempt = |attempt: Attempt| {
+        let mut attempt = |attempt, until| {
             let sleep = attempt == Attempt::Sleep;
             match (fds, sleep) {
-                ([], true) => socket.send_by(&parts, deadline),
+                ([], true) => socket.send_by(&parts, until),
                 ([], false) => socket.send(&parts, false),
-                _ => sender.send(socket, &parts, fds, attempt.until(deadline)),
+                _ => sender.send(socket, &parts, fds, until),
             }
             .or_else(|error| explain(error, bytes.len(), sleep, capacity))
         };
-        if attempt(Attempt::Poll)?.is_none() {
+        if attempt(Attempt::Poll, Deadline::NOW)?.is_none() {
             waiter.wait(deadline, ROOM, attempt)?;
         }
         Ok(())

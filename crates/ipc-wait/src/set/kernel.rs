@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use ipc_core::readiness::Descriptors;
-use ipc_core::{Interest, Result};
+use ipc_core::{Deadline, Interest, Result};
 use ipc_sys::fork::{self, Owner};
 use ipc_sys::{self as sys, cannot_select};
 use mio::{Events, Poll, Registry};
@@ -52,12 +52,24 @@ impl Kernel {
         self.poll.registry()
     }
 
+    /// Takes the events, waiting for the first for `timeout`, which is rounded up to a millisecond
+    /// unless it must be `exact`.
     pub(super) fn poll(
         &mut self,
         events: &mut Events,
-        timeout: Option<Duration>,
+        mut timeout: Option<Duration>,
+        exact: bool,
     ) -> io::Result<()> {
         self.owner.claim();
+        if let Some(time) =
+            timeout.filter(|time| cfg!(target_os = "linux") && exact && !time.is_zero())
+        {
+            timeout = Some(Duration::ZERO);
+            if !sys::wait_for(self.poll.registry(), Interest::Recv, Deadline::after(time))? {
+                events.clear();
+                return Ok(());
+            }
+        }
         self.poll.poll(events, timeout)
     }
 

@@ -66,8 +66,10 @@ pub(super) enum Phase {
 #[derive(Debug, Default)]
 pub(super) struct State {
     pub(super) phase: Phase,
-    /// How many more times the set is tended before this is armed, if it stays idle.
+    /// How many more fruitless looks count before this is armed, and the tending that the last one
+    /// followed. Only the first look after a tending counts.
     pub(super) patience: u32,
+    pub(super) looked_at: u32,
     /// The earliest of its timers.
     pub(super) recheck_at: Option<Instant>,
     pub(super) registered: Vec<Registered>,

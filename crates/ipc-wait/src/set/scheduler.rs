@@ -3,7 +3,7 @@
 //! A member that has lately been ready is *active*: it is in a queue that the set goes round, which
 //! for shared memory takes no system call. One that stays idle is *armed*, and only an event from
 //! the kernel or its own timer makes it active again. The set is *tended* every few microseconds,
-//! however busy it is: it collects those events, and arms the members that have gone idle.
+//! however busy it is: it collects those events, and counts the time after which an idle member is armed.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -21,10 +21,13 @@ use mio::{Events, Token};
 use super::kernel::Kernel;
 use super::key::{Key, Watch};
 use super::members::{Member, Members, Phase};
+use super::timetable::Timetable;
+use crate::waiter::Target;
+use crate::{Arrival, Attempt, Forecast, Window, now};
 
 /// The longest that busy members keep the others waiting: about as long as a wake-up takes.
 const TEND_EVERY: Duration = Duration::from_micros(25);
-/// How many times the set is tended before an idle member is armed.
+/// An idle member is armed after this many looks at it, between which the set has been tended.
 const PATIENCE: u32 = 4;
 /// The same for a member that cannot sleep, and is armed only for its own housekeeping.
 const SPINNER_PATIENCE: u32 = 2000;
@@ -45,6 +48,7 @@ pub(super) enum Found {
 pub(super) struct Scheduler<T> {
     pub(super) members: Members<T>,
     pub(super) waker: Arc<mio::Waker>,
+    pub(super) timetable: Timetable,
     kernel: Kernel,
     events: Events,
     active: VecDeque<Watch>,
@@ -55,6 +59,8 @@ pub(super) struct Scheduler<T> {
     /// When to arm a watch again, by its token.
     timers: BinaryHeap<Reverse<(Instant, usize)>>,
     tended: Instant,
+    /// How often `tended` has moved, wrapping.
+    tendings: u32,
     /// When the clock was last read, and how many more looks may do without.
     clocked: Instant,
     unclocked: u32,
@@ -69,6 +75,7 @@ impl<T: Source> Scheduler<T> {
         Ok(Self {
             members: Members::new(),
             waker: Arc::new(waker.map_err(cannot_select)?),
+            timetable: Timetable::default(),
             kernel,
             events: Events::with_capacity(1024),
             active: VecDeque::new(),
@@ -76,6 +83,7 @@ impl<T: Source> Scheduler<T> {
             member_was_last: true,
             timers: BinaryHeap::new(),
             tended: Instant::now(),
+            tendings: 0,
             clocked: Instant::now(),
             unclocked: 0,
             shares_cpu: None,
@@ -103,7 +111,9 @@ impl<T: Source> Scheduler<T> {
             self.unwatch(Watch { key, interest });
         }
         self.found.retain(|found| !matches!(found, Found::Failed(failed, _) if *failed == key));
-        self.members.remove(key)
+        let member = self.members.remove(key)?;
+        self.timetable.remove(Watch { key, interest: Interest::Recv }.token());
+        Some(member)
     }
 
     pub(super) fn watch(&mut self, watch: Watch) {
@@ -208,13 +218,16 @@ impl<T: Source> Scheduler<T> {
         for _ in 0..self.active.len() {
             let watch = self.active.pop_front()?;
             let slot = self.members.get_mut(watch.key)?;
-            let patience = &mut slot.states[watch.interest as usize].patience;
+            let state = &mut slot.states[watch.interest as usize];
             let ready = match slot.member.ready_hint(watch.interest) {
                 Hint::Ready => {
-                    *patience = PATIENCE;
+                    state.patience = PATIENCE;
                     true
                 }
-                hint @ (Hint::NotYet | Hint::PeerSharesCpu) if *patience > 0 && !arm_all => {
+                hint @ (Hint::NotYet | Hint::PeerSharesCpu) if state.patience > 0 && !arm_all => {
+                    if std::mem::replace(&mut state.looked_at, self.tendings) != self.tendings {
+                        state.patience -= 1;
+                    }
                     let shared = hint == Hint::PeerSharesCpu || self.shares_cpu == Some(true);
                     self.shares_cpu = Some(shared);
                     false
@@ -285,21 +298,17 @@ impl<T: Source> Scheduler<T> {
     /// Takes the kernel's events, waiting for the first for at most `timeout`.
     #[inline(never)]
     fn tend(&mut self, timeout: Option<Duration>) -> Result<()> {
-        match self.kernel.poll(&mut self.events, timeout) {
+        match self.kernel.poll(&mut self.events, timeout, self.timetable.has_windows()) {
             Err(cause) if cause.kind() != ErrorKind::Interrupted => {
                 return Err(cannot_select(cause));
             }
             _ => {}
         }
-        let Self { members, active, timers, .. } = self;
         let now = Instant::now();
         if now - self.tended >= TEND_EVERY {
-            self.tended = now;
-            for &watch in &*active {
-                let Some(state) = members.state(watch) else { continue };
-                state.patience = state.patience.saturating_sub(1);
-            }
+            (self.tended, self.tendings) = (now, self.tendings.wrapping_add(1));
         }
+        let Self { members, active, timers, .. } = self;
         // With no patience, the next look arms a member unless it has a message. That is how it
         // learns of its peer's end.
         let mut rouse = |token: usize, timer: Option<Instant>| {
@@ -326,6 +335,37 @@ impl<T: Source> Scheduler<T> {
             rouse(token, Some(at));
         }
         Ok(())
+    }
+}
+
+impl<T: Source> Target<Found> for Scheduler<T> {
+    #[inline]
+    fn attempt(&mut self, attempt: Attempt, until: Deadline) -> Result<Option<Found>> {
+        if attempt == Attempt::Sleep {
+            return self.sleep(until);
+        }
+        for watch in self.timetable.due() {
+            let Some(watch) = self.members.watch_of(watch) else { continue };
+            let Some(state) = self.members.state(watch) else { continue };
+            if state.phase == Phase::Armed {
+                (state.phase, state.patience) = (Phase::Active, PATIENCE);
+                self.active.push_back(watch);
+            }
+        }
+        self.spin(true)
+    }
+
+    fn window(&mut self, _: &mut Forecast, now: Duration, limit: Duration) -> Option<Window> {
+        self.timetable.next(now, limit)
+    }
+
+    #[inline]
+    fn arrived(&mut self, _: &mut Forecast, found: &Found, arrival: Arrival) {
+        let Found::Member(watch @ Watch { key, interest: Interest::Recv }) = *found else { return };
+        if self.members.connection(key).is_some() {
+            // A spin's last reading of the clock is too old here, since it takes system calls.
+            self.timetable.arrived(watch.token(), || arrival.if_awake_at(now));
+        }
     }
 }
 

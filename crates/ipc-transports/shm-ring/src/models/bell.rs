@@ -150,8 +150,6 @@ impl Bell {
 
     pub(crate) fn reached(&mut self, _position: u32) {}
 
-    pub(crate) fn saw_size(&mut self, _size: usize) {}
-
     /// So the short cuts of a spinning side are taken, each for one look.
     pub(crate) fn will_spin(&self, _: Deadline) -> bool {
         true

@@ -1,0 +1,201 @@
+//! When the next message is due, from when the last ones came.
+//!
+//! Each message is timed twice: from the message before, which is steady for a sensor, and from the
+//! start of its wait, which is steady for a server's reply. The forecast is the [`Window`] that would
+//! have caught the most of them for the least spinning. If none would have caught most of them within
+//! the limit, there is no forecast.
+
+use std::ops::Range;
+use std::time::Duration;
+
+/// How many messages are remembered, and the fewest that give a forecast.
+const REMEMBERED: usize = 32;
+const FEWEST: usize = 4;
+/// Without a forecast, the history is looked at again after this many messages.
+const LOOK_EVERY: usize = 8;
+/// A message that took less than this belongs to the burst of the one before.
+pub(crate) const BURST: Duration = Duration::from_micros(50);
+/// Nothing is forecast further ahead, so no timer outlives the traffic by more.
+const HORIZON: Duration = Duration::from_millis(500);
+/// Each message that a forecast misses adds 1 to the doubt, and each that it catches takes 2 off. At
+/// this much, forecasting pauses for [`PAUSE`] messages. A changed rate is noticed sooner.
+const MOST_DOUBT: u8 = 16;
+const PAUSE: u8 = 96;
+/// The doubt that a wait adds in which the thread was kept from running.
+const STALL_DOUBT: u8 = 6;
+
+/// When to be awake. Times are since any fixed moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Window {
+    pub(crate) opens: Duration,
+    pub(crate) closes: Duration,
+}
+
+impl Window {
+    /// Whether it is over at `now`.
+    pub fn has_closed(self, now: Duration) -> bool {
+        self.closes <= now
+    }
+}
+
+/// What ended a wait.
+#[derive(Clone, Copy, Debug)]
+pub struct Arrival {
+    /// When the message came, which for a sleeper is before it saw it.
+    pub(crate) at: Duration,
+    pub(crate) receiver: Receiver,
+}
+
+impl Arrival {
+    /// A message that was seen as soon as it came.
+    pub fn awake(at: Duration) -> Self {
+        Self { at, receiver: Receiver::Awake }
+    }
+
+    /// The same, with a better time if it was seen as soon as it came.
+    #[cfg(all(feature = "wait-set", unix))]
+    pub(crate) fn if_awake_at(self, now: impl FnOnce() -> Duration) -> Self {
+        if self.receiver == Receiver::Awake { Self::awake(now()) } else { self }
+    }
+}
+
+/// How a message found its receiver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Receiver {
+    Awake,
+    Asleep,
+    /// Other work had kept it from its CPU during the wait.
+    Stalled,
+}
+
+/// What a message is timed from.
+#[derive(Clone, Copy, Debug)]
+enum Anchor {
+    LastMessage,
+    StartOfWait,
+}
+
+/// The history of one source of messages. It takes no memory until a wait has been long.
+#[derive(Debug, Default)]
+pub struct Forecast {
+    /// When the present wait began, and when the last message came.
+    started: Option<Duration>,
+    last: Option<Duration>,
+    history: Option<Box<History>>,
+}
+
+#[derive(Debug, Default)]
+struct History {
+    /// Nanoseconds, by [`Anchor`].
+    times: [[u32; REMEMBERED]; 2],
+    count: usize,
+    /// The forecast in nanoseconds after its anchor, and the count that it was made at.
+    best: Option<(Anchor, Range<u64>)>,
+    made_at: usize,
+    doubt: u8,
+    pause: u8,
+}
+
+impl Forecast {
+    /// When to be awake for the next message, spinning at most `limit` on average. The first call
+    /// after a message begins the wait, so one that times out and is repeated counts as one.
+    pub fn window(&mut self, now: Duration, limit: Duration) -> Option<Window> {
+        let started = *self.started.get_or_insert(now);
+        let (anchor, span) = self.history.as_mut()?.best(limit.as_nanos() as u64)?;
+        let from = match anchor {
+            Anchor::LastMessage => self.last?,
+            Anchor::StartOfWait => started,
+        };
+        let [opens, closes] = [span.start, span.end].map(|ns| from + Duration::from_nanos(ns));
+        Some(Window { opens, closes })
+    }
+
+    /// Notes a message that turned out to need no wait.
+    #[inline]
+    pub fn cancel(&mut self) {
+        self.started = None;
+    }
+
+    /// Notes the message that ended a wait.
+    #[inline]
+    pub fn arrived(&mut self, Arrival { at, receiver }: Arrival) {
+        let Some(started) = self.started.take() else { return };
+        if at < started + BURST {
+            return;
+        }
+        if let Some(last) = self.last.replace(at) {
+            let times = [at.saturating_sub(last), at - started];
+            self.history.get_or_insert_default().add(times, receiver);
+        }
+    }
+}
+
+impl History {
+    #[inline]
+    fn add(&mut self, times: [Duration; 2], receiver: Receiver) {
+        for (list, time) in self.times.iter_mut().zip(times) {
+            list[self.count % REMEMBERED] = time.min(2 * HORIZON).as_nanos() as u32;
+        }
+        self.count = self.count.wrapping_add(1);
+        if self.pause > 0 {
+            self.pause -= 1;
+        } else if self.best.is_some() {
+            self.doubt = match receiver {
+                Receiver::Awake => self.doubt.saturating_sub(2),
+                Receiver::Asleep => self.doubt + 1,
+                Receiver::Stalled => self.doubt + STALL_DOUBT,
+            };
+        }
+        if self.doubt >= MOST_DOUBT {
+            (self.doubt, self.pause) = (MOST_DOUBT / 2, PAUSE);
+        }
+    }
+
+    fn best(&mut self, limit: u64) -> Option<(Anchor, Range<u64>)> {
+        if self.pause > 0 || self.count < FEWEST {
+            return None;
+        }
+        let every = if self.best.is_some() || self.count < REMEMBERED { 1 } else { LOOK_EVERY };
+        if self.count.wrapping_sub(self.made_at) >= every {
+            let count = self.count.min(REMEMBERED);
+            let span = |anchor: Anchor| {
+                let (worth, span) = best_span(&self.times[anchor as usize][..count], limit)?;
+                Some((worth, anchor, span))
+            };
+            let spans = [Anchor::LastMessage, Anchor::StartOfWait].into_iter().filter_map(span);
+            self.best = spans.max_by_key(|it| it.0).map(|(_, anchor, span)| (anchor, span));
+            self.made_at = self.count;
+            if self.best.is_none() {
+                self.doubt = 0;
+            }
+        }
+        self.best.clone()
+    }
+}
+
+/// The span that is worth the most, with its worth: four times the `limit` for each of `times` in
+/// it, less the spinning. It holds five in eight of them, and costs two thirds of the limit at most,
+/// which leaves room for its margins and for a timer that fires early.
+fn best_span(times: &[u32], limit: u64) -> Option<(u64, Range<u64>)> {
+    let (count, fewest) = (times.len(), (5 * times.len()).div_ceil(8));
+    let sorted = &mut [0; REMEMBERED][..count];
+    sorted.copy_from_slice(times);
+    sorted.sort_unstable();
+    let mut best = None;
+    for first in 0..=count - fewest {
+        let (opens, mut spun) = (u64::from(sorted[first]), 0);
+        for (caught, &time) in (1..).zip(&sorted[first..]) {
+            let width = u64::from(time) - opens;
+            spun += width;
+            let cost = spun + (count - first - caught) as u64 * width;
+            if 3 * cost > 2 * limit * count as u64 || u128::from(time) > HORIZON.as_nanos() {
+                break;
+            }
+            if caught >= fewest {
+                best = best.max(Some((4 * limit * caught as u64 - cost, opens, opens + width)));
+            }
+        }
+    }
+    // Opening early costs every message, and closing late only those that are late.
+    best.map(|(worth, opens, closes)| (worth, opens.saturating_sub(limit / 16)..closes + limit / 4))
+}
