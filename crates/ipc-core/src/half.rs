@@ -8,5 +8,5 @@
 pub use crate::controls::Controls;
 pub use crate::end::{Receives, Sends};
 pub use crate::erased::End;
-pub use crate::primitives::{RecvHalf, SendHalf};
+pub use crate::primitives::{RecvHalf, SendHalf, send_step_whole};
 pub use crate::room::{Room, Ticket};

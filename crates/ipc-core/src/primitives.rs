@@ -72,10 +72,7 @@ pub trait SendHalf: AsDynSendHalf {
     /// Sends as much of `messages` as it can without waiting, and returns how many have gone whole.
     #[inline]
     fn send_step(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize> {
-        step.each(messages, self.max_message(), |message, step| {
-            Ok(step != SendStep::Abandon
-                && unless_timed_out(self.send_by(message, Deadline::NOW))?.is_some())
-        })
+        send_step_whole(self, messages, step)
     }
 
     /// Begins to close, and says whether all that was sent has left.
@@ -93,6 +90,20 @@ pub trait SendHalf: AsDynSendHalf {
     fn ready_hint(&mut self) -> Hint {
         Hint::Unknown
     }
+}
+
+/// The default of [`SendHalf::send_step`]: each message goes whole or not at all, so there is nothing
+/// to abandon.
+#[inline]
+pub fn send_step_whole(
+    half: &mut (impl SendHalf + ?Sized),
+    messages: &[&[u8]],
+    step: SendStep,
+) -> Result<usize> {
+    step.each(messages, half.max_message(), |message, step| {
+        Ok(step != SendStep::Abandon
+            && unless_timed_out(half.send_by(message, Deadline::NOW))?.is_some())
+    })
 }
 
 /// The receiving direction of a connection. Only the first method is required.

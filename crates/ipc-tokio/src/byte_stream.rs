@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use ipc_core::driving::{self, AsyncSends};
-use ipc_core::readiness::SendStep;
+
 use ipc_core::{AsyncSender, AsyncTransport, ByteStream};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 
@@ -81,14 +81,7 @@ impl AsyncWrite for AsyncByteStream {
         let sender = self.get_mut().sender.as_mut().ok_or_else(closed)?;
         let count = bytes.len().min(sender.max_message()).min(ByteStream::CHUNK);
         if count > 0 {
-            let (messages, mut step) = ([&bytes[..count]], SendStep::Start);
-            let outcome =
-                driving::poll_send(sender.sending(), context, &mut &messages[..], &mut step);
-            if step == SendStep::Continue {
-                // The caller may come back with other bytes. This step sends nothing.
-                let _ = sender.sending().1.send_step(&messages, SendStep::Abandon);
-            }
-            ready!(outcome)?;
+            ready!(driving::poll_send_once(sender.sending(), context, &[&bytes[..count]]))?;
         }
         Poll::Ready(Ok(count))
     }

@@ -96,6 +96,17 @@ pub async fn send(
     poll_fn(|context| poll_send((waiting, &mut **end), context, messages, step)).await
 }
 
+/// One poll of a [`send`] that is then cancelled, for a caller that may come back with other bytes.
+#[inline]
+pub fn poll_send_once(
+    (waiting, end): (&mut impl Waiting, &mut (impl Sends + Source)),
+    context: &mut Context<'_>,
+    messages: &[&[u8]],
+) -> Poll<Result<()>> {
+    let Unsent { end, messages, step } = &mut Unsent { end, messages, step: SendStep::Start };
+    poll_send((waiting, &mut **end), context, messages, step)
+}
+
 /// The rest of a send, which dropping abandons.
 struct Unsent<'a, E: Sends> {
     end: &'a mut E,

@@ -16,10 +16,14 @@ use crate::connection::{Connection, Halves, Mechanism};
 pub trait Rendezvous: 'static {
     /// See [`Transport::INFO`](ipc_core::Transport::INFO).
     const INFO: Info;
-    /// What the client's hello says beyond the common part.
-    const DETAIL: Detail = [0; 16];
+
     /// An open connection.
     type Halves: Halves;
+
+    /// What the client's hello says beyond the common part.
+    fn detail(_options: &Options) -> Detail {
+        [0; 16]
+    }
 
     /// Fails if this system cannot run the transport. It comes before listening or connecting.
     fn check_platform() -> Result<()> {
@@ -29,7 +33,8 @@ pub trait Rendezvous: 'static {
     /// The listener's side of the handshake, which must not wait for the client. By default both
     /// sides do the same.
     fn host(arrival: Arrival) -> Result<Self::Halves> {
-        Self::join(arrival.welcome(Self::DETAIL, &[])?)
+        let detail = Self::detail(arrival.options());
+        Self::join(arrival.welcome(detail, &[])?)
     }
 
     /// The client's side, once the listener has answered.
@@ -66,7 +71,7 @@ impl<R: Rendezvous> Mechanism for R {
 
     fn connect(address: &OsStr, options: &Options) -> Result<Connection<R>> {
         R::check_platform()?;
-        connect_with(&R::INFO, address, options, || Ok((R::DETAIL, join)))
+        connect_with(&R::INFO, address, options, || Ok((R::detail(options), join)))
     }
 
     fn start_connect(address: &OsStr, options: &Options) -> Result<Connecting<Connection<R>>> {
@@ -74,7 +79,8 @@ impl<R: Rendezvous> Mechanism for R {
             return Err(cannot_arm(R::INFO.name));
         }
         R::check_platform()?;
-        start_connect(&R::INFO, address, options, || Ok((R::DETAIL, join)))
+        let detail = R::detail(options);
+        start_connect(&R::INFO, address, options, move || Ok((detail, join)))
     }
 
     fn close(halves: R::Halves) -> Result<()> {

@@ -57,6 +57,22 @@ impl Mapping {
         Self::map(memory.as_fd(), range, size)
     }
 
+    /// [`open_unsealed`](Self::open_unsealed) for the first `size` bytes, a whole number of pages,
+    /// and [`open_resizable`](Self::open_resizable) for the next `more`. Until the second is resized,
+    /// the system counts them as one mapping.
+    pub fn open_with_resizable(
+        memory: &impl AsFd,
+        size: usize,
+        more: usize,
+    ) -> Result<(Self, Self)> {
+        let mapped = if flavour::REMAPS { rustix::param::page_size() } else { more };
+        let mut first = Self::map(memory.as_fd(), 0..size + more, size + mapped)?;
+        first.size = size;
+        // SAFETY: `mapped` more bytes follow these.
+        let start = unsafe { first.start.add(size) };
+        Ok((first, Self { start, size: mapped }))
+    }
+
     /// Maps the first `size` bytes of `range`, all of which the file must have.
     fn map(memory: BorrowedFd<'_>, range: Range<usize>, size: usize) -> Result<Self> {
         let found = rustix::fs::fstat(memory).map_err(|errno| cannot_map(size, errno))?.st_size;
@@ -197,6 +213,19 @@ impl Mapping {
         // SAFETY: `pages` gives an aligned range within this mapping, and the caller promises that
         // it is not borrowed.
         unsafe { flavour::discard(start, len, (self.start.as_ptr().cast(), self.size)) }
+    }
+
+    /// The same for the pages that lie wholly within `range`.
+    ///
+    /// # Safety
+    /// No reference into `range` exists.
+    pub unsafe fn discard_within(&self, range: Range<usize>) {
+        let page = rustix::param::page_size();
+        let pages = range.start.next_multiple_of(page)..range.end - range.end % page;
+        if !pages.is_empty() {
+            // SAFETY: the caller's promise.
+            unsafe { self.discard(pages) };
+        }
     }
 
     fn pages(&self, range: Range<usize>) -> (*mut c_void, usize) {

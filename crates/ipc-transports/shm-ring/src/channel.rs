@@ -6,15 +6,15 @@
 
 use std::os::fd::BorrowedFd;
 
-use ipc_core::half::{RecvHalf, Room, SendHalf, Ticket};
+use ipc_core::half::{RecvHalf, Room, SendHalf, Ticket, send_step_whole};
 use ipc_core::readiness::{Hint, SendStep};
-use ipc_core::{Deadline, Error, Readiness, Receiver, Result, Sender, unless_timed_out};
+use ipc_core::{Deadline, Error, Readiness, Receiver, Result, Sender};
 use ipc_link::trim::SendBuffers;
 use ipc_link::{Halves, PrivateCopy, Scratch};
 use ipc_sys::SharedBytesMut;
 
 use crate::inbox::Inbox;
-use crate::layout::{LINE_BYTES, MAX_INLINE_RECORD, MEDIUM};
+use crate::layout::{LINE_BYTES, MEDIUM, PIECE};
 use crate::outbox::Outbox;
 use crate::pool::{Buffer, CachedClaim};
 use crate::receiver::RingReceiver;
@@ -24,10 +24,10 @@ use crate::word::Word;
 use crate::{Bell, kept, pieces};
 
 /// Up to this length, freeing and taking buffers is a noticeable part of a round trip.
-const SHORT: usize = 2 * MAX_INLINE_RECORD;
+const SHORT: usize = PIECE / 2;
 
 /// No word has this acknowledgement.
-const NO_ACK: Word = Word::SKIP;
+const NO_ACK: Word = Word(1);
 
 /// An open connection. As a [`SendHalf`], it adds the routes that the turn allows.
 #[derive(Debug)]
@@ -44,10 +44,15 @@ pub struct Channel {
 
 impl Channel {
     /// `regions` and `bells` are for sending, and then for receiving.
-    pub(crate) fn new(regions: [Region; 2], bells: [Bell; 2], limit: usize) -> Self {
+    pub(crate) fn new(
+        regions: [Region; 2],
+        bells: [Bell; 2],
+        limit: usize,
+        capacity: usize,
+    ) -> Self {
         let ([outward, inward], [send, recv]) = (regions, bells);
         Self {
-            sender: RingSender::new(Outbox::new(outward, limit), send),
+            sender: RingSender::new(Outbox::new(outward, limit, capacity), send),
             receiver: RingReceiver::new(Inbox::new(inward, limit), recv),
             had_turn: true,
             expected_ack: NO_ACK,
@@ -154,7 +159,7 @@ impl Channel {
         if capacity <= LINE_BYTES {
             return Ok(Some(Route::Line));
         }
-        let Some(mut buffer) = Buffer::take(&self.sender.outbox.region, capacity, None) else {
+        let Some(mut buffer) = self.sender.outbox.take_buffer(capacity, None) else {
             self.turn_to_ring(true);
             return Ok(None);
         };
@@ -194,7 +199,7 @@ impl Channel {
                 let buffer = self.receiver.inbox.held.take();
                 self.publish_on_line(len, buffer)
             }
-            Route::Buffer | Route::BufferOnLine => self.publish_reserved(route, len),
+            Route::Reserved | Route::BufferOnLine => self.publish_reserved(route, len),
         }
     }
 
@@ -327,13 +332,9 @@ impl SendHalf for Channel {
         self.sender.send_with_fds_by(message, fds, deadline)
     }
 
-    /// A message is written in one step once there is room, so there is nothing to abandon.
     #[inline]
     fn send_step(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize> {
-        step.each(messages, self.max_message(), |message, step| {
-            Ok(step != SendStep::Abandon
-                && unless_timed_out(self.send_by(message, Deadline::NOW))?.is_some())
-        })
+        send_step_whole(self, messages, step)
     }
 
     fn try_close(&mut self) -> Result<bool> {

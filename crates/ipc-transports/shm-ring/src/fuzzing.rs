@@ -7,12 +7,12 @@ use ipc_core::{Error, Result};
 use ipc_sys as sys;
 
 use crate::inbox::{Inbox, Message, Place};
-use crate::layout::Geometry;
+use crate::layout::{Geometry, RING_CAPACITY};
 use crate::memory::Memory;
 use crate::pieces::Preview;
 use crate::pool;
 use crate::region::Region;
-use crate::word::BufferId;
+use crate::word::{Area, BufferId, Spot};
 
 /// Shows the next message or its beginning to `each`, by the same calls as a connection makes.
 fn receive(
@@ -54,16 +54,25 @@ pub type Step = (u8, u16, u64);
 /// Takes the steps on a ring whose first position is `start`. Receives may fail, but only cleanly.
 pub fn hostile_peer(limit: u32, start: u32, steps: &[Step]) {
     let limit = limit as usize % (1 << 20);
-    let geometry = Geometry::new(limit).unwrap();
+    let geometry = Geometry::new(limit, 0).unwrap();
     let mapped = Memory::map(&sys::create_memory(geometry.size()).unwrap(), geometry).unwrap();
-    let ([memory, _], [_, inward]) = (Region::pair(mapped.clone(), 0), Region::pair(mapped, 1));
+    let ([mut memory, _], [_, inward]) = (Region::pair(mapped.clone(), 0), Region::pair(mapped, 1));
     memory.tail().store(start, Relaxed);
     memory.head().store(start & !7, Relaxed);
+    memory.map(Area::Overflow).unwrap();
+    let first = Spot { area: Area::Ring, offset: start % RING_CAPACITY };
     let (mut inbox, mut preview) = (Inbox::new(inward, limit), Preview::new());
     for &(step, offset, word) in steps {
-        match step % 10 {
+        match step % 12 {
             0 => memory.line().store(word, Relaxed),
-            1 => memory.header(start.wrapping_add(offset.into())).store(word, Relaxed),
+            1 => {
+                let offset = (first.offset + u32::from(offset)) % RING_CAPACITY;
+                memory.word_at(Spot { offset, ..first }).store(word, Relaxed);
+            }
+            10 => memory
+                .word_at(Spot { area: Area::Overflow, offset: offset.into() })
+                .store(word, Relaxed),
+            11 => memory.in_use(0).store(word as u32, Relaxed),
             2 => memory.head().store((start & !7).wrapping_add(word as u32), Relaxed),
             3 => memory.progress().store(word, Relaxed),
             4 => {
@@ -72,6 +81,9 @@ pub fn hostile_peer(limit: u32, start: u32, steps: &[Step]) {
                 }
                 inbox.give_back();
                 pool::trim(&inbox.region, &[0, 1], limit);
+                if inbox.has_overflowed {
+                    inbox.shrink();
+                }
             }
             5 => inbox.cached_claim = inbox.held.take().map(pool::Buffer::pass_on),
             step => {

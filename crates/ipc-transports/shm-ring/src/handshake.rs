@@ -1,6 +1,6 @@
 //! [`ShmRing`], and setting one up. The listener makes the memory, and the client checks it.
 
-use ipc_core::{AddressKind, Error, Info, Result};
+use ipc_core::{AddressKind, Error, Info, Options, Result};
 use ipc_link::bell::Bells;
 use ipc_link::rendezvous::{Arrival, Detail, Role, Session};
 use ipc_link::{Connection, Rendezvous, UNSEALED};
@@ -12,9 +12,7 @@ use crate::memory::Memory;
 use crate::region::Region;
 
 /// The version of the memory's layout, which is the first byte of a hello's detail.
-const LAYOUT: u8 = 1;
-/// The detail of this side's hello.
-pub(crate) const DETAIL: Detail = (LAYOUT as u128).to_le_bytes();
+const LAYOUT: u8 = 2;
 
 /// A connection through shared memory. Its address is a file path.
 pub type ShmRing = Connection<Ring>;
@@ -49,36 +47,70 @@ impl Rendezvous for Ring {
     .pollable()
     .passes_fds()
     .never_cancelled(sys::BARE_SYSTEM_CALLS);
-    const DETAIL: Detail = DETAIL;
     type Halves = Channel;
 
+    fn detail(options: &Options) -> Detail {
+        detail(options.get_capacity())
+    }
+
     fn host(arrival: Arrival) -> Result<Channel> {
-        check_layout(arrival.detail())?;
-        let (limit, trusts_peer) = (arrival.max_message(), arrival.trusts_peer());
-        let geometry = geometry(limit)?;
+        let terms = Terms::agree(arrival.session(), arrival.detail())?;
+        let geometry = geometry(terms.limit, terms.capacity)?;
         let file = sys::create_memory(geometry.size())?;
         let memory = Memory::map(&file, geometry)?;
-        let bells = Bells::host(arrival, DETAIL, &[sys::borrow(&file)])?;
-        Ok(channel(memory, Role::Host, bells, limit, trusts_peer))
+        let bells = Bells::host(arrival, detail(Some(terms.capacity)), &[sys::borrow(&file)])?;
+        Ok(terms.open(memory, Role::Host, bells))
     }
 
     fn join(mut session: Session) -> Result<Channel> {
-        check_layout(session.detail)?;
-        let (limit, trusts_peer) = (session.max_message, session.trusts_peer);
+        let terms = Terms::agree(&session, session.detail)?;
         let file = session.take_handle()?;
         sys::check_sealed(&file)?;
-        let memory = Memory::map(&file, geometry(limit)?)?;
-        Ok(channel(memory, Role::Guest, Bells::join(session)?, limit, trusts_peer))
+        let laid_out_for = capacity_in(session.detail).unwrap_or(Options::DEFAULT_CAPACITY);
+        let memory = Memory::map(&file, geometry(terms.limit, laid_out_for)?)?;
+        Ok(terms.open(memory, Role::Guest, Bells::join(session)?))
     }
 }
 
-fn channel(memory: Memory, role: Role, bells: Bells, limit: usize, trusts_peer: bool) -> Channel {
-    let regions = Region::pair(memory, role as usize);
-    let mut channel = Channel::new(regions, [bells.send, bells.recv], limit);
-    if !trusts_peer {
-        channel.distrust_peer();
+/// A hello's detail. Its second byte says whether the second group of four holds a capacity.
+pub(crate) fn detail(capacity: Option<usize>) -> Detail {
+    let capacity = capacity.map_or(0, |bytes| 1 << 8 | (bytes as u128) << 32);
+    (u128::from(LAYOUT) | capacity).to_le_bytes()
+}
+
+fn capacity_in(detail: Detail) -> Option<usize> {
+    let bytes = (u128::from_le_bytes(detail) >> 32) as u32 as usize;
+    (detail[1] != 0).then_some(bytes.min(Options::MESSAGE_CEILING))
+}
+
+/// What the two hellos come to.
+struct Terms {
+    limit: usize,
+    capacity: usize,
+    trusts_peer: bool,
+}
+
+impl Terms {
+    fn agree(session: &Session, theirs: Detail) -> Result<Self> {
+        check_layout(theirs)?;
+        let Session { max_message: limit, trusts_peer, .. } = *session;
+        let capacity = match (session.options.get_capacity(), capacity_in(theirs)) {
+            (Some(ours), theirs) => ours.min(theirs.unwrap_or(ours)),
+            (None, Some(theirs)) if trusts_peer || theirs < Options::DEFAULT_CAPACITY => theirs,
+            (None, _) => Options::DEFAULT_CAPACITY,
+        };
+        Ok(Self { limit, capacity, trusts_peer })
     }
-    channel
+
+    fn open(self, memory: Memory, role: Role, bells: Bells) -> Channel {
+        let regions = Region::pair(memory, role as usize);
+        let mut channel =
+            Channel::new(regions, [bells.send, bells.recv], self.limit, self.capacity);
+        if !self.trusts_peer {
+            channel.distrust_peer();
+        }
+        channel
+    }
 }
 
 fn check_layout(theirs: Detail) -> Result<()> {
@@ -91,10 +123,11 @@ fn check_layout(theirs: Detail) -> Result<()> {
     }
 }
 
-fn geometry(limit: usize) -> Result<Geometry> {
-    Geometry::new(limit).ok_or_else(|| {
+fn geometry(limit: usize, capacity: usize) -> Result<Geometry> {
+    Geometry::new(limit, capacity).ok_or_else(|| {
         Error::unsupported(format_args!(
-            "messages of {limit} bytes do not fit this address space; lower `Options::max_message`"
+            "messages of {limit} bytes and a capacity of {capacity} do not fit this address space; \
+             lower `Options::max_message` or `Options::capacity`"
         ))
     })
 }

@@ -1,4 +1,4 @@
-//! The receiving side of the protocol. Nothing here waits, only mapping a buffer calls the system,
+//! The receiving side of the protocol. Nothing here waits, only mapping memory calls the system,
 //! and nothing that the peer wrote is used before it is checked.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -7,13 +7,14 @@ use ipc_core::{Error, Result};
 use ipc_sys::SharedBytes;
 
 use crate::layout::{LINE_BYTES, MAX_INLINE_RECORD, RING_CAPACITY};
+use crate::overflow;
 use crate::pool::{Buffer, CachedClaim};
 use crate::region::Region;
-use crate::word::{BufferId, Word, record_size};
+use crate::word::{Area, BufferId, Spot, WORD, Word, record_size};
 
 /// The tail is published in steps of this much, so that its cache line seldom moves. An empty ring
 /// still has room for any record.
-const TAIL_STEP: u32 = RING_CAPACITY / 8;
+pub(crate) const TAIL_STEP: u32 = RING_CAPACITY / 8;
 
 /// A message that has been taken.
 #[derive(Clone, Copy, Debug)]
@@ -62,11 +63,17 @@ pub(crate) struct Inbox {
     head: u32,
     tail: u32,
     published_tail: u32,
+    /// Why the jump that the last poll found cannot be followed.
+    dead_end: Option<Box<Error>>,
+    /// Whether the overflow may have memory, and whether a jump has led there since this was cleared.
+    pub(crate) has_overflowed: bool,
+    pub(crate) overflows_again: bool,
 }
 
 impl Inbox {
-    pub(crate) fn new(region: Region, limit: usize) -> Self {
+    pub(crate) fn new(mut region: Region, limit: usize) -> Self {
         let tail = region.tail().load(Relaxed) & !7;
+        region.enter(tail, Spot { area: Area::Ring, offset: tail % RING_CAPACITY });
         Self {
             held: None,
             cached_claim: None,
@@ -87,6 +94,9 @@ impl Inbox {
             head: tail,
             tail,
             published_tail: tail,
+            dead_end: None,
+            has_overflowed: false,
+            overflows_again: false,
         }
     }
 
@@ -119,8 +129,8 @@ impl Inbox {
     fn poll_after(&mut self, line: u64) -> bool {
         self.line = Word(line);
         self.next = self.header();
-        if self.next.is_skip() {
-            self.skip();
+        if self.next.is_jump() {
+            self.jump();
         }
         self.has_message()
     }
@@ -136,14 +146,38 @@ impl Inbox {
         Word(self.region.header(self.tail).load(Acquire))
     }
 
-    /// Moves on to the ring's start. A skip that cannot be right stays, for `take` to refuse.
+    /// Follows a jump. One that cannot be followed stays, for `take` to report.
     #[inline(never)]
-    fn skip(&mut self) {
-        if self.tail % RING_CAPACITY != 0
-            && self.pass(RING_CAPACITY - self.tail % RING_CAPACITY).is_ok()
-        {
+    fn jump(&mut self) {
+        let spot = self.next.target();
+        let is_inside = spot.offset % WORD == 0 && spot.offset < self.region.size_of(spot.area);
+        let reached =
+            if is_inside { self.region.map(spot.area) } else { Err(self.bad_word(self.next)) };
+        self.dead_end = reached.err().map(Box::new);
+        if self.dead_end.is_none() {
+            self.tail = self.tail.wrapping_add(WORD);
+            self.run_end = self.tail;
+            self.region.enter(self.tail, spot);
+            self.has_overflowed |= spot.area == Area::Overflow;
+            self.overflows_again |= spot.area == Area::Overflow;
             self.next = self.header();
         }
+    }
+
+    /// Gives back the memory of the overflow, and says whether it could: the sender may be using it.
+    /// Nothing may be lent, and the peer must be woken afterwards.
+    pub(crate) fn shrink(&mut self) -> bool {
+        if !overflow::try_lock(&self.region) {
+            return false;
+        }
+        let is_empty = self.header() == Word::NONE;
+        if is_empty {
+            let tail = self.region.spot(self.tail);
+            overflow::shrink(&mut self.region, tail);
+            self.has_overflowed = tail.area == Area::Overflow;
+        }
+        overflow::unlock(&self.region);
+        is_empty
     }
 
     /// The next record, if it is there and like the one before. This is the whole of the work for
@@ -164,12 +198,12 @@ impl Inbox {
         Some(Message { place: Place::Record(position), len })
     }
 
-    /// A run ends at the ring's end, where the tail is due to be published, and with its batch.
+    /// A run ends at its area's end, where the tail is due to be published, and with its batch.
     /// Nothing may be lent.
     #[inline(always)]
     pub(crate) fn start_run(&mut self) {
         let step_left = TAIL_STEP.saturating_sub(self.tail.wrapping_sub(self.published_tail));
-        let most = if self.in_batches { self.queued() } else { RING_CAPACITY };
+        let most = if self.in_batches { self.queued() } else { TAIL_STEP };
         self.run_end = self.tail.wrapping_add(self.span().min(step_left).min(most));
         self.run_count = Word::count(self.seen);
     }
@@ -252,7 +286,7 @@ impl Inbox {
         if word == Word::NONE {
             return self.take_from_line(self.line);
         }
-        match word.inline_len_with(Word::count(self.seen), self.record_limit) {
+        match word.inline_len_with(Word::count(self.seen), self.limit) {
             Some(len) => {
                 let position = self.tail;
                 self.pass(record_size(len))?;
@@ -266,7 +300,10 @@ impl Inbox {
 
     /// A record that names a buffer, or that must wait for a message on the line.
     fn take_other(&mut self, word: Word) -> Result<Message> {
-        if word.sent() != self.seen && !word.is_skip() {
+        if word.is_jump() {
+            return Err(self.dead_end.take().map_or_else(|| self.bad_word(word), |error| *error));
+        }
+        if word.sent() != self.seen {
             // A message went on the line before this record went in the ring.
             let line = Word(self.region.line().load(Acquire));
             if line.sent() != self.seen {
@@ -324,18 +361,16 @@ impl Inbox {
         }
     }
 
-    /// How far the next record may reach: to the ring's end.
+    /// How far the next record may reach: to the last word of its area.
     #[inline(always)]
     fn span(&self) -> u32 {
-        RING_CAPACITY - self.tail % RING_CAPACITY
+        self.region.room_after(self.tail)
     }
 
     /// How many bytes lie before the head as it was last read.
     #[inline(always)]
     fn queued(&self) -> u32 {
-        Some(self.head.wrapping_sub(self.tail))
-            .filter(|&queued| queued <= RING_CAPACITY)
-            .unwrap_or(0)
+        (self.head.wrapping_sub(self.tail) as i32).max(0) as u32
     }
 
     /// Whether records of the present batch remain.
@@ -368,7 +403,7 @@ impl Inbox {
     #[cold]
     fn overrun(&self) -> Error {
         let at = self.tail;
-        Error::protocol(format_args!("the peer's record at {at} passes the ring's end"))
+        Error::protocol(format_args!("the peer's record at {at} passes the end of its area"))
     }
 
     #[cold]

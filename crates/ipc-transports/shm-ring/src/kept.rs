@@ -19,7 +19,7 @@ use crate::word::BufferId;
 /// Where the two counts are, with four bits each.
 const MEDIUM_SHIFT: u32 = 24;
 const LARGE_SHIFT: u32 = 28;
-const _: () = assert!(BUFFERS <= MEDIUM_SHIFT as usize && MEDIUM_BUFFERS <= 16);
+const _: () = assert!(BUFFERS < MEDIUM_SHIFT as usize && MEDIUM_BUFFERS <= 16);
 
 fn shift(id: BufferId) -> u32 {
     if id.is_medium() { MEDIUM_SHIFT } else { LARGE_SHIFT }
@@ -30,6 +30,11 @@ fn shift(id: BufferId) -> u32 {
 fn allowance(id: BufferId, in_use: u32) -> u32 {
     let most = if id.is_medium() { MEDIUM_BUFFERS * 3 / 4 } else { BUFFERS - MEDIUM_BUFFERS - 1 };
     (most as u32).saturating_sub(in_use >> shift(id) & 0xf)
+}
+
+/// Whether any of a side's buffers is kept, when its word is `in_use`.
+pub(crate) fn any(in_use: u32) -> bool {
+    in_use >> MEDIUM_SHIFT != 0
 }
 
 /// Whether `id` is the only large buffer of its side that is not kept. An answer must not wait in

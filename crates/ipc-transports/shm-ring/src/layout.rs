@@ -4,7 +4,8 @@
 //! ```text
 //! 0        Control: the shared line, each side's counters, each side's progress
 //! 4 KiB    the host's ring, then the guest's
-//! 192 KiB  the host's buffers, medium then large, then the guest's
+//! 192 KiB  the host's overflow, then the guest's
+//! then     the host's buffers, medium then large, then the guest's
 //! ```
 //!
 //! The memory is sparse: only pages that are written to exist.
@@ -17,10 +18,14 @@ use ipc_sys::CachePadded;
 
 /// The most bytes that travel in the shared line itself.
 pub(crate) const LINE_BYTES: usize = 24;
-/// The size of each direction's ring: a power of two.
+/// The size of each direction's ring.
 pub(crate) const RING_CAPACITY: u32 = 64 << 10;
-/// The most bytes that travel in the ring itself.
-pub(crate) const MAX_INLINE_RECORD: usize = 4 << 10;
+/// The most bytes that travel in a record while there are buffers to spare.
+pub(crate) const MAX_INLINE_RECORD: usize = PIECE - 8;
+/// How far past its head a sender may write in the overflow without holding the lock.
+pub(crate) const LEASE: u32 = RING_CAPACITY;
+/// How much of the overflow a sender goes round, beyond what its backlog needs.
+pub(crate) const SLACK: u32 = 1 << 20;
 /// The size of a medium buffer. A large one holds the connection's longest message.
 pub(crate) const MEDIUM: usize = 256 << 10;
 /// How many medium buffers each side has. They come first.
@@ -34,7 +39,8 @@ pub(crate) const PIECE: usize = 16 << 10;
 /// The largest page size in use. No two buffers share a page, so each can be given back alone.
 const PAGE: usize = 64 << 10;
 const RINGS_AT: usize = 4 << 10;
-pub(crate) const BUFFERS_AT: usize = (RINGS_AT + 2 * RING_CAPACITY as usize).next_multiple_of(PAGE);
+/// The size of the control page and the rings, which the overflows follow.
+pub(crate) const FRONT: usize = (RINGS_AT + 2 * RING_CAPACITY as usize).next_multiple_of(PAGE);
 /// How far apart a side's medium buffers are.
 pub(crate) const MEDIUM_STRIDE: usize = MEDIUM + PAGE;
 /// Where in its first page a buffer starts. Allocators put large blocks near the start of a page,
@@ -57,10 +63,11 @@ pub(crate) struct Counters {
     /// How many of them the receiver has given back.
     pub(crate) tail: CachePadded<AtomicU32>,
     /// One bit for each of the sender's buffers, set while somebody holds it. The top byte
-    /// counts those that are kept as messages.
+    /// counts those that are kept as messages. The bit after the buffers' is the overflow's lock.
     pub(crate) in_use: CachePadded<AtomicU32>,
-    /// How many bytes of each buffer are backed by memory. Its holder writes this.
-    pub(crate) extents: CachePadded<[AtomicU32; BUFFERS]>,
+    /// How many bytes of each buffer, and then of the overflow, are backed by memory.
+    /// Its holder writes this.
+    pub(crate) extents: CachePadded<[AtomicU32; BUFFERS + 1]>,
 }
 
 /// How far one side has got with the long message that it is copying.
@@ -86,10 +93,8 @@ const _: () = {
     assert!(offset_of!(Counters, tail) == 128 && offset_of!(Counters, in_use) == 256);
     assert!(offset_of!(Counters, extents) == 384 && size_of::<Counters>() == 512);
     assert!(offset_of!(Control, progress) == 1152 && size_of::<Progress>() == 256);
-    assert!(size_of::<Control>() <= RINGS_AT && BUFFERS_AT == 192 << 10);
-    assert!(RINGS_AT + 2 * RING_CAPACITY as usize + 8 + MAX_INLINE_RECORD <= BUFFERS_AT);
-    assert!(RING_CAPACITY.is_power_of_two() && 4 * MAX_INLINE_RECORD <= RING_CAPACITY as usize);
-    assert!(BUFFERS <= 32);
+    assert!(size_of::<Control>() <= RINGS_AT && FRONT == 192 << 10);
+    assert!(4 * MAX_INLINE_RECORD < RING_CAPACITY as usize && BUFFERS < 32);
 };
 
 /// Where the bytes of `side`'s slot are.
@@ -102,34 +107,47 @@ pub(crate) const fn ring_at(side: usize) -> usize {
     RINGS_AT + side * RING_CAPACITY as usize
 }
 
-/// The part of the layout that depends on the connection's limit.
+/// The part of the layout that depends on the connection's limit and capacity.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Geometry {
+    overflow: usize,
     large_stride: usize,
     side_stride: usize,
 }
 
 impl Geometry {
     /// `None` if the memory would not fit the address space.
-    pub(crate) fn new(limit: usize) -> Option<Self> {
+    pub(crate) fn new(limit: usize, capacity: usize) -> Option<Self> {
+        // A record of 9 bytes takes 24.
+        let overflow =
+            capacity.checked_next_multiple_of(PAGE)?.checked_mul(3)?.checked_add(2 * PAGE)?;
+        u32::try_from(overflow).ok()?;
         // A large buffer that is not needed still has its place, since a peer can name it.
         let large = if limit > MEDIUM { limit } else { 0 };
         let large_stride = (large + STAGGER).next_multiple_of(PAGE);
         let side_stride = large_stride
             .checked_mul(BUFFERS - MEDIUM_BUFFERS)?
             .checked_add(MEDIUM_BUFFERS * MEDIUM_STRIDE)?;
-        (side_stride < (isize::MAX as usize - BUFFERS_AT) / 2)
-            .then_some(Self { large_stride, side_stride })
+        (side_stride.checked_add(overflow)? < (isize::MAX as usize - FRONT) / 2).then_some(Self {
+            overflow,
+            large_stride,
+            side_stride,
+        })
     }
 
     /// The size of the whole memory.
     pub(crate) fn size(self) -> usize {
-        BUFFERS_AT + 2 * self.side_stride
+        FRONT + 2 * (self.overflow + self.side_stride)
+    }
+
+    /// The size of each side's overflow.
+    pub(crate) fn overflow(self) -> usize {
+        self.overflow
     }
 
     /// The pages of all of `side`'s medium buffers.
     pub(crate) fn medium(self, side: usize) -> Range<usize> {
-        let start = BUFFERS_AT + side * self.side_stride;
+        let start = FRONT + 2 * self.overflow + side * self.side_stride;
         start..start + MEDIUM_BUFFERS * MEDIUM_STRIDE
     }
 

@@ -18,8 +18,9 @@
 //! # Ok::<(), ipc_transport_shm_ring::Error>(())
 //! ```
 //!
-//! A connection takes two descriptors, and at most 256 KiB of memory when idle. On Linux it maps its
-//! buffers only when messages need them. `docs/shm-ring.md` in the repository has the protocol.
+//! A connection takes two descriptors, and at most 256 KiB of memory when idle. On Linux it maps more
+//! only when long messages or a burst need it, up to [`Options::capacity`].
+//! `docs/shm-ring.md` in the repository has the protocol.
 //!
 //! The features `json` and `postcard` add typed channels, `wait-set` adds `WaitSet`, and `tokio`
 //! adds `AsyncShmRing`.
@@ -41,6 +42,7 @@ mod memory;
 #[cfg(ipc_loom)]
 mod models;
 mod outbox;
+mod overflow;
 mod pace;
 mod pieces;
 mod pool;
@@ -48,6 +50,7 @@ mod receiver;
 #[cfg(not(ipc_loom))]
 mod region;
 mod sender;
+mod space;
 #[cfg(all(test, not(ipc_loom)))]
 mod tests;
 mod word;

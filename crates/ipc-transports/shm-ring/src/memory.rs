@@ -1,6 +1,6 @@
 //! This process's mappings of a connection's memory, and its claims on the buffers there.
 //!
-//! The buffers are mapped on first use, so a fresh connection needs little address space and
+//! The buffers and the overflows are mapped on first use, so a fresh connection needs little address space and
 //! `mlockall` has little to fill. No value from the peer can lead outside a mapping.
 
 #![allow(unsafe_code)]
@@ -18,7 +18,7 @@ use ipc_core::Result;
 use ipc_sys::{Mapping, SharedBytes, SharedBytesMut, fork};
 
 use crate::layout::{self, BUFFERS, Control, Geometry, MEDIUM, MEDIUM_BUFFERS, STAGGER};
-use crate::word::BufferId;
+use crate::word::{Area, BufferId};
 
 /// A handle on the mappings, one for each half of a connection.
 #[derive(Clone, Debug)]
@@ -43,9 +43,11 @@ impl Drop for Connection {
         let entries = unsafe { self.owner.entries.as_ref() };
         let kept = |entry: &Entry| entry.kept.load(Acquire);
         let kept_bytes: usize = entries.iter().map(kept).sum();
-        let backed: usize = entries.iter().map(|entry| entry.extent().load(Acquire) as usize).sum();
+        let extents =
+            [0, BUFFERS].into_iter().flat_map(|first| &entries[first].counters().extents.0);
+        let backed: u64 = extents.map(|extent| u64::from(extent.load(Acquire))).sum();
         // A copy is not worth it for messages that are most of the memory.
-        if kept_bytes == 0 || backed <= 2 * kept_bytes || !self.process.is_here() {
+        if kept_bytes == 0 || backed <= 2 * kept_bytes as u64 || !self.process.is_here() {
             return;
         }
         for group in entries.chunk_by(|one, next| Arc::ptr_eq(&one.mapping, &next.mapping)) {
@@ -53,6 +55,8 @@ impl Drop for Connection {
             // SAFETY: the halves have dropped their claims, and kept messages only read their bytes.
             unsafe { group[0].mapping().make_private(ranges.filter(|range| !range.is_empty())) };
         }
+        // SAFETY: only the halves used the overflows.
+        unsafe { lock(&self.owner.overflows).make_private(iter::empty()) };
         // SAFETY: only the atomics are still used, and they now concern nobody else.
         unsafe { self.owner.front.make_private(iter::once(0..size_of::<Control>())) };
     }
@@ -65,6 +69,13 @@ struct Owner {
     entries: NonNull<[Entry; 2 * BUFFERS]>,
     /// The control page and the rings.
     front: Arc<Mapping>,
+    /// Both sides'. It is resized only to its full size, and so never moves once it is in use.
+    overflows: Mutex<Mapping>,
+    overflow_size: u32,
+}
+
+fn lock(mapping: &Mutex<Mapping>) -> MutexGuard<'_, Mapping> {
+    mapping.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// What this process knows of one buffer.
@@ -85,7 +96,7 @@ struct Entry {
 
 impl Entry {
     fn mapping(&self) -> MutexGuard<'_, Mapping> {
-        self.mapping.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.mapping)
     }
 
     #[inline(always)]
@@ -139,7 +150,9 @@ impl Drop for Owner {
 impl Memory {
     /// Maps `file`, which must not shrink. Its handle is not needed afterwards.
     pub(crate) fn map(file: &impl AsFd, geometry: Geometry) -> Result<Self> {
-        let front = Arc::new(Mapping::open_unsealed(file, layout::BUFFERS_AT)?);
+        let (front, overflows) =
+            Mapping::open_with_resizable(file, layout::FRONT, 2 * geometry.overflow())?;
+        let front = Arc::new(front);
         let open = |range: Range<usize>| -> Result<_> {
             Ok((range.len(), Arc::new(Mutex::new(Mapping::open_resizable(file, range)?))))
         };
@@ -164,7 +177,12 @@ impl Memory {
             }
         }
         let entries = NonNull::from(Box::leak(entries.into_boxed_slice())).cast();
-        let owner = Arc::new(Owner { entries, front });
+        let owner = Arc::new(Owner {
+            entries,
+            front,
+            overflows: Mutex::new(overflows),
+            overflow_size: geometry.overflow() as u32,
+        });
         let connection = Connection { owner: Arc::clone(&owner), process: fork::Owner::new() };
         Ok(Self { entries, owner, _connection: Some(Arc::new(connection)) })
     }
@@ -174,9 +192,55 @@ impl Memory {
         Self { entries: self.entries, owner: Arc::clone(&self.owner), _connection: None }
     }
 
-    /// The start of the control page and the rings, which are `layout::BUFFERS_AT` bytes in all.
+    /// The start of the control page and the rings, which are `layout::FRONT` bytes in all.
     pub(crate) fn front(&self) -> NonNull<u8> {
         self.owner.front.start()
+    }
+
+    /// The size of each side's overflow.
+    pub(crate) fn overflow_size(&self) -> u32 {
+        self.owner.overflow_size
+    }
+
+    /// Where these bytes of `side`'s overflow are in their mapping.
+    fn in_overflows(&self, side: usize, range: Range<u32>) -> Range<usize> {
+        let start = (side & 1) * self.overflow_size() as usize;
+        start + range.start as usize..start + range.end as usize
+    }
+
+    /// The start of `side`'s overflow, which stays mapped from then on.
+    pub(crate) fn map_overflow(&self, side: usize) -> Result<NonNull<u8>> {
+        let mut mapping = lock(&self.owner.overflows);
+        // SAFETY: this is the size that was opened, and it has that already if any pointer leads there.
+        unsafe { mapping.resize(2 * self.overflow_size() as usize)? };
+        // SAFETY: both overflows are mapped.
+        Ok(unsafe { mapping.start().add(self.in_overflows(side, 0..0).start) })
+    }
+
+    /// Backs bytes of `side`'s mapped overflow with memory.
+    pub(crate) fn populate_overflow(&self, side: usize, range: Range<u32>) -> Result<()> {
+        lock(&self.owner.overflows).populate(self.in_overflows(side, range))
+    }
+
+    /// Gives back the whole pages within these bytes of a mapped `area` of `side`.
+    ///
+    /// # Safety
+    /// The range is within the area, and none of it is lent.
+    pub(crate) unsafe fn discard(&self, side: usize, area: Area, range: Range<u32>) {
+        let ring = layout::ring_at(side);
+        // SAFETY: the caller's promise.
+        unsafe {
+            match area {
+                Area::Ring => {
+                    self.owner
+                        .front
+                        .discard_within(ring + range.start as usize..ring + range.end as usize);
+                }
+                Area::Overflow => {
+                    lock(&self.owner.overflows).discard_within(self.in_overflows(side, range))
+                }
+            }
+        }
     }
 
     /// Claims a buffer, unless this process has a claim on it already.

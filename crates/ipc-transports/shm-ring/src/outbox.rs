@@ -1,18 +1,28 @@
-//! The sending side of the protocol. Nothing here waits, and only growing a buffer calls the system.
+//! The sending side of the protocol. Nothing here waits, and only getting memory calls the system.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use ipc_core::{Error, Result};
+use ipc_sys::SharedBytesMut;
 
-use crate::layout::{MAX_INLINE_RECORD, RING_CAPACITY};
+use crate::inbox::TAIL_STEP;
+use crate::layout::{BUFFERS, LEASE, MAX_INLINE_RECORD, RING_CAPACITY};
 use crate::pool::Buffer;
 use crate::region::Region;
-use crate::word::{BufferId, Word, record_size};
+use crate::space::{Areas, Gap, Space};
+use crate::word::{Area, BufferId, Spot, WORD, Word, record_size};
+use crate::{kept, overflow};
 
 /// How far ahead of the head the ring's cache lines are fetched.
 const FETCH_AHEAD: u32 = 512;
-/// Room that is kept free after the last record, for the word that says that it is the last.
-const END_WORD: u32 = 8;
+
+/// The place of a record that is past the outbox's `end`.
+#[derive(Clone, Copy, Debug)]
+struct Detour {
+    gap: Gap,
+    /// Whether it holds the overflow's lock.
+    is_locked: bool,
+}
 
 #[derive(Debug)]
 pub(crate) struct Outbox {
@@ -29,14 +39,22 @@ pub(crate) struct Outbox {
     head: u32,
     /// Records can go in up to here with no further check.
     end: u32,
-    /// The receiver's tail when it was last read.
-    tail: u32,
+    /// Where the message that is being written goes instead.
+    detour: Option<Detour>,
+    space: Space,
+    /// See [`Options::capacity`](ipc_core::Options::capacity).
+    capacity: usize,
+    /// The length of the last message in each buffer.
+    buffered: [u32; BUFFERS],
 }
 
 impl Outbox {
-    pub(crate) fn new(region: Region, limit: usize) -> Self {
+    pub(crate) fn new(mut region: Region, limit: usize, capacity: usize) -> Self {
         let head = region.head().load(Relaxed) & !7;
+        let spot = Spot { area: Area::Ring, offset: head % RING_CAPACITY };
+        region.enter(head, spot);
         Self {
+            space: Space::new(head, spot, region.size_of(Area::Overflow)),
             region,
             limit,
             record_limit: limit.min(MAX_INLINE_RECORD),
@@ -45,7 +63,9 @@ impl Outbox {
             counts: Word::count(false),
             head,
             end: head,
-            tail: head,
+            detour: None,
+            capacity,
+            buffered: [0; BUFFERS],
         }
     }
 
@@ -104,50 +124,138 @@ impl Outbox {
         self.region.line().store(self.word(len, buffer, tail).0, Release);
     }
 
-    /// Whether a record with `capacity` bytes in it is known to fit.
+    /// Whether a record with `len` bytes in it is known to fit.
     #[inline(always)]
-    pub(crate) fn has_record(&self, capacity: usize) -> bool {
-        capacity <= self.record_limit
-            && capacity <= MAX_INLINE_RECORD
-            && record_size(capacity) <= self.end.wrapping_sub(self.head)
+    pub(crate) fn has_record(&self, len: usize) -> bool {
+        len <= self.record_limit && record_size(len) <= self.end.wrapping_sub(self.head)
     }
 
-    /// Makes room for a record, and takes a buffer if `capacity` calls for one. `None` means that
-    /// there is no room yet.
-    pub(crate) fn reserve(&mut self, capacity: usize) -> Option<Result<Option<Buffer>>> {
-        if let Err(refusal) = self.reserve_record(capacity)? {
-            return Some(Err(refusal));
+    /// Takes a free buffer for `len` bytes, as [`Buffer::take`] does.
+    pub(crate) fn take_buffer(&mut self, len: usize, last: Option<BufferId>) -> Option<Buffer> {
+        let buffer = Buffer::take(&self.region, len, last)?;
+        self.buffered[buffer.id().index()] = len as u32;
+        Some(buffer)
+    }
+
+    /// Finds a place for a message of `len` bytes, and returns its buffer if it gets one. `None` means
+    /// that there is no room yet. Unless it is then published, [`cancel`](Self::cancel) must follow.
+    pub(crate) fn reserve(&mut self, len: usize) -> Option<Result<Option<Buffer>>> {
+        let (mut buffer, gap) = match self.find_room(len, self.last)? {
+            Ok(room) => room,
+            Err(refusal) => return Some(Err(refusal)),
+        };
+        let size = record_size(if buffer.is_some() { 0 } else { len });
+        let mut prepared = gap.map_or(Some(Ok(())), |gap| self.prepare(gap, size))?;
+        if let Some(buffer) = &mut buffer {
+            self.last = Some(buffer.id());
+            prepared = prepared.and_then(|()| buffer.grow(len));
         }
-        if capacity <= MAX_INLINE_RECORD {
-            return Some(Ok(None));
-        }
-        let mut buffer = Buffer::take(&self.region, capacity, self.last)?;
-        self.last = Some(buffer.id());
-        Some(buffer.grow(capacity).map(|()| Some(buffer)))
+        Some(prepared.map(|()| buffer).inspect_err(|_| self.cancel(true)))
     }
 
     /// Whether [`reserve`](Self::reserve) would have an answer.
-    pub(crate) fn has_room(&mut self, capacity: usize) -> bool {
-        self.reserve_record(capacity).is_some_and(|record| {
-            record.is_err()
-                || capacity <= MAX_INLINE_RECORD
-                || Buffer::take(&self.region, capacity, None).is_some()
+    pub(crate) fn has_room(&mut self, len: usize) -> bool {
+        match self.find_room(len, None) {
+            Some(Ok((_, Some(gap)))) if self.needs_lock(gap) => !overflow::is_locked(&self.region),
+            room => room.is_some(),
+        }
+    }
+
+    /// The message's buffer if it gets one, and its record's gap if that is not before `end`. A long
+    /// message goes in its record only when the buffers have run out.
+    fn find_room(
+        &mut self,
+        len: usize,
+        last: Option<BufferId>,
+    ) -> Option<Result<(Option<Buffer>, Option<Gap>)>> {
+        let buffer = (len > MAX_INLINE_RECORD).then(|| self.take_buffer(len, last)).flatten();
+        let inline = if buffer.is_some() { 0 } else { len };
+        if self.has_record(inline) {
+            return Some(Ok((buffer, None)));
+        }
+        let (tail, known) = (self.region.tail().load(Acquire), self.space.tail());
+        if tail % WORD != 0 || tail.wrapping_sub(known) > self.head.wrapping_sub(known) {
+            return Some(Err(Error::protocol("the peer's tail is outside the ring's contents")));
+        }
+        self.space.free_up_to(tail);
+        let areas =
+            Areas { ring: inline <= MAX_INLINE_RECORD, overflow: self.may_overflow(inline) };
+        Some(Ok((buffer, Some(self.space.find(self.head, record_size(inline), areas)?))))
+    }
+
+    /// Whether less than the capacity is waiting. Nobody counts the messages in the backlog, so they
+    /// are taken to be as long as this one, or to lose a ninth to their words if that is more.
+    fn may_overflow(&self, len: usize) -> bool {
+        let backlog = u64::from(self.head.wrapping_sub(self.space.tail()));
+        let typical = len.clamp(8, 64);
+        let waiting = backlog * typical as u64 / u64::from(record_size(typical));
+        // The receiver may hold a message, and has not yet given back all that it has read.
+        let most = (self.capacity + len) as u64 + u64::from(TAIL_STEP);
+        if len <= MAX_INLINE_RECORD {
+            return waiting < most;
+        }
+        let in_use = self.region.in_use(self.region.side()).load(Relaxed);
+        // Messages that are kept do not wait, and nothing tells which buffers they are in.
+        let out = (0..BUFFERS).filter(|index| in_use >> index & 1 != 0 && !kept::any(in_use));
+        let in_buffers: u64 = out.map(|index| u64::from(self.buffered[index])).sum();
+        // The large buffers hold the capacity in longer messages.
+        len <= self.capacity / 2 && waiting + in_buffers < most
+    }
+
+    fn needs_lock(&self, gap: Gap) -> bool {
+        [gap.spot, self.space.at_head(self.head)].iter().any(|spot| spot.area == Area::Overflow)
+    }
+
+    /// Makes `gap` ready for a record of `size` bytes, unless the receiver is giving memory back.
+    fn prepare(&mut self, mut gap: Gap, size: u32) -> Option<Result<()>> {
+        let is_locked = self.needs_lock(gap);
+        if !is_locked && gap.spot == self.space.at_head(self.head) {
+            self.end = self.head.wrapping_add(gap.len - WORD);
+            return Some(Ok(()));
+        }
+        if is_locked && !overflow::try_lock(&self.region) {
+            return None;
+        }
+        gap.len = gap.len.min(LEASE);
+        self.detour = Some(Detour { gap, is_locked });
+        Some(match gap.spot.area {
+            Area::Ring => Ok(()),
+            Area::Overflow => {
+                overflow::grow(&mut self.region, gap.spot.offset + gap.len.max(size + WORD))
+            }
         })
     }
 
-    #[inline]
-    fn reserve_record(&mut self, capacity: usize) -> Option<Result<()>> {
-        let size = record_size(if capacity <= MAX_INLINE_RECORD { capacity } else { 0 });
-        if size > self.end.wrapping_sub(self.head) { self.make_room(size) } else { Some(Ok(())) }
+    /// Whether the reserved record must be published by [`publish_anywhere`](Self::publish_anywhere).
+    pub(crate) fn has_detour(&self) -> bool {
+        self.detour.is_some()
     }
 
-    /// The bytes of the reserved record.
+    /// Whether the reservation holds the overflow's lock.
+    pub(crate) fn holds_lock(&self) -> bool {
+        self.detour.is_some_and(|detour| detour.is_locked)
+    }
+
+    /// Gives the reservation up. Its lock is not this process's to release unless it `is_owned`.
+    pub(crate) fn cancel(&mut self, is_owned: bool) {
+        if self.detour.take().is_some_and(|detour| detour.is_locked) && is_owned {
+            overflow::unlock(&self.region);
+        }
+    }
+
+    /// The bytes of a record that [is known to fit](Self::has_record).
     #[inline(always)]
-    pub(crate) fn record_bytes(&mut self, len: usize) -> ipc_sys::SharedBytesMut<'_> {
+    pub(crate) fn record_bytes(&mut self, len: usize) -> SharedBytesMut<'_> {
         self.region.record_bytes_mut(self.head, len)
     }
 
-    /// Puts the reserved record in the ring, for a message of at most the reserved length.
+    /// The bytes of the reserved record, wherever that is.
+    pub(crate) fn reserved_bytes(&mut self, len: usize) -> SharedBytesMut<'_> {
+        let spot = self.detour.map_or_else(|| self.space.at_head(self.head), |it| it.gap.spot);
+        self.region.bytes_after_mut(spot, len)
+    }
+
+    /// Publishes a record that is known to fit, for a message of at most the reserved length.
     #[inline(always)]
     pub(crate) fn publish_in_ring(&mut self, len: usize, buffer: Option<Buffer>, tail: u32) {
         let (region, position) = (&self.region, self.head);
@@ -165,30 +273,23 @@ impl Outbox {
         shared_head.store(head, Release);
     }
 
-    #[inline(always)]
-    fn room(&self) -> u32 {
-        RING_CAPACITY - END_WORD - self.head.wrapping_sub(self.tail)
-    }
-
-    /// Looks at the tail again, and skips the ring's end if `size` bytes do not fit before it.
-    fn make_room(&mut self, size: u32) -> Option<Result<()>> {
-        let tail = self.region.tail().load(Acquire);
-        if tail.wrapping_sub(self.tail) > self.head.wrapping_sub(self.tail) {
-            return Some(Err(Error::protocol("the peer's tail is outside the ring's contents")));
+    /// The same for any reserved record. A jump comes last, so that a record always follows it.
+    pub(crate) fn publish_anywhere(&mut self, len: usize, buffer: Option<Buffer>, tail: u32) {
+        let Some(Detour { gap, .. }) = self.detour else {
+            return self.publish_in_ring(len, buffer, tail);
+        };
+        let from = self.space.at_head(self.head);
+        if gap.spot != from {
+            self.head = self.head.wrapping_add(WORD);
+            self.region.enter(self.head, gap.spot);
+            self.space.jumped(self.head, gap.spot);
         }
-        self.tail = tail;
-        let to_end = RING_CAPACITY - self.head % RING_CAPACITY;
-        let skipped = if size > to_end { to_end } else { 0 };
-        if skipped + size > self.room() {
-            return None;
+        let start = self.head;
+        self.publish_in_ring(len, buffer, tail);
+        self.end = start.wrapping_add(self.head.wrapping_sub(start).max(gap.len - WORD));
+        if gap.spot != from {
+            self.region.word_at(from).store(Word::jump(gap.spot).0, Release);
         }
-        if skipped > 0 {
-            self.region.header(0).store(Word::NONE.0, Relaxed);
-            self.region.header(self.head).store(Word::SKIP.0, Release);
-            self.head = self.head.wrapping_add(skipped);
-        }
-        self.end =
-            self.head.wrapping_add(self.room().min(RING_CAPACITY - self.head % RING_CAPACITY));
-        Some(Ok(()))
+        self.cancel(true);
     }
 }

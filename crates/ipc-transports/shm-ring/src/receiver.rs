@@ -183,22 +183,28 @@ impl RingReceiver {
     /// Before a long wait: trims if that is due, and returns how soon to call again, if at all.
     fn trim_if_due(&mut self) -> Option<Duration> {
         let Self { trim_timer, inbox, sides_to_trim, .. } = self;
-        let holds_much = || pool::backed_bytes(&inbox.region, sides_to_trim) > KEEP;
+        if std::mem::take(&mut inbox.overflows_again) {
+            trim_timer.restart();
+        }
+        let holds_much =
+            || inbox.has_overflowed || pool::backed_bytes(&inbox.region, sides_to_trim) > KEEP;
         if trim_timer.is_stopped() || !(trim_timer.is_counting() || holds_much()) {
             return None;
         }
-        let left = trim_timer.check(|| ());
-        if left.is_none() {
+        trim_timer.check(|| ()).or_else(|| {
             self.trim();
-        }
-        left
+            self.trim_timer.check(|| ())
+        })
     }
 
     pub(crate) fn trim(&mut self) {
         self.inbox.cached_claim = None;
         pool::trim(&self.inbox.region, self.sides_to_trim, self.inbox.limit);
-        self.bell.ring_or_owe();
         self.trim_timer = Timer::default();
+        if self.inbox.has_overflowed && !self.inbox.shrink() {
+            self.trim_timer.restart();
+        }
+        self.bell.ring_or_owe();
     }
 
     /// After a wait that ended with a message: the peer may have freed what it held.

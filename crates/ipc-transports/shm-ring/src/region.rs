@@ -6,14 +6,16 @@
 #![allow(unsafe_code)]
 
 use std::mem::offset_of;
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use ipc_core::Result;
 use ipc_sys::{Prefetcher, SharedBytes, SharedBytesMut};
 
-use crate::layout::{self, Control, Counters, LINE_BYTES, MAX_INLINE_RECORD, RING_CAPACITY};
+use crate::layout::{self, BUFFERS, Control, Counters, LINE_BYTES, RING_CAPACITY};
 use crate::memory::{Claim, Memory};
-use crate::word::BufferId;
+use crate::word::{Area, BufferId, Spot, WORD};
 
 /// The memory as one direction sees it: the slot, ring and counters are those of its sender. A
 /// connection has one for each direction, so only its holder can write to those bytes.
@@ -21,7 +23,15 @@ use crate::word::BufferId;
 pub(crate) struct Region {
     slot: NonNull<u8>,
     counters: NonNull<Counters>,
+    /// The area that records now lie in: its start, the position that its start has, and the offset
+    /// of its last word.
+    start: NonNull<u8>,
+    origin: u32,
+    last_word: u32,
+    area: Area,
     ring: NonNull<u8>,
+    /// Once it is mapped.
+    overflow: Option<NonNull<u8>>,
     control: NonNull<Control>,
     prefetch: Prefetcher,
     side: usize,
@@ -47,7 +57,12 @@ impl Region {
         Self {
             slot: at(layout::line_at(side)),
             counters: at(offset_of!(Control, counters) + side * size_of::<Counters>()).cast(),
+            start: at(layout::ring_at(side)),
+            origin: 0,
+            last_word: RING_CAPACITY - WORD,
+            area: Area::Ring,
             ring: at(layout::ring_at(side)),
+            overflow: None,
             control: start.cast(),
             prefetch: Prefetcher::detect(),
             side,
@@ -129,24 +144,88 @@ impl Region {
         &self.control().counters[buffer.home()].extents.0[buffer.index()]
     }
 
+    pub(crate) fn overflow_extent(&self) -> &AtomicU32 {
+        &self.counters().extents.0[BUFFERS]
+    }
+
     /// See [`Memory::claim`].
     #[inline(always)]
     pub(crate) fn claim(&self, buffer: BufferId) -> Option<Claim> {
         self.memory.claim(buffer)
     }
 
-    /// The word that starts the record at `position` of the ring.
-    #[inline(always)]
-    pub(crate) fn header(&self, position: u32) -> &AtomicU64 {
-        // SAFETY: `record` is aligned and within the ring.
-        unsafe { self.record(position).cast().as_ref() }
+    pub(crate) fn size_of(&self, area: Area) -> u32 {
+        if area == Area::Ring { RING_CAPACITY } else { self.memory.overflow_size() }
     }
 
-    /// The start of a record. The layout leaves room for the longest after the last position.
+    /// Must succeed before any other use of `area`.
+    pub(crate) fn map(&mut self, area: Area) -> Result<()> {
+        if area == Area::Overflow && self.overflow.is_none() {
+            self.overflow = Some(self.memory.map_overflow(self.side)?);
+        }
+        Ok(())
+    }
+
+    /// Backs these bytes of the overflow with memory.
+    pub(crate) fn populate_overflow(&self, range: Range<u32>) -> Result<()> {
+        self.memory.populate_overflow(self.side, range)
+    }
+
+    /// Gives back the whole pages within these bytes of `area`. They read as zeros afterwards.
+    pub(crate) fn discard(&mut self, area: Area, range: Range<u32>) {
+        assert!(range.end <= self.size_of(area));
+        // SAFETY: only this region lends those bytes, and `&mut self` shows that it lends none.
+        unsafe { self.memory.discard(self.side, area, range) };
+    }
+
+    /// From now on the record at `position` is at `spot`, and the later ones follow it.
+    pub(crate) fn enter(&mut self, position: u32, spot: Spot) {
+        self.start = self.locate(Spot { offset: 0, ..spot }, 0);
+        (self.area, self.last_word) = (spot.area, self.size_of(spot.area) - WORD);
+        self.origin = position.wrapping_sub(spot.offset);
+    }
+
+    /// Where the record at `position` is.
     #[inline(always)]
-    fn record(&self, position: u32) -> NonNull<u8> {
-        // SAFETY: the offset is less than the ring's size.
-        unsafe { self.ring.add((position & (RING_CAPACITY - 8)) as usize) }
+    pub(crate) fn spot(&self, position: u32) -> Spot {
+        Spot { area: self.area, offset: position.wrapping_sub(self.origin) }
+    }
+
+    /// How many bytes lie between `position` and the last word of its area.
+    #[inline(always)]
+    pub(crate) fn room_after(&self, position: u32) -> u32 {
+        self.last_word - self.spot(position).offset
+    }
+
+    /// The word at `spot`, which `len` more bytes of its area follow.
+    fn locate(&self, spot: Spot, len: usize) -> NonNull<u8> {
+        let start = if spot.area == Area::Ring { Some(self.ring) } else { self.overflow };
+        within(start.expect("a mapped area"), self.size_of(spot.area) - WORD, spot.offset, len)
+    }
+
+    /// The same for the record at `position`.
+    #[inline(always)]
+    fn record(&self, position: u32, len: usize) -> NonNull<u8> {
+        within(self.start, self.last_word, self.spot(position).offset, len)
+    }
+
+    /// The word that starts the record at `position`.
+    #[inline(always)]
+    pub(crate) fn header(&self, position: u32) -> &AtomicU64 {
+        // SAFETY: `record` is aligned and within its area.
+        unsafe { self.record(position, 0).cast().as_ref() }
+    }
+
+    /// The word at `spot`.
+    pub(crate) fn word_at(&self, spot: Spot) -> &AtomicU64 {
+        // SAFETY: `locate` is aligned and within its area.
+        unsafe { self.locate(spot, 0).cast().as_ref() }
+    }
+
+    /// The bytes that follow it, to write to.
+    pub(crate) fn bytes_after_mut(&mut self, spot: Spot, len: usize) -> SharedBytesMut<'_> {
+        // SAFETY: `locate` leaves room for the word and `len` bytes, and only this region leads there.
+        unsafe { SharedBytesMut::new(self.locate(spot, len).add(8).as_ptr(), len) }
     }
 
     /// The first `len` bytes in the shared line, or as many as it holds.
@@ -166,19 +245,17 @@ impl Region {
     /// The bytes of the record at `position`.
     #[inline(always)]
     pub(crate) fn record_bytes(&self, position: u32, len: usize) -> SharedBytes<'_> {
-        assert!(len <= MAX_INLINE_RECORD);
         // SAFETY: `record` leaves room for the word and `len` bytes, and this process does not
         // write to the peer's ring.
-        unsafe { SharedBytes::new(self.record(position).add(8).as_ptr(), len) }
+        unsafe { SharedBytes::new(self.record(position, len).add(8).as_ptr(), len) }
     }
 
     /// The same, to write to.
     #[inline(always)]
     pub(crate) fn record_bytes_mut(&mut self, position: u32, len: usize) -> SharedBytesMut<'_> {
-        assert!(len <= MAX_INLINE_RECORD);
         // SAFETY: `record` leaves room for the word and `len` bytes, and only this region leads
         // to this ring.
-        unsafe { SharedBytesMut::new(self.record(position).add(8).as_ptr(), len) }
+        unsafe { SharedBytesMut::new(self.record(position, len).add(8).as_ptr(), len) }
     }
 
     /// [`line`](Self::line), fetched ready for this side to write its own half.
@@ -202,6 +279,16 @@ impl Region {
     /// The same for the cache line at `position` of the ring.
     #[inline(always)]
     pub(crate) fn prefetch_ring(&self, position: u32) {
-        self.prefetch.fetch(self.record(position).as_ptr(), 1);
+        self.prefetch
+            .fetch(self.start.as_ptr().wrapping_add(self.spot(position).offset as usize), 1);
     }
+}
+
+/// The word at `offset` of the area at `start`, if that word and `len` more bytes are in the area.
+#[inline(always)]
+fn within(start: NonNull<u8>, last_word: u32, offset: u32, len: usize) -> NonNull<u8> {
+    let offset = offset & !7;
+    assert!(offset <= last_word && len <= (last_word - offset) as usize);
+    // SAFETY: the offset is within the area, all of which is mapped.
+    unsafe { start.add(offset as usize) }
 }

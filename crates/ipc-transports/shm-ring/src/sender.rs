@@ -20,10 +20,11 @@ const NO_TAIL: u32 = 0;
 /// Where a message is written, and how it is announced. A half alone uses only the first two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Route {
-    /// In a record of the ring.
+    /// In a record that is known to fit.
     Record,
-    /// In the [reserved](RingSender::reserved) buffer, and announced in the ring.
-    Buffer,
+    /// In the [reserved](RingSender::reserved) buffer or a record of any other kind, and announced by
+    /// that record.
+    Reserved,
     /// In the line itself.
     Line,
     /// Over the message that it replies to, and announced on the line.
@@ -44,7 +45,7 @@ impl Route {
     pub(crate) fn of(ticket: &Ticket) -> Self {
         match ticket.place {
             0 => Self::Record,
-            1 => Self::Buffer,
+            1 => Self::Reserved,
             2 => Self::Line,
             3 => Self::Reply,
             _ => Self::BufferOnLine,
@@ -84,21 +85,28 @@ impl RingSender {
         let outcome = self.bell.wait(deadline, ROOM, || self.outbox.reserve(len));
         self.refused = if outcome.is_err() { len } else { 0 };
         self.reserved = outcome??;
-        Ok(if self.reserved.is_some() { Route::Buffer } else { Route::Record })
+        let is_plain = self.reserved.is_none() && !self.outbox.has_detour();
+        Ok(if is_plain { Route::Record } else { Route::Reserved })
     }
 
-    /// Frees the buffer of a message that was given up. In a forked child it is still the parent's.
+    /// Frees what a message that was given up had reserved. In a forked child it is still the parent's.
     pub(crate) fn release(&mut self) {
+        if self.outbox.has_detour() {
+            self.outbox.cancel(self.bell.is_owned());
+        }
         match self.reserved.take() {
             Some(buffer) if !self.bell.is_owned() => drop(buffer.pass_on()),
             buffer => drop(buffer),
         }
     }
 
-    /// Fails in a child that was forked while a buffer was reserved, since the parent may free that.
+    /// Fails in a child that was forked while a buffer or the lock was held, since the parent may free that.
     #[inline(always)]
     pub(crate) fn check_lender(&mut self, route: Route) -> Result<()> {
-        if matches!(route, Route::Buffer | Route::BufferOnLine) && !self.bell.is_owned() {
+        if matches!(route, Route::Reserved | Route::BufferOnLine)
+            && (self.reserved.is_some() || self.outbox.holds_lock())
+            && !self.bell.is_owned()
+        {
             self.release();
             return Err(Error::inherited_loan());
         }
@@ -110,7 +118,8 @@ impl RingSender {
     pub(crate) fn bytes(&mut self, route: Route, len: usize) -> SharedBytesMut<'_> {
         match (route, &mut self.reserved) {
             (Route::Record, _) => self.outbox.record_bytes(len),
-            (Route::Buffer | Route::BufferOnLine, Some(buffer)) => buffer.bytes_mut(0..len),
+            (Route::Reserved | Route::BufferOnLine, Some(buffer)) => buffer.bytes_mut(0..len),
+            (Route::Reserved, None) => self.outbox.reserved_bytes(len),
             _ => self.outbox.region.line_bytes_mut(len),
         }
     }
@@ -118,7 +127,7 @@ impl RingSender {
     /// Copies `message` there. A buffer is filled in pieces if the peer asks for that.
     pub(crate) fn write(&mut self, route: Route, message: &[u8]) {
         match (route, &mut self.reserved) {
-            (Route::Buffer | Route::BufferOnLine, Some(buffer)) => {
+            (Route::Reserved | Route::BufferOnLine, Some(buffer)) => {
                 pieces::copy(message, buffer, &self.outbox.region, &mut self.bell);
             }
             _ => self.bytes(route, message.len()).copy_from(message),
@@ -128,8 +137,10 @@ impl RingSender {
     /// Announces a message in the ring, with this side's `tail` in the other ring.
     #[inline(always)]
     pub(crate) fn publish(&mut self, route: Route, len: usize, tail: u32) -> Result<()> {
-        let buffer = if route == Route::Record { None } else { self.reserved.take() };
-        self.outbox.publish_in_ring(len, buffer, tail);
+        match route {
+            Route::Record => self.outbox.publish_in_ring(len, None, tail),
+            _ => self.outbox.publish_anywhere(len, self.reserved.take(), tail),
+        }
         self.ring()
     }
 

@@ -1,5 +1,6 @@
 //! Tests that reach into a connection's memory. The conformance suite covers the rest.
 
+mod capacity;
 mod hostile;
 mod memory;
 mod model;
@@ -28,9 +29,14 @@ fn seeded(cases: u32) -> Config {
 
 fn pair(limit: usize) -> [ShmRing; 2] {
     let options = Options::default().max_message(limit);
+    pair_with(&options, options.clone())
+}
+
+/// The host and the guest.
+fn pair_with(hosts: &Options, options: Options) -> [ShmRing; 2] {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("ring");
-    let mut listener = ShmRing::listen(&path, &options).unwrap();
+    let mut listener = ShmRing::listen(&path, hosts).unwrap();
     let guest = thread::spawn(move || ShmRing::connect(path, &options).unwrap());
     [listener.accept_timeout(Duration::from_secs(60)).unwrap(), guest.join().unwrap()]
 }
@@ -41,14 +47,15 @@ fn views(side: &ShmRing) -> [Region; 2] {
 }
 
 /// A pair whose ring counters start at `position`, on the portable path if `portable`.
-fn pair_at(limit: usize, position: u32, portable: bool) -> [ShmRing; 2] {
-    pair(limit).map(|mut side| {
+fn pair_at(limit: usize, capacity: usize, position: u32, portable: bool) -> [ShmRing; 2] {
+    let options = Options::default().max_message(limit).capacity(capacity);
+    pair_with(&options, options.clone()).map(|mut side| {
         let Channel { sender, receiver, .. } = side.halves_mut();
         let [outward, inward] = sender.outbox.region.views(portable);
         outward.head().store(position, Relaxed);
         inward.tail().store(position, Relaxed);
         receiver.inbox = Inbox::new(inward, limit);
-        sender.outbox = Outbox::new(outward, limit);
+        sender.outbox = Outbox::new(outward, limit, capacity);
         side
     })
 }
@@ -83,5 +90,7 @@ fn step() -> impl Strategy<Value = Step> {
     let message = (0..5000usize, 0..128u64, any::<bool>()).prop_map(|(len, place, sent)| {
         Word::new(len, BufferId::from_code(place)).with(Word::count(sent)).0
     });
-    (any::<u8>(), prop_oneof![Just(0), 0..64u16], prop_oneof![message, any::<u64>()])
+    let jump =
+        (1..3u64, prop_oneof![0..64u64, 0..200_000u64]).prop_map(|(area, at)| area << 32 | at);
+    (any::<u8>(), prop_oneof![Just(0), 0..64u16], prop_oneof![message, jump, any::<u64>()])
 }

@@ -3,19 +3,21 @@
 //! | Bits | Meaning |
 //! |---|---|
 //! | 0 to 31 | the length |
-//! | 32 to 39 | where the bytes are: 0 after the word, 1 nowhere (skip to the ring's start), or 64 + a buffer |
+//! | 32 to 39 | where the bytes are: 0 after the word, or 64 + a buffer |
 //! | 40 to 55 | how many bytes the sender has taken from the other ring, wrapping |
 //! | 60 | in a ring, if both hellos offer descriptors: the message has some |
 //! | 61 | always set, so that a word is never 0 |
 //! | 62 | how many messages the sender has put on the line, this one included, modulo 2 |
 //! | 63 | how many it has taken from the line, modulo 2 |
 //!
+//! A jump has only the first two fields: an offset, and 1 for the ring or 2 for the overflow.
 //! A progress word has the first two fields, and from bit 40 up the number of finished pieces.
 
 use crate::layout::{BUFFERS, MEDIUM, MEDIUM_BUFFERS, PIECE};
 
 const PLACE_SHIFT: u32 = 32;
-const SKIP: u64 = 1;
+const JUMP_TO_RING: u64 = 1;
+const JUMP_TO_OVERFLOW: u64 = 2;
 const FIRST_BUFFER: u64 = 64;
 const ACKED_TAIL_SHIFT: u32 = 40;
 const ACKED_TAIL: u64 = 0xffff << ACKED_TAIL_SHIFT;
@@ -34,8 +36,12 @@ pub(crate) struct Word(pub(crate) u64);
 impl Word {
     /// No message. It follows the last record of a ring.
     pub(crate) const NONE: Self = Self(0);
-    /// Fills the end of a ring where the next record does not fit.
-    pub(crate) const SKIP: Self = Self(SKIP << PLACE_SHIFT);
+
+    /// Says that the next record is at `spot`.
+    pub(crate) fn jump(spot: Spot) -> Self {
+        let place = if spot.area == Area::Ring { JUMP_TO_RING } else { JUMP_TO_OVERFLOW };
+        Self(u64::from(spot.offset) | place << PLACE_SHIFT)
+    }
 
     /// A message of `len` bytes in `buffer`, or else right after the word.
     #[inline(always)]
@@ -92,8 +98,14 @@ impl Word {
     }
 
     #[inline(always)]
-    pub(crate) fn is_skip(self) -> bool {
-        self == Self::SKIP
+    pub(crate) fn is_jump(self) -> bool {
+        matches!(self.0 >> PLACE_SHIFT, JUMP_TO_RING | JUMP_TO_OVERFLOW)
+    }
+
+    /// Where a jump leads, unchecked.
+    pub(crate) fn target(self) -> Spot {
+        let area = if self.0 >> PLACE_SHIFT == JUMP_TO_RING { Area::Ring } else { Area::Overflow };
+        Spot { area, offset: self.0 as u32 }
     }
 
     /// Whether its sender had taken the ring's records up to `head`.
@@ -139,10 +151,29 @@ impl Word {
     }
 }
 
+/// The bytes of a word. That many stay free after the last record, for the next word.
+pub(crate) const WORD: u32 = 8;
+
+/// Where a direction's records can lie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Area {
+    /// Small, and always there.
+    Ring,
+    /// Large, and backed by memory only while a burst needs it.
+    Overflow,
+}
+
+/// The place of a word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Spot {
+    pub(crate) area: Area,
+    pub(crate) offset: u32,
+}
+
 /// The bytes that a ring's record takes, with `inline` bytes after its word.
 #[inline(always)]
 pub(crate) fn record_size(inline: usize) -> u32 {
-    8 + ((inline as u32 + 7) & !7)
+    WORD + ((inline as u32 + 7) & !7)
 }
 
 /// The name of a buffer: its side in bit 5, and below that an index less than `BUFFERS`. A name

@@ -37,6 +37,7 @@ fn pair() -> Result<[ShmRing; 2], Error> {
 #[test]
 fn mappings() {
     a_kept_message_holds_only_its_own_pages();
+    a_burst_leaves_no_more_than_a_ring_behind();
     too_many_mappings_are_named();
     buffers_are_mapped_when_needed_and_given_back_even_if_locked();
 }
@@ -55,6 +56,20 @@ fn a_kept_message_holds_only_its_own_pages() {
     assert!(*medium == messages[1]);
     drop(medium);
     assert!(*large == messages[2]);
+}
+
+fn a_burst_leaves_no_more_than_a_ring_behind() {
+    let [mut host, mut guest] = pair().unwrap();
+    let maps = fs::read_to_string("/proc/self/maps").unwrap();
+    assert!(maps.matches("memfd:ipc-transport").count() <= 2 * 10);
+    let sent = (0..).take_while(|_| host.try_send(&[7; 200]).unwrap()).count();
+    (0..sent).for_each(|_| assert!(guest.recv().unwrap() == [7; 200]));
+    // Both sides' mappings count.
+    assert!(mapped("Rss:") > 2 * (4 << 10));
+    let give_up = Deadline::after(PATIENCE);
+    while mapped("Rss:") > 2 * (64 + 3 * (rustix::param::page_size() >> 10)) {
+        assert!(guest.recv_timeout(Duration::from_millis(50)).is_err() && !give_up.has_passed());
+    }
 }
 
 fn too_many_mappings_are_named() {

@@ -11,7 +11,7 @@ use ipc_sys::{SharedBytes, SharedBytesMut};
 use loom::cell::UnsafeCell;
 use loom::sync::atomic::{AtomicU32, AtomicU64};
 
-use super::layout::{self, BUFFERS, LIMIT, RING_CAPACITY, SIZE};
+use super::layout::{self, BUFFERS, LIMIT, SIZE, WORDS};
 use crate::word::BufferId;
 
 #[derive(Debug, Default)]
@@ -24,8 +24,8 @@ pub(crate) struct Counters {
     /// Words that are only hints need no ordering, so loom is spared them.
     pub(crate) progress_wanted: std::sync::atomic::AtomicU32,
     pub(crate) head_as_hint: std::sync::atomic::AtomicU32,
-    pub(crate) extents: [AtomicU32; BUFFERS],
-    pub(crate) headers: [AtomicU64; RING_CAPACITY as usize / 8],
+    pub(crate) extents: [AtomicU32; BUFFERS + 1],
+    pub(crate) headers: [AtomicU64; WORDS],
 }
 
 /// The bytes themselves, and for each 8 of them a cell on which loom detects races.

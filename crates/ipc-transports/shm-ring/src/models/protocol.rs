@@ -12,11 +12,11 @@ use crate::sender::Route;
 
 const NEVER: Deadline = Deadline::NEVER;
 
-fn send(channel: &mut Channel, tag: u8, len: usize) {
+pub(super) fn send(channel: &mut Channel, tag: u8, len: usize) {
     channel.send_by(&vec![tag; len], NEVER).unwrap();
 }
 
-fn expect(channel: &mut Channel, tag: u8, len: usize) {
+pub(super) fn expect(channel: &mut Channel, tag: u8, len: usize) {
     assert_eq!(channel.receiver.recv_by(NEVER).unwrap(), vec![tag; len]);
 }
 
@@ -202,8 +202,8 @@ fn pieces_belong_to_the_next_message() {
 fn a_sender_that_ends_in_a_message_delivers_none_of_it() {
     model(
         |mut host| {
-            assert_eq!(host.sender.wait_for_route(3 * PIECE, NEVER).unwrap(), Route::Buffer);
-            host.sender.write(Route::Buffer, &[1; 3 * PIECE]);
+            assert_eq!(host.sender.wait_for_route(3 * PIECE, NEVER).unwrap(), Route::Reserved);
+            host.sender.write(Route::Reserved, &[1; 3 * PIECE]);
             // A process that dies frees nothing.
             drop(host.sender.reserved.take().unwrap().pass_on());
         },

@@ -16,13 +16,24 @@ pub(super) fn model(host: fn(Channel), guest: fn(Channel)) {
 
 /// The same, after the host has run `prepare` alone, which adds no orders to try.
 pub(super) fn model_after(prepare: fn(&mut Channel), host: fn(Channel), guest: fn(Channel)) {
+    model_with_capacity(0, prepare, host, guest);
+}
+
+/// The same, with an overflow that `capacity` bytes can wait in.
+pub(super) fn model_with_capacity(
+    capacity: usize,
+    prepare: fn(&mut Channel),
+    host: fn(Channel),
+    guest: fn(Channel),
+) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound.get_or_insert(2);
     builder.max_branches = 10_000;
     builder.check(move || {
         let shared = Shared::new();
-        let channel =
-            |side, bells| Channel::new(Region::pair(Memory::new(&shared), side), bells, LIMIT);
+        let channel = |side, bells| {
+            Channel::new(Region::pair(Memory::new(&shared), side), bells, LIMIT, capacity)
+        };
         let ((host_send, guest_recv), (guest_send, host_recv)) = (Bell::pair(), Bell::pair());
         let (mut ours, theirs) =
             (channel(0, [host_send, host_recv]), channel(1, [guest_send, guest_recv]));

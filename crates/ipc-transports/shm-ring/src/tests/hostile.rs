@@ -7,17 +7,17 @@ use ipc_link::rendezvous::Acceptor;
 use proptest::prelude::*;
 
 use super::{pair, pair_at, seeded, views};
-use crate::handshake::DETAIL;
+use crate::handshake::detail;
 use crate::layout::{Geometry, MEDIUM, RING_CAPACITY};
 use crate::region::Region;
-use crate::word::{BufferId, Word};
+use crate::word::{Area, BufferId, Spot, Word};
 use crate::{Deadline, Error, Listener, Options, ShmRing, Transport};
 
 const LIMIT: usize = 1 << 20;
 
 /// The host, the memory as the guest sees it, and the guest to keep the lifeline open.
 fn victim() -> (ShmRing, Region, ShmRing) {
-    let [host, guest] = pair_at(LIMIT, 0, false);
+    let [host, guest] = pair_at(LIMIT, LIMIT, 0, false);
     let [memory, _] = views(&guest);
     (host, memory, guest)
 }
@@ -65,10 +65,20 @@ fn a_buffer_that_a_small_limit_does_not_need_is_harmless() {
 }
 
 #[test]
-fn a_record_past_the_end_of_the_ring_and_an_endless_skip_are_refused() {
-    for (position, word) in [(RING_CAPACITY - 8, Word::new(1, None).marked()), (0, Word::SKIP)] {
-        let [mut host, guest] = pair_at(LIMIT, position, false);
-        views(&guest)[0].header(position).store(word.0, Relaxed);
+fn a_record_past_the_end_of_the_ring_and_an_endless_or_stray_jump_are_refused() {
+    let jump = |area, offset| (0, Word::jump(Spot { area, offset }));
+    let overflow = Geometry::new(LIMIT, LIMIT).unwrap().overflow() as u32;
+    for (offset, word) in [
+        (RING_CAPACITY - 8, Word::new(0, None).marked()),
+        (RING_CAPACITY - 16, Word::new(1, None).marked()),
+        jump(Area::Ring, 0),
+        jump(Area::Ring, 12),
+        jump(Area::Ring, RING_CAPACITY),
+        jump(Area::Overflow, overflow),
+    ] {
+        let [mut host, guest] = pair_at(LIMIT, LIMIT, offset, false);
+        views(&guest)[0].word_at(Spot { area: Area::Ring, offset }).store(word.0, Relaxed);
+        assert_refused(host.try_recv());
         assert_refused(host.try_recv());
     }
 }
@@ -77,8 +87,8 @@ fn a_record_past_the_end_of_the_ring_and_an_endless_skip_are_refused() {
 fn a_buffer_that_this_side_holds_is_refused() {
     let (host, memory, _guest) = victim();
     let (mut sender, mut receiver) = host.split().unwrap();
-    let ours = Word::new(5000, Some(BufferId::new(0, 0)));
-    let outcome = sender.send_with(5000, |_| {
+    let ours = Word::new(20_000, Some(BufferId::new(0, 0)));
+    let outcome = sender.send_with(20_000, |_| {
         memory.line().store(ours.with(Word::count(true)).0, Relaxed);
         assert_refused(receiver.try_recv());
     });
@@ -108,7 +118,7 @@ fn progress_that_no_message_matches_is_refused() {
 /// Words that are wrong in few bits get further than random ones.
 fn word() -> impl Strategy<Value = u64> {
     let len = prop_oneof![0..64u64, 4090..4100u64, 0..2 * LIMIT as u64];
-    let plausible = (len, prop_oneof![0..2u64, 60..130u64], 0..8u64)
+    let plausible = (len, prop_oneof![0..3u64, 60..130u64], 0..8u64)
         .prop_map(|(len, place, counts)| len | place << 32 | counts << 61);
     prop_oneof![1 => any::<u64>(), 4 => plausible]
 }
@@ -154,7 +164,7 @@ fn offer(memory: std::os::fd::OwnedFd) -> crate::Result<ShmRing> {
     let path = folder.path().join("ring");
     let mut listener =
         Acceptor::<ShmRing>::open(&ShmRing::INFO, &path, &options, move |arrival| {
-            Bells::host(arrival, DETAIL, &[std::os::fd::AsFd::as_fd(&memory)])?;
+            Bells::host(arrival, detail(None), &[std::os::fd::AsFd::as_fd(&memory)])?;
             Err(Error::unsupported("this listener only makes an offer"))
         })?;
     std::thread::spawn(move || listener.accept().map(drop));
@@ -163,7 +173,7 @@ fn offer(memory: std::os::fd::OwnedFd) -> crate::Result<ShmRing> {
 
 #[test]
 fn memory_that_is_too_small_is_refused() {
-    let size = Geometry::new(LIMIT).unwrap().size();
+    let size = Geometry::new(LIMIT, Options::DEFAULT_CAPACITY).unwrap().size();
     assert!(offer(ipc_sys::Mapping::create(size).unwrap().1).is_ok());
     assert_refused(offer(ipc_sys::Mapping::create(size / 2).unwrap().1));
 }
@@ -172,7 +182,7 @@ fn memory_that_is_too_small_is_refused() {
 #[cfg(all(target_os = "linux", not(ipc_portable)))]
 fn memory_that_could_shrink_is_refused() {
     let file = tempfile::tempfile().unwrap();
-    file.set_len(Geometry::new(LIMIT).unwrap().size() as u64).unwrap();
+    file.set_len(Geometry::new(LIMIT, Options::DEFAULT_CAPACITY).unwrap().size() as u64).unwrap();
     assert_refused(offer(file.into()));
 }
 
@@ -186,7 +196,7 @@ fn a_client_cannot_shrink_the_memory() {
     std::thread::spawn(move || listener.accept().map(drop));
     let session =
         ipc_link::rendezvous::connect_with(&ShmRing::INFO, path.as_ref(), &options, || {
-            Ok((DETAIL, Ok))
+            Ok((detail(None), Ok))
         });
     let memory = session.unwrap().take_handle().unwrap();
     assert_eq!(rustix::fs::ftruncate(memory, 0), Err(rustix::io::Errno::PERM));

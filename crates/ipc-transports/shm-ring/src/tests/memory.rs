@@ -33,9 +33,9 @@ fn a_stream_goes_round_the_buffers_and_occasional_messages_keep_to_one() {
         let [mut host, mut guest] = pair(1 << 20);
         let mut places = HashSet::new();
         for round in 0..3 * MEDIUM_BUFFERS as u8 {
-            host.send(&[round; 8 << 10]).unwrap();
+            host.send(&[round; 16 << 10]).unwrap();
             let message = guest.recv().unwrap();
-            assert!(message == [round; 8 << 10]);
+            assert!(message == [round; 16 << 10]);
             places.insert(message.as_ptr());
             if catches_up {
                 assert!(guest.try_recv().unwrap().is_none());
@@ -54,7 +54,7 @@ fn a_shortage_is_an_error_each_time_until_it_ends() {
     use crate::{memory::Memory, region::Region};
 
     let (limit, file) = (1 << 20, tempfile::tempfile().unwrap());
-    let geometry = Geometry::new(limit).unwrap();
+    let geometry = Geometry::new(limit, 0).unwrap();
     file.set_len(geometry.size() as u64).unwrap();
     let [region, _] = Region::pair(Memory::map(&file, geometry).unwrap(), 0);
     let mut buffer = pool::Buffer::take(&region, limit, None).unwrap();

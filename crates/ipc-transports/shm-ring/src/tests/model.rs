@@ -1,5 +1,5 @@
 //! Random traffic against a plain queue for each direction: random sizes, bursts, abandoned sends
-//! and trims, with counters near their wrap, with and without `prefetchw`.
+//! and trims, with any capacity, with counters near their wrap, with and without `prefetchw`.
 
 use std::collections::VecDeque;
 
@@ -7,7 +7,7 @@ use proptest::prelude::*;
 
 use super::{pair_at, seeded};
 use crate::layout::{LINE_BYTES, MAX_INLINE_RECORD, MEDIUM, RING_CAPACITY};
-use crate::{Deadline, Transport};
+use crate::{Deadline, Options, Transport};
 
 const LIMIT: usize = MEDIUM + 100;
 
@@ -30,7 +30,13 @@ enum Step {
 
 fn length() -> impl Strategy<Value = usize> {
     let near = |edge: usize| edge - 1..=edge + 1;
-    prop_oneof![0..200usize, near(LINE_BYTES), near(MAX_INLINE_RECORD), 0..9000usize, near(MEDIUM)]
+    prop_oneof![
+        0..200usize,
+        near(LINE_BYTES),
+        near(MAX_INLINE_RECORD),
+        0..40_000usize,
+        near(MEDIUM)
+    ]
 }
 
 fn step() -> impl Strategy<Value = Step> {
@@ -52,9 +58,10 @@ proptest! {
         steps in prop::collection::vec((0..2usize, step()), 1..200),
         before_wrap in 0..RING_CAPACITY / 8,
         portable: bool,
+        capacity in prop_oneof![Just(0), 0..4 * LIMIT, Just(Options::DEFAULT_CAPACITY)],
     ) {
         let source = crate::payload::request(1, 4096).repeat(2 + LIMIT / 4096);
-        let mut sides = pair_at(LIMIT, (before_wrap * 8).wrapping_neg(), portable);
+        let mut sides = pair_at(LIMIT, capacity, (before_wrap * 8).wrapping_neg(), portable);
         let mut sent = [VecDeque::new(), VecDeque::new()];
         let mut serial = 0;
         let drain = (0..2).map(|side| (side, Step::Recv { count: usize::MAX }));

@@ -41,7 +41,7 @@ fn a_timeout_in_a_message_loses_nothing() {
             views(&host)[0].progress().store(0, Relaxed);
             let half = &mut host.halves_mut().sender;
             half.reserved = buffer.take();
-            half.publish(crate::sender::Route::Buffer, LEN, 0).unwrap();
+            half.publish(crate::sender::Route::Reserved, LEN, 0).unwrap();
         }
     });
     assert!(outcome.unwrap() == LEN && copy == [7; LEN]);
