@@ -24,8 +24,9 @@ pub(crate) const RING_CAPACITY: u32 = 64 << 10;
 pub(crate) const MAX_INLINE_RECORD: usize = PIECE - 8;
 /// How far past its head a sender may write in the overflow without holding the lock.
 pub(crate) const LEASE: u32 = RING_CAPACITY;
-/// How much of the overflow a sender goes round, beyond what its backlog needs.
-pub(crate) const SLACK: u32 = 1 << 20;
+/// A sender goes round at least this much of the overflow. By its next turn a cache line has then left
+/// the receiver's core, which makes it quicker to write to.
+pub(crate) const LEAST_LAP: u32 = 2 << 20;
 /// The size of a medium buffer. A large one holds the connection's longest message.
 pub(crate) const MEDIUM: usize = 256 << 10;
 /// How many medium buffers each side has. They come first.

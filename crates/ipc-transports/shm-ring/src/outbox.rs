@@ -14,7 +14,9 @@ use crate::word::{Area, BufferId, Spot, WORD, Word, record_size};
 use crate::{kept, overflow};
 
 /// How far ahead of the head the ring's cache lines are fetched.
-const FETCH_AHEAD: u32 = 512;
+const FETCH_AHEAD: u32 = 1 << 10;
+/// For a longer record, the processor's own prefetcher does as well.
+const MOST_FETCHED: u32 = 4 << 10;
 
 /// The place of a record that is past the outbox's `end`.
 #[derive(Clone, Copy, Debug)]
@@ -178,8 +180,11 @@ impl Outbox {
             return Some(Err(Error::protocol("the peer's tail is outside the ring's contents")));
         }
         self.space.free_up_to(tail);
-        let areas =
-            Areas { ring: inline <= MAX_INLINE_RECORD, overflow: self.may_overflow(inline) };
+        let areas = Areas {
+            ring: inline <= MAX_INLINE_RECORD,
+            overflow: self.may_overflow(inline),
+            overflow_has_memory: self.region.overflow_extent().load(Relaxed) > 0,
+        };
         Some(Ok((buffer, Some(self.space.find(self.head, record_size(inline), areas)?))))
     }
 
@@ -264,13 +269,13 @@ impl Outbox {
         let head = position.wrapping_add(size);
         let (end_word, header, shared_head) =
             (region.header(head), region.header(position), region.head());
-        if self.end.wrapping_sub(head) > FETCH_AHEAD + 64 {
-            region.prefetch_ring(head.wrapping_add(FETCH_AHEAD));
-        }
         self.head = head;
         end_word.store(Word::NONE.0, Relaxed);
         header.store(word.0, Release);
         shared_head.store(head, Release);
+        // The next record is likely to be as long, and stores would fetch its lines one by one.
+        let ahead = self.end.wrapping_sub(head).saturating_sub(FETCH_AHEAD);
+        region.prefetch_ring(head.wrapping_add(FETCH_AHEAD), size.min(ahead).min(MOST_FETCHED));
     }
 
     /// The same for any reserved record. A jump comes last, so that a record always follows it.
@@ -284,9 +289,9 @@ impl Outbox {
             self.region.enter(self.head, gap.spot);
             self.space.jumped(self.head, gap.spot);
         }
-        let start = self.head;
+        let size = record_size(if buffer.is_none() { len } else { 0 });
+        self.end = self.head.wrapping_add(size.max(gap.len - WORD));
         self.publish_in_ring(len, buffer, tail);
-        self.end = start.wrapping_add(self.head.wrapping_sub(start).max(gap.len - WORD));
         if gap.spot != from {
             self.region.word_at(from).store(Word::jump(gap.spot).0, Release);
         }

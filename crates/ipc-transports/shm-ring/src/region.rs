@@ -276,11 +276,11 @@ impl Region {
         self.prefetch.fetch(std::ptr::without_provenance(address), len);
     }
 
-    /// The same for the cache line at `position` of the ring.
+    /// The same for `len` bytes at `position`.
     #[inline(always)]
-    pub(crate) fn prefetch_ring(&self, position: u32) {
-        self.prefetch
-            .fetch(self.start.as_ptr().wrapping_add(self.spot(position).offset as usize), 1);
+    pub(crate) fn prefetch_ring(&self, position: u32, len: u32) {
+        let start = self.start.as_ptr().wrapping_add(self.spot(position).offset as usize);
+        self.prefetch.fetch(start, len as usize);
     }
 }
 

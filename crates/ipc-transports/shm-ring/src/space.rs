@@ -1,11 +1,11 @@
 //! Where the sender's next records go. The receiver only follows its jumps.
 //!
-//! Records go round the ring while they fit. Then they go to the overflow, of which only as much is
-//! used as the backlog needs, and they return once the receiver has nearly caught up.
+//! Records go round the ring while they fit. Then they go round the overflow, of which only as much is
+//! used as the backlog needs, and they return once the receiver has given its memory back.
 
 use std::collections::VecDeque;
 
-use crate::layout::{RING_CAPACITY, SLACK};
+use crate::layout::{LEASE, LEAST_LAP, RING_CAPACITY};
 use crate::word::{Area, Spot, WORD};
 
 /// Free bytes.
@@ -68,15 +68,15 @@ impl Space {
         };
         let ring = || areas.ring.then(|| in_area(Area::Ring, RING_CAPACITY)).flatten();
         let overflow = || {
-            let needed =
-                (backlog + backlog / 8).saturating_add(size + SLACK).min(self.overflow_size);
+            let needed = (backlog + backlog / 8).saturating_add(size + 2 * LEASE);
+            let needed = needed.max(LEAST_LAP).min(self.overflow_size);
             let places = [needed, self.overflow_size].into_iter().filter(|_| areas.overflow);
             places.into_iter().find_map(|within| in_area(Area::Overflow, within))
         };
-        if here.area == Area::Ring || backlog < RING_CAPACITY / 4 {
-            ring().or_else(overflow)
+        if here.area == Area::Overflow && areas.overflow_has_memory {
+            overflow().or_else(ring)
         } else {
-            overflow()
+            ring().or_else(overflow)
         }
     }
 
@@ -119,4 +119,5 @@ impl Space {
 pub(crate) struct Areas {
     pub(crate) ring: bool,
     pub(crate) overflow: bool,
+    pub(crate) overflow_has_memory: bool,
 }

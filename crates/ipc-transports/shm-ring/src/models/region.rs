@@ -161,5 +161,5 @@ impl Region {
 
     pub(crate) fn prefetch_bytes(&self, _address: usize, _len: usize) {}
 
-    pub(crate) fn prefetch_ring(&self, _position: u32) {}
+    pub(crate) fn prefetch_ring(&self, _position: u32, _len: u32) {}
 }

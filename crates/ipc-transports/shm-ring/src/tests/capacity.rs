@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::{pair, pair_with, views};
-use crate::layout::RING_CAPACITY;
+use crate::layout::{LEAST_LAP, RING_CAPACITY};
 use crate::{Deadline, Options, ShmRing, Transport};
 
 const CAPACITY: usize = 1 << 20;
@@ -67,7 +67,7 @@ fn a_steady_backlog_takes_only_the_memory_that_it_needs() {
             guest.recv().unwrap();
         }
     }
-    assert!((1..2 << 20).contains(&memory.overflow_extent().load(Relaxed)));
+    assert!((1..=LEAST_LAP).contains(&memory.overflow_extent().load(Relaxed)));
 }
 
 #[test]
