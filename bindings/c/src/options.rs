@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 use std::mem::{MaybeUninit, take};
+use std::time::Duration;
 
 use ipc_transports::broadcast::Limits;
 use ipc_transports::{Options, Wait};
@@ -9,7 +10,7 @@ use ipc_transports::{Options, Wait};
 use crate::arguments::{duration, free, open, required};
 use crate::status::{Failure, guarded, ipc_status};
 
-/// A wait spins for some tens of microseconds while that pays, then sleeps. This is the default.
+/// A wait spins only when a message is likely, and otherwise sleeps. This is the default.
 pub const IPC_WAIT_ADAPTIVE: c_int = 0;
 /// A wait never sleeps: the lowest latency, for a whole core.
 pub const IPC_WAIT_SPIN: c_int = 1;
@@ -70,6 +71,32 @@ pub extern "C" fn ipc_options_set_wait(
         _ => return guarded(|| Err(Failure::OutOfRange("`wait` must be an IPC_WAIT_ constant"))),
     };
     set(options, |options| options.wait(wait))
+}
+
+/// The most that IPC_WAIT_ADAPTIVE spins for a message, on average: 100 microseconds by default, and
+/// at most a second.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_options_set_spin_limit(
+    options: Option<&mut ipc_options>,
+    microseconds: u32,
+) -> ipc_status {
+    if microseconds > 1_000_000 {
+        return guarded(|| Err(Failure::OutOfRange("`microseconds` must be at most 1000000")));
+    }
+    set(options, |options| options.spin_limit(Duration::from_micros(microseconds.into())))
+}
+
+/// How many bytes can wait in each direction of shm_ring: 4 MiB by default, and at most 1 GiB. One
+/// side can set it for both; if both do, the smaller counts.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_options_set_capacity(
+    options: Option<&mut ipc_options>,
+    bytes: usize,
+) -> ipc_status {
+    if bytes > Options::MESSAGE_CEILING {
+        return guarded(|| Err(Failure::OutOfRange("`bytes` must be at most 1 GiB")));
+    }
+    set(options, |options| options.capacity(bytes))
 }
 
 /// The longest message: 64 MiB by default, and at most 1 GiB. A connection uses the smaller of the

@@ -214,6 +214,8 @@ static void test_bad_arguments(void) {
     REFUSED(ipc_options_set_wait_for_listener(NULL, true));
     REFUSED(ipc_options_set_group(NULL, 1));
     REFUSED(ipc_options_set_trust_peer(NULL, true));
+    REFUSED(ipc_options_set_spin_limit(NULL, 50));
+    REFUSED(ipc_options_set_capacity(NULL, 4096));
     REFUSED(ipc_options_set_socket_buffer(NULL, 1));
     REFUSED(ipc_options_set_max_subscribers(NULL, 1));
     REFUSED(ipc_options_set_backlog(NULL, 1, 1));

@@ -5,7 +5,8 @@ use std::time::Duration;
 use ipc_transports::broadcast::{self, Delivery, Limits, SubscriberId};
 use ipc_transports::readiness::Source;
 use ipc_transports::unfinished;
-use ipc_transports::{Deadline, Error, Interest, Wait};
+use ipc_transports::{Deadline, Error, Interest};
+use ipc_wait::Policy;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
@@ -147,7 +148,7 @@ impl SubscriberInfo {
 #[pyclass(frozen, weakref, module = "ipc_transports")]
 pub(crate) struct Subscriber {
     pub(crate) inbox: Inbox<broadcast::Subscriber, Taken>,
-    pub(crate) wait: Wait,
+    pub(crate) policy: Policy,
 }
 
 #[pymethods]
@@ -186,7 +187,7 @@ impl Subscriber {
             },
         )?;
         let inbox = Inbox::new(Slot::new(py, "subscriber", subscriber?));
-        Ok(Self { inbox, wait: options.get_wait() })
+        Ok(Self { inbox, policy: Policy::of(&options) })
     }
 
     /// Return how many messages it has skipped since it joined.

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use ipc_transports::half::{SendHalf, Sends};
 use ipc_transports::{AnyTransport, Deadline, Error, Options, Receiver, Result, Sender};
-use ipc_transports::{Credentials, ShutdownHandle, Transport, Wait, unfinished};
+use ipc_transports::{Credentials, ShutdownHandle, Transport, unfinished};
+use ipc_wait::Policy;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
@@ -57,7 +58,7 @@ pub(crate) struct Connection {
     pub(crate) outbox: Outbox<Sender>,
     pub(crate) inbox: Inbox<Receiver, Taken>,
     _at_exit: Arc<Halves>,
-    pub(crate) wait: Wait,
+    pub(crate) policy: Policy,
     /// The transport's name, such as "shm_ring".
     #[pyo3(get)]
     transport: &'static str,
@@ -84,7 +85,7 @@ impl Connection {
             outbox: Outbox::new(Arc::clone(&halves.sender), lengths),
             inbox: Inbox::new(Arc::clone(&halves.receiver)),
             _at_exit: halves,
-            wait: options.get_wait(),
+            policy: Policy::of(options),
             transport: info.name,
             credentials,
         })

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use ipc_wait::Forecast;
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 
@@ -21,11 +22,18 @@ pub(crate) struct Inbox<T: 'static, Item> {
     /// Locked only with the GIL, so never at a fork.
     pending: Mutex<VecDeque<Item>>,
     has_pending: AtomicBool,
+    /// For `wait`. It is only ever tried, so a fork that leaves it locked costs nothing but speed.
+    pub(crate) forecast: Mutex<Forecast>,
 }
 
 impl<T: Send, Item> Inbox<T, Item> {
     pub(crate) fn new(slot: Arc<Slot<T>>) -> Self {
-        Self { slot, pending: Mutex::default(), has_pending: AtomicBool::new(false) }
+        Self {
+            slot,
+            pending: Mutex::default(),
+            has_pending: AtomicBool::new(false),
+            forecast: Mutex::default(),
+        }
     }
 
     #[inline]

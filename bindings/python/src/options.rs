@@ -12,8 +12,8 @@ use pyo3::types::PyDict;
 use crate::imports::RangeError;
 use crate::interpreter::{Float, Path, index_of, is_true};
 
-const NAMES: &str = "wait, max_message, connect_timeout, wait_for_listener, at_is_abstract, group, \
-                     trust_peer, socket_buffer and certificates";
+const NAMES: &str = "wait, spin_limit, capacity, max_message, connect_timeout, wait_for_listener, \
+                     at_is_abstract, group, trust_peer, socket_buffer and certificates";
 
 /// `None` and infinity both mean no limit.
 fn duration(seconds: Option<Float>) -> PyResult<Duration> {
@@ -49,6 +49,9 @@ pub(crate) fn prepare(py: Python<'_>, keywords: Option<&Bound<'_, PyDict>>) -> P
 fn set(options: Options, name: &str, value: &Bound<'_, PyAny>) -> PyResult<Options> {
     Ok(match name {
         "wait" => options.wait(wait_mode(&value.extract::<String>()?)?),
+        "spin_limit" => options.spin_limit(spin_limit(value.extract()?)?),
+        "capacity" if value.is_none() => options,
+        "capacity" => options.capacity(within(0..=Options::MESSAGE_CEILING, name, value)?),
         "max_message" => options.max_message(within(0..=Options::MESSAGE_CEILING, name, value)?),
         "connect_timeout" => options.connect_timeout(duration(value.extract()?)?),
         "wait_for_listener" => options.wait_for_listener(is_true(value)?),
@@ -77,6 +80,15 @@ pub(crate) fn within(
         let (least, most) = range.into_inner();
         RangeError::new_err(format!("{name} must be from {least} to {most}, not {number}"))
     })
+}
+
+fn spin_limit(Float(seconds): Float) -> PyResult<Duration> {
+    match seconds {
+        0.0..=1.0 => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err(PyValueError::new_err(format!(
+            "spin_limit must be from 0 to 1 seconds, such as 100e-6, not {seconds}"
+        ))),
+    }
 }
 
 fn wait_mode(name: &str) -> PyResult<Wait> {

@@ -29,7 +29,9 @@ pub(crate) fn arm(source: &Bound<'_, PyAny>, sending: bool) -> Outcome<Option<Ar
         (&*publisher.get().outbox.slot, Interest::Send)
     } else if sending {
         (&*source.cast::<Connection>().map_err(PyErr::from)?.get().outbox.slot, Interest::Send)
-    } else if let Member::Ours(slot, _) = Member::to_receive_from(source)? {
+    } else if let Member::Ours(slot) | Member::Receiver(slot, ..) =
+        Member::to_receive_from(source)?
+    {
         (slot, Interest::Recv)
     } else {
         return Err(PyTypeError::new_err("a descriptor needs no arming").into());

@@ -1,16 +1,17 @@
 //! Waiting for several objects at once.
 //!
 //! Rust's `WaitSet` owns its members, but a Python object can be used or closed from anywhere. So
-//! this keeps nothing between calls, as `select.select` does.
+//! this keeps no members between calls, as `select.select` does. Each object has its own forecast.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::os::fd::RawFd;
 use std::thread;
 use std::time::Duration;
 
 use ipc_transports::readiness::{Hint, Source};
 use ipc_transports::{Deadline, Interest, Wait};
-use ipc_wait::{Backoff, CHECK_EVERY, Idle, Peer, Step, now};
+use ipc_wait::{Arrival, Backoff, CHECK_EVERY, Forecast, Idle, Peer, Policy, Step, now};
+use parking_lot::Mutex;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
@@ -29,7 +30,7 @@ use crate::slot::{Held, Slot};
 const BUSY: Duration = Duration::from_millis(1);
 
 thread_local! {
-    static BACKOFF: Cell<Backoff> = const { Cell::new(Backoff::NONE) };
+    static WAITING: RefCell<(Idle, Backoff)> = RefCell::new((Idle::new(Policy::BLOCK), Backoff::NONE));
     /// Only `arm` notices a death, so it is called at this time even if there is always a message.
     static NEXT_CHECK: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
@@ -74,20 +75,22 @@ fn look<T: Source + Send>(
 }
 
 pub(crate) enum Member<'a> {
-    Ours(&'a dyn Watchable, Wait),
+    /// It may be in shared memory.
+    Receiver(&'a dyn Watchable, Policy, &'a Mutex<Forecast>),
+    Ours(&'a dyn Watchable),
     Descriptor(RawFd),
 }
 
 impl<'a> Member<'a> {
     pub(crate) fn to_receive_from(object: &'a Bound<'_, PyAny>) -> Outcome<Self> {
         if let Ok(connection) = object.cast::<Connection>().map(Bound::get) {
-            Ok(Self::Ours(&connection.inbox, connection.wait))
+            Ok(Self::Receiver(&connection.inbox, connection.policy, &connection.inbox.forecast))
         } else if let Ok(subscriber) = object.cast::<Subscriber>().map(Bound::get) {
-            Ok(Self::Ours(&subscriber.inbox, subscriber.wait))
+            Ok(Self::Receiver(&subscriber.inbox, subscriber.policy, &subscriber.inbox.forecast))
         } else if let Ok(listener) = object.cast::<Listener>() {
-            Ok(Self::Ours(&listener.get().inbox, Wait::Block))
+            Ok(Self::Ours(&listener.get().inbox))
         } else if let Ok(connecting) = object.cast::<Connecting>() {
-            Ok(Self::Ours(&*connecting.get().slot, Wait::Block))
+            Ok(Self::Ours(&*connecting.get().slot))
         } else {
             match descriptor_of(object) {
                 Err(error) if error.is_instance_of::<PyTypeError>(object.py()) => {
@@ -104,26 +107,39 @@ impl<'a> Member<'a> {
     }
 }
 
+/// Calls `call` with the forecast of `member`, if it has one that no other thread is using.
+fn with_forecast<T>(member: &Member<'_>, call: impl FnOnce(&mut Forecast) -> T) -> Option<T> {
+    let Member::Receiver(_, Policy { mode: Wait::Adaptive, .. }, forecast) = member else {
+        return None;
+    };
+    forecast.try_lock().map(|mut forecast| call(&mut forecast))
+}
+
 /// What one look at all members has shown.
 struct Seen {
     /// The indices of those that are ready.
     ready: Vec<usize>,
-    /// The most eager mode of the others that are in shared memory, and where their peers run.
-    mode: Wait,
+    /// The most eager policy of the others that are in shared memory, and where their peers run.
+    policy: Policy,
     peer: Peer,
 }
 
 /// Looks at each member once. If none is ready, it sleeps as `until` allows.
 fn look_at_all(members: &[Member<'_>], arm: bool, until: Deadline) -> Outcome<Seen> {
     let (mut ready, mut descriptors, mut sleep) = (Vec::new(), Vec::new(), Sleep::until(until));
-    let (mut mode, mut peer) = (Wait::Block, Peer::Unknown);
+    let (mut policy, mut peer) = (Policy::BLOCK, Peer::Unknown);
     for (index, member) in members.iter().enumerate() {
         match *member {
-            Member::Ours(slot, wait) => match slot.look(Interest::Recv, arm, &mut sleep)? {
+            Member::Ours(slot) => {
+                ready.extend(
+                    (slot.look(Interest::Recv, arm, &mut sleep)? == Hint::Ready).then_some(index),
+                );
+            }
+            Member::Receiver(slot, own, _) => match slot.look(Interest::Recv, arm, &mut sleep)? {
                 Hint::Ready => ready.push(index),
-                hint if hint == Hint::Unknown || wait == Wait::Block => {}
+                hint if hint == Hint::Unknown || own.mode == Wait::Block => {}
                 hint => {
-                    mode = if mode == Wait::Spin { mode } else { wait };
+                    policy = if policy.mode == Wait::Spin { policy } else { own };
                     peer = if peer == Peer::Elsewhere { peer } else { hint.into() };
                 }
             },
@@ -149,7 +165,7 @@ fn look_at_all(members: &[Member<'_>], arm: bool, until: Deadline) -> Outcome<Se
         }
     }
     ready.sort_unstable();
-    Ok(Seen { ready, mode, peer })
+    Ok(Seen { ready, policy, peer })
 }
 
 /// Takes the steps of `idle` until a member is ready or `time` has passed. The first look that
@@ -157,8 +173,7 @@ fn look_at_all(members: &[Member<'_>], arm: bool, until: Deadline) -> Outcome<Se
 fn wait_for(
     members: &[Member<'_>],
     time: Duration,
-    idle: &mut Option<Idle>,
-    backoff: &mut Backoff,
+    (idle, backoff): &mut (Idle, Backoff),
 ) -> Outcome<Vec<usize>> {
     let (start, mut step) = (now(), Step::Spin);
     let (end, mut moment) = (start + time, start);
@@ -167,23 +182,42 @@ fn wait_for(
         step = Step::Check;
     }
     loop {
-        let is_last = moment >= end;
-        let sleeps = step == Step::Sleep && !is_last;
-        let until = if sleeps { Deadline::after(end - moment) } else { Deadline::NOW };
-        let seen = look_at_all(members, sleeps || is_last || step == Step::Check, until)?;
-        if !seen.ready.is_empty() || is_last {
-            if let Some(idle) = idle.as_mut().filter(|_| !seen.ready.is_empty()) {
-                idle.found(backoff, now);
+        let left = end.saturating_sub(moment);
+        let sleep = match step {
+            Step::Nap(nap) => nap.min(left),
+            Step::Sleep => left,
+            _ => Duration::ZERO,
+        };
+        let until = if sleep.is_zero() { Deadline::NOW } else { Deadline::after(sleep) };
+        let seen =
+            look_at_all(members, !sleep.is_zero() || left.is_zero() || step == Step::Check, until)?;
+        if !seen.ready.is_empty() {
+            let arrival = idle.is_waiting().then(|| idle.found(backoff, now).arrival).flatten();
+            for &index in &seen.ready {
+                with_forecast(&members[index], |it| {
+                    it.arrived(arrival.unwrap_or(Arrival::awake(start)))
+                });
             }
+        }
+        if !seen.ready.is_empty() || left.is_zero() {
             return Ok(seen.ready);
         }
-        let idle = idle.get_or_insert_with(|| {
-            let mut idle = Idle::new(seen.mode);
+        if !idle.is_waiting() {
+            if idle.policy() != seen.policy {
+                *idle = Idle::new(seen.policy);
+            }
             idle.begin(backoff);
-            idle
-        });
+        }
         moment = now();
-        step = idle.next(backoff, seen.peer, moment);
+        // A sleep ends without saying who is ready, so the policy hears of it only after a look.
+        if !sleep.is_zero() {
+            step = Step::Spin;
+            continue;
+        }
+        step = idle.next(backoff, seen.peer, moment, |limit| {
+            let window = |member| with_forecast(member, |it| it.window(moment, limit))?;
+            members.iter().filter_map(window).filter(|window| !window.has_closed(moment)).min()
+        });
         if matches!(step, Step::Yield | Step::Check) {
             thread::yield_now();
         }
@@ -208,11 +242,11 @@ pub(crate) fn wait<'py>(
     }
     let objects = Vec::from_iter(items_of(objects)?);
     let members = objects.iter().map(Member::to_receive_from).collect::<Outcome<Vec<_>>>()?;
-    let (mut idle, mut backoff) = (None, BACKOFF.get());
+    WAITING.with_borrow_mut(|(idle, _)| idle.cancel());
     loop {
         let time = deadline.remaining().map_or(SLICE, |left| left.min(SLICE));
-        let ready = py.detach(|| wait_for(&members, time, &mut idle, &mut backoff))?;
-        BACKOFF.set(backoff);
+        let ready =
+            py.detach(|| WAITING.with_borrow_mut(|state| wait_for(&members, time, state)))?;
         if !ready.is_empty() || deadline.has_passed() {
             return Ok(ready.into_iter().map(|index| objects[index].clone()).collect());
         }

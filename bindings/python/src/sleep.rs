@@ -4,6 +4,7 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
+use std::time::Duration;
 
 use ipc_transports::{Deadline, Error, Interest, Readiness, Result};
 use libc::{POLLIN, POLLOUT, c_int, pollfd};
@@ -38,11 +39,10 @@ impl Sleep {
 
     /// Sleeps, fills in the entries' `revents`, and says whether a signal ended it early.
     pub(crate) fn run(&mut self) -> Result<bool> {
-        let milliseconds = self.until.remaining().map(|left| left.as_nanos().div_ceil(1_000_000));
-        let timeout = milliseconds.map_or(-1, |time| time.try_into().unwrap_or(c_int::MAX));
+        let (entries, count) = (self.entries.as_mut_ptr(), self.entries.len() as _);
         // SAFETY: the pointer and the length are the vector's. Another thread may have closed a
         // descriptor since it was named, which only ends the sleep early or late.
-        if unsafe { libc::poll(self.entries.as_mut_ptr(), self.entries.len() as _, timeout) } >= 0 {
+        if unsafe { poll(entries, count, self.until.remaining()) } >= 0 {
             return Ok(false);
         }
         match io::Error::last_os_error() {
@@ -50,6 +50,23 @@ impl Sleep {
             cause => Err(Error::io("wait for descriptors", cause)),
         }
     }
+}
+
+/// `poll`, with a timeout as exact as the system allows.
+///
+/// # Safety
+/// There are `count` entries.
+unsafe fn poll(entries: *mut pollfd, count: libc::nfds_t, timeout: Option<Duration>) -> c_int {
+    let timeout = timeout.unwrap_or(Duration::MAX).min(Duration::from_millis(c_int::MAX as u64));
+    #[cfg(target_os = "linux")]
+    let time =
+        libc::timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos() as _ };
+    // SAFETY: the caller's promise, and `time` outlives the call.
+    #[cfg(target_os = "linux")]
+    return unsafe { libc::ppoll(entries, count, &time, std::ptr::null()) };
+    // SAFETY: the caller's promise.
+    #[cfg(not(target_os = "linux"))]
+    return unsafe { libc::poll(entries, count, timeout.as_nanos().div_ceil(1_000_000) as c_int) };
 }
 
 /// Sleeps once as `readiness` says, or times out if `until` has passed or a signal comes.

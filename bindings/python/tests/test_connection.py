@@ -172,6 +172,8 @@ def test_every_documented_option_is_taken():
         "at_is_abstract": False,
         "group": os.getgid(),
         "trust_peer": True,
+        "spin_limit": 50e-6,
+        "capacity": 1 << 20,
         "socket_buffer": 1 << 16,
         "certificates": ".",
     }

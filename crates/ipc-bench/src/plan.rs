@@ -7,9 +7,10 @@ use ipc_consumer::control::{Form, Mode};
 use ipc_consumer::listen::Call;
 use ipc_consumer::shape::{Pattern, Receive, SHORTEST_VARIED, Shape, Workload};
 use ipc_core::{AddressKind, Info};
+use serde::{Deserialize, Serialize};
 
 use crate::cores::Pair;
-use crate::results::{self, Config};
+use crate::results::{self, Arrivals, Config};
 use crate::subject::Subject;
 
 /// The most connections that a pair's rounds are spread over. Starting many processes for each
@@ -33,8 +34,7 @@ pub(crate) struct Plan {
     pub client_cores: Vec<usize>,
     /// The most connections to spread a result's rounds over, if the user has chosen.
     pub connections: Option<u64>,
-    /// Round trips a second for each pair or client, if they are sent on a schedule.
-    pub rate: Option<f64>,
+
     /// How to reach a consumer that the user started.
     pub connect: Option<Call>,
     /// Whether to count system calls afterwards.
@@ -64,12 +64,21 @@ pub struct Case {
     pub clients: u32,
     /// The further clients of that server, which send nothing. With any number, there is a server.
     pub idle_clients: Option<u32>,
+    /// The schedule of each pair or client, unless they send back to back.
+    pub rate: Option<Rate>,
+}
+
+/// How often one sender sends.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rate {
+    pub(crate) per_second: f64,
+    pub(crate) arrivals: Arrivals,
 }
 
 impl Case {
     /// A producer and its consumer.
     pub fn of_pair(subject: Subject, mode: Mode, shape: Shape) -> Self {
-        Self { subject, mode, shape, clients: 1, idle_clients: None }
+        Self { subject, mode, shape, clients: 1, idle_clients: None, rate: None }
     }
 
     /// Whether it has one publisher, whose subscribers are its `clients`.
@@ -140,7 +149,8 @@ impl Plan {
             touch: case.shape.touch.name().to_owned(),
             size: case.shape.size as u64,
             asynchronous: matches!(case.mode, Mode::Async(_)),
-            rate: self.rate,
+            rate: case.rate.map(|rate| rate.per_second),
+            arrivals: case.rate.map_or(Arrivals::Exact, |rate| rate.arrivals),
             pairs: self.pairs.len() as u32,
             external: self.connect.is_some(),
             pattern: results::Pattern {
@@ -199,7 +209,9 @@ impl Plan {
     pub(crate) fn crowding_of_clients(&self) -> Option<String> {
         let (clients, cores) = (self.most_clients(), self.client_cores.len());
         let cpus = if cores == 1 { "one CPU".to_owned() } else { format!("{cores} CPUs") };
-        let timer = self.rate.map_or("", |_| ", and waking from a sleep before each request");
+        let is_exact = |case: &Case| case.rate.is_some_and(|it| it.arrivals == Arrivals::Exact);
+        let timer = self.cases.iter().any(is_exact);
+        let timer = if timer { ", and waking from a sleep before each request" } else { "" };
         (clients > cores).then(|| match self.cases.iter().all(Case::is_broadcast) {
             true => format!(
                 "{clients} subscribers share {cpus}, so they have to block or yield, and their \
@@ -224,9 +236,7 @@ impl Plan {
                 )
             })
         };
-        // A broadcast uses the library directly.
-        let cases = self.cases.iter().filter(|case| !case.is_broadcast());
-        BTreeSet::from_iter(cases.filter_map(warning)).into_iter()
+        BTreeSet::from_iter(self.cases.iter().filter_map(warning)).into_iter()
     }
 
     fn most_clients(&self) -> usize {

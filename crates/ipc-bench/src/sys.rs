@@ -4,6 +4,7 @@
 
 use std::fs::File;
 use std::io;
+use std::num::NonZeroU64;
 use std::process::Command;
 
 use serde::{Deserialize, Serialize};
@@ -117,11 +118,27 @@ pub(crate) fn end_reads(file: &File) {
     let _ = file;
 }
 
-/// Asks that this thread's sleeps end on time. Linux otherwise lets them overshoot by 50 µs.
-pub(crate) fn sleep_precisely() {
-    // If it is refused, a sender that sleeps until its moment is that much later.
+/// While it lives, this thread's sleeps end on time. Linux otherwise lets them overshoot by 50 µs, as
+/// they do in a real program.
+pub(crate) struct PreciseSleeps(());
+
+impl PreciseSleeps {
+    pub(crate) fn begin() -> Self {
+        set_timer_slack(NonZeroU64::new(1));
+        Self(())
+    }
+}
+
+impl Drop for PreciseSleeps {
+    fn drop(&mut self) {
+        set_timer_slack(None);
+    }
+}
+
+/// `None` is the default. If it is refused, a sender that sleeps until its moment is that much later.
+fn set_timer_slack(_ns: Option<NonZeroU64>) {
     #[cfg(target_os = "linux")]
-    let _ = rustix::thread::set_current_timer_slack(std::num::NonZeroU64::new(1));
+    let _ = rustix::thread::set_current_timer_slack(_ns);
 }
 
 /// Raises the limit on open files as far as is allowed: a sweep holds dozens of connections.

@@ -2,6 +2,7 @@
 
 mod ends;
 
+use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::process::Command;
@@ -16,8 +17,8 @@ use crate::channel::lends;
 use crate::control::Form;
 use crate::executor::Executor;
 use crate::pieces::PieceCheck;
-use crate::server::{Clients, IDLE, Server};
-use crate::shape::{Receive, Shape, Side, Touch, Workload};
+use crate::server::{Clients, IDLE, Server, Service};
+use crate::shape::{Receive, Side, Touch, Workload};
 use crate::timed::Task;
 use crate::traffic::Traffic;
 use crate::way::{Accepting, Way};
@@ -132,10 +133,11 @@ struct AsyncServer<T: AsyncTransport> {
 }
 
 impl<T: AsyncTransport> Server for AsyncServer<T> {
-    fn serve(&mut self, shape: Shape, sequence: u32, count: u64) -> Result<(), Fault> {
-        let info = self.info;
+    fn serve(&mut self, service: Service) -> Result<Vec<u64>, Fault> {
+        let (info, Service { shape, sequence, count, stamped }) = (self.info, service);
         let answer = |(mut ends, mut last): (Ends<T>, Option<Traffic>)| async move {
             let traffic = Traffic::prepare(&mut last, Side::Consumer, shape, sequence);
+            traffic.stamps = stamped.then(|| crate::stamps::room_for(count));
             if shape.workload == Workload::Stream {
                 run(&info, &mut ends, Task::Receive(count), traffic).await?;
                 run(&info, &mut ends, Task::Send(1), traffic).await?;
@@ -146,13 +148,17 @@ impl<T: AsyncTransport> Server for AsyncServer<T> {
         };
         self.executor.block_on(LocalSet::new().run_until(async {
             let mut tasks = JoinSet::new();
-            for client in self.clients.drain(..) {
-                tasks.spawn_local(answer(client));
+            for (index, client) in self.clients.drain(..).enumerate() {
+                let answering = answer(client);
+                tasks.spawn_local(async move { answering.await.map(|client| (index, client)) });
             }
+            let mut served = BTreeMap::new();
             while let Some(ended) = tasks.join_next().await {
-                self.clients.push(ended.map_err(|panic| Fault::Wrong(panic.to_string()))??);
+                served.extend([ended.map_err(|panic| Fault::Wrong(panic.to_string()))??]);
             }
-            Ok(())
+            self.clients.extend(served.into_values());
+            let traffics = self.clients.iter_mut().filter_map(|(_, traffic)| traffic.as_mut());
+            Ok(traffics.filter_map(|traffic| traffic.stamps.take()).flatten().collect())
         }))
     }
 }
@@ -174,7 +180,7 @@ async fn run<T: AsyncTransport>(
     for _ in 0..count {
         if receives {
             receive(ends, traffic).await?;
-            traffic.think();
+            traffic.after_check();
         }
         if sends {
             send(ends, traffic, in_place).await?;

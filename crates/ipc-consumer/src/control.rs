@@ -1,7 +1,7 @@
 //! What a producer and a consumer say to each other around the measured traffic.
 //!
-//! A round goes `Order`, `Ready`, the traffic, `Done`, `Spent`. The sides take strict turns: two
-//! messages in a row would stall on Nagle's algorithm.
+//! A round goes `Order`, `Ready`, the traffic, `Done`, `Spent`, and then any stamps. The sides take
+//! strict turns: two messages in a row would stall on Nagle's algorithm.
 
 use ipc_core::{Deadline, Wait};
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ use crate::shape::Shape;
 use crate::wire::Wire;
 
 /// Changes whenever the two sides of different versions would not understand each other.
-pub(crate) const VERSION: u32 = 2;
+pub(crate) const VERSION: u32 = 3;
 
 /// One round of traffic.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -27,6 +27,8 @@ pub struct Order {
     pub timed: u64,
     /// Exchanges that are timed one by one, which come last.
     pub singles: u64,
+    /// Whether the consumer [notes](crate::stamps) when it has checked each of the `timed` ones.
+    pub stamped: bool,
 }
 
 /// Which form of a transport both sides use.
@@ -91,6 +93,10 @@ pub enum Control {
     Done,
     /// What the timed exchanges cost the consumer.
     Spent(Usage),
+    /// The producer asks for the next stamps.
+    More,
+    /// When the consumer had checked these messages.
+    Checked(Vec<u64>),
     /// The consumer gives up, for this reason.
     Failed(String),
 }

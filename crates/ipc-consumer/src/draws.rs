@@ -9,6 +9,14 @@ const PERIOD: usize = 4096;
 /// order. So a short round has the same mean as a long one.
 const STRATA: usize = 64;
 
+/// Uniform numbers: the high bits of Knuth's 64-bit linear congruential generator.
+pub fn random(mut seed: u64) -> impl FnMut() -> u32 {
+    move || {
+        seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (seed >> 32) as u32
+    }
+}
+
 /// A number for each sequence number.
 #[derive(Debug)]
 pub(crate) struct Draws(Box<[u32]>);
@@ -46,12 +54,7 @@ impl Draws {
 
     /// `value` gets uniform fractions of 2³².
     fn from_fractions(seed: u64, value: impl Fn(u32) -> u32) -> Self {
-        let mut state = seed;
-        // Knuth's 64-bit linear congruential generator, of which the high bits are good.
-        let mut random = || {
-            state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-            (state >> 32) as u32
-        };
+        let mut random = random(seed);
         let width = u32::MAX / STRATA as u32;
         let mut draws = Vec::with_capacity(PERIOD);
         for _ in 0..PERIOD / STRATA {

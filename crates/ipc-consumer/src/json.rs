@@ -61,7 +61,7 @@ pub(crate) fn run(
     for _ in 0..count {
         if receives {
             traffic.check_record(&channel.take()?)?;
-            traffic.think();
+            traffic.after_check();
         }
         if sends {
             channel.put(traffic.next_record(), Deadline::NEVER)?;

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use ipc_core::Deadline;
 
-use crate::Fault;
 use crate::control::Control;
 use crate::cpu::Meter;
 use crate::shape::Side;
 use crate::traffic::Traffic;
 use crate::wire::Wire;
+use crate::{Fault, stamps};
 
 /// How long a consumer that gives up tries to say why.
 const LAST_WORDS: Duration = Duration::from_secs(1);
@@ -45,13 +45,16 @@ fn round(wire: &mut dyn Wire, traffic: &mut Option<Traffic>) -> Result<(), Fault
     Control::Ready.send(wire)?;
 
     traffic.exchange(wire, order.warm)?;
+    traffic.stamps = order.stamped.then(|| stamps::room_for(order.timed));
     let meter = Meter::start();
     traffic.exchange(wire, order.timed)?;
     let spent = meter.read();
+    let checked = traffic.stamps.take().unwrap_or_default();
     traffic.exchange(wire, order.singles)?;
 
     match Control::receive(wire, Deadline::NEVER)? {
-        Control::Done => Control::Spent(spent).send(wire),
-        other => Err(other.unexpected()),
+        Control::Done => Control::Spent(spent).send(wire)?,
+        other => return Err(other.unexpected()),
     }
+    stamps::hand_over(wire, &checked)
 }

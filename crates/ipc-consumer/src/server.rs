@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::fault::Fault;
 use crate::shape::{Shape, Side, Touch, Workload};
-use crate::timed;
 use crate::traffic::Traffic;
 use crate::way::Accepting;
+use crate::{stamps, timed};
 
 /// After this many polls without a request, a client that shares the server's CPU gets a turn.
 const POLLS_BEFORE_YIELD: u32 = 256;
@@ -39,14 +39,27 @@ impl Clients {
     }
 }
 
+/// Exchanges that a server has with each client.
+#[derive(Clone, Copy, Debug)]
+pub struct Service {
+    /// What the messages are.
+    pub shape: Shape,
+    /// The number of the first.
+    pub sequence: u32,
+    /// How many each client sends.
+    pub count: u64,
+    /// Whether to [note](stamps) when each was checked.
+    pub stamped: bool,
+}
+
 /// A server with its transport's type erased.
 pub trait Server {
-    /// Serves `count` exchanges with each client, whose first message has the number `sequence`.
-    /// It builds its messages in the first call with each `shape`.
+    /// Gives `service`, and returns any stamps, client by client in the order of their connections.
+    /// It builds its messages in the first call with each shape.
     ///
     /// # Errors
     /// Fails when a client leaves or sends a wrong byte.
-    fn serve(&mut self, shape: Shape, sequence: u32, count: u64) -> Result<(), Fault>;
+    fn serve(&mut self, service: Service) -> Result<Vec<u64>, Fault>;
 }
 
 /// Listens, and accepts `clients` of the transport `info` for a blocking server.
@@ -91,9 +104,10 @@ struct Waiting<T> {
 
 #[cfg(unix)]
 impl<T: Transport> Server for Waiting<T> {
-    fn serve(&mut self, shape: Shape, sequence: u32, count: u64) -> Result<(), Fault> {
-        let traffic = Traffic::prepare(&mut self.traffic, Side::Consumer, shape, sequence);
-        let mut progress = Progress::new(self.keys.len(), self.active, sequence, count);
+    fn serve(&mut self, service: Service) -> Result<Vec<u64>, Fault> {
+        let traffic =
+            Traffic::prepare(&mut self.traffic, Side::Consumer, service.shape, service.sequence);
+        let mut progress = Progress::new(self.keys.len(), self.active, service);
         while progress.left > 0 {
             match self.set.wait()? {
                 Event::Ready(key) => {
@@ -104,7 +118,7 @@ impl<T: Transport> Server for Waiting<T> {
                 _ => {}
             }
         }
-        Ok(())
+        Ok(progress.stamps.concat())
     }
 }
 
@@ -116,9 +130,10 @@ struct Polling<T> {
 }
 
 impl<T: Transport> Server for Polling<T> {
-    fn serve(&mut self, shape: Shape, sequence: u32, count: u64) -> Result<(), Fault> {
-        let traffic = Traffic::prepare(&mut self.traffic, Side::Consumer, shape, sequence);
-        let mut progress = Progress::new(self.connections.len(), self.active, sequence, count);
+    fn serve(&mut self, service: Service) -> Result<Vec<u64>, Fault> {
+        let traffic =
+            Traffic::prepare(&mut self.traffic, Side::Consumer, service.shape, service.sequence);
+        let mut progress = Progress::new(self.connections.len(), self.active, service);
         let mut idle_polls = 0;
         while progress.left > 0 {
             for (client, connection) in self.connections.iter_mut().enumerate() {
@@ -130,7 +145,7 @@ impl<T: Transport> Server for Polling<T> {
                 }
             }
         }
-        Ok(())
+        Ok(progress.stamps.concat())
     }
 }
 
@@ -139,13 +154,25 @@ struct Progress {
     first_sequence: u32,
     count: u64,
     served: Vec<u64>,
+    /// Empty unless they are wanted.
+    stamps: Vec<Vec<u64>>,
     /// The requests that are still due, from all clients together.
     left: u64,
 }
 
 impl Progress {
-    fn new(clients: usize, active: usize, first_sequence: u32, count: u64) -> Self {
-        Self { first_sequence, count, served: vec![0; clients], left: count * active as u64 }
+    fn new(clients: usize, active: usize, service: Service) -> Self {
+        let Service { sequence: first_sequence, count, stamped, .. } = service;
+        // The idle ones connect first.
+        let room = |client| stamps::room_for(if client + active < clients { 0 } else { count });
+        let stamps = (0..clients).filter(|_| stamped).map(room).collect();
+        Self {
+            first_sequence,
+            count,
+            stamps,
+            served: vec![0; clients],
+            left: count * active as u64,
+        }
     }
 
     /// Answers the client's next request if all of it has arrived, and says whether it had.
@@ -168,7 +195,10 @@ impl Progress {
         } else {
             traffic.incoming.check(traffic.incoming.next_len(), request, touch == Touch::Full)?;
         }
-        traffic.think();
+        if let Some(stamps) = self.stamps.get_mut(client) {
+            stamps.push(stamps::now());
+        }
+        traffic.after_check();
         match workload {
             Workload::Json => connection.send_by(traffic.next_json(), Deadline::NEVER)?,
             Workload::Stream if *served < self.count => {}

@@ -47,7 +47,7 @@ pub fn run<C: Channel>(
 ) -> Result<(), Fault> {
     // The common kinds of traffic get loops of their own, with nothing to decide for each message.
     let how = match (traffic.shape.touch, traffic.shape.pattern.vary) {
-        _ if traffic.shape.pattern.receive != Receive::Lent || traffic.thinks() => How::Any,
+        _ if traffic.shape.pattern.receive != Receive::Lent || traffic.does_more() => How::Any,
         (Touch::Full, true) => How::Varied,
         (_, true) => How::Any,
         (touch, false) => How::Fixed(touch),
@@ -191,7 +191,7 @@ fn receive<C: Channel, const HOW: u8>(
         incoming.check(len, message, reads)?;
     }
     if HOW == ANY {
-        traffic.think();
+        traffic.after_check();
     }
     Ok(())
 }

@@ -15,7 +15,8 @@ use crate::think::Think;
 #[derive(Debug)]
 pub struct Traffic {
     pub(crate) side: Side,
-    pub(crate) shape: Shape,
+    /// What the messages are.
+    pub shape: Shape,
     pub(crate) outgoing: Series,
     pub(crate) incoming: Series,
     /// The messages of the JSON workload, which the two series only number.
@@ -27,6 +28,8 @@ pub struct Traffic {
     pub(crate) batch: Option<Batch>,
     /// For a consumer that works on each message.
     think: Option<Think>,
+    /// For one that notes when it has checked each.
+    pub(crate) stamps: Option<Vec<u64>>,
     /// The most by which a tick of the timer beside this side has been late.
     pub timer_lateness: Duration,
 }
@@ -66,6 +69,7 @@ impl Traffic {
             buffer,
             batch,
             think,
+            stamps: None,
             timer_lateness: Duration::ZERO,
         }
     }
@@ -99,15 +103,18 @@ impl Traffic {
         }
     }
 
-    /// Whether this side works on each message.
+    /// Whether this side has anything to do [after a check](Self::after_check).
     #[inline]
-    pub(crate) fn thinks(&self) -> bool {
-        self.think.is_some()
+    pub(crate) fn does_more(&self) -> bool {
+        self.think.is_some() || self.stamps.is_some()
     }
 
-    /// Works on the message that was received, if this side does.
+    /// Notes the time and works on the message that was received, if this side does.
     #[inline(always)]
-    pub(crate) fn think(&mut self) {
+    pub(crate) fn after_check(&mut self) {
+        if let Some(stamps) = &mut self.stamps {
+            stamps.push(crate::stamps::now());
+        }
         if let Some(think) = &mut self.think {
             think.work();
         }

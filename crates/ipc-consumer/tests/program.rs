@@ -32,7 +32,7 @@ fn ordered(shape: Shape) -> (Child, Box<dyn Wire>) {
     let call = Call { endpoint, certificates: None, again: false, more: false };
     let form = Form::plain(Mode::Blocking(Wait::Block));
     let (mut wire, _) = call.connect(registry::find("tcp").unwrap(), form).unwrap();
-    let order = Order { shape, sequence: 0, warm: 0, timed: 3, singles: 0 };
+    let order = Order { shape, sequence: 0, warm: 0, timed: 3, singles: 0, stamped: false };
     Control::Order(order).send(&mut *wire).unwrap();
     (child, wire)
 }

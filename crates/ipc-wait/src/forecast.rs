@@ -1,9 +1,8 @@
 //! When the next message is due, from when the last ones came.
 //!
-//! Each message is timed twice: from the message before, which is steady for a sensor, and from the
-//! start of its wait, which is steady for a server's reply. The forecast is the [`Window`] that would
-//! have caught the most of them for the least spinning. If none would have caught most of them within
-//! the limit, there is no forecast.
+//! Each message is timed from three [`Anchor`]s. The forecast is the [`Window`] after one of them that
+//! would have caught the most messages for the least spinning. If none would have caught most of them
+//! within the limit, there is no forecast.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -71,8 +70,39 @@ pub(crate) enum Receiver {
 /// What a message is timed from.
 #[derive(Clone, Copy, Debug)]
 enum Anchor {
+    /// Steady for a sender that sleeps for a fixed time.
     LastMessage,
+    /// Steady for a server's reply.
     StartOfWait,
+    /// Steady for a sender that keeps a schedule.
+    LastBeat,
+}
+
+const ANCHORS: [Anchor; 3] = [Anchor::LastMessage, Anchor::StartOfWait, Anchor::LastBeat];
+
+/// A sender's schedule, without the jitter of its single messages. Times are in nanoseconds.
+#[derive(Debug, Default)]
+struct Beat {
+    /// How long before the last message its beat was.
+    lag: i64,
+    period: i64,
+    /// How many gaps the period is the mean of.
+    gaps: i64,
+}
+
+impl Beat {
+    /// Follows a message that came `gap` after the last.
+    fn follow(&mut self, gap: i64) {
+        if 4 * (gap - self.period).abs() > self.period {
+            // Once, that is a stall or a lost beat. Again and again, it is a new period.
+            (self.lag, self.gaps) = (0, self.gaps / 4);
+            self.period = if self.gaps == 0 { gap } else { self.period };
+            return;
+        }
+        self.gaps = (self.gaps + 1).min(64);
+        self.period += (gap - self.period) / self.gaps;
+        self.lag = (self.lag + gap - self.period) * 3 / 4;
+    }
 }
 
 /// The history of one source of messages. It takes no memory until a wait has been long.
@@ -87,7 +117,8 @@ pub struct Forecast {
 #[derive(Debug, Default)]
 struct History {
     /// Nanoseconds, by [`Anchor`].
-    times: [[u32; REMEMBERED]; 2],
+    times: [[u32; REMEMBERED]; ANCHORS.len()],
+ beat: Beat,
     count: usize,
     /// The forecast in nanoseconds after its anchor, and the count that it was made at.
     best: Option<(Anchor, Range<u64>)>,
@@ -101,13 +132,15 @@ impl Forecast {
     /// after a message begins the wait, so one that times out and is repeated counts as one.
     pub fn window(&mut self, now: Duration, limit: Duration) -> Option<Window> {
         let started = *self.started.get_or_insert(now);
-        let (anchor, span) = self.history.as_mut()?.best(limit.as_nanos() as u64)?;
-        let from = match anchor {
-            Anchor::LastMessage => self.last?,
-            Anchor::StartOfWait => started,
+        let history = self.history.as_mut()?;
+        let (anchor, span) = history.best(limit.as_nanos() as u64)?;
+        let (from, lag) = match anchor {
+            Anchor::LastMessage => (self.last?, 0),
+            Anchor::StartOfWait => (started, 0),
+            Anchor::LastBeat => (self.last?, history.beat.lag),
         };
-        let [opens, closes] = [span.start, span.end].map(|ns| from + Duration::from_nanos(ns));
-        Some(Window { opens, closes })
+        let after = |ns: u64| from + Duration::from_nanos(ns.saturating_add_signed(-lag));
+        Some(Window { opens: after(span.start), closes: after(span.end) })
     }
 
     /// Notes a message that turned out to need no wait.
@@ -124,18 +157,19 @@ impl Forecast {
             return;
         }
         if let Some(last) = self.last.replace(at) {
-            let times = [at.saturating_sub(last), at - started];
-            self.history.get_or_insert_default().add(times, receiver);
+            let [gap, waited] = [at.saturating_sub(last), at - started].map(|time| time.min(2 * HORIZON).as_nanos() as i64);
+ self.history.get_or_insert_default().add(gap, waited, receiver);
         }
     }
 }
 
 impl History {
     #[inline]
-    fn add(&mut self, times: [Duration; 2], receiver: Receiver) {
-        for (list, time) in self.times.iter_mut().zip(times) {
-            list[self.count % REMEMBERED] = time.min(2 * HORIZON).as_nanos() as u32;
+    fn add(&mut self, gap: i64, waited: i64, receiver: Receiver) {
+        for (list, time) in self.times.iter_mut().zip([gap, waited, gap + self.beat.lag]) {
+            list[self.count % REMEMBERED] = time.max(0) as u32;
         }
+        self.beat.follow(gap);
         self.count = self.count.wrapping_add(1);
         if self.pause > 0 {
             self.pause -= 1;
@@ -162,7 +196,7 @@ impl History {
                 let (worth, span) = best_span(&self.times[anchor as usize][..count], limit)?;
                 Some((worth, anchor, span))
             };
-            let spans = [Anchor::LastMessage, Anchor::StartOfWait].into_iter().filter_map(span);
+            let spans = ANCHORS.into_iter().filter_map(span);
             self.best = spans.max_by_key(|it| it.0).map(|(_, anchor, span)| (anchor, span));
             self.made_at = self.count;
             if self.best.is_none() {
@@ -174,7 +208,7 @@ impl History {
 }
 
 /// The span that is worth the most, with its worth: four times the `limit` for each of `times` in
-/// it, less the spinning. It holds five in eight of them, and costs two thirds of the limit at most,
+/// it, less the spinning. It holds five in eight of them, and costs half of the limit at most,
 /// which leaves room for its margins and for a timer that fires early.
 fn best_span(times: &[u32], limit: u64) -> Option<(u64, Range<u64>)> {
     let (count, fewest) = (times.len(), (5 * times.len()).div_ceil(8));
@@ -188,7 +222,7 @@ fn best_span(times: &[u32], limit: u64) -> Option<(u64, Range<u64>)> {
             let width = u64::from(time) - opens;
             spun += width;
             let cost = spun + (count - first - caught) as u64 * width;
-            if 3 * cost > 2 * limit * count as u64 || u128::from(time) > HORIZON.as_nanos() {
+            if 2 * cost > limit * count as u64 || u128::from(time) > HORIZON.as_nanos() {
                 break;
             }
             if caught >= fewest {

@@ -32,7 +32,7 @@ const STALL: Duration = Duration::from_millis(1);
 const SAVINGS: u32 = 16;
 
 /// The options that say how to wait.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Policy {
     /// See [`Options::wait`].
     pub mode: Wait,

@@ -277,7 +277,9 @@ mod tests {
         let mut waiter = Waiter::for_kernel(policy(Wait::Adaptive));
         let spins = |_: &i32| {
             waiter.wait(Deadline::NEVER, "a test", |_, _| Ok(Some(()))).unwrap();
-            attempts(&mut waiter, Deadline::NEVER).len() > 1
+            let spins = waiter.opening(Deadline::NEVER) > 0;
+ attempts(&mut waiter, Deadline::NEVER);
+ spins
         };
         let spun = (0..1000).filter(spins).count();
         assert!(spun < 30, "{spun} of 1000 waits spun");

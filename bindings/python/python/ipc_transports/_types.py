@@ -36,8 +36,11 @@ class Credentials(NamedTuple):
 class Options(TypedDict, total=False):
     """The keywords of every call that listens or connects. A transport ignores those it cannot use.
 
-    wait: "adaptive" (the default) spins for some microseconds and then sleeps, "spin" never sleeps,
-        and "block" sleeps at once.
+    wait: "adaptive" (the default) spins only when a message is likely, "spin" never sleeps, and
+        "block" sleeps at once.
+    spin_limit: the most seconds that "adaptive" spins for a message, on average: 100e-6 by default.
+    capacity: how many bytes can wait in each direction of shm_ring: 4 MiB by default, and at most
+        1 GiB. One side can set it for both; if both do, the smaller counts.
     max_message: the longest message in bytes: 64 MiB by default, and at most 1 GiB.
     connect_timeout: how many seconds connecting may take: 5 by default, or None for no limit.
     wait_for_listener: whether connecting keeps trying while nobody listens.
@@ -50,6 +53,8 @@ class Options(TypedDict, total=False):
     """
 
     wait: Literal["adaptive", "spin", "block"]
+    spin_limit: float
+    capacity: int | None
     max_message: int
     connect_timeout: float | None
     wait_for_listener: bool

@@ -14,7 +14,7 @@ mod run;
 #[cfg(test)]
 mod tests;
 
-pub use config::{Config, Workload};
+pub use config::{Arrivals, Config, Workload};
 pub(crate) use config::{TOUCHES, WAITS};
 pub use figures::Figures;
 pub(crate) use file::write_atomically;

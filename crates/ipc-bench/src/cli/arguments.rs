@@ -10,11 +10,13 @@ use ipc_core::{Endpoint, Wait};
 use super::patterns::Patterns;
 use super::values::{self, Many};
 use crate::compare::Gates;
+use crate::results::Arrivals;
 use crate::subject::Subject;
 
 /// Compares ways of talking between two processes on one machine.
 ///
-/// With no arguments it sweeps every transport at five sizes, in a little over a minute.
+/// With no arguments it sweeps every transport at five sizes, and times a few at 1 kHz, in a little
+/// over a minute.
 #[derive(Debug, Parser)]
 #[command(name = "ipc-bench", version, args_conflicts_with_subcommands = true)]
 pub(super) struct Arguments {
@@ -103,7 +105,7 @@ pub(super) struct Measuring {
     #[arg(long, value_name = "TIME", default_value = "400ms", conflicts_with = "number")]
     #[arg(value_parser = values::positive_time)]
     pub(super) duration: Duration,
-    /// How both sides wait; several are compared [default: adaptive, or block with --async]
+    /// How both sides wait; several are compared [default: adaptive]
     #[arg(long, value_name = "MODE", value_delimiter = ',', ignore_case = true)]
     #[arg(value_parser = values::wait())]
     pub(super) wait: Vec<Wait>,
@@ -127,9 +129,13 @@ pub(super) struct Measuring {
     #[arg(long, value_name = "0,1000", value_delimiter = ',')]
     #[arg(value_parser = clap::value_parser!(u32).range(0..=2000))]
     pub(super) idle_clients: Vec<u32>,
-    /// Requests a second from each pair or client, or messages of a broadcast; latency counts from the scheduled time
+    /// Messages a second from each pair, client or publisher; a stream or broadcast is then timed one way
     #[arg(long, value_name = "HZ", value_parser = values::rate)]
     pub(super) rate: Option<f64>,
+    /// How a sender keeps that rate: it spins to each moment, only sleeps, or sleeps for random times [default: sleep]
+    #[arg(long, value_name = "HOW", value_delimiter = ',', ignore_case = true, requires = "rate")]
+    #[arg(value_parser = values::arrivals())]
+    pub(super) arrivals: Vec<Arrivals>,
     /// Measure the tokio form of each transport
     #[arg(long = "async")]
     pub(super) asynchronous: bool,

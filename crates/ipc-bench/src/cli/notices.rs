@@ -76,9 +76,10 @@ fn split_number<T: Copy>(
 }
 
 fn total_rate(plan: &Plan) -> Option<String> {
-    let cases = plan.cases.iter().filter(|case| !case.is_broadcast());
-    let senders = cases.map(|case| plan.senders(case)).max().filter(|&most| most > 1)?;
-    let (rate, sender) = (plan.rate?, if plan.pairs.len() > 1 { "pair" } else { "client" });
+    let mut cases = plan.cases.iter().filter(|case| !case.is_broadcast());
+    let senders = cases.clone().map(|case| plan.senders(case)).max().filter(|&most| most > 1)?;
+    let (rate, sender) =
+        (cases.next()?.rate?.per_second, if plan.pairs.len() > 1 { "pair" } else { "client" });
     let total = units::rounded(rate * senders as f64);
     Some(format!(
         "--rate is for each {sender}, so {senders} {sender}s send {total} requests a second"

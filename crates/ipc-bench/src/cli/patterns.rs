@@ -32,6 +32,7 @@ pub(super) struct Patterns {
     pub(super) receive: Vec<Receive>,
     /// A stream sends this many messages with each send_batch, up to 4096 [default: 1]
     #[arg(long, value_name = "64", value_delimiter = ',', value_parser = values::counts)]
+    #[arg(conflicts_with = "rate")]
     pub(super) batch: Vec<Many<u32>>,
     /// Both sides are tasks of tokio's multi-thread runtime, and are not pinned
     #[arg(long, requires = "asynchronous", conflicts_with = "rate")]

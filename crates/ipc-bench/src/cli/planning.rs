@@ -14,13 +14,16 @@ use super::values::Many;
 use super::{broadcast, command_line, patterns};
 use crate::cores;
 use crate::measure::syscalls;
-use crate::plan::{Amount, Case, Plan};
+use crate::plan::{Amount, Case, Plan, Rate};
+use crate::results::Arrivals;
 use crate::subject::{Rival, Subject};
 
 /// The most that one message of each client adds up to. Every client has several copies of it.
 const MOST_CLIENT_BYTES: usize = 1 << 30;
 const PING: usize = 4;
 const SWEEP: [usize; 5] = [PING, 1 << 10, 4 << 10, 64 << 10, 1 << 20];
+
+const SOCKET: &str = "unix_stream";
 
 impl Measuring {
     /// The plan, or what is wrong with the arguments as a whole.
@@ -29,8 +32,11 @@ impl Measuring {
             broadcast::check(self)?;
         }
         ensure!(
-            self.rate.is_none() || !self.workload.contains(&Workload::Stream),
-            "--rate times round trips, and --workload stream has none; use ping-pong or json"
+            self.rate.is_none()
+                || self.connect.is_none()
+                || !self.workload.contains(&Workload::Stream),
+            "a stream at a --rate is timed by one machine's clock, and --connect may reach another; \
+             use ping-pong or json"
         );
         ensure!(
             self.connect.is_none() || self.pairs == 1,
@@ -53,7 +59,7 @@ impl Measuring {
             client_cores: cores::for_clients(&cores),
             // A consumer that the user started serves one connection for each wait mode.
             connections: if self.connect.is_some() { Some(1) } else { self.connections },
-            rate: self.rate,
+
             connect: self.connect.clone().map(|(_, endpoint)| Call {
                 endpoint,
                 certificates: self.certificates.clone(),
@@ -125,12 +131,8 @@ impl Measuring {
     fn cases(&self) -> Result<Vec<Case>> {
         let shapes = self.shapes()?;
         let subjects = self.subjects(shapes.iter().any(|shape| shape.pattern != Pattern::PLAIN))?;
-        let modes = match &self.wait[..] {
-            [] if self.asynchronous => vec![Mode::Async(Wait::Block)],
-            waits if self.asynchronous => distinct(waits.iter().copied().map(Mode::Async)),
-            [] => vec![Mode::Blocking(Wait::default())],
-            waits => distinct(waits.iter().copied().map(Mode::Blocking)),
-        };
+        let waits = if self.wait.is_empty() { &[Wait::default()] } else { &self.wait[..] };
+        let modes = distinct(waits.iter().map(|&wait| self.mode(wait)));
         let idle = match &self.idle_clients[..] {
             [] => vec![None],
             counts => distinct(counts.iter().copied().map(Some)),
@@ -143,18 +145,50 @@ impl Measuring {
             let counts = self.client_counts().into_iter();
             for (clients, &idle_clients) in counts.flat_map(|count| iter::repeat(count).zip(&idle))
             {
-                for &mode in &modes {
-                    cases.extend(subjects.iter().map(|&subject| Case {
-                        subject,
-                        mode,
-                        shape,
-                        clients,
-                        idle_clients,
-                    }));
+                for rate in self.rates() {
+                    let case =
+                        |subject, mode| Case { subject, mode, shape, clients, idle_clients, rate };
+                    for &mode in &modes {
+                        cases.extend(subjects.iter().map(|&subject| case(subject, mode)));
+                    }
+                    // Sockets forecast too, so a comparison of our choosing shows one that does not.
+                    if rate.is_some() && self.has_default_subjects() {
+                        let socket = Subject::available().find(|it| it.name() == SOCKET);
+                        cases.extend(socket.map(|socket| case(socket, self.mode(Wait::Block))));
+                    }
                 }
             }
         }
+        if self.is_plain_sweep(&cases) {
+            cases.extend(paced_sample());
+        }
         Ok(cases)
+    }
+
+    fn mode(&self, wait: Wait) -> Mode {
+        if self.asynchronous { Mode::Async(wait) } else { Mode::Blocking(wait) }
+    }
+
+    fn rates(&self) -> Vec<Option<Rate>> {
+        let Some(per_second) = self.rate else { return vec![None] };
+        let all = if self.arrivals.is_empty() { &[Arrivals::Sleep] } else { &self.arrivals[..] };
+        distinct(all.iter().map(|&arrivals| Some(Rate { per_second, arrivals })))
+    }
+
+    fn has_default_subjects(&self) -> bool {
+        self.method.is_empty() && self.wait.is_empty() && self.connect.is_none()
+    }
+
+    /// Whether nothing was said about what to measure.
+    fn is_plain_sweep(&self, cases: &[Case]) -> bool {
+        let is_plain = |case: &Case| {
+            let shape = Shape::plain(Workload::PingPong, Touch::Full, case.shape.size);
+            *case == Case::of_pair(case.subject, Mode::Blocking(Wait::default()), shape)
+        };
+        self.has_default_subjects()
+            && self.size.is_empty()
+            && self.pairs == 1
+            && cases.iter().all(is_plain)
     }
 
     fn subjects(&self, has_patterns: bool) -> Result<Vec<Subject>> {
@@ -208,6 +242,17 @@ impl Measuring {
         }
         Ok(distinct(self.patterns.shapes(&shapes)?))
     }
+}
+
+/// What the plain sweep adds, so that its answer is not only about hot loops: a sensor's messages.
+fn paced_sample() -> impl Iterator<Item = Case> {
+    let shape = Shape::plain(Workload::Stream, Touch::Full, 64);
+    let rate = Some(Rate { per_second: 1000.0, arrivals: Arrivals::Sleep });
+    let rows = [("shm_ring", Wait::Adaptive), (SOCKET, Wait::Adaptive), (SOCKET, Wait::Block)];
+    rows.into_iter().filter_map(move |(name, wait)| {
+        let subject = Subject::available().find(|subject| subject.name() == name)?;
+        Some(Case { rate, ..Case::of_pair(subject, Mode::Blocking(wait), shape) })
+    })
 }
 
 /// The first of each, in order.

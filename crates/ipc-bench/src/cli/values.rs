@@ -7,6 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ipc_consumer::shape::{MAX_AT_ONCE, MAX_SIZE, MAX_THINK_NS};
 use ipc_core::{AddressKind, Endpoint, Wait};
 
+use crate::results::Arrivals;
 use crate::subject::Subject;
 
 const LONGEST_TIME: Duration = Duration::from_secs(24 * 3600);
@@ -168,7 +169,7 @@ pub(super) fn positive_time(text: &str) -> Result<Duration> {
 
 pub(super) fn rate(text: &str) -> Result<f64> {
     let rate = text.parse().ok().filter(|rate| (0.1..=1e9).contains(rate));
-    rate.context("write the round trips a second as a number from 0.1 to 1e9, such as 2000")
+    rate.context("write the messages a second as a number from 0.1 to 1e9, such as 2000")
 }
 
 pub(super) fn percent(text: &str) -> Result<f64> {
@@ -178,9 +179,19 @@ pub(super) fn percent(text: &str) -> Result<f64> {
 }
 
 pub(super) fn wait() -> impl TypedValueParser<Value = Wait> {
-    PossibleValuesParser::new(Wait::ALL.iter().map(|wait| wait.name())).try_map(|name| {
-        let found = Wait::ALL.iter().find(|wait| wait.name().eq_ignore_ascii_case(&name));
-        found.copied().ok_or("no such wait mode")
+    one_of(Wait::ALL, Wait::name)
+}
+
+pub(super) fn arrivals() -> impl TypedValueParser<Value = Arrivals> {
+    one_of(&Arrivals::ALL, Arrivals::name)
+}
+
+fn one_of<T: Copy + Send + Sync>(
+    all: &'static [T],
+    name: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(all.iter().copied().map(name)).try_map(move |text| {
+        all.iter().copied().find(|&it| name(it).eq_ignore_ascii_case(&text)).ok_or("no such value")
     })
 }
 

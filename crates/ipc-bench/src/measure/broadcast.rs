@@ -16,7 +16,7 @@ mod shared;
 
 use std::time::Duration;
 
-use ipc_consumer::Fault;
+use ipc_consumer::{Fault, stamps};
 use ipc_core::Error;
 
 use self::ends::Setup;
@@ -84,7 +84,11 @@ impl Broadcast {
         let origin = start.instant();
         let part = Part { sequence, count, pace, start };
         let mut reports = parts::run(&mut self.workers, part, patience)?;
-        let (began, latencies) = (reports[0].began, std::mem::take(&mut reports[0].latencies));
+        let (began, mut latencies) = (reports[0].began, std::mem::take(&mut reports[0].latencies));
+        if let Pace::Scheduled(_) = pace {
+            let last = |index| reports[1..].iter().map(|it| it.latencies[index]).max().unwrap_or(0);
+            stamps::subtract_from(&Vec::from_iter((0..latencies.len()).map(last)), &mut latencies);
+        }
         let ended = reports.iter().map(|report| report.ended).max().unwrap_or(began);
         Ok(Measurement {
             timings: vec![Timing {

@@ -8,8 +8,8 @@ mod roles;
 use std::ffi::OsString;
 use std::time::Duration;
 
-use ipc_consumer::Fault;
 use ipc_consumer::server::Clients;
+use ipc_consumer::{Fault, stamps};
 
 use self::roles::Part;
 pub(crate) use self::roles::{Client, Server};
@@ -45,6 +45,8 @@ impl ClientsAndServer {
         let address: OsString = workers.answers(0..1, OPENING)?.remove(0);
 
         let cores = plan.cores_of_clients(case.clients);
+        // The server's stamps are in the order of the connections, so those must come one by one.
+        let in_order = if case.rate.is_some() { active - 1 } else { 0 };
         for (index, &core) in cores.iter().enumerate() {
             let (address, lead) = (address.clone(), index as f64 / active as f64);
             let client = |worker| Client {
@@ -57,8 +59,11 @@ impl ClientsAndServer {
                 holds_idle: index == 0,
             };
             workers.start(format!("client {}", index + 1), core, client)?;
+            if index < in_order {
+                workers.answers::<()>(1 + index..2 + index, OPENING)?;
+            }
         }
-        workers.answers::<()>(0..1 + active, OPENING)?;
+        workers.answers::<()>([0].into_iter().chain(1 + in_order..1 + active), OPENING)?;
         Ok(Self { workers, share_a_cpu: cores::has_repeats(&cores), sequence: 0 })
     }
 
@@ -73,8 +78,13 @@ impl ClientsAndServer {
         let (sequence, start) = (self.sequence, self.workers.common_start());
         self.sequence = sequence.wrapping_add(count as u32);
         let origin = start.instant();
-        let part = Part { shape: job.shape, sequence, count, pace, start };
-        let reports = parts::run(&mut self.workers, part, patience)?;
+        let stamped = job.is_stamped() && matches!(pace, Pace::Scheduled(_));
+        let part = Part { shape: job.shape, sequence, count, pace, start, stamped };
+        let mut reports = parts::run(&mut self.workers, part, patience)?;
+        let checked = std::mem::take(&mut reports[0].latencies);
+        for (client, checked) in reports[1..].iter_mut().zip(checked.chunks(count as usize)) {
+            stamps::subtract_from(checked, &mut client.latencies);
+        }
 
         let usages = reports.iter().map(|report| report.usage).collect();
         // A client that had to wait for its CPU is timed from when the first one began.

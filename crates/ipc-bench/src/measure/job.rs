@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use ipc_consumer::cpu::Usage;
-use ipc_consumer::shape::Shape;
+use ipc_consumer::shape::{Shape, Workload};
 use serde::{Deserialize, Serialize};
 
 use super::failure::Failure;
@@ -23,7 +23,7 @@ pub struct Job {
     pub(super) timed: u64,
     /// Round trips that are then timed one by one.
     pub(super) singles: u64,
-    /// Send the `timed` ones on this schedule, and time each from its moment.
+    /// Send the `timed` ones on this schedule, and time each. Its lead-in is among them.
     pub(super) schedule: Option<Schedule>,
     /// Leave a [`TRACE_MARK`] before and after the `timed` ones.
     pub(super) marked: bool,
@@ -35,6 +35,17 @@ impl Job {
     /// `warm` untimed exchanges, then `timed` ones back to back.
     pub fn new(shape: Shape, warm: u64, timed: u64) -> Self {
         Self { shape, warm, timed, singles: 0, schedule: None, marked: false, rest: Duration::ZERO }
+    }
+
+    /// The `timed` exchanges that follow the lead-in.
+    pub(super) fn counted(&self) -> u64 {
+        self.timed - self.schedule.map_or(0, |schedule| schedule.lead_in)
+    }
+
+    /// Whether its messages are timed one way, by [`stamps`](ipc_consumer::stamps).
+    pub(super) fn is_stamped(&self) -> bool {
+        self.schedule.is_some()
+            && matches!(self.shape.workload, Workload::Stream | Workload::Broadcast)
     }
 }
 

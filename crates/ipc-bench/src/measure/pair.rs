@@ -37,7 +37,7 @@ impl RunningPair {
         let (opened, opening) = mpsc::channel();
         let produce = move || {
             pin(case.form(), cores.producer);
-            crate::sys::sleep_precisely();
+
             // A send below fails only if the pair has given up, and then nobody wants the news.
             let mut producer = match Link::open(case, cores, call) {
                 Ok((link, peer)) => {

@@ -11,8 +11,10 @@ use super::failure::Failure;
 use super::job::{Job, Measurement, Participants};
 use super::pair::RunningPair;
 use super::producer::Outcome;
+use super::schedule::Schedule;
 use crate::cores::Pair;
 use crate::plan::Case;
+use crate::results::Arrivals;
 
 #[derive(Debug)]
 pub(super) struct PairGroup {
@@ -35,7 +37,12 @@ impl Participants for PairGroup {
             schedule.spins = !self.producers_share_a_cpu;
         }
         let barrier = (self.pairs.len() > 1).then(|| Arc::new(StartBarrier::new(self.pairs.len())));
-        self.pairs.iter().for_each(|pair| pair.start(job, barrier.clone()));
+        for (index, pair) in self.pairs.iter().enumerate() {
+            // Random moments must differ from pair to pair.
+            let differs = |it: &&mut Schedule| it.rate.arrivals == Arrivals::Poisson;
+            job.schedule.iter_mut().filter(differs).for_each(|it| it.lead = index as f64);
+            pair.start(job, barrier.clone());
+        }
         let outcomes: Vec<_> = self.pairs.iter_mut().map(|pair| pair.finish(patience)).collect();
         outcomes.into_iter().collect::<Result<_, _>>().map(together)
     }

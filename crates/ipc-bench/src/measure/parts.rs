@@ -33,6 +33,7 @@ pub(super) struct Report {
     pub(super) usage: Usage,
     pub(super) began: Duration,
     pub(super) ended: Duration,
+    /// For messages that are timed one way, their [`stamps`](ipc_consumer::stamps).
     pub(super) latencies: Vec<u64>,
 }
 

@@ -3,11 +3,11 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
-use ipc_consumer::Fault;
 use ipc_consumer::control::{Control, Order};
 use ipc_consumer::cpu::{Meter, Usage};
 use ipc_consumer::shape::Side;
 use ipc_consumer::traffic::Traffic;
+use ipc_consumer::{Fault, stamps};
 use ipc_core::{Deadline, Error};
 
 use super::barrier::StartBarrier;
@@ -58,7 +58,7 @@ impl Producer {
 
     fn try_run(&mut self, job: Job, barrier: Option<&StartBarrier>) -> Result<Outcome, Fault> {
         let Job { shape, warm, timed, singles, schedule, marked, rest } = job;
-        let sequence = self.sequence;
+        let (sequence, stamped) = (self.sequence, job.is_stamped());
         self.sequence = sequence.wrapping_add(warm.wrapping_add(timed + singles) as u32);
         shape.check_fits(self.link.wire.max_message())?;
         self.link.wake_consumer()?;
@@ -69,11 +69,11 @@ impl Producer {
                 other => return Err(other?.unexpected()),
             }
         }
-        Control::Order(Order { shape, sequence, warm, timed, singles }).send(wire)?;
+        Control::Order(Order { shape, sequence, warm, timed, singles, stamped }).send(wire)?;
         let traffic = Traffic::prepare(&mut self.traffic, Side::Producer, shape, sequence);
         // Not zeros, which would leave the pages to be faulted in while the clock runs.
-        let mut latencies =
-            vec![u64::MAX; if schedule.is_some() { timed } else { singles } as usize];
+        let mut latencies = schedule
+            .map_or_else(|| vec![u64::MAX; singles as usize], |it| it.moments(timed, sequence));
         match Control::receive(wire, Deadline::NEVER)? {
             Control::Ready => {}
             other => return Err(other.unexpected()),
@@ -100,15 +100,19 @@ impl Producer {
         }
 
         Control::Done.send(wire)?;
-        match Control::receive(wire, Deadline::NEVER)? {
-            Control::Spent(consumer) => Ok(Outcome {
-                timing: Timing { start, elapsed, latencies, timer_lateness },
-                producer,
-                spun,
-                consumer,
-            }),
-            other => Err(other.unexpected()),
+        let consumer = match Control::receive(wire, Deadline::NEVER)? {
+            Control::Spent(consumer) => consumer,
+            other => return Err(other.unexpected()),
+        };
+        if stamped {
+            stamps::subtract_from(&stamps::fetch(wire, latencies.len())?, &mut latencies);
         }
+        Ok(Outcome {
+            timing: Timing { start, elapsed, latencies, timer_lateness },
+            producer,
+            spun,
+            consumer,
+        })
     }
 }
 

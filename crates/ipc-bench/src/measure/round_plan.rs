@@ -7,7 +7,7 @@ use ipc_consumer::shape::{Pattern, Shape, Workload};
 use super::job::Job;
 use super::schedule::Schedule;
 use super::trial::Estimate;
-use crate::plan::Amount;
+use crate::plan::{Amount, Rate};
 
 /// A round is short, so that the cores seldom move during one.
 const ROUND_NS: f64 = 12.5e6;
@@ -17,6 +17,8 @@ const WARM_NS: f64 = 2e6;
 /// A new connection has memory to fault in and buffers to grow, so its first warm-up is longer: this
 /// time, and [`FIRST_WARM_WINDOWS`] as far as they fit in [`LONGEST_FIRST_WARM_NS`].
 const FIRST_WARM_NS: f64 = 4e6;
+/// With several messages in flight, queues of megabytes have to be gone round.
+const FIRST_DEEP_WARM_NS: f64 = 16e6;
 const FIRST_WARM_WINDOWS: u64 = 4;
 const LONGEST_FIRST_WARM_NS: f64 = 100e6;
 /// Enough rounds for a confidence interval, even of a small amount.
@@ -41,7 +43,7 @@ const MOST_PACED: u64 = 10_000_000;
 pub(super) struct RoundPlan {
     shape: Shape,
     amount: Amount,
-    rate: Option<f64>,
+    rate: Option<Rate>,
     /// What an exchange takes back to back, as last seen.
     pub(super) exchange_ns: f64,
     /// The fewest exchanges that make a fair round.
@@ -51,7 +53,12 @@ pub(super) struct RoundPlan {
 }
 
 impl RoundPlan {
-    pub(super) fn new(shape: Shape, amount: Amount, rate: Option<f64>, estimate: Estimate) -> Self {
+    pub(super) fn new(
+        shape: Shape,
+        amount: Amount,
+        rate: Option<Rate>,
+        estimate: Estimate,
+    ) -> Self {
         let Estimate { exchange_ns, fewest } = estimate;
         let fewest =
             fewest.max(for_pattern(shape.pattern).min((STRETCHED_ROUND_NS / exchange_ns) as u64));
@@ -66,7 +73,7 @@ impl RoundPlan {
 
     /// The time from the start of one timed exchange to the start of the next.
     fn pace_ns(&self) -> f64 {
-        self.rate.map_or(0.0, |rate| 1e9 / rate).max(self.exchange_ns)
+        self.rate.map_or(0.0, |rate| 1e9 / rate.per_second).max(self.exchange_ns)
     }
 
     fn exchanges(&self) -> f64 {
@@ -92,7 +99,12 @@ impl RoundPlan {
         let job = Job::new(self.shape, ((WARM_NS / self.exchange_ns) as u64).max(1), timed);
         match (self.rate, self.shape.workload) {
             (Some(rate), _) => {
-                Job { timed: timed.min(MOST_PACED), schedule: Some(Schedule::at(rate)), ..job }
+                let schedule = Schedule::at(rate);
+                Job {
+                    timed: schedule.lead_in + timed.min(MOST_PACED),
+                    schedule: Some(schedule),
+                    ..job
+                }
             }
             (None, Workload::Stream) => job,
             // A single round trip would include starting its task.
@@ -106,7 +118,10 @@ impl RoundPlan {
         let Pattern { window, batch, .. } = self.shape.pattern;
         let fitting = |ns: f64| (ns / self.exchange_ns) as u64;
         let windows = FIRST_WARM_WINDOWS * u64::from(window.max(batch));
-        let warm = windows.min(fitting(LONGEST_FIRST_WARM_NS)).max(fitting(FIRST_WARM_NS));
+        let is_deep =
+            self.rate.is_none() && (window > 1 || self.shape.workload == Workload::Stream);
+        let least = fitting(if is_deep { FIRST_DEEP_WARM_NS } else { FIRST_WARM_NS });
+        let warm = windows.min(fitting(LONGEST_FIRST_WARM_NS)).max(least);
         Job { warm: warm.max(job.warm), ..job }
     }
 
@@ -114,7 +129,8 @@ impl RoundPlan {
     /// not to matter, whatever the amount.
     pub(super) fn traced_job(&self) -> Job {
         let timed = ((ROUND_NS / self.pace_ns()) as u64).max(FEWEST_TRACED);
-        Job { timed, ..self.job(0) }
+        let job = self.job(0);
+        Job { timed, schedule: job.schedule.map(|it| Schedule { lead_in: 0, ..it }), ..job }
     }
 
     /// How long `job` should take.
@@ -141,8 +157,9 @@ mod tests {
     const HALF_A_SECOND: Amount = Amount::Time(Duration::from_millis(500));
 
     fn timed(amount: Amount, rate: Option<f64>, exchange_ns: f64) -> Vec<u64> {
+        let rate = rate.map(|per_second| Rate { per_second, arrivals: Default::default() });
         let plan = RoundPlan::new(PING, amount, rate, Estimate { exchange_ns, fewest: 1 });
-        (0..plan.rounds).map(|index| plan.job(index).timed).collect()
+        (0..plan.rounds).map(|index| plan.job(index).counted()).collect()
     }
 
     #[test]

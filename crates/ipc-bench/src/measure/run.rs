@@ -164,7 +164,7 @@ impl Run<'_> {
             let measurement = pool.run(case, job, self.patience(&case, job, expected))?;
             Ok::<_, Failure>(Round::new(job, &measurement).span_ns)
         })?;
-        Ok(RoundPlan::new(case.shape, self.plan.amount, self.plan.rate, estimate))
+        Ok(RoundPlan::new(case.shape, self.plan.amount, case.rate, estimate))
     }
 
     fn patience(&self, case: &Case, job: Job, expected: Duration) -> Duration {

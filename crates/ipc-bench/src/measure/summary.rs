@@ -49,7 +49,7 @@ impl Round {
         let switches: Option<u64> = usages.iter().map(|usage| usage.switches).sum();
         let lateness = timings.iter().filter_map(|timing| timing.timer_lateness).max();
         Self {
-            count: job.timed,
+            count: job.counted(),
             time_ns: if job.schedule.is_some() { mean_ns } else { span_ns },
             span_ns,
             cpu_ns: usages.iter().map(|usage| usage.cpu_ns_within(span)).sum::<f64>() / total,
@@ -69,13 +69,14 @@ impl Round {
 impl Sender {
     fn new(job: Job, Timing { elapsed, latencies, .. }: &Timing) -> Self {
         let (count, elapsed_ns) = (job.timed as f64, elapsed.as_nanos().max(1) as f64);
+        let latencies = &latencies[(job.timed - job.counted()) as usize..];
         let total_ns =
             job.schedule.map_or(elapsed_ns, |_| latencies.iter().map(|&ns| ns as f64).sum());
         let histogram = histogram(latencies.iter().map(|&latency| (latency, 1)));
         let bins =
             histogram.iter_recorded().map(|bin| (bin.value_iterated_to(), bin.count_at_value()));
         Self {
-            time_ns: total_ns / count,
+            time_ns: total_ns / job.counted() as f64,
             per_second: count * 1e9 / elapsed_ns,
             latencies: bins.collect(),
         }

@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Lines, PipeWriter, Write};
-use std::ops::Range;
+
 use std::process::Stdio;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::failure::{self, Failure, GRACE};
 use super::relaunch::Role;
-use crate::sys::{self, Inherited};
+use crate::sys::Inherited;
 
 /// What a worker writes.
 #[derive(Serialize, Deserialize)]
@@ -88,13 +88,14 @@ impl Workers {
     /// Waits for an answer from each of these workers. After an error, drop them all.
     pub(super) fn answers<A: DeserializeOwned>(
         &mut self,
-        from: Range<usize>,
+        from: impl IntoIterator<Item = usize>,
         mut patience: Duration,
     ) -> Result<Vec<A>, Failure> {
-        let mut answers: Vec<Option<A>> = from.clone().map(|_| None).collect();
+        let from = Vec::from_iter(from);
+        let mut answers: Vec<Option<A>> = from.iter().map(|_| None).collect();
         let mut have_left = Vec::new();
         while let Some(missing) = answers.iter().position(Option::is_none) {
-            let (awaited, _) = &self.processes[from.start + missing];
+            let (awaited, _) = &self.processes[from[missing]];
             let (number, line) = match failure::await_answer(awaited, &self.lines, patience) {
                 Err(_) if !have_left.is_empty() => {
                     return Err(Failure::Failed("a connection ended for no known reason".into()));
@@ -103,7 +104,9 @@ impl Workers {
             };
             let (name, process) = &mut self.processes[number];
             match line.and_then(|line| serde_json::from_str(&line).ok()) {
-                Some(Reply::Answer(answer)) => answers[number - from.start] = Some(answer),
+                Some(Reply::Answer(answer)) => {
+                    answers[from.partition_point(|&earlier| earlier < number)] = Some(answer);
+                }
                 Some(Reply::GaveUp(Failure::Failed(reason))) => {
                     return Err(Failure::Failed(format!("{name} reports: {reason}")));
                 }
@@ -176,7 +179,7 @@ impl Worker {
     ) -> Result<(), String> {
         // The run has tried this core, and its results say if that was refused.
         cpu::pin(self.core);
-        sys::sleep_precisely();
+
         super::stop::rule_out();
         let [orders, replies] = self.pipes.map(Inherited::claim);
         let mut parent = Parent { orders: BufReader::new(orders).lines(), replies };

@@ -88,7 +88,7 @@ fn async_measures_every_transport_that_has_it_in_every_wait_mode() {
             false => assert_reason(row, Status::Unsupported, "no async form"),
         }
     }
-    assert_eq!(measure("-m tcp -n 1 --async").0.results[0].config.wait, "block");
+    assert_eq!(measure("-m tcp -n 1 --async").0.results[0].config.wait, "adaptive");
 }
 
 #[test]
@@ -96,8 +96,38 @@ fn a_rate_is_not_exceeded() {
     let (results, _) = measure("-m unix_stream -n 16 --rate 500");
     let row = &results.results[0];
     assert_measured(row);
-    assert_eq!(row.config.rate, Some(500.0));
+    assert_eq!((row.config.rate, row.config.arrivals.name()), (Some(500.0), "sleep"));
     assert!(row.figures.per_second.unwrap() <= 500.0, "{row:?}");
+}
+
+#[test]
+fn a_stream_at_a_rate_is_timed_one_way_in_every_form() {
+    for form in [
+        "--wait block", "--async", "--split", "--pairs 2",
+        "--clients 3 --idle-clients 2",
+        "--clients 2 --async",
+    ] {
+        let (results, printed) = measure(&format!(
+            "-m shm_ring,unix_stream --workload stream -s 64,1KB -n 300 --rate 20000 --connections 1 \
+             --arrivals exact,sleep,poisson {form}"
+        ));
+        assert_eq!(results.results.len(), 12, "{form}");
+        for row in &results.results {
+            assert_measured(row);
+            // A stamp that was not subtracted, or was another message's, would be ages or nothing.
+            assert!((50.0..1e10).contains(&row.figures.p50_ns.unwrap()), "{form}: {row:?}");
+        }
+        assert!(printed.out.contains("time / CPU time per message"), "{}", printed.out);
+        assert!(printed.out.contains("arrivals poisson"), "{}", printed.out);
+    }
+}
+
+#[test]
+fn a_stall_counts_against_every_message_of_a_stream_that_it_delays() {
+    // The consumer takes 1 ms for each, on average, so the last of 24 + 50 waits for most of them.
+    let (results, _) =
+        measure("-m shm_ring --workload stream -n 400 --rate 1e5 --think 1ms --connections 1");
+    assert!(results.results[0].figures.p50_ns.unwrap() > 20e6, "{results:?}");
 }
 
 #[test]

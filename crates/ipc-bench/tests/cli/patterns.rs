@@ -49,10 +49,12 @@ fn a_window_that_the_buffers_cannot_hold_gives_a_result() {
 #[test]
 fn a_size_that_a_wrapper_copies_is_pointed_out() {
     for (sizes, expected) in [("-s 1MB", 0), ("-s 64 --reply-size 2MB,3MB", 1)] {
-        let (results, _) = measure(&format!("-m shm_ring,iceoryx2 -n 2 --connections 1 {sizes}"));
+        let (results, _) =
+            measure(&format!("-m shm_ring,iceoryx2,shared_memory -n 2 --connections 1 {sizes}"));
         results.results.iter().for_each(assert_measured);
-        let is_it = |text: &&String| text.contains("iceoryx2 transport copies");
+        let is_it = |text: &&String| text.contains("transport copies");
         assert_eq!(results.run.warnings.iter().filter(is_it).count(), expected);
+        assert!(results.run.warnings.iter().filter(is_it).all(|it| it.contains("shared_memory")));
     }
 }
 

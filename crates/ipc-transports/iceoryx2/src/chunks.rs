@@ -16,13 +16,13 @@ use ipc_link::trim::{LARGE, Timer};
 use ipc_sys::Mapping;
 use rustix::param::page_size;
 
-use crate::ledger::{DEPTH, Ledger, STEP};
-use crate::sample::{Loan, Publisher, SAMPLE};
+use crate::ledger::{Ledger, STEP};
+use crate::sample::{Loan, Publisher, SAMPLE, Size};
 use crate::sys::{self, refusal};
 
 /// The bytes of each chunk that always have memory.
 const RESIDENT: usize = 1024;
-/// How much more the chunks may hold together: a few windows.
+/// How much more the small chunks may hold together: a few windows.
 const BUDGET: usize = 16 << 20;
 /// The most that a receiver which has caught up may not have reported as released.
 const UNREPORTED: usize = STEP as usize + SAMPLE;
@@ -45,15 +45,21 @@ pub(crate) struct Chunks {
     chunks: Vec<Chunk>,
     /// The bytes that have memory, beyond the resident ones.
     grown: usize,
+    budget: usize,
     timer: Timer,
 }
 
 impl Chunks {
     /// Loans every sample of a new publisher, to find its chunks and touch their first bytes.
-    pub(crate) fn survey<S: Service>(publisher: &Publisher<S>) -> Result<Self> {
-        let mut loans = Vec::with_capacity(DEPTH);
-        let mut starts = Vec::with_capacity(DEPTH);
-        for _ in 0..DEPTH {
+    pub(crate) fn survey<S: Service>(
+        publisher: &Publisher<S>,
+        size: Size,
+        limit: usize,
+    ) -> Result<Self> {
+        let depth = size.depth();
+        let mut loans = Vec::with_capacity(depth);
+        let mut starts = Vec::with_capacity(depth);
+        for _ in 0..depth {
             let mut loan = loan(publisher, RESIDENT)?;
             loan.fill(0);
             starts.push(NonNull::from(loan.payload_mut()).cast::<u8>());
@@ -73,9 +79,11 @@ impl Chunks {
         let chunks: Vec<_> = starts.iter().map(chunk).collect();
         // SAFETY: a publisher that never grows has one shared mapping, which holds all its chunks
         // and so the start of the first one's page. It lasts as long as the publisher.
-        let view =
-            unsafe { Mapping::foreign(starts[0].sub(lead), chunks[DEPTH - 1].start + SAMPLE) };
-        Ok(Self { view, chunks, grown: 0, timer: Timer::default() })
+        let view = unsafe {
+            Mapping::foreign(starts[0].sub(lead), chunks[depth - 1].start + size.capacity(limit))
+        };
+        let budget = if size == Size::Small { BUDGET } else { usize::MAX };
+        Ok(Self { view, chunks, grown: 0, budget, timer: Timer::default() })
     }
 
     /// Gives memory to a loaned `payload`, which is to follow samples of the cost `sent`.
@@ -84,8 +92,7 @@ impl Chunks {
         if payload.len() <= RESIDENT {
             return Ok(());
         }
-        let start = payload.as_ptr().addr() - self.view.start().addr().get();
-        let index = self.chunks.partition_point(|chunk| chunk.start < start);
+        let index = self.index_of(payload);
         let chunk = &mut self.chunks[index];
         chunk.busy_until = sent;
         if payload.len() > LARGE {
@@ -101,7 +108,7 @@ impl Chunks {
     fn grow(&mut self, index: usize, len: usize, released: u64) -> Result<()> {
         let Chunk { start, backed, .. } = self.chunks[index];
         let populate = |view: &Mapping| view.populate(start + backed..start + len).is_ok();
-        if self.grown + len - backed > BUDGET || !populate(&self.view) {
+        if self.grown + len - backed > self.budget || !populate(&self.view) {
             self.shrink_idle(released);
             if !populate(&self.view) {
                 return Err(sys::shortage(len));
@@ -134,15 +141,32 @@ impl Chunks {
         self.timer.check(|| ())
     }
 
+    /// Gives back the memory of a loaned `payload` that is given up, since no report will free it.
+    pub(crate) fn give_up(&mut self, payload: &[u8]) {
+        let start = self.chunks[self.index_of(payload)].start;
+        self.shrink(|chunk| chunk.start == start);
+    }
+
+    #[inline]
+    fn index_of(&self, payload: &[u8]) -> usize {
+        let start = payload.as_ptr().addr() - self.view.start().addr().get();
+        self.chunks.partition_point(|chunk| chunk.start < start)
+    }
+
+    /// The chunk that is on loan is busy until `released` or later.
     fn shrink_idle(&mut self, released: u64) {
+        self.shrink(|chunk| chunk.busy_until < released);
+    }
+
+    fn shrink(&mut self, is_unused: impl Fn(&Chunk) -> bool) {
         let page = page_size();
-        for chunk in self.chunks.iter_mut().filter(|chunk| chunk.busy_until < released) {
+        for chunk in self.chunks.iter_mut().filter(|chunk| is_unused(chunk)) {
             // The pages at either end also hold what lies before and after.
             let from = (chunk.start + RESIDENT).next_multiple_of(page);
             let to = (chunk.start + chunk.backed) / page * page;
             if from < to {
                 // SAFETY: these pages are payload alone, and the last sample to use them has been
-                // released. The chunk that is on loan is busy until `released` or later.
+                // released or given up.
                 unsafe { self.view.discard(from..to) };
             }
             self.grown -= chunk.backed - RESIDENT;

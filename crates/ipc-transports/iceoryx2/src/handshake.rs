@@ -19,7 +19,7 @@ use ipc_core::{Error, Info, Options, Result};
 use ipc_link::Controls;
 use ipc_link::bell::Bells;
 use ipc_link::rendezvous::{self, Arrival, Detail, Role, Session};
-use ipc_link::trim::SendBuffers;
+
 use ipc_sys::{Mapping, above_standard_streams, borrow};
 
 use crate::halves::SampleHalves;
@@ -37,7 +37,8 @@ const SHARES: usize = 15;
 
 /// The listener's side.
 pub(crate) fn host<S: OpenPorts>(arrival: Arrival) -> Result<SampleHalves<S>> {
-    sys::check_supplies()?;
+    let limit = arrival.max_message();
+    sys::check_supplies(limit)?;
     let Some((names, _lock)) = Names::adopt(arrival.detail(), arrival.detail()[SHARES] == 1)?
     else {
         // The handle shows which user this is, so a client that does not trust us says that.
@@ -46,12 +47,11 @@ pub(crate) fn host<S: OpenPorts>(arrival: Arrival) -> Result<SampleHalves<S>> {
     };
     let access =
         Access::group(arrival.options().get_group().filter(|_| arrival.options().get_trust_peer()));
-    let ports = open(&names, Role::Host, access)
+    let ports = open(&names, Role::Host, access, limit)
         .and_then(|ports| ports.attach(Role::Host).map(|()| ports))
         // A client that gives up takes its services with it.
         .map_err(|error| if arrival.has_left() { Error::disconnected() } else { error })?;
     let (accounts, handle) = Mapping::create(ledger::SIZE)?;
-    let limit = arrival.max_message();
     let bells = Bells::host(arrival, Detail::default(), &[borrow(&handle)])?;
     Ok(assemble(ports, Role::Host, Some(names), accounts, bells, limit))
 }
@@ -96,13 +96,13 @@ impl<S: OpenPorts> Guest<S> {
         options: &Options,
     ) -> Result<(Detail, impl FnOnce(Session) -> Result<Self> + use<S>)> {
         names::sweep();
-        sys::check_supplies()?;
+        sys::check_supplies(options.get_max_message())?;
         let (names, lock) = Names::create()?;
         // They are mapped before the listener's user is known, so no other may reach them untrusted.
         let shares = options.get_trust_peer();
         let access =
             if shares { Access::like(path, options.get_group()) } else { Access::default() };
-        let ports = open(&names, Role::Guest, access)?;
+        let ports = open(&names, Role::Guest, access, options.get_max_message())?;
         let mut detail = names.detail();
         detail[SHARES] = shares.into();
         // In one value, so that the ports go before their names.
@@ -129,8 +129,8 @@ impl<S: OpenPorts> Guest<S> {
     }
 }
 
-fn open<S: OpenPorts>(names: &Names, role: Role, access: Access) -> Result<Ports<S>> {
-    let ports = S::open_ports(names, role)?;
+fn open<S: OpenPorts>(names: &Names, role: Role, access: Access, limit: usize) -> Result<Ports<S>> {
+    let ports = S::open_ports(names, role, limit)?;
     sys::settle(&names.paths(), access).map_err(|cause| {
         Error::io(format_args!("share iceoryx2's files in {}", sys::ROOT), cause)
     })?;
@@ -147,23 +147,10 @@ fn assemble<S: OpenPorts>(
 ) -> SampleHalves<S> {
     let accounts = Arc::new(accounts);
     let ledger = |sender| Ledger::new(&accounts, sender);
-    let buffers = SendBuffers::default();
+
     SampleHalves {
-        sender: SampleSender::new(
-            ports.publisher,
-            names,
-            ledger(role),
-            bells.send,
-            &buffers,
-            limit,
-        ),
-        receiver: SampleReceiver::new(
-            ports.subscriber,
-            ledger(role.other()),
-            bells.recv,
-            buffers,
-            limit,
-        ),
+        sender: SampleSender::new(ports.publishers, names, ledger(role), bells.send, limit),
+        receiver: SampleReceiver::new(ports.subscribers, ledger(role.other()), bells.recv, limit),
     }
 }
 

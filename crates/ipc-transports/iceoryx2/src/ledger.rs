@@ -13,8 +13,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use ipc_link::rendezvous::Role;
 use ipc_sys::Mapping;
 
-/// The most samples on their way.
-pub(crate) const DEPTH: usize = 256;
+use crate::sample::Size;
+
 /// The cost on its way at which a sender waits.
 pub(crate) const WINDOW: u64 = 4 << 20;
 /// The receiver reports in steps, so that a waiting sender is not woken for each sample.
@@ -25,8 +25,11 @@ pub(crate) const SIZE: usize = size_of::<[Page; 2]>();
 
 /// What a sample of `len` bytes counts for.
 #[inline]
-pub(crate) fn cost(len: usize) -> u64 {
-    (len as u64).max(WINDOW / DEPTH as u64)
+pub(crate) fn cost(size: Size, len: usize) -> u64 {
+    match size {
+        Size::Small => (len as u64).max(WINDOW / Size::Small.depth() as u64),
+        Size::Large => WINDOW / Size::Large.depth() as u64,
+    }
 }
 
 /// What one direction's receiver tells its sender.

@@ -1,5 +1,4 @@
-//! Messages between processes over two [iceoryx2](https://docs.rs/iceoryx2) publish-subscribe
-//! services, one for each direction.
+//! Messages between processes over [iceoryx2](https://docs.rs/iceoryx2)'s publish-subscribe services.
 //!
 //! ```
 //! use ipc_transport_iceoryx2::{Iceoryx2, Listener, LocalIceoryx2, Options, Transport};
@@ -15,15 +14,17 @@
 //! # Ok::<(), ipc_transport_iceoryx2::Error>(())
 //! ```
 //!
-//! A message of up to 1 MiB is one sample: `send_with` lends the sample to write, and `recv` lends
-//! it to read. A longer one travels in pieces and is copied. A sender waits once 256 messages or
-//! 4 MiB are unread. Sleeping, and noticing a dead peer, go through Unix sockets.
+//! A message of any length is one sample: `send_with` lends the sample to write, and `recv` lends it
+//! to read. Each direction has a service for messages of up to 1 MiB, and one for longer ones. A sender
+//! waits once 256 messages, 4 MiB or two long messages are unread. Sleeping, and noticing a dead peer,
+//! go through Unix sockets.
 //!
 //! Both processes need the same `/dev/shm` (`/tmp` where there is none), and names starting with
-//! `ipct_` exist there while they connect. A connection takes about 20 descriptors on each side,
-//! and 3 MiB of shared memory, which large messages raise to about 36 MiB while they last. That
-//! memory lies in two sparse files of about 260 MiB, which `ulimit -f` and `ulimit -v` must allow
-//! and which `mlockall` fills. On Linux, `/proc` must be mounted.
+//! `ipct_` exist there while they connect. A connection takes about 30 descriptors on each side,
+//! and 3 MiB of shared memory. While they last, messages of up to 1 MiB raise that to about 36 MiB, and
+//! longer ones by twice their length. For each direction that memory lies in sparse files of about
+//! 260 MiB and of twice `max_message`, which `ulimit -f` and `ulimit -v` must allow and which `mlockall`
+//! fills. On Linux, `/proc` must be mounted.
 //!
 //! iceoryx2 writes to new shared memory without reserving it. So `connect` and `accept` look at the
 //! free space first, and fail if it is short. If others fill `/dev/shm` between that look and the
@@ -83,8 +84,8 @@ const UNSPLIT: (u8, &str) =
     (2, "`LocalIceoryx2`, the faster form that is measured, cannot be split; `Iceoryx2` can.");
 
 const INFO: Info =
-    Info::new("iceoryx2", "two iceoryx2 publish-subscribe services", AddressKind::Path)
-        .in_place_up_to(sample::SAMPLE)
+    Info::new("iceoryx2", "iceoryx2's publish-subscribe services", AddressKind::Path)
+        .in_place()
         .pollable();
 
 /// A connection on iceoryx2's thread-safe ports, which take a mutex for each call. It is `Send`

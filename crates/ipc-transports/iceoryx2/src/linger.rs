@@ -1,4 +1,4 @@
-//! Keeping the host's publisher after a drop. It would take its samples with it while the guest has
+//! Keeping the host's publishers after a drop. They would take their samples along while the guest has
 //! yet to attach.
 
 #![allow(unsafe_code)]
@@ -16,23 +16,23 @@ use crate::sample::Publisher;
 
 const LOOK_EVERY: Duration = Duration::from_millis(2);
 
-struct Parked<S: Service>(Publisher<S>, Names);
+struct Parked<S: Service>([Publisher<S>; 2], Names);
 
 // SAFETY: a single-threaded publisher differs from a thread-safe one only in the `Rc` that it shares
 // with its loans, and a parked one has none.
 unsafe impl<S: Service> Send for Parked<S> {}
 
-/// Drops `publisher` and then `names` once the guest has attached or gone, and does not wait.
+/// Drops `publishers` and then `names` once the guest has attached or gone, and does not wait.
 ///
 /// # Safety
-/// No loan of `publisher` exists.
+/// No loan of theirs exists.
 pub(crate) unsafe fn until_attached<S: Service + 'static>(
-    publisher: Publisher<S>,
+    publishers: [Publisher<S>; 2],
     names: Names,
     ledger: Ledger,
 ) {
     // With no thread, or if it gives up, they are leaked, which is better than losing the samples.
-    let mut parked = ManuallyDrop::new(Some(Parked(publisher, names)));
+    let mut parked = ManuallyDrop::new(Some(Parked(publishers, names)));
     let mut try_drop = move || {
         parked.take_if(|Parked(_, names)| ledger.is_attached() || names.are_unused()).is_some()
     };

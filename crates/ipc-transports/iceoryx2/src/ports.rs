@@ -11,9 +11,9 @@ use ipc_core::Result;
 use ipc_link::rendezvous::Role;
 
 use crate::chunks::Chunks;
-use crate::ledger::DEPTH;
+
 use crate::names::Names;
-use crate::sample::{Header, Publisher, SAMPLE, Subscriber};
+use crate::sample::{Header, Publisher, Size, Subscriber};
 use crate::sys::{self, refusal};
 
 /// Keeps the chunks from being a power of two apart, where they would compete for the same entries
@@ -23,9 +23,10 @@ const STAGGER: usize = 4096;
 /// The ports keep their node and services alive.
 #[derive(Debug)]
 pub struct Ports<S: Service> {
-    pub(crate) publisher: (Publisher<S>, Chunks),
-    pub(crate) subscriber: Subscriber<S>,
-    /// Raised when the publisher, or the subscriber, fails to reach its counterpart. Creating a
+    /// Each by [`Size`].
+    pub(crate) publishers: [(Publisher<S>, Chunks); 2],
+    pub(crate) subscribers: [Subscriber<S>; 2],
+    /// Raised when a publisher, or a subscriber, fails to reach its counterpart. Creating a
     /// port would only log that.
     degraded: [Arc<AtomicBool>; 2],
 }
@@ -34,53 +35,62 @@ pub struct Ports<S: Service> {
 /// own for that, which is compiled here and not in every crate that connects.
 pub trait OpenPorts: Service + 'static {
     /// The guest creates the services. The host opens them, and attaches to the guest's ports.
-    fn open_ports(names: &Names, role: Role) -> Result<Ports<Self>>;
+    fn open_ports(names: &Names, role: Role, limit: usize) -> Result<Ports<Self>>;
 }
 
 impl OpenPorts for ipc::Service {
-    fn open_ports(names: &Names, role: Role) -> Result<Ports<Self>> {
-        Ports::open(names, role)
+    fn open_ports(names: &Names, role: Role, limit: usize) -> Result<Ports<Self>> {
+        Ports::open(names, role, limit)
     }
 }
 
 impl OpenPorts for ipc_threadsafe::Service {
-    fn open_ports(names: &Names, role: Role) -> Result<Ports<Self>> {
-        Ports::open(names, role)
+    fn open_ports(names: &Names, role: Role, limit: usize) -> Result<Ports<Self>> {
+        Ports::open(names, role, limit)
     }
 }
 
 impl<S: Service> Ports<S> {
-    fn open(names: &Names, role: Role) -> Result<Self> {
+    fn open(names: &Names, role: Role, limit: usize) -> Result<Self> {
         let node = NodeBuilder::new()
             .config(&config(names, role).map_err(|cause| refusal("name its files", cause))?)
             .signal_handling_mode(SignalHandlingMode::Disabled)
             .create::<S>()
             .map_err(|cause| refusal("create a node", cause))?;
         let degraded = <[Arc<AtomicBool>; 2]>::default();
-        let publisher = service(&node, role, role)?
-            .publisher_builder()
-            .initial_max_slice_len(SAMPLE + STAGGER)
-            .allocation_strategy(AllocationStrategy::Static)
-            .max_loaned_samples(DEPTH)
-            .override_sample_preallocation(|_| DEPTH)
-            // The ledger keeps the queue from filling. The other strategy would wait for ever.
-            .backpressure_strategy(BackpressureStrategy::DiscardData)
-            .set_degradation_handler(raise(&degraded[0]))
-            .create()
-            .map_err(|cause| refusal("create a publisher", cause))?;
-        let chunks = Chunks::survey(&publisher)?;
-        let subscriber = service(&node, role, role.other())?
-            .subscriber_builder()
-            .set_degradation_handler(raise(&degraded[1]))
-            .create()
-            .map_err(|cause| refusal("create a subscriber", cause))?;
-        Ok(Self { publisher: (publisher, chunks), subscriber, degraded })
+        let publisher = |size: Size| -> Result<_> {
+            let publisher = service(&node, role, role, size)?
+                .publisher_builder()
+                .initial_max_slice_len(size.capacity(limit) + STAGGER)
+                .allocation_strategy(AllocationStrategy::Static)
+                .max_loaned_samples(size.depth())
+                .override_sample_preallocation(move |_| size.depth())
+                // The ledger keeps the queue from filling. The other strategy would wait for ever.
+                .backpressure_strategy(BackpressureStrategy::DiscardData)
+                .set_degradation_handler(raise(&degraded[0]))
+                .create()
+                .map_err(|cause| refusal("create a publisher", cause))?;
+            let chunks = Chunks::survey(&publisher, size, limit)?;
+            Ok((publisher, chunks))
+        };
+        let subscriber = |size| {
+            service(&node, role, role.other(), size)?
+                .subscriber_builder()
+                .set_degradation_handler(raise(&degraded[1]))
+                .create()
+                .map_err(|cause| refusal("create a subscriber", cause))
+        };
+        let publishers = [publisher(Size::Small)?, publisher(Size::Large)?];
+        let subscribers = [subscriber(Size::Small)?, subscriber(Size::Large)?];
+        Ok(Self { publishers, subscribers, degraded })
     }
 
     /// Maps what the peer's ports have shared, after which no name is needed.
     pub(crate) fn attach(&self, role: Role) -> Result<()> {
-        let outcomes =
-            (self.publisher.0.update_connections(), self.subscriber.update_connections());
+        let outcomes = (
+            self.publishers.each_ref().map(|(publisher, _)| publisher.update_connections()),
+            self.subscribers.each_ref().map(Subscriber::update_connections),
+        );
         let [sending_failed, receiving_failed] =
             self.degraded.each_ref().map(|flag| flag.load(Ordering::Relaxed));
         // The host may be dropping its subscriber by now, which is for a send to report.
@@ -114,14 +124,15 @@ fn config(names: &Names, role: Role) -> Result<Config, SemanticStringError> {
     Ok(config)
 }
 
-/// The service on which `sender` publishes.
+/// The service on which `sender` publishes samples of this `size`.
 fn service<S: Service>(
     node: &Node<S>,
     role: Role,
     sender: Role,
+    size: Size,
 ) -> Result<PortFactory<S, [u8], Header>> {
-    let name = if sender == Role::Host { "from host" } else { "from guest" };
-    let name = name.try_into().map_err(|cause| refusal("name a service", cause))?;
+    let name = format!("{size:?} from {sender:?}");
+    let name = name.as_str().try_into().map_err(|cause| refusal("name a service", cause))?;
     let builder = node
         .service_builder(&name)
         .publish_subscribe::<[u8]>()
@@ -131,7 +142,7 @@ fn service<S: Service>(
         .max_subscribers(1)
         .history_size(0)
         .enable_safe_overflow(false)
-        .subscriber_max_buffer_size(DEPTH)
+        .subscriber_max_buffer_size(size.depth())
         .subscriber_max_borrowed_samples(1);
     match role {
         Role::Guest => builder.create().map_err(|cause| refusal("create a service", cause)),

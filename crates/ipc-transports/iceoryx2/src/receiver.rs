@@ -4,37 +4,30 @@
 
 use std::mem::{self, ManuallyDrop};
 use std::ptr;
-use std::time::Duration;
 
 use iceoryx2::prelude::{PayloadHeader, Service};
 use ipc_core::half::RecvHalf;
 use ipc_core::readiness::Hint;
 use ipc_core::{Deadline, Error, Readiness, Result};
+use ipc_link::MESSAGE;
 use ipc_link::bell::Bell;
-use ipc_link::fragment::{Piece, Progress, Reassembler};
-use ipc_link::trim::{self, SendBuffers, Trim};
-use ipc_link::{MESSAGE, ReadBudget};
+use ipc_link::trim::{self, Trim};
 use ipc_sys::SharedBytes;
 
 use crate::ledger::{self, Ledger, STEP};
-use crate::sample::{SAMPLE, Sample, Subscriber};
+use crate::sample::{IS_LARGE, Sample, Size, Subscriber};
 use crate::sys::refusal;
-
-/// Samples after which a receive looks at the clock: more full ones than a window holds.
-const UNTIMED_SAMPLES: u32 = 8;
 
 /// Receives messages.
 #[derive(Debug)]
 pub(crate) struct SampleReceiver<S: Service> {
     /// The sample that was received last, whose bytes may be lent out.
     held: Option<Sample<S>>,
-    /// A sample that the reassembler had no memory for.
-    unplaced: Option<Sample<S>>,
-    /// What [`gather`](Self::gather) returned for a message that has yet to be taken.
+    /// Its length, if the message has yet to be taken.
     untaken: Option<usize>,
-    subscriber: ManuallyDrop<Subscriber<S>>,
-    reassembler: Reassembler,
-    send_buffers: SendBuffers,
+    /// By [`Size`].
+    subscribers: ManuallyDrop<[Subscriber<S>; 2]>,
+    limit: usize,
     ledger: Ledger,
     /// The cost of all that was received.
     received: u64,
@@ -43,23 +36,20 @@ pub(crate) struct SampleReceiver<S: Service> {
 }
 
 impl<S: Service> SampleReceiver<S> {
-    /// For a subscriber that has attached to its publisher, which is told so.
+    /// For subscribers that have attached to their publishers, whose side is told so.
     pub(crate) fn new(
-        subscriber: Subscriber<S>,
+        subscribers: [Subscriber<S>; 2],
         ledger: Ledger,
         mut bell: Bell,
-        send_buffers: SendBuffers,
         limit: usize,
     ) -> Self {
         ledger.attach();
         bell.ring_or_owe();
         Self {
             held: None,
-            unplaced: None,
             untaken: None,
-            subscriber: ManuallyDrop::new(subscriber),
-            reassembler: Reassembler::new(limit),
-            send_buffers,
+            subscribers: ManuallyDrop::new(subscribers),
+            limit,
             ledger,
             received: 0,
             reported: 0,
@@ -105,60 +95,39 @@ impl<S: Service> SampleReceiver<S> {
         if let Some(len) = self.untaken.take() {
             return Ok(len);
         }
-        trim::wait(&mut (self, sender), deadline, |(receiver, _), until| receiver.gather(until))
-    }
-
-    /// Whether a call has left something for the next, for want of memory.
-    #[inline]
-    fn has_leftover(&self) -> bool {
-        self.untaken.is_some() || self.unplaced.is_some()
+        trim::wait(sender, deadline, |_, until| self.take(until))
     }
 
     #[inline]
     fn message(&self, len: usize) -> Result<SharedBytes<'_>> {
-        match &self.held {
-            Some(sample) => first(sample, len),
-            None => Ok(self.reassembler.message().into()),
-        }
+        first(self.held.as_ref().ok_or_else(Error::disconnected)?, len)
     }
 
-    /// Takes samples until a message is complete, and returns the length of the last. That one is
-    /// held if it is the whole message.
+    /// Waits for the next message, holds its sample, and returns its length.
     #[inline]
-    fn gather(&mut self, deadline: Deadline) -> Result<usize> {
-        let mut budget = ReadBudget::new(UNTIMED_SAMPLES, deadline);
-        loop {
-            self.release();
-            budget.check()?;
-            let sample = match self.unplaced.take() {
-                Some(sample) => sample,
-                None => self
-                    .bell
-                    .wait(deadline, MESSAGE, || self.subscriber.receive().transpose())?
-                    .map_err(|cause| refusal("receive a sample", cause))?,
-            };
-            // Every piece but a message's last fills its sample.
-            let piece = Piece::from_bytes(sample.user_header().to_ne_bytes());
-            let len = SAMPLE.min(piece.total.saturating_sub(piece.offset) as usize);
-            let progress = match self.reassembler.accept_shared(piece, first(&sample, len)?) {
-                Ok(progress) => progress,
-                Err(error) => {
-                    self.unplaced = Some(sample);
-                    return Err(error);
-                }
-            };
-            self.received += ledger::cost(len);
-            self.bell.reached(self.received as u32);
-            match progress {
-                Progress::Whole => self.held = Some(sample),
-                Progress::Complete => {
-                    drop(sample);
-                    self.release();
-                }
-                Progress::Partial => continue,
-            }
-            return Ok(len);
+    fn take(&mut self, deadline: Deadline) -> Result<usize> {
+        self.release();
+        let failed = |cause| refusal("receive a sample", cause);
+        let [small, large] = &*self.subscribers;
+        let mut sample =
+            self.bell.wait(deadline, MESSAGE, || small.receive().transpose())?.map_err(failed)?;
+        let header = *sample.user_header();
+        let (len, mut size) = (header & !IS_LARGE, Size::Small);
+        if header & IS_LARGE != 0 {
+            let missing =
+                || Error::protocol("the peer announces a large sample that it has not sent");
+            (sample, size) = (large.receive().map_err(failed)?.ok_or_else(missing)?, Size::Large);
         }
+        if len > self.limit as u64 {
+            return Err(Error::protocol(format_args!(
+                "the peer sent {len} bytes, past the limit of {}",
+                self.limit
+            )));
+        }
+        self.received += ledger::cost(size, len as usize);
+        self.bell.reached(self.received as u32);
+        self.held = Some(sample);
+        Ok(len as usize)
     }
 }
 
@@ -174,48 +143,40 @@ impl<S: Service> RecvHalf for SampleReceiver<S> {
     }
 
     fn arm(&mut self) -> Result<Readiness<'_>> {
-        if self.has_leftover() {
+        if self.untaken.is_some() {
             return Ok(Readiness::Ready);
         }
         self.release();
-        let trim_in = self.trim();
-        Ok(self.bell.arm(|| has_sample(&self.subscriber))?.recheck_in(trim_in))
+        self.bell.arm(|| has_sample(&self.subscribers))
     }
 
     #[inline]
     fn ready_hint(&mut self) -> Hint {
-        if self.has_leftover() {
+        if self.untaken.is_some() {
             return Hint::Ready;
         }
         self.release();
-        self.bell.hint(has_sample(&self.subscriber))
+        self.bell.hint(has_sample(&self.subscribers))
     }
 }
 
 impl<S: Service> Drop for SampleReceiver<S> {
     fn drop(&mut self) {
-        let samples = (self.held.take(), self.unplaced.take());
+        let sample = self.held.take();
         if !self.bell.is_owned() {
             // In a forked child, their drops would change the memory and files of the parent's.
-            return mem::forget(samples);
+            return mem::forget(sample);
         }
-        drop(samples);
+        drop(sample);
         // SAFETY: it is not used again.
-        unsafe { ManuallyDrop::drop(&mut self.subscriber) };
+        unsafe { ManuallyDrop::drop(&mut self.subscribers) };
     }
 }
 
 /// True after a failure too, which the receive then reports.
 #[inline]
-fn has_sample<S: Service>(subscriber: &Subscriber<S>) -> bool {
-    subscriber.has_samples().unwrap_or(true)
-}
-
-impl<S: Service> Trim for SampleReceiver<S> {
-    #[inline]
-    fn trim(&mut self) -> Option<Duration> {
-        (&mut self.reassembler, &mut self.send_buffers).trim()
-    }
+fn has_sample<S: Service>([small, _]: &[Subscriber<S>; 2]) -> bool {
+    small.has_samples().unwrap_or(true)
 }
 
 /// The first `len` bytes of a sample. iceoryx2 offers them only as a slice, so this finds them by

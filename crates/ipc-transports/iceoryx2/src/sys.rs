@@ -18,17 +18,15 @@ use rustix::io::{Errno, FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 use rustix::process::geteuid;
 
-use crate::ledger::DEPTH;
-use crate::sample::SAMPLE;
+use crate::sample::{SAMPLE, Size};
 
 /// The folder with iceoryx2's files. It is the one that lists its shared memory, which the two
 /// sides must have in common anyway, and unlike `TMPDIR` it is always short and plain enough.
 pub(crate) const ROOT: &str = if cfg!(target_os = "linux") { "/dev/shm" } else { "/tmp" };
 
 /// The most descriptors that one side's setting up takes.
-const DESCRIPTORS: usize = 24;
-/// More than the size of a publisher's memory. Each side maps its own and the peer's.
-const SEGMENT: usize = (DEPTH + 4) * SAMPLE;
+const DESCRIPTORS: usize = 36;
+
 /// The folder that lists this process's descriptors.
 const OPEN_FILES: &str = if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" };
 
@@ -62,12 +60,16 @@ impl Access {
 
 /// Fails if setting up one side would run into a limit. iceoryx2 would not say which, and would take
 /// a `SIGBUS` for want of memory and a `SIGXFSZ` for too large a file.
-pub(crate) fn check_supplies() -> Result<()> {
-    check_file_size(SEGMENT as u64).map_err(|errno| {
-        Error::io(format_args!("make iceoryx2's sparse file of {SEGMENT} bytes"), errno)
+pub(crate) fn check_supplies(limit: usize) -> Result<()> {
+    // More than the size of each publisher's memory. A side maps its own and the peer's.
+    let [small, large] = [Size::Small, Size::Large]
+        .map(|size| size.capacity(limit).saturating_mul(size.depth()).saturating_add(4 * SAMPLE));
+    let (file, mapped) = (small.max(large), small.saturating_add(large).saturating_mul(2));
+    check_file_size(file as u64).map_err(|errno| {
+        Error::io(format_args!("make iceoryx2's sparse file of {file} bytes"), errno)
     })?;
-    check_address_space(2 * SEGMENT).map_err(|errno| {
-        Error::io(format_args!("map the {} bytes that iceoryx2 needs", 2 * SEGMENT), errno)
+    check_address_space(mapped).map_err(|errno| {
+        Error::io(format_args!("map the {mapped} bytes that iceoryx2 needs"), errno)
     })?;
     if !Path::new(OPEN_FILES).exists() {
         return Err(Error::unsupported("iceoryx2 needs /proc; mount it, or use shm_ring"));
@@ -83,7 +85,7 @@ pub(crate) fn check_supplies() -> Result<()> {
         Error::io(format_args!("open the {DESCRIPTORS} files that iceoryx2 needs in {ROOT}"), cause)
     })?;
     // A page or two of each chunk, and the queues.
-    let needed = 2 * DEPTH * rustix::param::page_size();
+    let needed = 2 * Size::Small.depth() * rustix::param::page_size();
     if free < needed as u64 { Err(shortage(needed)) } else { Ok(()) }
 }
 

@@ -1,6 +1,7 @@
 //! The receiving side of the protocol. Nothing here waits, only mapping memory calls the system,
 //! and nothing that the peer wrote is used before it is checked.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use ipc_core::{Error, Result};
@@ -64,7 +65,7 @@ pub(crate) struct Inbox {
     tail: u32,
     published_tail: u32,
     /// Why the jump that the last poll found cannot be followed.
-    dead_end: Option<Box<Error>>,
+    dead_end: Option<AssertUnwindSafe<Box<Error>>>,
     /// Whether the overflow may have memory, and whether a jump has led there since this was cleared.
     pub(crate) has_overflowed: bool,
     pub(crate) overflows_again: bool,
@@ -153,7 +154,7 @@ impl Inbox {
         let is_inside = spot.offset % WORD == 0 && spot.offset < self.region.size_of(spot.area);
         let reached =
             if is_inside { self.region.map(spot.area) } else { Err(self.bad_word(self.next)) };
-        self.dead_end = reached.err().map(Box::new);
+        self.dead_end = reached.err().map(|error| AssertUnwindSafe(Box::new(error)));
         if self.dead_end.is_none() {
             self.tail = self.tail.wrapping_add(WORD);
             self.run_end = self.tail;
@@ -301,7 +302,7 @@ impl Inbox {
     /// A record that names a buffer, or that must wait for a message on the line.
     fn take_other(&mut self, word: Word) -> Result<Message> {
         if word.is_jump() {
-            return Err(self.dead_end.take().map_or_else(|| self.bad_word(word), |error| *error));
+            return Err(self.dead_end.take().map_or_else(|| self.bad_word(word), |error| *error.0));
         }
         if word.sent() != self.seen {
             // A message went on the line before this record went in the ring.

@@ -121,7 +121,7 @@ pub(super) fn of_wait<'a>(section: &Section, wait: &str, sizes: &'a Sizes<'a>) -
         if !section.setup.scheduled() {
             lines.push(("rate", format!("{unit}s per second"), Quantity::Rate));
         }
-        if stream {
+        if section.setup.is_ranked_by_rate() {
             lines[0] = ("throughput", "bytes per second".to_owned(), Quantity::Bytes);
         }
         for (kind, what, quantity) in lines {
@@ -147,10 +147,10 @@ pub(super) fn of_sweep<'a>(sweep: &Sweep<'a>) -> Chart<'a> {
     });
     let note = if *knob == Knob::Receive { "the other axis is logarithmic" } else { "log axes" };
     let range = Range { name: knob.title().to_lowercase(), note, columns: columns.collect() };
-    let stream = common.setup.workload.is_one_way();
+    let stream = common.setup.is_ranked_by_rate();
     let plot = Plot::Lines(range, if stream { Quantity::Rate } else { Quantity::Time });
     let kind = format!("{} {}", knob.kind(), units::size(*size).replace([' ', ','], ""));
-    Chart::new(common, Some(wait), &kind, &sweep.title(), plot)
+    Chart::new(common, Some(wait), &kind, &sweep.title().replace(" / CPU time", ""), plot)
 }
 
 /// Time against CPU cost at the smallest size, with the wait modes side by side.
@@ -162,7 +162,8 @@ pub(super) fn of_section<'a>(section: &'a Section<'a>) -> Option<Chart<'a>> {
         costed.then_some(cost::Panel { wait: wait.1, entries })
     });
     let panels: Vec<_> = panels.take(cost::MAX_PANELS).collect();
-    if panels.is_empty() || section.setup.workload == Workload::Stream {
+    if panels.is_empty() || section.setup.workload == Workload::Stream && !section.setup.scheduled()
+    {
         return None;
     }
     let waits = panels.iter().map(|panel| panel.wait).collect::<Vec<_>>().join(" / ");

@@ -85,6 +85,7 @@ const COLUMNS: &[(&str, Field)] = &[
     ("shared_new_bytes", |l| optional(l.entry.figures.shared_new_bytes)),
     ("shared_used_bytes", |l| optional(l.entry.figures.shared_used_bytes)),
     ("shared_rested_bytes", |l| optional(l.entry.figures.shared_rested_bytes)),
+    ("arrivals", |l| l.entry.row.config.arrivals.name().to_owned()),
 ];
 
 pub(super) fn render(runs: &[Results]) -> io::Result<Vec<u8>> {

@@ -46,7 +46,7 @@ fn answer(sections: &[&Section]) -> Table {
     notes.extend(contenders(&loads));
     if !setup.workload.is_one_way() && !loads.iter().any(|load| load.scheduled) {
         notes.push(
-            "Requests went back to back. --rate shows the cores busy at your own load.".into(),
+            "Requests went back to back. --rate shows the time and the cores busy at your own pace.".into(),
         );
     }
     Table {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::units;
 use super::view::{Entry, Mode, Section, Setup};
-use crate::results::{Pattern, Receive, Workload};
+use crate::results::{Pattern, Receive};
 
 /// A part of the pattern that can have several values in a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -98,10 +98,7 @@ impl Sweep<'_> {
     pub fn title(&self) -> String {
         let setup = &self.common.setup;
         let unit = if self.knob == Knob::Window { "request" } else { setup.unit() };
-        let figure = match setup.workload {
-            Workload::Stream | Workload::Broadcast => "messages per second".to_owned(),
-            _ => format!("time per {unit}"),
-        };
+        let figure = setup.figure(unit);
         let (size, knob) = (units::size(self.size), self.knob.title().to_lowercase());
         format!("{figure} at {size} against {knob}")
     }

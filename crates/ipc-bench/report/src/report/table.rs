@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::sweep::Sweep;
 use super::units::{self, MISSING, countable, plausible};
 use super::view::{self, BEHIND, Entry, Mode, PERCENTILES, Section, Setup, Sizes, UNMATCHED};
-use crate::results::{Results, Status, Workload};
+use crate::results::{Results, Status};
 
 /// The most sizes or steps side by side: more would not fit a terminal.
 const MOST_ACROSS: usize = 7;
@@ -132,10 +132,7 @@ fn remark(entry: &Entry) -> Option<String> {
 
 /// The time of each transport at each size, or a stream's rate, in as many tables as the sizes need.
 pub(crate) fn overview(section: &Section, wait: &str, sizes: &Sizes) -> Vec<Table> {
-    let figure = match section.setup.workload {
-        Workload::Stream | Workload::Broadcast => "messages per second".to_owned(),
-        _ => format!("time per {}", section.setup.unit()),
-    };
+    let figure = section.setup.figure(section.setup.unit());
     let columns: Vec<_> = sizes.iter().map(|(size, all)| (units::size(*size), &all[..])).collect();
     across(section, wait, &figure, &columns)
 }
@@ -155,7 +152,7 @@ fn across(
     columns: &[(String, &[Entry])],
 ) -> Vec<Table> {
     let (setup, conditions) = (section.setup, section.conditions(Some(wait)));
-    let stream = setup.workload.is_one_way();
+    let stream = setup.is_ranked_by_rate();
     let in_each = columns.len().div_ceil(columns.len().div_ceil(MOST_ACROSS));
     let table = |columns: &[(String, &[Entry])]| {
         let mut grid = Grid::new(columns.len());
@@ -165,7 +162,7 @@ fn across(
                 let best = entry.is_ranked() && fastest.is_some() && entry.time() == fastest;
                 let text = match entry.per_second().filter(|_| stream) {
                     Some(rate) => entry.marked(&units::number(rate)),
-                    None => entry.outcome(),
+                    None => entry.outcome_and_cost(),
                 };
                 *grid.cell(entry.transport(), column) = Cell { text, best };
             }
@@ -192,25 +189,29 @@ fn across(
     columns.chunks(in_each).map(table).collect()
 }
 
-/// The time, p99 and cores busy in each wait mode, if `section` has round trips of one size in
-/// several.
+/// The time, p99 and cores busy in each wait mode, if `section` has times of one size in several.
+/// On a schedule it has the median too.
 pub(super) fn by_wait(section: &Section) -> Option<Table> {
     let sizes: BTreeSet<_> = section.waits.values().flat_map(BTreeMap::keys).collect();
     let (setup, waits) = (section.setup, section.waits.len());
     let size = **sizes.first().filter(|_| sizes.len() == 1 && waits > 1)?;
-    if setup.workload.is_one_way() {
+    if setup.is_ranked_by_rate() {
         return None;
     }
-    let (mut grid, mut unsupported) = (Grid::new(3 * waits), BTreeSet::new());
+    let figures: &[&str] =
+        if setup.scheduled() { &["p50", "p99", "cores"] } else { &["p99", "cores"] };
+    let width = 1 + figures.len();
+    let (mut grid, mut unsupported) = (Grid::new(width * waits), BTreeSet::new());
     for (index, sizes) in section.waits.values().enumerate() {
         for entry in &sizes[&size] {
             if entry.row.status == Status::Unsupported {
                 unsupported.insert(entry.transport());
                 continue;
             }
-            let p99 = plausible(entry.figures.p99_ns).map(units::time);
-            let texts = [Some(entry.outcome()), p99, entry.cores_busy().map(units::cores)];
-            for (column, text) in (3 * index..).zip(texts) {
+            let [p50, _, p99, ..] = entry.percentiles().map(|time| time.map(units::time));
+            let texts = [Some(entry.outcome())].into_iter().chain(setup.scheduled().then_some(p50));
+            let texts = texts.chain([p99, entry.cores_busy().map(units::cores)]);
+            for (column, text) in (width * index..).zip(texts) {
                 *grid.cell(entry.transport(), column) = text.into();
             }
         }
@@ -232,7 +233,8 @@ pub(super) fn by_wait(section: &Section) -> Option<Table> {
         ),
         first_column: None,
         columns: (section.waits.keys())
-            .flat_map(|wait| [wait.1, "p99", "cores"].map(str::to_owned))
+            .flat_map(|wait| [&[wait.1], figures].concat())
+            .map(str::to_owned)
             .collect(),
         lines: grid.lines,
         notes: marks.chain(failed).chain(unsupported).collect(),
@@ -262,7 +264,7 @@ pub(crate) fn side_by_side(runs: &[Results], labels: &[String]) -> Vec<Table> {
         let mut first = BTreeMap::new();
         for (index, entry) in &entries {
             let name = entry.transport();
-            grid.cell(name, *index).text = entry.outcome();
+            grid.cell(name, *index).text = entry.outcome_and_cost();
             let Some(time) = entry.time().filter(|_| entry.is_ranked()) else { continue };
             if *index == 0 {
                 first.insert(name, time);
@@ -275,8 +277,9 @@ pub(crate) fn side_by_side(runs: &[Results], labels: &[String]) -> Vec<Table> {
         let (size, conditions) = (units::size(size), setup.conditions(Some(wait.1)));
         Table {
             title: format!(
-                "{}, {size}, time per {}: {conditions}, floors {floors}",
+                "{}, {size}, {} per {}: {conditions}, floors {floors}",
                 setup.name(),
+                if setup.scheduled() { "time / CPU time" } else { "time" },
                 setup.unit()
             ),
             first_column: None,

@@ -11,7 +11,7 @@ const WIDTH: usize = 110;
 /// The lines that fit a screen.
 const HEIGHT: usize = 45;
 
-const KEY: &str = "time: per round trip (stream: per message). ±: half its 95% confidence \
+const KEY: &str = "time: per round trip (stream: per message; at a rate, one way). ±: half its 95% confidence \
     interval. ratio: to the fastest. p50 to max: single round trips. CPU, ctxsw (context \
     switches), syscalls: per round trip, all processes together.";
 

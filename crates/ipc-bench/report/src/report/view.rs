@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::units::{self, countable, plausible};
 use crate::results::{
-    Config, Figures, Pattern, Receive, Results, Row, SHORTEST_VARIED, Status, TOUCHES, WAITS,
-    Workload,
+    Arrivals, Config, Figures, Pattern, Receive, Results, Row, SHORTEST_VARIED, Status, TOUCHES,
+    WAITS, Workload,
 };
 
 /// The mark of a figure from outside the placement of those around it.
@@ -23,6 +23,7 @@ pub(crate) struct Setup<'a> {
     external: bool,
     pub pairs: u32,
     rate_bits: Option<u64>,
+    arrivals: Arrivals,
     asynchronous: bool,
     touch: Mode<'a>,
     /// It has a reply's size only if that is not the request's.
@@ -42,11 +43,11 @@ impl<'a> Mode<'a> {
 
 impl<'a> Setup<'a> {
     pub fn of(config: &'a Config) -> Self {
-        let Config { workload, external, pairs, asynchronous, .. } = *config;
+        let Config { workload, external, pairs, arrivals, asynchronous, .. } = *config;
         let (rate_bits, touch) = (config.rate.map(f64::to_bits), Mode::new(&config.touch));
         let reply_size = config.pattern.reply_size.filter(|&size| size != config.size);
         let pattern = Pattern { reply_size, ..config.pattern };
-        Self { workload, external, pairs, rate_bits, asynchronous, touch, pattern }
+        Self { workload, external, pairs, rate_bits, arrivals, asynchronous, touch, pattern }
     }
 
     /// What sets it apart from a plain run, if anything. `rate_suffix` follows a rate.
@@ -70,6 +71,8 @@ impl<'a> Setup<'a> {
             multi_thread.then(|| "multi-thread".to_owned()),
             timer.then(|| "beside a timer".to_owned()),
             self.rate_bits.map(rate),
+            (self.arrivals != Arrivals::Exact)
+                .then(|| format!("arrivals {}", self.arrivals.name())),
             (self.pairs != 1).then(|| format!("{} pairs", self.pairs)),
             (clients != 1).then(|| format!("{clients} {}", self.clients_are())),
             idle_clients.map(|idle| format!("server with {idle} idle clients")),
@@ -132,6 +135,20 @@ impl<'a> Setup<'a> {
     pub fn scheduled(&self) -> bool {
         self.rate_bits.is_some()
     }
+
+    /// Whether its main figure is how many messages pass, and not how long each takes.
+    pub fn is_ranked_by_rate(&self) -> bool {
+        self.workload.is_one_way() && !self.scheduled()
+    }
+
+    /// What its cells hold, which count per `unit`.
+    pub fn figure(&self, unit: &str) -> String {
+        match self.scheduled() {
+            _ if self.is_ranked_by_rate() => "messages per second".to_owned(),
+            true => format!("time / CPU time per {unit}"),
+            false => format!("time per {unit}"),
+        }
+    }
 }
 
 /// A row's figures in one placement.
@@ -191,6 +208,12 @@ impl<'a> Entry<'a> {
             (None, Status::Ok) => units::MISSING.to_owned(),
             (None, status) => status.name().to_owned(),
         }
+    }
+
+    /// The same, and on a schedule what it costs: waiting awake buys time with CPU.
+    pub fn outcome_and_cost(&self) -> String {
+        let cpu = self.row.config.rate.and(self.time()).and(countable(self.figures.cpu_ns));
+        self.outcome() + &cpu.map_or_else(String::new, |cpu| format!(" / {}", units::time(cpu)))
     }
 
     pub fn interval(&self) -> Option<(f64, f64)> {

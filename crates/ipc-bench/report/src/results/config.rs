@@ -22,9 +22,12 @@ pub struct Config {
     /// Measured through the tokio interface.
     #[serde(default, rename = "async")]
     pub asynchronous: bool,
-    /// Round trips a second for each pair or client on a schedule, or `None` for back to back.
+    /// Messages a second from each pair or client on a schedule, or `None` for back to back.
     #[serde(default)]
     pub rate: Option<f64>,
+    /// How the senders kept that rate. Without one it is the default.
+    #[serde(default)]
+    pub arrivals: Arrivals,
     /// Pairs of producer and consumer that ran at once.
     #[serde(default = "one")]
     pub pairs: u32,
@@ -69,6 +72,33 @@ fn one_of<E: serde::de::Error>(name: String, known: &'static [&str]) -> Result<S
 
 fn one() -> u32 {
     1
+}
+
+/// How a sender keeps its rate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Arrivals {
+    /// It spins up to each moment.
+    #[default]
+    Exact,
+    /// It sleeps until each moment, and so has the jitter of a real program.
+    Sleep,
+    /// It sleeps until random moments.
+    Poisson,
+}
+
+impl Arrivals {
+    /// Every kind.
+    pub const ALL: [Self; 3] = [Self::Exact, Self::Sleep, Self::Poisson];
+
+    /// The name in files and on the command line.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Exact => "exact",
+            Self::Sleep => "sleep",
+            Self::Poisson => "poisson",
+        }
+    }
 }
 
 /// The traffic of a measurement.

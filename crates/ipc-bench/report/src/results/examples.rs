@@ -49,6 +49,7 @@ pub(crate) fn row(transport: &str, wait: &str, size: u64, time: f64) -> Row {
         size,
         asynchronous: false,
         rate: None,
+        arrivals: Default::default(),
         pairs: 1,
         external: false,
         pattern: Default::default(),

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use ipc_consumer::Fault;
 use ipc_consumer::cpu::Meter;
 use ipc_consumer::open::has_own_loops;
 use ipc_consumer::series::Series;
+use ipc_consumer::{Fault, stamps};
 use ipc_core::{Error, Transport, Wait};
 use ipc_transports::AnyTransport;
 use ipc_transports::registry::Visitor;
@@ -14,10 +14,10 @@ use serde::{Deserialize, Serialize};
 use super::connections::Connections;
 use super::ends::{Method, Publish, Setup, Subscribe};
 use super::reference::Reference;
-use super::scoreboard::{self, Scoreboard};
+use super::scoreboard::Scoreboard;
 use crate::measure::parts::{self, Pace, Report};
 use crate::measure::relaunch::Role;
-use crate::measure::schedule;
+use crate::measure::schedule::{self, Schedule};
 use crate::measure::workers::{Moment, Parent, Worker};
 use crate::subject::Subject;
 
@@ -32,7 +32,7 @@ pub(super) struct Part {
     /// The sequence number of the first message.
     pub(super) sequence: u32,
     pub(super) count: u64,
-    /// A message that is timed waits until all have checked the one before.
+    /// A message that is timed singly waits until all have checked the one before.
     pub(super) pace: Pace,
     pub(super) start: Moment,
 }
@@ -69,8 +69,8 @@ impl Role for Participant {
     }
 }
 
-/// What playing a part gives: the nanoseconds of each message that was timed singly, and the CPU
-/// time that went into timing them.
+/// What playing a part gives: its [latencies](Report::latencies), and the time that it spun to keep a
+/// schedule.
 type Timed = Result<(Vec<u64>, Duration), Fault>;
 
 struct Process<'a> {
@@ -105,21 +105,31 @@ impl Process<'_> {
                     (0..part.count).try_for_each(|_| publisher.publish(series))?;
                     Ok(Default::default())
                 }
-                _ => publish_singly(&mut publisher, series, part, setup, &board),
+                Pace::OneByOne => publish_singly(&mut publisher, series, part.count, setup, &board),
+                Pace::Scheduled(schedule) => {
+                    let schedule = Schedule { spins: !setup.shares_cpu, ..schedule };
+                    let mut times = schedule.moments(part.count, part.sequence);
+                    let spun = schedule
+                        .send(part.start.instant(), &mut times, || publisher.publish(series))?;
+                    Ok((times, spun))
+                }
             });
         };
         let reference = Reference::open(&setup.folder)
             .map_err(|cause| Error::io("map the reference payload", cause))?;
         let mut subscriber = M::subscriber(setup)?;
         self.follow_orders(&mut |Part { count, pace, .. }, series| {
-            let singly = !matches!(pace, Pace::BackToBack);
+            let mut checked =
+                stamps::room_for(if let Pace::Scheduled(_) = pace { count } else { 0 });
             for _ in 0..count {
                 subscriber.check_next(|message| reference.check(series, message))?;
-                if singly {
-                    board.note(index);
+                match pace {
+                    Pace::BackToBack => {}
+                    Pace::OneByOne => board.note(index),
+                    Pace::Scheduled(_) => checked.push(stamps::now()),
                 }
             }
-            Ok(Default::default())
+            Ok((checked, Duration::ZERO))
         })
     }
 
@@ -146,7 +156,7 @@ impl Process<'_> {
 fn publish_singly(
     publisher: &mut impl Publish,
     series: &mut Series,
-    Part { count, pace, start, .. }: Part,
+    count: u64,
     setup: &Setup,
     board: &Scoreboard,
 ) -> Timed {
@@ -157,24 +167,14 @@ fn publish_singly(
             None => setup.pause(),
         }
     };
-    let (start, mut overhead_ns) = (start.instant(), 0);
-    let time_one = |index| {
-        if let Pace::Scheduled(schedule) = pace {
-            schedule::wait_until(start + Duration::from_nanos(schedule.moment_ns(index)), false)?;
-        } else {
-            let due = Instant::now() + gap;
-            while Instant::now() < due {
-                setup.pause();
-            }
+    let time_one = |_| {
+        let due = Instant::now() + gap;
+        while Instant::now() < due {
+            setup.pause();
         }
-        let sent_at = scoreboard::now();
+        let sent_at = stamps::now();
         publisher.publish(series)?;
-        // On a schedule the CPU time counts, and watching the scoreboard is no part of it.
-        let meter = matches!(pace, Pace::Scheduled(_)).then(Meter::start);
-        let last = (0..setup.subscribers).map(checked_at).fold(sent_at, u64::max);
-        overhead_ns += meter.map_or(0, |meter| meter.read().cpu_ns);
-        Ok(last - sent_at)
+        Ok((0..setup.subscribers).map(checked_at).fold(sent_at, u64::max) - sent_at)
     };
-    let latencies = (0..count as usize).map(time_one).collect::<Result<_, Fault>>()?;
-    Ok((latencies, Duration::from_nanos(overhead_ns)))
+    Ok(((0..count).map(time_one).collect::<Result<_, Fault>>()?, Duration::ZERO))
 }

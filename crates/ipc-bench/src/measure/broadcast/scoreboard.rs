@@ -6,19 +6,13 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::SystemTime;
 
+use ipc_consumer::stamps::now;
 use memmap2::MmapRaw;
 
 const FILE: &str = "scoreboard";
 /// Each subscriber's word has a pair of cache lines to itself.
 const STRIDE: usize = 128;
-
-/// Nanoseconds on a clock that all processes share.
-#[inline(always)]
-pub(super) fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(1, |time| time.as_nanos() as u64)
-}
 
 pub(super) struct Scoreboard(MmapRaw);
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use ipc_consumer::control::{Form, Mode};
 use ipc_consumer::cpu::Meter;
-use ipc_consumer::server::{ACTIVE, Clients, IDLE};
+use ipc_consumer::server::{ACTIVE, Clients, IDLE, Service};
 use ipc_consumer::shape::{Shape, Side};
 use ipc_consumer::traffic::Traffic;
 use ipc_consumer::way::{Accepting, Way};
@@ -28,6 +28,8 @@ pub(super) struct Part {
     pub(super) count: u64,
     pub(super) pace: Pace,
     pub(super) start: Moment,
+    /// Whether the server reports its stamps, and each client those of its sends.
+    pub(super) stamped: bool,
 }
 
 /// Listens at `address`, tells the parent what it bound, and serves `clients`.
@@ -50,11 +52,11 @@ impl Role for Server {
             let deadline = Deadline::after(OPENING);
             let accepting = Accepting { address: &address, deadline, listening };
             let mut server = subject.opener()?.serve(mode, accepting, clients)?;
-            follow_orders(parent, |Part { shape, sequence, count, start, .. }| {
+            follow_orders(parent, |Part { shape, sequence, count, start, stamped, .. }| {
                 schedule::wait_until(start.instant(), true)?;
                 let meter = Meter::start();
-                server.serve(shape, sequence, count)?;
-                Ok(Report { usage: meter.read(), ..Report::default() })
+                let latencies = server.serve(Service { shape, sequence, count, stamped })?;
+                Ok(Report { usage: meter.read(), latencies, ..Report::default() })
             })
         })
     }
@@ -94,13 +96,18 @@ impl Role for Client {
             let _idle = idle.collect::<ipc_core::Result<Vec<_>>>()?;
             let mut wire = connect(mode, ACTIVE)?;
             let (wire, mut traffic) = (&mut *wire, None);
-            follow_orders(parent, |Part { shape, sequence, count, pace, start }| {
+            follow_orders(parent, |Part { shape, sequence, count, pace, start, .. }| {
                 let start = start.instant();
                 shape.check_fits(wire.max_message())?;
                 let traffic = Traffic::prepare(&mut traffic, Side::Producer, shape, sequence);
-                let singles = if let Pace::BackToBack = pace { 0 } else { count as usize };
-                // Not zeros, which would leave the pages to be faulted in while the clock runs.
-                let mut latencies = vec![u64::MAX; singles];
+                let mut latencies = match pace {
+                    Pace::BackToBack => Vec::new(),
+                    // Not zeros, which would leave the pages to be faulted in while the clock runs.
+                    Pace::OneByOne => vec![u64::MAX; count as usize],
+                    Pace::Scheduled(schedule) => {
+                        Schedule { lead, ..schedule }.moments(count, sequence)
+                    }
+                };
                 schedule::wait_until(start, false)?;
 
                 let meter = Meter::start();
@@ -111,7 +118,6 @@ impl Role for Client {
                     Pace::Scheduled(schedule) => {
                         // The schedule began on time, even if this client woke late.
                         began = start;
-                        let schedule = Schedule { lead, ..schedule };
                         spun = schedule.follow(wire, traffic, start, &mut latencies)?;
                     }
                 }

@@ -98,7 +98,8 @@ impl Design {
             (Mechanism::Iceoryx2 | Mechanism::SharedMemory, _) | (_, Style::Polled) => {
                 &[Wait::Spin]
             }
-            (Mechanism::Tokio, _) => &[Wait::Block],
+            // It always sleeps, and is the yardstick for the default wait too.
+            (Mechanism::Tokio, _) => &[Wait::Adaptive, Wait::Block],
             _ => &[Wait::Spin, Wait::Block],
         };
         Info::new(self.name, "a rival, not a transport: a bare loop", AddressKind::None)
