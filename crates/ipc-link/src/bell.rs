@@ -8,6 +8,7 @@
 //! Both directions' messages share a socket, as they would on a plain one, because that is faster:
 //! reading a byte stirs its writer's CPU, which is then half awake when the answer comes.
 
+mod doze;
 mod ending;
 mod flag;
 mod flags_page;
@@ -27,6 +28,7 @@ use ipc_sys::unfinished::is_unfinished;
 use ipc_sys::{self as sys, BorrowedHandle, Mapping, Socket};
 use ipc_wait::{Attempt, Policy, Waiter};
 
+use self::doze::Doze;
 pub use self::flag::{SleepFlag, settle};
 use self::flags_page::FlagPair;
 use self::input::Input;
@@ -87,6 +89,7 @@ impl Bells {
             output: Arc::clone(output),
             sends: sender == session.role,
             probes: ProbeTimer::new(),
+            doze: Doze::default(),
             ringers: Box::new(ringers.map(Ringer::clone)),
             gone: None,
             has_ended: false,
@@ -134,6 +137,7 @@ pub struct Bell {
     /// Whether this end sends the messages, and the other end receives them.
     sends: bool,
     probes: ProbeTimer,
+    doze: Doze,
     /// This bell's, and then the other direction's.
     ringers: Box<[Ringer; 2]>,
     /// Once the other end is known to be gone, even a `try_` call says so at once.
@@ -356,10 +360,11 @@ impl Bell {
             return self.last_look(poll).ok_or(gone.into());
         }
         self.retry_wake_ups()?;
-        let Self { flags, waiter, input, .. } = self;
+        let Self { flags, waiter, input, doze, .. } = self;
         let attempt = |attempt, until| match attempt {
             Attempt::Poll => Ok(poll()),
             Attempt::Check => settle(input.listen(Deadline::NOW), poll()),
+            Attempt::Sleep if doze.is_next(flags) => Ok(doze.sleep(flags, &mut poll, until)),
             Attempt::Sleep => flags.own().sleep(&mut poll, || input.listen(until)),
         };
         let outcome = waiter.wait_on(deadline, waiting_for, || flags.shares_cpu(), attempt);
@@ -433,6 +438,8 @@ impl Drop for Bell {
         // This takes over whichever socket a forked child has not used.
         self.take_over();
         self.output.end_sending();
+        // That does not end a doze.
+        self.ringers[0].ring();
     }
 }
 

@@ -4,6 +4,7 @@
 mod cache_padded;
 mod clock;
 mod coalesce;
+pub mod futex;
 pub mod heap;
 pub mod linger;
 mod mapping;

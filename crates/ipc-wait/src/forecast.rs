@@ -17,11 +17,15 @@ pub(crate) const BURST: Duration = Duration::from_micros(50);
 /// Nothing is forecast further ahead, so no timer outlives the traffic by more.
 const HORIZON: Duration = Duration::from_millis(500);
 /// Each message that a forecast misses adds 1 to the doubt, and each that it catches takes 2 off. At
-/// this much, forecasting pauses for [`PAUSE`] messages. A changed rate is noticed sooner.
+/// this much, forecasting pauses. A changed rate is noticed sooner.
 const MOST_DOUBT: u8 = 16;
-const PAUSE: u8 = 96;
-/// The doubt that a wait adds in which the thread was kept from running.
-const STALL_DOUBT: u8 = 6;
+/// So it does after two stalls within this many messages. One alone may be the host's doing, but more
+/// show a contended CPU, where a thread that spins loses its right to run as soon as it is woken.
+const CALM: u32 = 256;
+/// The messages of the first pause. Each is four times as long as the last, for about as long as
+/// [`LONGEST_PAUSE`] at most, until there has been a long calm.
+const PAUSE: u32 = 32;
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// When to be awake. Times are since any fixed moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,12 +53,6 @@ impl Arrival {
     /// A message that was seen as soon as it came.
     pub fn awake(at: Duration) -> Self {
         Self { at, receiver: Receiver::Awake }
-    }
-
-    /// The same, with a better time if it was seen as soon as it came.
-    #[cfg(all(feature = "wait-set", unix))]
-    pub(crate) fn if_awake_at(self, now: impl FnOnce() -> Duration) -> Self {
-        if self.receiver == Receiver::Awake { Self::awake(now()) } else { self }
     }
 }
 
@@ -118,13 +116,19 @@ pub struct Forecast {
 struct History {
     /// Nanoseconds, by [`Anchor`].
     times: [[u32; REMEMBERED]; ANCHORS.len()],
- beat: Beat,
+    beat: Beat,
     count: usize,
     /// The forecast in nanoseconds after its anchor, and the count that it was made at.
     best: Option<(Anchor, Range<u64>)>,
     made_at: usize,
     doubt: u8,
-    pause: u8,
+    /// The messages that are left of this pause, and those of the last.
+    pause: u32,
+    last_pause: u32,
+    /// How many more forecast messages must pass before a stall is the first again.
+    uneasy_for: u32,
+    /// How many have since the last pause.
+    calm_for: u32,
 }
 
 impl Forecast {
@@ -157,8 +161,9 @@ impl Forecast {
             return;
         }
         if let Some(last) = self.last.replace(at) {
-            let [gap, waited] = [at.saturating_sub(last), at - started].map(|time| time.min(2 * HORIZON).as_nanos() as i64);
- self.history.get_or_insert_default().add(gap, waited, receiver);
+            let [gap, waited] = [at.saturating_sub(last), at - started]
+                .map(|time| time.min(2 * HORIZON).as_nanos() as i64);
+            self.history.get_or_insert_default().add(gap, waited, receiver);
         }
     }
 }
@@ -173,16 +178,27 @@ impl History {
         self.count = self.count.wrapping_add(1);
         if self.pause > 0 {
             self.pause -= 1;
-        } else if self.best.is_some() {
-            self.doubt = match receiver {
-                Receiver::Awake => self.doubt.saturating_sub(2),
-                Receiver::Asleep => self.doubt + 1,
-                Receiver::Stalled => self.doubt + STALL_DOUBT,
-            };
+        } else if self.best.is_some() && self.loses_trust(receiver) {
+            let most = LONGEST_PAUSE.as_nanos() as i64 / self.beat.period.max(1);
+            let last = if self.calm_for < 4 * CALM { self.last_pause } else { 0 };
+            self.last_pause = (4 * last).min(most.min(1 << 20) as u32).max(PAUSE);
+            (self.pause, self.calm_for) = (self.last_pause, 0);
+            self.doubt = self.doubt.min(MOST_DOUBT * 3 / 4);
         }
-        if self.doubt >= MOST_DOUBT {
-            (self.doubt, self.pause) = (MOST_DOUBT / 2, PAUSE);
+    }
+
+    /// Notes how a forecast has done, and says whether to pause.
+    #[inline]
+    fn loses_trust(&mut self, receiver: Receiver) -> bool {
+        let was_uneasy = self.uneasy_for > 0;
+        (self.uneasy_for, self.calm_for) =
+            (self.uneasy_for.saturating_sub(1), self.calm_for.saturating_add(1));
+        match receiver {
+            Receiver::Awake => self.doubt = self.doubt.saturating_sub(2),
+            Receiver::Asleep => self.doubt += 1,
+            Receiver::Stalled => self.uneasy_for = CALM,
         }
+        self.doubt >= MOST_DOUBT || receiver == Receiver::Stalled && was_uneasy
     }
 
     fn best(&mut self, limit: u64) -> Option<(Anchor, Range<u64>)> {
@@ -200,7 +216,7 @@ impl History {
             self.best = spans.max_by_key(|it| it.0).map(|(_, anchor, span)| (anchor, span));
             self.made_at = self.count;
             if self.best.is_none() {
-                self.doubt = 0;
+                self.doubt = self.doubt.saturating_sub(1);
             }
         }
         self.best.clone()

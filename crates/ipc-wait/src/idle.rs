@@ -22,7 +22,7 @@ use crate::forecast::{Arrival, BURST, Receiver, Window};
 
 /// How often a wait that does not sleep checks that the peer lives.
 pub const CHECK_EVERY: Duration = Duration::from_millis(2);
-/// The most waits in a row that [`Backoff`] keeps from spinning is `1 << BACKOFF`.
+/// The most waits in a row that [`Backoff`] keeps from spinning after a miss is `1 << BACKOFF`.
 const BACKOFF: u32 = 8;
 /// How often an adaptive wait yields to a peer on the same CPU before it sleeps.
 const YIELDS: u32 = 4;
@@ -122,6 +122,12 @@ impl Backoff {
     /// Whether the next wait will skip the spin.
     pub fn is_skipping(&self) -> bool {
         self.skip > 0
+    }
+
+    /// A yield gave the CPU away for this long. Skipping a wait for each microsecond of that keeps such
+    /// losses out of the 99.9th percentile.
+    fn stalled(&mut self, time: Duration) {
+        self.skip = time.as_micros().min(1 << 16) as u32;
     }
 
     /// One miss is a pause in the traffic. More are a slow peer, or one on this CPU.
@@ -265,7 +271,7 @@ impl Idle {
         match peer {
             // A spinning wait has nothing to learn from a budget, if it knows where the peer is.
             Peer::Elsewhere | Peer::SameCpu if never_sleeps => {}
-            _ if *yields > 0 && waited > STALL => backoff.skip = 1 << BACKOFF,
+            _ if *yields > 0 && waited > STALL => backoff.stalled(waited),
             Peer::SameCpu if *yields < YIELDS => {
                 *yields += 1;
                 return Some(Step::Yield);
@@ -303,16 +309,16 @@ impl Idle {
         nap.map_or(if left <= self.policy.spin_limit { Step::Spin } else { Step::Sleep }, Step::Nap)
     }
 
-    /// Ends a wait that has found what it was for. After a spin it does not ask for the time.
+    /// Ends a wait that has found what it was for. It asks for the time only if it has taken a step.
     #[inline]
     pub fn found(&mut self, backoff: &mut Backoff, now: impl FnOnce() -> Duration) -> Found {
         let stage = std::mem::replace(&mut self.stage, Stage::Off);
-        let arrival = self.last.take().map(|(step, began)| self.arrival(step, began, now));
+        let arrival = self.last.take().map(|(step, began)| self.arrival(step, began, now()));
         let paid = match (stage, arrival) {
             (Stage::Eager { since: Some(since), yields: 1.. }, Some(it))
                 if it.at > since + STALL =>
             {
-                backoff.skip = 1 << BACKOFF;
+                backoff.stalled(it.at - since);
                 false
             }
             (Stage::Eager { .. }, _) => {
@@ -326,22 +332,17 @@ impl Idle {
 
     /// The message that ended the `step` which `began` then. It earns its spin limit.
     #[inline]
-    fn arrival(&mut self, step: Step, began: Duration, now: impl FnOnce() -> Duration) -> Arrival {
+    fn arrival(&mut self, step: Step, began: Duration, now: Duration) -> Arrival {
+        self.end_step(step, began, now);
         let (at, receiver) = match step {
-            Step::Spin => (began, Receiver::Awake),
-            Step::Yield | Step::Check => (now(), Receiver::Awake),
-            Step::Nap(_) | Step::Sleep => (self.woke(step, began, now()), Receiver::Asleep),
+            Step::Spin | Step::Yield | Step::Check => (now, Receiver::Awake),
+            Step::Nap(_) | Step::Sleep => {
+                (now - self.alarm.waking_time(now.saturating_sub(began)), Receiver::Asleep)
+            }
         };
         let limit = self.policy.spin_limit;
         self.savings = (self.savings + limit).min(SAVINGS * limit);
         Arrival { at, receiver: if self.has_stalled { Receiver::Stalled } else { receiver } }
-    }
-
-    /// When the message came that ended the sleep from `began` until `now`.
-    #[inline(never)]
-    fn woke(&mut self, step: Step, began: Duration, now: Duration) -> Duration {
-        self.end_step(step, began, now);
-        now - self.alarm.waking_time(now.saturating_sub(began))
     }
 
     /// Ends a wait whose time has run out.

@@ -278,8 +278,8 @@ mod tests {
         let spins = |_: &i32| {
             waiter.wait(Deadline::NEVER, "a test", |_, _| Ok(Some(()))).unwrap();
             let spins = waiter.opening(Deadline::NEVER) > 0;
- attempts(&mut waiter, Deadline::NEVER);
- spins
+            attempts(&mut waiter, Deadline::NEVER);
+            spins
         };
         let spun = (0..1000).filter(spins).count();
         assert!(spun < 30, "{spun} of 1000 waits spun");

@@ -103,7 +103,10 @@ fn a_rate_is_not_exceeded() {
 #[test]
 fn a_stream_at_a_rate_is_timed_one_way_in_every_form() {
     for form in [
-        "--wait block", "--async", "--split", "--pairs 2",
+        "--wait block",
+        "--async",
+        "--split",
+        "--pairs 2",
         "--clients 3 --idle-clients 2",
         "--clients 2 --async",
     ] {

@@ -10,7 +10,7 @@ use crate::atomic::{AtomicU32, Ordering, fence};
 
 const AWAKE: u32 = 0;
 /// The owner sleeps, or is about to.
-const ASLEEP: u32 = 1;
+pub(super) const ASLEEP: u32 = 1;
 /// The waker has taken it on itself to write a byte, and the owner has not woken since.
 const RUNG: u32 = 2;
 /// The owner has dropped its end or has found the connection's end, or either side has shut down.

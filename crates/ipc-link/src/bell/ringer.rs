@@ -45,11 +45,20 @@ impl Ringer {
         }
     }
 
-    /// Writes the byte, for a caller that has taken the flag. A refusal leaves the wake-up owed.
+    /// Wakes the other end, for a caller that has taken the flag. A refusal leaves the wake-up owed.
     pub(super) fn write(&self) -> Result<()> {
+        let wake_up: &[u8] = match self.0.flags.wake_dozer() {
+            Some(true) => return Ok(()),
+            // It was about to doze, or has died. Only then does an empty write fail.
+            Some(false) => &[],
+            None => &[WAKE_UP],
+        };
         let Some(output) = self.0.output.upgrade() else { return Ok(()) };
         // A write that would block leaves a full socket, which wakes the peer as well.
-        match output.send(&[IoSlice::new(&[WAKE_UP])], false) {
+        match output.send(&[IoSlice::new(wake_up)], false) {
+            Err(error) if wake_up.is_empty() && !matches!(error, Error::Disconnected { .. }) => {
+                Ok(())
+            }
             Err(error) if self.0.flags.peer().put_back() => {
                 self.0.owed.store(!matches!(error, Error::Disconnected { .. }), Relaxed);
                 Err(error)

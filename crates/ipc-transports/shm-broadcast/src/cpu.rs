@@ -24,7 +24,7 @@ fn update(word: &AtomicU32, value: u32) {
 
 /// For the publisher: tells where it runs, and which subscribers wait on the same CPU as another.
 pub(crate) fn announce<'a>(ring: Ring<'_>, pages: impl Iterator<Item = &'a Page> + Clone) {
-    update(&ring.header.cpu.0, here().unwrap_or(0));
+    update(&ring.header.hints.0.cpu, here().unwrap_or(0));
     let bit =
         |page: &Page| page.cpu.0.load(Relaxed).checked_sub(1).map_or(0, |cpu| 1u128 << (cpu % 128));
     let (_, twice) =
@@ -43,7 +43,7 @@ pub(crate) fn is_here(page: &Page) -> Option<bool> {
 pub(crate) fn is_shared(ring: Ring<'_>, page: &Page) -> Option<bool> {
     let here = here()?;
     update(&page.cpu.0, here);
-    Some(ring.header.cpu.0.load(Relaxed) == here || page.crowded.0.load(Relaxed) != 0)
+    Some(ring.header.hints.0.cpu.load(Relaxed) == here || page.crowded.0.load(Relaxed) != 0)
 }
 
 /// The hint for a side that is not ready.

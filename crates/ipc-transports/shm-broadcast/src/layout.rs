@@ -29,8 +29,17 @@ pub(crate) struct Header {
     pub(crate) newest: CachePadded<AtomicU64>,
     /// The first message that is sure to be intact. Earlier ones stay only if they were pinned.
     pub(crate) first_kept: CachePadded<AtomicU64>,
+    pub(crate) hints: CachePadded<Hints>,
+}
+
+/// What tells subscribers how to wait.
+#[derive(Debug, Default)]
+#[repr(C)]
+pub(crate) struct Hints {
     /// The CPU that the publisher last ran on, plus 1.
-    pub(crate) cpu: CachePadded<AtomicU32>,
+    pub(crate) cpu: AtomicU32,
+    /// The microseconds of a [rest](crate::rest), or 0.
+    pub(crate) rest: AtomicU32,
 }
 
 /// One message, or its place in the pool.

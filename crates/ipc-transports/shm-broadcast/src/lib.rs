@@ -46,6 +46,7 @@ mod peer;
 mod publisher;
 mod publishing;
 mod reader;
+mod rest;
 mod retry;
 mod settings;
 mod sizes;

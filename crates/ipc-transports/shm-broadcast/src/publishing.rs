@@ -10,6 +10,7 @@ use ipc_wait::{Attempt, Policy, Waiter};
 
 use crate::layout::InlineBuffer;
 use crate::memory::WritableMemory;
+use crate::rest::Rests;
 use crate::sizes::INLINE;
 use crate::subscribers::Subscribers;
 use crate::writer::Link;
@@ -20,6 +21,7 @@ pub(crate) struct Publishing {
     pub(crate) subscribers: Subscribers,
     pub(crate) memory: WritableMemory,
     waiter: Waiter,
+    rests: Rests,
     max_message: usize,
     buffer: InlineBuffer,
     prefetcher: Prefetcher,
@@ -37,6 +39,7 @@ impl Publishing {
             subscribers,
             memory,
             waiter: Waiter::for_memory(Policy::of(options)),
+            rests: Rests::default(),
             max_message: options.get_max_message(),
             buffer: InlineBuffer([0; INLINE]),
             prefetcher: Prefetcher::detect(),
@@ -48,11 +51,12 @@ impl Publishing {
     #[inline(always)]
     fn publish(&mut self, offset: usize, len: usize, used: usize) {
         let (writer, ring) = (&mut self.subscribers.writer, self.memory.ring());
-        if len > INLINE {
-            writer.publish_pooled(ring, offset, used);
+        self.rests.before_send(ring);
+        self.rests.after_send(if len > INLINE {
+            writer.publish_pooled(ring, offset, used)
         } else {
-            writer.publish_inline(ring, &self.buffer, used);
-        }
+            writer.publish_inline(ring, &self.buffer, used)
+        });
         self.finish_send();
     }
 

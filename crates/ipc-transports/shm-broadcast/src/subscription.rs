@@ -13,7 +13,6 @@ use ipc_link::{MESSAGE, PrivateCopy, StickyEnd};
 use ipc_sys::{self as sys, SharedBytes, Socket};
 use ipc_wait::{Attempt, Policy, Waiter};
 
-use crate::cpu;
 use crate::handshake::Welcome;
 use crate::layout::DROPPED;
 use crate::lease::{Lease, OwnedMessages};
@@ -22,6 +21,7 @@ use crate::pace::StreamPace;
 use crate::reader::{self, Found, LOAN_PIN, Reader};
 use crate::settings::Delivery;
 use crate::sizes::INLINE;
+use crate::{cpu, rest};
 
 /// The publisher's answer, which is kept until its memory has been mapped.
 #[derive(Debug)]
@@ -262,11 +262,15 @@ impl Subscription {
             _ => Ok(()),
         };
         let shares_cpu = || cpu::is_shared(ring, page);
+        let mut rest = rest::asked(ring);
         let outcome =
             waiter.wait_on(deadline, MESSAGE, shares_cpu, |attempt, until| match attempt {
                 Attempt::Poll => Ok(poll()),
                 Attempt::Check => settle(listen(Deadline::NOW), poll()),
-                Attempt::Sleep => page.subscriber_flag.0.sleep(poll, || listen(until)),
+                Attempt::Sleep => match rest.take() {
+                    Some(rest) => settle(listen(until.within(rest)), poll()),
+                    None => page.subscriber_flag.0.sleep(poll, || listen(until)),
+                },
             });
         self.publisher_gone = matches!(outcome, Err(Error::Disconnected { .. }));
         outcome

@@ -55,14 +55,18 @@ impl<L: Link> Member<L> {
         self.link.page().subscriber_flag.0.is_closed()
     }
 
-    /// Call it after a `SeqCst` fence. After an error the subscriber still asks for a wake-up.
+    /// Call it after a `SeqCst` fence. It says whether the subscriber slept. After an error that
+    /// still asks for a wake-up.
     #[inline]
-    fn wake_if_asleep(&self) -> Result<()> {
+    fn wake_if_asleep(&self) -> Result<bool> {
         let flag = &self.link.page().subscriber_flag.0;
         if !(self.sleeps && flag.take_after_fence()) {
-            return Ok(());
+            return Ok(false);
         }
-        self.link.wake().or_else(|error| if flag.put_back() { Err(error) } else { Ok(()) })
+        self.link
+            .wake()
+            .or_else(|error| if flag.put_back() { Err(error) } else { Ok(()) })
+            .map(|()| true)
     }
 }
 
@@ -292,39 +296,51 @@ impl<L: Link> Writer<L> {
         self.space.find(capacity)
     }
 
-    /// Publishes `len` bytes that were written where [`find_space`](Self::find_space) said.
+    /// Publishes `len` bytes that were written where [`find_space`](Self::find_space) said. Returns
+    /// how many subscribers it woke.
     #[inline]
-    pub(crate) fn publish_pooled(&mut self, ring: Ring<'_>, offset: usize, len: usize) {
+    pub(crate) fn publish_pooled(&mut self, ring: Ring<'_>, offset: usize, len: usize) -> u32 {
         let slot = ring.slot(self.next);
         slot.data[0].store(offset as u64, Relaxed);
-        self.publish(ring, slot, POOLED | len as u64);
+        let woken = self.publish(ring, slot, POOLED | len as u64);
         let bytes = self.space.take(offset, len);
         self.unread_bytes += bytes.len();
         self.sent_since_reclaim += bytes.len();
         self.unread.push_back(Pooled { number: self.next - 1, bytes });
+        woken
     }
 
-    /// Publishes the first `len` bytes of `buffer` in a slot.
+    /// The same for the first `len` bytes of `buffer`, in a slot.
     #[inline(always)]
-    pub(crate) fn publish_inline(&mut self, ring: Ring<'_>, buffer: &InlineBuffer, len: usize) {
+    pub(crate) fn publish_inline(
+        &mut self,
+        ring: Ring<'_>,
+        buffer: &InlineBuffer,
+        len: usize,
+    ) -> u32 {
         let slot = ring.slot(self.next);
         buffer.store(slot, len);
-        self.publish(ring, slot, len as u64);
+        self.publish(ring, slot, len as u64)
     }
 
     #[inline(always)]
-    fn publish(&mut self, ring: Ring<'_>, slot: &Slot, len: u64) {
+    fn publish(&mut self, ring: Ring<'_>, slot: &Slot, len: u64) -> u32 {
         debug_assert!(self.has_room());
         slot.len.store(len, Relaxed);
         slot.number.store(self.next, Release);
         ring.header.newest.0.store(self.next, Release);
         self.next += 1;
+        let mut woken = 0;
         if self.any_sleeps {
             fence(SeqCst);
             for member in &self.members {
-                self.owes_wake_up |= member.wake_if_asleep().is_err();
+                match member.wake_if_asleep() {
+                    Ok(slept) => woken += u32::from(slept),
+                    Err(_) => self.owes_wake_up = true,
+                }
             }
         }
+        woken
     }
 
     /// Tries again the wake-ups that the system refused. Call it before a send or a sleep.

@@ -155,7 +155,7 @@ fn adaptive_yields_to_a_peer_on_its_cpu_unless_that_was_slow() {
     assert_eq!(waiter.wait(100), [vec![Step::Yield; 4], vec![Step::Sleep]].concat());
     waiter.tick = 3000.0;
     assert_eq!(waiter.wait(100), [Step::Yield]);
-    assert!((0..256).all(|_| waiter.wait(100) == [Step::Sleep]));
+    assert!((0..3000).all(|_| waiter.wait(100) == [Step::Sleep]));
     assert_eq!(waiter.wait(100), [Step::Yield]);
 }
 

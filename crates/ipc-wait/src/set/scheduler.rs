@@ -23,7 +23,7 @@ use super::key::{Key, Watch};
 use super::members::{Member, Members, Phase};
 use super::timetable::Timetable;
 use crate::waiter::Target;
-use crate::{Arrival, Attempt, Forecast, Window, now};
+use crate::{Arrival, Attempt, Forecast, Window};
 
 /// The longest that busy members keep the others waiting: about as long as a wake-up takes.
 const TEND_EVERY: Duration = Duration::from_micros(25);
@@ -363,8 +363,7 @@ impl<T: Source> Target<Found> for Scheduler<T> {
     fn arrived(&mut self, _: &mut Forecast, found: &Found, arrival: Arrival) {
         let Found::Member(watch @ Watch { key, interest: Interest::Recv }) = *found else { return };
         if self.members.connection(key).is_some() {
-            // A spin's last reading of the clock is too old here, since it takes system calls.
-            self.timetable.arrived(watch.token(), || arrival.if_awake_at(now));
+            self.timetable.arrived(watch.token(), || arrival);
         }
     }
 }

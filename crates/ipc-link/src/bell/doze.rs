@@ -1,0 +1,49 @@
+//! When to sleep on the flag itself, and not on the socket.
+//!
+//! Waking through a futex takes about a quarter less time than through a socket, but no death ends
+//! that sleep. So a blocking call *dozes* on its flag for a short while, and then sleeps on the socket.
+
+use std::time::Duration;
+
+use ipc_core::Deadline;
+use ipc_sys::futex;
+
+use super::flags_page::FlagPair;
+
+/// The longest doze, and so the longest that one hides a death.
+const LONGEST: Duration = Duration::from_millis(10);
+/// A doze that runs out costs a wake-up for nothing, so this many sleeps then do without.
+const SKIPPED: u8 = 16;
+
+#[derive(Debug, Default)]
+pub(super) struct Doze {
+    /// How many sleeps are still to go straight to the socket.
+    skip: u8,
+}
+
+impl Doze {
+    /// Whether the next sleep is to be a doze.
+    pub(super) fn is_next(&mut self, flags: &FlagPair) -> bool {
+        let skips = self.skip > 0;
+        self.skip = self.skip.saturating_sub(1);
+        futex::EXISTS && !skips && !flags.peer().is_closed() && !flags.own().is_closed()
+    }
+
+    /// Dozes until `poll` has an answer, the peer rings or `deadline` passes.
+    pub(super) fn sleep<T>(
+        &mut self,
+        flags: &FlagPair,
+        poll: impl FnMut() -> Option<T>,
+        deadline: Deadline,
+    ) -> Option<T> {
+        let time = deadline.remaining().map_or(LONGEST, |left| left.min(LONGEST));
+        let (found, was_woken) = flags.doze(poll, time);
+        self.skip = match found {
+            // Perhaps the peer has closed.
+            None if was_woken => 1,
+            None if !deadline.has_passed() => SKIPPED,
+            _ => 0,
+        };
+        found
+    }
+}
