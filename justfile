@@ -61,6 +61,10 @@ bench-patterns out=("results/patterns-" + datetime_utc("%Y-%m-%dT%H%M%SZ")):
     {{ patterns }} {{ quote(out / "receive") }} --method shm_ring,bare_ring,iceoryx2,unix_stream --size 256KB,1MB,6MB --receive lent,copy,pieces
     {{ patterns }} {{ quote(out / "batch") }} --method shm_ring,unix_stream,tcp,named_pipe,stdin_stdout --workload stream --size 100 --batch 1,4,16,64
 
+# Time messages at a program's pace, steady and random, beside a socket (about 2 minutes)
+bench-paced *ARGS="--size 64 --arrivals sleep,poisson --duration 2s":
+    for rate in 100 1000 10000; do {{ bench }} --method shm_ring,unix_stream --workload stream --wait adaptive,block --rate $rate {{ ARGS }}; done
+
 # Compare the transports with bare loops over their mechanisms (Linux; about 2 minutes)
 bench-bare *ARGS="--size 4,1KB,4KB,64KB,1MB --duration 100ms":
     {{ bench }} --method stdin_stdout,named_pipe,bare_pipe --wait spin,block {{ ARGS }}
@@ -99,7 +103,7 @@ bench-broadcast out=("results/broadcast-" + datetime_utc("%Y-%m-%dT%H%M%SZ")):
 bench-rivals *ARGS="--size 64,4KB,64KB,1MB --wait spin,adaptive,block":
     cargo run --release --manifest-path rivals/Cargo.toml -- --method shm_ring,unix_stream,zeromq,grpc,posix_mq {{ ARGS }}
 
-# Measure, and rewrite the tables and charts of README.md and docs/results.md (about 6 minutes)
+# Measure, and rewrite the tables and charts of README.md and docs/results.md (about 8 minutes)
 write-results out=("results/manual-" + datetime_utc("%Y-%m-%dT%H%M%SZ")):
     python3 scripts/write-results.py {{ quote(out) }}
 

@@ -23,17 +23,21 @@ KB, MB = 1 << 10, 1 << 20
 THREE = ["shm_ring", "iceoryx2", "unix_stream"]
 QUEUES = ["shm_ring", "bare_ring", "shaq", "iceoryx2", "unix_stream"]
 RIVALS = ["shm_ring", "posix_mq", "unix_stream", "zeromq", "grpc"]
+PACED = "-m shm_ring,unix_stream --workload stream --wait adaptive,block"
 BROADCASTS = ["shm_broadcast", "iceoryx2", "shm_ring", "unix_stream"]
 
 # The arguments of ipc-bench for each run.
 RUNS = {
     "every": "-m all -s 64,4KB,64KB,1MB --wait adaptive,block",
     "window": f"-m {','.join(QUEUES)} -s 64,4KB --window 1,8,64 --wait spin,adaptive",
-    "stream": f"-m {','.join(QUEUES)} --workload stream -s 64,64KB --batch 1,64 --wait spin",
-    "large": "-m shm_ring,unix_stream -s 6MB --receive lent,copy,pieces",
+    "stream": f"-m {','.join(QUEUES)} --workload stream -s 64,4KB,64KB --batch 1,64 --wait spin",
+    "large": f"-m {','.join(THREE)} -s 6MB --receive lent,copy,pieces",
     "tokio": f"-m {','.join(THREE)} -s 64,1MB --async --wait adaptive,block",
     "clients": f"-m {','.join(THREE)} -s 64 --clients 4,32 --wait adaptive,block",
-    "idle": f"-m {','.join(THREE)} -s 64 --rate 200 --wait spin,adaptive,block --duration 2s",
+    "100hz": f"{PACED} -s 64,1MB --rate 100 --duration 6s",
+    "1khz": f"-m {','.join(THREE)} --workload stream --wait adaptive,block -s 64 --rate 1000 "
+    "--arrivals sleep,poisson --duration 3s",
+    "10khz": f"{PACED} -s 64 --rate 10000 --duration 2s",
     "tick": "--workload broadcast -s 64 --wait adaptive",
     "frames": "--workload broadcast -s 6MB --clients 1,8 --wait block",
     "rivals": f"-m {','.join(RIVALS)} -s 64,4KB,1MB --wait adaptive,block",
@@ -144,7 +148,8 @@ def headline(runs: Runs) -> str:
         measure("Each request, with 8 in flight", "window", size=64, window=8, wait="adaptive"),
         measure("Round trip on tokio", "tokio", size=64, wait="adaptive"),
         measure("Broadcast, one way", "tick", p50),
-        measure("First round trip after 5 ms idle", "idle", p50, wait="adaptive"),
+        measure("One way, steadily at 1 kHz", "1khz", p50, arrivals="sleep", wait="adaptive"),
+        measure("One way, at random moments", "1khz", p50, arrivals="poisson", wait="adaptive"),
     ]
     rows = []
     for of in measures:
@@ -175,6 +180,7 @@ def stream(runs: Runs) -> str:
         QUEUES,
         measure("64 B", "stream", millions, size=64, batch=1),
         measure("64 B, batches of 64", "stream", millions, size=64, batch=64),
+        measure("4 KB", "stream", bandwidth, size=4 * KB, batch=1),
         measure("64 KB", "stream", bandwidth, size=64 * KB, batch=1),
     )
 
@@ -182,7 +188,7 @@ def stream(runs: Runs) -> str:
 def large(runs: Runs) -> str:
     calls = {"lent": "`recv`, in place", "copy": "`recv_into`", "pieces": "`recv_pieces`"}
     columns = [measure(call, "large", receive=how) for how, call in calls.items()]
-    return runs.table(["shm_ring", "unix_stream"], *columns)
+    return runs.table(THREE, *columns)
 
 
 def servers(runs: Runs) -> str:
@@ -196,13 +202,28 @@ def servers(runs: Runs) -> str:
     )
 
 
-def idle(runs: Runs) -> str:
-    columns = [
-        measure(f"`{wait.title()}`: {label}", "idle", figure(key), wait=wait)
-        for wait in ["spin", "adaptive", "block"]
-        for label, key in [("median", "p50_ns"), ("CPU", "cpu_ns")]
+def paced(runs: Runs) -> str:
+    loads = [
+        measure("100 Hz", "100hz", size=64),
+        measure("1 kHz", "1khz", arrivals="sleep"),
+        measure("10 kHz", "10khz"),
+        measure("1 kHz, at random", "1khz", arrivals="poisson"),
+        measure("100 Hz, 1 MB", "100hz", size=MB),
     ]
-    return runs.table(THREE, *columns)
+    subjects = {
+        "`shm_ring`": ("shm_ring", "adaptive"),
+        "`unix_stream`": ("unix_stream", "adaptive"),
+        "`unix_stream`, `Block`": ("unix_stream", "block"),
+    }
+
+    def cell(load: Measure, transport: str, wait: str) -> str:
+        def show(row: Row) -> str:
+            return " / ".join(duration(row[key]) for key in ["p50_ns", "p90_ns", "cpu_ns"])
+
+        return runs.cell(measure("", load.run, show, wait=wait, **load.settings), transport)
+
+    rows = [[load.label, *(cell(load, *it) for it in subjects.values())] for load in loads]
+    return runs.captioned(markdown(["", *subjects], rows), loads)
 
 
 def broadcast(runs: Runs) -> str:
@@ -224,10 +245,8 @@ def rivals(runs: Runs) -> str:
     return runs.table(RIVALS, *columns, measure("64 B, `Block`", "rivals", size=64, wait="block"))
 
 
-TABLES: dict[str, Callable[[Runs], str]] = {
-    table.__name__: table
-    for table in [machine, headline, every, window, stream, large, servers, idle, broadcast, rivals]
-}
+FILLERS = [machine, headline, paced, every, window, stream, large, servers, broadcast, rivals]
+TABLES: dict[str, Callable[[Runs], str]] = {table.__name__: table for table in FILLERS}
 
 
 def main() -> None:

@@ -46,7 +46,7 @@
 #define IPC_DELIVER_LATEST 1
 
 /**
- * A wait spins for some tens of microseconds while that pays, then sleeps. This is the default.
+ * A wait spins only when a message is likely, and otherwise sleeps. This is the default.
  */
 #define IPC_WAIT_ADAPTIVE 0
 
@@ -357,6 +357,18 @@ void ipc_options_free(ipc_options *options);
  * How this side waits: one of the IPC_WAIT_ constants.
  */
 ipc_status ipc_options_set_wait(ipc_options *options, int wait);
+
+/**
+ * The most that IPC_WAIT_ADAPTIVE spins for a message, on average: 100 microseconds by default, and
+ * at most a second.
+ */
+ipc_status ipc_options_set_spin_limit(ipc_options *options, uint32_t microseconds);
+
+/**
+ * How many bytes can wait in each direction of shm_ring: 4 MiB by default, and at most 1 GiB. One
+ * side can set it for both; if both do, the smaller counts.
+ */
+ipc_status ipc_options_set_capacity(ipc_options *options, size_t bytes);
 
 /**
  * The longest message: 64 MiB by default, and at most 1 GiB. A connection uses the smaller of the

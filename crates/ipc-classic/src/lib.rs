@@ -51,13 +51,16 @@ pub struct Classic {
 }
 
 impl Classic {
+    /// What each side's hello says.
+    pub const DETAIL: Detail = Bells::DETAIL;
+
     /// Creates the memory, and passes it to the client.
     pub fn host<M: Memory>(arrival: Arrival) -> Result<Self> {
         let limit = arrival.max_message();
         let layout = Layout::for_limit(limit);
         let (memory, handle) = M::create(&arrival, layout.size())?;
         let buffers = layout.buffers(Arc::new(memory), Role::Host)?;
-        let bells = Bells::host(arrival, Detail::default(), &[sys::borrow(&handle)])?;
+        let bells = Bells::host(arrival, Self::DETAIL, &[sys::borrow(&handle)])?;
         Ok(Self::new(buffers, bells, limit))
     }
 

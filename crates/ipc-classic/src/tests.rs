@@ -41,8 +41,9 @@ fn pair() -> (Classic, Classic) {
     let info = Info::new("classic", "", AddressKind::Path);
     let options = Options::default().max_message(LIMIT);
     let mut acceptor = Acceptor::open(&info, &path, &options, Classic::host::<Plain>).unwrap();
+    let prepare = || Ok((Classic::DETAIL, Classic::join::<Plain>));
     let guest =
-        thread::spawn(move || Classic::join::<Plain>(rendezvous::connect(&info, path, &options)?));
+        thread::spawn(move || rendezvous::connect_with(&info, path.as_os_str(), &options, prepare));
     let host = acceptor.next_by(Deadline::after(Duration::from_secs(60))).unwrap();
     (host, guest.join().unwrap().unwrap())
 }

@@ -51,8 +51,25 @@ pub struct Bells {
 }
 
 impl Bells {
+    /// What each side's hello starts from. Its first byte is the version of the flags, and of all else that
+    /// a transport with bells lays out in shared memory.
+    pub const DETAIL: Detail = 2u128.to_le_bytes();
+
+    /// Refuses a peer whose hello has another version. [`host`](Self::host) and [`join`](Self::join) do so
+    /// too, so call it only to learn that sooner.
+    pub fn check_layout(theirs: Detail) -> Result<()> {
+        match [theirs[0], Self::DETAIL[0]] {
+            [theirs, ours] if theirs == ours => Ok(()),
+            [theirs, ours] => Err(Error::protocol(format_args!(
+                "the two sides have the layouts {theirs} and {ours} of the shared memory; \
+                 rebuild both from one release"
+            ))),
+        }
+    }
+
     /// Finishes the listener's handshake as [`Arrival::welcome`] does, adding what bells need.
     pub fn host(arrival: Arrival, detail: Detail, handles: &[BorrowedHandle<'_>]) -> Result<Self> {
+        Self::check_layout(arrival.detail())?;
         let (page, page_handle) = Mapping::create(flags_page::SIZE)?;
         let (ours, theirs) = Socket::pair()?;
         let all = [handles, &[sys::borrow(&page_handle), sys::borrow(&theirs)]].concat();
@@ -61,6 +78,7 @@ impl Bells {
 
     /// The client's side of [`Bells::host`]. Take the transport's own handles first.
     pub fn join(mut session: Session) -> Result<Self> {
+        Self::check_layout(session.detail)?;
         let page = Mapping::open(&session.take_handle()?, flags_page::SIZE)?;
         let second = Socket::adopt(session.take_handle()?)?;
         Ok(Self::new(&session, page, second))

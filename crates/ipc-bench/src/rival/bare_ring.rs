@@ -1,4 +1,4 @@
-//! The least that two processes can do to pass messages: a ring of slots for each direction.
+//! The textbook way for two processes to pass messages: a ring of slots for each direction.
 //!
 //! A slot starts on a cache line with a sequence word and a length. The sender writes the message
 //! and then the word, and the receiver polls the word. A short message shares that line, and a

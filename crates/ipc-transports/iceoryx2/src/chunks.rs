@@ -135,7 +135,7 @@ impl Chunks {
         let released = ledger.released().min(sent);
         self.shrink_idle(released);
         // A receiver that is behind has more to release.
-        if self.grown > UNREPORTED && sent - released > UNREPORTED as u64 {
+        if self.grown > UNREPORTED && sent - released >= UNREPORTED as u64 {
             self.timer.restart();
         }
         self.timer.check(|| ())

@@ -37,6 +37,7 @@ const SHARES: usize = 15;
 
 /// The listener's side.
 pub(crate) fn host<S: OpenPorts>(arrival: Arrival) -> Result<SampleHalves<S>> {
+    Bells::check_layout(arrival.detail())?;
     let limit = arrival.max_message();
     sys::check_supplies(limit)?;
     let Some((names, _lock)) = Names::adopt(arrival.detail(), arrival.detail()[SHARES] == 1)?
@@ -52,7 +53,7 @@ pub(crate) fn host<S: OpenPorts>(arrival: Arrival) -> Result<SampleHalves<S>> {
         // A client that gives up takes its services with it.
         .map_err(|error| if arrival.has_left() { Error::disconnected() } else { error })?;
     let (accounts, handle) = Mapping::create(ledger::SIZE)?;
-    let bells = Bells::host(arrival, Detail::default(), &[borrow(&handle)])?;
+    let bells = Bells::host(arrival, Bells::DETAIL, &[borrow(&handle)])?;
     Ok(assemble(ports, Role::Host, Some(names), accounts, bells, limit))
 }
 

@@ -15,6 +15,7 @@ use std::time::SystemTime;
 use iceoryx2::prelude::SemanticString;
 use iceoryx2_bb_posix::shared_memory::SharedMemory;
 use ipc_core::{Error, Result};
+use ipc_link::bell::Bells;
 use ipc_link::rendezvous::{Detail, Role};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::geteuid;
@@ -52,7 +53,7 @@ impl Names {
     /// The names that a guest's hello tells of, for the host, or `None` if they are not there
     /// or are private. `are_shared` says that the guest meant to let other users reach them.
     pub(crate) fn adopt(detail: Detail, are_shared: bool) -> Result<Option<(Self, Lock)>> {
-        let token = Token(u128::from_le_bytes(detail) as u64);
+        let token = Token((u128::from_le_bytes(detail) >> 32) as u64);
         let adopt = || {
             let Some(lock) = token.lock()? else { return Ok(None) };
             Ok(Some((token.make_folder(Role::Host)?, lock)))
@@ -71,7 +72,7 @@ impl Names {
 
     /// What the guest's hello carries.
     pub(crate) fn detail(&self) -> Detail {
-        u128::from(self.0.0).to_le_bytes()
+        (u128::from_le_bytes(Bells::DETAIL) | u128::from(self.0.0) << 32).to_le_bytes()
     }
 
     /// What each name starts with.

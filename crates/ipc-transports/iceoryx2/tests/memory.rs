@@ -35,6 +35,17 @@ fn idle_chunks_give_their_memory_back_and_busy_ones_keep_their_bytes() {
     }
 
     assert!(shared_memory_in_use() > 2 * 8 * MIB, "{} bytes", shared_memory_in_use());
+    rest(&mut sender);
+
+    // This one is read only after the sender has first looked for memory to give back.
+    sender.send(&vec![7; 30 * MIB]).unwrap();
+    assert!(sender.recv_timeout(Duration::from_millis(1500)).is_err());
+    assert!(receiver.recv().unwrap() == vec![7; 30 * MIB]);
+    assert!(receiver.try_recv().unwrap().is_none());
+    rest(&mut sender);
+}
+
+fn rest(sender: &mut Iceoryx2) {
     let deadline = Deadline::after(Duration::from_secs(60));
     while shared_memory_in_use() > 2 * 6 * MIB {
         assert!(!deadline.has_passed(), "an idle sender keeps {} bytes", shared_memory_in_use());

@@ -29,7 +29,7 @@ mod sys;
 
 use ipc_classic::{self as classic, Classic};
 pub use ipc_link::prelude::*;
-use ipc_link::rendezvous::{Arrival, Session};
+use ipc_link::rendezvous::{Arrival, Detail, Session};
 use ipc_link::{Connection, Rendezvous, WRITES_BESIDE_PATH};
 
 /// A connection through a mapped file. Its address is a file path.
@@ -50,6 +50,10 @@ impl Rendezvous for FileMemory {
     .in_place_up_to(classic::CAPACITY)
     .pollable();
     type Halves = Classic;
+
+    fn detail(_: &Options) -> Detail {
+        Classic::DETAIL
+    }
 
     fn host(arrival: Arrival) -> Result<Classic> {
         Classic::host::<sys::MappedFile>(arrival)

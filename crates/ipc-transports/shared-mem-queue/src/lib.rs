@@ -69,11 +69,15 @@ impl Rendezvous for ByteQueues {
             .pollable();
     type Halves = Halves;
 
+    fn detail(_: &Options) -> Detail {
+        Bells::DETAIL
+    }
+
     fn host(arrival: Arrival) -> Result<Halves> {
         let limit = arrival.max_message();
         let (mapping, handle) = Mapping::create(queue::MEMORY)?;
         let queues = Queue::pair(mapping, Role::Host)?;
-        let bells = Bells::host(arrival, Detail::default(), &[sys::borrow(&handle)])?;
+        let bells = Bells::host(arrival, Bells::DETAIL, &[sys::borrow(&handle)])?;
         Ok(open(queues, bells, limit))
     }
 

@@ -27,7 +27,7 @@ mod sys;
 
 use ipc_classic::{self as classic, Classic};
 pub use ipc_link::prelude::*;
-use ipc_link::rendezvous::{Arrival, Session};
+use ipc_link::rendezvous::{Arrival, Detail, Session};
 use ipc_link::{Connection, Rendezvous};
 
 /// A connection through POSIX shared memory. Its address is a file path.
@@ -44,6 +44,10 @@ impl Rendezvous for PosixMemory {
         .in_place_up_to(classic::CAPACITY)
         .pollable();
     type Halves = Classic;
+
+    fn detail(_: &Options) -> Detail {
+        Classic::DETAIL
+    }
 
     fn host(arrival: Arrival) -> Result<Classic> {
         Classic::host::<sys::Segment>(arrival)

@@ -11,9 +11,6 @@ use crate::layout::Geometry;
 use crate::memory::Memory;
 use crate::region::Region;
 
-/// The version of the memory's layout, which is the first byte of a hello's detail.
-const LAYOUT: u8 = 2;
-
 /// A connection through shared memory. Its address is a file path.
 pub type ShmRing = Connection<Ring>;
 
@@ -75,7 +72,7 @@ impl Rendezvous for Ring {
 /// A hello's detail. Its second byte says whether the second group of four holds a capacity.
 pub(crate) fn detail(capacity: Option<usize>) -> Detail {
     let capacity = capacity.map_or(0, |bytes| 1 << 8 | (bytes as u128) << 32);
-    (u128::from(LAYOUT) | capacity).to_le_bytes()
+    (u128::from_le_bytes(Bells::DETAIL) | capacity).to_le_bytes()
 }
 
 fn capacity_in(detail: Detail) -> Option<usize> {
@@ -92,7 +89,7 @@ struct Terms {
 
 impl Terms {
     fn agree(session: &Session, theirs: Detail) -> Result<Self> {
-        check_layout(theirs)?;
+        Bells::check_layout(theirs)?;
         let Session { max_message: limit, trusts_peer, .. } = *session;
         let capacity = match (session.options.get_capacity(), capacity_in(theirs)) {
             (Some(ours), theirs) => ours.min(theirs.unwrap_or(ours)),
@@ -110,16 +107,6 @@ impl Terms {
             channel.distrust_peer();
         }
         channel
-    }
-}
-
-fn check_layout(theirs: Detail) -> Result<()> {
-    match theirs[0] {
-        LAYOUT => Ok(()),
-        other => Err(Error::protocol(format_args!(
-            "the two sides have the layouts {other} and {LAYOUT} of shm_ring's memory; \
-             rebuild both from one release"
-        ))),
     }
 }
 

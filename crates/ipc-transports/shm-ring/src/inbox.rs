@@ -8,7 +8,7 @@ use ipc_core::{Error, Result};
 use ipc_sys::SharedBytes;
 
 use crate::layout::{LINE_BYTES, MAX_INLINE_RECORD, RING_CAPACITY};
-use crate::overflow;
+use crate::overflow::{self, Holder};
 use crate::pool::{Buffer, CachedClaim};
 use crate::region::Region;
 use crate::word::{Area, BufferId, Spot, WORD, Word, record_size};
@@ -168,7 +168,7 @@ impl Inbox {
     /// Gives back the memory of the overflow, and says whether it could: the sender may be using it.
     /// Nothing may be lent, and the peer must be woken afterwards.
     pub(crate) fn shrink(&mut self) -> bool {
-        if !overflow::try_lock(&self.region) {
+        if !Holder::Receiver.try_lock(&self.region) {
             return false;
         }
         let is_empty = self.header() == Word::NONE;
@@ -177,7 +177,7 @@ impl Inbox {
             overflow::shrink(&mut self.region, tail);
             self.has_overflowed = tail.area == Area::Overflow;
         }
-        overflow::unlock(&self.region);
+        Holder::Receiver.unlock(&self.region);
         is_empty
     }
 

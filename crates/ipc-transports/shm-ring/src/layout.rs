@@ -1,5 +1,5 @@
-//! Where everything is in a connection's shared memory.  A change needs a new `LAYOUT` in the
-//! handshake.
+//! Where everything is in a connection's shared memory. A change needs a new version in
+//! `Bells::DETAIL`.
 //!
 //! ```text
 //! 0        Control: the shared line, each side's counters, each side's progress

@@ -6,12 +6,13 @@ use ipc_core::{Error, Result};
 use ipc_sys::SharedBytesMut;
 
 use crate::inbox::TAIL_STEP;
+use crate::kept;
 use crate::layout::{BUFFERS, LEASE, MAX_INLINE_RECORD, RING_CAPACITY};
+use crate::overflow::{self, Holder};
 use crate::pool::Buffer;
 use crate::region::Region;
 use crate::space::{Areas, Gap, Space};
 use crate::word::{Area, BufferId, Spot, WORD, Word, record_size};
-use crate::{kept, overflow};
 
 /// How far ahead of the head the ring's cache lines are fetched.
 const FETCH_AHEAD: u32 = 1 << 10;
@@ -24,6 +25,8 @@ struct Detour {
     gap: Gap,
     /// Whether it holds the overflow's lock.
     is_locked: bool,
+    /// How much of the overflow keeps its memory if the record is given up.
+    kept: u32,
 }
 
 #[derive(Debug)]
@@ -158,7 +161,9 @@ impl Outbox {
     /// Whether [`reserve`](Self::reserve) would have an answer.
     pub(crate) fn has_room(&mut self, len: usize) -> bool {
         match self.find_room(len, None) {
-            Some(Ok((_, Some(gap)))) if self.needs_lock(gap) => !overflow::is_locked(&self.region),
+            Some(Ok((_, Some(gap)))) if self.needs_lock(gap) => {
+                Holder::Sender.can_lock(&self.region)
+            }
             room => room.is_some(),
         }
     }
@@ -218,11 +223,18 @@ impl Outbox {
             self.end = self.head.wrapping_add(gap.len - WORD);
             return Some(Ok(()));
         }
-        if is_locked && !overflow::try_lock(&self.region) {
+        if is_locked && !Holder::Sender.try_lock(&self.region) {
             return None;
         }
         gap.len = gap.len.min(LEASE);
-        self.detour = Some(Detour { gap, is_locked });
+        // The last lease may reach into the gap.
+        let is_leased = self.space.at_head(self.head).area == Area::Overflow;
+        let kept = match gap.spot.area {
+            Area::Ring => u32::MAX,
+            Area::Overflow => gap.spot.offset + if is_leased { LEASE } else { 0 },
+        };
+        let kept = kept.max(self.region.overflow_extent().load(Relaxed));
+        self.detour = Some(Detour { gap, is_locked, kept });
         Some(match gap.spot.area {
             Area::Ring => Ok(()),
             Area::Overflow => {
@@ -241,10 +253,12 @@ impl Outbox {
         self.detour.is_some_and(|detour| detour.is_locked)
     }
 
-    /// Gives the reservation up. Its lock is not this process's to release unless it `is_owned`.
+    /// Gives the reservation up, with the memory that it added, which the receiver knows nothing of. Those are
+    /// not this process's to release unless it `is_owned`.
     pub(crate) fn cancel(&mut self, is_owned: bool) {
-        if self.detour.take().is_some_and(|detour| detour.is_locked) && is_owned {
-            overflow::unlock(&self.region);
+        if let Some(detour) = self.detour.take().filter(|detour| detour.is_locked && is_owned) {
+            overflow::shrink_to(&mut self.region, detour.kept);
+            Holder::Sender.unlock(&self.region);
         }
     }
 
@@ -280,7 +294,7 @@ impl Outbox {
 
     /// The same for any reserved record. A jump comes last, so that a record always follows it.
     pub(crate) fn publish_anywhere(&mut self, len: usize, buffer: Option<Buffer>, tail: u32) {
-        let Some(Detour { gap, .. }) = self.detour else {
+        let Some(Detour { gap, is_locked, .. }) = self.detour.take() else {
             return self.publish_in_ring(len, buffer, tail);
         };
         let from = self.space.at_head(self.head);
@@ -295,6 +309,8 @@ impl Outbox {
         if gap.spot != from {
             self.region.word_at(from).store(Word::jump(gap.spot).0, Release);
         }
-        self.cancel(true);
+        if is_locked {
+            Holder::Sender.unlock(&self.region);
+        }
     }
 }

@@ -13,20 +13,32 @@ use crate::layout::{BUFFERS, LEASE, RING_CAPACITY};
 use crate::region::Region;
 use crate::word::{Area, Spot};
 
-/// Its bit in the sender's `in_use` word.
-const LOCK: u32 = 1 << BUFFERS;
-
-pub(crate) fn is_locked(region: &Region) -> bool {
-    region.in_use(region.side()).load(Relaxed) & LOCK != 0
+/// Who may hold the lock. Each has a bit in the sender's `in_use` word, so a forked child that takes
+/// over is not locked out by a loan that its parent left open.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Holder {
+    Sender = 1 << BUFFERS,
+    Receiver = 2 << BUFFERS,
 }
 
-pub(crate) fn try_lock(region: &Region) -> bool {
-    region.in_use(region.side()).fetch_or(LOCK, Acquire) & LOCK == 0
-}
+impl Holder {
+    fn is_kept_out_by(self, in_use: u32) -> bool {
+        in_use & (Self::Sender as u32 | Self::Receiver as u32) & !(self as u32) != 0
+    }
 
-/// A receiver must wake the sender afterwards.
-pub(crate) fn unlock(region: &Region) {
-    region.in_use(region.side()).fetch_and(!LOCK, Release);
+    pub(crate) fn can_lock(self, region: &Region) -> bool {
+        !self.is_kept_out_by(region.in_use(region.side()).load(Relaxed))
+    }
+
+    pub(crate) fn try_lock(self, region: &Region) -> bool {
+        let lock = |in_use| (!self.is_kept_out_by(in_use)).then_some(in_use | self as u32);
+        region.in_use(region.side()).fetch_update(Acquire, Relaxed, lock).is_ok()
+    }
+
+    /// A receiver must wake the sender afterwards.
+    pub(crate) fn unlock(self, region: &Region) {
+        region.in_use(region.side()).fetch_and(!(self as u32), Release);
+    }
 }
 
 /// For the sender, with the lock: makes sure that the first `len` bytes have memory behind them.
@@ -38,6 +50,15 @@ pub(crate) fn grow(region: &mut Region, len: u32) -> Result<()> {
         region.overflow_extent().store(len, Relaxed);
     }
     Ok(())
+}
+
+/// For the sender, with the lock: gives back what it has grown by past `len`, where no record lies.
+pub(crate) fn shrink_to(region: &mut Region, len: u32) {
+    let extent = region.overflow_extent().load(Relaxed).min(region.size_of(Area::Overflow));
+    if len < extent {
+        region.discard(Area::Overflow, len..extent);
+        region.overflow_extent().store(len, Relaxed);
+    }
 }
 
 /// For a receiver that has the lock, has lent nothing, and has since found no record at its `tail`.

@@ -116,7 +116,8 @@ fn send(writer: &mut Writer<Rc<Page>>, memory: &mut WritableMemory, lens: &[usiz
     let message = message(writer.next(), lens);
     if message.len() <= INLINE {
         let buffer = InlineBuffer([writer.next() as u8; INLINE]);
-        return writer.publish_inline(memory.ring(), &buffer, message.len());
+        writer.publish_inline(memory.ring(), &buffer, message.len());
+        return;
     }
     let offset = writer.find_space(memory.ring(), message.len());
     memory.bytes_mut(offset, message.len()).unwrap().copy_from(&message);

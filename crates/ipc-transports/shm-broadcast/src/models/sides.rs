@@ -107,7 +107,7 @@ impl Publisher {
         let (ring, number) = (self.memory.ring(), self.writer.next());
         match place {
             Place::Slot => {
-                self.writer.publish_inline(ring, &InlineBuffer([number as u8; INLINE]), 9)
+                self.writer.publish_inline(ring, &InlineBuffer([number as u8; INLINE]), 9);
             }
             Place::Pool => {
                 let offset = self.writer.find_space(ring, POOLED_LEN);

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::{pair, pair_with, views};
 use crate::layout::{LEAST_LAP, RING_CAPACITY};
+use crate::overflow::Holder;
 use crate::{Deadline, Options, ShmRing, Transport};
 
 const CAPACITY: usize = 1 << 20;
@@ -84,6 +85,24 @@ fn a_waiting_receiver_gives_the_overflow_back() {
             );
         }
     }
+}
+
+#[test]
+fn a_loan_that_is_dropped_leaves_no_memory_in_the_overflow() {
+    let [mut host, _guest] = pair(4 << 20);
+    let [memory, _] = views(&host);
+    (0..3).for_each(|_| host.send(&vec![1; 300_000]).unwrap());
+    let loan = host.reserve(2 << 20).unwrap();
+    assert!(memory.overflow_extent().load(Relaxed) > 2 << 20);
+    drop(loan);
+    assert_eq!(memory.overflow_extent().load(Relaxed), 0);
+}
+
+#[test]
+fn the_lock_that_a_parent_left_behind_does_not_stop_its_child() {
+    let mut sides = pair(1 << 20);
+    assert!(Holder::Sender.try_lock(&views(&sides[0])[0]));
+    assert!(fill_and_drain(&mut sides, 2000) >= Options::DEFAULT_CAPACITY);
 }
 
 /// Pages past the end of a file cannot be had, like those of a system that has run out.
