@@ -93,12 +93,12 @@ fn running_out_of_descriptors_is_an_error(rig: &Rig) {
 
 /// The program has the rest, so there are fewer of them than a listener would otherwise put up with.
 fn silent_clients_do_not_keep_the_last_descriptors(rig: &Rig) {
-    sys::limit_descriptors(2 * LIMIT);
+    sys::limit_descriptors(4 * LIMIT);
     let (report, reports) = mpsc::channel();
     let options = rig.near.options().on_refusal(move |why| _ = report.send(why.to_string()));
     let mut door = rig.subject().near.listen(&rig.address(), &options).unwrap();
     let mut peer = rig.peer();
-    let _silent = [(); 40].map(|()| UnixStream::connect(door.address()).unwrap());
+    let _silent = [(); 50].map(|()| UnixStream::connect(door.address()).unwrap());
     fails_with!(door.accept_timeout(Duration::from_millis(50)), TimedOut);
     let _hoard = Vec::from_iter(std::iter::from_fn(|| File::open("/dev/null").ok()));
     peer.tell(Order::Pester(door.address()));

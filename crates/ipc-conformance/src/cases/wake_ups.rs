@@ -31,7 +31,7 @@ fn a_refused_wake_up_is_reported_and_made_up_for(rig: &Rig) {
     // The peer sleeps until there is a message.
     let (mut peer, mut link) = rig.echoing_pair();
     link.ping().unwrap();
-    sys::wait_until_asleep(peer.child().id());
+    sys::wait_until_fast_asleep(peer.child().id());
     // A send that fails is not delivered, and the next one wakes the peer for any that was.
     let (run, mut sent) = (Run::of([100]).times(3), 0);
     refusing(rig, &mut link, |link| {
@@ -46,7 +46,7 @@ fn a_refused_wake_up_is_reported_and_made_up_for(rig: &Rig) {
     let run = Run::of([100 * KB]).times(if rig.subject().info.in_place { 300 } else { 20 });
     peer.tell(Order::Send(run.clone()));
     link.get(1, 100 * KB).unwrap();
-    sys::wait_until_asleep(peer.child().id());
+    sys::wait_until_fast_asleep(peer.child().id());
     let mut left = run.messages().skip(1).peekable();
     let mut receive = |link: &mut Link| {
         while let Some(&(id, len)) = left.peek() {
@@ -74,7 +74,7 @@ fn a_wait_for_room_makes_up_for_a_refused_wake_up(rig: &Rig) {
     peer.tell(Order::Send(long.clone()));
     peer.tell(Order::Expect(short.clone()));
     peer.tell(Order::Expect(flood.clone()));
-    sys::wait_until_asleep(peer.child().id());
+    sys::wait_until_fast_asleep(peer.child().id());
     let mut went = false;
     refusing(rig, &mut link, |link| {
         link.get_all(&filling).unwrap();

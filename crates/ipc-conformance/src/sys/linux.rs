@@ -64,6 +64,21 @@ pub(crate) fn wait_until_asleep(process: u32) {
     }
 }
 
+/// The same, and past any doze on a shared futex, so that only a byte on a socket wakes it.
+pub(crate) fn wait_until_fast_asleep(process: u32) {
+    let is_awake_or_dozes = |call: String| {
+        let words = Vec::from_iter(call.split_whitespace());
+        let futex = libc::SYS_futex.to_string();
+        matches!(words[..], ["running"]) || matches!(words[..], [it, _, "0x0", ..] if it == futex)
+    };
+    wait_until_asleep(process);
+    for thread in fs::read_dir(format!("/proc/{process}/task")).expect("/proc").flatten() {
+        while fs::read_to_string(thread.path().join("syscall")).is_ok_and(is_awake_or_dozes) {
+            thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
+
 fn status_of(process: impl std::fmt::Display, field: &str) -> String {
     let status = fs::read_to_string(format!("/proc/{process}/status")).expect("/proc");
     let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
