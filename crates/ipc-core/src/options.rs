@@ -119,7 +119,7 @@ impl Options {
 
     /// How many bytes of messages can wait in each direction of `shm_ring` before a send has to:
     /// [`Self::DEFAULT_CAPACITY`] by default, and at most [`Self::MESSAGE_CEILING`]. A message counts
-    /// as at least 8 bytes. Three messages of any length, and 64 KiB of short ones, always fit.
+    /// as at least 8 bytes. Three messages of any length, and about 60 KiB of short ones, always fit.
     ///
     /// The memory is taken when a burst needs it, and given back when the receiver is idle. One side
     /// can set this for both; if both do, the smaller counts. A peer that is not

@@ -22,6 +22,12 @@ pub(crate) const LINE_BYTES: usize = 24;
 pub(crate) const RING_CAPACITY: u32 = 64 << 10;
 /// The most bytes that travel in a record while there are buffers to spare.
 pub(crate) const MAX_INLINE_RECORD: usize = PIECE - 8;
+/// The same in the overflow. A stream of such messages would go round the buffers too soon.
+pub(crate) const MAX_OVERFLOW_RECORD: usize = LEASE as usize - 64;
+/// A record with this many bytes is padded to whole cache lines, which costs it a ninth at most.
+pub(crate) const PADDED_FROM: usize = 512;
+/// Where a lap starts. The bytes of padded records then start on cache lines, and are quicker to copy.
+pub(crate) const LAP_START: u32 = 56;
 /// How far past its head a sender may write in the overflow without holding the lock.
 pub(crate) const LEASE: u32 = RING_CAPACITY;
 /// A sender goes round at least this much of the overflow. By its next turn a cache line has then left

@@ -7,7 +7,9 @@ use ipc_sys::SharedBytesMut;
 
 use crate::inbox::TAIL_STEP;
 use crate::kept;
-use crate::layout::{BUFFERS, LEASE, MAX_INLINE_RECORD, RING_CAPACITY};
+use crate::layout::{
+    BUFFERS, LAP_START, LEASE, MAX_INLINE_RECORD, MAX_OVERFLOW_RECORD, RING_CAPACITY,
+};
 use crate::overflow::{self, Holder};
 use crate::pool::Buffer;
 use crate::region::Region;
@@ -33,6 +35,7 @@ struct Detour {
 pub(crate) struct Outbox {
     pub(crate) region: Region,
     pub(crate) limit: usize,
+    /// The longest message that goes in a record before `end`.
     record_limit: usize,
 
     /// The buffer that was last taken for the ring.
@@ -169,13 +172,16 @@ impl Outbox {
     }
 
     /// The message's buffer if it gets one, and its record's gap if that is not before `end`. A long
-    /// message goes in its record only when the buffers have run out.
+    /// message goes in its record only when the buffers have run out, or in a burst that has filled the ring.
     fn find_room(
         &mut self,
         len: usize,
         last: Option<BufferId>,
     ) -> Option<Result<(Option<Buffer>, Option<Gap>)>> {
-        let buffer = (len > MAX_INLINE_RECORD).then(|| self.take_buffer(len, last)).flatten();
+        let overflow_has_memory = self.region.overflow_extent().load(Relaxed) > 0;
+        let is_inline = len <= MAX_INLINE_RECORD
+            || len <= self.record_limit && overflow_has_memory && self.may_overflow(len);
+        let buffer = (!is_inline).then(|| self.take_buffer(len, last)).flatten();
         let inline = if buffer.is_some() { 0 } else { len };
         if self.has_record(inline) {
             return Some(Ok((buffer, None)));
@@ -188,7 +194,7 @@ impl Outbox {
         let areas = Areas {
             ring: inline <= MAX_INLINE_RECORD,
             overflow: self.may_overflow(inline),
-            overflow_has_memory: self.region.overflow_extent().load(Relaxed) > 0,
+            overflow_has_memory,
         };
         Some(Ok((buffer, Some(self.space.find(self.head, record_size(inline), areas)?))))
     }
@@ -227,11 +233,12 @@ impl Outbox {
             return None;
         }
         gap.len = gap.len.min(LEASE);
-        // The last lease may reach into the gap.
-        let is_leased = self.space.at_head(self.head).area == Area::Overflow;
-        let kept = match gap.spot.area {
-            Area::Ring => u32::MAX,
-            Area::Overflow => gap.spot.offset + if is_leased { LEASE } else { 0 },
+        let kept = match (gap.spot.area, self.space.at_head(self.head).area) {
+            (Area::Ring, _) => u32::MAX,
+            // The last lease may reach into the gap.
+            (_, Area::Overflow) => gap.spot.offset + LEASE,
+            _ if gap.spot.offset == LAP_START => 0,
+            _ => gap.spot.offset,
         };
         let kept = kept.max(self.region.overflow_extent().load(Relaxed));
         self.detour = Some(Detour { gap, is_locked, kept });
@@ -302,6 +309,9 @@ impl Outbox {
             self.head = self.head.wrapping_add(WORD);
             self.region.enter(self.head, gap.spot);
             self.space.jumped(self.head, gap.spot);
+            let is_ring = gap.spot.area == Area::Ring;
+            let longest = if is_ring { MAX_INLINE_RECORD } else { MAX_OVERFLOW_RECORD };
+            self.record_limit = self.limit.min(longest);
         }
         let size = record_size(if buffer.is_none() { len } else { 0 });
         self.end = self.head.wrapping_add(size.max(gap.len - WORD));

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use crate::layout::{LEASE, LEAST_LAP, RING_CAPACITY};
+use crate::layout::{LAP_START, LEASE, LEAST_LAP, RING_CAPACITY};
 use crate::word::{Area, Spot, WORD};
 
 /// Free bytes.
@@ -110,7 +110,7 @@ impl Space {
             Gap { spot: Spot { area, offset }, len: end.saturating_sub(offset) }
         };
         let ends = self.in_use(area, head).map(|(_, end)| end);
-        ends.chain([0]).map(gap_from).max_by_key(|gap| gap.len)
+        ends.chain([LAP_START]).map(gap_from).max_by_key(|gap| gap.len)
     }
 }
 

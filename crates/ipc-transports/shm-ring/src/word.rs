@@ -13,7 +13,7 @@
 //! A jump has only the first two fields: an offset, and 1 for the ring or 2 for the overflow.
 //! A progress word has the first two fields, and from bit 40 up the number of finished pieces.
 
-use crate::layout::{BUFFERS, MEDIUM, MEDIUM_BUFFERS, PIECE};
+use crate::layout::{BUFFERS, MEDIUM, MEDIUM_BUFFERS, PADDED_FROM, PIECE};
 
 const PLACE_SHIFT: u32 = 32;
 const JUMP_TO_RING: u64 = 1;
@@ -173,7 +173,8 @@ pub(crate) struct Spot {
 /// The bytes that a ring's record takes, with `inline` bytes after its word.
 #[inline(always)]
 pub(crate) fn record_size(inline: usize) -> u32 {
-    WORD + ((inline as u32 + 7) & !7)
+    let mask = if inline < PADDED_FROM { WORD - 1 } else { 63 };
+    (WORD + inline as u32 + mask) & !mask
 }
 
 /// The name of a buffer: its side in bit 5, and below that an index less than `BUFFERS`. A name

@@ -3,6 +3,9 @@
 pub(crate) const LINE_BYTES: usize = 8;
 pub(crate) const RING_CAPACITY: u32 = 64;
 pub(crate) const MAX_INLINE_RECORD: usize = 16;
+pub(crate) const MAX_OVERFLOW_RECORD: usize = MAX_INLINE_RECORD;
+pub(crate) const PADDED_FROM: usize = 512;
+pub(crate) const LAP_START: u32 = 0;
 pub(crate) const OVERFLOW: u32 = 128;
 pub(crate) const LEASE: u32 = 56;
 pub(crate) const LEAST_LAP: u32 = 32;

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::{pair, pair_with, views};
-use crate::layout::{LEAST_LAP, RING_CAPACITY};
+use crate::layout::{LEAST_LAP, MAX_OVERFLOW_RECORD, RING_CAPACITY};
 use crate::overflow::Holder;
 use crate::{Deadline, Options, ShmRing, Transport};
 
@@ -28,11 +28,32 @@ fn fill_and_drain([sender, receiver]: &mut [ShmRing; 2], len: usize) -> usize {
 #[test]
 fn the_capacity_can_wait_at_every_length_again_and_again() {
     let mut sides = pair_with(&with_capacity(CAPACITY), with_capacity(CAPACITY));
-    for len in [8, 9, 64, 200, 3000, 9000, 16 << 10, 50_000, 256 << 10, 300_000, 400_000, 600_000] {
+    for len in [
+        8,
+        9,
+        64,
+        200,
+        512,
+        513,
+        3000,
+        9000,
+        16 << 10,
+        50_000,
+        256 << 10,
+        300_000,
+        400_000,
+        600_000,
+    ] {
         for _ in 0..2 {
             let waited = fill_and_drain(&mut sides, len);
             let in_buffers = if len > 256 << 10 { 3 * len } else { 16 * len };
-            let most = in_buffers.max(3 * CAPACITY / 2 + 2 * len);
+            let in_records = 3 * CAPACITY / 2 + 2 * len;
+            // A burst of these may fill the overflow first, and then the buffers.
+            let most = if len <= MAX_OVERFLOW_RECORD {
+                in_buffers + in_records
+            } else {
+                in_buffers.max(in_records)
+            };
             assert!((CAPACITY..=most).contains(&waited), "{waited} bytes in messages of {len}");
             sides.reverse();
         }

@@ -6,7 +6,9 @@ use std::collections::VecDeque;
 use proptest::prelude::*;
 
 use super::{pair_at, seeded};
-use crate::layout::{LINE_BYTES, MAX_INLINE_RECORD, MEDIUM, RING_CAPACITY};
+use crate::layout::{
+    LINE_BYTES, MAX_INLINE_RECORD, MAX_OVERFLOW_RECORD, MEDIUM, PADDED_FROM, RING_CAPACITY,
+};
 use crate::{Deadline, Options, Transport};
 
 const LIMIT: usize = MEDIUM + 100;
@@ -34,6 +36,8 @@ fn length() -> impl Strategy<Value = usize> {
         0..200usize,
         near(LINE_BYTES),
         near(MAX_INLINE_RECORD),
+        near(MAX_OVERFLOW_RECORD),
+        near(PADDED_FROM),
         0..40_000usize,
         near(MEDIUM)
     ]
