@@ -294,9 +294,14 @@ impl Outbox {
         end_word.store(Word::NONE.0, Relaxed);
         header.store(word.0, Release);
         shared_head.store(head, Release);
-        // The next record is likely to be as long, and stores would fetch its lines one by one.
-        let ahead = self.end.wrapping_sub(head).saturating_sub(FETCH_AHEAD);
-        region.prefetch_ring(head.wrapping_add(FETCH_AHEAD), size.min(ahead).min(MOST_FETCHED));
+        if self.end.wrapping_sub(head) > FETCH_AHEAD + size {
+            let ahead = head.wrapping_add(FETCH_AHEAD);
+            region.prefetch_ring(ahead, 1);
+            // In a burst the next record is likely to be as long, and stores would fetch its lines one by one.
+            if size >= 128 && region.spot(head).area == Area::Overflow {
+                region.prefetch_ring(ahead.wrapping_add(64), size.min(MOST_FETCHED) - 64);
+            }
+        }
     }
 
     /// The same for any reserved record. A jump comes last, so that a record always follows it.
