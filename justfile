@@ -103,7 +103,7 @@ bench-broadcast out=("results/broadcast-" + datetime_utc("%Y-%m-%dT%H%M%SZ")):
 bench-rivals *ARGS="--size 64,4KB,64KB,1MB --wait spin,adaptive,block":
     cargo run --release --manifest-path rivals/Cargo.toml -- --method shm_ring,unix_stream,zeromq,grpc,posix_mq {{ ARGS }}
 
-# Measure, and rewrite the tables and charts of README.md and docs/results.md (about 8 minutes)
+# Measure, and rewrite the tables and charts of README.md and docs/results.md (about 9 minutes)
 write-results out=("results/manual-" + datetime_utc("%Y-%m-%dT%H%M%SZ")):
     python3 scripts/write-results.py {{ quote(out) }}
 

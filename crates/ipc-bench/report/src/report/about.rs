@@ -114,8 +114,8 @@ pub(super) fn caveats(run: &Results) -> Vec<String> {
     }
     if let (2.., Some(floors)) = (run.run.placements.len(), placements(run)) {
         caveats.push(format!(
-            "The distance between the cores changed during the run. A bare cache-line round trip \
-             (the floor) took {floors}. Only figures from the first of these placements are ranked."
+            "The distance between the cores changed. A cache line's round trip (the floor) took \
+             {floors}. Only the first is ranked."
         ));
     }
     let unmatched = run.results.iter().filter(|row| row.unmatched).count();

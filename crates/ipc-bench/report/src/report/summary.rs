@@ -13,7 +13,9 @@ const FEW_CORES: f64 = 0.5;
 pub(super) fn answers(sections: &[Section]) -> Vec<Table> {
     let main: Vec<_> = sections.iter().filter(|section| section.placement == 0).collect();
     let workloads = main.chunk_by(|a, b| a.setup.workload == b.setup.workload);
-    workloads.map(answer).filter(|table| !table.lines.is_empty()).collect()
+    let is_paced = main.iter().any(|section| section.setup.scheduled());
+    let answers = workloads.map(|sections| answer(sections, is_paced));
+    answers.filter(|table| !table.lines.is_empty()).collect()
 }
 
 /// What was measured with one size and setup, in any wait mode.
@@ -25,8 +27,8 @@ struct Load<'a> {
     entries: Vec<Entry<'a>>,
 }
 
-/// `sections` have one workload, and there is at least one.
-fn answer(sections: &[&Section]) -> Table {
+/// `sections` have one workload, and there is at least one. The run `is_paced` if any of it has a rate.
+fn answer(sections: &[&Section], is_paced: bool) -> Table {
     let setup = sections[0].setup;
     let mut waits: Vec<_> = sections.iter().flat_map(|section| section.waits.keys()).collect();
     waits.dedup();
@@ -44,7 +46,7 @@ fn answer(sections: &[&Section]) -> Table {
     let columns = ["fastest", "time", "cores busy", "next", "cheapest in CPU", "CPU", "its time"];
     let mut notes: Vec<_> = loads.iter().filter_map(|load| load.frugal(name)).collect();
     notes.extend(contenders(&loads));
-    if !setup.workload.is_one_way() && !loads.iter().any(|load| load.scheduled) {
+    if !setup.workload.is_one_way() && !is_paced {
         notes.push(
             "Requests went back to back. --rate shows the time and the cores busy at your own pace.".into(),
         );

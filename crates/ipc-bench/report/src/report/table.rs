@@ -225,7 +225,7 @@ pub(super) fn by_wait(section: &Section) -> Option<Table> {
     let marks = unmatched_note(entries()).into_iter().chain(behind_note(entries()));
     Some(Table {
         title: format!(
-            "{}, {}, time per {}, p99 and cores busy in each wait mode: {}",
+            "{}, {}, time per {} by wait: {}",
             setup.name(),
             units::size(size),
             setup.unit(),
