@@ -29,8 +29,7 @@ pub(crate) fn arm(source: &Bound<'_, PyAny>, sending: bool) -> Outcome<Option<Ar
         (&*publisher.get().outbox.slot, Interest::Send)
     } else if sending {
         (&*source.cast::<Connection>().map_err(PyErr::from)?.get().outbox.slot, Interest::Send)
-    } else if let Member::Ours(slot) | Member::Receiver(slot, ..) =
-        Member::to_receive_from(source)?
+    } else if let Member::Ours(slot) | Member::Receiver(slot, ..) = Member::to_receive_from(source)?
     {
         (slot, Interest::Recv)
     } else {
