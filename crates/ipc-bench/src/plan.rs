@@ -34,7 +34,6 @@ pub(crate) struct Plan {
     pub client_cores: Vec<usize>,
     /// The most connections to spread a result's rounds over, if the user has chosen.
     pub connections: Option<u64>,
-
     /// How to reach a consumer that the user started.
     pub connect: Option<Call>,
     /// Whether to count system calls afterwards.

@@ -232,8 +232,7 @@ impl<S: PacketSource<HEADER>, const HEADER: usize> PacketReceiver<S, HEADER> {
     fn take(&mut self, fds: Option<&mut Vec<Handle>>) -> Result<&[u8]> {
         self.has_message = false;
         self.source.take_fds(fds)?;
-        let message = self.reassembler.message();
-        Ok(message)
+        Ok(self.reassembler.message())
     }
 }
 

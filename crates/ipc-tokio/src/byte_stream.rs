@@ -5,7 +5,6 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use ipc_core::driving::{self, AsyncSends};
-
 use ipc_core::{AsyncSender, AsyncTransport, ByteStream};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 

@@ -59,7 +59,6 @@ impl Measuring {
             client_cores: cores::for_clients(&cores),
             // A consumer that the user started serves one connection for each wait mode.
             connections: if self.connect.is_some() { Some(1) } else { self.connections },
-
             connect: self.connect.clone().map(|(_, endpoint)| Call {
                 endpoint,
                 certificates: self.certificates.clone(),

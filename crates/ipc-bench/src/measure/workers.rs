@@ -3,7 +3,6 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Lines, PipeWriter, Write};
-
 use std::process::Stdio;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;

@@ -127,7 +127,7 @@ fn a_stream_at_a_rate_is_timed_one_way_in_every_form() {
 
 #[test]
 fn a_stall_counts_against_every_message_of_a_stream_that_it_delays() {
-    // The consumer takes 1 ms for each, on average, so the last of 24 + 50 waits for most of them.
+    // The consumer takes 1 ms for each, on average, so most messages wait behind many others.
     let (results, _) =
         measure("-m shm_ring --workload stream -n 400 --rate 1e5 --think 1ms --connections 1");
     assert!(results.results[0].figures.p50_ns.unwrap() > 20e6, "{results:?}");

@@ -78,8 +78,7 @@ impl<R: ByteSource> FrameReceiver<R> {
         if let Some(state) = self.source.fds().filter(|_| self.decoder.mark() != COMMIT) {
             state.take(fds)?;
         }
-        let message = self.decoder.message();
-        Ok(message)
+        Ok(self.decoder.message())
     }
 }
 

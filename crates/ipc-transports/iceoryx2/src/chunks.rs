@@ -159,16 +159,10 @@ impl Chunks {
     }
 
     fn shrink(&mut self, is_unused: impl Fn(&Chunk) -> bool) {
-        let page = page_size();
         for chunk in self.chunks.iter_mut().filter(|chunk| is_unused(chunk)) {
-            // The pages at either end also hold what lies before and after.
-            let from = (chunk.start + RESIDENT).next_multiple_of(page);
-            let to = (chunk.start + chunk.backed) / page * page;
-            if from < to {
-                // SAFETY: these pages are payload alone, and the last sample to use them has been
-                // released or given up.
-                unsafe { self.view.discard(from..to) };
-            }
+            // SAFETY: these bytes are payload alone, and the last sample to use them has been released
+            // or given up.
+            unsafe { self.view.discard_within(chunk.start + RESIDENT..chunk.start + chunk.backed) };
             self.grown -= chunk.backed - RESIDENT;
             chunk.backed = RESIDENT;
         }

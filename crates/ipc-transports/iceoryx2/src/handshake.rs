@@ -19,7 +19,6 @@ use ipc_core::{Error, Info, Options, Result};
 use ipc_link::Controls;
 use ipc_link::bell::Bells;
 use ipc_link::rendezvous::{self, Arrival, Detail, Role, Session};
-
 use ipc_sys::{Mapping, above_standard_streams, borrow};
 
 use crate::halves::SampleHalves;

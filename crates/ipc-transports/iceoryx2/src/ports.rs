@@ -11,7 +11,6 @@ use ipc_core::Result;
 use ipc_link::rendezvous::Role;
 
 use crate::chunks::Chunks;
-
 use crate::names::Names;
 use crate::sample::{Header, Publisher, Size, Subscriber};
 use crate::sys::{self, refusal};

@@ -19,7 +19,7 @@ use crate::word::BufferId;
 /// Where the two counts are, with four bits each.
 const MEDIUM_SHIFT: u32 = 24;
 const LARGE_SHIFT: u32 = 28;
-const _: () = assert!(BUFFERS < MEDIUM_SHIFT as usize && MEDIUM_BUFFERS <= 16);
+const _: () = assert!(BUFFERS + 2 <= MEDIUM_SHIFT as usize && MEDIUM_BUFFERS <= 16);
 
 fn shift(id: BufferId) -> u32 {
     if id.is_medium() { MEDIUM_SHIFT } else { LARGE_SHIFT }

@@ -70,7 +70,7 @@ pub(crate) struct Counters {
     /// How many of them the receiver has given back.
     pub(crate) tail: CachePadded<AtomicU32>,
     /// One bit for each of the sender's buffers, set while somebody holds it. The top byte
-    /// counts those that are kept as messages. The bit after the buffers' is the overflow's lock.
+    /// counts those that are kept as messages. The two bits after the buffers' are the overflow's lock.
     pub(crate) in_use: CachePadded<AtomicU32>,
     /// How many bytes of each buffer, and then of the overflow, are backed by memory.
     /// Its holder writes this.

@@ -20,7 +20,7 @@ use mio::{Events, Token};
 
 use super::kernel::Kernel;
 use super::key::{Key, Watch};
-use super::members::{Member, Members, Phase};
+use super::members::{Member, Members, Phase, State};
 use super::timetable::Timetable;
 use crate::waiter::Target;
 use crate::{Arrival, Attempt, Forecast, Window};
@@ -140,8 +140,7 @@ impl<T: Source> Scheduler<T> {
         let slot = self.members.get_mut(key)?;
         let Member::Connection(connection) = &mut slot.member else { return None };
         for (state, interest) in slot.states.iter_mut().zip([Interest::Recv, Interest::Send]) {
-            if state.phase == Phase::Armed {
-                (state.phase, state.patience) = (Phase::Active, PATIENCE);
+            if unarm(state) {
                 self.active.push_back(Watch { key, interest });
             }
         }
@@ -347,8 +346,7 @@ impl<T: Source> Target<Found> for Scheduler<T> {
         for watch in self.timetable.due() {
             let Some(watch) = self.members.watch_of(watch) else { continue };
             let Some(state) = self.members.state(watch) else { continue };
-            if state.phase == Phase::Armed {
-                (state.phase, state.patience) = (Phase::Active, PATIENCE);
+            if unarm(state) {
                 self.active.push_back(watch);
             }
         }
@@ -366,6 +364,16 @@ impl<T: Source> Target<Found> for Scheduler<T> {
             self.timetable.arrived(watch.token(), || arrival);
         }
     }
+}
+
+/// Makes a watch active if it was armed, and says so. The caller then puts it in the queue.
+#[inline]
+fn unarm(state: &mut State) -> bool {
+    let was_armed = state.phase == Phase::Armed;
+    if was_armed {
+        (state.phase, state.patience) = (Phase::Active, PATIENCE);
+    }
+    was_armed
 }
 
 /// What arming a watch found.

@@ -150,7 +150,7 @@ pub(super) fn of_sweep<'a>(sweep: &Sweep<'a>) -> Chart<'a> {
     let stream = common.setup.is_ranked_by_rate();
     let plot = Plot::Lines(range, if stream { Quantity::Rate } else { Quantity::Time });
     let kind = format!("{} {}", knob.kind(), units::size(*size).replace([' ', ','], ""));
-    Chart::new(common, Some(wait), &kind, &sweep.title().replace(" / CPU time", ""), plot)
+    Chart::new(common, Some(wait), &kind, &sweep.title(false), plot)
 }
 
 /// Time against CPU cost at the smallest size, with the wait modes side by side.

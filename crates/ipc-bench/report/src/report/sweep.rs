@@ -95,10 +95,10 @@ pub(super) struct Sweep<'a> {
 
 impl Sweep<'_> {
     /// Such as `time per request at 64 B against requests in flight`.
-    pub fn title(&self) -> String {
+    pub fn title(&self, room_for_cost: bool) -> String {
         let setup = &self.common.setup;
         let unit = if self.knob == Knob::Window { "request" } else { setup.unit() };
-        let figure = setup.figure(unit);
+        let figure = setup.figure(unit, room_for_cost);
         let (size, knob) = (units::size(self.size), self.knob.title().to_lowercase());
         format!("{figure} at {size} against {knob}")
     }

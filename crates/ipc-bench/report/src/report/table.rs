@@ -132,7 +132,7 @@ fn remark(entry: &Entry) -> Option<String> {
 
 /// The time of each transport at each size, or a stream's rate, in as many tables as the sizes need.
 pub(crate) fn overview(section: &Section, wait: &str, sizes: &Sizes) -> Vec<Table> {
-    let figure = section.setup.figure(section.setup.unit());
+    let figure = section.setup.figure(section.setup.unit(), true);
     let columns: Vec<_> = sizes.iter().map(|(size, all)| (units::size(*size), &all[..])).collect();
     across(section, wait, &figure, &columns)
 }
@@ -141,7 +141,7 @@ pub(crate) fn overview(section: &Section, wait: &str, sizes: &Sizes) -> Vec<Tabl
 pub(super) fn of_sweep(sweep: &Sweep) -> Vec<Table> {
     let columns: Vec<_> =
         sweep.steps.iter().map(|step| (step.label.clone(), step.entries)).collect();
-    across(&sweep.common, sweep.wait, &sweep.title(), &columns)
+    across(&sweep.common, sweep.wait, &sweep.title(true), &columns)
 }
 
 /// `figure` for each transport in each of the `columns`, which have a heading and their entries.

@@ -141,9 +141,9 @@ impl<'a> Setup<'a> {
         self.workload.is_one_way() && !self.scheduled()
     }
 
-    /// What its cells hold, which count per `unit`.
-    pub fn figure(&self, unit: &str) -> String {
-        match self.scheduled() {
+    /// What is shown for each `unit`. On a schedule that includes the CPU time, if there is `room_for_cost`.
+    pub fn figure(&self, unit: &str, room_for_cost: bool) -> String {
+        match room_for_cost && self.scheduled() {
             _ if self.is_ranked_by_rate() => "messages per second".to_owned(),
             true => format!("time / CPU time per {unit}"),
             false => format!("time per {unit}"),
