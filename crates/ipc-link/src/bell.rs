@@ -179,6 +179,13 @@ impl Bell {
         if self.needs_no_check() { Ok(()) } else { self.probe() }
     }
 
+    /// [`check_peer`](Self::check_peer), for a sender whose last message has been answered.
+    #[inline]
+    pub fn check_answering_peer(&mut self) -> Result<()> {
+        self.probes.answered();
+        self.check_peer()
+    }
+
     /// Counts a send, and says whether it can do without [`check_peer`](Self::check_peer).
     #[inline(always)]
     pub fn needs_no_check(&mut self) -> bool {

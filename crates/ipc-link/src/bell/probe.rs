@@ -15,14 +15,24 @@ pub(super) struct ProbeTimer {
     sends_left: u32,
     stride: u32,
     last_reading: Duration,
+    /// When the peer was last known to live.
     last_probe: Duration,
     due: bool,
+    /// The reading before the one that made a probe due, if it is recent.
+    recent: Option<Duration>,
 }
 
 impl ProbeTimer {
     pub(super) fn new() -> Self {
         let now = coarse_now();
-        Self { sends_left: 1, stride: 1, last_reading: now, last_probe: now, due: false }
+        Self {
+            sends_left: 1,
+            stride: 1,
+            last_reading: now,
+            last_probe: now,
+            due: false,
+            recent: None,
+        }
     }
 
     /// Counts a send, and says whether a probe is due. It stays due until it is [taken](Self::take).
@@ -42,20 +52,31 @@ impl ProbeTimer {
         let now = clock();
         let unchanged = now == self.last_reading && !self.due;
         self.stride = if unchanged { LONGEST_STRIDE.min(self.stride + 1) } else { 1 };
+        if !self.due && !unchanged && now.saturating_sub(self.last_probe) >= PROBE_EVERY {
+            self.recent = Some(self.last_reading).filter(|&before| now < before + PROBE_EVERY);
+            self.due = true;
+        }
         (self.last_reading, self.sends_left) = (now, self.stride);
-        self.due |= !unchanged && now.saturating_sub(self.last_probe) >= PROBE_EVERY;
         self.due
+    }
+
+    /// Notes that the peer has answered the last message, and so lived after that was sent. If that is
+    /// recent, it stands in for the probe, which a server would otherwise make for each of its clients.
+    pub(super) fn answered(&mut self) {
+        if let Some(sent) = self.recent.take() {
+            (self.last_probe, self.due) = (sent, false);
+        }
     }
 
     /// Makes a probe due at the next send.
     pub(super) fn hasten(&mut self) {
-        (self.sends_left, self.due) = (1, true);
+        (self.sends_left, self.due, self.recent) = (1, true, None);
     }
 
     /// Whether a probe is due, which the caller must then make.
     pub(super) fn take(&mut self) -> bool {
         if self.due {
-            self.last_probe = self.last_reading;
+            (self.last_probe, self.recent) = (self.last_reading, None);
         }
         std::mem::take(&mut self.due)
     }
@@ -78,6 +99,20 @@ mod tests {
     fn a_slow_sender_probes_on_time() {
         assert_eq!(probing_sends(0, PROBE_EVERY / 4, 12), [4, 8, 12]);
         assert_eq!(probing_sends(0, PROBE_EVERY, 3), [1, 2, 3]);
+    }
+
+    #[test]
+    fn only_an_answer_to_a_recent_message_saves_a_probe() {
+        for (gap, probes) in [(PROBE_EVERY / 4, 0), (PROBE_EVERY, 12)] {
+            let mut timer = ProbeTimer::new();
+            let start = timer.last_probe;
+            let probed = (1..=12).filter(|&index| {
+                timer.count_send_at(|| start + gap * index);
+                timer.answered();
+                timer.take()
+            });
+            assert_eq!(probed.count(), probes);
+        }
     }
 
     #[test]
