@@ -20,6 +20,7 @@ use crate::pool::{Buffer, CachedClaim};
 use crate::receiver::RingReceiver;
 use crate::region::Region;
 use crate::sender::{RingSender, Route};
+use crate::split::SplitReceiver;
 use crate::word::Word;
 use crate::{Bell, kept, pieces};
 
@@ -140,7 +141,7 @@ impl Channel {
             self.receiver.give_back();
             return Ok(None);
         }
-        self.sender.bell.check_peer()?;
+        self.sender.bell.check_answering_peer()?;
         if let (Some((id, len)), None) = (self.receiver.kept.take(), &inbox.held) {
             // If the kept request has been dropped, its buffer is the quickest to answer in.
             inbox.held = Buffer::try_take(&inbox.region, id);
@@ -255,7 +256,7 @@ impl Halves for Channel {
 
     fn split(self) -> Result<(Sender, Receiver)> {
         let (sender, receiver) = self.into_halves();
-        Ok((Sender::new(sender), Receiver::new(receiver)))
+        Ok((Sender::new(sender), Receiver::new(SplitReceiver(receiver))))
     }
 }
 
@@ -298,6 +299,10 @@ impl SendHalf for Channel {
 
     #[inline(always)]
     fn commit(&mut self, ticket: Ticket, used: usize) -> Result<()> {
+        // As in `send_by`. It also spares a stream two jumps through tables.
+        if ticket.place == Route::Record as usize {
+            return self.publish(Route::Record, used);
+        }
         let route = Route::of(&ticket);
         self.sender.check_lender(route)?;
         self.publish(route, used)

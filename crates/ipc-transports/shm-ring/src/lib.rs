@@ -51,6 +51,7 @@ mod receiver;
 mod region;
 mod sender;
 mod space;
+mod split;
 #[cfg(all(test, not(ipc_loom)))]
 mod tests;
 mod word;

@@ -266,6 +266,18 @@ impl RingReceiver {
         self.used_buffer(len);
     }
 
+    /// `recv_by` for a receiver that expects no replies on the line.
+    #[inline(always)]
+    pub(crate) fn recv_record(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        if self.copy.is_some() {
+            return self.lend_copy(None, deadline);
+        }
+        match self.inbox.take_from_run() {
+            Some(message) => Ok(self.inbox.bytes(message).lend()),
+            None => self.wait_and_lend(deadline),
+        }
+    }
+
     /// Any way to wait for a message and lend it.
     #[inline(never)]
     fn wait_and_lend(&mut self, deadline: Deadline) -> Result<&[u8]> {

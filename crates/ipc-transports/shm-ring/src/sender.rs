@@ -156,6 +156,21 @@ impl RingSender {
         self.publish(route, message.len(), NO_TAIL)
     }
 
+    #[inline(never)]
+    fn reserve_slowly(&mut self, len: usize, deadline: Deadline) -> Result<Room<'_>> {
+        if self.scratch.is_some() {
+            return self.lend_privately(len);
+        }
+        let route = self.wait_for_route(len, deadline)?;
+        Ok(route.lend(self.bytes(route, len)))
+    }
+
+    #[inline(never)]
+    fn commit_slowly(&mut self, route: Route, used: usize) -> Result<()> {
+        self.check_lender(route)?;
+        self.publish(route, used, NO_TAIL)
+    }
+
     #[cold]
     pub(crate) fn lend_privately(&mut self, len: usize) -> Result<Room<'static>> {
         let scratch = self.scratch.as_mut().expect("the peer is not trusted");
@@ -185,19 +200,18 @@ impl SendHalf for RingSender {
 
     #[inline]
     fn reserve_by(&mut self, len: usize, deadline: Deadline) -> Result<Room<'_>> {
-        if self.scratch.is_some() {
-            return self.lend_privately(len);
+        if self.scratch.is_some() || !self.is_ready_for(len) {
+            return self.reserve_slowly(len, deadline);
         }
-        let is_ready = self.is_ready_for(len);
-        let route = if is_ready { Route::Record } else { self.wait_for_route(len, deadline)? };
-        Ok(route.lend(self.bytes(route, len)))
+        Ok(Route::Record.lend(self.bytes(Route::Record, len)))
     }
 
     #[inline]
     fn commit(&mut self, ticket: Ticket, used: usize) -> Result<()> {
-        let route = Route::of(&ticket);
-        self.check_lender(route)?;
-        self.publish(route, used, NO_TAIL)
+        match Route::of(&ticket) {
+            Route::Record => self.publish(Route::Record, used, NO_TAIL),
+            route => self.commit_slowly(route, used),
+        }
     }
 
     fn cancel(&mut self, _: Ticket) {
