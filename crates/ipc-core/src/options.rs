@@ -191,7 +191,8 @@ impl Options {
 
     /// Has a listener call `report` with the reason whenever `accept` refuses a client and goes on
     /// waiting: one that sends a wrong hello, one that stays silent while descriptors are short, or
-    /// another user's at an abstract name. `report` runs inside `accept`, so keep it short.
+    /// another user's at an abstract name. `report` runs inside `accept`, or on a publisher's thread, so
+    /// keep it short.
     ///
     /// ```
     /// let options = ipc_core::Options::default().on_refusal(|why| eprintln!("refused: {why}"));

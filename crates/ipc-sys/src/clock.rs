@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// The time since some fixed moment, to the kernel's last tick.
+/// The time since a moment that all processes share, to the kernel's last tick.
 #[cfg(all(target_os = "linux", not(ipc_portable)))]
 #[allow(unsafe_code)]
 #[inline]
@@ -17,8 +17,15 @@ pub fn coarse_now() -> Duration {
     Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
 }
 
+/// The time since a moment that all processes share, to the last millisecond.
+#[cfg(all(unix, any(not(target_os = "linux"), ipc_portable)))]
+pub fn coarse_now() -> Duration {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    Duration::new(now.tv_sec as u64, now.tv_nsec as u32 / 1_000_000 * 1_000_000)
+}
+
 /// The time since some fixed moment, to the last millisecond.
-#[cfg(any(not(target_os = "linux"), ipc_portable))]
+#[cfg(not(unix))]
 pub fn coarse_now() -> Duration {
     static START: std::sync::LazyLock<std::time::Instant> =
         std::sync::LazyLock::new(std::time::Instant::now);

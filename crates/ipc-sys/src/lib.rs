@@ -26,7 +26,9 @@ use rustix::io::Errno;
 pub use self::cache_padded::CachePadded;
 pub use self::clock::coarse_now;
 pub use self::coalesce::coalesce;
-pub use self::poll::{check_now, fd, has_input, sleep_on, wait_for, wait_for_any, wait_for_either};
+pub use self::poll::{
+    check_now, fd, has_input, sleep_on, wait_for, wait_for_any, wait_for_either, which_have_input,
+};
 pub use self::prefetch::{Prefetcher, prefetch_to_read};
 pub use self::shared_bytes::{SharedBytes, SharedBytesMut};
 #[cfg(unix)]

@@ -72,6 +72,16 @@ pub fn wait_for_any<'a, S: AsFd + 'a>(
     sleep(&mut set, deadline)
 }
 
+/// The same, and says for each whether it has.
+pub fn which_have_input<'a, S: AsFd + 'a>(
+    sockets: impl Iterator<Item = &'a S>,
+    deadline: Deadline,
+) -> Result<Vec<bool>> {
+    let mut set = Vec::from_iter(sockets.map(|socket| PollFd::new(socket, PollFlags::IN)));
+    sleep(&mut set, deadline)?;
+    Ok(set.iter().map(|polled| !polled.revents().is_empty()).collect())
+}
+
 fn flags(interest: Interest) -> PollFlags {
     match interest {
         Interest::Recv => PollFlags::IN,

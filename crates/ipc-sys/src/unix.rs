@@ -4,6 +4,7 @@
 mod abstract_name;
 mod cancellation;
 mod credentials;
+mod doorbell;
 mod fd_keepalive;
 mod file_size;
 pub mod fork;
@@ -21,6 +22,7 @@ mod portable;
 mod reserve;
 mod selector;
 mod shm;
+mod signals;
 mod sigpipe;
 mod socket;
 mod standard_streams;
@@ -33,6 +35,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 pub use self::abstract_name::AbstractName;
 pub use self::cancellation::{BARE_SYSTEM_CALLS, Uncancellable};
+pub use self::doorbell::Doorbell;
 pub use self::file_size::check_file_size;
 pub use self::flavour::PLAIN_READS_CLOSE_FDS;
 pub use self::flavour::{SEALS, current_cpu};
@@ -46,7 +49,7 @@ use self::linux as flavour;
 pub use self::mapping::{check_sealed, create_memory};
 pub use self::passing::too_many_open;
 pub use self::passing::{Passed, recv_with_fds};
-pub use self::path::{InheritedPath, PathClaim, dial};
+pub use self::path::{InheritedPath, PathClaim, dial, is_abandoned, remove_if_abandoned};
 pub use self::pipe::Pipe;
 pub use self::pipe::{make_fifo, start_with_pipes, take_standard_streams};
 #[cfg(any(not(target_os = "linux"), ipc_portable))]
@@ -55,12 +58,13 @@ pub use self::reserve::{extend, reserve};
 pub use self::selector::InputSelector;
 pub use self::selector::{cannot_select, register, unregister};
 pub use self::shm::unnamed_shared_memory;
+pub use self::signals::without_signals;
 pub use self::socket::Socket;
 pub use self::standard_streams::above_standard_streams;
 pub use self::tcp::{finish_tcp, listen_tcp, start_tcp};
 pub(crate) use self::unsent::at_exit;
 pub use self::unsent::{has_lost_output, undelivered};
-pub use self::users::{trusts_maker, trusts_user};
+pub use self::users::{is_in_group, trusts_maker, trusts_user};
 pub use super::mapping::Mapping;
 
 /// An open kernel object that can be passed to the peer.

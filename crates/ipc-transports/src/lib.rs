@@ -50,6 +50,19 @@ pub use ipc_wait::{Event, Key, WaitSet, Waker};
 #[allow(unused_imports, reason = "a build may have no transport at all")]
 pub use list::*;
 
+/// Any number of publishers and subscribers that meet in a folder. See [`Topic`](topic::Topic).
+#[cfg(all(unix, feature = "broadcast"))]
+pub mod topic {
+    #[doc(inline)]
+    pub use ipc_transport_shm_broadcast::{
+        Activity, Delivery, Limits, MessageType, Origin, Publisher, PublisherId, PublisherStatus,
+        Subscriber, SubscriberId, SubscriberInfo, SubscriberStatus, Topic, TopicStatus, inspect,
+    };
+    #[cfg(feature = "tokio")]
+    #[doc(inline)]
+    pub use ipc_transport_shm_broadcast::{AsyncPublisher, AsyncSubscriber};
+}
+
 /// Claims an endpoint written `NAME:ADDRESS`, such as `shm_ring:app.sock`.
 ///
 /// # Errors

@@ -33,8 +33,13 @@ impl Greeting {
     /// Sends our hello on a socket that has just connected.
     pub fn send(socket: Socket, ours: Hello) -> Result<Self> {
         socket.send_handles(&ours.encode(), &[])?;
+        Ok(Self::expect(socket, ours))
+    }
+
+    /// For a peer that answers a hello such as `ours` without being asked.
+    pub fn expect(socket: Socket, ours: Hello) -> Self {
         let (socket, received) = (Arc::new(socket), [0; Hello::SIZE]);
-        Ok(Self { socket, ours, received, filled: 0, handles: Vec::new() })
+        Self { socket, ours, received, filled: 0, handles: Vec::new() }
     }
 
     /// The session, or `None` once the socket has nothing more to read for now.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use ipc_core::{Error, Result};
 use rustix::fs::{FlockOperation, flock};
 use rustix::io::Errno;
-use rustix::net::{self, AddressFamily, SocketAddrUnix};
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketType};
 use rustix::process::geteuid;
 
 use super::fork::{Descriptor, Owner};
@@ -77,14 +77,31 @@ impl Drop for InheritedPath {
     fn drop(&mut self) {
         // A parent that still listens holds the lock as well.
         self.0._lock = None;
-        let path = &self.0.path;
-        let is_dead = || self.0.holds() && matches!(try_connect(path), Err(Errno::CONNREFUSED));
-        // The first look spares a live listener's folder the lock.
-        if let Some(Ok(_lock)) = is_dead().then(|| Lock::take(sibling(path, "lock"))) {
-            // What stays is taken over like a crash's.
-            let _ = is_dead().then(|| fs::remove_file(path));
+        if self.0.holds() {
+            remove_if_abandoned(&self.0.path);
         }
     }
+}
+
+/// Whether `path` is a socket on which nobody listens. A listener there notices nothing, since the
+/// question comes from a socket of another type.
+pub fn is_abandoned(path: &Path) -> bool {
+    let is_refused = || {
+        let (socket, _other) = flavour::socket_pair(SocketType::DGRAM).ok()?;
+        Some(
+            with_address(path, |address| net::connect(&socket, address)) == Err(Errno::CONNREFUSED),
+        )
+    };
+    is_refused() == Some(true) && is_socket(path).unwrap_or(false)
+}
+
+/// Removes the socket at `path` if it [is abandoned](is_abandoned), and says whether it has.
+pub fn remove_if_abandoned(path: &Path) -> bool {
+    // The first look spares a live listener's folder the lock. What stays is taken over like a crash's.
+    let Some(Ok(_lock)) = is_abandoned(path).then(|| Lock::take(sibling(path, "lock"))) else {
+        return false;
+    };
+    is_abandoned(path) && fs::remove_file(path).is_ok()
 }
 
 /// The error for a listener that may not have `address`.

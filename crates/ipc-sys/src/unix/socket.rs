@@ -144,6 +144,14 @@ impl Socket {
         poll(set, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
     }
 
+    /// [`has_hung_up`](Self::has_hung_up) for each of `sockets`, in one system call.
+    pub fn which_have_hung_up<'a>(sockets: impl Iterator<Item = &'a Self>) -> Vec<bool> {
+        let mut set = Vec::from_iter(sockets.map(|socket| PollFd::new(socket, flavour::HUNG_UP)));
+        // After a failure, none is known to have.
+        let _ = poll(&mut set, Some(&Timespec::default()));
+        set.iter().map(|polled| !polled.revents().is_empty()).collect()
+    }
+
     /// Ends both directions, which wakes every call that waits on the socket.
     pub fn shut_down(&self) {
         // It fails only if the peer is gone already.

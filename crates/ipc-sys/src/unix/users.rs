@@ -36,7 +36,7 @@ pub(super) fn peer(socket: BorrowedFd<'_>) -> Option<Credentials> {
 }
 
 /// Whether the peer of a Unix socket is known to be a member of the group `gid`.
-pub(super) fn is_in_group(socket: BorrowedFd<'_>, gid: u32) -> bool {
+pub fn is_in_group(socket: BorrowedFd<'_>, gid: u32) -> bool {
     let is_primary = credentials::peer_credentials(socket).is_some_and(|peer| peer.gid == gid);
     (gid != *OVERFLOW_GID || maps_all("gid"))
         && (is_primary || credentials::peer_has_group(socket, gid))

@@ -1,5 +1,6 @@
 //! Both ends for tokio. They drive the blocking forms through `arm` and the calls that do not wait.
 
+use std::ops::ControlFlow::{Break, Continue};
 use std::path::Path;
 
 use ipc_core::Result;
@@ -10,10 +11,12 @@ use ipc_core::{AsyncReceiver, AsyncSender, DynEnd, Interest, Options, Readiness}
 use ipc_tokio::{Async, TaskWait, sleep_on};
 use ipc_wait::Policy;
 
+use crate::feed::Origin;
 use crate::peer::{SubscriberId, SubscriberInfo};
 use crate::publisher::Publisher;
 use crate::settings::{Delivery, Limits};
-use crate::subscriber::{Joining, Subscriber};
+use crate::subscriber::{Opening, Subscriber};
+use crate::topic::Topic;
 
 /// A [`Publisher`] for tokio. Its subscribers may be blocking or async.
 ///
@@ -41,14 +44,14 @@ impl AsyncPublisher {
 
     /// See [`Publisher::bind_with`].
     pub fn bind_with(path: impl AsRef<Path>, options: &Options, limits: Limits) -> Result<Self> {
-        Ok(Self(Async::wrap(
-            Publisher::bind_with(path, options, limits)?,
-            Policy::of(options),
-            true,
-        )))
+        Ok(Self::wrap(Publisher::bind_with(path, options, limits)?, options))
     }
 
-    /// The publisher beneath, for its limit and its memory's size.
+    fn wrap(publisher: Publisher, options: &Options) -> Self {
+        Self(Async::wrap(publisher, Policy::of(options), true))
+    }
+
+    /// The publisher beneath, for its id, its limit and its memory's size.
     pub fn get_ref(&self) -> &Publisher {
         self.0.get_ref()
     }
@@ -116,13 +119,29 @@ impl AsyncSubscriber {
         delivery: Delivery,
         options: &Options,
     ) -> Result<Self> {
-        let mut joining = Joining::start(path.as_ref(), delivery, options)?;
+        Self::open(Opening::at_path(path.as_ref(), delivery, options)?, options).await
+    }
+
+    async fn open(mut opening: Opening, options: &Options) -> Result<Self> {
         loop {
-            if let Some(subscriber) = joining.advance()? {
-                return Ok(Self(Async::wrap(subscriber, Policy::of(options), true)));
-            }
-            sleep_on(joining.readiness()).await?;
+            opening = match opening.advance()? {
+                Break(subscriber) => {
+                    return Ok(Self(Async::wrap(subscriber, Policy::of(options), true)));
+                }
+                Continue(opening) => opening,
+            };
+            sleep_on(opening.readiness()).await?;
         }
+    }
+
+    /// See [`Subscriber::origin`].
+    pub fn origin(&self) -> Option<Origin> {
+        self.0.get_ref().origin()
+    }
+
+    /// See [`Subscriber::publishers`].
+    pub fn publishers(&self) -> Vec<Origin> {
+        self.0.get_ref().publishers()
     }
 
     /// See [`Subscriber::missed`].
@@ -149,6 +168,18 @@ impl AsyncReceives for AsyncSubscriber {
 }
 
 impl AsyncReceiver for AsyncSubscriber {}
+
+impl Topic {
+    /// [`publisher`](Self::publisher) for tokio.
+    pub fn async_publisher(&self) -> Result<AsyncPublisher> {
+        Ok(AsyncPublisher::wrap(self.publisher()?, &self.options))
+    }
+
+    /// [`subscriber`](Self::subscriber) for tokio. Cancelling it ends the subscription.
+    pub async fn async_subscriber(&self, delivery: Delivery) -> Result<AsyncSubscriber> {
+        AsyncSubscriber::open(self.start_subscribing(delivery)?, &self.options).await
+    }
+}
 
 /// Lets both ends join a wait set, as their blocking forms do.
 macro_rules! joins_wait_sets {

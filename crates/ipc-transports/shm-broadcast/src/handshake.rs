@@ -1,10 +1,8 @@
-//! What the hellos carry, and the timing that lets a subscriber join an idle publisher.
+//! What the hellos carry. `docs/broadcast.md` has the layout.
 //!
-//! A publisher has no thread, so a newcomer's hello waits in the listening socket until the
-//! publisher's next call. Asking the kernel with every send would cost more than a short message
-//! does. So a send asks only if a coarse clock has advanced by [`CHECK_EVERY`] since the last time,
-//! and `connect` returns only after that clock has advanced by more than this since its hello. The
-//! first send after `connect` has returned therefore finds the hello, if no earlier call has.
+//! A newcomer waits for its answer for [`CONNECT_GRACE`] at most, since the publisher may be stopped.
+//! Its hello says when that time is up. Each message has a [`Stamp`], so however late the publisher
+//! reads the hello, it knows which messages were sent after the newcomer had joined.
 
 use std::time::Duration;
 
@@ -13,49 +11,84 @@ use ipc_link::UNSEALED;
 use ipc_link::rendezvous::Detail;
 use ipc_sys as sys;
 
-use crate::settings::{Delivery, Limits};
+use crate::layout::Stamp;
+use crate::settings::Delivery;
 
 pub(crate) const INFO: Info =
     Info::new("shm_broadcast", "shared memory that subscribers can only read", AddressKind::Path)
         .exceptions(if sys::SEALS { &[] } else { &[UNSEALED] });
 
-/// How often a publisher that keeps sending looks for newcomers and deaths.
-pub(crate) const CHECK_EVERY: Duration = Duration::from_millis(2);
-/// How long `connect` waits for an answer before it returns without one.
-pub(crate) const CONNECT_GRACE: Duration = Duration::from_millis(5);
+/// How long a newcomer waits for an answer before it goes on without one.
+pub(crate) const CONNECT_GRACE: Duration = Duration::from_millis(50);
 
-/// The detail of a subscriber's hello.
-pub(crate) fn request(delivery: Delivery) -> Detail {
-    u128::from(delivery == Delivery::Latest).to_le_bytes()
+/// The version of the shared memory and of the details, which is their first byte.
+const LAYOUT: u128 = 2;
+const INSPECT: u8 = 3;
+
+/// A new name for a publisher or a subscriber. It has 48 bits, and is not 0.
+pub(crate) fn new_id() -> Result<u64> {
+    let random = getrandom::u64().map_err(|cause| Error::io("get random bytes", cause))?;
+    Ok((random >> 16).max(1))
 }
 
-/// The reverse of [`request`].
-pub(crate) fn requested(detail: Detail) -> Option<Delivery> {
-    [Delivery::Every, Delivery::Latest].get(usize::from(detail[0])).copied()
+/// The detail of a client's hello.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Request {
+    Subscribe {
+        delivery: Delivery,
+        /// When its [`CONNECT_GRACE`] ends.
+        joined_by: Stamp,
+        /// Its id in a topic, or 0.
+        member: u64,
+    },
+    /// It wants a [`Report`](crate::report::Report).
+    Inspect,
 }
 
-/// The detail of a publisher's hello.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Welcome {
-    /// The number of the subscriber's first message.
-    pub(crate) first: u64,
-    pub(crate) slots: usize,
-}
-
-impl Welcome {
+impl Request {
     pub(crate) fn encode(self) -> Detail {
-        (u128::from(self.first) | (self.slots as u128) << 64).to_le_bytes()
+        let Self::Subscribe { delivery, joined_by, member } = self else {
+            return (LAYOUT | u128::from(INSPECT) << 8).to_le_bytes();
+        };
+        let (kind, count) = match delivery {
+            Delivery::Every => (0, 0),
+            Delivery::Latest => (1, 0),
+            Delivery::Recent(count) => (2, count as u128),
+        };
+        let rest = u128::from(joined_by.0) << 48 | u128::from(member) << 80;
+        (LAYOUT | kind << 8 | count << 16 | rest).to_le_bytes()
     }
 
     pub(crate) fn decode(detail: Detail) -> Result<Self> {
-        let bits = u128::from_le_bytes(detail);
-        let (first, slots) = (bits as u64, (bits >> 64) as u32 as usize);
-        let most = Limits::default().backlog(usize::MAX).slots();
-        if first == 0 || !slots.is_power_of_two() || slots > most {
-            return Err(Error::protocol(format_args!(
-                "the publisher announces {slots} slots, and a first message numbered {first}"
-            )));
-        }
-        Ok(Self { first, slots })
+        let bits = check_layout(detail)?;
+        let delivery = match detail[1] {
+            0 => Delivery::Every,
+            1 => Delivery::Latest,
+            2 => Delivery::Recent((bits >> 16) as u32 as usize).check()?,
+            INSPECT => return Ok(Self::Inspect),
+            kind => return Err(Error::protocol(format_args!("the request {kind} is unknown"))),
+        };
+        let (joined_by, member) = (Stamp((bits >> 48) as u32), (bits >> 80) as u64);
+        Ok(Self::Subscribe { delivery, joined_by, member })
     }
+}
+
+/// The detail of a publisher's hello: the first message of a subscriber that is still waiting for it.
+pub(crate) fn welcome(first: u64) -> Detail {
+    (LAYOUT | u128::from(first) << 64).to_le_bytes()
+}
+
+/// The reverse of [`welcome`].
+pub(crate) fn welcomed(detail: Detail) -> Result<u64> {
+    Ok((check_layout(detail)? >> 64) as u64)
+}
+
+fn check_layout(detail: Detail) -> Result<u128> {
+    if u128::from(detail[0]) != LAYOUT {
+        return Err(Error::protocol(
+            "the publisher and the subscriber have different layouts of the shared memory; \
+             rebuild both from one release",
+        ));
+    }
+    Ok(u128::from_le_bytes(detail))
 }

@@ -3,6 +3,7 @@
 //! Messages are numbered from 1, so that 0 can mean none.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use ipc_link::atomic::Ordering::Relaxed;
 use ipc_link::atomic::{AtomicU32, AtomicU64};
@@ -11,15 +12,35 @@ use ipc_sys::CachePadded;
 
 use crate::sizes::{FIRST_WORDS, INLINE, PINS};
 
-/// Set in a slot's `len` if the message is in the pool. The first data word is then its offset.
-pub(crate) const POOLED: u64 = 1 << 63;
+/// Set in a slot's `len` if the message is in the pool. The first data word is then its offset. The
+/// length is in the bits below, and the message's [`Stamp`] in those above.
+pub(crate) const POOLED: u64 = 1 << 31;
 
-/// The values of a [`Page`]'s `status`.
+/// A [`Page`]'s `status` with none of the following bits.
 pub(crate) const OPEN: u32 = 0;
 /// The publisher has sent its last message.
 pub(crate) const ENDED: u32 = 1;
 /// The publisher has disconnected this subscriber, and keeps no more messages for it.
 pub(crate) const DROPPED: u32 = 2;
+/// The publisher has moved to other memory, which waits in the socket. The subscriber clears this.
+pub(crate) const MOVED: u32 = 4;
+
+/// The coarse clock in about milliseconds, wrapping.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Stamp(pub(crate) u32);
+
+impl Stamp {
+    #[inline(always)]
+    pub(crate) fn of(time: Duration) -> Self {
+        Self((time.as_secs() as u32) << 10 | time.subsec_nanos() >> 20)
+    }
+
+    /// Whether it lies from `start` to `end`, of which neither is days from the other.
+    pub(crate) fn is_between(self, start: Self, end: Self) -> bool {
+        let span = end.0.wrapping_sub(start.0);
+        span < 1 << 31 && self.0.wrapping_sub(start.0) <= span
+    }
+}
 
 /// The start of the memory that only the publisher can write to.
 #[derive(Debug, Default)]
@@ -30,6 +51,21 @@ pub(crate) struct Header {
     /// The first message that is sure to be intact. Earlier ones stay only if they were pinned.
     pub(crate) first_kept: CachePadded<AtomicU64>,
     pub(crate) hints: CachePadded<Hints>,
+    pub(crate) facts: CachePadded<Facts>,
+}
+
+/// What seldom or never changes.
+#[derive(Debug, Default)]
+#[repr(C)]
+pub(crate) struct Facts {
+    /// How many slots follow the header.
+    pub(crate) slots: AtomicU64,
+    /// The publisher's id.
+    pub(crate) id: AtomicU64,
+    /// How many forked children have taken the publisher over.
+    pub(crate) takeovers: AtomicU64,
+    /// How many subscribers had been admitted when the last of those was forked.
+    pub(crate) inherited: AtomicU64,
 }
 
 /// What tells subscribers how to wait.
@@ -50,6 +86,13 @@ pub(crate) struct Slot {
     pub(crate) number: AtomicU64,
     pub(crate) len: AtomicU64,
     pub(crate) data: [AtomicU64; INLINE / 8],
+}
+
+impl Slot {
+    /// When its message was sent.
+    pub(crate) fn stamp(&self) -> Stamp {
+        Stamp((self.len.load(Relaxed) >> 32) as u32)
+    }
 }
 
 /// The header, and the slots that follow it. Their count is a power of two.
@@ -87,7 +130,7 @@ pub(crate) struct Page {
 
 #[cfg(not(ipc_loom))]
 const _: () = {
-    assert!(size_of::<Header>() == 384 && size_of::<Slot>() == 128);
+    assert!(size_of::<Header>() == 512 && size_of::<Slot>() == 128);
     assert!(std::mem::offset_of!(Page, cursor) == 384 && size_of::<Page>() == 896);
 };
 

@@ -41,7 +41,7 @@ impl Lease {
     }
 
     /// Keeps `socket` open for the owned messages. Its end then cannot wake the publisher.
-    fn keep_open(self: &Arc<Self>, socket: &Arc<Socket>) {
+    pub(crate) fn keep_open(self: &Arc<Self>, socket: &Arc<Socket>) {
         if self.wake_publisher(self.socket.get_or_init(|| Arc::clone(socket))).is_err() {
             let lease = Arc::downgrade(self);
             let wake = move || {
@@ -93,20 +93,18 @@ impl OwnedMessages {
         Message::lent(PinnedMessage { view: view.clone(), range, lease: lease.clone(), pin })
     }
 
-    /// For a subscriber that is being dropped. Any mapping holds the whole pool, so the messages
-    /// that are still owned move to memory of their own, where the system allows.
-    pub(crate) fn leave_pool(&self, lease: &Arc<Lease>, socket: &Arc<Socket>) {
-        let pinned =
-            self.0.iter().zip(&lease.page.pins.0).filter(|(_, pin)| pin.load(Acquire) != 0);
+    /// For a subscriber that leaves its memory. Any mapping holds the whole pool, so the messages that
+    /// are still owned move to memory of their own. False if the system does not allow that.
+    pub(crate) fn leave_pool(&mut self, lease: &Lease) -> bool {
+        let lent = std::mem::take(&mut self.0);
+        let pinned = lent.iter().zip(&lease.page.pins.0).filter(|(_, pin)| pin.load(Acquire) != 0);
         let mut owned = Vec::from_iter(
             pinned.filter_map(|((view, range), _)| Some((view.upgrade()?, range.clone()))),
         );
         owned.sort_by_key(|(view, _)| Arc::as_ptr(view));
-        for group in owned.chunk_by(|one, next| Arc::ptr_eq(&one.0, &next.0)) {
-            // SAFETY: with the subscriber gone, only the messages that are pinned can be read.
-            if !unsafe { group[0].0.make_private(group.iter().map(|(_, range)| range.clone())) } {
-                return lease.keep_open(socket);
-            }
-        }
+        owned.chunk_by(|one, next| Arc::ptr_eq(&one.0, &next.0)).all(|group| {
+            // SAFETY: the subscriber reads there no more, so only the pinned messages can be read.
+            unsafe { group[0].0.make_private(group.iter().map(|(_, range)| range.clone())) }
+        })
     }
 }

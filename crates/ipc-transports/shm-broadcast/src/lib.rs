@@ -1,7 +1,8 @@
-//! One publisher, many subscribers and one copy of each message, in shared memory.
+//! Publishers, many subscribers and one copy of each message, in shared memory.
 //!
 //! A [`Publisher`] writes a message once, and every [`Subscriber`] reads it from memory that it
-//! cannot write to. There is no daemon, and the memory has no name.
+//! cannot write to. There is no daemon, and the memory has no name. A [`Topic`] is a folder in which
+//! any number of both meet, in any order. One publisher can also have a path of its own:
 //!
 //! ```
 //! use ipc_transport_shm_broadcast::{Delivery, Options, Publisher, Subscriber};
@@ -32,30 +33,41 @@
 #[cfg(feature = "tokio")]
 mod asynchronous;
 mod cpu;
+mod desk;
+mod feed;
+mod feeds;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
 mod handshake;
+mod housekeeper;
+mod joining;
 mod layout;
 mod lease;
 mod memory;
 #[cfg(all(test, ipc_loom))]
 mod models;
-mod newcomers;
+mod outlet;
 mod pace;
 mod peer;
+mod pool;
 mod publisher;
 mod publishing;
 mod reader;
+mod reception;
+mod report;
 mod rest;
 mod retry;
+mod roster;
 mod settings;
+mod shelf;
 mod sizes;
 mod space;
+mod station;
 mod subscriber;
-mod subscribers;
-mod subscription;
+mod subscribing;
 #[cfg(all(test, not(ipc_loom)))]
 mod tests;
+mod topic;
 mod wake_up;
 mod writer;
 
@@ -74,7 +86,11 @@ pub use ipc_core::AsyncLoan;
 
 #[cfg(feature = "tokio")]
 pub use crate::asynchronous::{AsyncPublisher, AsyncSubscriber};
+pub use crate::feed::Origin;
 pub use crate::peer::{SubscriberId, SubscriberInfo};
-pub use crate::publisher::Publisher;
+pub use crate::publisher::{Publisher, PublisherId};
 pub use crate::settings::{Delivery, Limits};
 pub use crate::subscriber::Subscriber;
+pub use crate::topic::{
+    Activity, MessageType, PublisherStatus, SubscriberStatus, Topic, TopicStatus, inspect,
+};

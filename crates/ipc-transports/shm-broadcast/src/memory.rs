@@ -15,12 +15,14 @@ use std::ops::{Deref, Range};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::slice;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ipc_core::{Error, Result};
 use ipc_sys::fork::Descriptor;
 use ipc_sys::{self as sys, Mapping, SharedBytes, SharedBytesMut};
 
-use crate::layout::{Page, Ring, Slot};
+use crate::layout::{Header, Page, Ring, Slot};
+use crate::settings::MOST_SLOTS;
 
 const SLOTS_AT: usize = 4 << 10;
 /// Where in a page the pool starts. Allocators put large blocks near the start of a page, and
@@ -80,37 +82,73 @@ impl View {
     }
 }
 
-/// The file as the publisher has it. All of its view is backed by memory.
-#[derive(Debug)]
-pub(crate) struct WritableMemory {
-    view: View,
+/// The publisher's descriptors of its file.
+#[derive(Clone, Debug)]
+pub(crate) struct Files {
     file: Arc<Descriptor>,
     /// The same file, opened only for reading.
     read_only: Option<Arc<Descriptor>>,
 }
 
+impl Files {
+    /// The descriptor to pass to a subscriber. One that was opened for writing cannot change a
+    /// byte, but can add memory to the file, so it goes only to a subscriber that `is_trusted`.
+    pub(crate) fn for_subscriber(&self, is_trusted: bool) -> Result<&Descriptor> {
+        self.read_only.as_deref().or(is_trusted.then_some(&self.file)).ok_or_else(|| {
+            let advice = "the subscriber runs as another or an unknown user, and the publisher needs \
+                          /proc to give it read-only memory; mount /proc before `bind`, or set \
+                          `Options::trust_peer` on the publisher";
+            Error::permission_denied("this publisher", advice)
+        })
+    }
+
+    /// The size of the file.
+    pub(crate) fn size(&self) -> u64 {
+        covered(&self.file, 0).unwrap_or(0) as u64
+    }
+
+    /// Whether these can go to every subscriber that the `earlier` ones could.
+    pub(crate) fn can_replace(&self, earlier: &Self) -> bool {
+        self.read_only.is_some() || earlier.read_only.is_none()
+    }
+
+    /// Maps the ring for reading, at an address that stays when the file grows.
+    pub(crate) fn map(&self) -> Result<ReadOnlyMemory> {
+        ReadOnlyMemory::open(&SealedFile(Arc::clone(&self.file)))
+    }
+}
+
+/// The file as the publisher has it. All of its view is backed by memory.
+#[derive(Debug)]
+pub(crate) struct WritableMemory {
+    view: View,
+    files: Files,
+}
+
 impl WritableMemory {
-    pub(crate) fn create(slots: usize) -> Result<Self> {
+    /// A ring of `slots` for the publisher with this `id`, and at least `pool` bytes behind it.
+    pub(crate) fn create(id: u64, slots: usize, pool: usize) -> Result<Self> {
         let failed = |cause| Error::io("create shared memory", cause);
-        let len = pool_start(slots).next_multiple_of(GROWTH);
+        let len = (pool_start(slots) + pool).next_multiple_of(GROWTH);
         let (file, read_only) = sys::above_standard_streams(system::create_file).map_err(failed)?;
         let share = |file: File| Descriptor::new(file.into()).map(Arc::new);
         let (file, read_only) = (share(file)?, read_only.map(share).transpose()?);
         extend(&file, 0..len)?;
         let view = View::new(Mapping::open_growable(&file, len)?, slots);
         system::forbid_other_writers(&file).map_err(failed)?;
-        Ok(Self { view, file, read_only })
+        let facts = &view.ring().header.facts.0;
+        facts.slots.store(slots as u64, Relaxed);
+        facts.id.store(id, Relaxed);
+        Ok(Self { view, files: Files { file, read_only } })
     }
 
-    /// The descriptor to pass to a subscriber. One that was opened for writing cannot change a
-    /// byte, but can add memory to the file, so it goes only to a subscriber that `is_trusted`.
-    pub(crate) fn for_subscriber(&self, is_trusted: bool) -> Result<&Arc<Descriptor>> {
-        self.read_only.as_ref().or(is_trusted.then_some(&self.file)).ok_or_else(|| {
-            let advice = "the subscriber runs as another or an unknown user, and the publisher needs \
-                          /proc to give it read-only memory; mount /proc before `bind`, or set \
-                          `Options::trust_peer` on the publisher";
-            Error::permission_denied("this publisher", advice)
-        })
+    pub(crate) fn files(&self) -> &Files {
+        &self.files
+    }
+
+    /// The bytes of a message that was published.
+    pub(crate) fn bytes(&self, range: Range<usize>) -> SharedBytes<'_> {
+        self.view.bytes(range)
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -137,10 +175,10 @@ impl WritableMemory {
     #[cold]
     fn grow(&mut self, end: usize) -> Result<()> {
         let len = end.checked_next_multiple_of(GROWTH).ok_or_else(|| Error::out_of_memory(end))?;
-        extend(&self.file, self.size()..len)?;
+        extend(&self.files.file, self.size()..len)?;
         // SAFETY: the file has just got that size, and the exclusive borrow shows that nothing
         // refers to the mapping.
-        unsafe { self.view.mapping.grow(&self.file, len) }
+        unsafe { self.view.mapping.grow(&self.files.file, len) }
     }
 }
 
@@ -176,8 +214,17 @@ pub(crate) struct ReadOnlyMemory {
 }
 
 impl ReadOnlyMemory {
-    /// Maps a publisher's file with a ring of `slots`, a power of two.
-    pub(crate) fn open(file: &SealedFile, slots: usize) -> Result<Self> {
+    /// Maps the ring of a publisher's file.
+    pub(crate) fn open(file: &SealedFile) -> Result<Self> {
+        // A file that is too short leaves the count at 0.
+        let mut word = [0; 8];
+        rustix::io::pread(&*file.0, &mut word, std::mem::offset_of!(Header, facts) as u64)
+            .map_err(|errno| Error::io("examine shared memory", errno))?;
+        let slots = u64::from_ne_bytes(word);
+        if !slots.is_power_of_two() || slots > MOST_SLOTS as u64 {
+            return Err(Error::protocol(format_args!("the publisher announces {slots} slots")));
+        }
+        let slots = slots as usize;
         let (file, readable) = (Arc::clone(&file.0), pool_start(slots));
         covered(&file, readable)?;
         let view = Arc::new(View::new(Mapping::open_read_only(&file, readable)?, slots));
@@ -187,6 +234,11 @@ impl ReadOnlyMemory {
     #[inline(always)]
     pub(crate) fn view(&self) -> &Arc<View> {
         &self.view
+    }
+
+    #[inline(always)]
+    pub(crate) fn ring(&self) -> Ring<'_> {
+        self.view.ring()
     }
 
     /// Makes the view cover the bytes up to `end`, if the file has them.

@@ -1,4 +1,4 @@
-//! Model checks of the code that ships: the writer, the reader, the allocator and the sleep flag.
+//! Model checks of the code that ships: the writer, the reader, the roster, the allocator and the sleep flag.
 //!
 //! They run over loom's atomics, with the small slots of `sizes.rs`. Loom fails a model on a data
 //! race in a pooled message's bytes, on a torn message, and on a sleeper that nobody wakes.
@@ -9,17 +9,21 @@ use loom::thread;
 
 use self::sides::{Place, Publisher, Subscriber};
 use crate::reader::LOAN_PIN;
-use crate::settings::Delivery::{self, Every, Latest};
+use crate::settings::Delivery::{self, Every, Latest, Recent};
 
-/// Runs a publisher with a backlog of one message against its subscribers, in every order with up
-/// to two preemptions. `LOOM_MAX_PREEMPTIONS` raises that.
-fn model(kinds: &'static [Delivery], publish: fn(&mut Publisher), subscribe: fn(Subscriber)) {
+/// Runs `scene` in every order with up to two preemptions. `LOOM_MAX_PREEMPTIONS` raises that.
+fn check(scene: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound.get_or_insert(2);
     builder.max_branches = 10_000;
-    builder.check(move || {
-        let mut publisher = Publisher::new();
-        let subscribers = Vec::from_iter(kinds.iter().map(|&kind| publisher.admit(kind)));
+    builder.check(scene);
+}
+
+/// Runs a publisher against subscribers that are there before it sends.
+fn model(kinds: &'static [Delivery], publish: fn(&mut Publisher), subscribe: fn(Subscriber)) {
+    check(move || {
+        let mut publisher = Publisher::new(0, kinds[0].window().unwrap_or(0));
+        let subscribers = Vec::from_iter(kinds.iter().map(|&kind| publisher.desk.admit(kind)));
         let threads =
             Vec::from_iter(subscribers.into_iter().map(|it| thread::spawn(move || subscribe(it))));
         publish(&mut publisher);
@@ -57,6 +61,29 @@ fn latest_never_sees_a_torn_slot() {
 #[test]
 fn latest_never_reads_a_reused_buffer() {
     model(&[Latest], |it| (0..3).for_each(|_| it.send(Place::Pool)), |it| follow(it, 3));
+}
+
+#[test]
+fn recent_never_sees_a_torn_slot_and_counts_what_it_skips() {
+    model(&[Recent(2)], |it| (0..5).for_each(|_| it.send(Place::Slot)), |it| follow(it, 5));
+}
+
+#[test]
+fn a_newcomer_gets_the_retained_and_all_later_messages() {
+    for (retain, place) in [(0, Place::Slot), (1, Place::Slot), (1, Place::Pool)] {
+        check(move || {
+            let mut publisher = Publisher::new(retain, 0);
+            publisher.send(place);
+            let desk = publisher.desk.clone();
+            let newcomer = thread::spawn(move || {
+                let mut it = desk.admit(Every);
+                assert!(it.first + retain as u64 <= 4);
+                (it.first..=3).for_each(|n| assert_eq!(it.recv(LOAN_PIN), Some(n)));
+            });
+            (0..2).for_each(|_| publisher.send(place));
+            newcomer.join().unwrap();
+        });
+    }
 }
 
 #[test]

@@ -1,21 +1,19 @@
-//! The publisher's end of each subscription, and noticing that it has ended.
+//! The publisher's end of each subscription.
 
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::os::fd::AsFd;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ipc_core::{Deadline, Error, Result};
-use ipc_link::rendezvous::Arrival;
-use ipc_sys::{self as sys, Socket};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use ipc_core::{Error, Result};
+use ipc_link::rendezvous::Hello;
+use ipc_sys::Socket;
+use ipc_sys::fork::Descriptor;
 
-use crate::layout::Page;
-use crate::memory::SharedPage;
+use crate::layout::{MOVED, Page};
+use crate::memory::{Files, SharedPage};
+use crate::roster::Link;
 use crate::settings::Delivery;
-use crate::wake_up::write_wake_up;
-use crate::writer::{Link, Writer};
-
-/// The longest single sleep, which every system's timeout type can hold.
-const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
+use crate::wake_up::{MEMORY_FOLLOWS, WAKE_UP, write_wake_up};
 
 /// Names a subscriber for [`Publisher::disconnect`](crate::Publisher::disconnect). A publisher
 /// counts its subscribers from 1, and uses no number twice.
@@ -32,30 +30,63 @@ pub struct SubscriberInfo {
     pub delivery: Delivery,
     /// How many messages were sent after the last one that it received, or since it joined.
     pub lag: u64,
+    /// Whether a send has found no room, and there is none until this subscriber takes a message.
+    pub holds_up: bool,
     /// The process that connected, where the system tells.
     pub pid: Option<u32>,
 }
 
-/// The publisher's end of one subscription.
+/// What is still to be sent to a subscriber. The system refuses while this user has too many
+/// descriptors in flight.
+#[derive(Debug)]
+pub(crate) enum Owed {
+    /// The publisher's hello, with its memory and this page.
+    Answer(Hello, Descriptor),
+    /// The memory that the publisher has moved to.
+    Memory,
+}
+
 #[derive(Debug)]
 pub(crate) struct Peer {
     pub(crate) page: SharedPage,
     pub(crate) socket: Arc<Socket>,
     pub(crate) id: SubscriberId,
+    /// Its id in a topic, or 0.
+    pub(crate) member: u64,
     pub(crate) pid: Option<u32>,
-    /// Alive while a thread is trying to answer its hello.
-    pub(crate) unanswered: Weak<Arrival>,
+    pub(crate) is_trusted: bool,
+    pub(crate) owed: Mutex<Option<Owed>>,
 }
 
 impl Peer {
-    /// Takes the wake-ups that have come, and says whether the socket has ended.
-    fn has_ended(&self) -> bool {
-        let read = self.socket.recv(&mut [0; 64], false);
-        matches!(read, Ok(Some(0)) | Err(Error::Disconnected { .. }))
+    pub(crate) fn owed(&self) -> MutexGuard<'_, Option<Owed>> {
+        self.owed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Sends what is owed, and says whether that is done. Otherwise try again later.
+    pub(crate) fn settle(&self, files: &Files) -> bool {
+        let mut owed = self.owed();
+        let send = |owed: &Owed| {
+            let memory = files.for_subscriber(self.is_trusted)?.as_fd();
+            if let Owed::Answer(hello, page) = owed {
+                return self.socket.send_handles(&hello.encode(), &[memory, page.as_fd()]);
+            }
+            self.socket.send_handles(&[MEMORY_FOLLOWS], &[])?;
+            self.socket.send_handles(&[WAKE_UP], &[memory])?;
+            self.page.status.0.fetch_or(MOVED, Release);
+            Ok(())
+        };
+        owed.take_if(|owed| matches!(send(owed), Ok(()) | Err(Error::Disconnected { .. })));
+        owed.is_none()
+    }
+
+    /// Whether memory that the publisher has moved to may still be waiting in its socket.
+    pub(crate) fn has_yet_to_move(&self) -> bool {
+        self.page.status.0.load(Relaxed) & MOVED != 0 || self.owed().is_some()
     }
 }
 
-impl Link for Peer {
+impl Link for Arc<Peer> {
     #[inline(always)]
     fn page(&self) -> &Page {
         &self.page
@@ -64,29 +95,8 @@ impl Link for Peer {
     fn wake(&self) -> Result<()> {
         write_wake_up(&self.socket)
     }
-}
 
-/// Sleeps until a subscriber or one of the `others` has input, or `deadline` passes. Then it forgets
-/// the subscribers that are gone, and says whether one of the others has input.
-pub(crate) fn watch<'a>(
-    writer: &mut Writer<Peer>,
-    others: impl Iterator<Item = &'a Socket>,
-    deadline: Deadline,
-) -> Result<bool> {
-    let mut set = Vec::from_iter(writer.links().map(|it| PollFd::new(&*it.socket, PollFlags::IN)));
-    for socket in others {
-        set.push(PollFd::new(socket, PollFlags::IN));
+    fn is_trusted(&self) -> bool {
+        self.is_trusted
     }
-    let timeout = deadline.remaining().unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP);
-    let outcome = poll(&mut set, Timespec::try_from(timeout).ok().as_ref());
-    // After a signal nothing is known, so every socket is asked.
-    let interrupted = sys::retry("wait for subscribers", outcome)?.is_none();
-    let mut has_input = set.iter().map(|entry| interrupted || !entry.revents().is_empty());
-    let asked = writer.links().zip(&mut has_input);
-    let ended = asked.filter(|(peer, has_input)| *has_input && peer.has_ended());
-    let dead = Vec::from_iter(ended.map(|(peer, _)| peer.id));
-    let knocked = has_input.any(|has_input| has_input);
-    drop(set);
-    writer.forget(|peer| dead.contains(&peer.id));
-    Ok(knocked)
 }

@@ -1,5 +1,6 @@
 //! The sending side.
 
+use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -7,17 +8,30 @@ use ipc_core::half::{End, SendHalf, Sends};
 use ipc_core::readiness::{Hint, Source};
 use ipc_core::{Deadline, DynEnd, Error, Interest, Options, Readiness, Result, Sender};
 
-use crate::memory::WritableMemory;
+use crate::desk::Desk;
+use crate::handshake;
 use crate::peer::{SubscriberId, SubscriberInfo};
 use crate::publishing::Publishing;
+use crate::reception::Reception;
 use crate::settings::Limits;
-use crate::subscribers::Subscribers;
+use crate::topic::Invitations;
+
+/// Names a publisher. It is random, and a publisher that is started again gets another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PublisherId(pub u64);
+
+/// Twelve hexadecimal digits.
+impl fmt::Display for PublisherId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:012x}", self.0)
+    }
+}
 
 /// Sends each message to all of its subscribers, by writing it to shared memory once.
 ///
-/// It admits newcomers and notices deaths during its own calls. Dropping it frees the address. The
-/// subscribers then receive what was sent, and after that [`Error::Disconnected`], which is `abrupt`
-/// if the publisher died or panicked.
+/// It comes from [`bind`](Self::bind) or from a [`Topic`](crate::Topic). One thread in each process
+/// answers the newcomers of all its publishers. Dropping it frees the address, and the subscribers
+/// still receive what was sent.
 ///
 /// It has the calls of a connection's [`Sender`]. A send waits for [`Every`](crate::Delivery::Every)
 /// subscribers to make room, and with no subscriber it succeeds. It gives [`Error::Io`] if the system
@@ -36,7 +50,7 @@ use crate::subscribers::Subscribers;
 /// # Ok::<(), ipc_transport_shm_broadcast::Error>(())
 /// ```
 #[derive(Debug)]
-pub struct Publisher(Publishing);
+pub struct Publisher(Publishing, PublisherId);
 
 impl Publisher {
     /// Claims `path` as a listener does, with the default [`Limits`]. A dead publisher's path is
@@ -50,9 +64,24 @@ impl Publisher {
 
     /// Like [`bind`](Self::bind), with other bounds on the memory and the subscribers.
     pub fn bind_with(path: impl AsRef<Path>, options: &Options, limits: Limits) -> Result<Self> {
-        let memory = WritableMemory::create(limits.slots())?;
-        let subscribers = Subscribers::open(path.as_ref(), options, limits)?;
-        Ok(Self(Publishing::new(memory, subscribers, options)))
+        Self::open(handshake::new_id()?, path.as_ref(), options, limits, |_| Ok(None))
+    }
+
+    /// See [`Reception::open`].
+    pub(crate) fn open(
+        id: u64,
+        path: &Path,
+        options: &Options,
+        limits: Limits,
+        invite: impl FnOnce(&mut Desk) -> Result<Option<Invitations>>,
+    ) -> Result<Self> {
+        let (outlet, reception) = Reception::open(id, path, options, limits, invite)?;
+        Ok(Self(Publishing::new(outlet, reception, options), PublisherId(id)))
+    }
+
+    /// Its name in a subscriber's [`origin`](crate::Subscriber::origin).
+    pub fn id(&self) -> PublisherId {
+        self.1
     }
 
     /// The longest message in bytes.
@@ -60,9 +89,10 @@ impl Publisher {
         self.0.max_message()
     }
 
-    /// How many bytes of shared memory the messages have needed so far. It never shrinks.
+    /// How many bytes of shared memory it has. Past 2 MiB, that shrinks within two seconds of being
+    /// twice what the messages need.
     pub fn memory_size(&self) -> usize {
-        self.0.memory.size()
+        self.0.memory_size()
     }
 
     /// Waits until there are at least `count` subscribers.
@@ -71,12 +101,11 @@ impl Publisher {
     /// [`Error::TimedOut`] if there are fewer after `timeout`.
     pub fn wait_for_subscribers(&mut self, count: usize, timeout: Duration) -> Result<()> {
         let deadline = Deadline::after(timeout);
-        self.0.check(Deadline::NOW)?;
-        while self.0.subscribers.writer.members().len() < count {
+        while self.subscribers()?.len() < count {
             if deadline.has_passed() {
                 return Err(Error::timed_out("enough subscribers"));
             }
-            self.0.check(deadline)?;
+            self.0.reception.station.wait_for_news(deadline);
         }
         Ok(())
     }
@@ -96,21 +125,14 @@ impl Publisher {
     /// }
     /// ```
     pub fn subscribers(&mut self) -> Result<Vec<SubscriberInfo>> {
-        self.0.check(Deadline::NOW)?;
-        let writer = &self.0.subscribers.writer;
-        let listed = writer.members().iter().map(|member| SubscriberInfo {
-            id: member.link.id,
-            delivery: member.delivery,
-            lag: writer.lag(member),
-            pid: member.link.pid,
-        });
-        Ok(listed.collect())
+        self.0.note_use()?;
+        Ok(self.0.reception.subscribers())
     }
 
     /// Drops a subscriber, and says whether it was still there. Its next receive gives an abrupt
     /// [`Error::Disconnected`], and the messages that it holds stay intact.
     pub fn disconnect(&mut self, id: SubscriberId) -> bool {
-        self.0.subscribers.disconnect(id)
+        self.0.note_use().is_ok() && self.0.reception.station.with(|it| it.desk.disconnect(id))
     }
 
     ipc_core::send_calls!(pub);
@@ -127,13 +149,12 @@ impl Sends for Publisher {
     }
 }
 
-/// [`Interest::Send`] waits for room for a message of any length. [`Interest::Recv`] waits for a
-/// newcomer, which [`subscribers`](Publisher::subscribers) then admits. Sends admit them too, so that
-/// is needed only to answer them promptly.
+/// [`Interest::Send`] waits for room for a message of any length. [`Interest::Recv`] waits until a
+/// newcomer has been admitted or refused since the last call of [`subscribers`](Publisher::subscribers).
 impl Source for Publisher {
     fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
         match interest {
-            Interest::Recv => self.0.subscribers.arm_for_newcomers(),
+            Interest::Recv => self.0.note_use().and_then(|()| self.0.reception.arm_for_news()),
             Interest::Send => self.0.arm(),
         }
     }

@@ -1,136 +1,238 @@
 //! A publisher's sending half: finding room, and writing a message there.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
 use ipc_core::half::{Room, SendHalf, Ticket};
 use ipc_core::readiness::Hint;
-use ipc_core::{Deadline, Error, Readiness, Result};
+use ipc_core::{Deadline, Error, Interest, Readiness, Result};
 use ipc_link::ROOM;
-use ipc_sys::Prefetcher;
 use ipc_sys::fork::Owner;
+use ipc_sys::{self as sys, InputSelector, Prefetcher};
 use ipc_wait::{Attempt, Policy, Waiter};
 
-use crate::layout::InlineBuffer;
-use crate::memory::WritableMemory;
+use crate::layout::{InlineBuffer, Stamp};
+use crate::outlet::{LARGE, Outlet};
+use crate::peer::{Peer, SubscriberId};
+use crate::reception::Reception;
 use crate::rest::Rests;
+use crate::roster::Link;
 use crate::sizes::INLINE;
-use crate::subscribers::Subscribers;
-use crate::writer::Link;
 use crate::{cpu, pace};
+
+/// How often `arm` looks again after a subscriber has stirred, before it leaves that to its caller.
+const MOST_LOOKS: u32 = 8;
 
 #[derive(Debug)]
 pub(crate) struct Publishing {
-    pub(crate) subscribers: Subscribers,
-    pub(crate) memory: WritableMemory,
+    /// `None` while it is on the station's shelf.
+    outlet: Option<Box<Outlet>>,
+    pub(crate) reception: Reception,
     waiter: Waiter,
     rests: Rests,
     max_message: usize,
     buffer: InlineBuffer,
     prefetcher: Prefetcher,
+    /// When the last message was sent.
+    stamp: Stamp,
     /// The process that last reserved room in the pool.
     lender: Owner,
+    /// For an event loop that waits for room, and the subscribers whose sockets it watches.
+    selector: Option<InputSelector>,
+    selected: HashSet<SubscriberId>,
+}
+
+/// The outlet, which stays in hand until it is [put back](Publishing::put_back).
+#[inline(always)]
+fn in_hand<'a>(outlet: &'a mut Option<Box<Outlet>>, reception: &Reception) -> &'a mut Outlet {
+    outlet.get_or_insert_with(|| reception.take_from_shelf())
 }
 
 impl Publishing {
-    pub(crate) fn new(
-        memory: WritableMemory,
-        subscribers: Subscribers,
-        options: &ipc_core::Options,
-    ) -> Self {
+    pub(crate) fn new(outlet: Outlet, reception: Reception, options: &ipc_core::Options) -> Self {
         Self {
-            subscribers,
-            memory,
+            outlet: Some(Box::new(outlet)),
+            reception,
             waiter: Waiter::for_memory(Policy::of(options)),
             rests: Rests::default(),
             max_message: options.get_max_message(),
             buffer: InlineBuffer([0; INLINE]),
             prefetcher: Prefetcher::detect(),
+            stamp: Stamp::default(),
             lender: Owner::new(),
+            selector: None,
+            selected: HashSet::new(),
+        }
+    }
+
+    pub(crate) fn memory_size(&self) -> usize {
+        let shelved = || self.reception.station.shelved_size.load(Relaxed);
+        self.outlet.as_ref().map_or_else(shelved, |outlet| outlet.memory.size())
+    }
+
+    /// Begins a call other than a send.
+    pub(crate) fn note_use(&mut self) -> Result<()> {
+        let outlet = in_hand(&mut self.outlet, &self.reception);
+        let outcome = self.reception.note_use(outlet);
+        self.put_back();
+        outcome
+    }
+
+    /// Ends a call. An outlet with much memory goes on the shelf.
+    #[inline(always)]
+    fn put_back(&mut self) {
+        if let Some(outlet) = self.outlet.take_if(|outlet| outlet.memory.size() > LARGE) {
+            self.reception.shelve(outlet);
         }
     }
 
     /// Sends `used` of the `len` bytes that were reserved at `offset` of the pool.
     #[inline(always)]
     fn publish(&mut self, offset: usize, len: usize, used: usize) {
-        let (writer, ring) = (&mut self.subscribers.writer, self.memory.ring());
-        self.rests.before_send(ring);
+        let Outlet { writer, memory, .. } = in_hand(&mut self.outlet, &self.reception);
+        let (ring, now) = (memory.ring(), sys::coarse_now());
+        let stamp = Stamp::of(now);
+        self.rests.before_send(ring, now);
         self.rests.after_send(if len > INLINE {
-            writer.publish_pooled(ring, offset, used)
+            writer.publish_pooled(ring, offset..offset + used, stamp)
         } else {
-            writer.publish_inline(ring, &self.buffer, used)
+            writer.publish_inline(ring, &self.buffer, used, stamp)
         });
-        self.finish_send();
+        pace::prefetch_to_write(self.prefetcher, ring, writer.next());
+        if stamp != self.stamp || !self.reception.owner.is_here() || memory.size() > LARGE {
+            self.finish_send(stamp);
+        }
+    }
+
+    /// What a send does once in a tick of the clock, or with much memory. No subscriber waits for it.
+    #[inline(never)]
+    fn finish_send(&mut self, stamp: Stamp) {
+        if std::mem::replace(&mut self.stamp, stamp) != stamp || !self.reception.owner.is_here() {
+            let outlet = in_hand(&mut self.outlet, &self.reception);
+            // The message is out. A child that cannot take the publisher over tries again next time.
+            let _ = self.reception.note_use(outlet);
+            self.reception.trim_if_due(outlet);
+            let pages = outlet.writer.members().iter().map(|it| it.link.page());
+            cpu::announce(outlet.memory.ring(), pages);
+        }
+        self.put_back();
     }
 
     /// Sets the reserved bytes past `used` to zero, since subscribers can read all of the memory.
     #[inline(never)]
     fn wipe(&mut self, ticket: &Ticket, used: usize) {
+        let outlet = in_hand(&mut self.outlet, &self.reception);
         if ticket.len <= INLINE {
             self.buffer.0[used..ticket.len].fill(0);
-        } else if let Ok(unsent) = self.memory.bytes_mut(ticket.place + used, ticket.len - used) {
+        } else if let Ok(unsent) = outlet.bytes_mut(ticket.place + used, ticket.len - used) {
             unsent.lend().fill(0);
         }
     }
 
+    /// Waits for room for `len` bytes, and returns their offset in the pool if they go there.
     #[inline(always)]
-    fn prepare(&mut self, len: usize, deadline: Deadline) -> Result<()> {
+    fn prepare(&mut self, len: usize, deadline: Deadline) -> Result<usize> {
         Error::check_size(len, self.max_message)?;
-        self.subscribers.writer.retry_wake_ups()?;
-        if self.subscribers.writer.has_room() { Ok(()) } else { self.wait_for_room(deadline) }
-    }
-
-    /// Looking for newcomers after a send keeps the others from waiting for it. The newcomers still
-    /// get that message, since nothing has been reclaimed after it.
-    #[inline(always)]
-    fn finish_send(&mut self) {
-        pace::prefetch_to_write(
-            self.prefetcher,
-            self.memory.ring(),
-            self.subscribers.writer.next(),
-        );
-        if self.subscribers.check_is_due() {
-            let first = self.subscribers.writer.next() - 1;
-            // The message is out, and no subscriber waits for this. The check stays due.
-            let _ = self.subscribers.check(&self.memory, first, Deadline::NOW);
+        let writer = &mut in_hand(&mut self.outlet, &self.reception).writer;
+        if len <= INLINE && writer.has_room() && !writer.owes_wake_up() {
+            return Ok(0);
         }
-    }
-
-    /// Admits newcomers and notices deaths, waiting for one of those until `deadline`.
-    pub(crate) fn check(&mut self, deadline: Deadline) -> Result<()> {
-        self.subscribers.check(&self.memory, self.subscribers.writer.next(), deadline)
+        self.find_space(len, deadline).inspect_err(|_| self.put_back())
     }
 
     #[inline(never)]
-    fn wait_for_room(&mut self, deadline: Deadline) -> Result<()> {
-        let Self { subscribers, memory, waiter, .. } = self;
-        let ring = memory.ring();
-        if subscribers.writer.reclaim(ring) && !subscribers.writer.is_nearly_full() {
-            return Ok(());
+    fn find_space(&mut self, len: usize, deadline: Deadline) -> Result<usize> {
+        let outlet = in_hand(&mut self.outlet, &self.reception);
+        outlet.writer.retry_wake_ups()?;
+        if !outlet.writer.has_room() {
+            wait_for_room(outlet, &mut self.reception, &mut self.waiter, deadline)?;
         }
-        if deadline != Deadline::NOW && subscribers.writer.is_nearly_full() {
-            pace::let_room_build_up();
+        if len <= INLINE {
+            return Ok(0);
         }
-        if subscribers.writer.reclaim(ring) {
-            return Ok(());
+        if outlet.writer.reclaim_is_due(len) {
+            self.reception.reclaim(outlet);
         }
-        if waiter.spin(deadline, || subscribers.writer.reclaim(ring).then_some(())).is_some() {
-            return Ok(());
-        }
-        let shares_cpu = subscribers.writer.slowest().and_then(|it| cpu::is_here(it.link.page()));
-        waiter.wait_on(
-            deadline,
-            ROOM,
-            || shares_cpu,
-            |attempt, until| {
-                let next = subscribers.writer.next();
-                match attempt {
-                    Attempt::Poll => {}
-                    Attempt::Check => subscribers.check(memory, next, Deadline::NOW)?,
-                    Attempt::Sleep if subscribers.writer.arm(ring) => {}
-                    Attempt::Sleep => subscribers.check(memory, next, until)?,
-                }
-                Ok(subscribers.find_room(memory)?.then_some(()))
-            },
-        )
+        let offset = outlet.writer.find_space(len);
+        outlet.bytes_mut(offset, len).map(|_| offset)
     }
+
+    /// The slowest subscriber changes and the descriptor must not, so it is a selector, to which each
+    /// one is added when it first matters. Says whether to sleep on it.
+    fn arm_for_room(&mut self) -> Result<bool> {
+        let Self { reception, selector, selected, .. } = self;
+        let outlet = in_hand(&mut self.outlet, reception);
+        reception.note_use(outlet)?;
+        outlet.writer.retry_wake_ups()?;
+        selector.as_mut().map_or(Ok(()), InputSelector::clear)?;
+        let mut looks = 0..MOST_LOOKS;
+        let slowest = loop {
+            if reception.find_room(outlet)? || looks.next().is_none() {
+                return Ok(false);
+            }
+            let Some(slowest) = outlet.writer.slowest().map(|it| Arc::clone(&it.link)) else {
+                continue;
+            };
+            let is_armed = || outlet.writer.arm().is_some_and(|it| it.id == slowest.id);
+            // Old wake-ups are taken first, so that this cannot take the one that it asks for.
+            if !reception.listen_to(&slowest, Deadline::NOW)?
+                && (self.waiter.never_sleeps() || is_armed())
+            {
+                break slowest;
+            }
+        };
+        match selector {
+            Some(_) if selected.contains(&slowest.id) => return Ok(true),
+            Some(selector) => selector.add(&slowest.socket)?,
+            None => *selector = Some(InputSelector::watching(&slowest.socket)?),
+        }
+        selected.insert(slowest.id);
+        selected.retain(|&id| outlet.writer.members().iter().any(|it| it.link.id == id));
+        Ok(true)
+    }
+}
+
+/// Whether the subscriber that holds `outlet` up last waited on this CPU.
+fn shares_cpu(outlet: &Outlet) -> Option<bool> {
+    outlet.writer.slowest().and_then(|it| cpu::is_here(it.link.page()))
+}
+
+#[inline(never)]
+fn wait_for_room(
+    outlet: &mut Outlet,
+    reception: &mut Reception,
+    waiter: &mut Waiter,
+    deadline: Deadline,
+) -> Result<()> {
+    if reception.reclaim(outlet) && !outlet.writer.is_nearly_full() {
+        return Ok(());
+    }
+    if deadline != Deadline::NOW && outlet.writer.is_nearly_full() {
+        pace::let_room_build_up();
+    }
+    let mut poll = || reception.reclaim(outlet).then_some(());
+    if poll().or_else(|| waiter.spin(deadline, poll)).is_some() {
+        return Ok(());
+    }
+    reception.note_use(outlet)?;
+    let shares_cpu = shares_cpu(outlet);
+    waiter.wait_on(
+        deadline,
+        ROOM,
+        || shares_cpu,
+        |attempt, until| {
+            let slowest: Option<&Arc<Peer>> = match attempt {
+                Attempt::Poll => None,
+                Attempt::Check => outlet.writer.slowest().map(|it| &it.link),
+                Attempt::Sleep => outlet.writer.arm(),
+            };
+            if let Some(slowest) = slowest {
+                reception.listen_to(slowest, until)?;
+            }
+            Ok(reception.find_room(outlet)?.then_some(()))
+        },
+    )
 }
 
 impl SendHalf for Publishing {
@@ -141,29 +243,27 @@ impl SendHalf for Publishing {
     #[inline]
     fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
         let len = message.len();
-        self.prepare(len, deadline)?;
+        let offset = self.prepare(len, deadline)?;
         if len <= INLINE {
             self.buffer.0[..len].copy_from_slice(message);
-            self.publish(0, len, len);
         } else {
-            let offset = self.subscribers.writer.find_space(self.memory.ring(), len);
-            self.memory.bytes_mut(offset, len)?.copy_from(message);
-            self.publish(offset, len, len);
+            in_hand(&mut self.outlet, &self.reception).bytes_mut(offset, len)?.copy_from(message);
         }
+        self.publish(offset, len, len);
         Ok(())
     }
 
     #[inline(always)]
     fn reserve_by(&mut self, len: usize, deadline: Deadline) -> Result<Room<'_>> {
-        self.prepare(len, deadline)?;
+        let place = self.prepare(len, deadline)?;
         if len <= INLINE {
-            return Ok(Room::InPlace { bytes: &mut self.buffer.0[..len], place: 0 });
+            return Ok(Room::InPlace { bytes: &mut self.buffer.0[..len], place });
         }
         if !self.lender.is_here() {
             self.lender.claim();
         }
-        let place = self.subscribers.writer.find_space(self.memory.ring(), len);
-        Ok(Room::InPlace { bytes: self.memory.bytes_mut(place, len)?.lend(), place })
+        let bytes = in_hand(&mut self.outlet, &self.reception).bytes_mut(place, len)?.lend();
+        Ok(Room::InPlace { bytes, place })
     }
 
     #[inline(always)]
@@ -183,6 +283,7 @@ impl SendHalf for Publishing {
         if ticket.len <= INLINE || self.lender.is_here() {
             self.wipe(&ticket, 0);
         }
+        self.put_back();
     }
 
     /// There is room for a message of any length, or for none.
@@ -190,21 +291,28 @@ impl SendHalf for Publishing {
         if self.ready_hint() == Hint::Ready {
             return Ok(Readiness::Ready);
         }
-        self.subscribers.arm_for_room(&self.memory, self.waiter.never_sleeps())
+        let sleeps = self.arm_for_room();
+        self.put_back();
+        let sleeps = sleeps?;
+        let Some(selector) = self.selector.as_ref().filter(|_| sleeps) else {
+            return Ok(Readiness::Ready);
+        };
+        let until = if self.waiter.never_sleeps() { Deadline::NOW } else { Deadline::NEVER };
+        Ok(Readiness::wait_until(until).or(sys::borrow(selector), Interest::Recv))
     }
 
     #[inline]
     fn ready_hint(&mut self) -> Hint {
-        let writer = &mut self.subscribers.writer;
-        if writer.has_room() || writer.reclaim(self.memory.ring()) {
-            return Hint::Ready;
-        }
-        cpu::hint(writer.slowest().and_then(|it| cpu::is_here(it.link.page())))
+        let outlet = in_hand(&mut self.outlet, &self.reception);
+        let has_room = outlet.writer.has_room() || self.reception.reclaim(outlet);
+        let hint = if has_room { Hint::Ready } else { cpu::hint(shares_cpu(outlet)) };
+        self.put_back();
+        hint
     }
 }
 
 impl Drop for Publishing {
     fn drop(&mut self) {
-        self.subscribers.close(&self.memory);
+        self.reception.close(self.outlet.take());
     }
 }

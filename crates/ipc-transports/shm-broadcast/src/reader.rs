@@ -9,13 +9,13 @@ use ipc_core::{Error, Result};
 use ipc_link::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use ipc_link::atomic::fence;
 
-use crate::layout::{DROPPED, ENDED, InlineBuffer, OPEN, POOLED, Page, Ring, Slot};
+use crate::layout::{DROPPED, ENDED, InlineBuffer, MOVED, OPEN, POOLED, Page, Ring, Slot};
 use crate::settings::Delivery;
 use crate::sizes::{INLINE, PINS};
 
 /// The pin of a message that is lent until the next call. The others are for owned messages.
 pub(crate) const LOAN_PIN: usize = 0;
-/// How often a `Latest` reader starts again because a newer message has replaced its own, before it
+/// How often a reader with a window starts again because the publisher has dropped its message, before it
 /// lets its caller look at the deadline.
 const RETRIES: usize = 16;
 
@@ -24,6 +24,7 @@ const RETRIES: usize = 16;
 pub(crate) struct Found {
     number: u64,
     pub(crate) len: usize,
+    pub(crate) pin: usize,
     /// Its offset in the pool, unchecked, or `None` if it is in the reader's own buffer.
     offset: Option<usize>,
 }
@@ -37,7 +38,8 @@ impl Found {
 
 #[derive(Debug)]
 pub(crate) struct Reader {
-    delivery: Delivery,
+    /// See [`Delivery::window`]. It is 0 if nothing is dropped.
+    window: u64,
     /// The first message that was neither taken nor skipped.
     next: u64,
     missed: u64,
@@ -48,7 +50,8 @@ pub(crate) struct Reader {
 
 impl Reader {
     pub(crate) fn new(delivery: Delivery, first: u64) -> Self {
-        Self { delivery, next: first, missed: 0, lending: false, buffer: InlineBuffer([0; INLINE]) }
+        let (window, buffer) = (delivery.window().unwrap_or(0), InlineBuffer([0; INLINE]));
+        Self { window, next: first, missed: 0, lending: false, buffer }
     }
 
     #[inline(always)]
@@ -66,7 +69,7 @@ impl Reader {
         &self.buffer.0[..found.len]
     }
 
-    /// Whether [`look`](Self::look) has a message or an error to give.
+    /// Whether [`look`](Self::look) has a message or an error to give, or the publisher has moved.
     #[inline(always)]
     pub(crate) fn is_ready(&self, ring: Ring<'_>, page: &Page) -> bool {
         self.candidate(ring).is_some() || page.status.0.load(Relaxed) != OPEN
@@ -74,18 +77,21 @@ impl Reader {
 
     #[inline(always)]
     fn candidate(&self, ring: Ring<'_>) -> Option<u64> {
-        match self.delivery {
-            Delivery::Every => {
-                (ring.slot(self.next).number.load(Relaxed) >= self.next).then_some(self.next)
-            }
-            Delivery::Latest => {
-                Some(ring.header.newest.0.load(Relaxed)).filter(|&newest| newest >= self.next)
-            }
+        let is_sent = |number: u64| ring.slot(number).number.load(Relaxed) >= number;
+        if self.window == 0 {
+            return is_sent(self.next).then_some(self.next);
         }
+        let mut number = self.next.max(ring.header.first_kept.0.load(Relaxed));
+        // The publisher writes `newest` for each message, so only a reader that has fallen behind reads it.
+        if is_sent(number.saturating_add(self.window)) {
+            let after = ring.header.newest.0.load(Relaxed).saturating_add(1);
+            number = number.saturating_add(1).max(after.saturating_sub(self.window));
+        }
+        is_sent(number).then_some(number)
     }
 
     /// Finds the message to deliver, and holds it with `pin`. It is found again until it is
-    /// [taken](Self::take).
+    /// [taken](Self::take). There is none while the publisher has moved.
     #[inline(always)]
     pub(crate) fn look(
         &mut self,
@@ -95,15 +101,15 @@ impl Reader {
     ) -> Result<Option<Found>> {
         for _ in 0..RETRIES {
             let status = page.status.0.load(Acquire);
-            let Some(number) = self.candidate(ring) else {
+            let Some(number) = self.candidate(ring).filter(|_| status & MOVED == 0) else {
                 return match status {
-                    OPEN => Ok(None),
                     ENDED => Err(Error::disconnected()),
+                    _ if status == OPEN || status & MOVED != 0 => Ok(None),
                     _ => Err(Error::cut_off()),
                 };
             };
             fence(Acquire);
-            let found = self.copy(ring.slot(number), number);
+            let found = self.copy(ring.slot(number), number, pin);
             if found.offset.is_some() {
                 self.lending |= pin == LOAN_PIN;
                 page.pins.0[pin].store(number, Release);
@@ -115,34 +121,34 @@ impl Reader {
             let kept = ring.header.first_kept.0.load(Relaxed) <= number;
             fence(Acquire);
             let fits = found.offset.is_some() || found.len <= INLINE;
-            if kept && fits && page.status.0.load(Relaxed) != DROPPED {
+            if kept && fits && page.status.0.load(Relaxed) & DROPPED == 0 {
                 return Ok(Some(found));
             }
-            self.reject(ring, page, pin, number)?;
+            self.reject(page, &found, kept)?;
         }
         Ok(None)
     }
 
     #[inline(always)]
-    fn copy(&mut self, slot: &Slot, number: u64) -> Found {
-        let saturated = |word: u64| usize::try_from(word).unwrap_or(usize::MAX);
+    fn copy(&mut self, slot: &Slot, number: u64, pin: usize) -> Found {
         let word = slot.len.load(Relaxed);
-        let len = saturated(word & !POOLED);
+        let len = (word & (POOLED - 1)) as usize;
         if word & POOLED != 0 {
-            return Found { number, len, offset: Some(saturated(slot.data[0].load(Relaxed))) };
+            let offset = usize::try_from(slot.data[0].load(Relaxed)).unwrap_or(usize::MAX);
+            return Found { number, len, pin, offset: Some(offset) };
         }
         self.buffer.load(slot, len);
-        Found { number, len, offset: None }
+        Found { number, len, pin, offset: None }
     }
 
     /// Lets go of a message that cannot be delivered. That is no error if a newer one may replace it.
     #[cold]
-    fn reject(&self, ring: Ring<'_>, page: &Page, pin: usize, number: u64) -> Result<()> {
+    fn reject(&self, page: &Page, &Found { number, pin, .. }: &Found, kept: bool) -> Result<()> {
         unpin(page, pin);
-        if page.status.0.load(Relaxed) == DROPPED {
+        if page.status.0.load(Relaxed) & DROPPED != 0 {
             return Err(Error::cut_off());
         }
-        if self.delivery == Delivery::Latest && ring.header.newest.0.load(Relaxed) > number {
+        if self.window > 0 && !kept {
             return Ok(());
         }
         Err(Error::protocol(format_args!("the publisher garbled or withdrew message {number}")))

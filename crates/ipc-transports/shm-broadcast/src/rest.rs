@@ -8,7 +8,6 @@
 use std::time::{Duration, Instant};
 
 use ipc_link::atomic::Ordering::Relaxed;
-use ipc_sys::coarse_now;
 
 use crate::layout::Ring;
 
@@ -37,9 +36,9 @@ pub(crate) struct Rests {
 impl Rests {
     /// Before a send: asks for rests if there was next to no pause since the last, and ends them if not.
     #[inline(always)]
-    pub(crate) fn before_send(&mut self, ring: Ring<'_>) {
-        if self.ended.is_some() || self.asks_until.is_some_and(|until| coarse_now() >= until) {
-            self.decide(ring, Instant::now(), coarse_now());
+    pub(crate) fn before_send(&mut self, ring: Ring<'_>, coarse: Duration) {
+        if self.ended.is_some() || self.asks_until.is_some_and(|until| coarse >= until) {
+            self.decide(ring, Instant::now(), coarse);
         }
     }
 
@@ -92,8 +91,7 @@ mod tests {
         rests.decide(ring, now, Duration::ZERO);
         rests.after_send(0);
         assert_eq!(asked(ring), Some(round * 3 / 2));
-        rests.asks_until = Some(coarse_now());
-        rests.before_send(ring);
+        rests.before_send(ring, LAPSE);
         assert_eq!(asked(ring), None);
     }
 }

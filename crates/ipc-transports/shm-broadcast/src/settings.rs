@@ -1,18 +1,62 @@
 //! What a subscriber asks for, and what a publisher allows.
 
-/// Which messages a subscriber gets.
+use std::fmt;
+
+use ipc_core::{Error, Result};
+
+/// Which of a publisher's messages a subscriber gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Delivery {
     /// Each message, once and in order. The publisher waits when this subscriber falls a whole
     /// [backlog](Limits::backlog) behind.
     Every,
-    /// The newest message at the time of each receive. The publisher never waits for this
-    /// subscriber.
+    /// The newest message that it has not yet received. The publisher never waits for this subscriber.
     Latest,
+    /// Each message in order, but of those that wait, only the newest so many: from 1 to
+    /// [`Limits::BACKLOG_CEILING`], and as far as they fit in [`Limits::backlog_bytes`]. The publisher
+    /// never waits for this subscriber.
+    Recent(usize),
 }
 
-/// The bounds on a publisher's memory, for [`Publisher::bind_with`](crate::Publisher::bind_with).
+impl Delivery {
+    /// How many messages may wait before the oldest is dropped, if any ever is.
+    #[inline(always)]
+    pub(crate) fn window(self) -> Option<u64> {
+        match self {
+            Self::Every => None,
+            Self::Latest => Some(1),
+            Self::Recent(count) => Some(count as u64),
+        }
+    }
+
+    /// Refuses a window that no publisher keeps.
+    pub(crate) fn check(self) -> Result<Self> {
+        match self {
+            Self::Recent(count) if !(1..=Limits::BACKLOG_CEILING).contains(&count) => {
+                Err(Error::unsupported(format_args!(
+                    "a subscriber cannot keep the {count} most recent messages; choose from 1 to {}",
+                    Limits::BACKLOG_CEILING
+                )))
+            }
+            _ => Ok(self),
+        }
+    }
+}
+
+/// `every`, `latest` or `recent(1024)`.
+impl fmt::Display for Delivery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Every => f.write_str("every"),
+            Self::Latest => f.write_str("latest"),
+            Self::Recent(count) => write!(f, "recent({count})"),
+        }
+    }
+}
+
+/// The bounds on a publisher's memory, for [`Publisher::bind_with`](crate::Publisher::bind_with) and
+/// [`Topic::limits`](crate::Topic::limits).
 ///
 /// ```
 /// use ipc_transport_shm_broadcast::Limits;
@@ -26,11 +70,13 @@ pub struct Limits {
     pub(crate) max_subscribers: usize,
     pub(crate) backlog: usize,
     pub(crate) backlog_bytes: usize,
+    /// See [`Topic::retain`](crate::Topic::retain).
+    pub(crate) retain: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { max_subscribers: 256, backlog: 1024, backlog_bytes: 32 << 20 }
+        Self { max_subscribers: 256, backlog: 1024, backlog_bytes: 32 << 20, retain: 0 }
     }
 }
 
@@ -59,8 +105,12 @@ impl Limits {
         self
     }
 
-    /// The length of the ring. It has a slot to spare, for the newest message that was read.
-    pub(crate) fn slots(self) -> usize {
-        (self.backlog + 1).next_power_of_two()
+    /// The length of a ring that holds the backlog, and beside it the retained messages or the longest
+    /// `window` of a subscriber.
+    pub(crate) fn slots(self, window: u64) -> usize {
+        (self.backlog + self.retain.max(window as usize).max(1)).next_power_of_two()
     }
 }
+
+/// The longest ring.
+pub(crate) const MOST_SLOTS: usize = (2 * Limits::BACKLOG_CEILING).next_power_of_two();

@@ -1,23 +1,25 @@
 //! The receiving side.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::path::Path;
 use std::time::Duration;
 
 use ipc_core::half::{End, Receives, RecvHalf};
 use ipc_core::readiness::{Hint, Source};
-use ipc_core::{Deadline, DynEnd, Error, Interest, Message, Options, Readiness, Receiver, Result};
+use ipc_core::{Deadline, DynEnd, Error, Interest, Options, Readiness, Receiver, Result};
+use ipc_link::rendezvous::Dialer;
 use ipc_link::rendezvous::inet::Lookup;
-use ipc_link::rendezvous::{Dialer, Greeting, Hello};
-use ipc_link::{MESSAGE, is_shortage};
 use ipc_sys as sys;
-use rustix::net::{Shutdown, shutdown};
 
-use crate::handshake::{self, CONNECT_GRACE, INFO};
+use crate::feed::Origin;
+use crate::feeds::{self, Feeds};
+use crate::handshake::{CONNECT_GRACE, INFO};
+use crate::joining::Joining;
 use crate::settings::Delivery;
-use crate::subscription::{Answer, Subscription};
-use crate::unless_timed_out;
+use crate::subscribing::Subscribing;
 
-/// Receives a [`Publisher`](crate::Publisher)'s messages. Dropping it ends the subscription.
+/// Receives the messages of one [`Publisher`](crate::Publisher), or of all those of a
+/// [`Topic`](crate::Topic). Dropping it ends the subscription.
 ///
 /// It has the calls of a connection's [`Receiver`]. No message that it lends or that is kept holds
 /// the publisher up. `recv_owned` lends up to four at a time from shared memory, and copies further
@@ -38,55 +40,44 @@ use crate::unless_timed_out;
 #[derive(Debug)]
 pub struct Subscriber(Subscribing);
 
-/// A subscriber's receiving half, from its hello on.
-#[derive(Debug)]
-struct Subscribing {
-    /// `None` until the publisher answers, and for good if it refuses.
-    subscription: Option<Subscription>,
-    /// The hello. It keeps the socket open for an event loop, also after a refusal.
-    greeting: Greeting,
-    /// The answer, while there is too little memory to map it.
-    answer: Option<Answer>,
-    has_failed: bool,
-    delivery: Delivery,
-    options: Options,
-}
-
 impl Subscriber {
     /// Subscribes to the publisher at `path`, for the messages that are sent after this returns.
-    /// It takes about 10 ms at most, even if the publisher is busy or idle. With
+    /// It waits 50 ms at most for a publisher that is stopped. With
     /// [`Options::wait_for_listener`], it first waits for a publisher to appear.
     ///
     /// # Errors
     /// [`Error::NoListener`] if there is no publisher, and [`Error::Protocol`] if another transport
     /// listens there. A publisher at its [limit](crate::Limits::max_subscribers) refuses with
-    /// [`Error::Io`]. It answers only during its own calls, so if it is idle now, the first receive
-    /// gives that error.
+    /// [`Error::Io`]. If it is stopped now, a receive gives that error.
     pub fn connect(path: impl AsRef<Path>, delivery: Delivery, options: &Options) -> Result<Self> {
-        let mut joining = Joining::start(path.as_ref(), delivery, options)?;
-        loop {
-            if let Some(subscriber) = joining.advance()? {
-                return Ok(subscriber);
-            }
-            sys::sleep_on(joining.readiness())?;
-        }
+        Opening::at_path(path.as_ref(), delivery, options)?.finish()
     }
 
     /// What this subscriber asked for.
     pub fn delivery(&self) -> Delivery {
-        self.0.delivery
+        self.0.feeds.delivery
     }
 
-    /// How many messages it has skipped since it joined, up to the last one that it received.
-    /// [`Delivery::Every`] skips only those past its own [`Options::max_message`].
+    /// How many messages it has skipped since it joined, up to the last one that it received from each
+    /// publisher. [`Delivery::Every`] skips only those past its own [`Options::max_message`].
     pub fn missed(&self) -> u64 {
-        self.0.subscription.as_ref().map_or(0, Subscription::missed)
+        self.0.feeds.missed()
     }
 
-    /// After [`Error::Disconnected`]: whether the publisher [dropped](crate::Publisher::disconnect)
+    /// Whose the last message was, or `None` before the first.
+    pub fn origin(&self) -> Option<Origin> {
+        self.0.origin
+    }
+
+    /// The publishers that it knew to be there at its last receive.
+    pub fn publishers(&self) -> Vec<Origin> {
+        self.0.feeds.origins()
+    }
+
+    /// After [`Error::Disconnected`]: whether a publisher [dropped](crate::Publisher::disconnect)
     /// this subscriber, which has then not received all that was sent.
     pub fn was_dropped(&self) -> bool {
-        self.0.subscription.as_ref().is_some_and(Subscription::was_dropped)
+        self.0.feeds.was_dropped()
     }
 
     ipc_core::recv_calls!(pub);
@@ -126,139 +117,71 @@ impl End for Subscriber {
     }
 }
 
-impl Subscribing {
-    #[inline(always)]
-    fn joined(&mut self, deadline: Deadline) -> Result<&mut Subscription> {
-        if self.subscription.is_none() {
-            self.join(deadline)?;
-        }
-        self.subscription.as_mut().ok_or_else(Error::cut_off)
-    }
-
-    /// Whether the publisher has yet to answer.
-    fn is_waiting(&self) -> bool {
-        self.subscription.is_none() && self.answer.is_none() && !self.has_failed
-    }
-
-    /// Waits for the publisher's answer. Any error but a timeout or a shortage is final.
-    #[cold]
-    fn join(&mut self, deadline: Deadline) -> Result<()> {
-        if self.has_failed {
-            return Ok(());
-        }
-        match self.try_to_join(deadline) {
-            Err(error) if !is_shortage(&error) && !matches!(error, Error::TimedOut { .. }) => {
-                (self.answer, self.has_failed) = (None, true);
-                // The publisher must not wait for a subscriber that has failed. If the socket cannot
-                // be shut down, it has ended already.
-                let _ = shutdown(&*self.greeting.socket, Shutdown::Write);
-                // A publisher that closes answers first.
-                Err(if matches!(error, Error::Disconnected { .. }) {
-                    Error::cut_off()
-                } else {
-                    error
-                })
-            }
-            outcome => outcome,
-        }
-    }
-
-    fn try_to_join(&mut self, deadline: Deadline) -> Result<()> {
-        loop {
-            if let Some(answer) = &self.answer {
-                self.subscription = Some(Subscription::join(answer, self.delivery)?);
-                self.answer = None;
-                // A forked child may have got this far without the socket, and now owns it.
-                sys::borrow(&*self.greeting.socket);
-                return Ok(());
-            } else if let Some(session) = self.greeting.answer(&self.options)? {
-                self.answer = Some(Answer::new(session)?);
-            } else if deadline.has_passed() {
-                return Err(Error::timed_out(MESSAGE));
-            } else {
-                sys::wait_for(&*self.greeting.socket, Interest::Recv, deadline)?;
-            }
-        }
-    }
+/// The steps of subscribing, none of which blocks.
+pub(crate) enum Opening {
+    Dialing(Box<Dialer>, Delivery, Options),
+    /// It has asked its publishers, and waits for them until this time of the coarse clock.
+    Asking(Box<Subscriber>, Duration),
 }
 
-impl RecvHalf for Subscribing {
-    #[inline]
-    fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        self.joined(deadline)?.recv(deadline)
-    }
-
-    #[inline]
-    fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
-        self.joined(deadline)?.recv_into(buffer, deadline)
-    }
-
-    fn recv_owned_by(&mut self, deadline: Deadline) -> Result<Message> {
-        self.joined(deadline)?.recv_owned(deadline)
-    }
-
-    fn arm(&mut self) -> Result<Readiness<'_>> {
-        let (socket, is_waiting) = (&*self.greeting.socket, self.is_waiting());
-        match &mut self.subscription {
-            Some(subscription) => subscription.arm(),
-            None if !is_waiting || sys::has_input(socket) => Ok(Readiness::Ready),
-            None => Ok(Readiness::wait_for(sys::borrow(socket), Interest::Recv)),
-        }
-    }
-
-    #[inline]
-    fn ready_hint(&mut self) -> Hint {
-        self.subscription.as_ref().map_or(Hint::Unknown, Subscription::ready_hint)
-    }
-}
-
-/// The steps of `connect`, none of which blocks.
-pub(crate) struct Joining {
-    dialer: Dialer,
-    hello: Hello,
-    delivery: Delivery,
-    options: Options,
-    /// Once the hello is sent: the subscriber, and the end of its [`CONNECT_GRACE`].
-    greeted: Option<(Subscribing, Duration)>,
-}
-
-impl Joining {
-    pub(crate) fn start(path: &Path, delivery: Delivery, options: &Options) -> Result<Self> {
-        let mut hello = Hello::new(&INFO, options)?;
-        hello.detail = handshake::request(delivery);
+impl Opening {
+    pub(crate) fn at_path(path: &Path, delivery: Delivery, options: &Options) -> Result<Self> {
         let deadline = Deadline::after(options.get_connect_timeout());
         let dialer = Dialer::new(&INFO, path.as_os_str(), options, deadline, Lookup::now)?;
-        Ok(Self { dialer, hello, delivery, options: options.clone(), greeted: None })
+        Ok(Self::Dialing(Box::new(dialer), delivery.check()?, options.clone()))
     }
 
-    /// The subscriber, once it has an answer or is sure to be found by the next send.
-    pub(crate) fn advance(&mut self) -> Result<Option<Subscriber>> {
-        let (subscriber, grace_end) = match &mut self.greeted {
-            Some(greeted) => greeted,
-            none => {
-                let Some(socket) = self.dialer.try_finish()? else { return Ok(None) };
-                let greeting = Greeting::send(socket, self.hello)?;
-                let (delivery, options) = (self.delivery, self.options.clone());
-                let subscriber = Subscribing {
-                    subscription: None,
-                    greeting,
-                    answer: None,
-                    has_failed: false,
-                    delivery,
-                    options,
+    pub(crate) fn asking(feeds: Feeds, options: &Options) -> Self {
+        let subscriber = Subscriber(Subscribing::new(feeds, options));
+        Self::Asking(Box::new(subscriber), sys::coarse_now() + CONNECT_GRACE)
+    }
+
+    /// Breaks with the subscriber, once each publisher has answered or has had its time.
+    pub(crate) fn advance(self) -> Result<ControlFlow<Subscriber, Self>> {
+        match self {
+            Self::Dialing(mut dialer, delivery, options) => {
+                let Some(socket) = dialer.try_finish()? else {
+                    return Ok(Continue(Self::Dialing(dialer, delivery, options)));
                 };
-                none.insert((subscriber, sys::coarse_now() + CONNECT_GRACE))
+                let joining = Joining::ask(socket, delivery, 0, &options)?;
+                let source = feeds::Source::Path(joining.socket().clone());
+                Self::asking(Feeds::new(source, vec![joining], delivery, &options), &options)
+                    .advance()
             }
-        };
-        unless_timed_out(subscriber.join(Deadline::NOW))?;
-        let done = !subscriber.is_waiting() || sys::coarse_now() >= *grace_end;
-        Ok(self.greeted.take_if(|_| done).map(|(subscriber, _)| Subscriber(subscriber)))
+            Self::Asking(mut subscriber, until) => {
+                subscriber.0.feeds.hear_answers(true)?;
+                let is_done =
+                    subscriber.0.feeds.unanswered().is_none() || sys::coarse_now() >= until;
+                Ok(if is_done {
+                    Break(*subscriber)
+                } else {
+                    Continue(Self::Asking(subscriber, until))
+                })
+            }
+        }
     }
 
     /// What to sleep on until the next step.
     pub(crate) fn readiness(&self) -> Readiness<'_> {
-        let Some((subscriber, _)) = &self.greeted else { return self.dialer.readiness() };
-        Readiness::wait_for(sys::borrow(&*subscriber.greeting.socket), Interest::Recv)
-            .recheck_in(Some(Duration::from_millis(1)))
+        match self {
+            Self::Dialing(dialer, ..) => dialer.readiness(),
+            Self::Asking(subscriber, _) => {
+                subscriber.0.feeds.unanswered().map_or(Readiness::Ready, |socket| {
+                    Readiness::wait_for(sys::borrow(socket), Interest::Recv)
+                        .recheck_in(Some(CONNECT_GRACE / 8))
+                })
+            }
+        }
+    }
+
+    /// Takes the steps, sleeping between them.
+    pub(crate) fn finish(mut self) -> Result<Subscriber> {
+        loop {
+            self = match self.advance()? {
+                Break(subscriber) => return Ok(subscriber),
+                Continue(opening) => opening,
+            };
+            sys::sleep_on(self.readiness())?;
+        }
     }
 }

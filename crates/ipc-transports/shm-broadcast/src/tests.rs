@@ -5,8 +5,10 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use crate::fuzzing::{hostile_publisher, hostile_subscriber};
-use crate::handshake::Welcome;
-use crate::layout::POOLED;
+use crate::handshake::{self, Request};
+use crate::layout::{POOLED, Stamp};
+use crate::memory::WritableMemory;
+use crate::settings::Delivery;
 use crate::space::Space;
 
 /// Words that are near the values that mean something, or anything at all.
@@ -24,13 +26,13 @@ proptest! {
     })]
 
     #[test]
-    fn a_hostile_subscriber_harms_no_other(backlog: u8, steps in vec((any::<u8>(), word()), 0..300)) {
-        hostile_subscriber(backlog, &steps);
+    fn a_hostile_subscriber_harms_no_other(settings: u8, steps in vec((any::<u8>(), word()), 0..300)) {
+        hostile_subscriber(settings, &steps);
     }
 
     #[test]
-    fn a_hostile_publisher_gets_only_errors(latest: bool, steps in vec((any::<u8>(), word()), 0..100)) {
-        hostile_publisher(latest, 1, &steps);
+    fn a_hostile_publisher_gets_only_errors(window in 0..4u8, steps in vec((any::<u8>(), word()), 0..100)) {
+        hostile_publisher(window, 1, &steps);
     }
 
     #[test]
@@ -52,12 +54,33 @@ proptest! {
 }
 
 #[test]
-fn a_welcome_with_an_impossible_ring_is_refused() {
-    let decode = |first, slots| Welcome::decode(Welcome { first, slots }.encode());
-    assert!(decode(7, 2048).is_ok_and(|welcome| (welcome.first, welcome.slots) == (7, 2048)));
-    for (first, slots) in [(0, 2), (1, 0), (1, 3), (1, 1 << 30)] {
-        assert!(decode(first, slots).is_err(), "{first} {slots}");
+fn memory_with_an_impossible_ring_is_refused() {
+    let memory = WritableMemory::create(1, 2, 0).unwrap();
+    for (slots, is_possible) in
+        [(2, true), (0, false), (3, false), (1 << 20, false), (1 << 60, false)]
+    {
+        memory.ring().header.facts.0.slots.store(slots, std::sync::atomic::Ordering::Relaxed);
+        assert_eq!(memory.files().map().is_ok(), is_possible, "{slots}");
     }
+}
+
+#[test]
+fn a_hello_of_an_earlier_layout_is_refused() {
+    let (joined_by, member) = (Stamp(u32::MAX), (1 << 48) - 1);
+    let request = Request::Subscribe { delivery: Delivery::Recent(1_000_000), joined_by, member };
+    assert_eq!(Request::decode(request.encode()).unwrap(), request);
+    for earlier in [0u128, 1].map(u128::to_le_bytes) {
+        for error in [Request::decode(earlier).err(), handshake::welcomed(earlier).err()] {
+            assert!(error.unwrap().to_string().contains("rebuild both"));
+        }
+    }
+}
+
+#[test]
+fn stamps_compare_across_the_clocks_wrap() {
+    let is_between = |it, start, end| Stamp(it).is_between(Stamp(start), Stamp(end));
+    assert!(is_between(1, u32::MAX, 2) && is_between(5, 5, 5));
+    assert!(!is_between(3, u32::MAX, 2) && !is_between(4, 5, 6) && !is_between(9, 6, 5));
 }
 
 #[cfg(all(target_os = "linux", not(ipc_portable)))]
@@ -70,8 +93,8 @@ fn a_subscriber_has_no_way_to_write() {
     use ipc_sys::Mapping;
     use rustix::fs::{FallocateFlags, SealFlags, fallocate, fcntl_add_seals};
 
-    let mut memory = crate::memory::WritableMemory::create(2).unwrap();
-    let given = memory.for_subscriber(false).unwrap().as_fd();
+    let mut memory = WritableMemory::create(1, 2, 0).unwrap();
+    let given = memory.files().for_subscriber(false).unwrap().as_fd();
     assert!(fallocate(given, FallocateFlags::empty(), 0, 1 << 20).is_err());
     // Root, or the publisher's own user, can open it again for writing.
     rustix::fs::fchmod(given, rustix::fs::Mode::RWXU).unwrap();

@@ -1,14 +1,20 @@
-//! The byte by which either side wakes the other.
+//! What the two sides write to their socket after the hello.
 
 use std::io::IoSlice;
 
 use ipc_core::{Error, Result};
 use ipc_sys::Socket;
 
+/// Either side wakes the other with this byte.
+pub(crate) const WAKE_UP: u8 = 1;
+/// A later byte comes with the publisher's new memory. A plain read would close that descriptor, so a
+/// subscriber reads one byte at a time, and takes more care after this one.
+pub(crate) const MEMORY_FOLLOWS: u8 = 2;
+
 /// An error means that the system refused, and that the other side sleeps on.
 #[cold]
 pub(crate) fn write_wake_up(socket: &Socket) -> Result<()> {
-    match socket.send(&[IoSlice::new(&[1])], false) {
+    match socket.send(&[IoSlice::new(&[WAKE_UP])], false) {
         // A write that would block leaves a full socket, which wakes the other side as well.
         Ok(_) | Err(Error::Disconnected { .. }) => Ok(()),
         Err(refusal) => Err(refusal),

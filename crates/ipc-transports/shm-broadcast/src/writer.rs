@@ -8,16 +8,18 @@
 //! All bookkeeping is private. What a subscriber writes to its page can delay the writer as a slow
 //! subscriber does, or keep a few messages in memory, and no more.
 
-use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::compiler_fence;
 
 use ipc_core::Result;
-use ipc_link::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use ipc_link::atomic::Ordering::{Relaxed, Release, SeqCst};
 use ipc_link::atomic::fence;
 
-use crate::layout::{DROPPED, ENDED, InlineBuffer, POOLED, Page, Ring, Slot};
+use crate::layout::{InlineBuffer, POOLED, Ring, Slot, Stamp};
+use crate::pool::Pool;
+use crate::roster::{Link, Member, Roster};
 use crate::settings::{Delivery, Limits};
-use crate::space::Space;
 
 /// How many bytes are sent between two searches for memory to reuse. A search reads every
 /// subscriber's page, and without one the messages would spread over more memory than caches hold.
@@ -26,104 +28,48 @@ const RECLAIM_EVERY: usize = 128 << 10;
 /// Subscribers take microseconds to get through this many messages, however short.
 const LONG_BACKLOG: u64 = 256;
 
-/// The way to one subscriber.
-pub(crate) trait Link {
-    fn page(&self) -> &Page;
-
-    /// Wakes the subscriber. An error means that the system refused.
-    fn wake(&self) -> Result<()>;
-}
-
-#[derive(Debug)]
-pub(crate) struct Member<L> {
-    pub(crate) link: L,
-    pub(crate) delivery: Delivery,
-    /// False if it promised to spin.
-    sleeps: bool,
-    /// The last believable value of the cursor in its page.
-    cursor: u64,
-}
-
-impl<L: Link> Member<L> {
-    /// A cursor can neither go back nor pass `next`, the next message to be sent.
-    #[inline]
-    fn read_cursor(&self, next: u64) -> u64 {
-        self.link.page().cursor.0.load(Acquire).clamp(self.cursor, next)
-    }
-
-    fn has_left(&self) -> bool {
-        self.link.page().subscriber_flag.0.is_closed()
-    }
-
-    /// Call it after a `SeqCst` fence. It says whether the subscriber slept. After an error that
-    /// still asks for a wake-up.
-    #[inline]
-    fn wake_if_asleep(&self) -> Result<bool> {
-        let flag = &self.link.page().subscriber_flag.0;
-        if !(self.sleeps && flag.take_after_fence()) {
-            return Ok(false);
-        }
-        self.link
-            .wake()
-            .or_else(|error| if flag.put_back() { Err(error) } else { Ok(()) })
-            .map(|()| true)
-    }
-}
-
-/// A message in the pool.
-#[derive(Debug)]
-struct Pooled {
-    number: u64,
-    bytes: Range<usize>,
-}
-
 #[derive(Debug)]
 pub(crate) struct Writer<L> {
     limits: Limits,
     /// The number of the next message.
     next: u64,
-    /// No `Every` subscriber needs a message before this one.
+    /// No `Every` subscriber needs a message before this one, apart from retained ones.
     first_unread: u64,
     /// The private copy of the header's word.
     first_kept: u64,
-    /// The pooled messages from `first_unread` on, and their total size.
-    unread: VecDeque<Pooled>,
+    /// The size of the pooled messages from `first_unread` on.
     unread_bytes: usize,
-    /// Earlier ones that were pinned at the last search, or were the newest.
-    held: Vec<Pooled>,
-    /// Room for the pins that a search finds.
-    pins: Vec<u64>,
     sent_since_reclaim: usize,
-    space: Space,
+    pool: Pool,
+    roster: Arc<Roster<L>>,
+    /// The copy of the roster.
     members: Vec<Member<L>>,
-    any_sleeps: bool,
-    /// Whether the system has refused a wake-up that is still needed.
+    /// False if there are subscribers, and all have promised to spin.
+    wakes: bool,
     owes_wake_up: bool,
-    /// Former subscribers that may still be reading pinned messages.
-    departed: Vec<L>,
-    /// The first message of the newcomers that cannot be admitted yet.
-    kept_for_newcomers: Option<u64>,
+    /// How long a ring its subscribers need.
+    wanted_slots: usize,
+    /// The first message that a newcomer may start with.
+    promised: u64,
 }
 
 impl<L: Link> Writer<L> {
     /// The pool begins at the offset `pool_start`.
-    pub(crate) fn new(limits: Limits, pool_start: usize) -> Self {
+    pub(crate) fn new(limits: Limits, pool_start: usize, roster: Arc<Roster<L>>) -> Self {
         Self {
             limits,
             next: 1,
             first_unread: 1,
-            first_kept: 0,
-            unread: VecDeque::new(),
+            first_kept: 1,
             unread_bytes: 0,
-            held: Vec::new(),
-            pins: Vec::new(),
             sent_since_reclaim: 0,
-            space: Space::new(pool_start),
+            pool: Pool::new(pool_start),
+            roster,
             members: Vec::new(),
-            any_sleeps: false,
+            wakes: true,
             owes_wake_up: false,
-            departed: Vec::new(),
-            kept_for_newcomers: None,
+            wanted_slots: limits.slots(0),
+            promised: 1,
         }
     }
 
@@ -135,73 +81,35 @@ impl<L: Link> Writer<L> {
         &self.members
     }
 
-    /// The subscribers, and then the former ones that still hold messages.
-    pub(crate) fn links(&self) -> impl Iterator<Item = &L> {
-        self.members.iter().map(|member| &member.link).chain(&self.departed)
+    pub(crate) fn wanted_slots(&self) -> usize {
+        self.wanted_slots
     }
 
-    /// How many messages `member` has neither taken nor skipped.
-    pub(crate) fn lag(&self, member: &Member<L>) -> u64 {
-        self.next - member.read_cursor(self.next)
+    /// The size of the pooled messages that a subscriber may still come to read.
+    pub(crate) fn kept_bytes(&self) -> usize {
+        self.pool.bytes_from(self.first_kept)
     }
 
-    /// Keeps the messages from `first` on, as for an `Every` subscriber that reads none, unless
-    /// earlier ones are kept already. Returns the first that is kept. `first` is the next message,
-    /// or the newest if there has been no [`reclaim`](Self::reclaim) since that was published.
-    pub(crate) fn keep_for_newcomers(&mut self, first: u64) -> u64 {
-        *self.kept_for_newcomers.get_or_insert(first)
-    }
-
-    pub(crate) fn keeps_for_newcomers(&self) -> bool {
-        self.kept_for_newcomers.is_some()
-    }
-
-    pub(crate) fn stop_keeping_for_newcomers(&mut self) {
-        self.kept_for_newcomers = None;
-    }
-
-    /// Adds a subscriber whose `first` message is the next one, or is kept for newcomers.
-    pub(crate) fn admit(&mut self, link: L, delivery: Delivery, sleeps: bool, first: u64) {
-        debug_assert!((self.first_kept.max(self.first_unread)..=self.next).contains(&first));
-        self.members.push(Member { link, delivery, sleeps, cursor: first });
-        self.any_sleeps |= sleeps;
-    }
-
-    /// Disconnects the subscriber at `index` of [`members`](Self::members). What it has pinned stays
-    /// intact.
-    pub(crate) fn disconnect(&mut self, index: usize) {
-        let member = self.members.remove(index);
-        member.link.page().status.0.store(DROPPED, Release);
-        fence(SeqCst);
-        // If this is refused, the end of its socket wakes it.
-        let _ = member.wake_if_asleep();
-        self.departed.push(member.link);
-    }
-
-    /// Forgets the subscribers that have left and hold nothing, and those whose process `is_dead`.
-    pub(crate) fn forget(&mut self, is_dead: impl Fn(&L) -> bool) {
-        self.members.retain(|member| !is_dead(&member.link));
-        self.note_departures();
-        self.any_sleeps = self.members.iter().any(|member| member.sleeps);
-        if !self.departed.is_empty() {
-            // A reader that pins a message after this fence sees its status, and lets go.
-            fence(SeqCst);
-            self.departed.retain(|link| !is_dead(link) && pins_of(link).next().is_some());
+    /// Heeds a change of the roster, and says whether there was one.
+    #[inline(always)]
+    pub(crate) fn follow_roster(&mut self) -> bool {
+        let has_changed = self.roster.has_changed();
+        if has_changed {
+            self.copy_roster();
         }
+        has_changed
     }
 
-    /// A departure is final, even if the flag that announced it changes again.
-    fn note_departures(&mut self) {
-        while let Some(index) = self.members.iter().position(Member::has_left) {
-            self.departed.push(self.members.remove(index).link);
+    #[cold]
+    fn copy_roster(&mut self) {
+        self.members = self.roster.copy();
+        for member in self.members.iter_mut().filter(|it| it.delivery == Delivery::Every) {
+            member.cursor = member.cursor.max(self.first_unread);
         }
-    }
-
-    /// Tells the subscribers that no message will follow. Closing their sockets wakes them.
-    pub(crate) fn end(&self) {
-        for member in &self.members {
-            member.link.page().status.0.store(ENDED, Release);
-        }
+        self.wakes = self.members.is_empty() || self.members.iter().any(|member| member.sleeps);
+        let trusted = self.members.iter().filter(|it| it.link.is_trusted());
+        let window = trusted.filter_map(|it| it.delivery.window()).max();
+        self.wanted_slots = self.limits.slots(window.unwrap_or(0));
     }
 
     /// Whether a message of any length may be sent, as of the last [`reclaim`](Self::reclaim).
@@ -217,130 +125,136 @@ impl<L: Link> Writer<L> {
         self.next - self.first_unread > (backlog - backlog / 8).max(LONG_BACKLOG)
     }
 
+    /// Says that whoever is yet to be admitted needs none of the messages so far, but the retained.
+    #[inline]
+    pub(crate) fn release_newcomers(&mut self) {
+        self.promised = self.next;
+    }
+
     /// Reads the subscribers' pages, frees what none of them needs, and says whether there is room.
     pub(crate) fn reclaim(&mut self, ring: Ring<'_>) -> bool {
-        self.note_departures();
-        let mut first_unread = self.kept_for_newcomers.unwrap_or(self.next);
-        for member in self.members.iter_mut().filter(|member| member.delivery == Delivery::Every) {
-            member.cursor = member.read_cursor(self.next);
-            first_unread = first_unread.min(member.cursor);
+        self.roster.promise(self.promised);
+        self.follow_roster();
+        let (next, retain) = (self.next, self.limits.retain as u64);
+        let longest_window = (ring.slots.len() - self.limits.backlog) as u64;
+        let (mut first_unread, mut first_recent) = (self.promised, next);
+        for member in self.members.iter_mut().filter(|member| member.is_subscribed()) {
+            member.cursor = member.read_cursor(next);
+            // Once all have the newest message, the next can take its place, which is still in the caches.
+            let first_wanted = member.cursor.saturating_sub(retain);
+            match member.delivery.window() {
+                None => first_unread = first_unread.min(member.cursor),
+                Some(window) => {
+                    let oldest = next.saturating_sub(window.min(longest_window));
+                    first_recent = first_recent.min(first_wanted.max(oldest));
+                }
+            }
         }
-        (self.first_unread, self.sent_since_reclaim) = (first_unread, 0);
-        while self.unread.front().is_some_and(|message| message.number < first_unread) {
-            self.unread_bytes -= self.unread[0].bytes.len();
-            self.held.extend(self.unread.pop_front());
-        }
-        // The newest message stays until the `Latest` subscribers have it. After that the next one
-        // can take its place, which is still in the caches.
-        let wants_newest = |member: &Member<L>| {
-            member.delivery == Delivery::Latest && member.read_cursor(self.next) < self.next
-        };
-        let first_kept =
-            first_unread.min(self.next - u64::from(self.members.iter().any(wants_newest)));
+        self.first_unread = self.first_unread.max(first_unread);
+        (self.unread_bytes, self.sent_since_reclaim) = (self.pool.bytes_from(self.first_unread), 0);
+        let first_recent = first_recent.max(self.pool.first_within(self.limits.backlog_bytes));
+        let first_kept = first_recent.min(self.first_unread.saturating_sub(retain));
         if first_kept > self.first_kept {
             self.first_kept = first_kept;
             ring.header.first_kept.0.store(first_kept, Release);
             fence(SeqCst);
-            self.free_unpinned();
+            self.pool.free_before(first_kept, self.members.iter().flat_map(Member::pins));
+        }
+        if !self.has_room() {
+            self.roster.note_stuck(self.first_unread);
         }
         self.has_room()
     }
 
-    fn free_unpinned(&mut self) {
-        if self.held.is_empty() {
-            return;
-        }
-        let mut pins = std::mem::take(&mut self.pins);
-        pins.clear();
-        pins.extend(self.links().flat_map(pins_of));
-        pins.sort_unstable();
-        self.held.retain(|message| {
-            let stays =
-                message.number >= self.first_kept || pins.binary_search(&message.number).is_ok();
-            if !stays {
-                self.space.free(message.bytes.clone());
-            }
-            stays
-        });
-        self.pins = pins;
-    }
-
     /// A subscriber that must take a message before there is room. Of several it is the one that is
-    /// woken last, which is likely to finish last. There is none if only newcomers lag that far.
+    /// woken last, which is likely to finish last. There is none if only newcomers lag that far, or
+    /// if it has just left.
     pub(crate) fn slowest(&self) -> Option<&Member<L>> {
-        let holds_up = |member: &&Member<L>| {
-            member.delivery == Delivery::Every && member.cursor == self.first_unread
+        let holds_up = |it: &&Member<L>| {
+            it.delivery == Delivery::Every && it.cursor <= self.first_unread && it.is_subscribed()
         };
         self.members.iter().rev().find(holds_up)
     }
 
-    /// Asks the slowest subscriber for a wake-up, unless there is room. Says whether there is.
-    pub(crate) fn arm(&mut self, ring: Ring<'_>) -> bool {
-        while !self.reclaim(ring) {
-            let Some(slowest) = self.slowest() else { break };
-            slowest.link.page().publisher_flag.0.raise();
-            if slowest.read_cursor(self.next) == slowest.cursor && !slowest.has_left() {
-                break;
-            }
-            slowest.link.page().publisher_flag.0.lower();
+    /// After a [`reclaim`](Self::reclaim) that found no room: asks the slowest subscriber for a
+    /// wake-up, and returns it. `None` means to look for room again.
+    pub(crate) fn arm(&self) -> Option<&L> {
+        let slowest = self.slowest()?;
+        slowest.link.page().publisher_flag.0.raise();
+        if slowest.read_cursor(self.next) == slowest.cursor && slowest.is_subscribed() {
+            return Some(&slowest.link);
         }
-        self.has_room()
+        slowest.link.page().publisher_flag.0.lower();
+        None
+    }
+
+    /// Whether to [`reclaim`](Self::reclaim) before finding space for `capacity` bytes.
+    #[inline]
+    pub(crate) fn reclaim_is_due(&self, capacity: usize) -> bool {
+        self.sent_since_reclaim + capacity > RECLAIM_EVERY
     }
 
     /// The offset in the pool at which up to `capacity` bytes of the next message can be written.
     #[inline]
-    pub(crate) fn find_space(&mut self, ring: Ring<'_>, capacity: usize) -> usize {
-        if self.sent_since_reclaim + capacity > RECLAIM_EVERY {
-            self.reclaim(ring);
-        }
-        self.space.find(capacity)
+    pub(crate) fn find_space(&self, capacity: usize) -> usize {
+        self.pool.find(capacity)
     }
 
-    /// Publishes `len` bytes that were written where [`find_space`](Self::find_space) said. Returns
+    /// Publishes the `bytes` that were written where [`find_space`](Self::find_space) said. Returns
     /// how many subscribers it woke.
     #[inline]
-    pub(crate) fn publish_pooled(&mut self, ring: Ring<'_>, offset: usize, len: usize) -> u32 {
+    pub(crate) fn publish_pooled(&mut self, ring: Ring<'_>, bytes: Range<usize>, at: Stamp) -> u32 {
         let slot = ring.slot(self.next);
-        slot.data[0].store(offset as u64, Relaxed);
-        let woken = self.publish(ring, slot, POOLED | len as u64);
-        let bytes = self.space.take(offset, len);
-        self.unread_bytes += bytes.len();
-        self.sent_since_reclaim += bytes.len();
-        self.unread.push_back(Pooled { number: self.next - 1, bytes });
+        slot.data[0].store(bytes.start as u64, Relaxed);
+        let woken = self.publish(ring, slot, POOLED | bytes.len() as u64, at);
+        let size = self.pool.take(self.next - 1, bytes);
+        self.unread_bytes += size;
+        self.sent_since_reclaim += size;
         woken
     }
 
-    /// The same for the first `len` bytes of `buffer`, in a slot.
+    /// Publishes the first `len` bytes of `buffer` in a slot. Returns how many subscribers it woke.
     #[inline(always)]
     pub(crate) fn publish_inline(
         &mut self,
         ring: Ring<'_>,
         buffer: &InlineBuffer,
         len: usize,
+        at: Stamp,
     ) -> u32 {
         let slot = ring.slot(self.next);
         buffer.store(slot, len);
-        self.publish(ring, slot, len as u64)
+        self.publish(ring, slot, len as u64, at)
     }
 
     #[inline(always)]
-    fn publish(&mut self, ring: Ring<'_>, slot: &Slot, len: u64) -> u32 {
+    fn publish(&mut self, ring: Ring<'_>, slot: &Slot, len: u64, at: Stamp) -> u32 {
         debug_assert!(self.has_room());
-        slot.len.store(len, Relaxed);
+        slot.len.store(len | u64::from(at.0) << 32, Relaxed);
         slot.number.store(self.next, Release);
         ring.header.newest.0.store(self.next, Release);
         self.next += 1;
+        // With no fence, a newcomer that sleeps could miss this one message. So it is woken once anyway.
+        compiler_fence(SeqCst);
+        if !self.wakes && !self.follow_roster() {
+            return 0;
+        }
+        fence(SeqCst);
+        self.follow_roster();
         let mut woken = 0;
-        if self.any_sleeps {
-            fence(SeqCst);
-            for member in &self.members {
-                match member.wake_if_asleep() {
-                    Ok(slept) => woken += u32::from(slept),
-                    Err(_) => self.owes_wake_up = true,
-                }
+        for member in &self.members {
+            match member.wake_if_asleep() {
+                Ok(slept) => woken += u32::from(slept),
+                Err(_) => self.owes_wake_up = true,
             }
         }
         woken
+    }
+
+    /// Whether the system has refused a wake-up that is still needed.
+    #[inline(always)]
+    pub(crate) fn owes_wake_up(&self) -> bool {
+        self.owes_wake_up
     }
 
     /// Tries again the wake-ups that the system refused. Call it before a send or a sleep.
@@ -358,8 +272,37 @@ impl<L: Link> Writer<L> {
         self.owes_wake_up = outcome.is_err();
         outcome
     }
-}
 
-fn pins_of(link: &impl Link) -> impl Iterator<Item = u64> {
-    link.page().pins.0.iter().map(|pin| pin.load(Acquire)).filter(|&number| number != 0)
+    /// The fewest slots that hold the kept messages and the rest of a backlog.
+    pub(crate) fn least_slots(&self) -> usize {
+        self.limits.slots(self.first_unread - self.first_kept).max(self.wanted_slots)
+    }
+
+    /// Goes on in the new ring `to`, of the [least slots](Self::least_slots) or more, whose pool begins
+    /// at `pool_start`. Returns the bytes that are still to be copied, each with their new offset.
+    /// Nothing is written to the old memory again, so pinned messages stay there.
+    pub(crate) fn move_to(
+        &mut self,
+        from: Ring<'_>,
+        to: Ring<'_>,
+        pool_start: usize,
+    ) -> Vec<(Range<usize>, usize)> {
+        for number in self.first_kept..self.next {
+            let [old, new] = [from, to].map(|ring| {
+                let slot = ring.slot(number);
+                [&slot.number, &slot.len].into_iter().chain(&slot.data)
+            });
+            old.zip(new).for_each(|(old, new)| new.store(old.load(Relaxed), Relaxed));
+        }
+        to.header.newest.0.store(self.next - 1, Relaxed);
+        to.header.first_kept.0.store(self.first_kept, Relaxed);
+        let old = std::mem::replace(&mut self.pool, Pool::new(pool_start));
+        let moves = old.into_kept().map(|(number, bytes)| {
+            let offset = self.pool.find(bytes.len());
+            self.pool.take(number, offset..offset + bytes.len());
+            to.slot(number).data[0].store(offset as u64, Relaxed);
+            (bytes, offset)
+        });
+        moves.collect()
+    }
 }

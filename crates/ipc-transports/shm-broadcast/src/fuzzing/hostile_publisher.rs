@@ -1,13 +1,13 @@
 //! A reader over real shared memory that the publisher writes anything to.
 
 use std::hint::black_box;
-use std::os::fd::AsFd;
+
 use std::sync::atomic::Ordering::Relaxed;
 
 use ipc_core::{Error, Result};
 
-use crate::layout::Page;
-use crate::memory::{ReadOnlyMemory, SealedFile, WritableMemory};
+use crate::layout::{MOVED, Page};
+use crate::memory::{ReadOnlyMemory, WritableMemory};
 use crate::reader::Reader;
 use crate::settings::Delivery;
 use crate::sizes::PINS;
@@ -15,12 +15,12 @@ use crate::sizes::PINS;
 const SLOTS: usize = 2;
 
 /// Each step is a choice of action, and the word to store. Receives may fail, but only cleanly.
-pub fn hostile_publisher(latest: bool, first: u64, steps: &[(u8, u64)]) {
-    let (mut theirs, page) = (WritableMemory::create(SLOTS).unwrap(), Page::default());
-    let file = theirs.for_subscriber(true).unwrap().as_fd().try_clone_to_owned().unwrap();
-    let file = SealedFile::check(file).unwrap();
-    let mut ours = ReadOnlyMemory::open(&file, SLOTS).unwrap();
-    let mut reader = Reader::new(if latest { Delivery::Latest } else { Delivery::Every }, first);
+/// A `window` of 0 stands for every message.
+pub fn hostile_publisher(window: u8, first: u64, steps: &[(u8, u64)]) {
+    let (mut theirs, page) = (WritableMemory::create(1, SLOTS, 0).unwrap(), Page::default());
+    let mut ours = theirs.files().map().unwrap();
+    let delivery = if window == 0 { Delivery::Every } else { Delivery::Recent(window.into()) };
+    let mut reader = Reader::new(delivery, first);
     for &(choice, word) in steps {
         let (ring, which) = (theirs.ring(), usize::from(choice / 16));
         let slot = ring.slot(which as u64);
@@ -30,7 +30,7 @@ pub fn hostile_publisher(latest: bool, first: u64, steps: &[(u8, u64)]) {
             4 | 5 => slot.data[0].store(word, Relaxed),
             6 | 7 => ring.header.newest.0.store(word, Relaxed),
             8 => ring.header.first_kept.0.store(word % 4, Relaxed),
-            9 => page.status.0.store(word as u32 % 4, Relaxed),
+            9 => page.status.0.store(word as u32 % 8, Relaxed),
             10 => {
                 theirs.bytes_mut((1 << 16) + word as usize % (1 << 19), 1).unwrap().copy_from(b"x")
             }
@@ -52,7 +52,8 @@ fn receive(
     reader.end_loan(page);
     let Some(found) = reader.look(memory.view().ring(), page, pin)? else {
         // Otherwise a wait would return at once, for ever.
-        assert!(!reader.is_ready(memory.view().ring(), page));
+        let has_moved = page.status.0.load(Relaxed) & MOVED != 0;
+        assert!(has_moved || !reader.is_ready(memory.view().ring(), page));
         return Ok(());
     };
     reader.take(page, &found, true);

@@ -1,17 +1,21 @@
 //! A publisher and a subscriber that always sleep, with models of the pool and the socket.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{
+    AtomicU64,
+    Ordering::{Relaxed, Release},
+};
 
 use ipc_core::Error;
 use loom::cell::UnsafeCell;
 use loom::sync::{Condvar, Mutex};
 
-use crate::layout::{Header, InlineBuffer, Page, Ring, Slot};
+use crate::layout::{ENDED, Header, InlineBuffer, Page, Ring, Slot, Stamp};
 use crate::reader::{self, Reader};
+use crate::roster::{Link, Member, Roster};
 use crate::settings::{Delivery, Limits};
 use crate::sizes::INLINE;
-use crate::writer::{Link, Writer};
+use crate::writer::Writer;
 
 /// A pooled message is so long that each send looks for memory to reuse.
 const POOLED_LEN: usize = 1 << 20;
@@ -29,11 +33,10 @@ struct Buffer {
     number: AtomicU64,
 }
 
-#[derive(Default)]
 struct Memory {
     header: Header,
-    slots: [Slot; 2],
-    pool: [Buffer; 3],
+    slots: Vec<Slot>,
+    pool: [Buffer; 4],
 }
 
 impl Memory {
@@ -75,67 +78,110 @@ impl Link for Arc<Peer> {
         self.input.write();
         Ok(())
     }
+
+    fn is_trusted(&self) -> bool {
+        true
+    }
+}
+
+/// What admits subscribers, on any thread.
+#[derive(Clone)]
+pub struct Desk {
+    roster: Arc<Roster<Arc<Peer>>>,
+    memory: Arc<Memory>,
+    input: Arc<Input>,
+    retain: u64,
+}
+
+impl Desk {
+    pub fn admit(&self, delivery: Delivery) -> Subscriber {
+        let peer = Arc::<Peer>::default();
+        let member = Member::new(Arc::clone(&peer), delivery, true);
+        let first = self.roster.admit(self.memory.ring(), member, self.retain, |_| false);
+        let (memory, publisher) = (Arc::clone(&self.memory), Arc::clone(&self.input));
+        Subscriber {
+            reader: Reader::new(delivery, first),
+            delivery,
+            first,
+            memory,
+            peer,
+            publisher,
+        }
+    }
 }
 
 pub struct Publisher {
     writer: Writer<Arc<Peer>>,
+    pub desk: Desk,
     memory: Arc<Memory>,
-    input: Arc<Input>,
 }
 
 impl Publisher {
-    pub fn new() -> Self {
-        let writer = Writer::new(Limits::default().backlog(1), 0);
-        Self { writer, memory: Arc::default(), input: Arc::default() }
+    /// It has a backlog of one message, and room for subscribers with this `window`.
+    pub fn new(retain: usize, window: u64) -> Self {
+        let limits = Limits { retain, ..Limits::default().backlog(1) };
+        let slots = (0..limits.slots(window)).map(|_| Slot::default()).collect();
+        let memory =
+            Arc::new(Memory { header: Header::default(), slots, pool: Default::default() });
+        let (roster, input) = (Arc::new(Roster::new()), Arc::default());
+        let writer = Writer::new(limits, 0, Arc::clone(&roster));
+        let desk = Desk { roster, memory: Arc::clone(&memory), input, retain: retain as u64 };
+        Self { writer, desk, memory }
     }
 
-    pub fn admit(&mut self, delivery: Delivery) -> Subscriber {
-        let (peer, first) = (Arc::<Peer>::default(), self.writer.next());
-        self.writer.admit(Arc::clone(&peer), delivery, true, first);
-        let (memory, publisher) = (Arc::clone(&self.memory), Arc::clone(&self.input));
-        Subscriber { reader: Reader::new(delivery, first), delivery, memory, peer, publisher }
+    fn reclaim(&mut self) -> bool {
+        self.writer.release_newcomers();
+        self.writer.reclaim(self.memory.ring())
     }
 
     pub fn wait_for_room(&mut self) {
-        while !self.writer.has_room() && !self.writer.arm(self.memory.ring()) {
-            self.input.read();
+        while !self.writer.has_room() && !self.reclaim() {
+            if self.writer.arm().is_some() {
+                self.desk.input.read();
+            }
         }
     }
 
     pub fn send(&mut self, place: Place) {
         self.wait_for_room();
-        let (ring, number) = (self.memory.ring(), self.writer.next());
+        if matches!(place, Place::Pool) && self.writer.reclaim_is_due(POOLED_LEN) {
+            self.reclaim();
+        }
+        let (ring, number, stamp) = (self.memory.ring(), self.writer.next(), Stamp::default());
         match place {
             Place::Slot => {
-                self.writer.publish_inline(ring, &InlineBuffer([number as u8; INLINE]), 9);
+                self.writer.publish_inline(ring, &InlineBuffer([number as u8; INLINE]), 9, stamp);
             }
             Place::Pool => {
-                let offset = self.writer.find_space(ring, POOLED_LEN);
+                let offset = self.writer.find_space(POOLED_LEN);
                 let buffer = &self.memory.pool[offset / POOLED_LEN];
                 buffer.bytes.with_mut(|_| buffer.number.store(number, Relaxed));
-                self.writer.publish_pooled(ring, offset, POOLED_LEN);
+                self.writer.publish_pooled(ring, offset..offset + POOLED_LEN, stamp);
             }
         }
     }
 
     pub fn drop_subscriber(&mut self) {
-        self.writer.disconnect(0);
+        self.desk.roster.disconnect(|_| true).unwrap().input.write();
         self.forget_departed();
     }
 
     pub fn forget_departed(&mut self) {
-        self.writer.forget(|_| false);
+        self.desk.roster.forget(|_| false);
     }
 
     pub fn end(&mut self) {
-        self.writer.end();
-        self.writer.links().for_each(|peer| peer.input.write());
+        for member in self.desk.roster.members() {
+            member.link.page.status.0.fetch_or(ENDED, Release);
+            member.link.input.write();
+        }
     }
 }
 
 pub struct Subscriber {
     reader: Reader,
     delivery: Delivery,
+    pub first: u64,
     memory: Arc<Memory>,
     peer: Arc<Peer>,
     publisher: Arc<Input>,

@@ -7,10 +7,12 @@ use std::{env, io, iter, panic, thread};
 
 use ipc_transport_shm_broadcast::Delivery::{Every, Latest};
 use ipc_transport_shm_broadcast::{Deadline, Limits, Options, Publisher, Subscriber, Wait};
-use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::process::{
+    Pid, Resource, Rlimit, Signal, WaitOptions, kill_process, setrlimit, waitpid,
+};
 
 use crate::harness::Outcome;
-use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_cut_off, bound, next, send, send_by};
+use crate::rig::{LONG, PATIENCE, Place, SHORT, Stall, assert_cut_off, bound, next, send, send_by};
 use crate::{pattern, soak};
 
 crate::harness::tests![
@@ -44,8 +46,14 @@ pub fn wait_for_line(child: &mut Child) -> Outcome {
     Ok(())
 }
 
+/// Stops every thread of `child`.
+pub fn stop(child: &Child) -> Outcome {
+    kill_process(Pid::from_child(child), Signal::STOP)?;
+    Ok(waitpid(Some(Pid::from_child(child)), WaitOptions::UNTRACED).map(drop)?)
+}
+
 /// Prints a line, and stays until it is killed or its parent ends.
-fn stay() {
+pub fn stay() {
     println!();
     io::stdin().lines().for_each(drop);
 }
@@ -129,6 +137,7 @@ fn a_newcomer_to_a_killed_publisher_is_cut_off() -> Outcome {
     wait_for_line(&mut publisher)?;
     let _others = (place.subscribe(Every)?, place.subscribe(Every)?);
     wait_for_line(&mut publisher)?;
+    stop(&publisher)?;
     let mut newcomer = place.subscribe(Every)?;
     publisher.kill()?;
     publisher.wait()?;
@@ -153,11 +162,12 @@ fn run_out_of_descriptors() -> Outcome {
     let mut recorder = place.subscribe(Every)?;
     send(&mut publisher, 0..1, SHORT)?;
     assert_eq!(next(&mut recorder)?, 0);
+    let stall = Stall::begin()?;
     let mut newcomer = place.subscribe(Every)?;
     let hoard = Vec::from_iter(iter::from_fn(|| File::open("/dev/null").ok()));
     send(&mut publisher, 1..2, SHORT)?;
     assert_eq!(recorder.recv().map(pattern::number)?, 1);
-    drop(hoard);
+    drop((hoard, stall));
     assert_eq!(next(&mut newcomer)?, 1);
     Ok(())
 }

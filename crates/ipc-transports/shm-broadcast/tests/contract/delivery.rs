@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::thread;
 use std::time::Duration;
 
-use ipc_transport_shm_broadcast::Delivery::{Every, Latest};
+use ipc_transport_shm_broadcast::Delivery::{Every, Latest, Recent};
 use ipc_transport_shm_broadcast::typed::{Json, Typed};
 use ipc_transport_shm_broadcast::{Deadline, Error, Limits, Options, Subscriber, Wait};
 
@@ -21,6 +21,8 @@ crate::harness::tests![
     owned_messages_outlive_both_sides,
     memory_does_not_multiply_with_subscribers,
     a_frame_that_all_have_finished_with_is_reused_at_once,
+    recent_drops_only_its_own_oldest,
+    recent_keeps_no_more_than_the_backlogs_bytes,
     an_oversized_message_harms_nobody,
     an_abandoned_send_delivers_nothing_and_leaks_nothing,
     a_timeout_loses_nothing,
@@ -182,6 +184,38 @@ fn a_frame_that_all_have_finished_with_is_reused_at_once() -> Outcome {
         None
     })?;
     assert_eq!(next(&mut viewer)?, 3);
+    Ok(())
+}
+
+fn recent_drops_only_its_own_oldest() -> Outcome {
+    for (window, len) in [(1, SHORT), (8, 1000), (1024, SHORT), (5000, SHORT), (3000, 200)] {
+        let (place, mut publisher) = bound(Limits::default())?;
+        let (mut slow, mut quick) = (place.subscribe(Recent(window))?, place.subscribe(Recent(2))?);
+        for round in 1..=2 {
+            for number in (round - 1) * 7000..round * 7000 {
+                send(&mut publisher, number..number + 1, len)?;
+                assert_eq!(next(&mut quick)?, number);
+            }
+            let kept = round * 7000 - window as u64..round * 7000;
+            kept.for_each(|number| assert_eq!(next(&mut slow).unwrap(), number));
+            assert_eq!((slow.missed(), quick.missed()), (round * (7000 - window as u64), 0));
+            assert_eq!(slow.try_recv()?, None);
+        }
+        for count in [0, Limits::BACKLOG_CEILING + 1] {
+            assert!(place.subscribe(Recent(count)).unwrap_err().to_string().contains("from 1 to"));
+        }
+    }
+    Ok(())
+}
+
+fn recent_keeps_no_more_than_the_backlogs_bytes() -> Outcome {
+    let (place, mut publisher) = bound(Limits::default().backlog_bytes(5 * LONG))?;
+    let mut slow = place.subscribe(Recent(1024))?;
+    send(&mut publisher, 0..100, LONG)?;
+    assert!(publisher.memory_size() < 9 * LONG, "{}", publisher.memory_size());
+    let first = next(&mut slow)?;
+    assert!((94..=96).contains(&first) && slow.missed() == first, "{first}");
+    (first + 1..100).for_each(|number| assert_eq!(next(&mut slow).unwrap(), number));
     Ok(())
 }
 

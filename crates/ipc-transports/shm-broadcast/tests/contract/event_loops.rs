@@ -17,7 +17,7 @@ use crate::deaths::{start, wait_for_line};
 use crate::harness::Outcome;
 use crate::pattern;
 use crate::rig::{
-    LONG, PATIENCE, Place, SHORT, assert_closed, assert_cut_off, bound, next, send, send_by,
+    LONG, PATIENCE, Place, SHORT, Stall, assert_closed, assert_cut_off, bound, next, send, send_by,
 };
 
 crate::harness::tests![
@@ -101,10 +101,13 @@ fn a_wait_set_reports_newcomers_and_refusals() -> Outcome {
     let publisher = publishers.insert(publisher)?;
     publishers.watch(publisher, Interest::Recv);
     assert!(publishers.try_wait()?.is_none());
+    let stall = Stall::begin()?;
     let subscriber = subscribers.insert(place.subscribe(Every)?)?;
     assert!(subscribers.try_wait()?.is_none());
+    drop(stall);
     assert!(matches!(publishers.wait_timeout(PATIENCE)?, Event::Ready(_)));
     assert_eq!(publishers[publisher].subscribers()?, []);
+    assert!(publishers.try_wait()?.is_none());
     assert!(matches!(subscribers.wait_timeout(PATIENCE)?, Event::Ready(_)));
     assert!(
         subscribers[subscriber].try_recv().unwrap_err().to_string().contains("max_subscribers")

@@ -7,7 +7,7 @@ use std::time::Duration;
 use ipc_sys::fork::let_go_in_children;
 use ipc_transport_shm_broadcast::Delivery::Every;
 use ipc_transport_shm_broadcast::{
-    AsyncPublisher, AsyncSubscriber, Deadline, Limits, Options, Wait,
+    AsyncPublisher, AsyncSubscriber, Deadline, Limits, Options, Topic, Wait,
 };
 use rustix::io::Errno;
 use rustix::net::{SocketAddrUnix, getpeername, getsockname};
@@ -17,7 +17,9 @@ use crate::event_loops::run;
 use crate::fork::{Sleeper, dropped_in_child, in_child};
 use crate::harness::Outcome;
 use crate::pattern;
-use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_closed, bound, next, send, send_by};
+use crate::rig::{
+    LONG, PATIENCE, Place, SHORT, assert_closed, assert_cut_off, bound, next, send, send_by,
+};
 
 crate::harness::tests![
     a_sleeping_child_hides_no_close_of_a_publisher,
@@ -27,6 +29,8 @@ crate::harness::tests![
     a_loan_stays_the_parents,
     a_daemon_takes_over_a_publisher,
     a_daemon_takes_over_a_subscriber,
+    newcomers_after_a_fork_go_to_the_child_that_takes_over,
+    a_child_that_takes_over_ends_what_its_parent_admitted_since,
     a_child_that_lets_go_keeps_nothing_open,
 ];
 
@@ -114,6 +118,35 @@ fn a_daemon_takes_over_a_publisher() -> Outcome {
     })
 }
 
+fn newcomers_after_a_fork_go_to_the_child_that_takes_over() -> Outcome {
+    in_child((), |()| {
+        let (place, publisher) = bound(Limits::default())?;
+        mem::forget(in_child(publisher, |mut publisher| {
+            let mut recorder = place.subscribe(Every)?;
+            send(&mut publisher, 0..1, LONG)?;
+            assert_eq!((next(&mut recorder)?, publisher.subscribers()?.len()), (0, 1));
+            Ok(())
+        })?);
+        Ok(())
+    })
+}
+
+fn a_child_that_takes_over_ends_what_its_parent_admitted_since() -> Outcome {
+    in_child((), |()| {
+        let place = Place::new()?;
+        let topic = Topic::open(&place.path, &place.options)?;
+        let (publisher, mut early) = (topic.publisher()?, topic.subscriber(Every)?);
+        mem::forget(in_child(publisher, |mut publisher| {
+            let mut late = topic.subscriber(Every)?;
+            assert_eq!(publisher.subscribers()?.len(), 1);
+            assert_cut_off(next(&mut late));
+            Ok(send(&mut publisher, 0..1, LONG)?)
+        })?);
+        assert_eq!(next(&mut early)?, 0);
+        Ok(())
+    })
+}
+
 fn a_daemon_takes_over_a_subscriber() -> Outcome {
     for joins_first in [false, true] {
         let (place, mut publisher) = bound(Limits::default())?;
@@ -156,7 +189,10 @@ fn open_files() -> usize {
     let is_live = |&number: &i32| {
         // SAFETY: a number that is not open only makes the calls fail.
         let fd = unsafe { BorrowedFd::borrow_raw(number) };
-        getpeername(fd).map_or_else(|errno| errno == Errno::NOTSOCK, |_| true)
+        // The housekeeper's selector keeps nothing else open.
+        let target = std::fs::read_link(format!("/proc/self/fd/{number}")).unwrap_or_default();
+        let is_file = !target.to_string_lossy().starts_with("anon_inode:");
+        getpeername(fd).map_or_else(|errno| errno == Errno::NOTSOCK && is_file, |_| true)
             || getsockname(fd)
                 .ok()
                 .and_then(|it| SocketAddrUnix::try_from(it).ok())

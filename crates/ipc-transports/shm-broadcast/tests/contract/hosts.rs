@@ -6,17 +6,18 @@ use std::time::Duration;
 
 use ipc_transport_shm_broadcast::Delivery::Every;
 use ipc_transport_shm_broadcast::readiness::Source;
-use ipc_transport_shm_broadcast::{Interest, Limits, Options, Readiness, Wait};
+use ipc_transport_shm_broadcast::{Deadline, Interest, Limits, Options, Readiness, Wait};
 use rustix::io::ioctl_fionbio;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::fork::in_child;
 use crate::harness::Outcome;
-use crate::rig::{LONG, Place, SHORT, bound, next, send};
+use crate::rig::{LONG, PATIENCE, Place, SHORT, bound, next, send};
 
 crate::harness::tests![
     closed_standard_streams_stay_closed,
     a_wake_up_for_a_closed_peer_raises_no_signal,
+    the_housekeeper_takes_no_signal_and_ends_with_the_last_publisher,
     a_descriptor_that_does_not_block_still_sleeps,
 ];
 
@@ -28,6 +29,7 @@ fn closed_standard_streams_stay_closed() -> Outcome {
         let mut recorder = place.subscribe(Every)?;
         send(&mut publisher, 0..1, LONG)?;
         assert!(!publisher.arm(Interest::Send)?.is_ready());
+        assert_eq!(publisher.subscribers()?.len(), 1);
         assert!(!publisher.arm(Interest::Recv)?.is_ready());
         assert_eq!(next(&mut recorder)?, 0);
         // SAFETY: the call only asks.
@@ -47,6 +49,30 @@ fn a_wake_up_for_a_closed_peer_raises_no_signal() -> Outcome {
         assert!(!publisher.arm(Interest::Send)?.is_ready());
         drop(publisher);
         assert_eq!(next(&mut recorder)?, 0);
+        Ok(())
+    })
+}
+
+fn the_housekeeper_takes_no_signal_and_ends_with_the_last_publisher() -> Outcome {
+    in_child((), |()| {
+        let others = || -> Outcome<Vec<String>> {
+            let mut tasks = std::fs::read_dir("/proc/self/task")?.collect::<Result<Vec<_>, _>>()?;
+            tasks.retain(|task| task.file_name() != *std::process::id().to_string());
+            Ok(tasks
+                .iter()
+                .flat_map(|task| std::fs::read_to_string(task.path().join("status")))
+                .collect())
+        };
+        let (first, second) = (bound(Limits::default())?, bound(Limits::default())?);
+        let [status] = &others()?[..] else { panic!("not one thread") };
+        let blocked = status.lines().find_map(|line| line.strip_prefix("SigBlk:\t")).unwrap();
+        assert_ne!(u64::from_str_radix(blocked, 16)? & 1 << (libc::SIGTERM - 1), 0);
+        drop((first, second));
+        // A thread that has been joined is listed for a moment longer.
+        let deadline = Deadline::after(PATIENCE);
+        while !others()?.is_empty() {
+            assert!(!deadline.has_passed());
+        }
         Ok(())
     })
 }

@@ -26,6 +26,12 @@ mod privacy;
 mod rig;
 #[cfg(all(target_os = "linux", not(ipc_portable)))]
 mod shortages;
+#[cfg(unix)]
+mod shrinking;
+#[cfg(unix)]
+mod topics;
+#[cfg(all(target_os = "linux", not(ipc_portable)))]
+mod users;
 
 #[cfg(unix)]
 use ipc_transport_conformance::soak::broadcast::{self as soak, fork, pattern};
@@ -35,7 +41,9 @@ fn main() -> harness::Outcome<std::process::ExitCode> {
     use libtest_mimic::{Arguments, Trial};
 
     let arguments = Vec::from_iter(std::env::args().skip(1));
-    if let Some(outcome) = soak::play(&arguments).or_else(|| deaths::play(&arguments)) {
+    if let Some(outcome) =
+        [soak::play, deaths::play, topics::play].iter().find_map(|it| it(&arguments))
+    {
         return outcome.map(|()| std::process::ExitCode::SUCCESS);
     }
     std::thread::spawn(|| {
@@ -50,8 +58,10 @@ fn main() -> harness::Outcome<std::process::ExitCode> {
         event_loops::TESTS,
         forks::TESTS,
         #[cfg(all(target_os = "linux", not(ipc_portable)))]
-        &[hosts::TESTS, privacy::TESTS, shortages::TESTS].concat(),
+        &[hosts::TESTS, privacy::TESTS, shortages::TESTS, users::TESTS].concat(),
         membership::TESTS,
+        shrinking::TESTS,
+        topics::TESTS,
     ]
     .concat();
     let trials = tests.into_iter().map(|(name, test)| Trial::test(name, move || Ok(test()?)));

@@ -10,18 +10,20 @@ use std::time::Duration;
 use ipc_core::{AddressKind, Info};
 use ipc_link::rendezvous;
 use ipc_transport_shm_broadcast::Delivery::{Every, Latest};
-use ipc_transport_shm_broadcast::{Deadline, Error, Limits, Options, Wait};
+use ipc_transport_shm_broadcast::{Deadline, Error, Limits, Options, Topic, Wait};
 
 use crate::harness::Outcome;
 use crate::pattern;
 use crate::rig::{
-    LONG, PATIENCE, Place, SHORT, assert_closed, assert_cut_off, bound, next, send, send_by,
+    LONG, PATIENCE, Place, SHORT, Stall, assert_closed, assert_cut_off, bound, next, send, send_by,
 };
 
 crate::harness::tests![
     a_send_with_no_subscriber_succeeds,
     a_newcomer_to_an_idle_publisher_gets_exactly_the_later_messages,
     a_newcomer_to_a_busy_publisher_misses_nothing,
+    a_late_answer_costs_a_newcomer_nothing,
+    visits_to_an_idle_publisher_lock_nobody_out,
     a_subscriber_that_leaves_wakes_the_publisher,
     subscribers_are_listed_with_their_lag,
     a_dropped_subscriber_keeps_what_it_holds,
@@ -74,6 +76,36 @@ fn a_newcomer_to_a_busy_publisher_misses_nothing() -> Outcome {
         }
         Ok(())
     })
+}
+
+fn a_late_answer_costs_a_newcomer_nothing() -> Outcome {
+    for len in [SHORT, LONG] {
+        let (place, mut publisher) = bound(Limits::default().backlog(8))?;
+        send(&mut publisher, 0..3, len)?;
+        let (stall, mut recorder) = (Stall::begin()?, place.subscribe(Every)?);
+        send(&mut publisher, 3..7, len)?;
+        drop(stall);
+        (3..7).for_each(|number| assert_eq!(next(&mut recorder).unwrap(), number));
+        assert_eq!((recorder.missed(), recorder.try_recv()?), (0, None));
+    }
+    Ok(())
+}
+
+/// Each visitor leaves with a message of the publisher's, where the system lets that move out.
+fn visits_to_an_idle_publisher_lock_nobody_out() -> Outcome {
+    let place = Place::new()?;
+    let topic = Topic::open(&place.path, &place.options)?.retain(1);
+    let (mut publisher, mut kept) = (topic.publisher()?, Vec::new());
+    send(&mut publisher, 0..1, 1000)?;
+    for visit in 0..4200 {
+        let message = topic.subscriber(Every)?.recv_owned_by(Deadline::after(PATIENCE))?;
+        kept.extend(
+            (visit < 600 && cfg!(all(target_os = "linux", not(ipc_portable)))).then_some(message),
+        );
+    }
+    assert!(kept.iter().all(|message| pattern::number(message) == 0));
+    assert_eq!(publisher.subscribers()?, []);
+    Ok(())
 }
 
 fn a_subscriber_that_leaves_wakes_the_publisher() -> Outcome {
@@ -140,12 +172,19 @@ fn a_subscriber_past_the_limit_and_its_publisher_are_told_so() -> Outcome {
     let (mut place, (report, reports)) = (Place::new()?, mpsc::channel());
     place.options = Options::default().on_refusal(move |why| drop(report.send(why.to_string())));
     let mut publisher = place.publish(Limits::default().max_subscribers(1))?;
-    let (mut first, mut second) = (place.subscribe(Every)?, place.subscribe(Every)?);
+    let mut first = place.subscribe(Every)?;
+    let (stall, mut late) = (Stall::begin()?, place.subscribe(Every)?);
+    drop(stall);
     send(&mut publisher, 0..1, SHORT)?;
-    let refusal = second.recv().unwrap_err().to_string();
-    assert!(refusal.contains("limit of 1 ") && refusal.contains("max_subscribers"), "{refusal}");
-    assert!(reports.try_recv()?.contains("limit of 1 "));
-    assert_cut_off(second.recv());
+    for refusal in [next(&mut late), place.subscribe(Every).and_then(|mut it| next(&mut it))] {
+        let refusal = refusal.unwrap_err().to_string();
+        assert!(
+            refusal.contains("limit of 1 ") && refusal.contains("max_subscribers"),
+            "{refusal}"
+        );
+        assert!(reports.try_recv()?.contains("limit of 1 "));
+    }
+    assert_cut_off(late.recv());
     assert_eq!(next(&mut first)?, 0);
     drop(first);
     let mut third = place.subscribe(Every)?;

@@ -21,7 +21,7 @@ use crate::event_loops::run;
 use crate::fork::in_child;
 use crate::harness::Outcome;
 use crate::pattern;
-use crate::rig::{LONG, PATIENCE, Place, SHORT, bound, next, send};
+use crate::rig::{LONG, PATIENCE, Place, SHORT, Stall, bound, next, send};
 
 crate::harness::tests![
     another_users_messages_are_copied_unless_it_is_trusted,
@@ -31,7 +31,7 @@ crate::harness::tests![
     owned_messages_do_not_keep_the_pool,
 ];
 
-const NOBODY: u32 = 65_534;
+pub const NOBODY: u32 = 65_534;
 
 fn succeeded(status: i32) -> Outcome {
     if status == 0 { Ok(()) } else { Err(io::Error::last_os_error().into()) }
@@ -43,7 +43,7 @@ pub fn become_nobody() -> Outcome {
     if geteuid().is_root() { succeeded(unsafe { libc::setuid(NOBODY) }) } else { Ok(()) }
 }
 
-fn as_nobody<T>(body: impl FnOnce() -> T) -> Outcome<T> {
+pub fn as_nobody<T>(body: impl FnOnce() -> T) -> Outcome<T> {
     // SAFETY: the call has no preconditions.
     let switch = |user| succeeded(unsafe { libc::seteuid(user) });
     switch(NOBODY)?;
@@ -51,7 +51,7 @@ fn as_nobody<T>(body: impl FnOnce() -> T) -> Outcome<T> {
     switch(0).map(|()| answer)
 }
 
-fn in_child_of_root(test: impl FnOnce() -> Outcome) -> Outcome {
+pub fn in_child_of_root(test: impl FnOnce() -> Outcome) -> Outcome {
     if !geteuid().is_root() {
         println!("skipped: only root can play two users");
         return Ok(());
@@ -65,7 +65,7 @@ fn open_to_all(place: &Place) -> io::Result<()> {
 }
 
 /// The addresses at which this process has a publisher's memory mapped.
-fn pools() -> Outcome<Vec<Range<usize>>> {
+pub fn pools() -> Outcome<Vec<Range<usize>>> {
     let maps = fs::read_to_string("/proc/self/maps")?;
     let ranges = maps.lines().filter(|line| line.contains("memfd:ipc-broadcast")).map(|line| {
         let mut ends = line.split(['-', ' ']).map(|it| usize::from_str_radix(it, 16).unwrap());
@@ -84,7 +84,9 @@ fn descriptors_from(place: &Place, publisher: &mut Publisher) -> Outcome<[File; 
     let info = Info::new("shm_broadcast", "", AddressKind::Path);
     let options = Options::default().connect_timeout(PATIENCE);
     thread::scope(|scope| {
-        let joining = scope.spawn(|| rendezvous::connect(&info, &place.path, &options));
+        let (layout, path) = (2u128.to_le_bytes(), place.path.as_os_str());
+        let joining = scope
+            .spawn(move || rendezvous::connect_with(&info, path, &options, || Ok((layout, Ok))));
         publisher.wait_for_subscribers(1, PATIENCE)?;
         let mut session = joining.join().unwrap()?;
         Ok([session.take_handle()?.into(), session.take_handle()?.into()])
@@ -135,14 +137,17 @@ fn without_proc_only_trusted_subscribers_are_admitted() -> Outcome {
     in_child_of_root(|| {
         chroot(place.path.parent().unwrap())?;
         env::set_current_dir("/")?;
+        fs::create_dir_all(env::temp_dir())?;
         place.path = PathBuf::from("/test.sock");
         let mut publisher = place.publish(Limits::default())?;
         open_to_all(&place)?;
-        let (mut ours, mut other) =
-            (place.subscribe(Every)?, as_nobody(|| place.subscribe(Every))??);
+        // The housekeeper changes its user with the rest of the process, so it must answer later.
+        let (mut ours, stall) = (place.subscribe(Every)?, Stall::begin()?);
+        let refusal = as_nobody(|| place.subscribe(Every))?;
+        drop(stall);
         send(&mut publisher, 0..1, LONG)?;
         assert_eq!(next(&mut ours)?, 0);
-        let refusal = other.recv().unwrap_err();
+        let refusal = refusal.and_then(|mut it| next(&mut it)).unwrap_err();
         assert!(matches!(refusal, Error::PermissionDenied { .. }), "{refusal}");
         assert!(refusal.to_string().contains("mount /proc"), "{refusal}");
         Ok(())

@@ -1,7 +1,10 @@
 //! A publisher in a folder of its own, which sends numbered messages.
 
 use std::fmt::Debug;
+use std::io::Write;
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
 use ipc_transport_shm_broadcast::{
@@ -43,6 +46,27 @@ pub fn bound(limits: Limits) -> Outcome<(Place, Publisher)> {
     let place = Place::new()?;
     let publisher = place.publish(limits)?;
     Ok((place, publisher))
+}
+
+/// Keeps this process's housekeeper from answering anybody, as if it never got the CPU.
+pub struct Stall {
+    _release: mpsc::Sender<()>,
+    _held: (Publisher, Place),
+}
+
+impl Stall {
+    pub fn begin() -> Outcome<Self> {
+        let ((release, released), (report, reports)) = (mpsc::channel(), mpsc::channel());
+        let (mut place, released) = (Place::new()?, Mutex::new(released));
+        place.options = Options::default().on_refusal(move |_| {
+            report.send(()).unwrap();
+            released.lock().unwrap().recv().unwrap_or(());
+        });
+        let publisher = place.publish(Limits::default())?;
+        UnixStream::connect(&place.path)?.write_all(b"?")?;
+        reports.recv_timeout(PATIENCE)?;
+        Ok(Self { _release: release, _held: (publisher, place) })
+    }
 }
 
 pub fn send_by(

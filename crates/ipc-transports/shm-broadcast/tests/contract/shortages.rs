@@ -7,8 +7,9 @@ use std::time::Duration;
 use std::{iter, thread};
 
 use ipc_sys::linger;
-use ipc_transport_shm_broadcast::Delivery::{Every, Latest};
-use ipc_transport_shm_broadcast::{Limits, Result, Subscriber};
+use ipc_transport_shm_broadcast::Delivery::{Every, Latest, Recent};
+use ipc_transport_shm_broadcast::readiness::Source;
+use ipc_transport_shm_broadcast::{Interest, Limits, Publisher, Result, Subscriber, Topic};
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -16,11 +17,14 @@ use crate::fork::in_child;
 use crate::harness::Outcome;
 use crate::pattern;
 use crate::privacy::become_nobody;
-use crate::rig::{LONG, PATIENCE, Place, SHORT, assert_closed, bound, next, send};
+use crate::rig::{LONG, PATIENCE, Place, SHORT, Stall, assert_closed, bound, next, send};
 
 crate::harness::tests![
     a_subscriber_with_no_descriptors_loses_nothing,
     a_subscriber_with_no_memory_loses_nothing,
+    a_subscriber_with_no_descriptors_follows_a_move_later,
+    a_topics_subscriber_with_no_descriptors_hears_the_publishers_that_it_has,
+    a_hundred_topics_fit_in_the_usual_limit,
     a_publisher_with_no_descriptors_keeps_a_backlog_for_newcomers,
     a_publisher_with_no_descriptors_serves_newcomers_as_it_closes,
     too_many_descriptors_in_flight_lose_nobody,
@@ -40,6 +44,13 @@ fn subscribe_many(place: &Place, count: usize) -> Result<Vec<Subscriber>> {
     (0..count).map(|_| place.subscribe(Every)).collect()
 }
 
+/// A subscriber whose answer waits in its socket.
+fn unanswered(place: &Place, publisher: &mut Publisher) -> Outcome<Subscriber> {
+    let (_stall, subscriber) = (Stall::begin()?, place.subscribe(Every)?);
+    assert_eq!(publisher.subscribers()?.len(), 1);
+    Ok(subscriber)
+}
+
 #[track_caller]
 fn assert_names(outcome: Result<impl Debug>, remedy: &str) {
     let error = outcome.unwrap_err().to_string();
@@ -49,7 +60,7 @@ fn assert_names(outcome: Result<impl Debug>, remedy: &str) {
 fn a_subscriber_with_no_descriptors_loses_nothing() -> Outcome {
     in_child((), |()| {
         let (place, mut publisher) = bound(Limits::default())?;
-        let mut recorder = place.subscribe(Every)?;
+        let mut recorder = unanswered(&place, &mut publisher)?;
         send(&mut publisher, 0..1, LONG)?;
         let mut hoard = take_all_descriptors()?;
         for _ in 0..2 {
@@ -61,11 +72,65 @@ fn a_subscriber_with_no_descriptors_loses_nothing() -> Outcome {
     })
 }
 
+fn a_subscriber_with_no_descriptors_follows_a_move_later() -> Outcome {
+    in_child((), |()| {
+        let (place, mut publisher) = bound(Limits::default())?;
+        let mut recorder = place.subscribe(Recent(5000))?;
+        send(&mut publisher, 0..3000, SHORT)?;
+        let hoard = take_all_descriptors()?;
+        (0..2).for_each(|_| assert_names(recorder.recv(), "ulimit -n"));
+        drop((publisher, hoard));
+        (0..3000).for_each(|number| assert_eq!(next(&mut recorder).unwrap(), number));
+        assert_closed(next(&mut recorder));
+        Ok(())
+    })
+}
+
+fn a_topics_subscriber_with_no_descriptors_hears_the_publishers_that_it_has() -> Outcome {
+    in_child((), |()| {
+        let place = Place::new()?;
+        let topic = Topic::open(&place.path, &place.options)?;
+        let (mut known, mut recorder) = (topic.publisher()?, topic.subscriber(Every)?);
+        let mut new = topic.publisher()?;
+        send(&mut new, 100..101, LONG)?;
+        send(&mut known, 0..100, SHORT)?;
+        let mut hoard = take_all_descriptors()?;
+        (0..100).for_each(|number| assert_eq!(next(&mut recorder).unwrap(), number));
+        for _ in 0..3 {
+            assert_names(next(&mut recorder), "ulimit -n");
+            hoard.pop();
+        }
+        assert_eq!(next(&mut recorder)?, 100);
+        Ok(())
+    })
+}
+
+fn a_hundred_topics_fit_in_the_usual_limit() -> Outcome {
+    in_child((), |()| {
+        become_nobody()?;
+        limit(Resource::Nofile, Some(1024))?;
+        let (place, mut ends) = (Place::new()?, Vec::new());
+        for index in 0..100 {
+            let topic = Topic::open(place.path.join(index.to_string()), &place.options)?;
+            let (mut subscriber, mut publisher) = (topic.subscriber(Every)?, topic.publisher()?);
+            send(&mut publisher, index..index + 1, LONG)?;
+            assert_eq!(next(&mut subscriber)?, index);
+            publisher.subscribers()?;
+            assert!(
+                !subscriber.arm(Interest::Recv)?.is_ready()
+                    && !publisher.arm(Interest::Recv)?.is_ready()
+            );
+            ends.push((publisher, subscriber));
+        }
+        Ok(())
+    })
+}
+
 fn a_subscriber_with_no_memory_loses_nothing() -> Outcome {
     const HUGE: usize = 64 << 20;
     in_child((), |()| {
         let (place, mut publisher) = bound(Limits::default())?;
-        let mut recorder = place.subscribe(Every)?;
+        let mut recorder = unanswered(&place, &mut publisher)?;
         send(&mut publisher, 0..1, HUGE)?;
         let statistics = fs::read_to_string("/proc/self/statm")?;
         let pages: usize = statistics.split(' ').next().unwrap().parse()?;
@@ -84,6 +149,7 @@ fn a_subscriber_with_no_memory_loses_nothing() -> Outcome {
 fn a_publisher_with_no_descriptors_keeps_a_backlog_for_newcomers() -> Outcome {
     in_child((), |()| {
         let (place, mut publisher) = bound(Limits::default().backlog(4))?;
+        let _stall = Stall::begin()?;
         // This one gets the spare descriptors, and holds nobody up.
         let _viewer = place.subscribe(Latest)?;
         let mut newcomers = subscribe_many(&place, 3)?;
@@ -104,6 +170,7 @@ fn a_publisher_with_no_descriptors_keeps_a_backlog_for_newcomers() -> Outcome {
 fn a_publisher_with_no_descriptors_serves_newcomers_as_it_closes() -> Outcome {
     in_child((), |()| {
         let (place, mut publisher) = bound(Limits::default())?;
+        let _stall = Stall::begin()?;
         let newcomers = subscribe_many(&place, 5)?;
         let hoard = take_all_descriptors()?;
         send(&mut publisher, 0..2, LONG)?;
@@ -122,6 +189,7 @@ fn too_many_descriptors_in_flight_lose_nobody() -> Outcome {
     in_child((), |()| {
         become_nobody()?;
         let (place, mut publisher) = bound(Limits::default())?;
+        let _stall = Stall::begin()?;
         // The subscribers' descriptors lie above the publisher's limit.
         let low = take_all_descriptors()?;
         limit(Resource::Nofile, Some(256))?;
@@ -155,7 +223,7 @@ fn too_many_mappings_are_named() -> Outcome {
     }
     in_child((), |()| {
         let (place, mut publisher) = bound(Limits::default())?;
-        let mut recorder = place.subscribe(Every)?;
+        let mut recorder = unanswered(&place, &mut publisher)?;
         send(&mut publisher, 0..1, SHORT)?;
         // Neighbours that differ are not merged.
         let map = |protection| {

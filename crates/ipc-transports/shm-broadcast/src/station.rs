@@ -1,0 +1,183 @@
+//! What a publisher shares with the housekeeper, and what the housekeeper does for it.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, fence};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::time::{Duration, Instant};
+
+use ipc_core::{Deadline, Result};
+use ipc_sys::Doorbell;
+
+use crate::desk::Desk;
+use crate::housekeeper::{Chore, Housekeeper, Watch, next_beat};
+use crate::outlet::{LARGE, Outlet};
+use crate::retry;
+use crate::shelf::Shelf;
+use crate::topic::Invitations;
+
+/// How often a publisher with much memory is trimmed.
+const TRIM_EVERY: Duration = Duration::from_secs(1);
+/// How long newcomers are left to a forked child, which may be about to take the publisher over.
+const FORK_PAUSE: Duration = Duration::from_secs(1);
+
+/// What only one thread at a time may use.
+#[derive(Debug)]
+pub(crate) struct Office {
+    pub(crate) desk: Desk,
+    /// Set for a topic's publisher. It is dropped after the desk's socket.
+    pub(crate) invitations: Option<Invitations>,
+    pub(crate) housekeeper: Weak<Housekeeper>,
+    /// What the memory said of takeovers when this process became the publisher's.
+    pub(crate) takeovers: u64,
+    /// The count of forks that the housekeeper last found, and since when.
+    forked: (u32, Instant),
+    retry_at: Option<Instant>,
+    trim_at: Option<Instant>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Station {
+    /// `None` once the publisher is closed.
+    office: Mutex<Option<Office>>,
+    /// Told when the desk has news, as the doorbell of an event loop is.
+    news: Condvar,
+    pub(crate) doorbell: OnceLock<Doorbell>,
+    /// An outlet with [much memory](LARGE) lies here between two sends, so that it can be trimmed though
+    /// its publisher is idle. The housekeeper takes it only while it has the office.
+    pub(crate) shelf: Shelf<Outlet>,
+    /// The size of that outlet's memory.
+    pub(crate) shelved_size: AtomicUsize,
+    /// Set if the housekeeper found the shelf empty, so that a send must trim.
+    pub(crate) trim_is_due: AtomicBool,
+    /// The count of forks at the publisher's last call. After a later fork, a child may take it over.
+    pub(crate) forks: AtomicU32,
+}
+
+impl Station {
+    pub(crate) fn new(
+        desk: Desk,
+        invitations: Option<Invitations>,
+        housekeeper: &Arc<Housekeeper>,
+        forks: u32,
+    ) -> Self {
+        let office = Office {
+            desk,
+            invitations,
+            housekeeper: Arc::downgrade(housekeeper),
+            takeovers: 0,
+            forked: (forks, Instant::now()),
+            retry_at: None,
+            trim_at: None,
+        };
+        Self {
+            office: Mutex::new(Some(office)),
+            news: Condvar::new(),
+            doorbell: OnceLock::new(),
+            shelf: Shelf::new(),
+            shelved_size: AtomicUsize::new(0),
+            trim_is_due: AtomicBool::new(false),
+            forks: AtomicU32::new(forks),
+        }
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Option<Office>> {
+        self.office.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// For a publisher that is open: calls `work` in the office.
+    pub(crate) fn with<T>(&self, work: impl FnOnce(&mut Office) -> T) -> T {
+        work(self.lock().as_mut().expect("the publisher is open"))
+    }
+
+    /// Whether it is sure, without waiting, that no newcomer is.
+    pub(crate) fn has_answered_all(&self) -> bool {
+        self.office.try_lock().is_ok_and(|it| it.as_ref().is_some_and(|it| !it.desk.has_callers()))
+    }
+
+    /// [`Desk::serve`], which also tells those who wait for newcomers.
+    pub(crate) fn serve(&self, office: &mut Office, housekeeper: &Housekeeper) -> Result<bool> {
+        let had_news = office.desk.has_news;
+        let outcome = office.desk.serve(housekeeper);
+        if office.desk.has_news && !had_news {
+            self.news.notify_all();
+            self.doorbell.get().iter().for_each(|doorbell| doorbell.ring());
+        }
+        outcome
+    }
+
+    /// Sleeps until the desk has news, or `deadline` passes.
+    pub(crate) fn wait_for_news(&self, deadline: Deadline) {
+        let has_none = |it: &mut Option<Office>| it.as_ref().is_some_and(|it| !it.desk.has_news);
+        let timeout = deadline.remaining().unwrap_or(Duration::MAX);
+        drop(self.news.wait_timeout_while(self.lock(), timeout, has_none));
+    }
+
+    /// Returns when to call again, while the memory is large.
+    fn trim_if_due(&self, office: &mut Office, now: Instant) -> Option<Instant> {
+        if office.trim_at.take_if(|at| *at <= now).is_some() {
+            match self.shelf.take() {
+                Some(mut outlet) => {
+                    outlet.trim(&mut office.desk);
+                    self.shelved_size.store(outlet.memory.size(), Relaxed);
+                    self.shelf.put(outlet);
+                }
+                None => self.trim_is_due.store(true, Relaxed),
+            }
+        }
+        let is_large = self.shelved_size.load(Relaxed) > LARGE;
+        office.trim_at = is_large.then(|| office.trim_at.unwrap_or_else(|| next_beat(TRIM_EVERY)));
+        office.trim_at
+    }
+}
+
+impl Office {
+    /// Whether a forked child has taken the publisher over. It does not know those who joined since the
+    /// fork, so their subscriptions end.
+    fn has_lost_publisher(&self) -> bool {
+        let facts = &self.desk.ring().header.facts.0;
+        if facts.takeovers.load(Relaxed) == self.takeovers {
+            return false;
+        }
+        fence(Acquire);
+        let (inherited, members) = (facts.inherited.load(Relaxed), self.desk.roster.members());
+        for member in members.iter().filter(|it| it.link.id.0 > inherited) {
+            self.desk.disconnect(member.link.id);
+        }
+        true
+    }
+
+    /// After a fork that no call has followed: until when newcomers are left to the child. A topic's
+    /// are not, since only this thread can give them what is retained.
+    fn paused_until(&mut self, forks: u32, now: Instant) -> Option<Instant> {
+        if self.forked.0 != forks {
+            self.forked = (forks, now);
+        }
+        Some(self.forked.1 + FORK_PAUSE).filter(|&end| now < end && self.invitations.is_none())
+    }
+}
+
+impl Chore for Station {
+    fn tend(&self, watch: &Watch<'_>, forks: u32) -> Option<Instant> {
+        let (mut office, now) = (self.lock(), Instant::now());
+        let office = office.as_mut().filter(|office| !office.has_lost_publisher())?;
+        let may_be_taken_over = forks != self.forks.load(Relaxed);
+        if let Some(end) = may_be_taken_over.then(|| office.paused_until(forks, now)).flatten() {
+            return Some(end);
+        }
+        let housekeeper = office.housekeeper.upgrade()?;
+        let serve_again = match self.serve(office, &housekeeper) {
+            Ok(true) => None,
+            Ok(false) => Some(now),
+            Err(_) => Some(now + retry::PAUSE),
+        };
+        let is_on_timer = office.retry_at.take_if(|at| *at <= now).is_some();
+        let invitations = office.invitations.as_mut();
+        let invite_in = invitations.and_then(|it| it.retry(&mut office.desk, is_on_timer));
+        if let Some(pause) = office.desk.follow_up(watch, is_on_timer).or(invite_in) {
+            office.retry_at.get_or_insert(now + pause);
+        }
+        // The child's copy of the publisher could not follow a move.
+        let trim_at = (!may_be_taken_over).then(|| self.trim_if_due(office, now)).flatten();
+        [serve_again, office.retry_at, trim_at].into_iter().flatten().min()
+    }
+}

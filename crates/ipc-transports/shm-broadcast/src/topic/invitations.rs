@@ -1,0 +1,79 @@
+//! A new publisher's calls on the subscribers that are there.
+//!
+//! Its answer and its memory wait in each one's socket, also if nobody has accepted that yet, and also
+//! after the publisher has gone. So it waits for none of them.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ipc_core::{Error, Result};
+use ipc_sys as sys;
+
+use super::folder::Seat;
+use super::name::{Name, Role};
+use crate::desk::{Applicant, Desk};
+use crate::settings::Delivery;
+
+/// How soon to call again on a member whose queue is full, which no event tells the end of.
+pub(super) const CALL_AGAIN: Duration = Duration::from_millis(200);
+
+#[derive(Debug)]
+pub(crate) struct Invitations {
+    seat: Seat,
+    /// Subscribers that may miss messages, and whose queue was full.
+    unreached: Vec<Name>,
+}
+
+impl Invitations {
+    /// Has `desk` admit the subscribers of the folder.
+    pub(super) fn send(seat: Seat, desk: &mut Desk) -> Result<Self> {
+        let mut unreached = Vec::new();
+        for name in seat.look_around()? {
+            if invite(&seat, name, desk)? {
+                continue;
+            }
+            if let Role::Subscriber { delivery: Delivery::Every, .. } = name.role {
+                let reason = format!(
+                    "process {} wants every message, and has yet to receive those of as many publishers \
+                     as the system queues; have it receive, or end it",
+                    name.pid
+                );
+                return Err(Error::io("reach a subscriber", io::Error::other(reason)));
+            }
+            unreached.push(name);
+        }
+        Ok(Self { seat, unreached })
+    }
+
+    /// Calls again on the unreached if that `is_due`. Returns how soon it next is, if at all.
+    pub(crate) fn retry(&mut self, desk: &mut Desk, is_due: bool) -> Option<Duration> {
+        self.unreached
+            .retain(|&name| !is_due || !matches!(invite(&self.seat, name, desk), Ok(true)));
+        (!self.unreached.is_empty()).then_some(CALL_AGAIN)
+    }
+}
+
+/// Says whether it has dealt with the member, whose queue is otherwise full.
+fn invite(seat: &Seat, name: Name, desk: &mut Desk) -> Result<bool> {
+    let Role::Subscriber { delivery, sleeps } = name.role else { return Ok(true) };
+    let path = seat.folder.path_of(name);
+    let refusal = match sys::dial(&path) {
+        Ok(Some(socket)) if seat.admits(&socket, &desk.options) => {
+            let socket = Arc::new(socket);
+            desk.admit(Applicant { socket, delivery, sleeps, member: name.id, joined_by: None })?;
+            return Ok(true);
+        }
+        Ok(Some(_)) => Error::permission_denied(
+            path.display(),
+            "that subscriber runs as another user; admit its group with `Options::group`",
+        ),
+        Ok(None) => return Ok(false),
+        // It has ended, or it has yet to listen and will then call.
+        Err(Error::NoListener { .. }) => return Ok(true),
+        Err(error @ Error::PermissionDenied { .. }) => error,
+        Err(error) => return Err(error),
+    };
+    desk.options.report_refusal(&refusal);
+    Ok(true)
+}
