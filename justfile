@@ -99,6 +99,12 @@ bench-broadcast out=("results/broadcast-" + datetime_utc("%Y-%m-%dT%H%M%SZ")):
     cargo run --release -p ipc-bench -- --workload broadcast --size 1MB,6MB --clients 1..8 --wait block --out {{ quote(out / "frames") }}
     cargo run --release -p ipc-bench -- --workload broadcast --method shm_broadcast --size 64 --clients 200 --wait adaptive,block --rate 0.2 --number 1 --verbose --out {{ quote(out / "idle") }}
 
+# Compare topics with iceoryx2's publish-subscribe, back to back and at 1 kHz, and time joining one
+bench-topics out=("results/topics-" + datetime_utc("%Y-%m-%dT%H%M%SZ")):
+    cargo run --release -p ipc-bench -- --workload broadcast --publishers 1,4 --size 64 --wait spin,adaptive --out {{ quote(out / "tick") }}
+    cargo run --release -p ipc-bench -- --workload broadcast --publishers 1 --size 64 --rate 1000 --duration 3s --out {{ quote(out / "paced") }}
+    cargo bench -p ipc-bench -- topic/join
+
 # Compare shm_ring and a Unix socket with ZeroMQ, gRPC and POSIX message queues (Linux and a C++ compiler; about a minute)
 bench-rivals *ARGS="--size 64,4KB,64KB,1MB --wait spin,adaptive,block":
     cargo run --release --manifest-path rivals/Cargo.toml -- --method shm_ring,unix_stream,zeromq,grpc,posix_mq {{ ARGS }}
@@ -120,6 +126,10 @@ soak *ARGS:
 # Kill and restart a publisher and its subscribers a thousand times
 soak-broadcast *ARGS:
     cargo run --release -p ipc-transport-conformance --example broadcast_soak -- {{ ARGS }}
+
+# Kill, stop and restart every kind of member of a topic (STEPS and SEED)
+soak-topic *ARGS:
+    cargo run --release -p ipc-transport-conformance --example broadcast_soak -- topic {{ ARGS }}
 
 # Lint for macOS and Windows, and run the conformance suite under Wine, on the portable path and on ARM
 check-platforms *STEPS:

@@ -1,6 +1,6 @@
-//! Criterion benches named `<transport>/<size in bytes>` and `<transport>/json`.
+//! Criterion benches named `<transport>/<size in bytes>` and `<transport>/json`, and `topic/join`.
 //!
-//! They run the command line's timed loop with `--touch full`. The variable `IPC_BENCH_WAIT` sets
+//! The transports' run the command line's timed loop with `--touch full`. The variable `IPC_BENCH_WAIT` sets
 //! the wait mode, which is `adaptive` by default.
 
 use std::process::ExitCode;
@@ -40,6 +40,8 @@ fn main() -> ExitCode {
     for subject in Subject::available() {
         bench_subject(&mut criterion, subject, Mode::Blocking(wait), cores);
     }
+    #[cfg(unix)]
+    bench_joining(&mut criterion);
     criterion.final_summary();
     ExitCode::SUCCESS
 }
@@ -71,6 +73,25 @@ fn bench_subject(criterion: &mut Criterion, subject: Subject, mode: Mode, cores:
             });
         });
     }
+}
+
+/// From the call until a newcomer has the retained message of an idle publisher.
+#[cfg(unix)]
+fn bench_joining(criterion: &mut Criterion) {
+    use ipc_transports::topic::{Delivery, Topic};
+
+    let folder = tempfile::tempdir().expect("a temporary folder");
+    let topic = Topic::open(folder.path(), &Default::default()).expect("a topic").retain(1);
+    let mut publisher = topic.publisher().expect("a publisher");
+    publisher.send(b"retained").expect("a send");
+    let join = |()| {
+        let mut subscriber = topic.subscriber(Delivery::Every).expect("a subscriber");
+        assert_eq!(subscriber.recv().expect("a message"), b"retained");
+        subscriber
+    };
+    criterion.bench_function("topic/join", |bencher| {
+        bencher.iter_batched(|| (), join, criterion::BatchSize::PerIteration);
+    });
 }
 
 fn start(case: Case, cores: Pair) -> RunningPair {

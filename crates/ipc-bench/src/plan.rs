@@ -63,6 +63,8 @@ pub struct Case {
     pub clients: u32,
     /// The further clients of that server, which send nothing. With any number, there is a server.
     pub idle_clients: Option<u32>,
+    /// The publishers that share a broadcast's messages. With any number, it is a topic.
+    pub publishers: Option<u32>,
     /// The schedule of each pair or client, unless they send back to back.
     pub rate: Option<Rate>,
 }
@@ -77,7 +79,7 @@ pub struct Rate {
 impl Case {
     /// A producer and its consumer.
     pub fn of_pair(subject: Subject, mode: Mode, shape: Shape) -> Self {
-        Self { subject, mode, shape, clients: 1, idle_clients: None, rate: None }
+        Self { subject, mode, shape, clients: 1, idle_clients: None, publishers: None, rate: None }
     }
 
     /// Whether it has one publisher, whose subscribers are its `clients`.
@@ -93,11 +95,23 @@ impl Case {
     /// Why its subject cannot do this, as far as is known before trying.
     pub(crate) fn check_supported(&self) -> Result<(), String> {
         self.subject.supports(self.mode, self.shape)?;
+        self.check_topic()?;
         match self.subject.info()?.address {
             AddressKind::None if self.has_server() || self.is_broadcast() => {
                 Err(format!("{} has no address for clients to connect to", self.subject.name()))
             }
             _ => Ok(()),
+        }
+    }
+
+    /// Why it cannot have its `publishers`.
+    pub(crate) fn check_topic(&self) -> Result<(), String> {
+        match (self.publishers, self.subject.name()) {
+            (Some(2..), _) if self.shape.size < size_of::<u32>() => {
+                Err("a message needs 4 bytes to show whose it is".into())
+            }
+            (None, _) | (_, "shm_broadcast" | "iceoryx2") => Ok(()),
+            (_, name) => Err(format!("{name} has no topics; leave out --publishers")),
         }
     }
 
@@ -108,7 +122,9 @@ impl Case {
         };
         kind(self) == kind(other)
             && match self.subject {
-                _ if self.is_broadcast() => self.shape == other.shape,
+                _ if self.is_broadcast() => {
+                    (self.shape, self.publishers) == (other.shape, other.publishers)
+                }
                 Subject::Rival(rival) => {
                     rival.layout(self.mode, self.shape) == rival.layout(other.mode, other.shape)
                 }
@@ -167,6 +183,7 @@ impl Plan {
                 batch: pattern.batch,
                 clients: case.clients,
                 idle_clients: case.idle_clients,
+                publishers: case.publishers,
                 multi_thread: pattern.multi_thread,
                 timer: pattern.timer,
             },
@@ -200,7 +217,9 @@ impl Plan {
 
     /// The CPUs that this run pins something to, as [`Machine`](results::Machine) lists them.
     pub(crate) fn cores(&self) -> Vec<usize> {
-        let further = self.client_cores.iter().take(self.most_clients()).skip(1);
+        let publishers = self.cases.iter().filter_map(|case| case.publishers).max().unwrap_or(1);
+        let further =
+            self.client_cores.iter().take(self.most_clients() + publishers as usize - 1).skip(1);
         self.cores_of_pairs().into_iter().chain(further.copied()).collect()
     }
 

@@ -1,9 +1,10 @@
 //! Kills and restarts a publisher and subscribers of both kinds at random, while every process checks
 //! each byte that it gets. They also fork, close and start again by themselves. Exits with 1 if
-//! anything is lost, torn, stuck or leaked.
+//! anything is lost, torn, stuck or leaked. With `topic` it has several publishers on a topic, and also stops
+//! members.
 //!
 //! ```text
-//! cargo run --release -p ipc-transport-conformance --example broadcast_soak -- [KILLS [SEED]]
+//! cargo run --release -p ipc-transport-conformance --example broadcast_soak -- [topic] [KILLS [SEED]]
 //! ```
 
 #[cfg(unix)]
@@ -15,9 +16,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     if let Some(outcome) = soak::play(&arguments) {
         return outcome;
     }
+    let (run, arguments): (fn(_, _) -> _, _) = match &arguments[..] {
+        [first, rest @ ..] if first == "topic" => (soak::topic::run, rest),
+        all => (soak::run, all),
+    };
     let number = |index: usize, default| arguments.get(index).map_or(Ok(default), |it| it.parse());
-    let usage = |_| "usage: broadcast_soak [KILLS [SEED]]";
-    println!("{}", soak::run(number(0, 1000).map_err(usage)?, number(1, 0).map_err(usage)?)?);
+    let usage = |_| "usage: broadcast_soak [topic] [KILLS [SEED]]";
+    println!("{}", run(number(0, 1000).map_err(usage)?, number(1, 0).map_err(usage)?)?);
     Ok(())
 }
 

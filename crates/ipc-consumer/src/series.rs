@@ -69,6 +69,12 @@ impl Series {
         self.stamp = self.first_stamp.wrapping_add(sequence);
     }
 
+    /// The sequence number that `message` claims, if it is long enough to show all of it.
+    #[inline(always)]
+    pub fn sequence_of(&self, message: &[u8]) -> Option<u32> {
+        Some(u32::from_le_bytes(*message.first_chunk()?).wrapping_sub(self.first_stamp))
+    }
+
     /// Moves on to the next message, and returns the sequence number of this one.
     pub(crate) fn skip(&mut self) -> u32 {
         self.advance();

@@ -216,7 +216,8 @@ macro_rules! send_calls {
 macro_rules! recv_calls {
     (derived $($vis:ident)?) => {
         /// Waits for the next message, and lends it until the next call. The bytes lie in shared
-        /// memory only if the peer is trusted.
+        /// memory only if the peer is trusted. They are 8-byte aligned, unless an outside transport
+        /// lends them.
         ///
         /// # Errors
         /// `Disconnected` once the peer has gone and all that it sent has been received. `Protocol`

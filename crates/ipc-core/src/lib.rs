@@ -70,6 +70,8 @@ mod temporary;
 mod transport;
 #[cfg(any(feature = "json", feature = "postcard"))]
 pub mod typed;
+#[cfg(feature = "bytemuck")]
+pub mod values;
 
 #[doc(hidden)]
 pub use asynchronous::driving;
@@ -99,6 +101,10 @@ pub use temporary::temporary_folder;
 pub use transport::{Listener, Transport};
 #[doc(hidden)]
 pub use transport::{connect_parent as default_connect_parent, spawn as default_spawn};
+
+/// Every transport of this workspace lends bytes that start at a multiple of this, to send and to
+/// receive. An empty message has no alignment.
+pub const ALIGNMENT: usize = 8;
 
 /// The most descriptors that one message carries, which is Linux's limit.
 pub const MAX_FDS: usize = 253;

@@ -18,7 +18,8 @@
 //! ```
 //!
 //! A feature has the name of its transport's folder, such as `shm-ring`; `all` turns on every one.
-//! The features `json` and `postcard` add typed channels, and `tokio` the async forms. If you know
+//! The features `json` and `postcard` add typed channels, `bytemuck` plain structs, and `tokio` the async
+//! forms. If you know
 //! your transport when you compile, its own crate is smaller and saves the dynamic calls.
 
 mod any;

@@ -65,6 +65,21 @@ fn broadcast_records_every_frame_and_shows_the_last() -> Outcome {
 }
 
 #[test]
+fn a_robots_stopped_recorder_hurts_only_itself() -> Outcome {
+    let output = output_of("robot", &[])?;
+    for line in [
+        "sensor: sent 2000 poses\n",
+        "camera: sent 30 frames\n",
+        "pilot: got 2000 poses, and missed 0\n",
+        "config: 1 publishing, 0 subscribed\n",
+        "recorder: missed 1900 poses, and saw frame 30\n",
+    ] {
+        assert!(output.contains(line), "{output}");
+    }
+    Ok(())
+}
+
+#[test]
 fn by_name_reaches_every_transport_with_an_address() -> Outcome {
     assert_eq!(output_of("by_name", &[])?, "tcp_nodelay answered HELLO\n");
     for info in ipc_transports::available() {

@@ -62,12 +62,17 @@ impl Member {
     }
 
     /// The services of a broadcast whose `subscribers` may each fall `backlog` messages behind.
-    pub fn broadcast(&self, subscribers: usize, backlog: usize) -> Result<Broadcast> {
+    pub fn broadcast(
+        &self,
+        publishers: usize,
+        subscribers: usize,
+        backlog: usize,
+    ) -> Result<Broadcast> {
         let name = "broadcast".try_into().map_err(refused)?;
         let samples = (self.0.service_builder(&name))
             .publish_subscribe::<[u8]>()
-            .max_nodes(1 + subscribers)
-            .max_publishers(1)
+            .max_nodes(publishers + subscribers)
+            .max_publishers(publishers)
             .max_subscribers(subscribers)
             .history_size(0)
             .enable_safe_overflow(false)
@@ -75,8 +80,8 @@ impl Member {
             .subscriber_max_borrowed_samples(1);
         let events = (self.0.service_builder(&name))
             .event()
-            .max_nodes(1 + subscribers)
-            .max_notifiers(1)
+            .max_nodes(publishers + subscribers)
+            .max_notifiers(publishers)
             .max_listeners(subscribers)
             .event_id_max_value(1);
         let samples = samples.open_or_create().map_err(refused)?;

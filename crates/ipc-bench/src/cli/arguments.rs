@@ -129,7 +129,11 @@ pub(super) struct Measuring {
     #[arg(long, value_name = "0,1000", value_delimiter = ',')]
     #[arg(value_parser = clap::value_parser!(u32).range(0..=2000))]
     pub(super) idle_clients: Vec<u32>,
-    /// Messages a second from each pair, client or publisher; a stream or broadcast is then timed one way
+    /// Makes a broadcast a topic, whose messages so many publishers share, up to 256
+    #[arg(long, value_name = "1,4", value_delimiter = ',')]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=256))]
+    pub(super) publishers: Vec<u32>,
+    /// Messages a second from each pair or client, or of a broadcast; a stream or broadcast is then timed one way
     #[arg(long, value_name = "HZ", value_parser = values::rate)]
     pub(super) rate: Option<f64>,
     /// How a sender keeps that rate: it spins to each moment, only sleeps, or sleeps for random times [default: sleep]

@@ -32,6 +32,10 @@ impl Measuring {
             broadcast::check(self)?;
         }
         ensure!(
+            self.publishers.is_empty() || self.workload.contains(&Workload::Broadcast),
+            "--publishers is for a topic; add --workload broadcast"
+        );
+        ensure!(
             self.rate.is_none()
                 || self.connect.is_none()
                 || !self.workload.contains(&Workload::Stream),
@@ -132,10 +136,11 @@ impl Measuring {
         let subjects = self.subjects(shapes.iter().any(|shape| shape.pattern != Pattern::PLAIN))?;
         let waits = if self.wait.is_empty() { &[Wait::default()] } else { &self.wait[..] };
         let modes = distinct(waits.iter().map(|&wait| self.mode(wait)));
-        let idle = match &self.idle_clients[..] {
+        let each_or_none = |counts: &[u32]| match counts {
             [] => vec![None],
             counts => distinct(counts.iter().copied().map(Some)),
         };
+        let idle = each_or_none(&self.idle_clients);
         let mut cases = Vec::new();
         let of_broadcast = broadcast::subjects(&distinct(Many::flatten(&self.method)));
         for shape in shapes {
@@ -145,8 +150,12 @@ impl Measuring {
             for (clients, &idle_clients) in counts.flat_map(|count| iter::repeat(count).zip(&idle))
             {
                 for rate in self.rates() {
-                    let case =
-                        |subject, mode| Case { subject, mode, shape, clients, idle_clients, rate };
+                    let case = |subject, mode| Case {
+                        clients,
+                        idle_clients,
+                        rate,
+                        ..Case::of_pair(subject, mode, shape)
+                    };
                     for &mode in &modes {
                         cases.extend(subjects.iter().map(|&subject| case(subject, mode)));
                     }
@@ -158,6 +167,12 @@ impl Measuring {
                 }
             }
         }
+        let topics = |case: Case| {
+            let counts = each_or_none(if case.is_broadcast() { &self.publishers } else { &[] });
+            counts.into_iter().map(move |publishers| Case { publishers, ..case })
+        };
+        let is_wanted = |case: &Case| !self.method.is_empty() || case.check_topic().is_ok();
+        let mut cases = Vec::from_iter(cases.into_iter().flat_map(topics).filter(is_wanted));
         if self.is_plain_sweep(&cases) {
             cases.extend(paced_sample());
         }

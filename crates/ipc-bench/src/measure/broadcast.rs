@@ -1,4 +1,4 @@
-//! One publisher process, and subscriber processes that each check every byte of every message.
+//! Publisher processes, and subscriber processes that each check every byte of every message.
 //!
 //! The timed part of a round sends back to back, and ends when the last subscriber has checked the
 //! last message. The percentiles come from single messages, each timed from just before its send
@@ -13,6 +13,7 @@ mod roles;
 mod scoreboard;
 #[cfg(unix)]
 mod shared;
+mod shares;
 
 use std::time::Duration;
 
@@ -21,8 +22,8 @@ use ipc_core::Error;
 
 use self::ends::Setup;
 use self::reference::Reference;
-use self::roles::Part;
 pub(crate) use self::roles::Participant;
+use self::roles::{Part, Side};
 use self::scoreboard::Scoreboard;
 use super::failure::{Failure, OPENING};
 use super::job::{Job, Measurement, Participants, Timing};
@@ -34,10 +35,11 @@ use crate::scratch::Scratch;
 /// The most messages of a round that are timed one by one.
 const MOST_SINGLES: u64 = 1000;
 
-/// The publisher is the first of the workers.
+/// The publishers are the first of the workers.
 #[derive(Debug)]
 pub(super) struct Broadcast {
     workers: Workers,
+    publishers: usize,
     sequence: u32,
     /// Untimed messages that are still owed, so that all of the publisher's memory has been used.
     cold: u64,
@@ -47,30 +49,39 @@ pub(super) struct Broadcast {
 impl Broadcast {
     pub(super) fn open(case: Case, plan: &Plan) -> Result<Self, Failure> {
         let folder = folder(case.clients as usize, case.shape.size).map_err(Fault::from)?;
-        let mut cores = plan.cores_of_clients(case.clients);
-        cores.insert(0, plan.pairs[0].consumer);
+        let publishers = case.publishers.unwrap_or(1) as usize;
+        let of_subscribers = plan.cores_of_clients(case.clients);
+        // Further publishers get the CPUs that are left, and then share those and the first one's.
+        let spare = plan.client_cores.iter().copied().skip(case.clients as usize);
+        let of_publishers =
+            [plan.pairs[0].consumer].into_iter().chain(spare).cycle().take(publishers);
+        let cores = Vec::from_iter(of_publishers.chain(of_subscribers));
         let setup = |core: usize| Setup {
             subject: case.subject,
             mode: case.mode,
             size: case.shape.size,
             subscribers: case.clients as usize,
+            publishers: case.publishers,
             folder: folder.path().into(),
             shares_cpu: cores.iter().filter(|&&other| other == core).count() > 1,
         };
         let mut workers = Workers::new();
         for (index, &core) in cores.iter().enumerate() {
-            let subscriber = index.checked_sub(1);
-            let name = subscriber.map_or("the publisher".into(), |_| format!("subscriber {index}"));
+            let (name, side) = match index.checked_sub(publishers) {
+                Some(index) => (format!("subscriber {}", index + 1), Side::Subscriber(index)),
+                None if publishers == 1 => ("the publisher".into(), Side::Publisher(0)),
+                None => (format!("publisher {}", index + 1), Side::Publisher(index as u32)),
+            };
             let setup = setup(core);
-            workers.start(name, core, |worker| Participant { worker, setup, subscriber })?;
-            if index == 0 {
+            workers.start(name, core, |worker| Participant { worker, setup, side })?;
+            if index < publishers {
                 // It says when subscribers can come.
-                workers.answers::<()>(0..1, OPENING)?;
+                workers.answers::<()>(index..index + 1, OPENING)?;
             }
         }
         workers.answers::<()>(0..cores.len(), OPENING)?;
-        let cold = 2 * (setup(0).backlog() as u64 + 2);
-        Ok(Self { workers, sequence: 0, cold, _folder: folder })
+        let cold = 2 * (publishers * (setup(0).backlog() + 2)) as u64;
+        Ok(Self { workers, publishers, sequence: 0, cold, _folder: folder })
     }
 
     fn run_part(
@@ -83,10 +94,15 @@ impl Broadcast {
         self.sequence = sequence.wrapping_add(count as u32);
         let origin = start.instant();
         let part = Part { sequence, count, pace, start };
-        let mut reports = parts::run(&mut self.workers, part, patience)?;
-        let (began, mut latencies) = (reports[0].began, std::mem::take(&mut reports[0].latencies));
+        let reports = parts::run(&mut self.workers, part, patience)?;
+        let (publishers, subscribers) = reports.split_at(self.publishers);
+        let began = publishers.iter().map(|report| report.began).min().unwrap_or_default();
+        let senders = shares::senders(self.publishers as u32, pace) as usize;
+        let sent =
+            |place: usize| publishers[place % senders].latencies.get(place / senders).copied();
+        let mut latencies = Vec::from_iter((0..).map_while(sent));
         if let Pace::Scheduled(_) = pace {
-            let last = |index| reports[1..].iter().map(|it| it.latencies[index]).max().unwrap_or(0);
+            let last = |index| subscribers.iter().map(|it| it.latencies[index]).max().unwrap_or(0);
             stamps::subtract_from(&Vec::from_iter((0..latencies.len()).map(last)), &mut latencies);
         }
         let ended = reports.iter().map(|report| report.ended).max().unwrap_or(began);

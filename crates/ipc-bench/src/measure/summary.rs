@@ -169,7 +169,8 @@ fn figures(config: &Config, rounds: &[&Round]) -> Figures {
         cpu_ns: median(cpu_times),
         cpu_low_ns,
         cpu_high_ns,
-        publisher_cpu_ns: typical(&|round| round.first_cpu_ns).filter(|_| is_broadcast),
+        publisher_cpu_ns: typical(&|round| round.first_cpu_ns)
+            .filter(|_| is_broadcast && config.pattern.publishers <= Some(1)),
         timer_late_ns: rounds.iter().filter_map(|round| round.timer_late_ns).reduce(f64::max),
         context_switches: typical(&|round| round.switches),
         ..Figures::default()

@@ -57,3 +57,23 @@ fn on_a_schedule_every_message_is_timed_and_none_is_early() {
         assert!(row.figures.per_second.unwrap() < 201.0, "{row:?}");
     }
 }
+
+#[test]
+fn a_topic_has_several_publishers() {
+    for pace in ["--wait spin,block", "--rate 500"] {
+        let (results, printed) = measure(&format!(
+            "--workload broadcast -s 64 --publishers 1,3 --clients 2 -n 20 --connections 1 {pace}"
+        ));
+        for row in &results.results {
+            assert_measured(row);
+            assert!(["shm_broadcast", "iceoryx2"].contains(&&*row.config.transport));
+            assert_eq!(
+                row.figures.publisher_cpu_ns.is_some(),
+                row.config.pattern.publishers == Some(1)
+            );
+        }
+        assert!(printed.out.contains("topic with 3 publishers"), "{}", printed.out);
+    }
+    let printed = run(2, &mut Sandbox::new().measuring("--publishers 2"));
+    assert!(printed.err.contains("add --workload broadcast"), "{}", printed.err);
+}

@@ -1,9 +1,9 @@
 //! Point 1: messages of every length arrive whole, once and in order.
 
-use ipc_core::{Error, Options};
+use ipc_core::{ALIGNMENT, Error, Options};
 use serde_json::json;
 
-use crate::case::{Case, KB, MB, case};
+use crate::case::{Case, KB, MB, Needs, case};
 use crate::link::fails_with;
 use crate::message::{self, Run};
 use crate::order::Order;
@@ -17,6 +17,7 @@ pub(super) const CASES: &[Case] = &[
     case!(the_smaller_limit_holds_for_both_sides, [1], OneWait).main(),
     case!(lent_bytes_stay_while_the_peer_sends_on, [1], OneWait),
     case!(send_with_lends_aligned_bytes, [1], OneWait),
+    case!(recv_lends_aligned_bytes, [1], OneWait).needs(Needs::Bundled).main(),
     case!(send_up_to_sends_only_what_was_written, [1], OneWait).main(),
     case!(a_message_that_does_not_decode_spoils_no_other, [1], OneWait),
     #[cfg(target_os = "linux")]
@@ -132,6 +133,21 @@ fn send_with_lends_aligned_bytes(rig: &Rig) {
         link.send_with(len, &mut fill).unwrap();
     }
     peer.ask::<()>(Order::Report);
+    peer.part(link);
+}
+
+fn recv_lends_aligned_bytes(rig: &Rig) {
+    let (mut peer, mut link) = rig.pair();
+    let short = Run::of((1..=17).chain([25, 31]));
+    let long = Run::of([1001, 1, 4099, 3, 20_001, 70_001, 5, 300_003, 9, MB + 3, 7]);
+    for run in [short, long] {
+        peer.tell(Order::Send(run.clone()));
+        for (id, len) in run.messages() {
+            let bytes = link.recv().unwrap();
+            assert_eq!(bytes.as_ptr().addr() % ALIGNMENT, 0, "{len} bytes are not aligned");
+            message::check(id, len, bytes);
+        }
+    }
     peer.part(link);
 }
 

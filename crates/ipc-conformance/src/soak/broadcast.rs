@@ -4,6 +4,7 @@
 
 pub mod fork;
 pub mod pattern;
+pub mod topic;
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader};
@@ -40,7 +41,7 @@ pub fn play(arguments: &[String]) -> Option<Outcome> {
         "publisher" => Some(publish(path, &options)),
         "every" => Some(subscribe(path, Delivery::Every, &options)),
         "latest" => Some(subscribe(path, Delivery::Latest, &options)),
-        _ => None,
+        _ => topic::play(role, path, &options),
     }
 }
 
@@ -122,7 +123,7 @@ fn subscribe(path: &str, delivery: Delivery, options: &Options) -> Outcome {
     }
 }
 
-/// A process in one of the [`ROLES`], which is killed when this is dropped.
+/// A process that plays a role, and is killed when this is dropped.
 struct Player {
     child: Child,
     lines: mpsc::Receiver<()>,

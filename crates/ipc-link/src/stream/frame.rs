@@ -10,7 +10,7 @@ use std::io::IoSlice;
 use std::ops::Range;
 use std::time::Duration;
 
-use ipc_core::{Error, Result};
+use ipc_core::{ALIGNMENT, Error, Result};
 use ipc_sys::heap;
 
 use crate::past_limit;
@@ -258,6 +258,18 @@ impl Decoder {
         &self.buffer[self.message.clone()]
     }
 
+    /// The same message, moved over its header if need be, to a multiple of [`ALIGNMENT`]. Only one that
+    /// was read together with an earlier one has to move. Call nothing but `advance` afterwards.
+    #[inline]
+    pub(super) fn aligned_message(&mut self) -> &[u8] {
+        let Range { start, end } = self.message;
+        let shift = ((self.buffer.as_ptr().addr() + start) % ALIGNMENT).min(start);
+        if shift > 0 {
+            self.buffer.copy_within(start..end, start - shift);
+        }
+        &self.buffer[start - shift..end - shift]
+    }
+
     /// That message's mark.
     #[inline]
     pub(super) fn mark(&self) -> u8 {
@@ -269,7 +281,7 @@ impl Decoder {
     pub fn spare(&mut self) -> Result<&mut [u8]> {
         if self.unread.is_empty() {
             self.unread = self.front()..self.front();
-        } else if self.unread.start + self.wanted > self.buffer.len() {
+        } else if self.unread.start + self.wanted > self.buffer.len() || self.is_cheap_to_align() {
             self.make_room()?;
         }
         Ok(&mut self.buffer[self.unread.end..])
@@ -301,6 +313,13 @@ impl Decoder {
     #[inline]
     fn front(&self) -> usize {
         (self.buffer.as_ptr().addr() + HEADER).wrapping_neg() % ALIGN
+    }
+
+    /// Whether a frame is not aligned, and less of it is here than would have to move later.
+    #[inline]
+    fn is_cheap_to_align(&self) -> bool {
+        2 * self.unread.len() < self.wanted
+            && self.unread.start % ALIGNMENT != self.front() % ALIGNMENT
     }
 
     fn move_to_front(&mut self) {

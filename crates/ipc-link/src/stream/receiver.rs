@@ -74,25 +74,25 @@ impl<R: ByteSource> FrameReceiver<R> {
 
     /// Takes the message that a wait found. Its descriptors move to `fds`, or are closed.
     #[inline]
-    fn take(&mut self, fds: Option<&mut Vec<Handle>>) -> Result<&[u8]> {
+    fn take(&mut self, fds: Option<&mut Vec<Handle>>) -> Result<()> {
         if let Some(state) = self.source.fds().filter(|_| self.decoder.mark() != COMMIT) {
             state.take(fds)?;
         }
-        Ok(self.decoder.message())
+        Ok(())
     }
 }
 
 impl<R: ByteSource> RecvHalf for FrameReceiver<R> {
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
         self.wait(false, deadline)?;
-        self.take(None)
+        self.take(None).map(|()| self.decoder.aligned_message())
     }
 
     fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {
         self.wait(false, deadline)?;
         let copied = SharedBytes::from(self.decoder.message()).copy_into(buffer);
         copied.inspect_err(|_| self.decoder.put_back())?;
-        self.take(None).map(drop)
+        self.take(None)
     }
 
     #[cfg(unix)]
@@ -100,7 +100,7 @@ impl<R: ByteSource> RecvHalf for FrameReceiver<R> {
         self.source.fds().ok_or_else(Error::cannot_pass_fds)?;
         fds.clear();
         self.wait(true, deadline)?;
-        self.take(Some(fds))
+        self.take(Some(fds)).map(|()| self.decoder.aligned_message())
     }
 
     /// It reads, where a poll would only tell that a read is due.

@@ -39,6 +39,8 @@ pub struct SignalReceiver {
     send_buffers: SendBuffers,
     /// The last message's signal and its place in there, unless the reassembler has it.
     whole: Option<(Body, Range<usize>)>,
+    /// A copy of that to lend, since D-Bus aligns an array's bytes only to 4.
+    aligned: Vec<u8>,
     /// Whether that message has yet to be taken.
     has_message: bool,
     end: StickyEnd,
@@ -64,6 +66,7 @@ impl SignalReceiver {
             reassembler,
             send_buffers,
             whole: None,
+            aligned: Vec::new(),
             has_message: false,
             end: StickyEnd::default(),
         }
@@ -144,8 +147,11 @@ impl SignalReceiver {
 impl RecvHalf for SignalReceiver {
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
         self.wait(deadline)?;
+        if let Some((body, place)) = &self.whole {
+            SharedBytes::from(&body.data()[place.clone()]).copy_into(&mut self.aligned)?;
+        }
         self.has_message = false;
-        Ok(self.message())
+        Ok(if self.whole.is_some() { &self.aligned } else { self.reassembler.message() })
     }
 
     fn recv_into_by(&mut self, buffer: &mut Vec<u8>, deadline: Deadline) -> Result<()> {

@@ -20,6 +20,7 @@ use crate::housekeeper::{Housekeeper, Watch};
 use crate::layout::{ENDED, Ring, Stamp};
 use crate::memory::{Files, ReadOnlyMemory, SharedPage};
 use crate::peer::{Owed, Peer, SubscriberId, SubscriberInfo};
+use crate::refusals::Refusals;
 use crate::report::{Follower, Report};
 use crate::roster::{Link, Member, Roster};
 use crate::settings::{Delivery, Limits};
@@ -50,6 +51,7 @@ pub(crate) struct Desk {
     files: Files,
     memory: ReadOnlyMemory,
     pub(crate) options: Options,
+    pub(crate) refusals: Refusals,
     limits: Limits,
     hello: Hello,
     /// How many subscribers it has admitted, and how many of them the housekeeper watches.
@@ -57,9 +59,12 @@ pub(crate) struct Desk {
     pub(crate) watched: u64,
     /// Whether a newcomer has been admitted or refused since this was cleared.
     pub(crate) has_news: bool,
+    /// Whether it has turned to a caller since this was cleared, so that the housekeeper must follow up.
+    pub(crate) has_accepted: bool,
     /// One that was accepted, and for which no page could be made.
     stalled: Option<Arrival>,
-    /// Newcomers that sleep, of whom a writer that makes no fence may have learnt a message too late.
+    /// Newcomers to wake once. While all its subscribers spin, the writer makes no fence, and so can send
+    /// one more message before it sees a newcomer that sleeps.
     to_wake: Vec<Arc<Socket>>,
 }
 
@@ -70,10 +75,12 @@ impl Desk {
         limits: Limits,
         files: &Files,
     ) -> Result<Self> {
+        let refusals = Refusals::default();
         Ok(Self {
             memory: files.map()?,
             files: files.clone(),
-            acceptor: Acceptor::open(&INFO, path, options, Ok)?,
+            acceptor: Acceptor::open(&INFO, path, &refusals.collecting(options), Ok)?,
+            refusals,
             roster: Arc::new(Roster::new()),
             options: options.clone(),
             limits,
@@ -81,6 +88,7 @@ impl Desk {
             admitted: 0,
             watched: 0,
             has_news: false,
+            has_accepted: false,
             stalled: None,
             to_wake: Vec::new(),
         })
@@ -130,7 +138,8 @@ impl Desk {
             None if !self.has_callers() => return Ok(false),
             None => unless_timed_out(self.acceptor.next_by(Deadline::NOW))?,
         };
-        // One call passes over only so many clients that are silent or have left.
+        self.has_accepted = true;
+        // The acceptor gives up after a number of clients that are silent or have left.
         let Some(arrival) = arrival else { return Ok(true) };
         match self.answer(&arrival) {
             Ok(()) => {}
@@ -140,8 +149,8 @@ impl Desk {
             }
             Err(error) => {
                 self.has_news = true;
-                self.options.report_refusal(&error);
                 self.acceptor.refuse(arrival.socket(), &error.to_string());
+                self.refusals.push(error);
             }
         }
         Ok(true)
@@ -256,12 +265,22 @@ impl Desk {
         (!is_done || !self.to_wake.is_empty()).then_some(retry::PAUSE)
     }
 
+    /// Whether a subscriber's answer could not be sent yet.
+    pub(crate) fn owes_answers(&self) -> bool {
+        self.roster.members().iter().any(|it| it.link.owed().is_some())
+    }
+
     /// Drops a subscriber, and says whether it was still there.
     pub(crate) fn disconnect(&self, id: SubscriberId) -> bool {
         // Unlike a wake-up, this fails only if the subscriber is gone already.
         let end =
             |peer: Arc<Peer>| rustix::net::shutdown(&*peer.socket, rustix::net::Shutdown::Write);
         self.roster.disconnect(|peer| peer.id == id).map(end).is_some()
+    }
+
+    /// Whether every subscriber has taken all that was sent.
+    pub(crate) fn is_caught_up(&self) -> bool {
+        self.subscribers().iter().all(|it| it.lag == 0)
     }
 
     /// Whether moving would let the old memory go. A subscriber that does not read would collect it in
@@ -279,7 +298,8 @@ impl Desk {
         }
     }
 
-    /// Ends every subscription, also those of newcomers. Each that ends frees a descriptor for one.
+    /// Ends every subscription, also those of newcomers. In a shortage, the descriptors of those that have
+    /// ended admit the next.
     pub(crate) fn close(mut self, housekeeper: &Housekeeper) {
         // A publisher that panics has not finished, and subscribers take that for a death.
         let (status, files) = (if is_unfinished() { 0 } else { ENDED }, self.files.clone());

@@ -91,7 +91,7 @@ impl Feeds {
         self.sockets().for_each(|socket| _ = sys::borrow(socket));
     }
 
-    /// The door comes first. So whoever has ended before another came is seen to have.
+    /// The door comes first, so that a poll which shows a new publisher also shows its forerunner's end.
     fn sockets(&self) -> impl Iterator<Item = &Socket> {
         let door = match &self.source {
             Source::Topic(door) => Some(door.socket()),

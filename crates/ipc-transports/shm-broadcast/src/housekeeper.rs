@@ -23,13 +23,18 @@ const WAKER: Token = Token(0);
 pub(crate) trait Chore: Send + Sync {
     /// Does what there is to do, and returns when to be called again even if no socket has news.
     /// `forks` is the count of [`fork::hold_off`], which is held meanwhile.
-    fn tend(&self, watch: &Watch<'_>, forks: u32) -> Option<Instant>;
+    fn tend(&self, watch: &mut Watch<'_>, forks: u32) -> Option<Instant>;
 }
 
 /// Lets a chore name its sockets. Closing a socket ends its watch.
-pub(crate) struct Watch<'a>(&'a Registry, Token);
+pub(crate) struct Watch<'a>(&'a Registry, Token, &'a mut Vec<Box<dyn FnOnce()>>);
 
 impl Watch<'_> {
+    /// Calls the user's code once no lock is held.
+    pub(crate) fn later(&mut self, call: impl FnOnce() + 'static) {
+        self.2.push(Box::new(call));
+    }
+
     /// Tends the chore whenever `socket` gets input.
     pub(crate) fn input(&self, socket: &Socket) -> io::Result<()> {
         self.add(socket, Interest::READABLE)
@@ -78,19 +83,23 @@ impl Shared {
                 Err(cause) if cause.kind() != ErrorKind::Interrupted => return,
                 _ => {}
             }
-            let (forks, now) = (fork::hold_off(), Instant::now());
+            let (forks, now, mut later) = (fork::hold_off(), Instant::now(), Vec::new());
             for token in self.due(&events, now) {
                 let Some(chore) = self.chores().get(&token).and_then(|it| it.0.upgrade()) else {
                     continue;
                 };
-                let tend = || chore.tend(&Watch(poll.registry(), Token(token)), *forks);
-                // `Options::on_refusal` is the user's code, and the other publishers still need us.
-                let again = catch_unwind(AssertUnwindSafe(tend)).unwrap_or(Some(now));
+                let again =
+                    chore.tend(&mut Watch(poll.registry(), Token(token), &mut later), *forks);
                 if let Some((_, due)) = self.chores().get_mut(&token) {
                     *due = due.or(again);
                 }
             }
             next = self.chores().values().filter_map(|(_, due)| *due).min();
+            drop(forks);
+            for call in later {
+                // The panic has been printed, and the publishers still need this thread.
+                let _ = catch_unwind(AssertUnwindSafe(call));
+            }
         }
     }
 

@@ -17,7 +17,7 @@ pub(crate) struct Joining {
     greeting: Greeting,
     /// The answer, while there is too little memory to map it.
     answer: Option<Answer>,
-    /// False if the publisher has called.
+    /// Whether the subscriber has connected to the publisher, and not the reverse.
     pub(crate) has_asked: bool,
     pub(crate) since: Instant,
 }

@@ -25,7 +25,7 @@
 //! ```
 //!
 //! `docs/broadcast.md` in the repository has the contract and the protocol. The features `json`
-//! and `postcard` add typed messages, `wait-set` adds `WaitSet`, and `tokio` adds
+//! and `postcard` add typed messages, `bytemuck` plain structs, `wait-set` adds `WaitSet`, and `tokio` adds
 //! `AsyncPublisher` and `AsyncSubscriber`.
 
 #![cfg(unix)]
@@ -54,6 +54,7 @@ mod publisher;
 mod publishing;
 mod reader;
 mod reception;
+mod refusals;
 mod report;
 mod rest;
 mod retry;
@@ -74,6 +75,8 @@ mod writer;
 #[cfg(any(feature = "json", feature = "postcard"))]
 pub use ipc_core::typed;
 use ipc_core::unless_timed_out;
+#[cfg(feature = "bytemuck")]
+pub use ipc_core::values;
 pub use ipc_core::{
     Deadline, Error, Interest, Loan, Message, Options, Readiness, Receiver, Result, Sender, Wait,
     half, readiness,

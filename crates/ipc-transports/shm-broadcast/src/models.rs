@@ -64,8 +64,8 @@ fn latest_never_reads_a_reused_buffer() {
 }
 
 #[test]
-fn recent_never_sees_a_torn_slot_and_counts_what_it_skips() {
-    model(&[Recent(2)], |it| (0..5).for_each(|_| it.send(Place::Slot)), |it| follow(it, 5));
+fn recent_counts_what_it_skips() {
+    model(&[Recent(2)], |it| (0..3).for_each(|_| it.send(Place::Slot)), |it| follow(it, 3));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use ipc_core::{Error, Result};
 use ipc_sys::{SharedBytesMut, coarse_now};
 
 use crate::desk::Desk;
-use crate::handshake::CONNECT_GRACE;
+
 use crate::memory::{Files, WritableMemory, pool_start};
 use crate::peer::Peer;
 use crate::roster::Link;
@@ -27,17 +27,17 @@ pub(crate) struct Outlet {
     pub(crate) memory: WritableMemory,
     /// The end of the furthest bytes of the pool that were used since the last trim.
     reach: usize,
-    /// The length of a ring that there was no memory for.
-    refused_slots: usize,
-    /// A time, by the coarse clock, at which no newcomer was waiting.
-    pub(crate) answered_all_at: Duration,
+    /// The next message at the last trim.
+    trimmed_before: u64,
+    /// Before this time of the coarse clock, a longer ring is not tried again.
+    grow_after: Duration,
 }
 
 impl Outlet {
-    pub(crate) fn new(memory: WritableMemory, limits: Limits, desk: &Desk, now: Duration) -> Self {
+    pub(crate) fn new(memory: WritableMemory, limits: Limits, desk: &Desk) -> Self {
         let start = pool_start(memory.ring().slots.len());
         let writer = Writer::new(limits, start, Arc::clone(&desk.roster));
-        Self { writer, memory, reach: 0, refused_slots: 0, answered_all_at: now }
+        Self { writer, memory, reach: 0, trimmed_before: 0, grow_after: Duration::ZERO }
     }
 
     /// The `len` bytes at `offset` of the pool, where the writer has found space.
@@ -47,48 +47,44 @@ impl Outlet {
         self.memory.bytes_mut(offset, len)
     }
 
-    /// Before a reclaim: lets the writer free the messages so far, unless a newcomer may have given up
-    /// waiting for its answer, and so has a right to them. `has_answered_all` asks the system.
-    #[inline]
-    pub(crate) fn release_newcomers(&mut self, has_answered_all: impl FnOnce() -> bool) {
-        let now = coarse_now();
-        if now >= self.answered_all_at + CONNECT_GRACE / 8 && has_answered_all() {
-            self.answered_all_at = now;
-        }
-        if now < self.answered_all_at + CONNECT_GRACE {
-            self.writer.release_newcomers();
-        }
-    }
-
     /// Whether a subscriber's window needs a longer ring.
     #[inline]
     pub(crate) fn should_grow(&self) -> bool {
-        self.writer.wanted_slots() > self.memory.ring().slots.len().max(self.refused_slots)
+        self.writer.wanted_slots() > self.memory.ring().slots.len()
+            && coarse_now() >= self.grow_after
     }
 
-    /// Moves to a longer ring. If it cannot, the subscriber's window is as long as the ring allows.
+    /// Moves to a longer ring. Until it can, the subscriber's window is as long as the ring allows.
     #[cold]
     pub(crate) fn grow(&mut self, desk: &mut Desk) {
         if self.move_on(desk).is_err() {
-            self.refused_slots = self.writer.wanted_slots();
+            self.grow_after = coarse_now() + Duration::from_secs(1);
         }
     }
 
-    /// Moves to less memory, if half of it would have done since the last call.
-    pub(crate) fn trim(&mut self, desk: &mut Desk) {
+    /// Moves to less memory, if half of it would have done since the last call. Says whether nothing more
+    /// can be gained before the next send.
+    pub(crate) fn trim(&mut self, desk: &mut Desk) -> bool {
         self.writer.follow_roster();
         if self.should_grow() {
             self.grow(desk);
         }
-        self.release_newcomers(|| !desk.has_callers());
+        let (has_callers, is_caught_up) = (desk.has_callers(), desk.is_caught_up());
+        if !has_callers {
+            self.writer.release_newcomers();
+        }
         self.writer.reclaim(self.memory.ring());
         let start = pool_start(self.memory.ring().slots.len());
         let pool = std::mem::take(&mut self.reach).saturating_sub(start);
         let needed = pool_start(self.writer.least_slots()) + pool.max(self.writer.kept_bytes());
-        if needed <= self.memory.size() / 2 && desk.would_free_memory() {
-            // After a failure the memory stays as it is, until the next call.
-            let _ = self.move_on(desk);
+        let is_idle =
+            std::mem::replace(&mut self.trimmed_before, self.writer.next()) == self.writer.next();
+        if needed > self.memory.size() / 2 {
+            return is_idle && is_caught_up && !has_callers;
         }
+        // After a failure the memory stays as it is, until the next call.
+        let _ = desk.would_free_memory().then(|| self.move_on(desk));
+        false
     }
 
     fn move_on(&mut self, desk: &mut Desk) -> Result<()> {
@@ -108,7 +104,9 @@ pub(crate) fn copy_kept<T>(
     let (facts, slots) = (&old.ring().header.facts.0, writer.least_slots());
     let mut new = WritableMemory::create(facts.id.load(Relaxed), slots, writer.kept_bytes())?;
     if !new.files().can_replace(old.files()) {
-        return Err(Error::unsupported("/proc is no longer there"));
+        return Err(Error::unsupported(
+            "new memory cannot be made read-only without /proc; mount it",
+        ));
     }
     let prepared = prepare(new.files())?;
     new.ring().header.facts.0.takeovers.store(facts.takeovers.load(Relaxed), Relaxed);

@@ -90,7 +90,7 @@ impl Publisher {
     }
 
     /// How many bytes of shared memory it has. Past 2 MiB, that shrinks within two seconds of being
-    /// twice what the messages need.
+    /// twice what the messages need, while the subscribers are trusted and receive.
     pub fn memory_size(&self) -> usize {
         self.0.memory_size()
     }

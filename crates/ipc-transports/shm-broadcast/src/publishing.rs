@@ -112,7 +112,7 @@ impl Publishing {
             let outlet = in_hand(&mut self.outlet, &self.reception);
             // The message is out. A child that cannot take the publisher over tries again next time.
             let _ = self.reception.note_use(outlet);
-            self.reception.trim_if_due(outlet);
+            self.reception.catch_up(outlet);
             let pages = outlet.writer.members().iter().map(|it| it.link.page());
             cpu::announce(outlet.memory.ring(), pages);
         }

@@ -1,4 +1,4 @@
-//! The publisher's own way to its station. A send goes there only when it has run out of room.
+//! The publisher's own way to its station. A send waits there only if the housekeeper is late.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -41,11 +41,12 @@ impl Reception {
         limits: Limits,
         invite: impl FnOnce(&mut Desk) -> Result<Option<Invitations>>,
     ) -> Result<(Outlet, Self)> {
-        let (housekeeper, now) = (Housekeeper::get()?, sys::coarse_now());
+        let housekeeper = Housekeeper::get()?;
         let memory = WritableMemory::create(id, limits.slots(0), 0)?;
         let mut desk = Desk::open(path, options, limits, memory.files())?;
         let invitations = invite(&mut desk)?;
-        let (outlet, roster) = (Outlet::new(memory, limits, &desk, now), Arc::clone(&desk.roster));
+        desk.refusals.take().iter().for_each(|refusal| options.report_refusal(refusal));
+        let (outlet, roster) = (Outlet::new(memory, limits, &desk), Arc::clone(&desk.roster));
         let station = Arc::new(Station::new(desk, invitations, &housekeeper, *fork::hold_off()));
         let enlisted = enlist(housekeeper, &station);
         Ok((outlet, Self { owner: Owner::new(), station, roster, enlisted }))
@@ -88,9 +89,8 @@ impl Reception {
     /// Does the housekeeper's work now. It is left to watch the new sockets.
     fn serve(&self) -> Result<bool> {
         self.station.with(|office| {
-            let has_callers = office.desk.has_callers();
             let outcome = self.station.serve(office, &self.enlisted.housekeeper);
-            if has_callers {
+            if office.desk.has_accepted {
                 self.enlisted.poke();
             }
             outcome
@@ -128,7 +128,9 @@ impl Reception {
             self.station.with(|office| outlet.grow(&mut office.desk));
             self.enlisted.poke();
         }
-        outlet.release_newcomers(|| self.station.has_answered_all());
+        if !self.station.may_be_late() {
+            outlet.writer.release_newcomers();
+        }
         outlet.writer.reclaim(outlet.memory.ring())
     }
 
@@ -138,10 +140,7 @@ impl Reception {
         if self.reclaim(outlet) || outlet.writer.slowest().is_some() {
             return Ok(outlet.writer.has_room());
         }
-        let now = sys::coarse_now();
-        if self.serve()? {
-            outlet.answered_all_at = now;
-        }
+        self.serve()?;
         Ok(self.reclaim(outlet))
     }
 
@@ -159,10 +158,12 @@ impl Reception {
     /// Leaves an outlet with much memory where the housekeeper can trim it.
     #[inline]
     pub(crate) fn shelve(&self, outlet: Box<Outlet>) {
+        let is_settled = self.station.is_settled.load(Relaxed);
         let was_large = self.station.shelved_size.load(Relaxed) > LARGE;
         self.station.shelved_size.store(outlet.memory.size(), Relaxed);
         self.station.shelf.put(outlet);
-        if !was_large && self.owner.is_here() {
+        if (!was_large || is_settled) && self.owner.is_here() {
+            self.station.is_settled.store(false, Relaxed);
             self.enlisted.poke();
         }
     }
@@ -173,8 +174,11 @@ impl Reception {
         self.station.shelf.take().or_else(after_trim).expect("the outlet is on the shelf")
     }
 
-    /// Trims an outlet that is seldom on the shelf.
-    pub(crate) fn trim_if_due(&self, outlet: &mut Outlet) {
+    /// After a send, does what the housekeeper has not: it answers newcomers whose time is up, since the
+    /// process may end next, and trims an outlet that is seldom on the shelf.
+    pub(crate) fn catch_up(&self, outlet: &mut Outlet) {
+        // A shortage is reported once it holds a send up.
+        let _ = (self.owner.is_here() && self.station.may_be_late()).then(|| self.serve());
         if self.station.trim_is_due.load(Relaxed) && self.owner.is_here() {
             self.station.trim_is_due.store(false, Relaxed);
             self.station.with(|office| outlet.trim(&mut office.desk));

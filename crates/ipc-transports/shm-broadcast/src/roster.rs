@@ -133,8 +133,10 @@ impl<L: Link> Roster<L> {
             && member.read_cursor(u64::MAX) <= self.stuck_at.load(Relaxed)
     }
 
-    /// Adds a subscriber, which first gets the `retained` messages. Its page then has its first message
-    /// if it counts as having joined before those whose stamp `is_later`. Returns the first otherwise.
+    /// Adds a subscriber, and returns its first message: the oldest of the `retained`, or else the next.
+    ///
+    /// One that has stopped waiting for its answer starts earlier, before the messages whose stamp
+    /// `is_later` than that. Its page's cursor has that start.
     pub(crate) fn admit(
         &self,
         ring: Ring<'_>,

@@ -1,14 +1,15 @@
 //! What a publisher shares with the housekeeper, and what the housekeeper does for it.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, fence};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, fence};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use ipc_core::{Deadline, Result};
-use ipc_sys::Doorbell;
+use ipc_sys::{Doorbell, coarse_now};
 
 use crate::desk::Desk;
+use crate::handshake::CONNECT_GRACE;
 use crate::housekeeper::{Chore, Housekeeper, Watch, next_beat};
 use crate::outlet::{LARGE, Outlet};
 use crate::retry;
@@ -49,6 +50,10 @@ pub(crate) struct Station {
     pub(crate) shelved_size: AtomicUsize,
     /// Set if the housekeeper found the shelf empty, so that a send must trim.
     pub(crate) trim_is_due: AtomicBool,
+    /// Set once the housekeeper has stopped its timer for that outlet, so that a send must start it.
+    pub(crate) is_settled: AtomicBool,
+    /// A time at which no newcomer was waiting, in milliseconds of the coarse clock.
+    answered_all_at: AtomicU64,
     /// The count of forks at the publisher's last call. After a later fork, a child may take it over.
     pub(crate) forks: AtomicU32,
 }
@@ -76,6 +81,8 @@ impl Station {
             shelf: Shelf::new(),
             shelved_size: AtomicUsize::new(0),
             trim_is_due: AtomicBool::new(false),
+            is_settled: AtomicBool::new(false),
+            answered_all_at: AtomicU64::new(0),
             forks: AtomicU32::new(forks),
         }
     }
@@ -89,16 +96,33 @@ impl Station {
         work(self.lock().as_mut().expect("the publisher is open"))
     }
 
-    /// Whether it is sure, without waiting, that no newcomer is.
-    pub(crate) fn has_answered_all(&self) -> bool {
-        self.office.try_lock().is_ok_and(|it| it.as_ref().is_some_and(|it| !it.desk.has_callers()))
+    fn note_answered_all(&self, at: Duration) {
+        self.answered_all_at.fetch_max(at.as_millis() as u64, Release);
+    }
+
+    /// Whether a newcomer may have given up waiting for its answer, and so has a right to the messages
+    /// since. Now and then this asks the system, and it never waits.
+    #[inline]
+    pub(crate) fn may_be_late(&self) -> bool {
+        let now = coarse_now();
+        let since =
+            || now.saturating_sub(Duration::from_millis(self.answered_all_at.load(Acquire)));
+        let is_idle = |it: MutexGuard<'_, Option<Office>>| {
+            it.as_ref().is_some_and(|it| !it.desk.has_callers())
+        };
+        if since() >= CONNECT_GRACE / 2 && self.office.try_lock().is_ok_and(is_idle) {
+            self.note_answered_all(now);
+        }
+        since() >= CONNECT_GRACE
     }
 
     /// [`Desk::serve`], which also tells those who wait for newcomers.
     pub(crate) fn serve(&self, office: &mut Office, housekeeper: &Housekeeper) -> Result<bool> {
-        let had_news = office.desk.has_news;
-        let outcome = office.desk.serve(housekeeper);
-        if office.desk.has_news && !had_news {
+        let (began, outcome) = (coarse_now(), office.desk.serve(housekeeper));
+        if matches!(outcome, Ok(true)) {
+            self.note_answered_all(began);
+        }
+        if office.desk.has_news {
             self.news.notify_all();
             self.doorbell.get().iter().for_each(|doorbell| doorbell.ring());
         }
@@ -112,14 +136,18 @@ impl Station {
         drop(self.news.wait_timeout_while(self.lock(), timeout, has_none));
     }
 
-    /// Returns when to call again, while the memory is large.
+    /// Returns when to call again, while the memory is large and may yet shrink.
     fn trim_if_due(&self, office: &mut Office, now: Instant) -> Option<Instant> {
         if office.trim_at.take_if(|at| *at <= now).is_some() {
             match self.shelf.take() {
                 Some(mut outlet) => {
-                    outlet.trim(&mut office.desk);
+                    let is_settled = outlet.trim(&mut office.desk);
                     self.shelved_size.store(outlet.memory.size(), Relaxed);
+                    self.is_settled.store(is_settled, Relaxed);
                     self.shelf.put(outlet);
+                    if is_settled {
+                        return None;
+                    }
                 }
                 None => self.trim_is_due.store(true, Relaxed),
             }
@@ -157,7 +185,7 @@ impl Office {
 }
 
 impl Chore for Station {
-    fn tend(&self, watch: &Watch<'_>, forks: u32) -> Option<Instant> {
+    fn tend(&self, watch: &mut Watch<'_>, forks: u32) -> Option<Instant> {
         let (mut office, now) = (self.lock(), Instant::now());
         let office = office.as_mut().filter(|office| !office.has_lost_publisher())?;
         let may_be_taken_over = forks != self.forks.load(Relaxed);
@@ -165,14 +193,19 @@ impl Chore for Station {
             return Some(end);
         }
         let housekeeper = office.housekeeper.upgrade()?;
+        let is_on_timer = office.retry_at.take_if(|at| *at <= now).is_some();
+        let invitations = office.invitations.as_mut();
+        let invite_in = invitations.and_then(|it| it.retry(&mut office.desk, is_on_timer));
         let serve_again = match self.serve(office, &housekeeper) {
             Ok(true) => None,
             Ok(false) => Some(now),
             Err(_) => Some(now + retry::PAUSE),
         };
-        let is_on_timer = office.retry_at.take_if(|at| *at <= now).is_some();
-        let invitations = office.invitations.as_mut();
-        let invite_in = invitations.and_then(|it| it.retry(&mut office.desk, is_on_timer));
+        office.desk.has_accepted = false;
+        for refusal in office.desk.refusals.take() {
+            let options = office.desk.options.clone();
+            watch.later(move || options.report_refusal(&refusal));
+        }
         if let Some(pause) = office.desk.follow_up(watch, is_on_timer).or(invite_in) {
             office.retry_at.get_or_insert(now + pause);
         }

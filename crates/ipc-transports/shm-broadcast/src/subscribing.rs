@@ -97,9 +97,19 @@ impl Subscribing {
             _ => self.find_slowly(to_keep, deadline)?,
         };
         self.left -= 1;
-        let feed = &mut self.feeds.all[self.turn];
-        feed.reach(&found)?;
-        Ok((feed, found))
+        if let Err(error) = self.feeds.all[self.turn].reach(&found) {
+            return Err(self.cannot_reach(error));
+        }
+        Ok((&mut self.feeds.all[self.turn], found))
+    }
+
+    #[cold]
+    fn cannot_reach(&mut self, error: Error) -> Error {
+        if !matches!(error, Error::Protocol { .. }) {
+            return error;
+        }
+        self.is_in_turn = false;
+        self.feeds.lose(self.turn, error).err().unwrap_or_else(Error::cut_off)
     }
 
     #[inline(never)]

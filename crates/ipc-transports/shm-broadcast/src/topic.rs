@@ -99,8 +99,8 @@ impl Topic {
     ///
     /// # Errors
     /// [`Error::Codec`] if a member has another [type](Self::message_type), and [`Error::Io`] if there
-    /// are more subscribers than [`Limits::max_subscribers`], or if a [`Delivery::Every`] subscriber has
-    /// left thousands of publishers unheard.
+    /// are more subscribers than [`Limits::max_subscribers`], or if one cannot be reached because it has
+    /// left hundreds of publishers unheard.
     pub fn publisher(&self) -> Result<Publisher> {
         if self.limits.retain > Limits::BACKLOG_CEILING {
             return Err(Error::unsupported(format_args!(

@@ -86,6 +86,7 @@ const COLUMNS: &[(&str, Field)] = &[
     ("shared_used_bytes", |l| optional(l.entry.figures.shared_used_bytes)),
     ("shared_rested_bytes", |l| optional(l.entry.figures.shared_rested_bytes)),
     ("arrivals", |l| l.entry.row.config.arrivals.name().to_owned()),
+    ("publishers", |l| optional(l.entry.row.config.pattern.publishers)),
 ];
 
 pub(super) fn render(runs: &[Results]) -> io::Result<Vec<u8>> {

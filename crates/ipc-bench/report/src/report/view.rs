@@ -58,7 +58,7 @@ impl<'a> Setup<'a> {
         };
         let Pattern { split, vary, receive, reply_size, think_ns, window, batch, clients, .. } =
             self.pattern;
-        let Pattern { idle_clients, multi_thread, timer, .. } = self.pattern;
+        let Pattern { idle_clients, publishers, multi_thread, timer, .. } = self.pattern;
         let extras = [
             reply_size.map(|size| format!("reply {}", units::size(size))),
             (window != 1).then(|| format!("window {window}")),
@@ -76,6 +76,9 @@ impl<'a> Setup<'a> {
             (self.pairs != 1).then(|| format!("{} pairs", self.pairs)),
             (clients != 1).then(|| format!("{clients} {}", self.clients_are())),
             idle_clients.map(|idle| format!("server with {idle} idle clients")),
+            publishers.map(|count| {
+                format!("topic with {count} publisher{}", if count == 1 { "" } else { "s" })
+            }),
             self.external.then(|| "external consumer".to_owned()),
         ];
         extras.into_iter().flatten()

@@ -18,6 +18,9 @@ pub(crate) const BROADCAST: &str = include_str!("../../tests/fixtures/broadcast.
 /// The keys of idle clients, tokio's options and memory. It is never edited either.
 pub(crate) const RESOURCES: &str = include_str!("../../tests/fixtures/resources.json");
 
+/// The key of a topic. It is never edited either.
+pub(crate) const TOPIC: &str = include_str!("../../tests/fixtures/topic.json");
+
 pub(crate) fn format_1() -> Results {
     serde_json::from_str(FORMAT_1).unwrap()
 }

@@ -62,7 +62,7 @@ pub struct Figures {
     pub cpu_low_ns: Option<f64>,
     /// The upper end of that interval.
     pub cpu_high_ns: Option<f64>,
-    /// For a broadcast, the publisher's part of `cpu_ns`.
+    /// For a broadcast with one publisher, its part of `cpu_ns`.
     pub publisher_cpu_ns: Option<f64>,
     /// Context switches per round trip, all processes together.
     pub context_switches: Option<f64>,

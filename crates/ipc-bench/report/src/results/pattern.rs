@@ -28,6 +28,8 @@ pub struct Pattern {
     pub clients: u32,
     /// That server's further clients, which sent nothing. `None` if none were asked for.
     pub idle_clients: Option<u32>,
+    /// The publishers that shared a broadcast's messages. `None` if it was no topic.
+    pub publishers: Option<u32>,
     /// Both sides were tasks of tokio's multi-thread runtime.
     pub multi_thread: bool,
     /// A timer ticked beside the producer.
@@ -46,6 +48,7 @@ impl Default for Pattern {
             batch: 1,
             clients: 1,
             idle_clients: None,
+            publishers: None,
             multi_thread: false,
             timer: false,
         }

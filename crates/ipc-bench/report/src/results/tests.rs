@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::examples::{BROADCAST, CLIENTS, FORMAT_1, PATTERNS, RESOURCES, format_1};
+use super::examples::{BROADCAST, CLIENTS, FORMAT_1, PATTERNS, RESOURCES, TOPIC, format_1};
 use super::file::MAX_FILE_BYTES;
 use super::*;
 
@@ -37,7 +37,7 @@ fn format_1_keeps_every_key_and_value() {
 #[test]
 fn the_fixtures_have_every_key_that_is_written() {
     let written = serde_json::to_value(format_1()).unwrap();
-    let fixtures = [FORMAT_1, PATTERNS, CLIENTS, BROADCAST, RESOURCES]
+    let fixtures = [FORMAT_1, PATTERNS, CLIENTS, BROADCAST, RESOURCES, TOPIC]
         .map(|text| text.parse::<Value>().unwrap());
     for object in [
         "",
@@ -57,7 +57,7 @@ fn the_fixtures_have_every_key_that_is_written() {
 
 #[test]
 fn later_keys_keep_their_values() {
-    for fixture in [PATTERNS, CLIENTS, BROADCAST, RESOURCES] {
+    for fixture in [PATTERNS, CLIENTS, BROADCAST, RESOURCES, TOPIC] {
         let written = serde_json::to_value(load(fixture).unwrap()).unwrap();
         assert_kept(&fixture.parse().unwrap(), &written, "");
     }

@@ -18,6 +18,8 @@ pub(super) struct Setup {
     pub(super) mode: Mode,
     pub(super) size: usize,
     pub(super) subscribers: usize,
+    /// With any number, it is a topic.
+    pub(super) publishers: Option<u32>,
     pub(super) folder: PathBuf,
     /// Whether another of the processes is pinned to this one's CPU.
     pub(super) shares_cpu: bool,
@@ -28,6 +30,10 @@ impl Setup {
     /// to keep both sides busy, and few enough to stay in the caches.
     pub(super) fn backlog(&self) -> usize {
         ((4 << 20) / self.size.max(1)).clamp(2, 1024)
+    }
+
+    pub(super) fn publisher_count(&self) -> u32 {
+        self.publishers.unwrap_or(1)
     }
 
     pub(super) fn options(&self) -> Options {

@@ -37,7 +37,7 @@ struct Subscriber<'a> {
 
 fn open(setup: &Setup) -> ipc_core::Result<Broadcast> {
     let member = Member::new(&setup.folder, &memory_prefix(&setup.folder))?;
-    member.broadcast(setup.subscribers, setup.backlog())
+    member.broadcast(setup.publisher_count() as usize, setup.subscribers, setup.backlog())
 }
 
 impl Method for Iceoryx2 {

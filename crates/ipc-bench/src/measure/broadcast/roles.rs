@@ -15,6 +15,7 @@ use super::connections::Connections;
 use super::ends::{Method, Publish, Setup, Subscribe};
 use super::reference::Reference;
 use super::scoreboard::Scoreboard;
+use super::shares::{self, Due};
 use crate::measure::parts::{self, Pace, Report};
 use crate::measure::relaunch::Role;
 use crate::measure::schedule::{self, Schedule};
@@ -37,21 +38,28 @@ pub(super) struct Part {
     pub(super) start: Moment,
 }
 
-/// The publisher, or the subscriber with this index.
+/// A publisher or a subscriber, with its index among those.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) enum Side {
+    Publisher(u32),
+    Subscriber(usize),
+}
+
+/// One process of a broadcast.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Participant {
     pub(super) worker: Worker,
     pub(super) setup: Setup,
-    pub(super) subscriber: Option<usize>,
+    pub(super) side: Side,
 }
 
 impl Role for Participant {
     const NAME: &str = "broadcast";
 
     fn play(self) -> Result<(), String> {
-        let Self { worker, setup, subscriber } = self;
+        let Self { worker, setup, side } = self;
         worker.work(|parent| {
-            let process = Process { parent, setup: &setup, subscriber };
+            let process = Process { parent, setup: &setup, side };
             match setup.subject {
                 #[cfg(unix)]
                 Subject::Broadcast => process.run::<super::shared::ShmBroadcast>(),
@@ -76,7 +84,7 @@ type Timed = Result<(Vec<u64>, Duration), Fault>;
 struct Process<'a> {
     parent: &'a mut Parent,
     setup: &'a Setup,
-    subscriber: Option<usize>,
+    side: Side,
 }
 
 impl Visitor for Process<'_> {
@@ -98,29 +106,30 @@ impl Process<'_> {
         let setup = self.setup;
         let board = Scoreboard::open(&setup.folder)
             .map_err(|cause| Error::io("map the scoreboard", cause))?;
-        let Some(index) = self.subscriber else {
-            let mut publisher = M::publisher(setup, || self.parent.answer(()))?;
-            return self.follow_orders(&mut |part, series| match part.pace {
-                Pace::BackToBack => {
-                    (0..part.count).try_for_each(|_| publisher.publish(series))?;
-                    Ok(Default::default())
-                }
-                Pace::OneByOne => publish_singly(&mut publisher, series, part.count, setup, &board),
-                Pace::Scheduled(schedule) => {
-                    let schedule = Schedule { spins: !setup.shares_cpu, ..schedule };
-                    let mut times = schedule.moments(part.count, part.sequence);
-                    let spun = schedule
-                        .send(part.start.instant(), &mut times, || publisher.publish(series))?;
-                    Ok((times, spun))
-                }
-            });
+        let index = match self.side {
+            Side::Publisher(index) => return self.publish::<M>(index, &board),
+            Side::Subscriber(index) => index,
         };
         let reference = Reference::open(&setup.folder)
             .map_err(|cause| Error::io("map the reference payload", cause))?;
         let mut subscriber = M::subscriber(setup)?;
-        self.follow_orders(&mut |Part { count, pace, .. }, series| {
+        self.follow_orders(&mut |Part { sequence, count, pace, .. }, series| {
             let mut checked =
                 stamps::room_for(if let Pace::Scheduled(_) = pace { count } else { 0 });
+            let senders = shares::senders(setup.publisher_count(), pace);
+            if senders > 1 {
+                let mut due = Due::new(sequence, senders);
+                checked.resize(if let Pace::Scheduled(_) = pace { count as usize } else { 0 }, 0);
+                for _ in 0..count {
+                    let mut place = 0;
+                    subscriber.check_next(|message| {
+                        place = due.seek(series, message);
+                        reference.check(series, message)
+                    })?;
+                    checked.get_mut(place).into_iter().for_each(|time| *time = stamps::now());
+                }
+                return Ok((checked, Duration::ZERO));
+            }
             for _ in 0..count {
                 subscriber.check_next(|message| reference.check(series, message))?;
                 match pace {
@@ -130,6 +139,31 @@ impl Process<'_> {
                 }
             }
             Ok((checked, Duration::ZERO))
+        })
+    }
+
+    fn publish<M: Method>(self, index: u32, board: &Scoreboard) -> Result<(), Fault> {
+        let setup = self.setup;
+        let mut publisher = M::publisher(setup, || self.parent.answer(()))?;
+        self.follow_orders(&mut |Part { sequence, count, pace, start }, series| {
+            let senders = shares::senders(setup.publisher_count(), pace);
+            let mut share = shares::share(index, senders, count);
+            let mut publish = |place: u64| {
+                series.seek(sequence.wrapping_add(place as u32));
+                publisher.publish(series)
+            };
+            match pace {
+                Pace::BackToBack => share.try_for_each(publish).map(|()| Default::default()),
+                Pace::OneByOne => publish_singly(share, &mut publish, setup, board),
+                Pace::Scheduled(schedule) => {
+                    let schedule = Schedule { spins: !setup.shares_cpu, ..schedule };
+                    let all = schedule.moments(count, sequence);
+                    let mut times = Vec::from_iter(share.clone().map(|place| all[place as usize]));
+                    let next = || share.next().map_or(Ok(()), &mut publish);
+                    let spun = schedule.send(start.instant(), &mut times, next)?;
+                    Ok((times, spun))
+                }
+            }
         })
     }
 
@@ -154,9 +188,8 @@ impl Process<'_> {
 
 /// The nanoseconds from each send until the last subscriber has checked that message.
 fn publish_singly(
-    publisher: &mut impl Publish,
-    series: &mut Series,
-    count: u64,
+    places: impl Iterator<Item = u64>,
+    mut publish: impl FnMut(u64) -> Result<(), Fault>,
     setup: &Setup,
     board: &Scoreboard,
 ) -> Timed {
@@ -167,14 +200,14 @@ fn publish_singly(
             None => setup.pause(),
         }
     };
-    let time_one = |_| {
+    let time_one = |place| {
         let due = Instant::now() + gap;
         while Instant::now() < due {
             setup.pause();
         }
         let sent_at = stamps::now();
-        publisher.publish(series)?;
+        publish(place)?;
         Ok((0..setup.subscribers).map(checked_at).fold(sent_at, u64::max) - sent_at)
     };
-    Ok(((0..count).map(time_one).collect::<Result<_, Fault>>()?, Duration::ZERO))
+    Ok((places.map(time_one).collect::<Result<_, Fault>>()?, Duration::ZERO))
 }

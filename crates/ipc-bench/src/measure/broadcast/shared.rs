@@ -2,7 +2,7 @@
 
 use ipc_consumer::Fault;
 use ipc_consumer::series::Series;
-use ipc_transports::broadcast::{Delivery, Limits, Publisher, Subscriber};
+use ipc_transports::broadcast::{Delivery, Limits, Publisher, Subscriber, Topic};
 
 use super::ends::{Method, Publish, Setup, Subscribe};
 use crate::measure::failure::OPENING;
@@ -10,6 +10,10 @@ use crate::measure::failure::OPENING;
 const SOCKET: &str = "bench.sock";
 
 pub(super) struct ShmBroadcast;
+
+fn topic(setup: &Setup) -> ipc_core::Result<Option<Topic>> {
+    setup.publishers.map(|_| Topic::open(setup.folder.join("topic"), &setup.options())).transpose()
+}
 
 impl Method for ShmBroadcast {
     /// With the size of its messages.
@@ -21,15 +25,22 @@ impl Method for ShmBroadcast {
     ) -> Result<Self::Publisher, Fault> {
         let limits = Limits::default().max_subscribers(setup.subscribers);
         let limits = limits.backlog(setup.backlog()).backlog_bytes(usize::MAX);
-        let mut publisher =
-            Publisher::bind_with(setup.folder.join(SOCKET), &setup.options(), limits)?;
+        let mut publisher = match topic(setup)? {
+            Some(topic) => topic.limits(limits).publisher()?,
+            None => Publisher::bind_with(setup.folder.join(SOCKET), &setup.options(), limits)?,
+        };
         listening()?;
         publisher.wait_for_subscribers(setup.subscribers, OPENING)?;
         Ok((publisher, setup.size))
     }
 
     fn subscriber(setup: &Setup) -> Result<impl Subscribe, Fault> {
-        Ok(Subscriber::connect(setup.folder.join(SOCKET), Delivery::Every, &setup.options())?)
+        Ok(match topic(setup)? {
+            Some(topic) => topic.subscriber(Delivery::Every)?,
+            None => {
+                Subscriber::connect(setup.folder.join(SOCKET), Delivery::Every, &setup.options())?
+            }
+        })
     }
 }
 

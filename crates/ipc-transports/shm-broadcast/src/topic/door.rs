@@ -33,10 +33,10 @@ impl Door {
     ) -> Result<(Self, Vec<Joining>)> {
         let (socket, claim) = PathClaim::listen(&seat.path(), options.get_group())?;
         socket.make_revocable();
-        if delivery != Delivery::Every {
+        if !rustix::process::geteuid().is_root() {
             // Each publisher in the queue has two descriptors in flight, and the system limits those for
-            // the whole user. A subscriber that must hurt only itself leaves most of them to the others.
-            let queue = (sys::handle_limit() / 8).clamp(16, 4096) as i32;
+            // any user but root. So a subscriber that is stopped leaves half of them to the others.
+            let queue = (sys::handle_limit() / 4).clamp(16, 4096) as i32;
             rustix::net::listen(&socket, queue).map_err(|errno| Error::io("listen", errno))?;
         }
         let mut unreached = seat.look_around()?;
@@ -77,6 +77,11 @@ impl Door {
                 }
                 // It has ended, or it has yet to listen and will then call.
                 Err(Error::NoListener { .. } | Error::Disconnected { .. }) => {}
+                Err(error @ Error::PermissionDenied { .. })
+                    if self.seat.folder.is_meant_for_us() =>
+                {
+                    options.report_refusal(&error);
+                }
                 Err(error) => return Err(error),
             }
             self.unreached.remove(index);

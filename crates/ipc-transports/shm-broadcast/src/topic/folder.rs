@@ -94,6 +94,11 @@ impl Folder {
         self.path.join(name.to_string())
     }
 
+    /// Whether a member's socket that is closed to this user is only about to be opened to it.
+    pub(crate) fn is_meant_for_us(&self) -> bool {
+        self.group.is_some() || self.owner == geteuid().as_raw()
+    }
+
     /// A member of a shared folder admits its group, unless it names another.
     pub(crate) fn widen(&self, options: Options) -> Options {
         match options.get_group().or(self.group) {
@@ -172,7 +177,7 @@ impl Seat {
         self.folder.path_of(self.name)
     }
 
-    /// Root is a guest of whoever owns the folder.
+    /// For root in another user's folder: that user, whose members must be able to reach it.
     fn host(&self) -> Option<u32> {
         Some(self.folder.owner).filter(|&owner| owner != 0 && geteuid().is_root())
     }

@@ -33,15 +33,22 @@ impl Invitations {
             if invite(&seat, name, desk)? {
                 continue;
             }
+            let reason = format!(
+                "process {} has left so many publishers unheard that its queue is full; \
+                 have it receive, or end it",
+                name.pid
+            );
+            let error = Error::io("reach a subscriber", io::Error::other(reason));
             if let Role::Subscriber { delivery: Delivery::Every, .. } = name.role {
-                let reason = format!(
-                    "process {} wants every message, and has yet to receive those of as many publishers \
-                     as the system queues; have it receive, or end it",
-                    name.pid
-                );
-                return Err(Error::io("reach a subscriber", io::Error::other(reason)));
+                return Err(error);
             }
+            desk.refusals.push(error);
             unreached.push(name);
+        }
+        if desk.owes_answers() {
+            let action =
+                "hand memory to a subscriber, with so many descriptors in flight to idle ones";
+            return Err(Error::io(action, rustix::io::Errno::TOOMANYREFS));
         }
         Ok(Self { seat, unreached })
     }
@@ -74,6 +81,6 @@ fn invite(seat: &Seat, name: Name, desk: &mut Desk) -> Result<bool> {
         Err(error @ Error::PermissionDenied { .. }) => error,
         Err(error) => return Err(error),
     };
-    desk.options.report_refusal(&refusal);
+    desk.refusals.push(refusal);
     Ok(true)
 }

@@ -178,7 +178,8 @@ fn a_publisher_with_no_descriptors_serves_those_that_it_has() -> Outcome {
 }
 
 fn a_short_soak_finds_no_fault() -> Outcome {
-    let summary = soak::run(25, 1)?;
-    assert!(!summary.contains(" 0 "), "{summary}");
+    for summary in [soak::run(25, 1)?, soak::topic::run(25, 1)?] {
+        assert!(!summary.contains(" 0 "), "{summary}");
+    }
     Ok(())
 }

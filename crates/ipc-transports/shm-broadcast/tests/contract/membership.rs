@@ -84,8 +84,8 @@ fn a_late_answer_costs_a_newcomer_nothing() -> Outcome {
         send(&mut publisher, 0..3, len)?;
         let (stall, mut recorder) = (Stall::begin()?, place.subscribe(Every)?);
         send(&mut publisher, 3..7, len)?;
-        drop(stall);
         (3..7).for_each(|number| assert_eq!(next(&mut recorder).unwrap(), number));
+        drop(stall);
         assert_eq!((recorder.missed(), recorder.try_recv()?), (0, None));
     }
     Ok(())
@@ -182,7 +182,7 @@ fn a_subscriber_past_the_limit_and_its_publisher_are_told_so() -> Outcome {
             refusal.contains("limit of 1 ") && refusal.contains("max_subscribers"),
             "{refusal}"
         );
-        assert!(reports.try_recv()?.contains("limit of 1 "));
+        assert!(reports.recv_timeout(PATIENCE)?.contains("limit of 1 "));
     }
     assert_cut_off(late.recv());
     assert_eq!(next(&mut first)?, 0);

@@ -13,7 +13,9 @@ use std::{env, io, thread};
 use ipc_core::{AddressKind, Info};
 use ipc_link::rendezvous;
 use ipc_transport_shm_broadcast::Delivery::Every;
-use ipc_transport_shm_broadcast::{AsyncSubscriber, Deadline, Error, Limits, Options, Publisher};
+use ipc_transport_shm_broadcast::{
+    AsyncSubscriber, Deadline, Error, Limits, Options, Publisher, Topic,
+};
 use rustix::fs::{FallocateFlags, fallocate};
 use rustix::process::geteuid;
 
@@ -29,6 +31,7 @@ crate::harness::tests![
     without_proc_only_trusted_subscribers_are_admitted,
     bytes_that_were_not_sent_cannot_be_read,
     owned_messages_do_not_keep_the_pool,
+    a_topic_goes_on_without_a_publisher_that_garbles,
 ];
 
 pub const NOBODY: u32 = 65_534;
@@ -174,6 +177,27 @@ fn bytes_that_were_not_sent_cannot_be_read() -> Outcome {
         assert!(all.windows(4).any(|bytes| bytes == b"next"));
         assert!(!all.windows(2).any(|bytes| bytes == [SECRET; 2]));
     }
+    Ok(())
+}
+
+fn a_topic_goes_on_without_a_publisher_that_garbles() -> Outcome {
+    let (place, before) = (Place::new()?, pools()?);
+    let topic = Topic::open(&place.path, &place.options)?;
+    let (mut recorder, mut garbler) = (topic.subscriber(Every)?, topic.publisher()?);
+    let id = garbler.id().0.to_ne_bytes();
+    let writable = garbler.reserve(1000)?.as_ptr().addr();
+    let pool =
+        pools()?.into_iter().find(|it| it.contains(&writable) && !before.contains(it)).unwrap();
+    send(&mut garbler, 0..1, 1000)?;
+    // SAFETY: these are the id in the header and the offset in the first message's slot, and nothing
+    // else uses them now.
+    unsafe {
+        assert_eq!(*((pool.start + 392) as *const [u8; 8]), id);
+        *((pool.start + 4096 + 128 + 16) as *mut u64) = 1 << 40;
+    }
+    assert!(matches!(next(&mut recorder), Err(Error::Protocol { .. })));
+    send(&mut topic.publisher()?, 1..2, SHORT)?;
+    assert_eq!(next(&mut recorder)?, 1);
     Ok(())
 }
 

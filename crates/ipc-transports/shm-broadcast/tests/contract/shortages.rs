@@ -25,6 +25,7 @@ crate::harness::tests![
     a_subscriber_with_no_descriptors_follows_a_move_later,
     a_topics_subscriber_with_no_descriptors_hears_the_publishers_that_it_has,
     a_hundred_topics_fit_in_the_usual_limit,
+    a_subscriber_that_never_receives_leaves_other_topics_working,
     a_publisher_with_no_descriptors_keeps_a_backlog_for_newcomers,
     a_publisher_with_no_descriptors_serves_newcomers_as_it_closes,
     too_many_descriptors_in_flight_lose_nobody,
@@ -102,6 +103,32 @@ fn a_topics_subscriber_with_no_descriptors_hears_the_publishers_that_it_has() ->
         }
         assert_eq!(next(&mut recorder)?, 100);
         Ok(())
+    })
+}
+
+fn a_subscriber_that_never_receives_leaves_other_topics_working() -> Outcome {
+    in_child((), |()| {
+        become_nobody()?;
+        limit(Resource::Nofile, Some(128))?;
+        let place = Place::new()?;
+        let open = |name| Topic::open(place.path.join(name), &place.options);
+        let (strict, lossy) = (open("strict")?, open("lossy")?);
+        let mut idle = strict.subscriber(Every)?;
+        let sends =
+            |number| strict.publisher().and_then(|mut it| send(&mut it, number..number + 1, SHORT));
+        let count = (0..100).take_while(|&number| sends(number).is_ok()).count() as u64;
+        assert_names(sends(count), "have it receive");
+        let mut viewer = lossy.subscriber(Latest)?;
+        send(&mut lossy.publisher()?, 0..1, SHORT)?;
+        assert_eq!(next(&mut viewer)?, 0);
+        (0..count).for_each(|number| assert_eq!(next(&mut idle).unwrap(), number));
+
+        // A publisher that finds the viewer's queue full calls again, and what it has dropped is counted.
+        (0..count).try_for_each(|_| lossy.publisher().map(drop))?;
+        let mut late = lossy.publisher()?;
+        send(&mut late, 0..3, SHORT)?;
+        assert_eq!((next(&mut viewer)?, viewer.missed()), (2, 2));
+        Ok(late.wait_for_subscribers(1, PATIENCE)?)
     })
 }
 
