@@ -39,6 +39,8 @@ RUNS = {
     "--arrivals sleep,poisson --duration 3s",
     "10khz": f"{PACED} -s 64 --rate 10000 --duration 2s",
     "tick": "--workload broadcast -s 64 --wait adaptive",
+    "topic": "--workload broadcast -s 64 --publishers 1,4",
+    "paced-topic": "--workload broadcast -s 64 --publishers 1 --rate 1000 --duration 3s",
     "frames": "--workload broadcast -s 6MB --clients 1,8 --wait block",
     "rivals": f"-m {','.join(RIVALS)} -s 64,4KB,1MB --wait adaptive,block",
 }
@@ -237,6 +239,18 @@ def broadcast(runs: Runs) -> str:
     )
 
 
+def topics(runs: Runs) -> str:
+    p50 = figure("p50_ns")
+    return runs.table(
+        BROADCASTS[:2],
+        measure("Topic, 64 B, one way", "topic", p50, publishers=1),
+        measure("With four publishers", "topic", p50, publishers=4),
+        measure("Rate", "topic", millions, publishers=1),
+        measure("With four", "topic", millions, publishers=4),
+        measure("One way at 1 kHz", "paced-topic", p50),
+    )
+
+
 def rivals(runs: Runs) -> str:
     sizes = {"64 B": 64, "4 KB": 4 * KB, "1 MB": MB}
     columns = [
@@ -245,7 +259,8 @@ def rivals(runs: Runs) -> str:
     return runs.table(RIVALS, *columns, measure("64 B, `Block`", "rivals", size=64, wait="block"))
 
 
-FILLERS = [machine, headline, paced, every, window, stream, large, servers, broadcast, rivals]
+FILLERS = [machine, headline, paced, every, window, stream, large, servers, rivals]
+FILLERS += [broadcast, topics]
 TABLES: dict[str, Callable[[Runs], str]] = {table.__name__: table for table in FILLERS}
 
 

@@ -19,8 +19,8 @@ pub const IPC_DELIVER_EVERY: c_int = 0;
 /// A subscriber gets the newest message at each receive. The publisher never waits for it.
 pub const IPC_DELIVER_LATEST: c_int = 1;
 
-/// Sends each message to all of its subscribers, by writing it to shared memory once. It admits
-/// newcomers during its own calls.
+/// Sends each message to all of its subscribers, by writing it to shared memory once. One thread in
+/// each process admits the newcomers.
 pub struct ipc_publisher {
     inner: Publisher,
 }

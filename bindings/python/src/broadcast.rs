@@ -25,7 +25,7 @@ use crate::slot::Slot;
 ///
 /// A send waits while a subscriber that wants every message has backlog messages (1,024 by default)
 /// or backlog_bytes (32 MiB) unread. With no subscriber it succeeds, and after an error nobody gets
-/// the message. The publisher admits max_subscribers (256), during its own calls. The other keywords
+/// the message. The publisher admits max_subscribers (256). The other keywords
 /// are those of Options.
 #[pyclass(frozen, weakref, module = "ipc_transports")]
 pub(crate) struct Publisher {

@@ -201,4 +201,7 @@ mod manual {
     #[cfg(feature = "broadcast")]
     #[doc = include_str!("../../../docs/broadcast.md")]
     mod broadcast {}
+    #[cfg(feature = "broadcast")]
+    #[doc = include_str!("../../../docs/topics.md")]
+    mod topics {}
 }

@@ -257,7 +257,7 @@ async def connect(endpoint: str, **options: Unpack[Options]) -> Connection:
 
 
 async def subscribe(path: Path, *, latest: bool = False, **options: Unpack[Options]) -> Subscriber:
-    """Subscribe as ipc_transports.Subscriber does. An idle publisher holds the loop up for 10 ms."""
+    """Subscribe as ipc_transports.Subscriber does. A stopped publisher holds the loop for 50 ms."""
     clock, timeout = asyncio.get_running_loop().time, options.get("connect_timeout", 5)
     start = clock()
     options["connect_timeout"] = 0

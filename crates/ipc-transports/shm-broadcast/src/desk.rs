@@ -171,7 +171,8 @@ impl Desk {
             let SubscriberInfo { lag, holds_up, .. } = self.describe(&it);
             Follower { member: it.link.member, lag, holds_up }
         });
-        let (sent, memory_size) = (self.ring().header.newest.0.load(Relaxed), self.files.size());
+        let (sent, memory_size) =
+            (self.ring().header.newest.0.number.load(Relaxed), self.files.size());
         let report = Report { sent, memory_size, followers: followers.collect() }.encode();
         let mut hello = self.hello;
         hello.detail = handshake::welcome(0);
@@ -187,7 +188,7 @@ impl Desk {
     }
 
     fn describe(&self, member: &Member<Arc<Peer>>) -> SubscriberInfo {
-        let next = self.ring().header.newest.0.load(Relaxed) + 1;
+        let next = self.ring().header.newest.0.number.load(Relaxed) + 1;
         SubscriberInfo {
             id: member.link.id,
             delivery: member.delivery,
@@ -233,8 +234,9 @@ impl Desk {
         let (id, pid) = (SubscriberId(self.admitted), credentials.and_then(|peer| peer.pid));
         let owed = Mutex::default();
         let peer = Arc::new(Peer { page, socket, id, member, pid, is_trusted, owed });
-        let is_later = |stamp: Stamp| {
-            joined_by.is_none_or(|joined| stamp.is_between(joined, Stamp::of(sys::coarse_now())))
+        let is_later = |number| {
+            let (stamp, now) = (self.ring().stamp(number), Stamp::of(sys::coarse_now()));
+            joined_by.is_none_or(|joined| stamp.unwrap_or(now).is_between(joined, now))
         };
         let (newcomer, mut hello) = (Member::new(Arc::clone(&peer), delivery, sleeps), self.hello);
         let first = self.roster.admit(self.ring(), newcomer, self.limits.retain as u64, is_later);

@@ -1,12 +1,12 @@
 //! One publisher's messages, as a subscriber gets them. Nothing here waits but [`Feed::listen`].
 
-use std::hint::black_box;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
 use ipc_core::{Deadline, Error, Interest, Message, Result};
 use ipc_link::rendezvous::Session;
 use ipc_sys::{self as sys, SharedBytes, Socket};
+use ipc_wait::Waiter;
 
 use crate::layout::{DROPPED, MOVED, Page, Ring};
 use crate::lease::{Lease, OwnedMessages};
@@ -15,11 +15,11 @@ use crate::pace::StreamPace;
 use crate::publisher::PublisherId;
 use crate::reader::{self, Found, LOAN_PIN, Reader};
 use crate::settings::Delivery;
-use crate::sizes::INLINE;
-use crate::wake_up::MEMORY_FOLLOWS;
+
+use crate::wake_up::{LONGEST_READ, MEMORY, MEMORY_FOLLOWS};
 use crate::{cpu, handshake};
 
-/// More bytes than a socket holds of those that a publisher writes one by one.
+/// More reads than it takes to empty a socket that a publisher has filled by the protocol.
 const MOST_READS: usize = 1024;
 
 /// A publisher, as a subscriber knows it.
@@ -30,6 +30,13 @@ pub struct Origin {
     pub id: PublisherId,
     /// Its process, where the system tells.
     pub pid: Option<u32>,
+}
+
+/// What came of [`Feed::take_quickly`].
+pub(crate) enum Quick {
+    Taken(Found),
+    Nothing,
+    SpunInVain,
 }
 
 /// The publisher's answer, which is kept until its memory has been mapped.
@@ -135,22 +142,56 @@ impl Feed {
     /// [`is_ready`](Self::is_ready), for a wait that spins.
     #[inline(always)]
     pub(crate) fn poll(&self) -> bool {
-        // A message may fill both cache lines of its slot, which then cross at the same time.
-        black_box(self.ring().slot(self.reader.next()).data[INLINE / 8 - 1].load(Relaxed));
-        self.is_ready()
+        self.reader.poll(self.ring(), self.page()) || self.is_gone
     }
 
     /// Begins a wait that spins.
     #[inline(always)]
     pub(crate) fn hold_off(&mut self) {
-        self.pace.hold_off(self.reader.next());
+        self.pace.hold_off(self.memory.ring(), self.reader.next());
     }
 
     /// Finds the next message and pins it, with a pin of its own if it is `to_keep` and one is spare.
     #[inline(always)]
     pub(crate) fn look(&mut self, to_keep: bool) -> Result<Option<Found>> {
+        self.pace.keep_distance(self.memory.ring(), self.reader.next(), false);
         let spare = (to_keep && self.is_trusted).then(|| reader::spare_pin(self.page())).flatten();
         self.reader.look(self.memory.ring(), &self.lease.page, spare.unwrap_or(LOAN_PIN))
+    }
+
+    /// The whole of most receives: ends the last loan, and takes the next message, for which it spins as
+    /// `waiter` says if it is given one. Anything unusual is left to be found again.
+    #[inline(always)]
+    pub(crate) fn take_quickly(
+        &mut self,
+        waiter: Option<&mut Waiter>,
+        deadline: Deadline,
+    ) -> Quick {
+        self.end_loan();
+        let waiter = waiter.filter(|it| it.opening(deadline) > 0 && !self.is_gone);
+        self.pace.keep_distance(self.memory.ring(), self.reader.next(), waiter.is_some());
+        if !self.reader.is_ready(self.ring(), self.page()) {
+            let Some(waiter) = waiter else {
+                return Quick::Nothing;
+            };
+            self.hold_off();
+            let (ring, page) = (self.ring(), self.page());
+            if waiter.spin(deadline, || self.reader.poll(ring, page).then_some(())).is_none() {
+                return Quick::SpunInVain;
+            }
+        }
+        let Ok(Some(found)) = self.reader.look(self.memory.ring(), &self.lease.page, LOAN_PIN)
+        else {
+            return Quick::Nothing;
+        };
+        if found.len > self.max_message
+            || !self.memory.covers(found.pooled().map_or(0, |it| it.end))
+        {
+            self.end_loan();
+            return Quick::Nothing;
+        }
+        self.take(&found, true);
+        Quick::Taken(found)
     }
 
     /// Makes the bytes of `found` readable. One that is too long is skipped.
@@ -158,12 +199,14 @@ impl Feed {
     pub(crate) fn reach(&mut self, found: &Found) -> Result<()> {
         let end = found.pooled().map_or(0, |range| range.end);
         let usable = Error::check_size(found.len, self.max_message);
-        usable.and_then(|()| self.memory.reach(end)).inspect_err(|error| {
+        if let Err(error) = usable.and_then(|()| self.memory.reach(end)) {
             reader::unpin(self.page(), found.pin);
             if matches!(error, Error::TooLarge { .. }) {
                 self.take(found, false);
             }
-        })
+            return Err(error);
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -229,6 +272,12 @@ impl Feed {
         sys::borrow(&*self.socket);
     }
 
+    /// Whether a look that finds nothing must be followed by [`catch_up`](Self::catch_up).
+    #[inline(always)]
+    pub(crate) fn has_news(&self) -> bool {
+        self.is_gone || self.page().status.0.load(Relaxed) & MOVED != 0
+    }
+
     /// After a look that found nothing though the feed was ready: follows a publisher that has moved,
     /// and fails if it has died.
     #[cold]
@@ -250,10 +299,10 @@ impl Feed {
         Ok(false)
     }
 
-    /// Reads one byte of the socket, sleeping at most until `deadline`, and says whether there was one.
+    /// Reads the socket once, sleeping at most until `deadline`, and says whether it had input.
     /// Nothing may be lent. After an error the feed stays ready, so that the next call tries again.
     pub(crate) fn listen(&mut self, deadline: Deadline) -> Result<bool> {
-        let outcome = self.follow_move().and_then(|()| self.read_byte(deadline));
+        let outcome = self.follow_move().and_then(|()| self.read(deadline));
         match outcome.and_then(|has_read| self.follow_move().map(|()| has_read)) {
             Err(Error::Disconnected { .. }) => {
                 self.is_gone = true;
@@ -263,18 +312,20 @@ impl Feed {
         }
     }
 
-    fn read_byte(&mut self, deadline: Deadline) -> Result<bool> {
-        let (mut byte, mut files) = ([0], Vec::new());
+    fn read(&mut self, deadline: Deadline) -> Result<bool> {
+        let (mut bytes, mut files) = ([0; LONGEST_READ], Vec::new());
         let read = if self.expects_memory {
             sys::wait_for(&*self.socket, Interest::Recv, deadline)?;
-            self.socket.recv_handles(&mut byte, &mut files)?
+            self.socket.recv_handles(&mut bytes, &mut files)?
         } else {
-            self.socket.recv_by(&mut byte, deadline)?
+            self.socket.recv_by(&mut bytes, deadline)?
         };
         if read == Some(0) {
             return Err(Error::cut_off());
         }
-        self.expects_memory = self.expects_memory && files.is_empty() || byte == [MEMORY_FOLLOWS];
+        let bytes = &bytes[..read.unwrap_or(0)];
+        self.expects_memory |= bytes.contains(&MEMORY_FOLLOWS);
+        self.expects_memory &= bytes.last() != Some(&MEMORY);
         self.new_memory = files.pop().map(SealedFile::check).transpose()?;
         Ok(read.is_some())
     }

@@ -5,15 +5,15 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use ipc_link::atomic::Ordering::Relaxed;
-use ipc_link::atomic::{AtomicU32, AtomicU64};
+use ipc_link::atomic::Ordering::{Acquire, Relaxed, Release};
+use ipc_link::atomic::{AtomicU32, AtomicU64, fence};
 use ipc_link::bell::SleepFlag;
 use ipc_sys::CachePadded;
 
-use crate::sizes::{FIRST_WORDS, INLINE, PINS};
+use crate::sizes::{FIRST_WORDS, INLINE, MIDDLE_WORDS, PINS};
 
 /// Set in a slot's `len` if the message is in the pool. The first data word is then its offset. The
-/// length is in the bits below, and the message's [`Stamp`] in those above.
+/// length is in the bits below, and in those above is the [`Stamp`] of the message before.
 pub(crate) const POOLED: u64 = 1 << 31;
 
 /// A [`Page`]'s `status` with none of the following bits.
@@ -46,12 +46,21 @@ impl Stamp {
 #[derive(Debug, Default)]
 #[repr(C)]
 pub(crate) struct Header {
-    /// The last message that was published.
-    pub(crate) newest: CachePadded<AtomicU64>,
+    pub(crate) newest: CachePadded<Newest>,
     /// The first message that is sure to be intact. Earlier ones stay only if they were pinned.
     pub(crate) first_kept: CachePadded<AtomicU64>,
     pub(crate) hints: CachePadded<Hints>,
     pub(crate) facts: CachePadded<Facts>,
+}
+
+/// The last message that was published.
+#[derive(Debug, Default)]
+#[repr(C)]
+pub(crate) struct Newest {
+    pub(crate) number: AtomicU64,
+    /// The low half of its number, below its [`Stamp`]. It is stored after the message has left, so that
+    /// no subscriber waits for the clock.
+    stamp: AtomicU64,
 }
 
 /// What seldom or never changes.
@@ -88,13 +97,6 @@ pub(crate) struct Slot {
     pub(crate) data: [AtomicU64; INLINE / 8],
 }
 
-impl Slot {
-    /// When its message was sent.
-    pub(crate) fn stamp(&self) -> Stamp {
-        Stamp((self.len.load(Relaxed) >> 32) as u32)
-    }
-}
-
 /// The header, and the slots that follow it. Their count is a power of two.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ring<'a> {
@@ -106,6 +108,36 @@ impl<'a> Ring<'a> {
     #[inline(always)]
     pub(crate) fn slot(self, number: u64) -> &'a Slot {
         &self.slots[number as usize & (self.slots.len() - 1)]
+    }
+
+    /// Notes when the newest message, which has this `number`, was sent.
+    #[inline(always)]
+    pub(crate) fn set_stamp(self, number: u64, stamp: Stamp) {
+        self.header
+            .newest
+            .0
+            .stamp
+            .store(u64::from(stamp.0) << 32 | u64::from(number as u32), Release);
+    }
+
+    /// When a message that is still kept was sent, or `None` if that is only now.
+    pub(crate) fn stamp(self, number: u64) -> Option<Stamp> {
+        // Only a relaxed load is defined on read-only memory.
+        let newest = self.header.newest.0.stamp.load(Relaxed);
+        fence(Acquire);
+        let word = match (newest as u32).wrapping_sub(number as u32) as i32 {
+            ..0 => return None,
+            0 => newest,
+            1.. => self.slot(number + 1).len.load(Relaxed),
+        };
+        Some(Stamp((word >> 32) as u32))
+    }
+
+    /// Copies the newest message's number and stamp.
+    pub(crate) fn copy_newest(self, from: Self) {
+        let [to, from] = [self, from].map(|ring| &ring.header.newest.0);
+        to.number.store(from.number.load(Relaxed), Relaxed);
+        to.stamp.store(from.stamp.load(Relaxed), Relaxed);
     }
 }
 
@@ -136,15 +168,18 @@ const _: () = {
 
 /// Private room for a message that travels in its slot.
 #[derive(Debug)]
-#[repr(align(8))]
+#[repr(align(64))]
 pub(crate) struct InlineBuffer(pub(crate) [u8; INLINE]);
 
 impl InlineBuffer {
-    /// Copies at least `len` bytes to `slot`. Whole cache lines are quicker than a loop with a count.
+    /// Copies at least `len` bytes to `slot`. A few fixed lengths are quicker than a loop with a count.
     #[inline(always)]
     pub(crate) fn store(&self, slot: &Slot, len: usize) {
+        if len > 8 * MIDDLE_WORDS {
+            self.store_words(slot, MIDDLE_WORDS..INLINE / 8);
+        }
         if len > 8 * FIRST_WORDS {
-            self.store_words(slot, FIRST_WORDS..INLINE / 8);
+            self.store_words(slot, FIRST_WORDS..MIDDLE_WORDS);
         }
         // Readers poll this line, so it comes last.
         self.store_words(slot, 0..FIRST_WORDS);
@@ -155,7 +190,10 @@ impl InlineBuffer {
     pub(crate) fn load(&mut self, slot: &Slot, len: usize) {
         self.load_words(slot, 0..FIRST_WORDS);
         if len > 8 * FIRST_WORDS {
-            self.load_words(slot, FIRST_WORDS..INLINE / 8);
+            self.load_words(slot, FIRST_WORDS..MIDDLE_WORDS);
+        }
+        if len > 8 * MIDDLE_WORDS {
+            self.load_words(slot, MIDDLE_WORDS..INLINE / 8);
         }
     }
 

@@ -241,10 +241,16 @@ impl ReadOnlyMemory {
         self.view.ring()
     }
 
+    /// Whether the bytes up to `end` can be read.
+    #[inline(always)]
+    pub(crate) fn covers(&self, end: usize) -> bool {
+        end <= self.readable
+    }
+
     /// Makes the view cover the bytes up to `end`, if the file has them.
     #[inline]
     pub(crate) fn reach(&mut self, end: usize) -> Result<()> {
-        if end <= self.readable { Ok(()) } else { self.grow(end) }
+        if self.covers(end) { Ok(()) } else { self.grow(end) }
     }
 
     #[cold]

@@ -1,6 +1,7 @@
 //! Keeping the two sides of a fast stream apart. Nothing here affects what is delivered, only how
 //! soon.
 
+use ipc_link::atomic::Ordering::Relaxed;
 use ipc_sys::{Prefetcher, prefetch_to_read};
 use ipc_wait::{StreamPause, pause};
 
@@ -16,7 +17,11 @@ pub(crate) fn let_room_build_up() {
     pause(MOST_PAUSES);
 }
 
-/// How long a subscriber leaves the publisher alone once it has caught up.
+/// A subscriber that gets so many messages with no wait may be right behind its publisher, where it takes
+/// each cache line just as that is being written.
+const STREAM: u64 = 32;
+
+/// How a subscriber takes a stream in batches, and leaves the publisher alone between them.
 ///
 /// Each wait in a row that follows several messages doubles the pause. A wait that follows a single
 /// message ends it, so messages that come one at a time are never held up.
@@ -25,23 +30,57 @@ pub(crate) struct StreamPace {
     pause: StreamPause<MOST_PAUSES>,
     /// The next message at the last wait.
     next: u64,
+    /// A message that is known to have been sent, and the last of this batch.
+    sent: u64,
+    batch_end: u64,
 }
 
 impl StreamPace {
-    /// Fetches ahead of the message numbered `next`, unless messages come one at a time. Then there
-    /// is nothing to fetch yet, and it would take the lines from the publisher.
+    /// Fetches ahead of the message numbered `next`, as far as that takes no line from the publisher.
     #[inline(always)]
     pub(crate) fn prefetch(&self, ring: Ring<'_>, next: u64) {
-        if next.wrapping_sub(self.next) > 2 {
-            prefetch_to_read(ring.slot(next.wrapping_add(PREFETCH_AHEAD)));
+        let ahead = next.wrapping_add(PREFETCH_AHEAD);
+        if ahead <= self.sent {
+            prefetch_to_read(ring.slot(ahead));
         }
+    }
+
+    /// Begins a batch with the message numbered `next`, if the last is over. One that would be short is
+    /// left to grow, if this `may_pause`.
+    #[inline(always)]
+    pub(crate) fn keep_distance(&mut self, ring: Ring<'_>, next: u64, may_pause: bool) {
+        if next > self.batch_end {
+            self.end_batch(ring, next, may_pause);
+        }
+    }
+
+    #[inline(never)]
+    fn end_batch(&mut self, ring: Ring<'_>, next: u64, may_pause: bool) {
+        if may_pause && newest(ring) < next.saturating_add(2 * STREAM) {
+            return self.hold_off(ring, next);
+        }
+        self.begin_batch(ring, next);
+    }
+
+    fn begin_batch(&mut self, ring: Ring<'_>, next: u64) {
+        self.sent = newest(ring);
+        let waiting = self.sent.saturating_sub(next);
+        (1..waiting.min(PREFETCH_AHEAD + 1)).for_each(|it| prefetch_to_read(ring.slot(next + it)));
+        self.batch_end = next.saturating_add(if waiting < STREAM / 4 { STREAM } else { waiting });
     }
 
     /// Begins a wait for the message numbered `next`.
     #[inline(always)]
-    pub(crate) fn hold_off(&mut self, next: u64) {
-        self.pause.hold_off(next.wrapping_sub(std::mem::replace(&mut self.next, next)) > 1);
+    pub(crate) fn hold_off(&mut self, ring: Ring<'_>, next: u64) {
+        if self.pause.hold_off(next.wrapping_sub(std::mem::replace(&mut self.next, next)) > 1) {
+            return self.begin_batch(ring, next);
+        }
+        self.batch_end = next.saturating_add(STREAM);
     }
+}
+
+fn newest(ring: Ring<'_>) -> u64 {
+    ring.header.newest.0.number.load(Relaxed)
 }
 
 /// Asks for a slot that will be written soon after the message numbered `next`.

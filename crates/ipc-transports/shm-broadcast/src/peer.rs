@@ -13,7 +13,7 @@ use crate::layout::{MOVED, Page};
 use crate::memory::{Files, SharedPage};
 use crate::roster::Link;
 use crate::settings::Delivery;
-use crate::wake_up::{MEMORY_FOLLOWS, WAKE_UP, write_wake_up};
+use crate::wake_up::{LONGEST_READ, MEMORY, MEMORY_FOLLOWS, write_wake_up};
 
 /// Names a subscriber for [`Publisher::disconnect`](crate::Publisher::disconnect). A publisher
 /// counts its subscribers from 1, and uses no number twice.
@@ -71,8 +71,8 @@ impl Peer {
             if let Owed::Answer(hello, page) = owed {
                 return self.socket.send_handles(&hello.encode(), &[memory, page.as_fd()]);
             }
-            self.socket.send_handles(&[MEMORY_FOLLOWS], &[])?;
-            self.socket.send_handles(&[WAKE_UP], &[memory])?;
+            self.socket.send_handles(&[MEMORY_FOLLOWS; LONGEST_READ], &[])?;
+            self.socket.send_handles(&[MEMORY], &[memory])?;
             self.page.status.0.fetch_or(MOVED, Release);
             Ok(())
         };

@@ -91,15 +91,16 @@ impl Publishing {
     #[inline(always)]
     fn publish(&mut self, offset: usize, len: usize, used: usize) {
         let Outlet { writer, memory, .. } = in_hand(&mut self.outlet, &self.reception);
-        let (ring, now) = (memory.ring(), sys::coarse_now());
-        let stamp = Stamp::of(now);
-        self.rests.before_send(ring, now);
+        let ring = memory.ring();
+        self.rests.before_send(ring);
         self.rests.after_send(if len > INLINE {
-            writer.publish_pooled(ring, offset..offset + used, stamp)
+            writer.publish_pooled(ring, offset..offset + used, self.stamp)
         } else {
-            writer.publish_inline(ring, &self.buffer, used, stamp)
+            writer.publish_inline(ring, &self.buffer, used, self.stamp)
         });
         pace::prefetch_to_write(self.prefetcher, ring, writer.next());
+        let (number, stamp) = (writer.next() - 1, Stamp::of(sys::coarse_now()));
+        memory.ring().set_stamp(number, stamp);
         if stamp != self.stamp || !self.reception.owner.is_here() || memory.size() > LARGE {
             self.finish_send(stamp);
         }
@@ -135,8 +136,12 @@ impl Publishing {
     fn prepare(&mut self, len: usize, deadline: Deadline) -> Result<usize> {
         Error::check_size(len, self.max_message)?;
         let writer = &mut in_hand(&mut self.outlet, &self.reception).writer;
-        if len <= INLINE && writer.has_room() && !writer.owes_wake_up() {
-            return Ok(0);
+        if writer.has_room() && !writer.owes_wake_up() {
+            if len <= INLINE {
+                return Ok(0);
+            } else if !writer.reclaim_is_due(len) {
+                return Ok(writer.find_space(len));
+            }
         }
         self.find_space(len, deadline).inspect_err(|_| self.put_back())
     }

@@ -3,6 +3,7 @@
 //! A reader copies a slot, pins the message if it is in the pool, and only then checks that the
 //! publisher still keeps it. So it never shows a message that was overwritten meanwhile.
 
+use std::hint::black_box;
 use std::ops::Range;
 
 use ipc_core::{Error, Result};
@@ -75,6 +76,14 @@ impl Reader {
         self.candidate(ring).is_some() || page.status.0.load(Relaxed) != OPEN
     }
 
+    /// [`is_ready`](Self::is_ready), for a wait that spins.
+    #[inline(always)]
+    pub(crate) fn poll(&self, ring: Ring<'_>, page: &Page) -> bool {
+        // A message may fill both cache lines of its slot, which then cross at the same time.
+        black_box(ring.slot(self.next).data[INLINE / 8 - 1].load(Relaxed));
+        self.is_ready(ring, page)
+    }
+
     #[inline(always)]
     fn candidate(&self, ring: Ring<'_>) -> Option<u64> {
         let is_sent = |number: u64| ring.slot(number).number.load(Relaxed) >= number;
@@ -84,7 +93,7 @@ impl Reader {
         let mut number = self.next.max(ring.header.first_kept.0.load(Relaxed));
         // The publisher writes `newest` for each message, so only a reader that has fallen behind reads it.
         if is_sent(number.saturating_add(self.window)) {
-            let after = ring.header.newest.0.load(Relaxed).saturating_add(1);
+            let after = ring.header.newest.0.number.load(Relaxed).saturating_add(1);
             number = number.saturating_add(1).max(after.saturating_sub(self.window));
         }
         is_sent(number).then_some(number)
@@ -124,7 +133,7 @@ impl Reader {
             if kept && fits && page.status.0.load(Relaxed) & DROPPED == 0 {
                 return Ok(Some(found));
             }
-            self.reject(page, &found, kept)?;
+            self.reject(page, pin, number, kept)?;
         }
         Ok(None)
     }
@@ -143,7 +152,7 @@ impl Reader {
 
     /// Lets go of a message that cannot be delivered. That is no error if a newer one may replace it.
     #[cold]
-    fn reject(&self, page: &Page, &Found { number, pin, .. }: &Found, kept: bool) -> Result<()> {
+    fn reject(&self, page: &Page, pin: usize, number: u64, kept: bool) -> Result<()> {
         unpin(page, pin);
         if page.status.0.load(Relaxed) & DROPPED != 0 {
             return Err(Error::cut_off());

@@ -8,8 +8,9 @@
 use std::time::{Duration, Instant};
 
 use ipc_link::atomic::Ordering::Relaxed;
+use ipc_sys::coarse_now;
 
-use crate::layout::Ring;
+use crate::layout::{Header, Ring};
 
 /// Waking fewer subscribers takes less time than a timer's slack.
 const MANY: u32 = 12;
@@ -36,14 +37,14 @@ pub(crate) struct Rests {
 impl Rests {
     /// Before a send: asks for rests if there was next to no pause since the last, and ends them if not.
     #[inline(always)]
-    pub(crate) fn before_send(&mut self, ring: Ring<'_>, coarse: Duration) {
-        if self.ended.is_some() || self.asks_until.is_some_and(|until| coarse >= until) {
-            self.decide(ring, Instant::now(), coarse);
+    pub(crate) fn before_send(&mut self, ring: Ring<'_>) {
+        if self.ended.is_some() || self.asks_until.is_some_and(|until| coarse_now() >= until) {
+            self.decide(ring.header, Instant::now(), coarse_now());
         }
     }
 
     #[cold]
-    fn decide(&mut self, ring: Ring<'_>, now: Instant, coarse: Duration) {
+    fn decide(&mut self, header: &Header, now: Instant, coarse: Duration) {
         let until = self.asks_until.unwrap_or(coarse + LAPSE);
         if coarse >= until {
             self.round = Duration::ZERO;
@@ -51,7 +52,7 @@ impl Rests {
         let asks = self.ended.take().is_some_and(|ended| 8 * (now - ended) < self.round);
         (self.asks_until, self.began) = (asks.then_some(until), Some(now));
         let rest = if asks { (self.round * 3 / 2).min(LONGEST) } else { Duration::ZERO };
-        ring.header.hints.0.rest.store(rest.as_micros() as u32, Relaxed);
+        header.hints.0.rest.store(rest.as_micros() as u32, Relaxed);
     }
 
     /// After a send that has `woken` so many.
@@ -81,17 +82,17 @@ pub(crate) fn asked(ring: Ring<'_>) -> Option<Duration> {
 #[cfg(all(test, not(ipc_loom)))]
 mod tests {
     use super::*;
-    use crate::layout::Header;
 
     #[test]
     fn a_request_lapses_though_nobody_needs_waking() {
         let (header, now, round) = (Header::default(), Instant::now(), Duration::from_millis(2));
         let ring = Ring { header: &header, slots: &[] };
         let mut rests = Rests { ended: Some(now), round, ..Rests::default() };
-        rests.decide(ring, now, Duration::ZERO);
+        rests.decide(&header, now, Duration::ZERO);
         rests.after_send(0);
         assert_eq!(asked(ring), Some(round * 3 / 2));
-        rests.before_send(ring, LAPSE);
+        rests.asks_until = Some(coarse_now());
+        rests.before_send(ring);
         assert_eq!(asked(ring), None);
     }
 }

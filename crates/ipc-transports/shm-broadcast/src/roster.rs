@@ -15,7 +15,7 @@ use ipc_link::atomic::{AtomicU32, AtomicU64, fence};
 #[cfg(all(test, ipc_loom))]
 use loom::sync::{Mutex, MutexGuard};
 
-use crate::layout::{DROPPED, Page, Ring, Stamp};
+use crate::layout::{DROPPED, Page, Ring};
 use crate::settings::Delivery;
 
 /// The way to one subscriber.
@@ -135,23 +135,23 @@ impl<L: Link> Roster<L> {
 
     /// Adds a subscriber, and returns its first message: the oldest of the `retained`, or else the next.
     ///
-    /// One that has stopped waiting for its answer starts earlier, before the messages whose stamp
+    /// One that has stopped waiting for its answer starts earlier, before each message that
     /// `is_later` than that. Its page's cursor has that start.
     pub(crate) fn admit(
         &self,
         ring: Ring<'_>,
         mut member: Member<L>,
         retained: u64,
-        is_later: impl Fn(Stamp) -> bool,
+        is_later: impl Fn(u64) -> bool,
     ) -> u64 {
         let mut members = self.lock();
         self.changed.swap(1, Relaxed);
         fence(SeqCst);
         let promised = self.promised.load(Acquire);
         // Only a relaxed load is defined on read-only memory.
-        let next = promised.max(ring.header.newest.0.load(Relaxed) + 1);
+        let next = promised.max(ring.header.newest.0.number.load(Relaxed) + 1);
         fence(Acquire);
-        let later = (promised..next).rev().take_while(|&it| is_later(ring.slot(it).stamp()));
+        let later = (promised..next).rev().take_while(|&it| is_later(it));
         member.cursor = later.last().unwrap_or(next);
         let retained = retained.min(member.delivery.window().unwrap_or(retained));
         let first = |start: u64| start.saturating_sub(retained).max(1);

@@ -12,7 +12,7 @@ use ipc_sys::coarse_now;
 use ipc_sys::fork::Owner;
 use ipc_wait::{Attempt, CHECK_EVERY, Policy, Waiter};
 
-use crate::feed::{Feed, Origin};
+use crate::feed::{Feed, Origin, Quick};
 use crate::feeds::Feeds;
 use crate::reader::Found;
 use crate::{cpu, rest};
@@ -38,8 +38,8 @@ pub(crate) struct Subscribing {
     checked: Duration,
     /// Whose the last message was.
     pub(crate) origin: Option<Origin>,
-    /// Whether that is the feed whose turn it is, so that the fast path may go on with it.
-    is_in_turn: bool,
+    /// Whether it was lent by the feed whose turn it is, so that the next may take the quick way.
+    is_quick: bool,
 }
 
 /// The first of `feeds` that is ready, going round from `turn`.
@@ -63,7 +63,7 @@ impl Subscribing {
             waiter: Waiter::for_memory(Policy::of(options)),
             checked: coarse_now(),
             origin: None,
-            is_in_turn: false,
+            is_quick: false,
         }
     }
 
@@ -89,18 +89,24 @@ impl Subscribing {
     #[inline(always)]
     fn find(&mut self, to_keep: bool, deadline: Deadline) -> Result<(&mut Feed, Found)> {
         self.end_loan();
-        let in_turn =
-            self.feeds.all.get_mut(self.turn).filter(|_| self.is_in_turn && self.left > 0);
-        // An error comes again on the slow path.
-        let found = match in_turn.map(|feed| feed.look(to_keep)) {
-            Some(Ok(Some(found))) => found,
-            _ => self.find_slowly(to_keep, deadline)?,
+        self.is_quick = false;
+        let mut looks = 0;
+        let found = loop {
+            let in_turn = self.feeds.all.get_mut(self.turn).filter(|_| self.left > 0);
+            match in_turn.map_or(Ok(None), |feed| feed.look(to_keep)) {
+                Ok(Some(found)) => break found,
+                Ok(None) => self.find_ready(deadline, looks)?,
+                Err(error) => self.lose(error)?,
+            }
+            looks = looks.saturating_add(1);
         };
         self.left -= 1;
         if let Err(error) = self.feeds.all[self.turn].reach(&found) {
             return Err(self.cannot_reach(error));
         }
-        Ok((&mut self.feeds.all[self.turn], found))
+        let feed = &mut self.feeds.all[self.turn];
+        self.origin = Some(feed.origin);
+        Ok((feed, found))
     }
 
     #[cold]
@@ -108,47 +114,45 @@ impl Subscribing {
         if !matches!(error, Error::Protocol { .. }) {
             return error;
         }
-        self.is_in_turn = false;
-        self.feeds.lose(self.turn, error).err().unwrap_or_else(Error::cut_off)
+
+        self.lose(error).err().unwrap_or_else(Error::cut_off)
     }
 
+    /// Deals with an error of the feed whose turn it is. A topic goes on with the others.
+    #[cold]
+    fn lose(&mut self, error: Error) -> Result<()> {
+        self.feeds.lose(self.turn, error).inspect_err(|_| self.left = 0)?;
+        // New publishers may have been waiting for that one's last message.
+        self.feeds.check(Deadline::NOW).map(drop).or_else(unless_shortage)
+    }
+
+    /// After so many `looks` that found nothing: waits until a feed is ready, and gives it the turn.
     #[inline(never)]
-    fn find_slowly(&mut self, to_keep: bool, deadline: Deadline) -> Result<Found> {
+    fn find_ready(&mut self, deadline: Deadline, looks: u32) -> Result<()> {
         self.feeds.end.check()?;
-        let mut start = self.turn;
-        if self.left == 0 {
-            start += 1;
+        if looks > MOST_EMPTY_LOOKS && deadline.has_passed() {
+            return Err(Error::timed_out(MESSAGE));
+        }
+        let Self { feeds, turn, left, .. } = self;
+        let has_looked = *left > 0 && *turn < feeds.all.len();
+        if has_looked && feeds.all[*turn].has_news() {
+            let outcome = feeds.all[*turn].catch_up();
+            // It goes last, so that a publisher which always has news starves no other.
+            let start = outcome.map(|()| 1).or_else(|error| self.lose(error).map(|()| 0))?;
+            self.turn = first_ready(&self.feeds.all, self.turn + start).unwrap_or(self.turn);
+            return Ok(());
+        }
+        if *left == 0 {
             self.next_turn()?;
         }
-        let mut empty_looks = 0;
-        loop {
-            let ready = match first_ready(&self.feeds.all, start) {
-                Some(ready) => ready,
-                None => self.wait(deadline)?,
-            };
-            (self.turn, self.is_in_turn) = (ready, false);
-            let feed = &mut self.feeds.all[ready];
-            let outcome = match feed.look(to_keep) {
-                Ok(None) => feed.catch_up().map(|()| None),
-                outcome => outcome,
-            };
-            match outcome {
-                Ok(Some(found)) => {
-                    self.copies |= !feed.is_trusted;
-                    (self.origin, self.is_in_turn) = (Some(feed.origin), true);
-                    return Ok(found);
-                }
-                Ok(None) => (start, empty_looks) = (ready + 1, empty_looks + 1),
-                Err(error) => {
-                    self.feeds.lose(ready, error)?;
-                    // New publishers may have been waiting for that one's last message.
-                    self.feeds.check(Deadline::NOW).map(drop).or_else(unless_shortage)?;
-                }
-            }
-            if empty_looks > MOST_EMPTY_LOOKS && deadline.has_passed() {
-                return Err(Error::timed_out(MESSAGE));
-            }
-        }
+        // Looking again at once would take the cache line from a publisher that is writing it.
+        let has_others = !has_looked || self.feeds.all.len() > 1;
+        self.turn = match has_others.then(|| first_ready(&self.feeds.all, self.turn + 1)).flatten()
+        {
+            Some(ready) => ready,
+            None => self.wait(deadline)?,
+        };
+        Ok(())
     }
 
     /// A subscriber that never has to wait still hears of new publishers.
@@ -216,6 +220,30 @@ impl Subscribing {
         )
     }
 
+    #[inline(never)]
+    fn recv_after_spin(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        self.is_quick = false;
+        self.turn = self.wait_long(deadline)?;
+        self.recv_slowly(deadline)
+    }
+
+    /// Any way to wait for a message and lend it.
+    #[inline(never)]
+    fn recv_slowly(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        if self.copies {
+            return self.recv_privately(deadline);
+        }
+        let (feed, found) = self.find(false, deadline)?;
+        if !feed.is_trusted {
+            self.copies = true;
+            // It is found again.
+            return self.recv_privately(deadline);
+        }
+        feed.take(&found, true);
+        self.is_quick = true;
+        Ok(self.feeds.all[self.turn].bytes(&found).lend())
+    }
+
     /// Lends a private copy of the next message.
     #[inline(never)]
     fn recv_privately(&mut self, deadline: Deadline) -> Result<&[u8]> {
@@ -239,16 +267,19 @@ fn shares_cpu(feeds: &[Feed]) -> Option<bool> {
 impl RecvHalf for Subscribing {
     #[inline]
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
-        if self.copies {
-            return self.recv_privately(deadline);
+        let (turn, is_alone) = (self.turn, self.feeds.all.len() == 1);
+        let is_usual = self.is_quick && self.left > 0 && self.owner.is_here();
+        if let Some(feed) = self.feeds.all.get_mut(turn).filter(|_| is_usual) {
+            match feed.take_quickly(is_alone.then_some(&mut self.waiter), deadline) {
+                Quick::Taken(found) => {
+                    self.left -= 1;
+                    return Ok(self.feeds.all[turn].bytes(&found).lend());
+                }
+                Quick::Nothing => {}
+                Quick::SpunInVain => return self.recv_after_spin(deadline),
+            }
         }
-        let (feed, found) = self.find(false, deadline)?;
-        if !feed.is_trusted {
-            // It is found again.
-            return self.recv_privately(deadline);
-        }
-        feed.take(&found, true);
-        Ok(self.feeds.all[self.turn].bytes(&found).lend())
+        self.recv_slowly(deadline)
     }
 
     #[inline]

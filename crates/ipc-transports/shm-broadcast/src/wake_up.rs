@@ -7,9 +7,13 @@ use ipc_sys::Socket;
 
 /// Either side wakes the other with this byte.
 pub(crate) const WAKE_UP: u8 = 1;
-/// A later byte comes with the publisher's new memory. A plain read would close that descriptor, so a
-/// subscriber reads one byte at a time, and takes more care after this one.
+/// A later byte comes with the publisher's new memory. A plain read would close that descriptor, so
+/// this is sent [`LONGEST_READ`] times, and a subscriber that has read one takes more care.
 pub(crate) const MEMORY_FOLLOWS: u8 = 2;
+/// That byte.
+pub(crate) const MEMORY: u8 = 3;
+/// The most bytes that a subscriber reads at once.
+pub(crate) const LONGEST_READ: usize = 64;
 
 /// An error means that the system refused, and that the other side sleeps on.
 #[cold]

@@ -203,10 +203,15 @@ impl<L: Link> Writer<L> {
     /// Publishes the `bytes` that were written where [`find_space`](Self::find_space) said. Returns
     /// how many subscribers it woke.
     #[inline]
-    pub(crate) fn publish_pooled(&mut self, ring: Ring<'_>, bytes: Range<usize>, at: Stamp) -> u32 {
+    pub(crate) fn publish_pooled(
+        &mut self,
+        ring: Ring<'_>,
+        bytes: Range<usize>,
+        before: Stamp,
+    ) -> u32 {
         let slot = ring.slot(self.next);
         slot.data[0].store(bytes.start as u64, Relaxed);
-        let woken = self.publish(ring, slot, POOLED | bytes.len() as u64, at);
+        let woken = self.publish(ring, slot, POOLED | bytes.len() as u64, before);
         let size = self.pool.take(self.next - 1, bytes);
         self.unread_bytes += size;
         self.sent_since_reclaim += size;
@@ -220,19 +225,19 @@ impl<L: Link> Writer<L> {
         ring: Ring<'_>,
         buffer: &InlineBuffer,
         len: usize,
-        at: Stamp,
+        before: Stamp,
     ) -> u32 {
         let slot = ring.slot(self.next);
         buffer.store(slot, len);
-        self.publish(ring, slot, len as u64, at)
+        self.publish(ring, slot, len as u64, before)
     }
 
     #[inline(always)]
-    fn publish(&mut self, ring: Ring<'_>, slot: &Slot, len: u64, at: Stamp) -> u32 {
+    fn publish(&mut self, ring: Ring<'_>, slot: &Slot, len: u64, before: Stamp) -> u32 {
         debug_assert!(self.has_room());
-        slot.len.store(len | u64::from(at.0) << 32, Relaxed);
+        slot.len.store(len | u64::from(before.0) << 32, Relaxed);
         slot.number.store(self.next, Release);
-        ring.header.newest.0.store(self.next, Release);
+        ring.header.newest.0.number.store(self.next, Release);
         self.next += 1;
         // With no fence, a newcomer that sleeps could miss this one message. So it is woken once anyway.
         compiler_fence(SeqCst);
@@ -294,7 +299,7 @@ impl<L: Link> Writer<L> {
             });
             old.zip(new).for_each(|(old, new)| new.store(old.load(Relaxed), Relaxed));
         }
-        to.header.newest.0.store(self.next - 1, Relaxed);
+        to.copy_newest(from);
         to.header.first_kept.0.store(self.first_kept, Relaxed);
         let old = std::mem::replace(&mut self.pool, Pool::new(pool_start));
         let moves = old.into_kept().map(|(number, bytes)| {

@@ -147,6 +147,10 @@ impl Process<'_> {
         let mut publisher = M::publisher(setup, || self.parent.answer(()))?;
         self.follow_orders(&mut |Part { sequence, count, pace, start }, series| {
             let senders = shares::senders(setup.publisher_count(), pace);
+            if let (Pace::BackToBack, 1) = (pace, senders) {
+                (0..count).try_for_each(|_| publisher.publish(series))?;
+                return Ok(Default::default());
+            }
             let mut share = shares::share(index, senders, count);
             let mut publish = |place: u64| {
                 series.seek(sequence.wrapping_add(place as u32));

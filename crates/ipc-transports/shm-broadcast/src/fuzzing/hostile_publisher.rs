@@ -28,7 +28,7 @@ pub fn hostile_publisher(window: u8, first: u64, steps: &[(u8, u64)]) {
             0 | 1 => slot.number.store(word, Relaxed),
             2 | 3 => slot.len.store(word, Relaxed),
             4 | 5 => slot.data[0].store(word, Relaxed),
-            6 | 7 => ring.header.newest.0.store(word, Relaxed),
+            6 | 7 => ring.header.newest.0.number.store(word, Relaxed),
             8 => ring.header.first_kept.0.store(word % 4, Relaxed),
             9 => page.status.0.store(word as u32 % 8, Relaxed),
             10 => {
