@@ -31,12 +31,14 @@ impl Lease {
     }
 
     /// Wakes the publisher if it waits for this subscriber. After an error it still does.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wake_publisher(&self, socket: &Socket) -> Result<()> {
+        if self.page.publisher_flag.0.take() { self.write_wake_up(socket) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn write_wake_up(&self, socket: &Socket) -> Result<()> {
         let flag = &self.page.publisher_flag.0;
-        if !flag.take() {
-            return Ok(());
-        }
         write_wake_up(socket).or_else(|error| if flag.put_back() { Err(error) } else { Ok(()) })
     }
 

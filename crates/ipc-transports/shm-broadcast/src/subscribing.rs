@@ -265,7 +265,7 @@ fn shares_cpu(feeds: &[Feed]) -> Option<bool> {
 }
 
 impl RecvHalf for Subscribing {
-    #[inline]
+    #[inline(always)]
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
         let (turn, is_alone) = (self.turn, self.feeds.all.len() == 1);
         let is_usual = self.is_quick && self.left > 0 && self.owner.is_here();
