@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use ipc_core::{Error, Options, Result};
 use ipc_sys::fork::Owner;
 use ipc_sys::{self as sys, AbstractName, Socket};
-use rustix::process::geteuid;
+use rustix::io::Errno;
+use rustix::process::{Pid, geteuid, test_kill_process};
 
 use super::message_type::MessageType;
 use super::name::Name;
@@ -136,6 +137,23 @@ impl Folder {
         is_removed
     }
 
+    /// Removes what a member has left that was killed while it made its socket, or whose socket was being
+    /// removed. With no socket to ask, only its process id tells that it is dead.
+    fn sweep_orphans(&self) {
+        for entry in fs::read_dir(&self.path).into_iter().flatten().flatten() {
+            let file = entry.file_name().into_string().unwrap_or_default();
+            let stem = file.strip_suffix(".sock.lock").or(file.strip_suffix(".type"));
+            let Some(name) = stem.and_then(|stem| Name::parse(&format!("{stem}.sock"))) else {
+                continue;
+            };
+            let pid = name.pid.try_into().ok().and_then(Pid::from_raw);
+            if pid.map(test_kill_process) == Some(Err(Errno::SRCH)) && !self.path_of(name).exists()
+            {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+    }
+
     /// Announces the type of a member that is about to listen.
     pub(crate) fn seat(&self, name: Name, message_type: Option<&MessageType>) -> Result<Seat> {
         if let Some(message_type) = message_type {
@@ -223,5 +241,6 @@ impl Drop for Seat {
         for name in self.folder.members().unwrap_or_default() {
             self.folder.sweep(name);
         }
+        self.folder.sweep_orphans();
     }
 }

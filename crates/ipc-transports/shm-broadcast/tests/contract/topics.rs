@@ -276,6 +276,10 @@ fn strays_are_ignored_and_the_dead_are_cleared_away() -> Outcome {
     assert_eq!((topic.status(Duration::ZERO)?.publishers.len(), files(&place.path)?), (0, 8));
     expect(&mut recorder, 0..2);
     assert!(reports.try_recv()?.contains("GET /"));
+    // No process has this id.
+    for ending in ["sock.lock", "type"] {
+        fs::write(place.path.join(format!("pub-{}-00000000000c.{ending}", i32::MAX)), "")?;
+    }
     drop((recorder, topic.subscriber(Latest)?));
     assert_eq!(files(&place.path)?, 5);
     Ok(())
