@@ -135,8 +135,8 @@ typedef struct ipc_listener ipc_listener;
 typedef struct ipc_options ipc_options;
 
 /**
- * Sends each message to all of its subscribers, by writing it to shared memory once. It admits
- * newcomers during its own calls.
+ * Sends each message to all of its subscribers, by writing it to shared memory once. One thread in
+ * each process admits the newcomers.
  */
 typedef struct ipc_publisher ipc_publisher;
 
