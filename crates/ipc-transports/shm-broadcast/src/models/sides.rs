@@ -1,5 +1,6 @@
 //! A publisher and a subscriber that always sleep, with models of the pool and the socket.
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{
     AtomicU64,
@@ -88,7 +89,7 @@ impl Link for Arc<Peer> {
 #[derive(Clone)]
 pub struct Desk {
     roster: Arc<Roster<Arc<Peer>>>,
-    memory: Arc<Memory>,
+    memory: Rc<Memory>,
     input: Arc<Input>,
     retain: u64,
 }
@@ -98,7 +99,7 @@ impl Desk {
         let peer = Arc::<Peer>::default();
         let member = Member::new(Arc::clone(&peer), delivery, true);
         let first = self.roster.admit(self.memory.ring(), member, self.retain, |_| false);
-        let (memory, publisher) = (Arc::clone(&self.memory), Arc::clone(&self.input));
+        let (memory, publisher) = (Rc::clone(&self.memory), Arc::clone(&self.input));
         Subscriber {
             reader: Reader::new(delivery, first),
             delivery,
@@ -113,7 +114,7 @@ impl Desk {
 pub struct Publisher {
     writer: Writer<Arc<Peer>>,
     pub desk: Desk,
-    memory: Arc<Memory>,
+    memory: Rc<Memory>,
 }
 
 impl Publisher {
@@ -121,11 +122,10 @@ impl Publisher {
     pub fn new(retain: usize, window: u64) -> Self {
         let limits = Limits { retain, ..Limits::default().backlog(1) };
         let slots = (0..limits.slots(window)).map(|_| Slot::default()).collect();
-        let memory =
-            Arc::new(Memory { header: Header::default(), slots, pool: Default::default() });
+        let memory = Rc::new(Memory { header: Header::default(), slots, pool: Default::default() });
         let (roster, input) = (Arc::new(Roster::new()), Arc::default());
         let writer = Writer::new(limits, 0, Arc::clone(&roster));
-        let desk = Desk { roster, memory: Arc::clone(&memory), input, retain: retain as u64 };
+        let desk = Desk { roster, memory: Rc::clone(&memory), input, retain: retain as u64 };
         Self { writer, desk, memory }
     }
 
@@ -182,7 +182,7 @@ pub struct Subscriber {
     reader: Reader,
     delivery: Delivery,
     pub first: u64,
-    memory: Arc<Memory>,
+    memory: Rc<Memory>,
     peer: Arc<Peer>,
     publisher: Arc<Input>,
 }

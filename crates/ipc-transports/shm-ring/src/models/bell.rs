@@ -110,6 +110,10 @@ impl Bell {
         if self.is_open() { Ok(()) } else { Err(Error::disconnected()) }
     }
 
+    pub(crate) fn check_answering_peer(&mut self) -> Result<()> {
+        self.check_peer()
+    }
+
     pub(crate) fn arm(&mut self, mut poll: impl FnMut() -> bool) -> Result<Readiness<'_>> {
         let drain = || match &mut *self.own.input.lock().unwrap() {
             (_, true) => Err(()),
