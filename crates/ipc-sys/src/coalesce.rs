@@ -10,6 +10,10 @@ use std::slice;
 /// list of parts.
 const MOST: usize = 4096 + 64;
 
+/// The most to copy at once. Above this, glibc uses `rep movsb`, which on AMD Zen takes 25 times
+/// as long if the copy lands 1 to 31 bytes further into its page, as a header can make it do.
+const STEP: usize = 2048;
+
 #[repr(align(64))]
 struct Room([MaybeUninit<u8>; MOST]);
 
@@ -29,7 +33,7 @@ impl Room {
     #[inline]
     fn join(&mut self, parts: &[IoSlice<'_>]) -> &[u8] {
         let mut len = 0;
-        for part in parts {
+        for part in parts.iter().flat_map(|part| part.chunks(STEP)) {
             let place = self.0[len..len + part.len()].as_mut_ptr().cast::<u8>();
             // SAFETY: `place` has room for the part, and `&mut self` keeps the two apart.
             unsafe { place.copy_from_nonoverlapping(part.as_ptr(), part.len()) };
@@ -49,7 +53,8 @@ mod tests {
         let joined = |parts: [&[u8]; 3]| {
             coalesce(&parts.map(IoSlice::new), |whole| whole.map(<[u8]>::to_vec))
         };
-        let longest: [&[u8]; 3] = [b"head", &[], &[7; MOST - 4]];
+        let body: Vec<u8> = (0..=250).cycle().take(MOST - 4).collect();
+        let longest: [&[u8]; 3] = [b"head", &[], &body];
         assert_eq!(joined(longest), Some(longest.concat()));
         assert_eq!(joined([b"head", b"!", &[7; MOST - 4]]), None);
     }
