@@ -23,7 +23,7 @@ pub(crate) fn echo(
     json: bool,
 ) -> Result<()> {
     // It spins on no CPU that the members need, and takes messages of any length.
-    let options = Options::default().wait(Wait::Block).max_message(1 << 30);
+    let options = Options::default().wait(Wait::Block).max_message(Options::MESSAGE_CEILING);
     let mut subscriber = Topic::open(topic, &options)?.subscriber(Delivery::Recent(WINDOW))?;
     let (mut out, mut message) = (BufWriter::new(io::stdout().lock()), Vec::new());
     let (mut printed, mut missed) = (0, 0);

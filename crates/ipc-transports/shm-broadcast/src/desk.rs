@@ -171,8 +171,7 @@ impl Desk {
             let SubscriberInfo { lag, holds_up, .. } = self.describe(&it);
             Follower { member: it.link.member, lag, holds_up }
         });
-        let (sent, memory_size) =
-            (self.ring().header.newest.0.number.load(Relaxed), self.files.size());
+        let (sent, memory_size) = (self.ring().newest(), self.files.size());
         let report = Report { sent, memory_size, followers: followers.collect() }.encode();
         let mut hello = self.hello;
         hello.detail = handshake::welcome(0);
@@ -188,7 +187,7 @@ impl Desk {
     }
 
     fn describe(&self, member: &Member<Arc<Peer>>) -> SubscriberInfo {
-        let next = self.ring().header.newest.0.number.load(Relaxed) + 1;
+        let next = self.ring().newest() + 1;
         SubscriberInfo {
             id: member.link.id,
             delivery: member.delivery,

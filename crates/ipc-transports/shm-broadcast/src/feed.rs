@@ -15,7 +15,6 @@ use crate::pace::StreamPace;
 use crate::publisher::PublisherId;
 use crate::reader::{self, Found, LOAN_PIN, Reader};
 use crate::settings::Delivery;
-
 use crate::wake_up::{LONGEST_READ, MEMORY, MEMORY_FOLLOWS};
 use crate::{cpu, handshake};
 

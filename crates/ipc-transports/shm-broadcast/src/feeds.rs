@@ -181,6 +181,14 @@ impl Feeds {
         Ok(has_input.contains(&true))
     }
 
+    /// [`check`](Self::check) with no wait. A shortage is reported once there is nothing else to receive.
+    pub(crate) fn check_in_passing(&mut self) -> Result<()> {
+        match self.check(Deadline::NOW) {
+            Err(error) if !is_shortage(&error) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     /// A new publisher waits for the last messages of those that have ended. So a restarted one's come in
     /// order, and any number that have come and gone take the descriptors of one.
     fn answer_door(&mut self) -> Result<()> {

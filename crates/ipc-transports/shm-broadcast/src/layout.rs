@@ -110,6 +110,12 @@ impl<'a> Ring<'a> {
         &self.slots[number as usize & (self.slots.len() - 1)]
     }
 
+    /// The number of the newest message.
+    #[inline(always)]
+    pub(crate) fn newest(self) -> u64 {
+        self.header.newest.0.number.load(Relaxed)
+    }
+
     /// Notes when the newest message, which has this `number`, was sent.
     #[inline(always)]
     pub(crate) fn set_stamp(self, number: u64, stamp: Stamp) {

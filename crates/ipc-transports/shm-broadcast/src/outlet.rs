@@ -11,7 +11,6 @@ use ipc_core::{Error, Result};
 use ipc_sys::{SharedBytesMut, coarse_now};
 
 use crate::desk::Desk;
-
 use crate::memory::{Files, WritableMemory, pool_start};
 use crate::peer::Peer;
 use crate::roster::Link;

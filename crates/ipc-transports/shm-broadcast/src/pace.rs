@@ -1,7 +1,6 @@
 //! Keeping the two sides of a fast stream apart. Nothing here affects what is delivered, only how
 //! soon.
 
-use ipc_link::atomic::Ordering::Relaxed;
 use ipc_sys::{Prefetcher, prefetch_to_read};
 use ipc_wait::{StreamPause, pause};
 
@@ -56,14 +55,14 @@ impl StreamPace {
 
     #[inline(never)]
     fn end_batch(&mut self, ring: Ring<'_>, next: u64, may_pause: bool) {
-        if may_pause && newest(ring) < next.saturating_add(2 * STREAM) {
+        if may_pause && ring.newest() < next.saturating_add(2 * STREAM) {
             return self.hold_off(ring, next);
         }
         self.begin_batch(ring, next);
     }
 
     fn begin_batch(&mut self, ring: Ring<'_>, next: u64) {
-        self.sent = newest(ring);
+        self.sent = ring.newest();
         let waiting = self.sent.saturating_sub(next);
         (1..waiting.min(PREFETCH_AHEAD + 1)).for_each(|it| prefetch_to_read(ring.slot(next + it)));
         self.batch_end = next.saturating_add(if waiting < STREAM / 4 { STREAM } else { waiting });
@@ -77,10 +76,6 @@ impl StreamPace {
         }
         self.batch_end = next.saturating_add(STREAM);
     }
-}
-
-fn newest(ring: Ring<'_>) -> u64 {
-    ring.header.newest.0.number.load(Relaxed)
 }
 
 /// Asks for a slot that will be written soon after the message numbered `next`.

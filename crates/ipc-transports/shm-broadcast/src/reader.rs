@@ -93,7 +93,7 @@ impl Reader {
         let mut number = self.next.max(ring.header.first_kept.0.load(Relaxed));
         // The publisher writes `newest` for each message, so only a reader that has fallen behind reads it.
         if is_sent(number.saturating_add(self.window)) {
-            let after = ring.header.newest.0.number.load(Relaxed).saturating_add(1);
+            let after = ring.newest().saturating_add(1);
             number = number.saturating_add(1).max(after.saturating_sub(self.window));
         }
         is_sent(number).then_some(number)

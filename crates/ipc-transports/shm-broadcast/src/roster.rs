@@ -149,7 +149,7 @@ impl<L: Link> Roster<L> {
         fence(SeqCst);
         let promised = self.promised.load(Acquire);
         // Only a relaxed load is defined on read-only memory.
-        let next = promised.max(ring.header.newest.0.number.load(Relaxed) + 1);
+        let next = promised.max(ring.newest() + 1);
         fence(Acquire);
         let later = (promised..next).rev().take_while(|&it| is_later(it));
         member.cursor = later.last().unwrap_or(next);

@@ -123,7 +123,7 @@ impl Subscribing {
     fn lose(&mut self, error: Error) -> Result<()> {
         self.feeds.lose(self.turn, error).inspect_err(|_| self.left = 0)?;
         // New publishers may have been waiting for that one's last message.
-        self.feeds.check(Deadline::NOW).map(drop).or_else(unless_shortage)
+        self.feeds.check_in_passing()
     }
 
     /// After so many `looks` that found nothing: waits until a feed is ready, and gives it the turn.
@@ -167,8 +167,7 @@ impl Subscribing {
             return Ok(());
         }
         self.checked = now;
-        // A shortage is reported once there is nothing else to receive.
-        self.feeds.check(Deadline::NOW).map(drop).or_else(unless_shortage)
+        self.feeds.check_in_passing()
     }
 
     /// Waits until a feed is ready, and returns which.
@@ -252,10 +251,6 @@ impl Subscribing {
         self.private_copy = copy;
         outcome.map(|()| self.private_copy.bytes())
     }
-}
-
-fn unless_shortage(error: Error) -> Result<()> {
-    if is_shortage(&error) { Ok(()) } else { Err(error) }
 }
 
 /// Whether spinning would hold a publisher or another subscriber up.
