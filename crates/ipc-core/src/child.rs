@@ -84,7 +84,7 @@ pub(crate) fn connect_parent<T: Sends + Receives>(
 
 /// Listens on a free loopback port, or at the first free one of a fixed series of paths. Reusing
 /// the names means that what a crash leaves behind is taken over, and does not pile up.
-pub(crate) fn listen_anywhere<L>(
+pub fn listen_anywhere<L>(
     info: &Info,
     options: &Options,
     listen: impl Fn(OsString) -> Result<L>,

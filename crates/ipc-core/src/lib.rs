@@ -78,6 +78,8 @@ pub use asynchronous::driving;
 pub use asynchronous::driving::AsyncLoan;
 pub use asynchronous::{AsyncListener, AsyncReceiver, AsyncSender, AsyncTransport};
 pub use byte_stream::ByteStream;
+#[doc(hidden)]
+pub use child::listen_anywhere;
 pub use child::{Child, Invitation};
 pub use controls::{Credentials, ShutdownHandle};
 pub use deadline::Deadline;

@@ -33,6 +33,9 @@ use std::process::Command;
 
 pub use any::{AnyListener, AnyTransport};
 pub use ipc_core::*;
+#[cfg(all(target_os = "linux", feature = "queue"))]
+#[doc(inline)]
+pub use ipc_queue as queue;
 #[cfg(unix)]
 #[doc(hidden)]
 pub use ipc_sys::linger::finish_closes;

@@ -65,6 +65,13 @@ fn broadcast_records_every_frame_and_shows_the_last() -> Outcome {
 }
 
 #[test]
+#[cfg(all(target_os = "linux", feature = "queue", feature = "unix-stream"))]
+fn a_worker_pool_does_every_job() -> Outcome {
+    assert_eq!(output_of("worker_pool", &[])?, "1000 jobs are done\n");
+    Ok(())
+}
+
+#[test]
 fn a_robots_stopped_recorder_hurts_only_itself() -> Outcome {
     let output = output_of("robot", &[])?;
     for line in [

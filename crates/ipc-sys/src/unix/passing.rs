@@ -24,7 +24,7 @@ pub struct Passed {
 }
 
 /// Writes once, with `handles`.
-pub(super) fn send(
+pub fn send(
     socket: BorrowedFd<'_>,
     parts: &[IoSlice<'_>],
     handles: &[BorrowedFd<'_>],
@@ -93,7 +93,7 @@ pub(super) fn read_with_fds(
 }
 
 /// One `recvmsg`.
-pub(super) fn recv(
+pub fn recv(
     socket: BorrowedFd<'_>,
     buffer: &mut [u8],
     flags: RecvFlags,

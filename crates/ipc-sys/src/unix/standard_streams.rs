@@ -10,7 +10,7 @@ use rustix::io::{Result, fcntl_dupfd_cloexec};
 const FIRST_FREE: i32 = 3;
 
 /// `fd`, under another number if it has that of a standard stream.
-pub(super) fn move_above(fd: OwnedFd) -> Result<OwnedFd> {
+pub fn move_above(fd: OwnedFd) -> Result<OwnedFd> {
     if fd.as_raw_fd() < FIRST_FREE { fcntl_dupfd_cloexec(&fd, FIRST_FREE) } else { Ok(fd) }
 }
 

@@ -29,6 +29,8 @@ pub struct Origin {
     pub id: PublisherId,
     /// Its process, where the system tells.
     pub pid: Option<u32>,
+    /// Its user, where the system tells.
+    pub uid: Option<u32>,
 }
 
 /// What came of [`Feed::take_quickly`].
@@ -85,7 +87,7 @@ impl Feed {
         let Answer { session, first, memory, page } = answer;
         let (memory, page) = (ReadOnlyMemory::open(memory)?, SharedPage::open(page)?);
         let first = if is_prompt { *first } else { page.cursor.0.load(Relaxed) }.max(1);
-        let pid = session.socket.peer_credentials().and_then(|peer| peer.pid);
+        let peer = session.socket.peer_credentials();
         let id = PublisherId(memory.ring().header.facts.0.id.load(Relaxed));
         let mut feed = Self {
             reader: Reader::new(delivery, first),
@@ -99,7 +101,7 @@ impl Feed {
             expects_memory: false,
             new_memory: None,
             max_message: session.max_message,
-            origin: Origin { id, pid },
+            origin: Origin { id, pid: peer.and_then(|it| it.pid), uid: peer.map(|it| it.uid) },
             socket: Arc::clone(&session.socket),
             owned: OwnedMessages::default(),
         };

@@ -1,0 +1,134 @@
+//! Which consumer has taken what, so that the others can tell what a dead one has left undone.
+//!
+//! A consumer's account changes in the turn in which it takes a message, so no death falls between
+//! the two. These calls serve the Python package's `JoinableQueue` and `Pool`. **Not a stable API.**
+
+use ipc_core::{Deadline, Error, Result};
+
+use crate::layout::node::{LAST, NEXT, OPEN, OWNER};
+use crate::layout::{ACCOUNTS, DONE, FOR_DONE, SENT, TAKEN};
+use crate::process::Process;
+use crate::queue::Queue;
+use crate::shared::Shared;
+use crate::turn::Turn;
+use crate::waking::ALL;
+
+impl Turn<'_> {
+    /// The first account for whose owner and open count `is_wanted` holds. A free one's owner is 0.
+    fn account(&self, mut is_wanted: impl FnMut(Process, u64) -> bool) -> Result<Option<u64>> {
+        let mut account = self.header(ACCOUNTS);
+        while account != 0 {
+            if is_wanted(Process(self.get(account + OWNER)?), self.get(account + OPEN)?) {
+                return Ok(Some(account));
+            }
+            account = self.get(account + NEXT)?;
+        }
+        Ok(None)
+    }
+
+    /// Puts the oldest message on the account of `this`.
+    pub(crate) fn charge(&mut self, this: Process) -> Result<()> {
+        let account = match self.account(|owner, _| owner == this)? {
+            Some(account) => account,
+            None => self.open_account(this)?,
+        };
+        self.add(account + OPEN, 1)?;
+        self.set(account + LAST, self.header(TAKEN) + 1)
+    }
+
+    #[cold]
+    fn open_account(&mut self, this: Process) -> Result<u64> {
+        let is_free =
+            |owner: Process, open| open == 0 && (owner.0 == 0 || this.has_outlived(owner));
+        let account = match self.account(is_free)? {
+            Some(account) => account,
+            None => {
+                let account = self.new_node()?;
+                self.set(account + NEXT, self.header(ACCOUNTS))?;
+                self.set(ACCOUNTS, account).map(|()| account)?
+            }
+        };
+        self.set(account + OWNER, this.0).map(|()| account)
+    }
+
+    fn close_account(&mut self, account: u64) -> Result<()> {
+        self.set(account + OPEN, 0)?;
+        self.set(account + OWNER, 0)
+    }
+}
+
+impl Shared {
+    fn undone(&self) -> u64 {
+        self.glance(SENT).saturating_sub(self.glance(DONE))
+    }
+}
+
+#[doc(hidden)]
+impl Queue {
+    /// Puts what this handle and its clones receive on their process's account.
+    pub fn keep_account(&mut self) {
+        self.0.keeps_account = true;
+    }
+
+    /// Closes the account of the process `pid`, and returns the number of the last message that it
+    /// took. Messages are numbered from 0.
+    pub fn close_account(&mut self, pid: u32) -> Result<Option<u64>> {
+        let shared = self.0.shared()?;
+        let (mut turn, process) = (shared.turn()?, shared.process.neighbour(pid));
+        let Some(account) = turn.account(|owner, _| owner == process)? else { return Ok(None) };
+        turn.close_account(account)?;
+        turn.commit();
+        Ok(turn.get(account + LAST)?.checked_sub(1))
+    }
+
+    /// Reports a message as done: this process's own, or else another's. False if all are done.
+    pub fn report_done(&mut self) -> Result<bool> {
+        let shared = self.0.shared()?;
+        let (mut turn, this) = (shared.turn()?, shared.process);
+        if shared.undone() == 0 {
+            return Ok(false);
+        }
+        let mut account = turn.account(|owner, open| open > 0 && owner == this)?;
+        if account.is_none() {
+            account = turn.account(|owner, open| open > 0 && this.has_outlived(owner))?;
+        }
+        if account.is_none() {
+            account = turn.account(|_, open| open > 0)?;
+        }
+        if let Some(account) = account {
+            turn.subtract(account + OPEN, 1)?;
+        }
+        turn.add(DONE, 1)?;
+        turn.commit();
+        if shared.undone() == 0 {
+            shared.wake(turn, FOR_DONE, ALL);
+        }
+        Ok(true)
+    }
+
+    /// Waits for a moment, until each message is done or is on a dead process's account. It writes
+    /// those off, and returns their number.
+    pub fn wait_until_done(&mut self, deadline: Deadline) -> Result<u64> {
+        let shared = self.0.shared()?;
+        if shared.sleep(FOR_DONE, deadline, |shared| shared.undone() == 0)? {
+            return Ok(0);
+        }
+        let (mut turn, mut lost) = (shared.turn()?, 0);
+        let is_lost = |owner, open| open > 0 && shared.process.has_outlived(owner);
+        turn.account(|owner, open| {
+            lost += if is_lost(owner, open) { open } else { 0 };
+            false
+        })?;
+        let undone = shared.undone();
+        if undone > lost {
+            return Err(Error::timed_out("the consumers"));
+        }
+        while let Some(account) = turn.account(is_lost)? {
+            turn.add(DONE, turn.get(account + OPEN)?.min(shared.undone()))?;
+            turn.close_account(account)?;
+            turn.commit();
+        }
+        shared.wake(turn, FOR_DONE, ALL);
+        Ok(undone)
+    }
+}

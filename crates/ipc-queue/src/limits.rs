@@ -1,0 +1,45 @@
+//! When a queue is full.
+
+use ipc_core::Options;
+
+/// The bounds of a queue, which its maker sets for all members.
+///
+/// ```
+/// use ipc_queue::{Limits, Options, Queue};
+///
+/// let options = Options::default();
+/// let mut queue = Queue::with_limits(Limits::of(&options).messages(1), &options)?;
+/// assert!(queue.try_send(b"one")?);
+/// assert!(!queue.try_send(b"two")?);
+/// # Ok::<(), ipc_queue::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Limits {
+    pub(crate) messages: u64,
+    pub(crate) bytes: u64,
+    pub(crate) longest: u64,
+}
+
+impl Limits {
+    /// Only the machine's memory bounds the queue, and the length of a message.
+    pub const NONE: Self = Self { messages: u64::MAX, bytes: u64::MAX, longest: 1 << 46 };
+
+    /// Takes [`bytes`](Self::bytes) from [`Options::capacity`], and the longest message from
+    /// [`Options::max_message`].
+    pub fn of(options: &Options) -> Self {
+        let bytes = options.get_capacity().unwrap_or(Options::DEFAULT_CAPACITY);
+        Self { longest: options.get_max_message() as u64, ..Self::NONE.bytes(bytes) }
+    }
+
+    /// A send waits while this many messages wait, at least 1. Each open loan may pass it by one.
+    pub fn messages(self, count: usize) -> Self {
+        Self { messages: count.max(1) as u64, ..self }
+    }
+
+    /// A send also waits while this many bytes wait, at least 1. So a message of any length passes.
+    /// An empty message counts as one byte.
+    pub fn bytes(self, bytes: usize) -> Self {
+        Self { bytes: bytes.max(1) as u64, ..self }
+    }
+}
