@@ -11,6 +11,7 @@ import iceoryx2
 import zmq
 
 import ipc_transports as ipc
+from turns import keep_freed_memory
 
 
 @dataclass
@@ -23,12 +24,7 @@ class End:
     receives: Callable[[bytes], bool]
 
 
-def _keep_freed_memory() -> None:
-    """Once glibc has freed a block this large, it stops returning smaller ones to the kernel."""
-    bytes(30_000_000)
-
-
-def _connection(path: str, is_server: bool) -> ipc.Connection:
+def connection(path: str, is_server: bool) -> ipc.Connection:
     if is_server:
         with ipc.listen(f"shm_ring:{path}") as listener:
             return listener.accept()
@@ -36,12 +32,12 @@ def _connection(path: str, is_server: bool) -> ipc.Connection:
 
 
 def ours_copied(path: str, _size: int, is_server: bool) -> End:
-    peer = _connection(path, is_server)
+    peer = connection(path, is_server)
     return End(peer.send, lambda expected: peer.recv() == expected)
 
 
 def ours_owned(path: str, _size: int, is_server: bool) -> End:
-    peer = _connection(path, is_server)
+    peer = connection(path, is_server)
 
     def receives(expected: bytes) -> bool:
         view = peer.recv_owned()
@@ -52,7 +48,7 @@ def ours_owned(path: str, _size: int, is_server: bool) -> End:
 
 def pipe(path: str, _size: int, is_server: bool) -> End:
     """What multiprocessing.Pipe() makes on Unix: a Connection over a stream socket."""
-    with _connection(path, is_server) as setup:
+    with connection(path, is_server) as setup:
         if is_server:
             ours, theirs = socket.socketpair()
             with theirs:
@@ -65,12 +61,12 @@ def pipe(path: str, _size: int, is_server: bool) -> End:
 
 
 def pipe_without_page_faults(path: str, size: int, is_server: bool) -> End:
-    _keep_freed_memory()
+    keep_freed_memory()
     return pipe(path, size, is_server)
 
 
 def _zeromq(path: str, is_server: bool) -> zmq.SyncSocket:
-    _keep_freed_memory()
+    keep_freed_memory()
     peer = zmq.Context.instance().socket(zmq.PAIR)
     (peer.bind if is_server else peer.connect)(f"ipc://{path}")
     return peer
@@ -107,7 +103,7 @@ def iceoryx2_spinning(path: str, size: int, is_server: bool) -> End:
         return builder.max_publishers(1).max_subscribers(1).history_size(0).open_or_create()
 
     # The connection keeps the two sides from making the services at once, or sending too early.
-    with _connection(path, is_server) as setup:
+    with connection(path, is_server) as setup:
         if not is_server:
             setup.recv()
         subscriber = service(is_server).subscriber_builder().create()

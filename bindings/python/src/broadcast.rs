@@ -5,7 +5,7 @@ use std::time::Duration;
 use ipc_transports::broadcast::{self, Delivery, Limits, SubscriberId};
 use ipc_transports::readiness::Source;
 use ipc_transports::unfinished;
-use ipc_transports::{Deadline, Error, Interest};
+use ipc_transports::{Deadline, Error, Interest, Options};
 use ipc_wait::Policy;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -15,11 +15,13 @@ use crate::exit::has_failed;
 use crate::inbox::Inbox;
 use crate::interpreter::{Float, Int, Path};
 use crate::options::{self, deadline, within};
-use crate::receiving::Taken;
+use crate::receiving::{Form, Reading, Taken};
 use crate::sending::{Lengths, Outbox};
 use crate::sleep::Sleep;
 use crate::slices::{SLICE, in_slices};
 use crate::slot::Slot;
+use crate::unpickling::{Access, Arrays};
+use pyo3::exceptions::PyValueError;
 
 /// Claims a path, and sends each message to all of its subscribers by writing it once.
 ///
@@ -30,6 +32,44 @@ use crate::slot::Slot;
 #[pyclass(frozen, weakref, module = "ipc_transports")]
 pub(crate) struct Publisher {
     pub(crate) outbox: Outbox<broadcast::Publisher>,
+}
+
+/// The limits that these keywords set.
+pub(crate) fn limits(
+    max_subscribers: Option<&Bound<'_, PyAny>>,
+    backlog: Option<&Bound<'_, PyAny>>,
+    backlog_bytes: Option<&Bound<'_, PyAny>>,
+) -> PyResult<Limits> {
+    let mut limits = Limits::default();
+    if let Some(count) = max_subscribers {
+        limits = limits.max_subscribers(within(0..=usize::MAX, "max_subscribers", count)?);
+    }
+    if let Some(messages) = backlog {
+        limits = limits.backlog(within(1..=Limits::BACKLOG_CEILING, "backlog", messages)?);
+    }
+    if let Some(bytes) = backlog_bytes {
+        limits = limits.backlog_bytes(within(1..=usize::MAX, "backlog_bytes", bytes)?);
+    }
+    Ok(limits)
+}
+
+/// The delivery that these keywords ask for.
+pub(crate) fn delivery(latest: bool, recent: Option<&Bound<'_, PyAny>>) -> PyResult<Delivery> {
+    match (latest, recent) {
+        (false, None) => Ok(Delivery::Every),
+        (true, None) => Ok(Delivery::Latest),
+        (false, Some(count)) => {
+            within(1..=Limits::BACKLOG_CEILING, "recent", count).map(Delivery::Recent)
+        }
+        (true, Some(_)) => Err(PyValueError::new_err("pass latest or recent, and not both")),
+    }
+}
+
+impl Publisher {
+    pub(crate) fn around(py: Python<'_>, publisher: broadcast::Publisher) -> Self {
+        let lengths = Lengths::of_publisher(publisher.max_message());
+        Self { outbox: Outbox::new(Slot::new(py, "publisher", publisher), lengths) }
+    }
 }
 
 #[pymethods]
@@ -44,19 +84,10 @@ impl Publisher {
         backlog_bytes: Option<&Bound<'_, PyAny>>,
         options: Option<&Bound<'_, PyDict>>,
     ) -> Outcome<Self> {
-        let (options, mut limits) = (options::prepare(py, options)?, Limits::default());
-        if let Some(count) = max_subscribers {
-            limits = limits.max_subscribers(within(0..=usize::MAX, "max_subscribers", count)?);
-        }
-        if let Some(messages) = backlog {
-            limits = limits.backlog(within(1..=Limits::BACKLOG_CEILING, "backlog", messages)?);
-        }
-        if let Some(bytes) = backlog_bytes {
-            limits = limits.backlog_bytes(within(1..=usize::MAX, "backlog_bytes", bytes)?);
-        }
-        let publisher = py.detach(|| broadcast::Publisher::bind_with(path.0, &options, limits));
-        let lengths = Lengths::of_publisher(options.get_max_message());
-        Ok(Self { outbox: Outbox::new(Slot::new(py, "publisher", publisher?), lengths) })
+        let (options, limits) =
+            (options::prepare(py, options)?, limits(max_subscribers, backlog, backlog_bytes)?);
+        let publisher = py.detach(|| broadcast::Publisher::bind_with(path.0, &options, limits))?;
+        Ok(Self::around(py, publisher))
     }
 
     /// Wait until there are at least count subscribers.
@@ -87,6 +118,8 @@ impl Publisher {
         let describe = |info: broadcast::SubscriberInfo| SubscriberInfo {
             id: info.id.0,
             latest: info.delivery == Delivery::Latest,
+            recent: if let Delivery::Recent(count) = info.delivery { Some(count) } else { None },
+            holds_up: info.holds_up,
             lag: info.lag,
             pid: info.pid,
         };
@@ -98,7 +131,7 @@ impl Publisher {
         Ok(self.outbox.slot.hold(py, Deadline::NEVER)?.get().disconnect(SubscriberId(id.0)))
     }
 
-    /// Free the path. The subscribers still receive what was sent.
+    /// Stop publishing, and free the path if it has one. The subscribers still receive what was sent.
     fn close(&self, py: Python<'_>) -> Outcome<()> {
         self.outbox.slot.close(py)
     }
@@ -126,6 +159,10 @@ pub(crate) struct SubscriberInfo {
     id: u64,
     /// Whether it wants only the newest message.
     latest: bool,
+    /// How many of the newest messages it keeps, if it asked for that.
+    recent: Option<usize>,
+    /// Whether a send waits for it to take a message.
+    holds_up: bool,
     /// How many messages were sent after the last one that it received.
     lag: u64,
     /// The process that connected, where the system tells.
@@ -135,34 +172,54 @@ pub(crate) struct SubscriberInfo {
 #[pymethods]
 impl SubscriberInfo {
     fn __repr__(&self) -> String {
-        let (Self { id, lag, .. }, wants) = (self, if self.latest { "latest" } else { "every" });
+        let Self { id, lag, latest, recent, .. } = *self;
+        let plain = if latest { Delivery::Latest } else { Delivery::Every };
+        let wants = recent.map_or(plain, Delivery::Recent);
         format!("<ipc_transports.SubscriberInfo {id}: {wants}, {lag} behind>")
     }
 }
 
 /// Receives the messages that the publisher at a path sends from now on.
 ///
-/// It gets every message, and the publisher waits for it. With latest=True it gets the newest at
-/// each receive, and never holds the publisher up. The other keywords are those of Options.
+/// It gets every message, and the publisher waits for it. With latest=True it gets only the newest of
+/// those that wait, and with recent=N the newest N; it then never holds the publisher up. The other
+/// keywords are those of Options.
 /// Timeouts, iteration and the publisher's end are as for a Connection.
 #[pyclass(frozen, weakref, module = "ipc_transports")]
 pub(crate) struct Subscriber {
     pub(crate) inbox: Inbox<broadcast::Subscriber, Taken>,
     pub(crate) policy: Policy,
+    pub(crate) reading: Reading,
+}
+
+impl Subscriber {
+    pub(crate) fn around(
+        py: Python<'_>,
+        subscriber: broadcast::Subscriber,
+        options: &Options,
+    ) -> Self {
+        let access = Access::new(options, Arrays::ReadOnly);
+        Self {
+            inbox: Inbox::new(Slot::new(py, "subscriber", subscriber)),
+            policy: Policy::of(options),
+            reading: Reading { access, peer: None, lossless: Form::View },
+        }
+    }
 }
 
 #[pymethods]
 impl Subscriber {
     #[new]
-    #[pyo3(signature = (path, *, latest = false, **options))]
+    #[pyo3(signature = (path, *, latest = false, recent = None, **options))]
     fn new(
         py: Python<'_>,
         path: Path,
         latest: bool,
+        recent: Option<&Bound<'_, PyAny>>,
         options: Option<&Bound<'_, PyDict>>,
     ) -> Outcome<Self> {
         let options = options::prepare(py, options)?;
-        let delivery = if latest { Delivery::Latest } else { Delivery::Every };
+        let delivery = delivery(latest, recent)?;
         let deadline = Deadline::after(options.get_connect_timeout());
         let subscriber = in_slices(
             py,
@@ -186,8 +243,7 @@ impl Subscriber {
                 }
             },
         )?;
-        let inbox = Inbox::new(Slot::new(py, "subscriber", subscriber?));
-        Ok(Self { inbox, policy: Policy::of(&options) })
+        Ok(Self::around(py, subscriber?, &options))
     }
 
     /// Return how many messages it has skipped since it joined.

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -10,6 +11,8 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyMemoryView;
 
+use crate::data::with_bytes;
+use crate::errors::Outcome;
 use crate::frame::Frame;
 use crate::owned::Owned;
 
@@ -78,10 +81,25 @@ impl Memory {
     }
 }
 
-/// A read-only view that keeps `message`.
-pub(crate) fn view_of_message(py: Python<'_>, message: &Arc<Owned>) -> PyResult<Py<PyAny>> {
-    let memory = Memory { bytes: message.bytes().into(), writable: false, _owner: message.clone() };
+/// A view of this `range` of `message`, which it keeps. It may be `writable` only if the message is
+/// this process's alone, and Rust will not read those bytes again.
+pub(crate) fn view_of_part(
+    py: Python<'_>,
+    message: &Arc<Owned>,
+    range: Range<usize>,
+    writable: bool,
+) -> PyResult<Py<PyAny>> {
+    let memory = Memory { bytes: message.bytes()[range].into(), writable, _owner: message.clone() };
     Ok(memory.into_view(py)?.into_any().unbind())
+}
+
+/// Return a view of a contiguous buffer's bytes that claims to be writable. Nothing may write to it.
+#[pyfunction]
+pub(crate) fn as_if_writable<'py>(buffer: &Bound<'py, PyAny>) -> Outcome<Bound<'py, PyMemoryView>> {
+    // This view keeps the bytes in place.
+    let view = PyMemoryView::from(buffer)?.call_method1("cast", ("B",))?;
+    let bytes = with_bytes(&view, 0, |bytes| Ok(NonNull::from(bytes)))?;
+    Ok(Memory { bytes, writable: true, _owner: Arc::new(view.unbind()) }.into_view(buffer.py())?)
 }
 
 /// A writable view that keeps `frame` from being finished.

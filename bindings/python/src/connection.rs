@@ -18,10 +18,11 @@ use crate::imports;
 use crate::inbox::Inbox;
 use crate::interpreter::{Float, call};
 use crate::options::deadline;
-use crate::receiving::{Form, Taken};
+use crate::receiving::{Form, Reading, Taken};
 use crate::sending::{Lengths, Outbox};
 use crate::slices::in_slices;
 use crate::slot::Slot;
+use crate::unpickling::{Access, Arrays};
 
 /// How often `close` looks whether TCP's output has left, which the kernel does not signal.
 const CLOSE_STEP: Duration = Duration::from_millis(2);
@@ -59,6 +60,7 @@ pub(crate) struct Connection {
     pub(crate) inbox: Inbox<Receiver, Taken>,
     _at_exit: Arc<Halves>,
     pub(crate) policy: Policy,
+    pub(crate) reading: Reading,
     /// The transport's name, such as "shm_ring".
     #[pyo3(get)]
     transport: &'static str,
@@ -74,6 +76,13 @@ impl Connection {
             Error::Unsupported { reason, .. } => reason,
             other => other.to_string(),
         });
+        let arrays =
+            if info.name == "shm_ring" { Arrays::Writable } else { Arrays::WritableCopies };
+        let reading = Reading {
+            access: Access::new(options, arrays),
+            peer: credentials.as_ref().ok().map(|peer| peer.uid),
+            lossless: if info.passes_fds { Form::WithFds } else { Form::View },
+        };
         let shutdown = PerProcess::new(connection.shutdown_handle().ok());
         let (mut sender, receiver) = connection.split()?;
         let lengths = Lengths::of_connection(&mut sender, &info);
@@ -86,6 +95,7 @@ impl Connection {
             inbox: Inbox::new(Arc::clone(&halves.receiver)),
             _at_exit: halves,
             policy: Policy::of(options),
+            reading,
             transport: info.name,
             credentials,
         })

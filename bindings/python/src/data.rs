@@ -7,9 +7,10 @@
 
 use std::ffi::{CStr, c_char};
 use std::mem::MaybeUninit;
-use std::{ptr, slice};
+use std::ptr::{self, NonNull};
+use std::slice;
 
-use ipc_transports::Error;
+use ipc_transports::{Error, gather, total_len};
 use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -130,6 +131,67 @@ pub(crate) fn with_bytes<R>(
         Some(bytes) => read(bytes),
         None => read(export.gather(limit)?.as_bytes()),
     }
+}
+
+/// [`with_bytes`] for each of `parts` at once.
+#[inline]
+pub(crate) fn with_parts<R>(
+    parts: &[Bound<'_, PyAny>],
+    limit: usize,
+    read: impl FnOnce(&[&[u8]]) -> Outcome<R>,
+) -> Outcome<R> {
+    if let [part] = parts {
+        return with_bytes(part, limit, |bytes| read(&[bytes]));
+    }
+    let mut places = Vec::from_iter(parts.iter().map(|_| MaybeUninit::uninit()));
+    let mut exports = Vec::with_capacity(parts.len());
+    for (part, place) in parts.iter().zip(&mut places) {
+        let mut export = Export::of(part, place)?;
+        let copy = export.in_order().is_none().then(|| export.gather(limit)).transpose()?;
+        exports.push((export, copy));
+    }
+    read(&Vec::from_iter(exports.iter().map(|(export, copy)| match copy {
+        Some(copy) => copy.as_bytes(),
+        None => export.in_order().unwrap_or_default(),
+    })))
+}
+
+/// Lends `write` the bytes of a writable buffer that lies in order and holds no pointers.
+pub(crate) fn with_room<R>(
+    object: &Bound<'_, PyAny>,
+    write: impl FnOnce(NonNull<[u8]>) -> Outcome<R>,
+) -> Outcome<R> {
+    let mut place = MaybeUninit::uninit();
+    let export = Export::of(object, &mut place)?;
+    if export.0.readonly != 0 || export.in_order().is_none() {
+        let message = "the buffer is read-only or has gaps; pass a bytearray or a contiguous array";
+        return Err(PyTypeError::new_err(message).into());
+    }
+    let start = NonNull::new(export.0.buf.cast()).unwrap_or(NonNull::dangling());
+    write(NonNull::slice_from_raw_parts(start, export.0.len as usize))
+}
+
+/// Return the bytes of all parts in one piece, unless there are more than limit.
+#[pyfunction]
+pub(crate) fn join<'py>(
+    py: Python<'py>,
+    parts: Vec<Bound<'py, PyAny>>,
+    limit: usize,
+) -> Outcome<Bound<'py, PyBytes>> {
+    with_parts(&parts, limit, |parts| joined(py, parts, limit))
+}
+
+pub(crate) fn joined<'py>(
+    py: Python<'py>,
+    parts: &[&[u8]],
+    limit: usize,
+) -> Outcome<Bound<'py, PyBytes>> {
+    Error::check_size(total_len(parts), limit)?;
+    let fill = |bytes: &mut [u8]| {
+        gather(parts, bytes);
+        Ok(())
+    };
+    Ok(PyBytes::new_with(py, total_len(parts), fill)?)
 }
 
 /// Return data if its bytes lie in order, or else a copy, so that repeated tries copy it once.

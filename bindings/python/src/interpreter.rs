@@ -89,9 +89,9 @@ pub(crate) fn check_signals(py: Python<'_>) -> PyResult<()> {
 /// `function(*arguments)`.
 pub(crate) fn call<'py>(
     function: &Bound<'py, PyAny>,
-    arguments: impl IntoPyObject<'py, Output = Bound<'py, PyTuple>, Error = PyErr>,
+    arguments: impl IntoPyObject<'py, Output = Bound<'py, PyTuple>, Error: Into<PyErr>>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let arguments = arguments.into_pyobject(function.py())?;
+    let arguments = arguments.into_pyobject(function.py()).map_err(Into::into)?;
     let pointer: unsafe extern "C-unwind" fn(_, _) -> _ = PyObject_CallObject;
     // SAFETY: both objects are live, and the result is a new reference or null with an exception.
     unsafe {

@@ -2,12 +2,14 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `connection`, `opening`, `broadcast`, `methods`, `select` | what Python calls |
-//! | `polling` | what an event loop calls |
+//! | `connection`, `opening`, `broadcast`, `topic`, `methods`, `select` | what Python calls |
+//! | `queue`, `pipe` | what `multiprocessing` and `futures` stand on |
+//! | `pickling`, `unpickling` | objects as messages |
+//! | `polling`, `lookout` | what an event loop calls |
 //! | `sending`, `receiving` | the calls of any end that sends or receives |
 //! | `inbox` | keeping what an interrupted call had taken |
 //! | `slot`, `slices` | one thread at a time, closing, and waits that Ctrl-C can end |
-//! | `frame`, `fill` | a loan that Python fills, and can keep |
+//! | `frame`, `fill`, `loan` | a loan that Python fills, and can keep |
 //! | `buffers`, `data`, `descriptors`, `options`, `errors` | converting between Python's values and Rust's |
 //! | `sleep` | `poll`, on what `arm` names |
 //! | `interpreter`, `imports` | calls into Python that are safe while it exits |
@@ -29,17 +31,26 @@ mod frame;
 mod imports;
 mod inbox;
 mod interpreter;
+mod loan;
+mod lookout;
 mod methods;
 mod opening;
 mod options;
 mod owned;
+mod pickling;
+#[cfg(target_os = "linux")]
+mod pipe;
 mod polling;
+#[cfg(target_os = "linux")]
+mod queue;
 mod receiving;
 mod select;
 mod sending;
 mod sleep;
 mod slices;
 mod slot;
+mod topic;
+mod unpickling;
 
 #[pyo3::pymodule]
 mod _native {
@@ -48,15 +59,33 @@ mod _native {
     #[pymodule_export]
     use crate::broadcast::{Publisher, Subscriber, SubscriberInfo};
     #[pymodule_export]
+    use crate::buffers::as_if_writable;
+    #[pymodule_export]
     use crate::connection::Connection;
     #[pymodule_export]
-    use crate::data::in_order;
+    use crate::data::{in_order, join};
     #[pymodule_export]
-    use crate::opening::{Connecting, Listener, connect, connect_parent, listen, transports};
+    use crate::loan::Loan;
+    #[pymodule_export]
+    use crate::lookout::Lookout;
+    #[pymodule_export]
+    use crate::opening::{
+        Connecting, Listener, connect, connect_parent, listen, listen_anywhere, transports,
+    };
+    #[pymodule_export]
+    use crate::pickling::{Packer, pack};
+    #[cfg(target_os = "linux")]
+    #[pymodule_export]
+    use crate::pipe::{pipe_poll, pipe_recv, pipe_recv_bytes, pipe_send};
     #[pymodule_export]
     use crate::polling::{arm, fetch, take};
+    #[cfg(target_os = "linux")]
+    #[pymodule_export]
+    use crate::queue::Queue;
     #[pymodule_export]
     use crate::select::wait;
+    #[pymodule_export]
+    use crate::topic::Topic;
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -2,15 +2,18 @@
 //!
 //! These are macros because a native class has one base at most, and a connection would need two.
 
-use ipc_transports::Deadline;
 use ipc_transports::readiness::SendStep;
+use ipc_transports::{Deadline, total_len};
 use pyo3::prelude::*;
 
 use crate::broadcast::{Publisher, Subscriber};
 use crate::connection::Connection;
+use crate::data::with_parts;
 use crate::errors::{Outcome, unless_timed_out};
-use crate::interpreter::{Float, Int};
+use crate::interpreter::{Float, Int, items_of};
+use crate::loan::Loan;
 use crate::options::deadline;
+use crate::pickling::pack;
 use crate::receiving::Form;
 
 /// For classes that have an `outbox`.
@@ -25,6 +28,32 @@ macro_rules! send_methods {
             #[pyo3(signature = (data, timeout = None))]
             fn send(&self, data: &Bound<'_, PyAny>, timeout: Option<Float>) -> Outcome<()> {
                 self.outbox.send(data, deadline(timeout)?)
+            }
+
+            /// Pickle obj and send it as one message, waiting for room.
+            ///
+            /// The buffers of arrays are copied once, to where the peer reads them.
+            #[pyo3(signature = (obj, timeout = None))]
+            fn send_object(&self, obj: &Bound<'_, PyAny>, timeout: Option<Float>) -> Outcome<()> {
+                let deadline = deadline(timeout)?;
+                self.outbox.send_parts(obj.py(), &pack(obj)?, deadline)
+            }
+
+            /// Send several buffers as one message, such as a header and a body, with one copy.
+            #[pyo3(signature = (parts, timeout = None))]
+            fn send_parts(&self, parts: &Bound<'_, PyAny>, timeout: Option<Float>) -> Outcome<()> {
+                let (py, parts) = (parts.py(), Vec::from_iter(items_of(parts)?));
+                self.outbox.send_parts(py, &parts, deadline(timeout)?)
+            }
+
+            /// Return a Loan of size bytes to write a message in, where the peer reads it if it can.
+            #[pyo3(signature = (size, timeout = None))]
+            fn reserve(
+                this: &Bound<'_, Self>,
+                size: Int<usize>,
+                timeout: Option<Float>,
+            ) -> Outcome<Loan> {
+                this.get().outbox.reserve(this, size.0, deadline(timeout)?)
             }
 
             /// Send data if there is room now, and return whether it was sent.
@@ -80,6 +109,26 @@ macro_rules! send_methods {
                 Ok(unless_timed_out(self.outbox.send_with(size.0, fill, Deadline::NOW))?.is_some())
             }
 
+            /// Whether parts go without being joined first, and so with no steps.
+            fn _gathers(&self, parts: Vec<Bound<'_, PyAny>>) -> Outcome<bool> {
+                let lengths = &self.outbox.lengths;
+                with_parts(&parts, lengths.max, |parts| Ok(lengths.gathers(total_len(parts))))
+            }
+
+            /// Sends such parts if there is room now, and says whether there was.
+            fn _try_send_parts(
+                &self,
+                py: Python<'_>,
+                parts: Vec<Bound<'_, PyAny>>,
+            ) -> Outcome<bool> {
+                Ok(unless_timed_out(self.outbox.send_parts(py, &parts, Deadline::NOW))?.is_some())
+            }
+
+            /// A loan, if there is room now.
+            fn _try_reserve(this: &Bound<'_, Self>, size: Int<usize>) -> Outcome<Option<Loan>> {
+                unless_timed_out(this.get().outbox.reserve(this, size.0, Deadline::NOW))
+            }
+
             /// Sends as much as it can without waiting, and says whether that was all.
             fn _send_step(&self, data: &Bound<'_, PyAny>, first: bool) -> Outcome<bool> {
                 self.outbox.step(data, if first { SendStep::Start } else { SendStep::Continue })
@@ -93,7 +142,7 @@ macro_rules! send_methods {
     )*};
 }
 
-/// For classes that have an `inbox` of messages.
+/// For classes that have an `inbox` of messages, and a `reading` of them.
 macro_rules! recv_methods {
     ($($class:ident),*) => {$(
         #[pymethods]
@@ -117,6 +166,34 @@ macro_rules! recv_methods {
             #[pyo3(signature = (timeout = None))]
             fn recv_owned(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<Py<PyAny>> {
                 self.inbox.recv(py, Form::View, deadline(timeout)?)
+            }
+
+            /// Wait for the next message, and unpickle it.
+            ///
+            /// That runs the peer's code, so this raises PermissionError and leaves the message,
+            /// unless the peer is known to be this user, or trust_peer is true. Arrays stay valid for
+            /// as long as they are kept. A connection's are writable, and a subscriber's read-only.
+            #[pyo3(signature = (timeout = None))]
+            fn recv_object(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<Py<PyAny>> {
+                self.inbox.recv_object(py, self.reading, deadline(timeout)?)
+            }
+
+            /// Wait for the next message, copy it to the start of buffer, and return its length.
+            ///
+            /// If the buffer is too short, this raises ValueError and leaves the message.
+            #[pyo3(signature = (buffer, timeout = None))]
+            fn recv_into(
+                &self,
+                buffer: &Bound<'_, PyAny>,
+                timeout: Option<Float>,
+            ) -> Outcome<usize> {
+                self.inbox.recv_into(buffer, deadline(timeout)?)
+            }
+
+            /// Return whether a message or the end is here, waiting for timeout seconds at most.
+            #[pyo3(signature = (timeout = Some(Float(0.0))), text_signature = "($self, timeout=0.0)")]
+            fn poll(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<bool> {
+                self.inbox.poll(py, self.reading.lossless, deadline(timeout)?)
             }
 
             fn __iter__(this: Py<Self>) -> Py<Self> {

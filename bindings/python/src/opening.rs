@@ -1,10 +1,11 @@
 //! Listening and connecting.
 
+use std::ffi::OsString;
 use std::sync::Arc;
 
 use ipc_transports::readiness::{self, Source};
 use ipc_transports::{AnyListener, AnyTransport, Deadline, Error, Interest, Options, Readiness};
-use ipc_transports::{Listener as _, Result, Transport};
+use ipc_transports::{Listener as _, Result, Transport, registry};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -61,9 +62,23 @@ pub(crate) fn listen(
 ) -> Outcome<Listener> {
     let options = options::prepare(py, options)?;
     let listener = py.detach(|| ipc_transports::listen(endpoint, &options))?;
-    let endpoint = listener.endpoint().to_string();
-    let inbox = Inbox::new(Slot::new(py, "listener", Armable(listener)));
-    Ok(Listener { inbox, endpoint, options })
+    Ok(Listener::around(py, listener, options))
+}
+
+/// Listen at a free address of this transport, for spawn().
+#[pyfunction]
+#[pyo3(signature = (transport, **options))]
+pub(crate) fn listen_anywhere(
+    py: Python<'_>,
+    transport: &str,
+    options: Option<&Bound<'_, PyDict>>,
+) -> Outcome<Listener> {
+    let (options, info) = (options::prepare(py, options)?, registry::find(transport)?.info()?);
+    let listen = |address: OsString| {
+        ipc_transports::listen(&format!("{}:{}", info.name, address.to_string_lossy()), &options)
+    };
+    let listener = py.detach(|| ipc_transports::listen_anywhere(&info, &options, listen))?;
+    Ok(Listener::around(py, listener, options))
 }
 
 /// Connect to an endpoint written NAME:ADDRESS, and return a Connection once it is accepted.
@@ -97,7 +112,7 @@ pub(crate) fn connect(
     Ok(Connection::new(py, connection?, &options)?)
 }
 
-/// Connect to the Rust program that started this process with `spawn`, and return a Connection.
+/// Connect to the program that started this process with spawn(), and return a Connection.
 ///
 /// For asyncio, pass the result to aio.Connection().
 #[pyfunction]
@@ -131,6 +146,11 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
+    fn around(py: Python<'_>, listener: AnyListener, options: Options) -> Self {
+        let endpoint = listener.endpoint().to_string();
+        Self { inbox: Inbox::new(Slot::new(py, "listener", Armable(listener))), endpoint, options }
+    }
+
     /// Waits for a client. If a signal's handler raises, it is left for the next call.
     pub(crate) fn accept_by(&self, py: Python<'_>, deadline: Deadline) -> Outcome<Py<Connection>> {
         let client = self.inbox.slot.in_turns(py, deadline, |mut held| {

@@ -34,6 +34,12 @@ pub(crate) fn deadline(timeout: Option<Float>) -> PyResult<Deadline> {
     })
 }
 
+/// As `multiprocessing` reads a timeout: a negative one is 0.
+#[inline]
+pub(crate) fn lenient_deadline(timeout: Option<Float>) -> PyResult<Deadline> {
+    deadline(timeout.map(|Float(seconds)| Float(seconds.max(0.0))))
+}
+
 /// The first step of every call that opens something.
 pub(crate) fn prepare(py: Python<'_>, keywords: Option<&Bound<'_, PyDict>>) -> PyResult<Options> {
     crate::exit::prepare(py)?;

@@ -11,11 +11,13 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::{io, mem, ptr, slice};
 
-use ipc_transports::Message;
+use ipc_transports::{Error, Message};
 use libc::{MAP_ANON, MAP_FAILED, MAP_FIXED, MAP_PRIVATE, PROT_READ, PROT_WRITE};
+use pyo3::Python;
 
 use crate::fork::{PerProcess, at_fork};
 
@@ -24,6 +26,12 @@ type Messages = BTreeMap<usize, Weak<Owned>>;
 
 /// The messages of this process that lie in shared memory.
 static SHARED: Mutex<Messages> = Mutex::new(BTreeMap::new());
+
+/// Their length.
+static SHARED_BYTES: AtomicUsize = AtomicUsize::new(0);
+/// Each costs every fork a copy, and may keep the descriptors of a queue that was closed.
+const MOST_SHARED: usize = 64;
+const MOST_SHARED_BYTES: usize = 256 << 20;
 
 fn shared() -> MutexGuard<'static, Messages> {
     SHARED.lock().unwrap_or_else(PoisonError::into_inner)
@@ -71,13 +79,42 @@ unsafe impl Sync for Owned {}
 
 impl Owned {
     pub(crate) fn new(message: Message) -> Arc<Self> {
-        // Moving a message does not move its bytes.
-        let (bytes, is_shared) = (&raw const *message, message.is_lent() && !message.is_empty());
-        let owned = Arc::new(Self { bytes, is_shared, _message: PerProcess::new(message) });
+        let is_shared = message.is_lent() && !message.is_empty();
+        let owned = Self::around(message, is_shared);
         if is_shared {
+            SHARED_BYTES.fetch_add(owned.bytes.len(), Relaxed);
             shared().insert(Arc::as_ptr(&owned).addr(), Arc::downgrade(&owned));
         }
         owned
+    }
+
+    /// For a message whose memory a fork copies by itself.
+    pub(crate) fn private(message: Message) -> Arc<Self> {
+        Self::around(message, false)
+    }
+
+    fn around(message: Message, is_shared: bool) -> Arc<Self> {
+        // Moving a message does not move its bytes.
+        Arc::new(Self { bytes: &raw const *message, is_shared, _message: PerProcess::new(message) })
+    }
+
+    pub(crate) fn copy_of(bytes: &[u8]) -> Result<Arc<Self>, Error> {
+        let mut copy = Vec::new();
+        copy.try_reserve_exact(bytes.len()).map_err(|_| Error::out_of_memory(bytes.len()))?;
+        copy.extend_from_slice(bytes);
+        Ok(Self::private(copy.into()))
+    }
+
+    /// For a source that would lend any number of messages. Past the bounds, it takes a copy.
+    pub(crate) fn within_bounds(py: Python<'_>, message: Message) -> Arc<Self> {
+        let has_many =
+            || shared().len() >= MOST_SHARED || SHARED_BYTES.load(Relaxed) >= MOST_SHARED_BYTES;
+        let copy = (message.is_lent() && has_many()).then(|| py.detach(|| Self::copy_of(&message)));
+        copy.and_then(Result::ok).unwrap_or_else(|| Self::new(message))
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        self.is_shared
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {
@@ -88,8 +125,8 @@ impl Owned {
 
 impl Drop for Owned {
     fn drop(&mut self) {
-        if self.is_shared {
-            shared().remove(&ptr::from_ref(self).addr());
+        if self.is_shared && shared().remove(&ptr::from_ref(self).addr()).is_some() {
+            SHARED_BYTES.fetch_sub(self.bytes.len(), Relaxed);
         }
     }
 }
@@ -156,6 +193,7 @@ extern "C" fn in_parent() {
 extern "C" fn in_child() {
     let Some(mut fork) = FORK.take() else { return };
     fork.lock.clear();
+    SHARED_BYTES.store(0, Relaxed);
     fork.frames.clear();
     // Two messages can share a page, so all pages are replaced before any is written.
     fork.message_copies.iter().for_each(|(bytes, _)| make_private(*bytes));

@@ -6,16 +6,17 @@
 use std::os::fd::RawFd;
 
 use ipc_transports::readiness::Hint;
-use ipc_transports::{Deadline, Error, Interest, half};
+use ipc_transports::{Deadline, Interest};
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyStopAsyncIteration, PyTypeError};
 use pyo3::prelude::*;
 
 use crate::broadcast::{Publisher, Subscriber};
 use crate::connection::Connection;
-use crate::errors::{Failure, Outcome, unless_timed_out};
+use crate::errors::{Outcome, unless_timed_out};
 use crate::inbox::Inbox;
 use crate::opening::Listener;
-use crate::receiving::{Form, Taken};
+use crate::receiving::{Form, Incoming, Reading, Taken};
 use crate::select::{Member, Watchable};
 use crate::sleep::Sleep;
 
@@ -46,63 +47,92 @@ pub(crate) fn arm(source: &Bound<'_, PyAny>, sending: bool) -> Outcome<Option<Ar
 /// Return whether the call of this name can return now, and keep what it would return.
 #[pyfunction]
 pub(crate) fn fetch(source: &Bound<'_, PyAny>, call: &str) -> Outcome<bool> {
-    match unless_timed_out(inbox_of(source)?.fetch(source.py(), call)) {
-        // The end lasts, and `take` reports it.
-        Err(Failure::Rust(Error::Disconnected { .. })) if call == "next" => Ok(true),
-        outcome => Ok(outcome?.is_some()),
-    }
+    inbox_of(source)?.fetch(source.py(), call)
 }
 
-/// Make the call of this name, or return None if it would have to wait.
+/// Make the call of this name, or return source if it would have to wait.
 #[pyfunction]
-pub(crate) fn take(source: &Bound<'_, PyAny>, call: &str) -> Outcome<Option<Py<PyAny>>> {
-    unless_timed_out(inbox_of(source)?.take(source.py(), call))
+pub(crate) fn take(
+    source: &Bound<'_, PyAny>,
+    call: &str,
+    buffer: &Bound<'_, PyAny>,
+) -> Outcome<Py<PyAny>> {
+    let result = unless_timed_out(inbox_of(source)?.take(call, buffer))?;
+    Ok(result.unwrap_or_else(|| source.clone().unbind()))
 }
 
-/// Both steps time out if there is nothing now.
 trait TwoSteps {
-    fn fetch(&self, py: Python<'_>, call: &str) -> Outcome<()>;
-    fn take(&self, py: Python<'_>, call: &str) -> Outcome<Py<PyAny>>;
+    fn fetch(&self, py: Python<'_>, call: &str) -> Outcome<bool>;
+    /// It times out if there is nothing now.
+    fn take(&self, call: &str, buffer: &Bound<'_, PyAny>) -> Outcome<Py<PyAny>>;
 }
 
 fn inbox_of<'a>(source: &'a Bound<'_, PyAny>) -> PyResult<&'a dyn TwoSteps> {
     if let Ok(connection) = source.cast::<Connection>() {
-        Ok(&connection.get().inbox)
+        Ok(connection.get())
     } else if let Ok(subscriber) = source.cast::<Subscriber>() {
-        Ok(&subscriber.get().inbox)
+        Ok(subscriber.get())
     } else {
         Ok(source.cast::<Listener>()?.get())
     }
 }
 
-fn form_of(call: &str) -> Form {
+fn form_of(call: &str, reading: Reading) -> Form {
     match call {
-        "recv_owned" => Form::View,
+        "recv" | "next" => Form::Bytes,
         "recv_with_fds" => Form::WithFds,
-        _ => Form::Bytes,
+        "poll" => reading.lossless,
+        _ => Form::View,
     }
 }
 
-impl<T: half::Receives + Send> TwoSteps for Inbox<T, Taken> {
-    fn fetch(&self, py: Python<'_>, call: &str) -> Outcome<()> {
-        self.fetch(py, form_of(call))
+/// A class that receives messages.
+trait Messages {
+    fn inbox(&self) -> (&Inbox<impl Incoming + 'static, Taken>, Reading);
+}
+
+impl Messages for Connection {
+    fn inbox(&self) -> (&Inbox<impl Incoming + 'static, Taken>, Reading) {
+        (&self.inbox, self.reading)
+    }
+}
+
+impl Messages for Subscriber {
+    fn inbox(&self) -> (&Inbox<impl Incoming + 'static, Taken>, Reading) {
+        (&self.inbox, self.reading)
+    }
+}
+
+impl<T: Messages> TwoSteps for T {
+    fn fetch(&self, py: Python<'_>, call: &str) -> Outcome<bool> {
+        let (inbox, reading) = self.inbox();
+        let form = form_of(call, reading);
+        match call {
+            "next" | "poll" => inbox.poll(py, form, Deadline::NOW),
+            _ => Ok(unless_timed_out(inbox.fetch(py, form, Deadline::NOW))?.is_some()),
+        }
     }
 
-    fn take(&self, py: Python<'_>, call: &str) -> Outcome<Py<PyAny>> {
-        if call != "next" {
-            return self.recv(py, form_of(call), Deadline::NOW);
+    fn take(&self, call: &str, buffer: &Bound<'_, PyAny>) -> Outcome<Py<PyAny>> {
+        let (py, (inbox, reading)) = (buffer.py(), self.inbox());
+        match call {
+            "next" => inbox
+                .next(py, Deadline::NOW)?
+                .ok_or_else(|| PyStopAsyncIteration::new_err(()).into()),
+            "recv_object" => inbox.recv_object(py, reading, Deadline::NOW),
+            "recv_into" => Ok(inbox.recv_into(buffer, Deadline::NOW)?.into_py_any(py)?),
+            _ => inbox.recv(py, form_of(call, reading), Deadline::NOW),
         }
-        self.next(py, Deadline::NOW)?.ok_or_else(|| PyStopAsyncIteration::new_err(()).into())
     }
 }
 
 impl TwoSteps for Listener {
-    fn fetch(&self, py: Python<'_>, _: &str) -> Outcome<()> {
-        self.inbox.put_back(py, self.accept_by(py, Deadline::NOW)?);
-        Ok(())
+    fn fetch(&self, py: Python<'_>, _: &str) -> Outcome<bool> {
+        let client = unless_timed_out(self.accept_by(py, Deadline::NOW))?;
+        Ok(client.map(|client| self.inbox.put_back(py, client)).is_some())
     }
 
-    fn take(&self, py: Python<'_>, _: &str) -> Outcome<Py<PyAny>> {
-        Ok(self.accept_by(py, Deadline::NOW)?.into_any())
+    fn take(&self, _: &str, buffer: &Bound<'_, PyAny>) -> Outcome<Py<PyAny>> {
+        Ok(self.accept_by(buffer.py(), Deadline::NOW)?.into_any())
     }
 }

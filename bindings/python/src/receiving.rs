@@ -7,17 +7,36 @@ use std::sync::Arc;
 
 use ipc_transports::half::{Receives, RecvHalf};
 use ipc_transports::readiness::Hint;
-use ipc_transports::{Deadline, Error, Result};
+use ipc_transports::{Deadline, Error, Receiver, Result, broadcast};
 use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyMemoryView;
+use pyo3::types::{PyBytes, PyMemoryView};
 
-use crate::buffers::{Lent, bytes_of, view_of_message};
+use crate::buffers::{Lent, bytes_of, view_of_part};
+use crate::data::with_room;
 use crate::errors::{Failure, Outcome};
 use crate::inbox::Inbox;
 use crate::owned::Owned;
 use crate::slices::SLICE;
 use crate::slot::Held;
+use crate::unpickling::{Access, unpack};
+
+/// An end that receives.
+pub(crate) trait Incoming: Receives + Send {
+    /// The user who sent the last message, if that can change and is known.
+    fn sender(&self) -> Option<u32> {
+        None
+    }
+}
+
+impl Incoming for Receiver {}
+
+impl Incoming for broadcast::Subscriber {
+    fn sender(&self) -> Option<u32> {
+        self.origin()?.uid
+    }
+}
 
 /// What a receive returns.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,6 +44,16 @@ pub(crate) enum Form {
     Bytes,
     View,
     WithFds,
+}
+
+/// How an end's messages may be read.
+#[derive(Clone, Copy)]
+pub(crate) struct Reading {
+    pub(crate) access: Access,
+    /// The user at the other end, if there is one and it is known.
+    pub(crate) peer: Option<u32>,
+    /// The form from which any receive can return all of a message.
+    pub(crate) lossless: Form,
 }
 
 enum Body {
@@ -37,18 +66,37 @@ enum Body {
 pub(crate) struct Taken {
     body: Body,
     fds: Vec<OwnedFd>,
+    sender: Option<u32>,
 }
 
 impl Taken {
     #[inline]
-    fn from(source: &mut impl Receives, form: Form, until: Deadline) -> Result<Self> {
+    fn from(source: &mut impl Incoming, form: Form, until: Deadline) -> Result<Self> {
         let mut fds = Vec::new();
         let body = match form {
             Form::Bytes => Body::Lent(Lent::new(source.recv_by(until)?)),
             Form::View => Body::Owned(Owned::new(source.recv_owned_by(until)?)),
             Form::WithFds => Body::Lent(Lent::new(source.recv_with_fds_by(&mut fds, until)?)),
         };
-        Ok(Self { body, fds })
+        Ok(Self { body, fds, sender: source.sender() })
+    }
+
+    /// The message to keep. Once this has succeeded, it no longer needs its source.
+    ///
+    /// # Safety
+    /// As for [`result`](Self::result).
+    #[inline]
+    unsafe fn keep(&mut self, py: Python<'_>) -> Outcome<Arc<Owned>> {
+        let copy = match &self.body {
+            Body::Owned(message) => return Ok(Arc::clone(message)),
+            // SAFETY: the caller promises that the loan has not ended.
+            Body::Lent(lent) => Owned::copy_of(unsafe { lent.get() })?,
+            Body::Copied(bytes) => {
+                Owned::copy_of(bytes.bind(py).cast::<PyBytes>().map_err(PyErr::from)?.as_bytes())?
+            }
+        };
+        self.body = Body::Owned(Arc::clone(&copy));
+        Ok(copy)
     }
 
     /// The result of a receive. Once this has succeeded, the message no longer needs its source.
@@ -65,7 +113,9 @@ impl Taken {
                 bytes
             }
             Body::Copied(bytes) => bytes.clone_ref(py),
-            Body::Owned(message) if form == Form::View => return view_of_message(py, message),
+            Body::Owned(message) if form == Form::View => {
+                return view_of_part(py, message, 0..message.bytes().len(), false);
+            }
             Body::Owned(message) => bytes_of(py, message.bytes())?,
         };
         match form {
@@ -78,7 +128,7 @@ impl Taken {
     }
 }
 
-impl<T: Receives + Send> Inbox<T, Taken> {
+impl<T: Incoming> Inbox<T, Taken> {
     /// Waits for a message, and keeps the GIL if one is there already.
     #[inline]
     fn take(
@@ -129,11 +179,93 @@ impl<T: Receives + Send> Inbox<T, Taken> {
         Ok(result)
     }
 
-    /// Makes a message pending, or times out if none is here now.
-    pub(crate) fn fetch(&self, py: Python<'_>, form: Form) -> Outcome<()> {
-        let (_held, taken) = self.take(py, form, Deadline::NOW)?;
+    /// Waits for a message, and returns what `read` makes of it and its sender once the turn has ended.
+    /// It is left for the next call if a signal's handler raises, or if `read` fails and says so.
+    #[inline]
+    fn recv_kept<R>(
+        &self,
+        py: Python<'_>,
+        deadline: Deadline,
+        read: impl FnOnce(&Arc<Owned>, Option<u32>) -> Result<R, (Failure, bool)>,
+    ) -> Outcome<R> {
+        let (held, mut taken) = self.take(py, Form::View, deadline)?;
+        // SAFETY: as in `recv`.
+        let message = match unsafe { taken.keep(py) } {
+            Ok(message) => message,
+            Err(error) => {
+                self.put_back(py, taken);
+                return Err(error);
+            }
+        };
+        drop(held);
+        // A handler that raised inside `read` could pass for a fault of the message.
+        let taken = self.unless_interrupted(py, taken)?;
+        match read(&message, taken.sender) {
+            Ok(result) => Ok(self.unless_interrupted(py, taken).map(|_| result)?),
+            Err((error, stays)) => {
+                if stays {
+                    self.put_back(py, taken);
+                }
+                Err(error)
+            }
+        }
+    }
+
+    /// Waits for a message and unpickles it. One that cannot be unpickled is gone, so that the next can come.
+    #[inline]
+    pub(crate) fn recv_object(
+        &self,
+        py: Python<'_>,
+        reading: Reading,
+        deadline: Deadline,
+    ) -> Outcome<Py<PyAny>> {
+        self.recv_kept(py, deadline, |message, sender| {
+            reading.access.check(sender.or(reading.peer)).map_err(|error| (error.into(), true))?;
+            unpack(py, message, reading.access.arrays).map_err(|error| {
+                let error = PyErr::from(error);
+                let stays = error.is_instance_of::<PyKeyboardInterrupt>(py)
+                    || error.is_instance_of::<PyMemoryError>(py);
+                (error.into(), stays)
+            })
+        })
+    }
+
+    /// Waits for a message, copies it to the start of `buffer`, and returns its length.
+    pub(crate) fn recv_into(
+        &self,
+        buffer: &Bound<'_, PyAny>,
+        deadline: Deadline,
+    ) -> Outcome<usize> {
+        with_room(buffer, |room| {
+            self.recv_kept(buffer.py(), deadline, |message, _| {
+let (bytes, size) = (message.bytes(), room.len());
+if bytes.len() > size {
+let len = bytes.len();
+let cause = format!("the message has {len} bytes and the buffer {size}; receive it into a longer one");
+return Err((PyValueError::new_err(cause).into(), true));
+}
+// SAFETY: the buffer is exported, writable and long enough.
+unsafe { bytes.as_ptr().copy_to(room.as_ptr().cast(), bytes.len()) };
+Ok(bytes.len())
+})
+        })
+    }
+
+    /// Makes a message pending, waiting for one until `deadline`.
+    pub(crate) fn fetch(&self, py: Python<'_>, form: Form, deadline: Deadline) -> Outcome<()> {
+        let (_held, taken) = self.take(py, form, deadline)?;
         self.put_back(py, taken);
         Ok(())
+    }
+
+    /// Waits until a receive would not wait, and says whether that is so. `form` must lose nothing.
+    pub(crate) fn poll(&self, py: Python<'_>, form: Form, deadline: Deadline) -> Outcome<bool> {
+        match self.fetch(py, form, deadline) {
+            Err(Failure::Rust(Error::TimedOut { .. })) => Ok(false),
+            // The end lasts, and a receive reports it.
+            Err(Failure::Rust(Error::Disconnected { .. })) => Ok(true),
+            outcome => outcome.map(|()| true),
+        }
     }
 
     /// The next message, or `None` after a clean end.

@@ -40,6 +40,11 @@ pub(crate) trait Watchable: Sync {
     /// Unless it must `arm`, it makes do with a hint from shared memory. What it arms is added to
     /// `sleep`.
     fn look(&self, interest: Interest, arm: bool, sleep: &mut Sleep) -> Outcome<Hint>;
+
+    /// What shared memory shows of a receive. It never arms.
+    fn glance(&self) -> Hint {
+        Hint::Unknown
+    }
 }
 
 impl<T: Source + Send> Watchable for Slot<T> {
@@ -52,6 +57,14 @@ impl<T: Source + Send, Item: Send> Watchable for Inbox<T, Item> {
     fn look(&self, interest: Interest, arm: bool, sleep: &mut Sleep) -> Outcome<Hint> {
         let held = self.slot.try_hold()?;
         if self.has_pending() { Ok(Hint::Ready) } else { look(held, interest, arm, sleep) }
+    }
+
+    fn glance(&self) -> Hint {
+        match self.slot.hold_if_open() {
+            _ if self.has_pending() || self.slot.is_closed() => Hint::Ready,
+            Some(mut held) => held.get().ready_hint(Interest::Recv),
+            None => Hint::Unknown,
+        }
     }
 }
 

@@ -10,23 +10,23 @@ use std::time::Duration;
 
 use ipc_transports::half::Sends;
 use ipc_transports::readiness::{SendStep, Source};
-use ipc_transports::{Deadline, Error, Info, Interest, Result};
+use ipc_transports::{Deadline, Error, Info, Interest, Result, total_len};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyMemoryView, PySlice};
 
 use crate::buffers::view_of_frame;
-use crate::data::with_bytes;
+use crate::data::{joined, with_bytes, with_parts};
 use crate::descriptors::duplicates_of;
 use crate::errors::{Outcome, unless_timed_out};
 use crate::fill::call_with;
+use crate::frame::Frame;
 use crate::imports::drop_dead_views;
 use crate::interpreter::call;
+use crate::loan::{Finish, Loan};
 use crate::sleep::sleep_on;
-use crate::slices::{SLICE, in_slices};
+use crate::slices::{SHORT, SLICE, in_slices};
 use crate::slot::{Held, Slot};
 
-/// Copying this much takes less time than getting the GIL back from a busy thread.
-const SHORT: usize = 16 << 10;
 /// The least and the most that a send is left to its transport's own wait, which keeps a stream
 /// fast. A signal that comes in that time may be handled only after the message has gone.
 const BRIEF: Duration = Duration::from_micros(50);
@@ -58,6 +58,11 @@ impl Lengths {
         let one_step =
             if info.pollable { info.in_place_limit.max(SendStep::BYTES) } else { usize::MAX };
         Self { max: sender.max_message(), in_place, one_step, sends_parts: true }
+    }
+
+    /// Whether a message in parts goes in one step.
+    pub(crate) fn gathers(&self, len: usize) -> bool {
+        len <= SHORT || self.is_in_place(len)
     }
 
     /// Whether `send_with` lends the very memory that the peer reads.
@@ -109,12 +114,12 @@ pub(crate) struct Outbox<T: 'static> {
     pub(crate) slot: Arc<Slot<T>>,
     pub(crate) lengths: Lengths,
     /// Changed only with the GIL.
-    sent: AtomicU64,
+    sent: Arc<AtomicU64>,
 }
 
 impl<T: Sends + Source + Send> Outbox<T> {
     pub(crate) fn new(slot: Arc<Slot<T>>, lengths: Lengths) -> Self {
-        Self { slot, lengths, sent: AtomicU64::new(0) }
+        Self { slot, lengths, sent: Arc::default() }
     }
 
     pub(crate) fn sent(&self) -> u64 {
@@ -143,6 +148,25 @@ impl<T: Sends + Source + Send> Outbox<T> {
         }
         let slices = Slices::new(deadline, message.len(), PATIENT);
         self.wait(py, slices, |sender, until| sender.send_by(message, until))
+    }
+
+    /// Sends `parts` as one message. They are copied once if it can be written in place.
+    #[inline]
+    pub(crate) fn send_parts(
+        &self,
+        py: Python<'_>,
+        parts: &[Bound<'_, PyAny>],
+        deadline: Deadline,
+    ) -> Outcome<()> {
+        with_parts(parts, self.lengths.max, |slices| match (slices, total_len(slices)) {
+            ([message], _) => self.send_bytes(py, message, deadline),
+            (_, ..=SHORT) => self.send_bytes(py, &slices.concat(), deadline),
+            (_, len) if self.lengths.gathers(len) => {
+                let send = |sender: &mut T, until| sender.send_parts_by(slices, until);
+                self.wait(py, Slices::new(deadline, len, PATIENT), send)
+            }
+            _ => self.send(joined(py, slices, self.lengths.max)?.as_any(), deadline),
+        })
     }
 
     /// Repeats `attempt` without the GIL until it has sent its message.
@@ -175,11 +199,8 @@ impl<T: Sends + Source + Send> Outbox<T> {
         if !self.lengths.is_in_place(size) {
             return self.send(&self.filled(size, fill)?, deadline);
         }
-        let (py, mut slices) = (fill.py(), Slices::new(deadline, size, PATIENT));
-        let lend = |held: &mut Held<'_, T>, until| held.lend(size, until);
-        let (mut held, frame) = self.slot.in_turns(py, deadline, |mut held| {
-            py.detach(|| slices.run(&mut held, lend).map(|frame| (held, frame)))
-        })?;
+        let py = fill.py();
+        let (mut held, frame) = self.lend(py, size, deadline)?;
         let filled = view_of_frame(py, frame).and_then(|view| call_with(fill, view));
         if held.is_viewed() {
             // The views may be only the variables of a call that failed, or garbage.
@@ -191,15 +212,62 @@ impl<T: Sends + Source + Send> Outbox<T> {
         sent.map(|()| self.count(py))
     }
 
+    /// Waits for room for a frame in shared memory.
+    fn lend(
+        &self,
+        py: Python<'_>,
+        size: usize,
+        deadline: Deadline,
+    ) -> Outcome<(Held<'_, T>, Arc<Frame<T>>)> {
+        let mut slices = Slices::new(deadline, size, PATIENT);
+        let lend = |held: &mut Held<'_, T>, until| held.lend(size, until);
+        self.slot.in_turns(py, deadline, |mut held| {
+            py.detach(|| slices.run(&mut held, lend).map(|frame| (held, frame)))
+        })
+    }
+
+    /// Lends `size` bytes, where the peer reads them if it can. `owner` has this outbox.
+    pub(crate) fn reserve(
+        &self,
+        owner: &Bound<'_, PyAny>,
+        size: usize,
+        deadline: Deadline,
+    ) -> Outcome<Loan> {
+        let (py, sender) = (owner.py(), owner.clone().unbind());
+        if !self.lengths.is_in_place(size) {
+            return Ok(Loan::new(
+                sender,
+                PyMemoryView::from(&self.private_buffer(py, size)?)?,
+                None,
+            ));
+        }
+        let ((_held, frame), slot, sent) =
+            (self.lend(py, size, deadline)?, self.slot.clone(), self.sent.clone());
+        let view = view_of_frame(py, Arc::clone(&frame))?;
+        let finish: Finish = Box::new(move |py, used| {
+            // Until this has its turn, its reference keeps other calls from ending the loan.
+            let mut held = slot.resume(py)?;
+            drop(frame);
+            held.end_loan(used)?;
+            sent.fetch_add(used.is_some().into(), Relaxed);
+            Ok(())
+        });
+        Ok(Loan::new(sender, view, Some(finish)))
+    }
+
+    fn private_buffer<'py>(&self, py: Python<'py>, size: usize) -> Outcome<Bound<'py, PyAny>> {
+        self.slot.check()?;
+        Error::check_size(size, self.lengths.max)?;
+        Ok(py.get_type::<PyByteArray>().call1((size,))?)
+    }
+
     /// What `fill` writes into a buffer of Python's, which its views can keep for any time.
     pub(crate) fn filled<'py>(
         &self,
         size: usize,
         fill: &Bound<'py, PyAny>,
     ) -> Outcome<Bound<'py, PyAny>> {
-        self.slot.check()?;
-        Error::check_size(size, self.lengths.max)?;
-        let buffer = fill.py().get_type::<PyByteArray>().call1((size,))?;
+        let buffer = self.private_buffer(fill.py(), size)?;
         let count = call_with(fill, PyMemoryView::from(&buffer)?)?;
         Ok(PyMemoryView::from(&buffer)?.get_item(PySlice::new(fill.py(), 0, count as _, 1))?)
     }

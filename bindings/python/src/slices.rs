@@ -11,6 +11,9 @@ use crate::interpreter::check_signals;
 /// The longest that a wait goes without looking for Ctrl-C, or for a `close` on another thread.
 pub(crate) const SLICE: Duration = Duration::from_millis(40);
 
+/// Copying this much takes less time than getting the GIL back from a busy thread.
+pub(crate) const SHORT: usize = 16 << 10;
+
 /// Repeats `attempt` without the GIL, a slice at a time, for as long as it times out before
 /// `deadline`. Signal handlers and then `check` run in between.
 #[inline]

@@ -92,6 +92,13 @@ impl<T: Send> Slot<T> {
         }
     }
 
+    /// Takes a turn to [end a loan](Held::end_loan) in.
+    pub(crate) fn resume(&self, py: Python<'_>) -> Outcome<Held<'_, T>> {
+        self.mutex()?
+            .try_lock()
+            .map_or_else(|| self.lock(py, Deadline::NEVER), |state| Ok(self.held(state)))
+    }
+
     /// Repeats `slice` for as long as it times out before `deadline`. Each is a turn of its own, so
     /// signal handlers and other threads can use the value in between.
     #[inline]
@@ -251,8 +258,8 @@ impl<T: Send> Held<'_, T> {
         };
         let Some(frame) = Arc::get_mut(frame) else {
             return Err(PyBufferError::new_err(
-                "an array or view of the frame outlives the `fill` function, so the frame was not \
-                 sent; delete it, and then send again",
+                "a loan is open, or an array or view of one outlives it or the `fill` function, so \
+                 nothing was sent; commit or delete it, and then send again",
             )
             .into());
         };

@@ -1,20 +1,24 @@
 """Messages between processes on one machine, over shared memory, sockets or pipes.
 
-listen() and connect() open a Connection over any transport, and Publisher and Subscriber broadcast.
-wait() waits for several of them, and the module aio has them for asyncio. The peer can be written
-in Python, Rust or C.
+listen(), connect() and spawn() open a Connection over any transport. A Topic has any number of
+publishers and subscribers. All carry bytes or objects, and the peer can be written in Python, Rust
+or C. wait() waits for several of them, and the module aio has them for asyncio.
+
+The modules multiprocessing and futures stand in for those of the standard library.
 """
 
 import importlib
 from typing import TYPE_CHECKING
 
-from ._errors import ClosedError
+from ._errors import ClosedError, WorkerDiedError
 from ._native import (
     Connection,
     Listener,
+    Loan,
     Publisher,
     Subscriber,
     SubscriberInfo,
+    Topic,
     __version__,
     connect,
     connect_parent,
@@ -22,6 +26,7 @@ from ._native import (
     transports,
     wait,
 )
+from ._spawning import spawn
 from ._types import Credentials, Options
 
 if TYPE_CHECKING:
@@ -40,15 +45,19 @@ __all__ = [
     "Connection",
     "Credentials",
     "Listener",
+    "Loan",
     "Options",
     "Publisher",
     "Subscriber",
     "SubscriberInfo",
+    "Topic",
+    "WorkerDiedError",
     "__version__",
     "aio",
     "connect",
     "connect_parent",
     "listen",
+    "spawn",
     "transports",
     "wait",
 ]

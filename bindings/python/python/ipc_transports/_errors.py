@@ -12,3 +12,9 @@ class ClosedError(OSError, ValueError):
 
 class RangeError(ValueError, OverflowError):
     """An integer argument is out of range. Python's own functions raise either of the two."""
+
+
+class WorkerDiedError(RuntimeError):
+    """A pool's worker ended during a task, as when it is killed for want of memory."""
+
+    __module__ = "ipc_transports"

@@ -4,15 +4,17 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from . import _native
 from ._sleeping import Sleepers, Source, call_in, resolve
+from ._watching import watch
 
 T = TypeVar("T")
 
-# A task that never has to wait lets the others run after this many calls.
-CALLS_PER_TURN = 32
+# A task that never has to wait lets the others run after this many calls. One that receives makes the
+# fewest while others receive too, and twice as many each time that it finds itself alone.
+FEWEST_CALLS, MOST_CALLS = 2, 32
 # How often a task looks for what no descriptor tells of, such as another loop that has stopped.
 POLL_SECONDS = 0.01
 
@@ -52,27 +54,39 @@ class Direction:
     The tasks may belong to several loops. One whose loop has stopped holds nobody up.
     """
 
+    # The id of the one that received last, in any loop.
+    _last_receiver = 0
+
     def __init__(self, source: Source, sleepers: Sleepers, waiting_for: str, sending: bool) -> None:
         self._source = source
         self._sleepers = sleepers
         self._waiting_for = waiting_for
         self._sending = sending
         self._queue: list[_Call] = []
-        self._calls = 0
+        self._may_watch = not sending and _native.Lookout.can_watch(source)
+        self._calls_per_turn = self._calls_left = MOST_CALLS if sending else FEWEST_CALLS
         self._last: _Call | None = None
         # Whether the last attempt before the present one was of the same call.
         self.continues = False
 
-    async def take(
-        self,
-        name: Literal["accept", "next", "recv", "recv_owned", "recv_with_fds"],
-        timeout: float | None,
-    ) -> Any:
+    def goes_first(self, timeout: float | None) -> bool:
+        """Whether a call may try at once, with no place in the queue. That counts as a call."""
+        if self._queue or self._calls_left <= 0 or not (timeout is None or timeout >= 0):
+            return False
+        self._calls_left -= 1
+        return True
+
+    async def take(self, name: str, timeout: float | None, buffer: object = None) -> Any:
         """Wait, and make the receiving call of this name. Any exception leaves its result behind."""
+        source, has_tried = self._source, self.goes_first(timeout)
+        Direction._last_receiver = id(self)
+        if has_tried and (result := _native.take(source, name, buffer)) is not source:
+            return result
         while True:
-            await self.run(partial(_native.fetch, self._source, name), timeout)
+            await self.run(partial(_native.fetch, source, name), timeout, None, has_tried)
+            Direction._last_receiver = id(self)
             # Another thread may have been quicker.
-            if (result := _native.take(self._source, name)) is not None:
+            if (result := _native.take(source, name, buffer)) is not source:
                 return result
 
     async def run(
@@ -80,6 +94,7 @@ class Direction:
         attempt: Callable[[], T | None],
         timeout: float | None,
         give_up: Callable[[], object] | None = None,
+        has_tried: bool = False,
     ) -> T:
         """Repeat attempt until its result is true, and call give_up if that is cancelled.
 
@@ -88,13 +103,15 @@ class Direction:
         call = _Call()
         try:
             self._queue.append(call)
-            self._calls += 1
-            if self._calls % CALLS_PER_TURN == 0 or (timeout == 0 and self._first() is not call):
+            is_due = self._calls_left <= 0 and not has_tried
+            if is_due or (timeout == 0 and self._first() is not call):
                 await asyncio.sleep(0)
+                self._begin_turn()
+            self._calls_left -= 1
             if timeout is None:
-                return await self._take_turn(call, attempt)
+                return await self._take_turn(call, attempt, has_tried)
             async with time_limit(timeout, self._waiting_for):
-                return await self._take_turn(call, attempt)
+                return await self._take_turn(call, attempt, has_tried)
         except (asyncio.CancelledError, TimeoutError):
             if give_up is not None and self._last is call and not self._source.closed:
                 give_up()
@@ -104,7 +121,14 @@ class Direction:
             if self._queue:
                 self._wake_next()
 
-    async def _take_turn(self, call: _Call, attempt: Callable[[], T | None]) -> T:
+    def _begin_turn(self) -> None:
+        if not self._sending:
+            is_alone = Direction._last_receiver == id(self)
+            doubled = min(2 * self._calls_per_turn, MOST_CALLS)
+            self._calls_per_turn = doubled if is_alone else FEWEST_CALLS
+        self._calls_left = self._calls_per_turn
+
+    async def _take_turn(self, call: _Call, attempt: Callable[[], T | None], has_tried: bool) -> T:
         while True:
             first = self._first()
             if first is not call and not self._source.closed:
@@ -114,16 +138,25 @@ class Direction:
                     await call.future
                 elif self._first() is first:
                     await asyncio.wait([call.future], timeout=POLL_SECONDS)
+                has_tried = False
                 continue
             self.continues, self._last = self._last is call, call
-            if result := attempt():
+            if not has_tried and (result := attempt()):
                 return result
-            armed = _native.arm(self._source, self._sending)
-            if armed is None or armed[1] == 0:
-                await asyncio.sleep(0)
-            else:
-                call.future = call.loop.create_future()
-                await self._sleepers.sleep(call.future, *armed)
+            has_tried = False
+            watched = watch(call.loop, self._source) if self._may_watch else None
+            if watched is None or not await watched:
+                await self._sleep(call)
+            self._begin_turn()
+            self._calls_left -= 1
+
+    async def _sleep(self, call: _Call) -> None:
+        armed = _native.arm(self._source, self._sending)
+        if armed is None or armed[1] == 0:
+            await asyncio.sleep(0)
+        else:
+            call.future = call.loop.create_future()
+            await self._sleepers.sleep(call.future, *armed)
 
     def _first(self) -> _Call:
         """The call whose turn it is. The caller's own is in the queue, so there is one."""

@@ -1,4 +1,4 @@
-"""Connections and broadcast for asyncio, driven by the event loop with no thread.
+"""Connections and topics for asyncio, driven by the event loop with no thread.
 
 The calls are those of the blocking classes, with the same arguments and exceptions. A cancelled
 receive loses nothing, and a cancelled send is never delivered. Any number of tasks may use one
@@ -10,14 +10,26 @@ import asyncio
 from collections.abc import Generator, Iterable
 from contextlib import closing
 from functools import partial
-from typing import Generic, Self, TypeVar, Unpack
+from typing import Any, Generic, Self, TypeVar, Unpack
 
 from . import _native
 from ._sleeping import Sleepers
 from ._types import Credentials, Data, File, Fill, Options, Path
 from ._waiting import POLL_SECONDS, Direction, time_limit
 
-__all__ = ["Connection", "Listener", "Publisher", "Subscriber", "connect", "listen", "subscribe"]
+__all__ = [
+    "Connection",
+    "Listener",
+    "Publisher",
+    "Subscriber",
+    "Topic",
+    "connect",
+    "listen",
+    "subscribe",
+]
+
+# A message of so many bytes goes in one step.
+SHORT = 16 << 10
 
 _Native = TypeVar(
     "_Native", bound=_native.Connection | _native.Listener | _native.Publisher | _native.Subscriber
@@ -80,12 +92,46 @@ class _Sends(_Resource[_Sender]):
     async def send(self, data: Data, timeout: float | None = None) -> None:
         """Send any buffer as one message. Leave it unchanged until this returns."""
         native, sending = self._native, self._sending
+        is_short = type(data) is bytes and len(data) <= SHORT
+        if is_short and sending.goes_first(timeout) and native.try_send(data):
+            return
         data = _native.in_order(data, native.max_message)
         await sending.run(
             lambda: native._send_step(data, not sending.continues),
             timeout,
             partial(native._abandon, data),
         )
+
+    async def send_object(self, obj: object, timeout: float | None = None) -> None:
+        """Pickle obj and send it as one message. Leave its arrays unchanged until this returns."""
+        await self.send_parts(_native.pack(obj), timeout)
+
+    async def send_parts(self, parts: Iterable[Data], timeout: float | None = None) -> None:
+        """Send several buffers as one message. Leave them unchanged until this returns."""
+        native, parts = self._native, list(parts)
+        if len(parts) == 1:
+            await self.send(parts[0], timeout)
+        elif native._gathers(parts):
+            await self._sending.run(partial(native._try_send_parts, parts), timeout)
+        else:
+            await self.send(_native.join(parts, native.max_message), timeout)
+
+    async def reserve(self, size: int, timeout: float | None = None) -> _native.Loan:
+        """Return a Loan of size bytes to write a message in. Send it with `await commit(loan)`."""
+
+        def attempt() -> list[_native.Loan]:
+            loan = self._native._try_reserve(size)
+            return [] if loan is None else [loan]
+
+        return (await self._sending.run(attempt, timeout))[0]
+
+    async def commit(
+        self, loan: _native.Loan, size: int | None = None, timeout: float | None = None
+    ) -> None:
+        """Do what loan.commit() does, without holding the loop up if it has to wait for room."""
+        if (data := loan._commit_in_place(size)) is not None:
+            await self.send(data, timeout)
+            loan.close()
 
     async def send_with(self, size: int, fill: Fill, timeout: float | None = None) -> None:
         """Send what fill(view) writes into size bytes, which saves a copy on shared memory."""
@@ -114,6 +160,22 @@ class _Receives(_Resource[_Receiver]):
         """Wait for the next message, and return a read-only view that stays valid."""
         view: memoryview = await self._receiving.take("recv_owned", timeout)
         return view
+
+    async def recv_object(self, timeout: float | None = None) -> Any:
+        """Wait for the next message, and unpickle it if its sender is trusted."""
+        return await self._receiving.take("recv_object", timeout)
+
+    async def recv_into(self, buffer: Data, timeout: float | None = None) -> int:
+        """Wait for the next message, copy it to the start of buffer, and return its length."""
+        length: int = await self._receiving.take("recv_into", timeout, buffer)
+        return length
+
+    async def poll(self, timeout: float | None = 0.0) -> bool:
+        """Return whether a message or the end is here, waiting for timeout seconds at most."""
+        try:
+            return await self._receiving.run(partial(_native.fetch, self._native, "poll"), timeout)
+        except TimeoutError:
+            return False
 
     def __aiter__(self) -> Self:
         return self
@@ -244,6 +306,39 @@ class Subscriber(_Receives[_native.Subscriber]):
         return self._native.was_dropped()
 
 
+class Topic:
+    """A folder in which any number of publishers and subscribers meet, as for ipc_transports.Topic."""
+
+    def __init__(
+        self,
+        path: Path,
+        *,
+        retain: int | None = None,
+        max_subscribers: int | None = None,
+        backlog: int | None = None,
+        backlog_bytes: int | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        self._native = _native.Topic(
+            path,
+            retain=retain,
+            max_subscribers=max_subscribers,
+            backlog=backlog,
+            backlog_bytes=backlog_bytes,
+            **options,
+        )
+
+    def publisher(self) -> Publisher:
+        """Add a publisher. It does not wait, so `await` is optional."""
+        publisher = Publisher.__new__(Publisher)
+        _Sends.__init__(publisher, self._native.publisher())
+        return publisher
+
+    def subscriber(self, *, latest: bool = False, recent: int | None = None) -> Subscriber:
+        """Add a subscriber. `await` is optional. A stopped publisher holds the loop for 50 ms."""
+        return Subscriber(self._native.subscriber(latest=latest, recent=recent))
+
+
 def listen(endpoint: str, **options: Unpack[Options]) -> Listener:
     """Claim an endpoint written NAME:ADDRESS. It does not wait, so `await` is optional."""
     return Listener(_native.listen(endpoint, **options))
@@ -256,14 +351,16 @@ async def connect(endpoint: str, **options: Unpack[Options]) -> Connection:
         return Connection(await connecting.run(handshake.try_finish, None))
 
 
-async def subscribe(path: Path, *, latest: bool = False, **options: Unpack[Options]) -> Subscriber:
+async def subscribe(
+    path: Path, *, latest: bool = False, recent: int | None = None, **options: Unpack[Options]
+) -> Subscriber:
     """Subscribe as ipc_transports.Subscriber does. A stopped publisher holds the loop for 50 ms."""
     clock, timeout = asyncio.get_running_loop().time, options.get("connect_timeout", 5)
     start = clock()
     options["connect_timeout"] = 0
     while True:
         try:
-            return Subscriber(_native.Subscriber(path, latest=latest, **options))
+            return Subscriber(_native.Subscriber(path, latest=latest, recent=recent, **options))
         except ConnectionRefusedError:
             is_late = timeout is not None and clock() - start >= timeout
             if is_late or not options.get("wait_for_listener"):

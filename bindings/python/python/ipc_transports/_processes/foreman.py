@@ -1,0 +1,229 @@
+"""The thread that gives an executor's calls to its workers, and their results to the futures."""
+
+import itertools
+import logging
+import os
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, InvalidStateError
+from concurrent.futures.process import BrokenProcessPool, _ExceptionWithTraceback
+from contextlib import suppress
+from multiprocessing.context import BaseContext
+from multiprocessing.process import BaseProcess
+from typing import Any, NamedTuple
+
+from .lifeline import tied_process
+from .packing import pack
+from .queues import Queue
+
+DEATH_CHECK_SECONDS = 0.05
+# In place of a call's number: a result that only wakes the foreman, and a worker's last word.
+WAKE, RETIRED = -1, -2
+
+# A call's number, function, arguments and keywords.
+Call = tuple[int, Callable[..., Any], tuple[Any, ...], dict[str, Any]]
+
+
+class Plan(NamedTuple):
+    """What each worker does first, and how many calls it makes."""
+
+    initializer: Callable[..., object] | None
+    initargs: tuple[Any, ...]
+    most_calls: int | None
+
+
+def work(calls: Queue, results: Queue, plan: Plan) -> None:
+    """A worker's life. A result is its call's number, whether that returned, and the value or error."""
+    get, put = calls._reader.native.get, results._writer.native.put
+    try:
+        if plan.initializer is not None:
+            plan.initializer(*plan.initargs)
+    except BaseException:
+        logging.getLogger("concurrent.futures").critical("Exception in initializer:", exc_info=True)
+        return
+    for _ in itertools.islice(itertools.count(), plan.most_calls):
+        try:
+            number, function, args, kwargs = get(None)
+        except EOFError:
+            return
+        try:
+            result = pack((number, True, function(*args, **kwargs)))
+        except BaseException as error:
+            result = _pack_failure(number, error)
+        put(result, None)
+        del function, args, kwargs, result
+    put(pack((RETIRED, True, os.getpid())), None)
+
+
+def _pack_failure(number: int, error: BaseException) -> list[Any]:
+    try:
+        return pack((number, False, _ExceptionWithTraceback(error, error.__traceback__)))  # type: ignore[arg-type]
+    except BaseException as other:
+        return _pack_failure(number, other)
+
+
+class Foreman(threading.Thread):
+    """Only a few calls are with the workers at a time, so that the rest can still be cancelled.
+
+    The thread takes no lock for a call or a result, so that it and submit() do not hold each other up.
+    """
+
+    def __init__(self, context: BaseContext, most_workers: int, plan: Plan) -> None:
+        super().__init__(name="ProcessPoolExecutor")
+        self.workers: dict[int | None, BaseProcess] = {}
+        self.running: dict[int, Future[Any]] = {}
+        self.is_broken = False
+        # It guards submitting, stopping and starting workers.
+        self.lock = threading.RLock()
+        self._context, self._most_workers, self._plan = context, most_workers, plan
+        self._forks = context.get_start_method() == "fork"
+        self._window = 2 * most_workers + 1
+        self._backlog: deque[tuple[Future[Any], Call]] = deque()
+        self._numbers = itertools.count()
+        self._calls, self._results = Queue(), Queue()
+        self._is_stopping = self._cancels = False
+        self._pid = os.getpid()
+
+    def submit(
+        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Future[Any]:
+        future: Future[Any] = Future()
+        with self.lock:
+            if self.is_broken:
+                raise BrokenProcessPool("a worker has ended abruptly; make a new executor")
+            if self._is_stopping or _is_exiting:
+                when = "shutdown" if not _is_exiting else "interpreter shutdown"
+                raise RuntimeError(f"cannot schedule new futures after {when}")
+            if len(self.workers) < self._most_workers:
+                self._hire(1)
+            call = next(self._numbers), function, args, kwargs
+            if self._backlog or len(self.running) >= self._window:
+                self._backlog.append((future, call))
+                # The thread may have looked just before.
+                if not self.running:
+                    self._wake()
+            elif isinstance(error := self._send(future, call), KeyboardInterrupt):
+                raise error
+        return future
+
+    def stop(self, cancels: bool = False) -> None:
+        """Have the thread end after the last call. It takes no lock, so that a finalizer can call it."""
+        self._cancels |= cancels
+        self._is_stopping = True
+        if self._pid == os.getpid():
+            self._wake()
+
+    def _wake(self) -> None:
+        if (results := self._results._writer.open) is not None:
+            results.put(pack((WAKE, True, None)), None)
+
+    def _hire(self, more_calls: int) -> None:
+        """Start the workers that the calls need. Forked ones all start before the thread does."""
+        calls = len(self.running) + len(self._backlog) + more_calls
+        try:
+            while len(self.workers) < (
+                self._most_workers if self._forks else min(calls, self._most_workers)
+            ):
+                worker = tied_process(self._context, work, (self._calls, self._results, self._plan))
+                worker.start()
+                self.workers[worker.pid] = worker
+        finally:
+            if self.workers and self.ident is None:
+                _foremen.add(self)
+                self.start()
+
+    def _send(self, future: Future[Any], call: Call) -> BaseException | None:
+        """Give a call to the workers, unless it was cancelled. Return what its future has failed with."""
+        if future.set_running_or_notify_cancel():
+            try:
+                self.running[call[0]] = future
+                self._calls._writer.native.put(pack(call), None)
+            except BaseException as error:
+                if self.running.pop(call[0], None):
+                    future.set_exception(error)
+                return error
+        return None
+
+    def run(self) -> None:
+        try:
+            self._serve()
+        except BaseException as error:
+            self._break(error)
+        self._calls._writer.native.finish()
+        for worker in list(self.workers.values()):
+            worker.join()
+        self._calls.close()
+        self._results.close()
+
+    def _serve(self) -> None:
+        results, backlog, running = self._results._reader.native, self._backlog, self.running
+        next_check = 0.0
+        while not (self._is_stopping and self._is_done()):
+            if (result := results.get(DEATH_CHECK_SECONDS)) is not results:
+                self._settle(*result)
+                del result
+            while backlog and (len(running) < self._window or self._cancels):
+                if self._cancels:
+                    backlog[0][0].cancel()
+                # It stays in the backlog meanwhile, so that submit() does not overtake it.
+                self._send(*backlog[0])
+                backlog.popleft()
+            if (now := time.monotonic()) >= next_check:
+                next_check = now + DEATH_CHECK_SECONDS
+                self._check_workers()
+
+    def _is_done(self) -> bool:
+        with self.lock:
+            return not self.running and not self._backlog
+
+    def _settle(self, number: int, has_returned: bool, value: Any) -> None:
+        if (future := self.running.pop(number, None)) is not None:
+            (future.set_result if has_returned else future.set_exception)(value)
+        elif number == RETIRED:
+            with self.lock:
+                self.workers.pop(value).join()
+                self._hire(0)
+
+    def _check_workers(self) -> None:
+        ended = [worker for worker in self.workers.copy().values() if worker.exitcode is not None]
+        # What they sent before their end counts.
+        for _ in range(self._results.qsize() if ended else 0):
+            self._settle(*self._results.get())
+        for worker in ended:
+            if worker.pid in self.workers:
+                raise ChildProcessError(
+                    f"worker {worker.pid} ended with exit code {worker.exitcode}"
+                )
+
+    def _break(self, cause: BaseException) -> None:
+        with self.lock:
+            self.is_broken = True
+        for worker in self.workers.values():
+            worker.kill()
+        error = BrokenProcessPool(
+            "the pool broke while this future was running or pending; make a new executor"
+        )
+        error.__cause__ = cause
+        for future in [*self.running.values(), *(future for future, _ in self._backlog)]:
+            with suppress(InvalidStateError):  # It was cancelled.
+                future.set_exception(error)
+        self.running.clear()
+        self._backlog.clear()
+
+
+_foremen: weakref.WeakSet[Foreman] = weakref.WeakSet()
+_is_exiting = False
+
+
+def _finish_at_exit() -> None:
+    global _is_exiting
+    _is_exiting = True
+    for foreman in list(_foremen):
+        foreman.stop()
+
+
+# Python calls this before it waits for its threads, and the handlers of atexit only afterwards.
+vars(threading)["_register_atexit"](_finish_at_exit)

@@ -1,0 +1,60 @@
+"""The ends of a pipe."""
+
+import io
+import os
+import socket
+from multiprocessing import connection, reduction
+from typing import Any
+
+from .. import _native
+from .packing import pack
+
+# The standard one-way pipe holds thousands of short messages, and a socket needs this much for that.
+ONE_WAY_BUFFER = 2 << 20
+
+
+class Connection(connection.Connection):  # type: ignore[type-arg]
+    """One end of a Pipe(). A message arrives whole or not at all, whoever is killed."""
+
+    def send(self, obj: Any) -> None:
+        """Send a picklable object."""
+        self._check_writable()  # type: ignore[attr-defined]
+        _native.pipe_send(self.fileno(), pack(obj))
+
+    def recv(self) -> Any:
+        """Wait for an object, and return it. EOFError says that the other end is closed."""
+        self._check_readable()  # type: ignore[attr-defined]
+        return _native.pipe_recv(self.fileno())
+
+    def _send_bytes(self, buffer: memoryview) -> None:
+        _native.pipe_send(self.fileno(), [buffer])
+
+    def _recv_bytes(self, longest: int | None = None) -> io.BytesIO | None:
+        message = io.BytesIO(_native.pipe_recv_bytes(self.fileno()))
+        length = message.seek(0, io.SEEK_END)
+        return None if longest is not None and length > longest else message
+
+    def _poll(self, timeout: float | None) -> bool:
+        return _native.pipe_poll(self.fileno(), timeout)
+
+
+def pipe(duplex: bool) -> tuple[Connection, Connection]:
+    first, second = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    for end in first, second:
+        end.setblocking(True)
+    if not duplex:
+        second.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, ONE_WAY_BUFFER)
+    return Connection(first.detach(), writable=duplex), Connection(second.detach(), readable=duplex)
+
+
+def _reduce(end: Connection) -> tuple[Any, ...]:
+    return _rebuild, (reduction.DupFd(end.fileno()), end.readable, end.writable)
+
+
+def _rebuild(duplicate: Any, readable: bool, writable: bool) -> Connection:
+    end = Connection(duplicate.detach(), readable, writable)
+    os.set_inheritable(end.fileno(), False)
+    return end
+
+
+reduction.register(Connection, _reduce)

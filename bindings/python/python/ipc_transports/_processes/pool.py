@@ -1,0 +1,118 @@
+"""The standard pool on our queues, which also fails the task of a worker that dies."""
+
+import pickle
+from multiprocessing import pool
+from multiprocessing.process import BaseProcess
+from multiprocessing.reduction import ForkingPickler
+from typing import Any
+
+from .._errors import WorkerDiedError
+from .lifeline import tied_process
+from .queues import SimpleQueue
+
+# A worker's own children keep its sentinel open, so the pool also looks this often.
+DEATH_CHECK_SECONDS = 0.25
+
+
+class _Tasks(SimpleQueue):
+    """It notes which task each worker took last."""
+
+    _keeps_account = True
+    # imap() reads this far ahead in its input.
+    _most_bytes = 256 << 10
+
+
+class _Results(SimpleQueue):
+    """It is never full, so that ending the pool cannot wait for room."""
+
+    _most_bytes = None
+
+    def put(self, obj: Any) -> None:
+        # An exception that cannot be rebuilt would end the pool's thread. The worker reports this one.
+        if obj is not None and obj[0] is not None and not obj[2][0]:
+            pickle.loads(ForkingPickler.dumps(obj))
+        super().put(obj)
+
+
+class _Ledger:
+    """The tasks that have no result yet, with their numbers in the queue.
+
+    A task or a result starts with its job and index. The notice of a death has None for its job.
+    """
+
+    def __init__(self, tasks: _Tasks, results: _Results) -> None:
+        self._tasks, self._results = tasks, results
+        self._sent = 0
+        self._numbers: dict[tuple[int, int], int] = {}
+
+    def put(self, task: tuple[Any, ...] | None) -> None:
+        key = task[:2] if task else (-1, -1)
+        self._numbers[key] = self._sent
+        try:
+            self._tasks.put(task)
+            self._sent += 1
+        except BaseException as error:
+            del self._numbers[key]
+            # The pool has been terminated.
+            if not isinstance(error, BrokenPipeError):
+                raise
+
+    def get(self) -> Any:
+        result = self._results.get()
+        if result is None:
+            return None
+        job, index, outcome = result
+        if job is None:
+            lost = [key for key, number in self._numbers.copy().items() if number == index]
+            job, index = lost[0] if lost else (None, None)
+        self._numbers.pop((job, index), None)
+        return job, index, outcome
+
+
+class Pool(pool.Pool):
+    """A pool of worker processes, which end when their parent does.
+
+    If a worker dies, its task fails with WorkerDiedError, and another worker takes its place.
+    """
+
+    @staticmethod
+    def Process(ctx: Any, *, target: Any, args: tuple[Any, ...]) -> BaseProcess:  # type: ignore[override]
+        return tied_process(ctx, target, args)
+
+    def _setup_queues(self) -> None:
+        self._inqueue, self._outqueue = _Tasks(), _Results()
+        ledger = _Ledger(self._inqueue, self._outqueue)
+        self._quick_put, self._quick_get = ledger.put, ledger.get
+
+    def _get_sentinels(self) -> list[Any]:
+        # The standard pool also wakes for each result.
+        return [vars(self)["_change_notifier"]._reader]
+
+    @staticmethod
+    def _wait_for_updates(sentinels: list[Any], notifier: SimpleQueue) -> None:
+        vars(pool.Pool)["_wait_for_updates"](sentinels, notifier, DEATH_CHECK_SECONDS)
+
+    @staticmethod
+    def _maintain_pool(*arguments: Any) -> None:
+        workers, tasks, results = arguments[3:6]
+        for worker in [worker for worker in workers if worker.exitcode is not None]:
+            worker.join()
+            workers.remove(worker)
+            # The notice follows the worker's last result, so by then it is known whether it had one.
+            if (number := tasks._reader.native.close_account(worker.pid)) is not None:
+                error = WorkerDiedError(
+                    f"worker {worker.pid} ended with exit code {worker.exitcode} during this task; "
+                    "the pool still works"
+                )
+                results.put((None, number, (False, error)))
+        vars(pool.Pool)["_repopulate_pool_static"](*arguments)
+
+    @staticmethod
+    def _help_stuff_finish(tasks: _Tasks, *_: object) -> None:
+        native = tasks._reader.native
+        native.finish()
+        try:
+            while True:
+                native.get_bytes(None)
+        except EOFError:
+            pass

@@ -1,0 +1,207 @@
+//! The work queue under `ipc_transports.multiprocessing`, which a forked child can use.
+//!
+//! A call waits without the GIL and takes nothing, runs the signals' handlers, and only then tries.
+
+#![allow(unsafe_code)]
+
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::time::Duration;
+
+use ipc_transports::queue::{self, Limits};
+use ipc_transports::readiness::{Hint, Source};
+use ipc_transports::{Deadline, Error, Interest, Options, Result, total_len};
+use parking_lot::Mutex;
+use pyo3::exceptions::{PyBrokenPipeError, PyEOFError};
+use pyo3::prelude::*;
+
+use crate::buffers::bytes_of;
+use crate::data::with_parts;
+use crate::errors::{Failure, Outcome, unless_timed_out};
+use crate::interpreter::{Float, Int, check_signals};
+use crate::options::lenient_deadline;
+use crate::owned::Owned;
+use crate::slices::SHORT;
+use crate::unpickling::{Arrays, unpack};
+
+/// How long a wait goes without running the signals' handlers. A pool has many idle waiters.
+const SLICE: Duration = Duration::from_millis(100);
+
+/// Many producers and consumers of pickled objects. A limit of None is no limit.
+#[pyclass(frozen, module = "ipc_transports._native")]
+pub(crate) struct Queue {
+    first: queue::Queue,
+    /// A clone for each thread that is in a call at once. Locked only with the GIL, so never at a fork.
+    #[allow(clippy::vec_box, reason = "each call moves one out and back")]
+    idle: Mutex<Vec<Box<queue::Queue>>>,
+}
+
+impl Queue {
+    fn around(mut first: queue::Queue, keeps_account: bool) -> Self {
+        if keeps_account {
+            first.keep_account();
+        }
+        Self { first, idle: Mutex::default() }
+    }
+
+    #[inline]
+    fn with<R>(&self, call: impl FnOnce(&mut queue::Queue) -> R) -> R {
+        let mut handle = self.idle.lock().pop().unwrap_or_else(|| Box::new(self.first.clone()));
+        let outcome = call(&mut handle);
+        self.idle.lock().push(handle);
+        outcome
+    }
+
+    /// Repeats `attempt`, which does not wait, whenever the queue looks ready. `None` at the deadline.
+    #[inline]
+    fn persist<R>(
+        &self,
+        py: Python<'_>,
+        interest: Interest,
+        timeout: Option<Float>,
+        mut attempt: impl FnMut(&mut queue::Queue) -> Result<R>,
+    ) -> Outcome<Option<R>> {
+        let deadline = lenient_deadline(timeout)?;
+        self.with(|queue| {
+            loop {
+                let mut waited = Ok(());
+                if deadline != Deadline::NOW && queue.ready_hint(interest) != Hint::Ready {
+                    waited = py.detach(|| queue.wait_by(interest, deadline.within(SLICE)));
+                    check_signals(py)?;
+                }
+                match waited.and_then(|()| attempt(queue)) {
+                    Err(Error::TimedOut { .. }) if deadline.has_passed() => return Ok(None),
+                    Err(Error::TimedOut { .. }) => check_signals(py)?,
+                    Err(Error::Disconnected { .. }) => return Err(finished(interest)),
+                    outcome => return Ok(Some(outcome?)),
+                }
+            }
+        })
+    }
+
+    fn is_ready(
+        &self,
+        py: Python<'_>,
+        interest: Interest,
+        timeout: Option<Float>,
+    ) -> Outcome<bool> {
+        let attempt = |queue: &mut queue::Queue| queue.wait_by(interest, Deadline::NOW);
+        Ok(self.persist(py, interest, timeout, attempt)?.is_some())
+    }
+}
+
+fn finished(interest: Interest) -> Failure {
+    Failure::Python(match interest {
+        Interest::Recv => PyEOFError::new_err("the queue has ended"),
+        Interest::Send => PyBrokenPipeError::new_err((libc::EPIPE, "the queue has ended")),
+    })
+}
+
+#[pymethods]
+impl Queue {
+    #[new]
+    fn new(
+        items: Option<Int<usize>>,
+        bytes: Option<Int<usize>>,
+        keeps_account: bool,
+    ) -> Outcome<Self> {
+        let [items, bytes] = [items, bytes].map(|limit| limit.map_or(usize::MAX, |limit| limit.0));
+        let limits = Limits::NONE.messages(items).bytes(bytes);
+        Ok(Self::around(queue::Queue::with_limits(limits, &Options::default())?, keeps_account))
+    }
+
+    /// Take over copies of a queue's fds().
+    #[staticmethod]
+    fn adopt(fds: [RawFd; 2], keeps_account: bool) -> Outcome<Self> {
+        let adopt = |fd| {
+            // SAFETY: the caller has detached them from their owner.
+            let fd = unsafe { OwnedFd::from_raw_fd(fd) };
+            // They came through `exec`, and must go no further.
+            let _ = rustix::io::fcntl_setfd(&fd, rustix::io::FdFlags::CLOEXEC);
+            fd
+        };
+        // They came in a pickle, whose maker is trusted with more.
+        let options = Options::default().trust_peer(true);
+        Ok(Self::around(queue::Queue::from_fds(fds.map(adopt), &options)?, keeps_account))
+    }
+
+    /// The descriptors for adopt().
+    fn fds(&self) -> [RawFd; 2] {
+        self.first.fds().map(|fd| fd.as_raw_fd())
+    }
+
+    /// A descriptor that from now on is readable while an item waits.
+    fn fileno(&self) -> Outcome<RawFd> {
+        self.with(|queue| queue.arm(Interest::Recv).map(drop))?;
+        Ok(self.fds()[1])
+    }
+
+    /// Add the item that these parts make, and return whether there was room in time.
+    fn put(
+        &self,
+        py: Python<'_>,
+        parts: Vec<Bound<'_, PyAny>>,
+        timeout: Option<Float>,
+    ) -> Outcome<bool> {
+        with_parts(&parts, usize::MAX, |parts| {
+            let attempt = |queue: &mut queue::Queue| {
+                let mut send = || queue.send_gathered_by(parts, Deadline::NOW);
+                if total_len(parts) <= SHORT { send() } else { py.detach(send) }
+            };
+            Ok(self.persist(py, Interest::Send, timeout, attempt)?.is_some())
+        })
+    }
+
+    /// Return the oldest item, or this queue if none comes in time.
+    fn get(this: &Bound<'_, Self>, timeout: Option<Float>) -> Outcome<Py<PyAny>> {
+        let attempt = |queue: &mut queue::Queue| queue.recv_owned_by(Deadline::NOW);
+        match this.get().persist(this.py(), Interest::Recv, timeout, attempt)? {
+            Some(message) => {
+                unpack(this.py(), &Owned::within_bounds(this.py(), message), Arrays::Writable)
+            }
+            None => Ok(this.clone().into_any().unbind()),
+        }
+    }
+
+    /// Return the oldest item without unpickling it, or None if none comes in time.
+    fn get_bytes(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<Option<Py<PyAny>>> {
+        let message =
+            self.persist(py, Interest::Recv, timeout, |it| it.recv_owned_by(Deadline::NOW))?;
+        Ok(message.map(|message| bytes_of(py, &message)).transpose()?)
+    }
+
+    /// Wait for an item, and return whether there is one.
+    fn poll(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<bool> {
+        self.is_ready(py, Interest::Recv, timeout)
+    }
+
+    /// Wait for room, and return whether there is some.
+    fn has_room(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<bool> {
+        self.is_ready(py, Interest::Send, timeout)
+    }
+
+    /// How many items wait.
+    fn size(&self) -> Outcome<usize> {
+        Ok(self.with(queue::Queue::waiting)?)
+    }
+
+    /// Make puts fail in every process, and gets too once no item is left.
+    fn finish(&self) -> Outcome<()> {
+        Ok(self.with(queue::Queue::finish)?)
+    }
+
+    /// Forget what this process has taken, and return the number of its last item, counting from 0.
+    fn close_account(&self, pid: u32) -> Outcome<Option<u64>> {
+        Ok(self.with(|queue| queue.close_account(pid))?)
+    }
+
+    /// Report an item as done, and return False if all are already.
+    fn report_done(&self) -> Outcome<bool> {
+        Ok(self.with(queue::Queue::report_done)?)
+    }
+
+    /// Wait for a moment until no item is undone, and return how many died with their consumers, or None.
+    fn wait_until_done(&self, py: Python<'_>) -> Outcome<Option<u64>> {
+        let lost = self.with(|queue| py.detach(|| queue.wait_until_done(Deadline::after(SLICE))));
+        unless_timed_out(lost.map_err(Failure::from))
+    }
+}
