@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `connection`, `opening`, `broadcast`, `topic`, `methods`, `select` | what Python calls |
 //! | `queue`, `pipe` | what `multiprocessing` and `futures` stand on |
-//! | `pickling`, `unpickling` | objects as messages |
+//! | `pickling`, `plain`, `unpickling` | objects as messages |
 //! | `polling`, `lookout` | what an event loop calls |
 //! | `sending`, `receiving` | the calls of any end that sends or receives |
 //! | `inbox` | keeping what an interrupted call had taken |
@@ -40,6 +40,7 @@ mod owned;
 mod pickling;
 #[cfg(target_os = "linux")]
 mod pipe;
+mod plain;
 mod polling;
 #[cfg(target_os = "linux")]
 mod queue;
@@ -76,9 +77,9 @@ mod _native {
     use crate::pickling::{Packer, pack};
     #[cfg(target_os = "linux")]
     #[pymodule_export]
-    use crate::pipe::{pipe_poll, pipe_recv, pipe_recv_bytes, pipe_send};
+    use crate::pipe::PipeEnd;
     #[pymodule_export]
-    use crate::polling::{arm, fetch, take};
+    use crate::polling::{fetch, take};
     #[cfg(target_os = "linux")]
     #[pymodule_export]
     use crate::queue::Queue;

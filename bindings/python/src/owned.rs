@@ -79,8 +79,9 @@ unsafe impl Sync for Owned {}
 
 impl Owned {
     pub(crate) fn new(message: Message) -> Arc<Self> {
-        let is_shared = message.is_lent() && !message.is_empty();
-        let owned = Self::around(message, is_shared);
+        // Moving a message does not move its bytes.
+        let (bytes, is_shared) = (&raw const *message, message.is_lent() && !message.is_empty());
+        let owned = Arc::new(Self { bytes, is_shared, _message: PerProcess::new(message) });
         if is_shared {
             SHARED_BYTES.fetch_add(owned.bytes.len(), Relaxed);
             shared().insert(Arc::as_ptr(&owned).addr(), Arc::downgrade(&owned));
@@ -88,21 +89,11 @@ impl Owned {
         owned
     }
 
-    /// For a message whose memory a fork copies by itself.
-    pub(crate) fn private(message: Message) -> Arc<Self> {
-        Self::around(message, false)
-    }
-
-    fn around(message: Message, is_shared: bool) -> Arc<Self> {
-        // Moving a message does not move its bytes.
-        Arc::new(Self { bytes: &raw const *message, is_shared, _message: PerProcess::new(message) })
-    }
-
     pub(crate) fn copy_of(bytes: &[u8]) -> Result<Arc<Self>, Error> {
         let mut copy = Vec::new();
         copy.try_reserve_exact(bytes.len()).map_err(|_| Error::out_of_memory(bytes.len()))?;
         copy.extend_from_slice(bytes);
-        Ok(Self::private(copy.into()))
+        Ok(Self::new(copy.into()))
     }
 
     /// For a source that would lend any number of messages. Past the bounds, it takes a copy.

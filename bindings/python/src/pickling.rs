@@ -14,6 +14,7 @@ use crate::data::with_bytes;
 use crate::errors::Outcome;
 use crate::imports;
 use crate::interpreter::call;
+use crate::plain;
 
 /// No pickle starts with a zero.
 pub(crate) const MAGIC: &[u8; 8] = b"\0IPCOBJ1";
@@ -73,6 +74,9 @@ impl Packer {
 
     /// Return the parts of the message. They refer to the object's buffers, and do not copy them.
     pub(crate) fn pack<'py>(&self, object: &Bound<'py, PyAny>) -> Outcome<Vec<Bound<'py, PyAny>>> {
+        if let Some(pickle) = plain::pickle(object) {
+            return Ok(vec![PyBytes::new(object.py(), &pickle).into_any()]);
+        }
         let (py, idle) = (object.py(), self.idle.lock().pop());
         let pickler = idle.map_or_else(|| self.new_pickler(py), Ok)?;
         call(pickler.dump.bind(py), (object,))?;

@@ -1,29 +1,28 @@
 //! The messages of `ipc_transports.multiprocessing.Pipe`, over a `SOCK_SEQPACKET` socket.
 //!
 //! A pipe's end is a socket, because programs wait on it, pass descriptors over it and see its end by
-//! it. Each message is one packet, which the kernel passes whole. A short one follows a first byte.
-//! A long one lies in a memory file that goes with the packet, and that its receiver maps.
+//! it. Each message is one packet, which the kernel passes whole. A short message is in the packet,
+//! with one byte after it. A long one waits in a queue of its sender's, whose descriptors are in the packet.
 
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
-use std::fs::File;
-use std::io::{self, IoSlice, Write};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
-use std::os::unix::fs::FileExt;
+use std::io::IoSlice;
+use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
-use std::{ptr, slice, thread};
 
 use ipc_sys as sys;
+use ipc_transports::queue::{Limits, Queue};
 use ipc_transports::{Deadline, Error, Interest, Message, Options, Result, total_len};
 use ipc_wait::{Policy, Waiter};
+use parking_lot::Mutex;
 use pyo3::exceptions::PyEOFError;
 use pyo3::prelude::*;
-use rustix::fs::{self, MemfdFlags, OFlags};
-use rustix::io::Errno;
-use rustix::mm::{self, MapFlags, ProtFlags};
-use rustix::net::{RecvFlags, SendFlags};
+use rustix::fs::{self, OFlags};
+use rustix::io::{self, Errno};
+use rustix::net::{self, RecvFlags, SendFlags};
 
 use crate::buffers::bytes_of;
 use crate::data::with_parts;
@@ -34,18 +33,16 @@ use crate::owned::Owned;
 use crate::slices::{SHORT, in_slices};
 use crate::unpickling::{Arrays, unpack};
 
-/// The longest message in a packet. A socket's default buffer holds one.
-const LONGEST_IN_PACKET: usize = 128 << 10;
-/// The packet of a file is this long, so that the socket's buffer bounds how many files wait.
-static BALLAST: [u8; 64 << 10] = [0; 64 << 10];
-/// A shorter file is read. So kept arrays do not use up the mappings that a process may have.
-const SHORTEST_MAPPED: usize = 1 << 20;
+/// The longest message in a packet.
+const LONGEST_IN_PACKET: usize = 32 << 10;
+/// A longer one's packet is as long, so that the socket's buffer bounds how many wait.
+static BALLAST: [u8; LONGEST_IN_PACKET] = [0; LONGEST_IN_PACKET];
 /// Far below the kernel's limit for one call.
 const MOST_PARTS: usize = 64;
 
 thread_local! {
     static WAITER: RefCell<Waiter> = RefCell::new(Waiter::for_kernel(Policy::of(&Options::default())));
-    static PACKET: RefCell<Vec<u8>> = RefCell::new(vec![0; 1 + LONGEST_IN_PACKET]);
+    static PACKET: RefCell<Vec<u8>> = RefCell::new(vec![0; LONGEST_IN_PACKET + 1]);
 }
 
 /// An argument that is the descriptor of a pipe's end.
@@ -64,7 +61,7 @@ impl FromPyObject<'_, '_> for End {
 
 /// The error that the standard module would raise.
 fn os_error(errno: Errno) -> Failure {
-    let cause = io::Error::from(errno);
+    let cause = std::io::Error::from(errno);
     Failure::Python(pyo3::exceptions::PyOSError::new_err((errno.raw_os_error(), cause.to_string())))
 }
 
@@ -103,102 +100,127 @@ impl End {
         fs::fcntl_getfl(self.0).is_ok_and(|flags| !flags.contains(OFlags::NONBLOCK))
     }
 
-    fn send(self, py: Python<'_>, parts: &[&[u8]], file: Option<&File>) -> Outcome<()> {
-        let slices = Vec::from_iter([&[0][..]].iter().chain(parts).map(|part| IoSlice::new(part)));
-        let (fd, is_short) = (file.map(File::as_fd), total_len(parts) <= SHORT);
-        let send = || sys::send_once(self.0, &slices, fd.as_slice(), SendFlags::DONTWAIT);
+    fn send(self, py: Python<'_>, parts: &[&[u8]], fds: &[BorrowedFd<'_>]) -> Outcome<()> {
+        let slices = Vec::from_iter(parts.iter().chain([&&[0][..]]).map(|part| IoSlice::new(part)));
+        let is_short = total_len(parts) <= SHORT;
+        let send = || sys::send_once(self.0, &slices, fds, SendFlags::DONTWAIT);
         self.persist(py, Interest::Send, || if is_short { send() } else { py.detach(send) })
             .map(drop)
     }
 
-    fn recv(self, py: Python<'_>) -> Outcome<Arc<Owned>> {
+    fn recv(self, py: Python<'_>) -> Outcome<Packet> {
         let read = |packet: &mut Vec<u8>| {
-            // With no descriptor to spare, a plain read would lose a message that comes as a file.
-            let (len, passed) = match self.0.try_clone_to_owned().map(drop) {
-                Ok(()) => sys::recv_once(self.0, packet, RecvFlags::DONTWAIT)?,
-                Err(_) => sys::recv_with_fds(self.0, packet, RecvFlags::DONTWAIT, true)?,
-            };
+            let flags = RecvFlags::DONTWAIT;
+            let (_, next_len) =
+                net::recv(self.0, &mut [0; 0], flags | RecvFlags::PEEK | RecvFlags::TRUNC)?;
+            if next_len > LONGEST_IN_PACKET {
+                // With too few descriptors to spare, the read would lose a long message.
+                let _spare =
+                    (io::fcntl_dupfd_cloexec(self.0, 0)?, io::fcntl_dupfd_cloexec(self.0, 0)?);
+            }
+            let (len, passed) = sys::recv_once(self.0, packet, flags)?;
             Ok(match passed {
-                Some(mut passed) => Some(Err(passed.handles.pop().ok_or(Errno::MFILE)?)),
-                None => packet.get(1..len).map(|bytes| Ok(Owned::copy_of(bytes))),
+                Some(passed) => Some(Ok(Packet::Long(passed.handles))),
+                None => {
+                    len.checked_sub(1).map(|len| Owned::copy_of(&packet[..len]).map(Packet::Short))
+                }
             })
         };
-        match self.persist(py, Interest::Recv, || PACKET.with_borrow_mut(read))? {
-            None => Err(PyEOFError::new_err(()).into()),
-            Some(Ok(copy)) => Ok(copy?),
-            Some(Err(file)) => Ok(Owned::private(py.detach(|| message_in(file))?)),
-        }
+        let packet = self.persist(py, Interest::Recv, || PACKET.with_borrow_mut(read))?;
+        Ok(packet.ok_or_else(|| PyEOFError::new_err(()))??)
     }
 }
 
-fn file_of(parts: &[&[u8]]) -> Result<File> {
-    let write = || -> io::Result<File> {
-        sys::check_file_size(total_len(parts) as u64)?;
-        let mut file = File::from(fs::memfd_create("ipc-pipe", MemfdFlags::CLOEXEC)?);
-        parts.iter().try_for_each(|part| file.write_all(part)).map(|()| file)
-    };
-    write().map_err(|cause| Error::io("get memory for a message", cause))
+enum Packet {
+    Short(Arc<Owned>),
+    Long(Vec<OwnedFd>),
 }
 
-/// A copy-on-write mapping, which behaves as the heap does, in a forked child too.
-struct Mapped(*mut u8, usize);
+/// What one end of a pipe keeps for long messages, to use their memory again.
+///
+/// A call takes a queue out while it uses it, so the locks are held only with the GIL.
+#[pyclass(frozen, module = "ipc_transports._native")]
+#[derive(Default)]
+pub(crate) struct PipeEnd {
+    /// With the process that made it, since each sender needs its own.
+    outgoing: Mutex<Option<(u32, Queue)>>,
+    /// That of the last sender, with its inode.
+    incoming: Mutex<Option<(u64, Queue)>>,
+}
 
-// SAFETY: it stands for a `Box<[u8]>`.
-unsafe impl Send for Mapped {}
-// SAFETY: as above.
-unsafe impl Sync for Mapped {}
+impl PipeEnd {
+    fn send_long(&self, py: Python<'_>, end: End, parts: &[&[u8]]) -> Outcome<()> {
+        let (pid, kept) = (std::process::id(), self.outgoing.lock().take());
+        let queue = py.detach(|| {
+            let mut queue = match kept {
+                Some((maker, queue)) if maker == pid => queue,
+                _ => Queue::with_limits(Limits::NONE, &Options::default())?,
+            };
+            queue.send_gathered_by(parts, Deadline::NEVER).map(|()| queue)
+        })?;
+        // After an error the queue is dropped, since no packet stands for its last message.
+        end.send(py, &[&BALLAST], &queue.fds())?;
+        *self.outgoing.lock() = Some((pid, queue));
+        Ok(())
+    }
 
-impl AsRef<[u8]> for Mapped {
-    fn as_ref(&self) -> &[u8] {
-        // SAFETY: they are mapped, and the sender has closed the file.
-        unsafe { slice::from_raw_parts(self.0, self.1) }
+    fn recv_long(fds: Vec<OwnedFd>, kept: Option<(u64, Queue)>) -> Result<(u64, Queue, Message)> {
+        let file = fds.first().ok_or_else(|| sys::too_many_open("receive a message"))?;
+        let inode = fs::fstat(file).map_err(|errno| Error::io("receive a message", errno))?.st_ino;
+        let mut queue = match kept {
+            Some((known, queue)) if known == inode => queue,
+            // Whoever has the other end can send a pickle, and so is trusted with more.
+            _ => Queue::from_fds(fds, &Options::default().trust_peer(true))?,
+        };
+        let message = queue.recv_owned_by(Deadline::NOW)?;
+        Ok((inode, queue, message))
+    }
+
+    fn next(&self, py: Python<'_>, end: End) -> Outcome<Arc<Owned>> {
+        let fds = match end.recv(py) {
+            Ok(Packet::Short(message)) => return Ok(message),
+            Ok(Packet::Long(fds)) => fds,
+            Err(error) => {
+                // The sender may be gone, and its memory must not stay.
+                self.incoming.lock().take();
+                return Err(error);
+            }
+        };
+        let kept = self.incoming.lock().take();
+        let (inode, queue, message) = Self::recv_long(fds, kept)?;
+        *self.incoming.lock() = Some((inode, queue));
+        Ok(Owned::within_bounds(py, message))
     }
 }
 
-impl Drop for Mapped {
-    fn drop(&mut self) {
-        // SAFETY: this is our mapping, and nothing borrows from it.
-        let _ = unsafe { mm::munmap(self.0.cast(), self.1) };
+#[pymethods]
+impl PipeEnd {
+    #[new]
+    fn new() -> Self {
+        Self::default()
     }
-}
 
-fn message_in(file: OwnedFd) -> Result<Message> {
-    let (file, failed) = (File::from(file), |cause| Error::io("read a message", cause));
-    let len = file.metadata().map_err(failed)?.len() as usize;
-    if len < SHORTEST_MAPPED {
-        let mut bytes = vec![0; len];
-        return file.read_exact_at(&mut bytes, 0).map(|()| bytes.into()).map_err(failed);
+    /// Send the message that these parts make.
+    fn send(&self, py: Python<'_>, end: End, parts: Vec<Bound<'_, PyAny>>) -> Outcome<()> {
+        with_parts(&parts, usize::MAX, |parts| match total_len(parts) {
+            ..=LONGEST_IN_PACKET if parts.len() <= MOST_PARTS => end.send(py, parts, &[]),
+            ..=LONGEST_IN_PACKET => end.send(py, &[&parts.concat()], &[]),
+            _ => self.send_long(py, end, parts),
+        })
     }
-    let access = ProtFlags::READ | ProtFlags::WRITE;
-    // SAFETY: the kernel picks the address, so nothing that exists is replaced.
-    let start = unsafe { mm::mmap(ptr::null_mut(), len, access, MapFlags::PRIVATE, &file, 0) };
-    Ok(Message::lent(Mapped(start.map_err(|errno| failed(errno.into()))?.cast(), len)))
-}
 
-/// Send the message that these parts make.
-#[pyfunction]
-pub(crate) fn pipe_send(py: Python<'_>, end: End, parts: Vec<Bound<'_, PyAny>>) -> Outcome<()> {
-    with_parts(&parts, usize::MAX, |parts| match total_len(parts) {
-        ..=LONGEST_IN_PACKET if parts.len() <= MOST_PARTS => end.send(py, parts, None),
-        ..=LONGEST_IN_PACKET => end.send(py, &[&parts.concat()], None),
-        _ => end.send(py, &[&BALLAST], Some(&py.detach(|| file_of(parts))?)),
-    })
-}
+    /// Wait for the next message, and return its object.
+    fn recv(&self, py: Python<'_>, end: End) -> Outcome<Py<PyAny>> {
+        unpack(py, &self.next(py, end)?, Arrays::Writable)
+    }
 
-/// Wait for the next message, and return its object.
-#[pyfunction]
-pub(crate) fn pipe_recv(py: Python<'_>, end: End) -> Outcome<Py<PyAny>> {
-    unpack(py, &end.recv(py)?, Arrays::Writable)
-}
+    /// Wait for the next message, and return its bytes.
+    fn recv_bytes(&self, py: Python<'_>, end: End) -> Outcome<Py<PyAny>> {
+        Ok(bytes_of(py, self.next(py, end)?.bytes())?)
+    }
 
-/// Wait for the next message, and return its bytes.
-#[pyfunction]
-pub(crate) fn pipe_recv_bytes(py: Python<'_>, end: End) -> Outcome<Py<PyAny>> {
-    Ok(bytes_of(py, end.recv(py)?.bytes())?)
-}
-
-/// Wait for a message or the end, and return whether there is one.
-#[pyfunction]
-pub(crate) fn pipe_poll(py: Python<'_>, end: End, timeout: Option<Float>) -> Outcome<bool> {
-    Ok(unless_timed_out(end.wait(py, Interest::Recv, lenient_deadline(timeout)?))?.is_some())
+    /// Wait for a message or the end, and return whether there is one.
+    fn poll(&self, py: Python<'_>, end: End, timeout: Option<Float>) -> Outcome<bool> {
+        Ok(unless_timed_out(end.wait(py, Interest::Recv, lenient_deadline(timeout)?))?.is_some())
+    }
 }

@@ -1,48 +1,19 @@
-//! What an event loop calls: `arm`, and receiving in two steps.
+//! Receiving in two steps, for an event loop.
 //!
 //! A task has work left after its wait, and a signal's handler can raise during that. So `fetch`
 //! makes a message or client pending, and the task calls `take` as its very last step.
 
-use std::os::fd::RawFd;
-
-use ipc_transports::readiness::Hint;
-use ipc_transports::{Deadline, Interest};
+use ipc_transports::Deadline;
 use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::{PyStopAsyncIteration, PyTypeError};
+use pyo3::exceptions::PyStopAsyncIteration;
 use pyo3::prelude::*;
 
-use crate::broadcast::{Publisher, Subscriber};
+use crate::broadcast::Subscriber;
 use crate::connection::Connection;
 use crate::errors::{Outcome, unless_timed_out};
 use crate::inbox::Inbox;
 use crate::opening::Listener;
 use crate::receiving::{Form, Incoming, Reading, Taken};
-use crate::select::{Member, Watchable};
-use crate::sleep::Sleep;
-
-/// Descriptors, each with whether to wait for it to be writable, and the most seconds to sleep.
-type Armed = (Vec<(RawFd, bool)>, Option<f64>);
-
-/// Return what an event loop must sleep on before it tries again, or None to try at once.
-#[pyfunction]
-pub(crate) fn arm(source: &Bound<'_, PyAny>, sending: bool) -> Outcome<Option<Armed>> {
-    let (slot, interest): (&dyn Watchable, _) = if let Ok(publisher) = source.cast::<Publisher>() {
-        (&*publisher.get().outbox.slot, Interest::Send)
-    } else if sending {
-        (&*source.cast::<Connection>().map_err(PyErr::from)?.get().outbox.slot, Interest::Send)
-    } else if let Member::Ours(slot) | Member::Receiver(slot, ..) = Member::to_receive_from(source)?
-    {
-        (slot, Interest::Recv)
-    } else {
-        return Err(PyTypeError::new_err("a descriptor needs no arming").into());
-    };
-    let mut sleep = Sleep::until(Deadline::NEVER);
-    if slot.look(interest, true, &mut sleep)? == Hint::Ready {
-        return Ok(None);
-    }
-    let entries = sleep.entries.iter().map(|entry| (entry.fd, entry.events == libc::POLLOUT));
-    Ok(Some((entries.collect(), sleep.until.remaining().map(|left| left.as_secs_f64()))))
-}
 
 /// Return whether the call of this name can return now, and keep what it would return.
 #[pyfunction]

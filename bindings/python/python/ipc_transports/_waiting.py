@@ -1,22 +1,30 @@
 """Waiting for a native object in asyncio's event loop."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
-from . import _native
-from ._sleeping import Sleepers, Source, call_in, resolve
-from ._watching import watch
+from ._native import fetch, take
+from ._watching import Watch, watch_of
 
 T = TypeVar("T")
 
-# A task that never has to wait lets the others run after this many calls. One that receives makes the
-# fewest while others receive too, and twice as many each time that it finds itself alone.
-FEWEST_CALLS, MOST_CALLS = 2, 32
+# A task that never has to wait lets the others run after this many calls. One that receives makes a
+# single call while others receive too, and twice as many each time that it finds itself alone.
+CALLS_PER_TURN = 32
 # How often a task looks for what no descriptor tells of, such as another loop that has stopped.
 POLL_SECONDS = 0.01
+
+# The key of the direction that began a turn of receiving last.
+_last_receiver = [0]
+
+
+class Source(Protocol):
+    @property
+    def closed(self) -> bool: ...
 
 
 @asynccontextmanager
@@ -35,17 +43,19 @@ async def time_limit(timeout: float | None, waiting_for: str) -> AsyncIterator[N
 
 
 class _Call:
-    """One task's place in a direction's queue."""
+    """One task's place in a direction's queue, and what it waits for there."""
 
     __slots__ = ("future", "loop")
-
-    def __init__(self) -> None:
-        self.loop = asyncio.get_running_loop()
-        self.future: asyncio.Future[None] | None = None
+    future: asyncio.Future[None] | None
+    loop: asyncio.AbstractEventLoop
 
     def wake(self) -> None:
-        if self.future is not None:
-            resolve(self.future)
+        """Do it now if this thread runs the loop, and else have the loop do it."""
+        if self.loop is not asyncio._get_running_loop():
+            with suppress(RuntimeError):  # The loop is closed.
+                self.loop.call_soon_threadsafe(self.wake)
+        elif self.future is not None and not self.future.done():
+            self.future.set_result(None)
 
 
 class Direction:
@@ -54,39 +64,44 @@ class Direction:
     The tasks may belong to several loops. One whose loop has stopped holds nobody up.
     """
 
-    # The id of the one that received last, in any loop.
-    _last_receiver = 0
-
-    def __init__(self, source: Source, sleepers: Sleepers, waiting_for: str, sending: bool) -> None:
+    def __init__(self, source: Source, waiting_for: str, sending: bool = False) -> None:
         self._source = source
-        self._sleepers = sleepers
         self._waiting_for = waiting_for
         self._sending = sending
-        self._queue: list[_Call] = []
-        self._may_watch = not sending and _native.Lookout.can_watch(source)
-        self._calls_per_turn = self._calls_left = MOST_CALLS if sending else FEWEST_CALLS
+        self._key, self._pid = id(self), os.getpid()
+        self._watch: Watch | None = None
         self._last: _Call | None = None
+        self._calls_per_turn = CALLS_PER_TURN if sending else 1
+        # A call may try at once, with no place in the queue, if that is empty and it has a call left.
+        self.queue: list[_Call] = []
+        self.calls_left = self._calls_per_turn
         # Whether the last attempt before the present one was of the same call.
         self.continues = False
 
-    def goes_first(self, timeout: float | None) -> bool:
-        """Whether a call may try at once, with no place in the queue. That counts as a call."""
-        if self._queue or self._calls_left <= 0 or not (timeout is None or timeout >= 0):
-            return False
-        self._calls_left -= 1
-        return True
-
     async def take(self, name: str, timeout: float | None, buffer: object = None) -> Any:
         """Wait, and make the receiving call of this name. Any exception leaves its result behind."""
-        source, has_tried = self._source, self.goes_first(timeout)
-        Direction._last_receiver = id(self)
-        if has_tried and (result := _native.take(source, name, buffer)) is not source:
-            return result
+        source, queue = self._source, self.queue
+        is_first = timeout is None and not queue
+        if is_first:
+            # This is the usual case of run(), in a third of its time.
+            if self.calls_left > 0:
+                self.calls_left -= 1
+                if (result := take(source, name, buffer)) is not source:
+                    return result
+            call = _Call()
+            call.loop, call.future = asyncio.get_running_loop(), None
+            try:
+                queue.append(call)
+                await self._wait(call)
+            finally:
+                self._leave(call)
+            self._begin_turn()
+            if (result := take(source, name, buffer)) is not source:
+                return result
         while True:
-            await self.run(partial(_native.fetch, source, name), timeout, None, has_tried)
-            Direction._last_receiver = id(self)
+            await self.run(partial(fetch, source, name), timeout, None, is_first)
             # Another thread may have been quicker.
-            if (result := _native.take(source, name, buffer)) is not source:
+            if (result := take(source, name, buffer)) is not source:
                 return result
 
     async def run(
@@ -94,41 +109,39 @@ class Direction:
         attempt: Callable[[], T | None],
         timeout: float | None,
         give_up: Callable[[], object] | None = None,
-        has_tried: bool = False,
+        is_first: bool = False,
     ) -> T:
         """Repeat attempt until its result is true, and call give_up if that is cancelled.
 
         Nothing is awaited after an attempt has succeeded, so cancelling never loses its result.
         """
         call = _Call()
+        call.loop, call.future = asyncio.get_running_loop(), None
         try:
-            self._queue.append(call)
-            is_due = self._calls_left <= 0 and not has_tried
-            if is_due or (timeout == 0 and self._first() is not call):
+            self.queue.insert(0 if is_first else len(self.queue), call)
+            self.calls_left -= 1
+            if (self.calls_left < 0 and not is_first) or (timeout == 0 and self._first() is not call):
                 await asyncio.sleep(0)
                 self._begin_turn()
-            self._calls_left -= 1
             if timeout is None:
-                return await self._take_turn(call, attempt, has_tried)
+                return await self._take_turn(call, attempt)
             async with time_limit(timeout, self._waiting_for):
-                return await self._take_turn(call, attempt, has_tried)
+                return await self._take_turn(call, attempt)
         except (asyncio.CancelledError, TimeoutError):
             if give_up is not None and self._last is call and not self._source.closed:
                 give_up()
             raise
         finally:
-            self._queue.remove(call)
-            if self._queue:
-                self._wake_next()
+            self._leave(call)
 
-    def _begin_turn(self) -> None:
-        if not self._sending:
-            is_alone = Direction._last_receiver == id(self)
-            doubled = min(2 * self._calls_per_turn, MOST_CALLS)
-            self._calls_per_turn = doubled if is_alone else FEWEST_CALLS
-        self._calls_left = self._calls_per_turn
+    def wake(self) -> None:
+        """Have every task try again."""
+        for call in self.queue.copy():
+            # A forked child shares the descriptors of its parent's loops.
+            if self._pid == os.getpid() or call.loop is asyncio._get_running_loop():
+                call.wake()
 
-    async def _take_turn(self, call: _Call, attempt: Callable[[], T | None], has_tried: bool) -> T:
+    async def _take_turn(self, call: _Call, attempt: Callable[[], T | None]) -> T:
         while True:
             first = self._first()
             if first is not call and not self._source.closed:
@@ -138,37 +151,42 @@ class Direction:
                     await call.future
                 elif self._first() is first:
                     await asyncio.wait([call.future], timeout=POLL_SECONDS)
-                has_tried = False
                 continue
             self.continues, self._last = self._last is call, call
-            if not has_tried and (result := attempt()):
+            if result := attempt():
                 return result
-            has_tried = False
-            watched = watch(call.loop, self._source) if self._may_watch else None
-            if watched is None or not await watched:
-                await self._sleep(call)
+            await self._wait(call)
             self._begin_turn()
-            self._calls_left -= 1
 
-    async def _sleep(self, call: _Call) -> None:
-        armed = _native.arm(self._source, self._sending)
-        if armed is None or armed[1] == 0:
-            await asyncio.sleep(0)
-        else:
-            call.future = call.loop.create_future()
-            await self._sleepers.sleep(call.future, *armed)
+    def _wait(self, call: _Call) -> asyncio.Future[None]:
+        watch = self._watch
+        if watch is None or watch.loop is not call.loop:
+            watch = self._watch = watch_of(call.loop)
+        call.future = future = watch.wait(self._key, self._source, self._sending)
+        return future
+
+    def _begin_turn(self) -> None:
+        """Count the first call after others have run."""
+        if not self._sending:
+            if _last_receiver[0] != self._key:
+                _last_receiver[0], self._calls_per_turn = self._key, 1
+            elif self._calls_per_turn < CALLS_PER_TURN:
+                self._calls_per_turn *= 2
+        self.calls_left = self._calls_per_turn - 1
 
     def _first(self) -> _Call:
         """The call whose turn it is. The caller's own is in the queue, so there is one."""
         while True:
             # If another thread removes a call meanwhile, this can miss the last.
-            for call in self._queue:
+            for call in self.queue:
                 if call.loop.is_running():
                     return call
 
-    def _wake_next(self) -> None:
-        """Wake the call whose turn it is, and those before it, which have to arm again."""
-        for call in self._queue.copy():
-            call_in(call.loop, call.wake)
-            if call.loop.is_running():
-                return
+    def _leave(self, call: _Call) -> None:
+        """Wake the call whose turn it is next, and those before it, which have to arm again."""
+        self.queue.remove(call)
+        if self.queue:
+            for other in self.queue.copy():
+                other.wake()
+                if other.loop.is_running():
+                    return

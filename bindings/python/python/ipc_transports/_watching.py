@@ -1,67 +1,80 @@
-"""Looking at shared memory between an event loop's other work, while a message is likely.
-
-That saves the sender a system call, and this side several. A task that is not served soon goes to sleep.
-"""
+"""Carrying the native Lookout's work out in an event loop."""
 
 import asyncio
-import threading
+import math
+from weakref import WeakValueDictionary
 
 from . import _native
 
-# While others keep the loop busy, a source that stays silent is looked at this often.
-MOST_LOOKS = 100
-
 
 class Watch:
-    """The tasks of one loop that wait without sleeping."""
+    """The waits of one loop. The loop keeps this for as long as it is open."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, lookout: _native.Lookout) -> None:
-        self._loop, self._lookout = loop, lookout
-        self._sources: list[object] = []
-        # For each source, its task's future and the last round in which to look. The oldest is first.
-        self._waits: list[tuple[asyncio.Future[bool], int]] = []
-        self._round = 0
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        # The last future of each key. One that was cancelled stays until the next.
+        self._futures: dict[int, asyncio.Future[None]] = {}
+        self._lookout = _native.Lookout()
+        self._is_looking = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_time = math.inf
+        loop.add_reader(self._lookout.fileno(), self._wake)
+
+    def wait(self, key: int, source: object, sending: bool) -> asyncio.Future[None]:
+        """Return a future that is done in a later round of the loop, when source is worth a try."""
+        future = self._futures[key] = self.loop.create_future()
+        self._lookout.add(key, source, sending)
+        if not self._is_looking:
+            self.loop.call_soon(self._look)
+            self._is_looking = True
+        return future
 
     def _look(self) -> None:
-        self._round += 1
-        sources, waits = self._sources, self._waits
-        ready = self._lookout.look(sources)
-        for index in reversed(ready or ()):
-            del sources[index]
-        for index in ready or ():
-            if not waits[index][0].done():
-                waits[index][0].set_result(True)
-        for index in reversed(ready or ()):
-            del waits[index]
-        while waits and (ready is None or waits[0][1] < self._round):
-            del sources[0]
-            future, _ = waits.pop(0)
-            if not future.done():
-                future.set_result(False)
-        if waits:
-            self._loop.call_soon(self._look)
-        elif _threads.watch is self:
-            _threads.watch = None
+        self._is_looking, futures = False, self._futures
+        try:
+            ready, failed, looks_again = self._lookout.look()
+            for key in ready:
+                if (future := futures.pop(key, None)) is not None and not future.done():
+                    future.set_result(None)
+            for key, error in failed:
+                if (future := futures.pop(key, None)) is not None and not future.done():
+                    future.set_exception(error)
+            if looks_again:
+                self.loop.call_soon(self._look)
+                self._is_looking = True
+            self._set_timer()
+        except BaseException:  # A signal's handler has raised, and some news may be lost.
+            self._resolve(list(futures))
+            raise
+
+    def _wake(self) -> None:
+        try:
+            self._resolve(self._lookout.woken())
+        except BaseException:
+            self._resolve(list(self._futures))
+            raise
+
+    def _ring(self) -> None:
+        self._timer_time = math.inf
+        self._wake()
+        self._set_timer()
+
+    def _set_timer(self) -> None:
+        seconds = self._lookout.next_alarm()
+        if seconds is not None and (time := self.loop.time() + seconds) < self._timer_time - 0.001:
+            if self._timer is not None:
+                self._timer.cancel()
+            self._timer, self._timer_time = self.loop.call_later(seconds, self._ring), time
+
+    def _resolve(self, keys: list[int]) -> None:
+        for key in keys:
+            if (future := self._futures.pop(key, None)) is not None and not future.done():
+                future.set_result(None)
 
 
-class _Threads(threading.local):
-    def __init__(self) -> None:
-        self.lookout = _native.Lookout()
-        self.watch: Watch | None = None
+# By the id of the loop, which its watch keeps alive.
+_watches: WeakValueDictionary[int, Watch] = WeakValueDictionary()
 
 
-_threads = _Threads()
-
-
-def watch(loop: asyncio.AbstractEventLoop, source: object) -> asyncio.Future[bool] | None:
-    """Return a future that says whether to try the source or to sleep, or None to sleep at once."""
-    current = _threads.watch
-    if current is None or current._loop is not loop:
-        if _threads.lookout.look([source]) is None:
-            return None
-        current = _threads.watch = Watch(loop, _threads.lookout)
-        loop.call_soon(current._look)
-    future = loop.create_future()
-    current._sources.append(source)
-    current._waits.append((future, current._round + MOST_LOOKS))
-    return future
+def watch_of(loop: asyncio.AbstractEventLoop) -> Watch:
+    return _watches.get(id(loop)) or _watches.setdefault(id(loop), Watch(loop))

@@ -13,7 +13,6 @@ from functools import partial
 from typing import Any, Generic, Self, TypeVar, Unpack
 
 from . import _native
-from ._sleeping import Sleepers
 from ._types import Credentials, Data, File, Fill, Options, Path
 from ._waiting import POLL_SECONDS, Direction, time_limit
 
@@ -43,17 +42,20 @@ class _Resource(Generic[_Native]):
 
     def __init__(self, native: _Native) -> None:
         self._native = native
-        self._sleepers = Sleepers(native)
+        self._directions: list[Direction] = []
 
     def _direction(self, waiting_for: str, sending: bool = False) -> Direction:
-        return Direction(self._native, self._sleepers, waiting_for, sending)
+        self._directions.append(Direction(self._native, waiting_for, sending))
+        return self._directions[-1]
+
+    def _wake(self) -> None:
+        for direction in self._directions:
+            direction.wake()
 
     def close(self) -> None:
         """Close it at once. What was sent still arrives, and tasks that wait get ClosedError."""
-        self._sleepers.wake()
         self._close_native()
-        # Another thread's task may have gone back to sleep.
-        self._sleepers.wake()
+        self._wake()
 
     def _close_native(self) -> None:
         self._native.close()
@@ -69,7 +71,6 @@ class _Resource(Generic[_Native]):
     def __exit__(self, *exception: object) -> None:
         try:
             if any(exception[:1]):
-                self._sleepers.wake()
                 self._native.__exit__(*exception)
         finally:
             self.close()
@@ -92,8 +93,9 @@ class _Sends(_Resource[_Sender]):
     async def send(self, data: Data, timeout: float | None = None) -> None:
         """Send any buffer as one message. Leave it unchanged until this returns."""
         native, sending = self._native, self._sending
-        is_short = type(data) is bytes and len(data) <= SHORT
-        if is_short and sending.goes_first(timeout) and native.try_send(data):
+        may_try = timeout is None and sending.calls_left > 0 and not sending.queue
+        if may_try and type(data) is bytes and len(data) <= SHORT and native.try_send(data):
+            sending.calls_left -= 1
             return
         data = _native.in_order(data, native.max_message)
         await sending.run(
@@ -280,12 +282,12 @@ class Publisher(_Sends[_native.Publisher]):
     def subscribers(self) -> list[_native.SubscriberInfo]:
         """Return the present subscribers."""
         # Any call can change what a waiting send has to sleep on.
-        self._sleepers.wake()
+        self._wake()
         return self._native.subscribers()
 
     def disconnect(self, id: int) -> bool:
         """Drop the subscriber with this id, and return whether it was still there."""
-        self._sleepers.wake()
+        self._wake()
         return self._native.disconnect(id)
 
 
@@ -347,7 +349,7 @@ def listen(endpoint: str, **options: Unpack[Options]) -> Listener:
 async def connect(endpoint: str, **options: Unpack[Options]) -> Connection:
     """Connect to an endpoint written NAME:ADDRESS, and wait for the listener to accept."""
     with closing(_native.Connecting(endpoint, **options)) as handshake:
-        connecting = Direction(handshake, Sleepers(handshake), "the listener", sending=False)
+        connecting = Direction(handshake, "the listener")
         return Connection(await connecting.run(handshake.try_finish, None))
 
 

@@ -3,8 +3,8 @@
 import multiprocessing
 import os
 import weakref
-from collections.abc import Callable
-from concurrent.futures import Future, process
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, process
 from multiprocessing.context import BaseContext
 from typing import Any, ParamSpec, TypeVar
 
@@ -64,6 +64,13 @@ class ProcessPoolExecutor(process.ProcessPoolExecutor):
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         """Have a worker call fn(*args, **kwargs), and return the Future of its result."""
         return self._foreman.submit(fn, args, kwargs)
+
+    def map(self, fn: Callable[..., T], *iterables: Iterable[Any], **keywords: Any) -> Iterator[T]:
+        """Return an iterator over fn's results, as the standard class does."""
+        # That pickles a wrapper even around a chunk of one.
+        is_chunked = keywords.get("chunksize", 1) != 1
+        base = process.ProcessPoolExecutor if is_chunked else Executor
+        return base.map(self, fn, *iterables, **keywords)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Take no more calls, and end the workers once they have made those that are left.

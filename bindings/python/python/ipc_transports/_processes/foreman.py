@@ -20,6 +20,9 @@ from .packing import pack
 from .queues import Queue
 
 DEATH_CHECK_SECONDS = 0.05
+# With calls waiting, the thread looks for a result this often before it lets go of the GIL. If it did
+# that between all short calls, a thread that awaits their futures would be woken for each.
+TRIES = 50
 # In place of a call's number: a result that only wakes the foreman, and a worker's last word.
 WAKE, RETIRED = -1, -2
 
@@ -162,9 +165,14 @@ class Foreman(threading.Thread):
         results, backlog, running = self._results._reader.native, self._backlog, self.running
         next_check = 0.0
         while not (self._is_stopping and self._is_done()):
-            if (result := results.get(DEATH_CHECK_SECONDS)) is not results:
+            result = results.get(0)
+            for _ in range(TRIES if backlog else 0):
+                if result is not results:
+                    break
+                result = results.get(0)
+            if result is not results or (result := results.get(DEATH_CHECK_SECONDS)) is not results:
                 self._settle(*result)
-                del result
+            del result
             while backlog and (len(running) < self._window or self._cancels):
                 if self._cancels:
                     backlog[0][0].cancel()

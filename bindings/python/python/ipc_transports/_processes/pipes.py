@@ -13,29 +13,38 @@ from .packing import pack
 ONE_WAY_BUFFER = 2 << 20
 
 
-class Connection(connection.Connection):  # type: ignore[type-arg]
+class Connection(connection.Connection):  
     """One end of a Pipe(). A message arrives whole or not at all, whoever is killed."""
+
+    def __init__(self, handle: int, readable: bool = True, writable: bool = True) -> None:
+        super().__init__(handle, readable, writable)
+        self._native = _native.PipeEnd()
+
+    def close(self) -> None:
+        """Close this end, and let go of the memory that it keeps for long messages."""
+        self._native = _native.PipeEnd()
+        super().close()
 
     def send(self, obj: Any) -> None:
         """Send a picklable object."""
         self._check_writable()  # type: ignore[attr-defined]
-        _native.pipe_send(self.fileno(), pack(obj))
+        self._native.send(self.fileno(), pack(obj))
 
     def recv(self) -> Any:
         """Wait for an object, and return it. EOFError says that the other end is closed."""
         self._check_readable()  # type: ignore[attr-defined]
-        return _native.pipe_recv(self.fileno())
+        return self._native.recv(self.fileno())
 
     def _send_bytes(self, buffer: memoryview) -> None:
-        _native.pipe_send(self.fileno(), [buffer])
+        self._native.send(self.fileno(), [buffer])
 
     def _recv_bytes(self, longest: int | None = None) -> io.BytesIO | None:
-        message = io.BytesIO(_native.pipe_recv_bytes(self.fileno()))
+        message = io.BytesIO(self._native.recv_bytes(self.fileno()))
         length = message.seek(0, io.SEEK_END)
         return None if longest is not None and length > longest else message
 
     def _poll(self, timeout: float | None) -> bool:
-        return _native.pipe_poll(self.fileno(), timeout)
+        return self._native.poll(self.fileno(), timeout)
 
 
 def pipe(duplex: bool) -> tuple[Connection, Connection]:
