@@ -148,7 +148,7 @@ lint-bindings:
 test-python *ARGS:
     bindings/python/check {{ ARGS }}
 
-# Time Python's round trips beside multiprocessing.Pipe, iceoryx2 and pyzmq (about a minute)
+# Time Python's bytes, objects, queues, pools and aio beside their rivals (about 5 minutes)
 bench-python *ARGS:
     bindings/python/bench/run {{ ARGS }}
 

@@ -79,7 +79,7 @@ mod _native {
     #[pymodule_export]
     use crate::pipe::PipeEnd;
     #[pymodule_export]
-    use crate::polling::{fetch, take};
+    use crate::polling::{call_or_recover, fetch, take};
     #[cfg(target_os = "linux")]
     #[pymodule_export]
     use crate::queue::Queue;

@@ -1,70 +1,87 @@
 //! What `reserve` returns.
+//!
+//! A loan is no buffer itself, because NumPy would then keep the loan and not the memory.
 
-#![allow(unsafe_code)]
-
-use std::ffi::c_int;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use pyo3::exceptions::{PyBufferError, PyValueError};
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyMemoryView, PySlice, PyTuple};
-use pyo3::{ffi, intern};
 
 use crate::errors::Outcome;
+use crate::imports::drop_dead_views;
 use crate::interpreter::{Float, Int, call};
 use crate::options::deadline;
 
-/// Sends so many bytes of a frame, or none.
-pub(crate) type Finish = Box<dyn FnOnce(Python<'_>, Option<usize>) -> Outcome<()> + Send>;
-
-struct Open {
-    /// Every other view of the bytes is exported by this one, so releasing it tells whether one is left.
-    view: Py<PyMemoryView>,
-    /// `None` if the bytes are private, and have to be sent.
-    finish: Option<Finish>,
+/// Bytes in shared memory that an end has lent.
+pub(crate) trait Lending: Send + Sync {
+    fn view<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyMemoryView>>;
+    /// Whether Python still has a view.
+    fn is_viewed(&self) -> bool;
+    /// Sends so many bytes, or none.
+    fn finish(self: Arc<Self>, py: Python<'_>, used: Option<usize>) -> Outcome<()>;
 }
 
-/// The bytes of a message that has yet to be sent, from reserve(). They start as zeros.
+#[derive(Clone)]
+pub(crate) enum Bytes {
+    Shared(Arc<dyn Lending>),
+    /// A `bytearray`, which has to be sent.
+    Private(Arc<Py<PyAny>>),
+}
+
+/// A message that has yet to be sent, from reserve(). Write to its view, and then commit().
 ///
-/// It is a writable buffer, for numpy.frombuffer(), readinto() or slice assignment. commit() sends
-/// it. If it is closed or deleted first, or its `with` block ends, nothing is sent. While a loan of
+/// If it is closed or deleted first, or its `with` block ends, nothing is sent. While a loan of
 /// shared memory is open, other sends on the same object raise BufferError.
 #[pyclass(frozen, module = "ipc_transports")]
 pub(crate) struct Loan {
-    /// Locked only with the GIL.
-    open: Mutex<Option<Open>>,
+    /// `None` once it has ended. Both are locked only with the GIL.
+    bytes: Mutex<Option<Bytes>>,
+    view: Mutex<Option<Py<PyMemoryView>>>,
+    len: usize,
     sender: Py<PyAny>,
 }
 
 impl Loan {
-    pub(crate) fn new(
-        sender: Py<PyAny>,
-        view: Bound<'_, PyMemoryView>,
-        finish: Option<Finish>,
-    ) -> Self {
-        Self { open: Mutex::new(Some(Open { view: view.unbind(), finish })), sender }
+    pub(crate) fn new(sender: Py<PyAny>, bytes: Bytes, len: usize) -> Self {
+        Self { bytes: Mutex::new(Some(bytes)), view: Mutex::default(), len, sender }
     }
 
-    fn view<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyMemoryView>> {
-        let view = self.open.lock().as_ref().map(|open| open.view.bind(py).clone());
-        view.ok_or_else(|| PyValueError::new_err("the loan has ended; call reserve() again"))
+    fn bytes(&self) -> PyResult<Bytes> {
+        let bytes = self.bytes.lock().clone();
+        bytes.ok_or_else(|| PyValueError::new_err("the loan has ended; call reserve() again"))
     }
 
-    /// Calls a method of a view of its own.
-    fn forward<'py>(
-        this: &Bound<'py, Self>,
-        method: &str,
-        arguments: impl IntoPyObject<'py, Output = Bound<'py, PyTuple>, Error = PyErr>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        call(&PyMemoryView::from(this)?.getattr(method)?, arguments)
+    fn release_view(&self, py: Python<'_>) {
+        let view = self.view.lock().take();
+        // This fails if something was made from the view, which then keeps the bytes by itself.
+        let _ = view.map(|view| view.call_method0(py, intern!(py, "release")));
     }
 }
 
 #[pymethods]
 impl Loan {
+    /// The bytes as a writable memoryview, for numpy.frombuffer() or readinto(). They start as zeros.
+    #[getter]
+    fn view<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyMemoryView>> {
+        let known = self.view.lock().as_ref().map(|view| view.bind(py).clone());
+        // One that a `with` block has released has no length.
+        if let Some(view) = known.filter(|view| view.len().is_ok()) {
+            return Ok(view);
+        }
+        let view = match self.bytes()? {
+            Bytes::Shared(lending) => lending.view(py)?,
+            Bytes::Private(array) => PyMemoryView::from(array.bind(py))?,
+        };
+        let _old = self.view.lock().replace(view.clone().unbind());
+        Ok(view)
+    }
+
     /// Send the first size bytes, or all of them.
     ///
-    /// If an array or view of the loan is left, this raises BufferError; delete it, and commit again.
+    /// If an array over shared memory is left, this raises BufferError; delete it, and commit again.
     /// Only a loan that is not in shared memory waits for room here.
     #[pyo3(signature = (size = None, timeout = None))]
     fn commit(
@@ -74,11 +91,10 @@ impl Loan {
         timeout: Option<Float>,
     ) -> Outcome<()> {
         let seconds = deadline(timeout)?.remaining().map(|left| left.as_secs_f64());
-        let rest = self._commit_in_place(py, size)?;
-        if let Some(data) = rest {
+        if let Some(data) = self._commit_in_place(py, size)? {
             call(&self.sender.bind(py).getattr(intern!(py, "send"))?, (data, seconds))?;
         }
-        self.close();
+        self.close(py);
         Ok(())
     }
 
@@ -88,67 +104,33 @@ impl Loan {
         py: Python<'py>,
         size: Option<Int<usize>>,
     ) -> Outcome<Option<Bound<'py, PyAny>>> {
-        let view = self.view(py)?;
-        let (len, is_private) =
-            (view.len()?, self.open.lock().as_ref().is_some_and(|it| it.finish.is_none()));
-        let used = size.map_or(len, |size| size.0);
+        let (len, used) = (self.len, size.map_or(self.len, |size| size.0));
         if used > len {
             let message = format!("cannot commit {used} bytes of a loan of {len}; reserve more");
             return Err(PyValueError::new_err(message).into());
         }
-        let bytes =
-            is_private.then(|| view.get_item(PySlice::new(py, 0, used as _, 1))).transpose()?;
-        // A private loan is as strict, so that a program works alike on every transport.
-        view.call_method0(intern!(py, "release")).map_err(|_| {
-            PyBufferError::new_err(
-                "an array or view of the loan is left, so nothing was sent; delete it, and commit again",
-            )
-        })?;
-        let Some(mut open) = self.open.lock().take() else { return Ok(None) };
-        if let Some(finish) = open.finish.take() {
-            return finish(py, Some(used)).map(|()| None);
+        let Bytes::Shared(lending) = self.bytes()? else {
+            return Ok(Some(self.view(py)?.get_item(PySlice::new(py, 0, used as _, 1))?));
+        };
+        self.release_view(py);
+        if lending.is_viewed() {
+            call(drop_dead_views(py)?, (py.None(),))?;
         }
-        if let Some(bytes) = &bytes {
-            open.view = PyMemoryView::from(&bytes.getattr(intern!(py, "obj"))?)?.unbind();
-            *self.open.lock() = Some(open);
+        if lending.is_viewed() {
+            let message = "an array or view of the loan is left, so nothing was sent; delete it, and commit again";
+            return Err(PyBufferError::new_err(message).into());
         }
-        Ok(bytes)
+        self.bytes.lock().take();
+        lending.finish(py, Some(used)).map(|()| None)
     }
 
     /// Give the loan up, unless it was committed.
-    fn close(&self) {
-        let open = self.open.lock().take();
-        if let Some(Open { view, finish: Some(finish) }) = open {
-            Python::attach(|py| {
-                view.drop_ref(py);
-                // If a view is left, the next send ends the loan.
-                let _ = finish(py, None);
-            });
-        }
-    }
-
-    fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
-        self.view(py)?.len()
-    }
-
-    fn __getitem__<'py>(this: &Bound<'py, Self>, key: Py<PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        Self::forward(this, "__getitem__", (key,))
-    }
-
-    fn __setitem__(this: &Bound<'_, Self>, key: Py<PyAny>, value: Py<PyAny>) -> PyResult<()> {
-        Self::forward(this, "__setitem__", (key, value)).map(drop)
-    }
-
-    unsafe fn __getbuffer__(
-        this: Bound<'_, Self>,
-        view: *mut ffi::Py_buffer,
-        flags: c_int,
-    ) -> PyResult<()> {
-        // SAFETY: Python passes a valid `view`, which then refers to the memoryview and not to `this`.
-        match unsafe { ffi::PyObject_GetBuffer(this.get().view(this.py())?.as_ptr(), view, flags) }
-        {
-            0 => Ok(()),
-            _ => Err(PyErr::fetch(this.py())),
+    fn close(&self, py: Python<'_>) {
+        self.release_view(py);
+        let bytes = self.bytes.lock().take();
+        if let Some(Bytes::Shared(lending)) = bytes {
+            // If a view is left, the first send after it is gone ends the loan.
+            let _ = lending.finish(py, None);
         }
     }
 
@@ -158,6 +140,6 @@ impl Loan {
 
     #[pyo3(signature = (*_exception))]
     fn __exit__(&self, _exception: &Bound<'_, PyTuple>) {
-        self.close();
+        self.close(_exception.py());
     }
 }

@@ -12,6 +12,7 @@ use crate::broadcast::Subscriber;
 use crate::connection::Connection;
 use crate::errors::{Outcome, unless_timed_out};
 use crate::inbox::Inbox;
+use crate::interpreter::call;
 use crate::opening::Listener;
 use crate::receiving::{Form, Incoming, Reading, Taken};
 
@@ -30,6 +31,15 @@ pub(crate) fn take(
 ) -> Outcome<Py<PyAny>> {
     let result = unless_timed_out(inbox_of(source)?.take(call, buffer))?;
     Ok(result.unwrap_or_else(|| source.clone().unbind()))
+}
+
+/// Call callback, and recover if it raises. A signal's handler can raise before a function's first line.
+#[pyfunction]
+pub(crate) fn call_or_recover(
+    callback: &Bound<'_, PyAny>,
+    recover: &Bound<'_, PyAny>,
+) -> PyResult<()> {
+    call(callback, ()).map(drop).or_else(|error| call(recover, ()).and(Err(error)))
 }
 
 trait TwoSteps {

@@ -22,7 +22,7 @@ use crate::fill::call_with;
 use crate::frame::Frame;
 use crate::imports::drop_dead_views;
 use crate::interpreter::call;
-use crate::loan::{Finish, Loan};
+use crate::loan::{Bytes, Lending, Loan};
 use crate::sleep::sleep_on;
 use crate::slices::{SHORT, SLICE, in_slices};
 use crate::slot::{Held, Slot};
@@ -106,6 +106,34 @@ impl Slices {
             self.is_stalled = until.has_passed();
         }
         outcome
+    }
+}
+
+/// The frame of a loan, and what it came from.
+struct LentFrame<T: 'static> {
+    frame: Arc<Frame<T>>,
+    slot: Arc<Slot<T>>,
+    sent: Arc<AtomicU64>,
+}
+
+impl<T: Send> Lending for LentFrame<T> {
+    fn view<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyMemoryView>> {
+        view_of_frame(py, Arc::clone(&self.frame))
+    }
+
+    fn is_viewed(&self) -> bool {
+        // The slot has the other one.
+        Arc::strong_count(&self.frame) > 2
+    }
+
+    fn finish(self: Arc<Self>, py: Python<'_>, used: Option<usize>) -> Outcome<()> {
+        let (slot, sent) = (self.slot.clone(), self.sent.clone());
+        // Until this has its turn, its reference keeps other calls from ending the loan.
+        let mut held = slot.resume(py)?;
+        drop(self);
+        held.end_loan(used)?;
+        sent.fetch_add(used.is_some().into(), Relaxed);
+        Ok(())
     }
 }
 
@@ -235,24 +263,12 @@ impl<T: Sends + Source + Send> Outbox<T> {
     ) -> Outcome<Loan> {
         let (py, sender) = (owner.py(), owner.clone().unbind());
         if !self.lengths.is_in_place(size) {
-            return Ok(Loan::new(
-                sender,
-                PyMemoryView::from(&self.private_buffer(py, size)?)?,
-                None,
-            ));
+            let array = Arc::new(self.private_buffer(py, size)?.unbind());
+            return Ok(Loan::new(sender, Bytes::Private(array), size));
         }
-        let ((_held, frame), slot, sent) =
-            (self.lend(py, size, deadline)?, self.slot.clone(), self.sent.clone());
-        let view = view_of_frame(py, Arc::clone(&frame))?;
-        let finish: Finish = Box::new(move |py, used| {
-            // Until this has its turn, its reference keeps other calls from ending the loan.
-            let mut held = slot.resume(py)?;
-            drop(frame);
-            held.end_loan(used)?;
-            sent.fetch_add(used.is_some().into(), Relaxed);
-            Ok(())
-        });
-        Ok(Loan::new(sender, view, Some(finish)))
+        let (_held, frame) = self.lend(py, size, deadline)?;
+        let lent = LentFrame { frame, slot: self.slot.clone(), sent: self.sent.clone() };
+        Ok(Loan::new(sender, Bytes::Shared(Arc::new(lent)), size))
     }
 
     fn private_buffer<'py>(&self, py: Python<'py>, size: usize) -> Outcome<Bound<'py, PyAny>> {

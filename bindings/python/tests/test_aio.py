@@ -1,6 +1,7 @@
 import asyncio
 import functools
 import io
+import itertools
 import os
 import random
 import signal
@@ -10,15 +11,21 @@ import threading
 import time
 
 import pytest
+import uvloop
 
 import ipc_transports as ipc
 from ipc_transports import aio
 
 
 def in_loop(test):
+    """Runs it on each kind of loop, in a folder of its own."""
+
     @functools.wraps(test)
     def run(**fixtures):
-        asyncio.run(test(**fixtures))
+        for new_loop in asyncio.new_event_loop, uvloop.new_event_loop:
+            os.chdir(tempfile.mkdtemp(dir="."))
+            with asyncio.Runner(loop_factory=new_loop) as runner:
+                runner.run(test(**fixtures))
 
     return run
 
@@ -111,6 +118,23 @@ async def test_a_task_that_never_waits_lets_others_run(stack):
     while not other.done():
         await client.send(b"ping")
         assert await server.recv(timeout=0) == b"ping"
+
+
+@pytest.mark.parametrize("timeout", [None, 30])
+@in_loop
+async def test_clients_with_backlogs_are_served_in_turn(stack, endpoint, timeout):
+    served = []
+
+    async def serve(number, server):
+        for _ in range(8):
+            await server.recv(timeout)
+            served.append(number)
+
+    pairs = [await open_pair(stack, endpoint) for _ in range(3)]
+    for (_, client), _ in itertools.product(pairs, range(8)):
+        await client.send(b"request")
+    await asyncio.gather(*(serve(number, server) for number, (server, _) in enumerate(pairs)))
+    assert max(len(list(run)) for _, run in itertools.groupby(served[:18])) <= 2
 
 
 @in_loop

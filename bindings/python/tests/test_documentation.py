@@ -7,14 +7,18 @@ from pathlib import Path
 import pytest
 
 import ipc_transports as ipc
+import ipc_transports.multiprocessing as mp
+from ipc_transports import futures
 
 MANUAL = Path(__file__).parents[3] / "docs" / "python.md"
 
 
 def test_the_manuals_snippets_run(start):
-    server, *clients = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    program, server, *clients = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
     start(sys.executable, "-c", server)
-    subprocess.run([sys.executable, "-W", "error", "-c", "\n".join(clients)], check=True)
+    for script in program, "\n".join(clients):
+        Path("snippet.py").write_text(script)
+        subprocess.run([sys.executable, "-W", "error", "snippet.py"], check=True)
 
 
 def test_the_stubs_match_the_native_module():
@@ -28,3 +32,10 @@ def test_everything_public_has_a_docstring(module):
         members = vars(item).items() if inspect.isclass(item) else []
         public = [member for name, member in members if not name.startswith("_")]
         assert all(thing.__doc__ for thing in [item, *public]), name
+
+
+def test_the_classes_that_stand_in_for_standard_ones_have_docstrings():
+    made = [mp.Queue(), mp.SimpleQueue(), mp.JoinableQueue(), mp.Pipe()[0], mp.get_context("fork")]
+    for kind in [*map(type, made), futures.ProcessPoolExecutor]:
+        ours = [vars(base) for base in kind.__mro__ if base.__module__.startswith("ipc_")]
+        assert all(it.__doc__ for names in ours for name, it in names.items() if name[0] != "_")

@@ -128,7 +128,7 @@ def test_a_handler_can_use_what_is_waiting(ends):
     signal.signal(signal.SIGUSR1, previous)
 
 
-def at_every_step(run):
+def at_every_step(run, fewest_steps=6):
     """Awaits run() with an exception at each place in turn where a handler could raise one."""
     folder = os.path.dirname(ipc.__file__)
 
@@ -153,7 +153,7 @@ def at_every_step(run):
                 continue
             finally:
                 sys.setprofile(None)
-            assert steps > 5
+            assert steps >= fewest_steps
             return result
 
     return asyncio.run(main())
@@ -164,9 +164,16 @@ def test_an_async_receive_can_be_interrupted_at_any_step(ends):
     receiver = for_asyncio(receiver)
     for number in range(200):
         sender.send(bytes([number]))
-    assert at_every_step(receiver.recv) == b"\0"
-    assert at_every_step(lambda: receiver.recv_owned(5)) == b"\1"
-    assert at_every_step(lambda: anext(receiver)) == b"\2"
+
+    def after_its_turn(call):
+        receiver._receiving.calls_left = 0
+        return call()
+
+    # With a call left in its turn, a receive has hardly any steps.
+    assert at_every_step(receiver.recv, 2) == b"\0"
+    assert at_every_step(partial(after_its_turn, receiver.recv)) == b"\1"
+    assert at_every_step(lambda: receiver.recv_owned(5)) == b"\2"
+    assert at_every_step(partial(after_its_turn, receiver.__anext__)) == b"\3"
 
 
 def test_an_async_accept_can_be_interrupted_at_any_step(pool):
@@ -174,7 +181,7 @@ def test_an_async_accept_can_be_interrupted_at_any_step(pool):
         client = pool.submit(ipc.connect, listener.endpoint)
         while not ipc._native.fetch(listener._native, "accept"):
             ipc.wait([listener._native])
-        with at_every_step(listener.accept) as server, client.result():
+        with at_every_step(partial(listener.accept, 30)) as server, client.result():
             client.result().send(b"one")
             assert asyncio.run(server.recv(5)) == b"one"
 

@@ -26,6 +26,16 @@ impl Turn<'_> {
         Ok(None)
     }
 
+    /// How many messages are open on the accounts whose owners `is_wanted`.
+    fn open_on(&self, is_wanted: impl Fn(Process) -> bool) -> Result<u64> {
+        let mut sum = 0;
+        self.account(|owner, open| {
+            sum += if open > 0 && is_wanted(owner) { open } else { 0 };
+            false
+        })?;
+        Ok(sum)
+    }
+
     /// Puts the oldest message on the account of `this`.
     pub(crate) fn charge(&mut self, this: Process) -> Result<()> {
         let account = match self.account(|owner, _| owner == this)? {
@@ -81,7 +91,8 @@ impl Queue {
         Ok(turn.get(account + LAST)?.checked_sub(1))
     }
 
-    /// Reports a message as done: this process's own, or else another's. False if all are done.
+    /// Reports a message as done, and returns false if all are already. It is one of this process's own
+    /// if it has any, then one that is on no account, and then a dead process's.
     pub fn report_done(&mut self) -> Result<bool> {
         let shared = self.0.shared()?;
         let (mut turn, this) = (shared.turn()?, shared.process);
@@ -89,11 +100,10 @@ impl Queue {
             return Ok(false);
         }
         let mut account = turn.account(|owner, open| open > 0 && owner == this)?;
-        if account.is_none() {
-            account = turn.account(|owner, open| open > 0 && this.has_outlived(owner))?;
-        }
-        if account.is_none() {
-            account = turn.account(|_, open| open > 0)?;
+        let in_hand = turn.header(TAKEN).saturating_sub(turn.header(DONE));
+        if account.is_none() && turn.open_on(|_| true)? >= in_hand {
+            let dead = turn.account(|owner, open| open > 0 && this.has_outlived(owner))?;
+            account = dead.or(turn.account(|_, open| open > 0)?);
         }
         if let Some(account) = account {
             turn.subtract(account + OPEN, 1)?;
@@ -113,17 +123,12 @@ impl Queue {
         if shared.sleep(FOR_DONE, deadline, |shared| shared.undone() == 0)? {
             return Ok(0);
         }
-        let (mut turn, mut lost) = (shared.turn()?, 0);
-        let is_lost = |owner, open| open > 0 && shared.process.has_outlived(owner);
-        turn.account(|owner, open| {
-            lost += if is_lost(owner, open) { open } else { 0 };
-            false
-        })?;
+        let (mut turn, is_dead) = (shared.turn()?, |owner| shared.process.has_outlived(owner));
         let undone = shared.undone();
-        if undone > lost {
+        if undone > turn.open_on(is_dead)? {
             return Err(Error::timed_out("the consumers"));
         }
-        while let Some(account) = turn.account(is_lost)? {
+        while let Some(account) = turn.account(|owner, open| open > 0 && is_dead(owner))? {
             turn.add(DONE, turn.get(account + OPEN)?.min(shared.undone()))?;
             turn.close_account(account)?;
             turn.commit();

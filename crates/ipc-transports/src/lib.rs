@@ -197,6 +197,7 @@ pub fn available() -> impl Iterator<Item = Info> {
 mod manual {
     #[doc = include_str!("../../../README.md")]
     mod readme {}
+    #[cfg(all(target_os = "linux", feature = "queue"))]
     #[doc = include_str!("../../../docs/embedding.md")]
     mod embedding {}
     #[doc = include_str!("../../../docs/services.md")]

@@ -35,7 +35,7 @@ def reduce_array(array: Any) -> object:
         return (array if flags.writeable else array.copy("A")).__reduce_ex__(5)
     if not flags.forc:
         return reduce_array(array.copy())
-    buffer = _pickle.PickleBuffer(array)  # type: ignore[attr-defined]
+    buffer = _pickle.PickleBuffer(array)
     if not flags.writeable:
         from ._native import as_if_writable
 

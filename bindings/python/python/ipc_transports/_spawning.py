@@ -4,7 +4,6 @@ import os
 import subprocess
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import Any
 
 from . import _native
@@ -50,10 +49,10 @@ def _accept(
     """Wait for the client that sends the secret. Anybody else who has found the address is dropped."""
     start = time.monotonic()
     heard: dict[_native.Connection, bytes] = {}
-    with ExitStack() as stack:
-        stack.callback(lambda: [stranger.close() for stranger in heard])
+    try:
         while timeout is None or time.monotonic() - start < timeout:
-            _native.wait([listener, *heard], EXIT_CHECK_SECONDS)
+            watched: list[_native.Listener | _native.Connection] = [listener, *heard]
+            _native.wait(watched, EXIT_CHECK_SECONDS)
             if newcomer := listener.try_accept():
                 heard[newcomer] = b""
             for client in list(heard):
@@ -74,4 +73,7 @@ def _accept(
                     f"the child ended before it connected (status {child.returncode}); "
                     "it must call connect_parent()"
                 )
+    finally:
+        for stranger in heard:
+            stranger.close()
     raise TimeoutError("the child did not call connect_parent() in time; raise connect_timeout")

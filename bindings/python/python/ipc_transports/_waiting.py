@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -94,7 +95,9 @@ class Direction:
                 queue.append(call)
                 await self._wait(call)
             finally:
-                self._leave(call)
+                queue.remove(call)
+                if queue:
+                    self._wake_next()
             self._begin_turn()
             if (result := take(source, name, buffer)) is not source:
                 return result
@@ -117,10 +120,13 @@ class Direction:
         """
         call = _Call()
         call.loop, call.future = asyncio.get_running_loop(), None
+        place = 0 if is_first else sys.maxsize
         try:
-            self.queue.insert(0 if is_first else len(self.queue), call)
+            self.queue.insert(place, call)
             self.calls_left -= 1
-            if (self.calls_left < 0 and not is_first) or (timeout == 0 and self._first() is not call):
+            if (self.calls_left < 0 and not is_first) or (
+                timeout == 0 and self._first() is not call
+            ):
                 await asyncio.sleep(0)
                 self._begin_turn()
             if timeout is None:
@@ -132,7 +138,9 @@ class Direction:
                 give_up()
             raise
         finally:
-            self._leave(call)
+            self.queue.remove(call)
+            if self.queue:
+                self._wake_next()
 
     def wake(self) -> None:
         """Have every task try again."""
@@ -182,11 +190,9 @@ class Direction:
                 if call.loop.is_running():
                     return call
 
-    def _leave(self, call: _Call) -> None:
-        """Wake the call whose turn it is next, and those before it, which have to arm again."""
-        self.queue.remove(call)
-        if self.queue:
-            for other in self.queue.copy():
-                other.wake()
-                if other.loop.is_running():
-                    return
+    def _wake_next(self) -> None:
+        """Wake the call whose turn it is, and those before it, which have to arm again."""
+        for call in self.queue.copy():
+            call.wake()
+            if call.loop.is_running():
+                return

@@ -4,7 +4,7 @@ import asyncio
 import math
 from weakref import WeakValueDictionary
 
-from . import _native
+from ._native import Lookout, call_or_recover
 
 
 class Watch:
@@ -12,47 +12,40 @@ class Watch:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
-        # The last future of each key. One that was cancelled stays until the next.
+        # The last future of each key. Keys are addresses, so new connections take those of old ones.
         self._futures: dict[int, asyncio.Future[None]] = {}
-        self._lookout = _native.Lookout()
+        self._lookout = Lookout()
         self._is_looking = False
         self._timer: asyncio.TimerHandle | None = None
         self._timer_time = math.inf
-        loop.add_reader(self._lookout.fileno(), self._wake)
+        loop.add_reader(self._lookout.fileno(), call_or_recover, self._wake, self._recover)
 
     def wait(self, key: int, source: object, sending: bool) -> asyncio.Future[None]:
         """Return a future that is done in a later round of the loop, when source is worth a try."""
         future = self._futures[key] = self.loop.create_future()
         self._lookout.add(key, source, sending)
         if not self._is_looking:
-            self.loop.call_soon(self._look)
+            self.loop.call_soon(call_or_recover, self._look, self._recover)
             self._is_looking = True
         return future
 
     def _look(self) -> None:
-        self._is_looking, futures = False, self._futures
-        try:
-            ready, failed, looks_again = self._lookout.look()
-            for key in ready:
-                if (future := futures.pop(key, None)) is not None and not future.done():
-                    future.set_result(None)
-            for key, error in failed:
-                if (future := futures.pop(key, None)) is not None and not future.done():
-                    future.set_exception(error)
-            if looks_again:
-                self.loop.call_soon(self._look)
-                self._is_looking = True
-            self._set_timer()
-        except BaseException:  # A signal's handler has raised, and some news may be lost.
-            self._resolve(list(futures))
-            raise
+        ready, failed, self._is_looking = self._lookout.look()
+        self._resolve(ready)
+        for key, error in failed:
+            if not self._futures[key].done():
+                self._futures[key].set_exception(error)
+        if self._is_looking:
+            self.loop.call_soon(call_or_recover, self._look, self._recover)
+        self._set_timer()
 
     def _wake(self) -> None:
-        try:
-            self._resolve(self._lookout.woken())
-        except BaseException:
-            self._resolve(list(self._futures))
-            raise
+        self._resolve(self._lookout.woken())
+
+    def _recover(self) -> None:
+        """A signal's handler has raised in a callback, whose news may be lost. So all waits try again."""
+        self._is_looking, self._timer_time = False, math.inf
+        self._resolve(list(self._futures))
 
     def _ring(self) -> None:
         self._timer_time = math.inf
@@ -64,11 +57,12 @@ class Watch:
         if seconds is not None and (time := self.loop.time() + seconds) < self._timer_time - 0.001:
             if self._timer is not None:
                 self._timer.cancel()
-            self._timer, self._timer_time = self.loop.call_later(seconds, self._ring), time
+            self._timer = self.loop.call_later(seconds, call_or_recover, self._ring, self._recover)
+            self._timer_time = time
 
     def _resolve(self, keys: list[int]) -> None:
         for key in keys:
-            if (future := self._futures.pop(key, None)) is not None and not future.done():
+            if not (future := self._futures[key]).done():
                 future.set_result(None)
 
 

@@ -9,19 +9,16 @@ the standard module's own, and so is the start method.
 import importlib
 import multiprocessing as _standard
 import sys
-from multiprocessing import *  # noqa: F403
+from multiprocessing import *
 from types import ModuleType
 
 if sys.platform == "linux":
     from ._processes.contexts import Context
 
     _default = Context()
-    Pipe = _default.Pipe  # type: ignore[assignment]
-    Queue = _default.Queue  # type: ignore[assignment]
-    JoinableQueue = _default.JoinableQueue  # type: ignore[assignment]
-    SimpleQueue = _default.SimpleQueue  # type: ignore[assignment]
-    Pool = _default.Pool  # type: ignore[assignment]
-    get_context = _default.get_context  # type: ignore[assignment]
+    # A type checker keeps the standard module's types, which ours are subclasses of.
+    for _name in "Pipe", "Queue", "SimpleQueue", "JoinableQueue", "Pool", "get_context":
+        globals()[_name] = getattr(_default, _name)
 
 globals()["__all__"] = list(_standard.__all__)
 

@@ -52,6 +52,7 @@ class ProcessPoolExecutor(process.ProcessPoolExecutor):
         self._max_workers, self._mp_context = max_workers, mp_context
         vars(self).update(
             _processes=foreman.workers,
+            _call_queue=foreman.calls,
             _shutdown_lock=foreman.lock,
             _pending_work_items=foreman.running,
             _executor_manager_thread=foreman,

@@ -3,6 +3,7 @@
 import itertools
 import logging
 import os
+import pickle
 import threading
 import time
 import weakref
@@ -11,8 +12,10 @@ from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from concurrent.futures.process import BrokenProcessPool, _ExceptionWithTraceback
 from contextlib import suppress
+from functools import lru_cache
 from multiprocessing.context import BaseContext
 from multiprocessing.process import BaseProcess
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from .lifeline import tied_process
@@ -20,9 +23,6 @@ from .packing import pack
 from .queues import Queue
 
 DEATH_CHECK_SECONDS = 0.05
-# With calls waiting, the thread looks for a result this often before it lets go of the GIL. If it did
-# that between all short calls, a thread that awaits their futures would be woken for each.
-TRIES = 50
 # In place of a call's number: a result that only wakes the foreman, and a worker's last word.
 WAKE, RETIRED = -1, -2
 
@@ -52,6 +52,7 @@ def work(calls: Queue, results: Queue, plan: Plan) -> None:
             number, function, args, kwargs = get(None)
         except EOFError:
             return
+        function = pickle.loads(function) if type(function) is bytes else function[0]
         try:
             result = pack((number, True, function(*args, **kwargs)))
         except BaseException as error:
@@ -59,6 +60,24 @@ def work(calls: Queue, results: Queue, plan: Plan) -> None:
         put(result, None)
         del function, args, kwargs, result
     put(pack((RETIRED, True, os.getpid())), None)
+
+
+def _named(function: Any) -> bytes | tuple[Any]:
+    """Return the pickle of a module's function, and else a tuple that holds the function.
+
+    Looking the name up is most of the work of pickling a short call, so that is done once.
+    """
+    kind = type(function)
+    if kind is FunctionType or (
+        kind is BuiltinFunctionType and type(function.__self__) is ModuleType
+    ):
+        return _pickled_name(function)
+    return (function,)
+
+
+@lru_cache(64)
+def _pickled_name(function: Any) -> bytes:
+    return pickle.dumps(function)
 
 
 def _pack_failure(number: int, error: BaseException) -> list[Any]:
@@ -85,8 +104,8 @@ class Foreman(threading.Thread):
         self._forks = context.get_start_method() == "fork"
         self._window = 2 * most_workers + 1
         self._backlog: deque[tuple[Future[Any], Call]] = deque()
-        self._numbers = itertools.count()
-        self._calls, self._results = Queue(), Queue()
+        self._submitted = self._answered = 0
+        self.calls, self._results = Queue(), Queue()
         self._is_stopping = self._cancels = False
         self._pid = os.getpid()
 
@@ -100,9 +119,10 @@ class Foreman(threading.Thread):
             if self._is_stopping or _is_exiting:
                 when = "shutdown" if not _is_exiting else "interpreter shutdown"
                 raise RuntimeError(f"cannot schedule new futures after {when}")
+            self._submitted += 1
+            call = self._submitted, function, args, kwargs
             if len(self.workers) < self._most_workers:
-                self._hire(1)
-            call = next(self._numbers), function, args, kwargs
+                self._hire()
             if self._backlog or len(self.running) >= self._window:
                 self._backlog.append((future, call))
                 # The thread may have looked just before.
@@ -123,14 +143,12 @@ class Foreman(threading.Thread):
         if (results := self._results._writer.open) is not None:
             results.put(pack((WAKE, True, None)), None)
 
-    def _hire(self, more_calls: int) -> None:
+    def _hire(self) -> None:
         """Start the workers that the calls need. Forked ones all start before the thread does."""
-        calls = len(self.running) + len(self._backlog) + more_calls
+        calls = self._most_workers if self._forks else self._submitted - self._answered
         try:
-            while len(self.workers) < (
-                self._most_workers if self._forks else min(calls, self._most_workers)
-            ):
-                worker = tied_process(self._context, work, (self._calls, self._results, self._plan))
+            while len(self.workers) < min(calls, self._most_workers):
+                worker = tied_process(self._context, work, (self.calls, self._results, self._plan))
                 worker.start()
                 self.workers[worker.pid] = worker
         finally:
@@ -140,12 +158,13 @@ class Foreman(threading.Thread):
 
     def _send(self, future: Future[Any], call: Call) -> BaseException | None:
         """Give a call to the workers, unless it was cancelled. Return what its future has failed with."""
+        number, function, args, kwargs = call
         if future.set_running_or_notify_cancel():
             try:
-                self.running[call[0]] = future
-                self._calls._writer.native.put(pack(call), None)
+                self.running[number] = future
+                self.calls._writer.native.put(pack((number, _named(function), args, kwargs)), None)
             except BaseException as error:
-                if self.running.pop(call[0], None):
+                if self.running.pop(number, None):
                     future.set_exception(error)
                 return error
         return None
@@ -155,22 +174,17 @@ class Foreman(threading.Thread):
             self._serve()
         except BaseException as error:
             self._break(error)
-        self._calls._writer.native.finish()
+        self.calls._writer.native.finish()
         for worker in list(self.workers.values()):
             worker.join()
-        self._calls.close()
+        self.calls.close()
         self._results.close()
 
     def _serve(self) -> None:
         results, backlog, running = self._results._reader.native, self._backlog, self.running
         next_check = 0.0
         while not (self._is_stopping and self._is_done()):
-            result = results.get(0)
-            for _ in range(TRIES if backlog else 0):
-                if result is not results:
-                    break
-                result = results.get(0)
-            if result is not results or (result := results.get(DEATH_CHECK_SECONDS)) is not results:
+            if (result := results.get(DEATH_CHECK_SECONDS)) is not results:
                 self._settle(*result)
             del result
             while backlog and (len(running) < self._window or self._cancels):
@@ -189,11 +203,12 @@ class Foreman(threading.Thread):
 
     def _settle(self, number: int, has_returned: bool, value: Any) -> None:
         if (future := self.running.pop(number, None)) is not None:
+            self._answered += 1
             (future.set_result if has_returned else future.set_exception)(value)
         elif number == RETIRED:
             with self.lock:
                 self.workers.pop(value).join()
-                self._hire(0)
+                self._hire()
 
     def _check_workers(self) -> None:
         ended = [worker for worker in self.workers.copy().values() if worker.exitcode is not None]

@@ -13,7 +13,7 @@ from .packing import pack
 ONE_WAY_BUFFER = 2 << 20
 
 
-class Connection(connection.Connection):  
+class Connection(connection.Connection):
     """One end of a Pipe(). A message arrives whole or not at all, whoever is killed."""
 
     def __init__(self, handle: int, readable: bool = True, writable: bool = True) -> None:

@@ -10,7 +10,7 @@ from .._errors import WorkerDiedError
 from .lifeline import tied_process
 from .queues import SimpleQueue
 
-# A worker's own children keep its sentinel open, so the pool also looks this often.
+# A worker's own children keep its sentinel open, so an idle pool also looks this often.
 DEATH_CHECK_SECONDS = 0.25
 
 
@@ -20,6 +20,11 @@ class _Tasks(SimpleQueue):
     _keeps_account = True
     # imap() reads this far ahead in its input.
     _most_bytes = 256 << 10
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Those whose end has not been reported. Only the parent has this.
+        self.workers: list[BaseProcess] = []
 
 
 class _Results(SimpleQueue):
@@ -43,6 +48,8 @@ class _Ledger:
     def __init__(self, tasks: _Tasks, results: _Results) -> None:
         self._tasks, self._results = tasks, results
         self._sent = 0
+        # It wakes the thread that replaces workers.
+        self.notifier: SimpleQueue | None = None
         self._numbers: dict[tuple[int, int], int] = {}
 
     def put(self, task: tuple[Any, ...] | None) -> None:
@@ -58,7 +65,10 @@ class _Ledger:
                 raise
 
     def get(self) -> Any:
-        result = self._results.get()
+        results = self._results._reader.native
+        while (result := results.get(DEATH_CHECK_SECONDS)) is results:
+            if self.notifier and any(it.exitcode is not None for it in self._tasks.workers.copy()):
+                self.notifier.put(None)
         if result is None:
             return None
         job, index, outcome = result
@@ -69,6 +79,16 @@ class _Ledger:
         return job, index, outcome
 
 
+def _report_end(worker: BaseProcess, tasks: _Tasks, results: _Results) -> None:
+    """The notice follows the worker's last result, so the ledger knows by then whether it had one."""
+    if (number := tasks._reader.native.close_account(worker.pid or 0)) is not None:
+        error = WorkerDiedError(
+            f"worker {worker.pid} ended with exit code {worker.exitcode} during this task; "
+            "the pool still works"
+        )
+        results.put((None, number, (False, error)))
+
+
 class Pool(pool.Pool):
     """A pool of worker processes, which end when their parent does.
 
@@ -77,35 +97,23 @@ class Pool(pool.Pool):
 
     @staticmethod
     def Process(ctx: Any, *, target: Any, args: tuple[Any, ...]) -> BaseProcess:  # type: ignore[override]
-        return tied_process(ctx, target, args)
+        # The pool calls this after each worker's end.
+        tasks, results = args[:2]
+        for worker in [worker for worker in tasks.workers if worker.exitcode is not None]:
+            tasks.workers.remove(worker)
+            _report_end(worker, tasks, results)
+        tasks.workers.append(worker := tied_process(ctx, target, args))
+        return worker
 
     def _setup_queues(self) -> None:
         self._inqueue, self._outqueue = _Tasks(), _Results()
-        ledger = _Ledger(self._inqueue, self._outqueue)
-        self._quick_put, self._quick_get = ledger.put, ledger.get
+        self._ledger = _Ledger(self._inqueue, self._outqueue)
+        self._quick_put, self._quick_get = self._ledger.put, self._ledger.get
 
     def _get_sentinels(self) -> list[Any]:
         # The standard pool also wakes for each result.
-        return [vars(self)["_change_notifier"]._reader]
-
-    @staticmethod
-    def _wait_for_updates(sentinels: list[Any], notifier: SimpleQueue) -> None:
-        vars(pool.Pool)["_wait_for_updates"](sentinels, notifier, DEATH_CHECK_SECONDS)
-
-    @staticmethod
-    def _maintain_pool(*arguments: Any) -> None:
-        workers, tasks, results = arguments[3:6]
-        for worker in [worker for worker in workers if worker.exitcode is not None]:
-            worker.join()
-            workers.remove(worker)
-            # The notice follows the worker's last result, so by then it is known whether it had one.
-            if (number := tasks._reader.native.close_account(worker.pid)) is not None:
-                error = WorkerDiedError(
-                    f"worker {worker.pid} ended with exit code {worker.exitcode} during this task; "
-                    "the pool still works"
-                )
-                results.put((None, number, (False, error)))
-        vars(pool.Pool)["_repopulate_pool_static"](*arguments)
+        self._ledger.notifier = notifier = vars(self)["_change_notifier"]
+        return [notifier._reader]
 
     @staticmethod
     def _help_stuff_finish(tasks: _Tasks, *_: object) -> None:

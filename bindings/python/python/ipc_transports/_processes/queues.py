@@ -67,12 +67,12 @@ class _Inherited:
         self._reader, self._writer = _End(native), _End(native)
         self._rlock = self._reader.lock
 
-    def __getstate__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> Any:
         context.assert_spawning(self)
         fds = [reduction.DupFd(fd) for fd in self._reader.native.fds()]
         return fds, self._keeps_account, self._maxsize
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
+    def __setstate__(self, state: Any) -> None:
         fds, self._keeps_account, self._maxsize = state
         self._open(_native.Queue.adopt([fd.detach() for fd in fds], self._keeps_account))
 
@@ -129,7 +129,7 @@ class Queue(_Inherited, queues.Queue):  # type: ignore[type-arg]
             timeout = end - time.monotonic()
         try:
             parts = pack(obj)
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001
             self._on_queue_feeder_error(error, obj)
             return
         if not native.put(parts, timeout):
