@@ -3,7 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `connection`, `opening`, `broadcast`, `topic`, `methods`, `select` | what Python calls |
-//! | `queue`, `pipe` | what `multiprocessing` and `futures` stand on |
+//! | `queue`, `pipe`, `aside` | what `multiprocessing` and `futures` stand on |
 //! | `pickling`, `plain`, `unpickling` | objects as messages |
 //! | `polling`, `lookout` | what an event loop calls |
 //! | `sending`, `receiving` | the calls of any end that sends or receives |
@@ -17,7 +17,10 @@
 //! | `exit` | closing what is still open when the process ends |
 
 #![cfg(unix)]
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "`queue` and `pipe` use it"))]
 
+#[cfg(target_os = "linux")]
+mod aside;
 mod broadcast;
 mod buffers;
 mod connection;

@@ -98,8 +98,10 @@ impl Owned {
 
     /// For a source that would lend any number of messages. Past the bounds, it takes a copy.
     pub(crate) fn within_bounds(py: Python<'_>, message: Message) -> Arc<Self> {
-        let has_many =
-            || shared().len() >= MOST_SHARED || SHARED_BYTES.load(Relaxed) >= MOST_SHARED_BYTES;
+        let has_many = || {
+            shared().len() >= MOST_SHARED
+                || SHARED_BYTES.load(Relaxed) + message.len() > MOST_SHARED_BYTES
+        };
         let copy = (message.is_lent() && has_many()).then(|| py.detach(|| Self::copy_of(&message)));
         copy.and_then(Result::ok).unwrap_or_else(|| Self::new(message))
     }

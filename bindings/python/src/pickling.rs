@@ -79,7 +79,10 @@ impl Packer {
         }
         let (py, idle) = (object.py(), self.idle.lock().pop());
         let pickler = idle.map_or_else(|| self.new_pickler(py), Ok)?;
-        call(pickler.dump.bind(py), (object,))?;
+        let dumped = call(pickler.dump.bind(py), (object,));
+        // This can run destructors, which a drop from Rust must not while Python exits.
+        call(pickler.clear_memo.bind(py), ())?;
+        dumped?;
         let drain = |list: &Py<PyList>| {
             let items = Vec::from_iter(list.bind(py));
             list.bind(py).del_slice(0, items.len()).map(|()| items)
@@ -87,7 +90,6 @@ impl Packer {
         let (chunks, buffers) = (drain(&pickler.chunks)?, drain(&pickler.buffers)?);
         let len = chunks.iter().map(len_of).sum::<Outcome<usize>>()?;
         if len <= LONGEST_TO_REUSE {
-            call(pickler.clear_memo.bind(py), ())?;
             self.idle.lock().push(pickler);
         }
         if buffers.is_empty() { Ok(chunks) } else { frame(py, chunks, len, &buffers) }

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use ipc_transports::queue::{self, Limits};
@@ -17,6 +18,7 @@ use pyo3::prelude::*;
 use crate::buffers::bytes_of;
 use crate::data::with_parts;
 use crate::errors::{Failure, Outcome, unless_timed_out};
+use crate::imports::ClosedError;
 use crate::interpreter::{Float, Int, check_signals};
 use crate::options::lenient_deadline;
 use crate::owned::Owned;
@@ -33,6 +35,7 @@ pub(crate) struct Queue {
     /// A clone for each thread that is in a call at once. Locked only with the GIL, so never at a fork.
     #[allow(clippy::vec_box, reason = "each call moves one out and back")]
     idle: Mutex<Vec<Box<queue::Queue>>>,
+    has_stopped_getting: AtomicBool,
 }
 
 impl Queue {
@@ -40,7 +43,7 @@ impl Queue {
         if keeps_account {
             first.keep_account();
         }
-        Self { first, idle: Mutex::default() }
+        Self { first, idle: Mutex::default(), has_stopped_getting: false.into() }
     }
 
     #[inline]
@@ -51,24 +54,49 @@ impl Queue {
         outcome
     }
 
+    fn detached<R: Send>(
+        &self,
+        py: Python<'_>,
+        call: impl FnOnce(&mut queue::Queue) -> Result<R> + Send,
+    ) -> Outcome<R> {
+        Ok(self.with(|queue| py.detach(|| call(queue)))?)
+    }
+
     /// Repeats `attempt`, which does not wait, whenever the queue looks ready. `None` at the deadline.
+    /// It keeps the GIL unless it `is_long`.
     #[inline]
-    fn persist<R>(
+    fn persist<R: Send>(
         &self,
         py: Python<'_>,
         interest: Interest,
         timeout: Option<Float>,
-        mut attempt: impl FnMut(&mut queue::Queue) -> Result<R>,
+        is_long: bool,
+        mut attempt: impl FnMut(&mut queue::Queue) -> Result<R> + Send,
     ) -> Outcome<Option<R>> {
         let deadline = lenient_deadline(timeout)?;
         self.with(|queue| {
+            // After a try has failed, a stopped member may be the cause.
+            let mut has_failed = false;
             loop {
                 let mut waited = Ok(());
                 if deadline != Deadline::NOW && queue.ready_hint(interest) != Hint::Ready {
                     waited = py.detach(|| queue.wait_by(interest, deadline.within(SLICE)));
                     check_signals(py)?;
+                    if interest == Interest::Recv && self.has_stopped_getting.load(Relaxed) {
+                        return Err(ClosedError::new_err("the queue is closed").into());
+                    }
                 }
-                match waited.and_then(|()| attempt(queue)) {
+                let is_tried = waited.is_ok();
+                let try_it = |()| {
+                    if is_long || has_failed {
+                        py.detach(|| attempt(queue))
+                    } else {
+                        attempt(queue)
+                    }
+                };
+                let outcome = waited.and_then(try_it);
+                has_failed = is_tried;
+                match outcome {
                     Err(Error::TimedOut { .. }) if deadline.has_passed() => return Ok(None),
                     Err(Error::TimedOut { .. }) => check_signals(py)?,
                     Err(Error::Disconnected { .. }) => return Err(finished(interest)),
@@ -85,7 +113,7 @@ impl Queue {
         timeout: Option<Float>,
     ) -> Outcome<bool> {
         let attempt = |queue: &mut queue::Queue| queue.wait_by(interest, Deadline::NOW);
-        Ok(self.persist(py, interest, timeout, attempt)?.is_some())
+        Ok(self.persist(py, interest, timeout, false, attempt)?.is_some())
     }
 }
 
@@ -143,18 +171,17 @@ impl Queue {
         timeout: Option<Float>,
     ) -> Outcome<bool> {
         with_parts(&parts, usize::MAX, |parts| {
-            let attempt = |queue: &mut queue::Queue| {
-                let mut send = || queue.send_gathered_by(parts, Deadline::NOW);
-                if total_len(parts) <= SHORT { send() } else { py.detach(send) }
-            };
-            Ok(self.persist(py, Interest::Send, timeout, attempt)?.is_some())
+            let attempt = |queue: &mut queue::Queue| queue.send_gathered_by(parts, Deadline::NOW);
+            Ok(self
+                .persist(py, Interest::Send, timeout, total_len(parts) > SHORT, attempt)?
+                .is_some())
         })
     }
 
     /// Return the oldest item, or this queue if none comes in time.
     fn get(this: &Bound<'_, Self>, timeout: Option<Float>) -> Outcome<Py<PyAny>> {
         let attempt = |queue: &mut queue::Queue| queue.recv_owned_by(Deadline::NOW);
-        match this.get().persist(this.py(), Interest::Recv, timeout, attempt)? {
+        match this.get().persist(this.py(), Interest::Recv, timeout, false, attempt)? {
             Some(message) => {
                 unpack(this.py(), &Owned::within_bounds(this.py(), message), Arrays::Writable)
             }
@@ -165,7 +192,7 @@ impl Queue {
     /// Return the oldest item without unpickling it, or None if none comes in time.
     fn get_bytes(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<Option<Py<PyAny>>> {
         let message =
-            self.persist(py, Interest::Recv, timeout, |it| it.recv_owned_by(Deadline::NOW))?;
+            self.persist(py, Interest::Recv, timeout, false, |it| it.recv_owned_by(Deadline::NOW))?;
         Ok(message.map(|message| bytes_of(py, &message)).transpose()?)
     }
 
@@ -179,29 +206,33 @@ impl Queue {
         self.is_ready(py, Interest::Send, timeout)
     }
 
+    /// End the waits for an item on this process's other threads.
+    fn stop_getting(&self) {
+        self.has_stopped_getting.store(true, Relaxed);
+    }
+
     /// How many items wait.
-    fn size(&self) -> Outcome<usize> {
-        Ok(self.with(queue::Queue::waiting)?)
+    fn size(&self, py: Python<'_>) -> Outcome<usize> {
+        self.detached(py, queue::Queue::waiting)
     }
 
     /// Make puts fail in every process, and gets too once no item is left.
-    fn finish(&self) -> Outcome<()> {
-        Ok(self.with(queue::Queue::finish)?)
+    fn finish(&self, py: Python<'_>) -> Outcome<()> {
+        self.detached(py, queue::Queue::finish)
     }
 
     /// Forget what this process has taken, and return the number of its last item, counting from 0.
-    fn close_account(&self, pid: u32) -> Outcome<Option<u64>> {
-        Ok(self.with(|queue| queue.close_account(pid))?)
+    fn close_account(&self, py: Python<'_>, pid: u32) -> Outcome<Option<u64>> {
+        self.detached(py, |queue| queue.close_account(pid))
     }
 
     /// Report an item as done, and return False if all are already.
-    fn report_done(&self) -> Outcome<bool> {
-        Ok(self.with(queue::Queue::report_done)?)
+    fn report_done(&self, py: Python<'_>) -> Outcome<bool> {
+        self.detached(py, queue::Queue::report_done)
     }
 
     /// Wait for a moment until no item is undone, and return how many died with their consumers, or None.
     fn wait_until_done(&self, py: Python<'_>) -> Outcome<Option<u64>> {
-        let lost = self.with(|queue| py.detach(|| queue.wait_until_done(Deadline::after(SLICE))));
-        unless_timed_out(lost.map_err(Failure::from))
+        unless_timed_out(self.detached(py, |queue| queue.wait_until_done(Deadline::after(SLICE))))
     }
 }

@@ -61,6 +61,7 @@ ARRAYS = {
     "widest": numpy.arange(5000, dtype="clongdouble"),
     "big-endian": read_only(numpy.arange(9000, dtype=">u4")),
     "records": numpy.ones(9000, [("a", "u1"), ("b", "f8")]),
+    "named halves": numpy.ones(9, ("i4", {"low": ("i2", 0), "high": ("i2", 2)})),
     "dates": numpy.arange(9000).astype("datetime64[s]"),
     "text": numpy.array(["a", "bc"]),
     "objects": numpy.array([{"a": 1}, None]),

@@ -1,6 +1,8 @@
 """What our multiprocessing and futures do beyond the standard ones. test_cpython.py has the rest."""
 
 import contextlib
+import functools
+import gc
 import itertools
 import multiprocessing.connection
 import multiprocessing.pool
@@ -12,8 +14,10 @@ import select
 import signal
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
+import weakref
 from concurrent import futures as standard_futures
 
 import numpy
@@ -60,6 +64,27 @@ def square_unless_three(number):
 class Awkward(Exception):
     def __init__(self, first, second):
         super().__init__(first + second)
+
+
+class OwnsFolder:
+    def __init__(self):
+        self.path = tempfile.mkdtemp(dir=".")
+        weakref.finalize(self, os.rmdir, self.path)
+
+    def has_it(self):
+        return os.path.isdir(self.path)
+
+
+class FailsOnce:
+    """It stands for a signal's handler that raises while an object is pickled."""
+
+    def __init__(self):
+        self.errors = [TimeoutError()]
+
+    def __reduce__(self):
+        if self.errors:
+            raise self.errors.pop()
+        return int, ()
 
 
 def raise_awkward():
@@ -190,6 +215,35 @@ def test_a_pipe_with_no_descriptor_to_spare_loses_nothing():
         reader.recv()
 
 
+def test_a_reader_that_is_killed_halfway_leaves_a_pipe_in_step():
+    reader, writer = mp.Pipe(duplex=False)
+    for letter in b"abc":
+        writer.send_bytes(bytes([letter]) * 100_000)
+    # This takes the first one's packet, and not the message that it stands for.
+    os.read(reader.fileno(), 1)
+    assert [reader.recv_bytes()[-1:] for _ in range(2)] == [b"b", b"c"]
+
+
+def test_a_wait_on_a_closed_end_takes_nothing_from_the_next_pipe(pool):
+    old, _writer = mp.Pipe(duplex=False)
+    waiting = pool.submit(old.recv)
+    with pytest.raises(TimeoutError):
+        waiting.result(0.05)
+    old.close()
+    reader, writer = mp.Pipe(duplex=False)
+    writer.send("new")
+    assert isinstance(waiting.exception(PATIENCE), OSError) and reader.recv() == "new"
+
+
+def test_an_idle_pipe_gives_its_memory_back():
+    before, (reader, writer) = memory_files(), mp.Pipe(duplex=False)
+    writer.send_bytes(bytes(8 << 20))
+    reader.recv_bytes()
+    deadline = time.monotonic() + PATIENCE
+    while sum(size for inode, size in memory_files().items() if inode not in before) > 1 << 20:
+        assert time.monotonic() < deadline and not reader.poll(0.2)
+
+
 def test_a_queues_reader_can_be_waited_for(fork):
     jobs = mp.Queue()
     assert not multiprocessing.connection.wait([jobs._reader], 0)
@@ -296,6 +350,42 @@ def test_a_killed_worker_breaks_an_executor():
         errors = [future.exception(PATIENCE) for future in waiting]
         assert all(isinstance(error, futures.BrokenProcessPool) for error in errors)
         assert "exit code -9" in str(errors[0].__cause__)
+
+
+def test_an_executor_keeps_a_call_until_its_end_and_no_descriptor_afterwards():
+    gc.collect()
+    before = len(os.listdir("/proc/self/fd"))
+    with futures.ProcessPoolExecutor(2, FORK) as executor, futures.ProcessPoolExecutor() as unused:
+        checks = [executor.submit(OwnsFolder().has_it) for _ in range(20)]
+    assert all(check.result() for check in checks) and unused
+    assert len(os.listdir("/proc/self/fd")) == before
+
+
+def test_a_signals_exception_while_pickling_is_the_callers():
+    jobs = mp.Queue()
+    with futures.ProcessPoolExecutor(1, FORK) as executor:
+        for call in jobs.put, functools.partial(executor.submit, id):
+            with pytest.raises(TimeoutError):
+                call(FailsOnce())
+    assert jobs.empty()
+
+
+def test_an_executor_sees_a_death_though_children_reap_themselves(stack):
+    stack.callback(signal.signal, signal.SIGCHLD, signal.signal(signal.SIGCHLD, signal.SIG_IGN))
+    with futures.ProcessPoolExecutor(1, FORK) as executor:
+        worker = executor._processes[executor.submit(os.getpid).result()]
+        assert isinstance(executor.submit(die).exception(PATIENCE), futures.BrokenProcessPool)
+    # The standard module would count it as alive for good.
+    multiprocessing.process._children.discard(worker)
+
+
+def test_closing_a_queue_ends_another_threads_wait(pool):
+    jobs = mp.Queue()
+    waiting = pool.submit(jobs.get)
+    with pytest.raises(TimeoutError):
+        waiting.result(0.05)
+    jobs.close()
+    assert isinstance(waiting.exception(PATIENCE), ipc.ClosedError)
 
 
 def test_one_worker_makes_its_calls_in_order():

@@ -84,7 +84,7 @@ impl Queue {
     /// took. Messages are numbered from 0.
     pub fn close_account(&mut self, pid: u32) -> Result<Option<u64>> {
         let shared = self.0.shared()?;
-        let (mut turn, process) = (shared.turn()?, shared.process.neighbour(pid));
+        let (mut turn, process) = (shared.patient_turn()?, shared.process.neighbour(pid));
         let Some(account) = turn.account(|owner, _| owner == process)? else { return Ok(None) };
         turn.close_account(account)?;
         turn.commit();
@@ -95,7 +95,7 @@ impl Queue {
     /// if it has any, then one that is on no account, and then a dead process's.
     pub fn report_done(&mut self) -> Result<bool> {
         let shared = self.0.shared()?;
-        let (mut turn, this) = (shared.turn()?, shared.process);
+        let (mut turn, this) = (shared.patient_turn()?, shared.process);
         if shared.undone() == 0 {
             return Ok(false);
         }

@@ -5,7 +5,7 @@
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use ipc_core::{Error, Result};
+use ipc_core::Result;
 
 use crate::blocks::{Block, MOST_WARM, class_for};
 use crate::layout::node::{BACKED, START};
@@ -69,13 +69,15 @@ impl Held {
 
     /// Puts its first `len` bytes, which are more than `SHORT`, in the line. Commit the turn next.
     pub(crate) fn append(&mut self, turn: &mut Turn<'_>, len: usize) -> Result<()> {
-        if !self.shared.space.is_here() {
-            return Err(Error::inherited_loan());
-        }
         turn.let_go(self.block)?;
         turn.append_long(self.block, len)?;
         self.block = 0;
         Ok(())
+    }
+
+    /// False in a forked child, where the block is still the parent's.
+    pub(crate) fn is_here(&self) -> bool {
+        self.shared.space.is_here()
     }
 
     pub(crate) fn as_mut(&mut self) -> &mut [u8] {
@@ -102,8 +104,8 @@ impl AsRef<[u8]> for Held {
 
 impl Drop for Held {
     fn drop(&mut self) {
-        // In a forked child it is still the parent's. After an error, it is freed when this process ends.
-        if self.block != 0 && self.shared.space.is_here() {
+        // After an error, it is freed when this process ends.
+        if self.block != 0 && self.is_here() {
             let _ = self.free();
         }
     }

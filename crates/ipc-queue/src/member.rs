@@ -7,13 +7,17 @@ use std::time::Duration;
 
 use ipc_core::half::{RecvHalf, Room, SendHalf, Ticket};
 use ipc_core::readiness::Hint;
-use ipc_core::{Deadline, Error, Interest, Message, Readiness, Result, gather, total_len};
+use ipc_core::{
+    Deadline, Error, Interest, Message, Readiness, Result, gather, total_len, unless_timed_out,
+};
 use ipc_sys::current_cpu;
 use ipc_wait::{Attempt, Policy, Waiter};
 
 use crate::blocks::MOST_WARM;
 use crate::held::Held;
-use crate::layout::{FINISHED, FOR_MESSAGE, FOR_ROOM, RECEIVER_CPU, SENDER_CPU, SHORT, WARM_BYTES};
+use crate::layout::{
+    FINISHED, FOR_MESSAGE, FOR_ROOM, RECEIVER_CPU, SENDER_CPU, SHORT, TAKEN, WARM_BYTES,
+};
 use crate::shared::Shared;
 use crate::turn::Turn;
 use crate::waking::{ALL, NAP};
@@ -51,25 +55,25 @@ fn note_cpu(turn: &Turn<'_>, word: u64) -> Result<()> {
 }
 
 impl Shared {
-    /// Commits what `append` adds to the line, and says whether there was room or none was needed.
+    /// Commits what `append` adds to the line, unless it needs room and there is none.
     #[inline]
     fn put(
         &self,
         needs_room: bool,
         append: impl FnOnce(&mut Turn<'_>) -> Result<()>,
-    ) -> Result<bool> {
-        let mut turn = self.turn()?;
+    ) -> Result<Option<()>> {
+        let mut turn = if needs_room { self.turn() } else { self.patient_turn() }?;
         if self.is_finished() {
             return Err(Error::disconnected());
         }
         if needs_room && !self.can_send() {
-            return Ok(false);
+            return Ok(None);
         }
         note_cpu(&turn, SENDER_CPU)?;
         append(&mut turn)?;
         turn.commit();
         self.wake(turn, FOR_MESSAGE, 1);
-        Ok(true)
+        Ok(Some(()))
     }
 
     fn shares_cpu(&self, word: u64) -> Option<bool> {
@@ -124,8 +128,11 @@ impl Member {
             Interest::Send => shared.can_send(),
         };
         if deadline == Deadline::NOW {
-            let is_ready = shared.sleep(place, deadline, is_ready)?;
-            return is_ready.then_some(()).ok_or(Error::timed_out(waiting_for));
+            if !shared.sleep(place, deadline, is_ready)? {
+                return Err(Error::timed_out(waiting_for));
+            }
+            // A caller who only looks may have had the wake-up of one who would act.
+            return shared.turn().map(|turn| shared.wake(turn, place, 1));
         }
         if waiter.spin(deadline, || is_ready(shared).then_some(())).is_some() {
             return Ok(());
@@ -141,17 +148,17 @@ impl Member {
 
     /// Repeats `attempt` until it succeeds, and waits in between.
     #[inline]
-    fn persist(
+    fn persist<T>(
         &mut self,
         interest: Interest,
         deadline: Deadline,
-        mut attempt: impl FnMut(&mut Self) -> Result<bool>,
-    ) -> Result<()> {
+        mut attempt: impl FnMut(&mut Self) -> Result<Option<T>>,
+    ) -> Result<T> {
         self.shared()?;
         loop {
             match attempt(self) {
-                Ok(true) => return Ok(()),
-                Ok(false) => {}
+                Ok(Some(answer)) => return Ok(answer),
+                Ok(None) => {}
                 Err(Error::TimedOut { .. }) if !deadline.has_passed() => continue,
                 Err(error) => return Err(error),
             }
@@ -164,8 +171,9 @@ impl Member {
 
     /// Waits for room, and takes a block for a long message.
     fn allocate(&mut self, len: usize, deadline: Deadline) -> Result<Held> {
-        self.persist(Interest::Send, deadline, |member| Ok(member.shared.can_send()))?;
-        Held::allocate(&self.shared, len)
+        self.persist(Interest::Send, deadline, |member| {
+            member.shared.can_send().then(|| Held::allocate(&member.shared, len)).transpose()
+        })
     }
 
     #[inline]
@@ -184,12 +192,15 @@ impl Member {
         })
     }
 
-    /// Moves the oldest message to `lent` or `copy`, and says whether there was one.
+    /// Moves the oldest message to `lent` or `copy`, if there is one, and it has the `number` that is asked for.
     #[inline]
-    fn take(&mut self) -> Result<bool> {
+    fn take(&mut self, number: Option<u64>) -> Result<Option<()>> {
         let (shared, mut turn) = (&self.shared, self.shared.turn()?);
         if turn.count() == 0 {
-            return if shared.is_finished() { Err(Error::disconnected()) } else { Ok(false) };
+            return if shared.is_finished() { Err(Error::disconnected()) } else { Ok(None) };
+        }
+        if number.is_some_and(|number| number != turn.header(TAKEN)) {
+            return Ok(None);
         }
         note_cpu(&turn, RECEIVER_CPU)?;
         if self.keeps_account {
@@ -207,19 +218,29 @@ impl Member {
             // The message has been taken, and a later call can trim.
             let _ = shared.turn().and_then(|turn| shared.trim(turn, MOST_WARM, 0));
         }
-        Ok(true)
+        Ok(Some(()))
+    }
+
+    pub(crate) fn take_numbered(&mut self, number: u64) -> Result<Option<Message>> {
+        self.shared()?;
+        self.lent = None;
+        Ok(unless_timed_out(self.take(Some(number)))?.flatten().map(|()| self.keep()))
+    }
+
+    fn keep(&mut self) -> Message {
+        self.lent.take().map_or_else(|| mem::take(&mut self.copy).into(), Message::lent)
     }
 
     #[inline]
     fn receive(&mut self, deadline: Deadline) -> Result<()> {
         self.lent = None;
-        self.persist(Interest::Recv, deadline, Self::take)
+        self.persist(Interest::Recv, deadline, |member| member.take(None))
     }
 
     pub(crate) fn finish(&mut self) -> Result<()> {
         let shared = self.shared()?;
         for place in [FOR_MESSAGE, FOR_ROOM] {
-            let turn = shared.turn()?;
+            let turn = shared.patient_turn()?;
             turn.scribble(FINISHED, 1)?;
             shared.wake(turn, place, ALL);
         }
@@ -256,7 +277,7 @@ impl SendHalf for Member {
     }
 
     fn commit(&mut self, _: Ticket, used: usize) -> Result<()> {
-        let mut held = self.loan.take().ok_or_else(Error::inherited_loan)?;
+        let mut held = self.loan.take().filter(Held::is_here).ok_or_else(Error::inherited_loan)?;
         let append = |turn: &mut Turn<'_>| match used {
             ..=SHORT => turn.append_short(&[&held.as_ref()[..used]], used),
             _ => held.append(turn, used),
@@ -292,7 +313,7 @@ impl RecvHalf for Member {
     #[inline]
     fn recv_owned_by(&mut self, deadline: Deadline) -> Result<Message> {
         self.receive(deadline)?;
-        Ok(self.lent.take().map_or_else(|| mem::take(&mut self.copy).into(), Message::lent))
+        Ok(self.keep())
     }
 
     fn arm(&mut self) -> Result<Readiness<'_>> {

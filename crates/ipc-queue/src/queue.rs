@@ -4,9 +4,12 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use ipc_core::half::{End, Receives, RecvHalf, SendHalf, Sends};
 use ipc_core::readiness::{Hint, Source};
-use ipc_core::{Deadline, DynEnd, Error, Interest, Options, Readiness, Receiver, Result, Sender};
+use ipc_core::{
+    Deadline, DynEnd, Error, Interest, Message, Options, Readiness, Receiver, Result, Sender,
+};
 use ipc_wait::Policy;
 
+use crate::layout::TAKEN;
 use crate::limits::Limits;
 use crate::member::Member;
 use crate::shared::Shared;
@@ -101,7 +104,7 @@ impl Queue {
 
     /// How many messages wait.
     pub fn waiting(&mut self) -> Result<usize> {
-        Ok(self.0.shared()?.turn()?.count() as usize)
+        Ok(self.0.shared()?.patient_turn()?.count() as usize)
     }
 
     /// The longest message in bytes.
@@ -113,6 +116,18 @@ impl Queue {
     #[doc(hidden)]
     pub fn wait_by(&mut self, interest: Interest, deadline: Deadline) -> Result<()> {
         self.0.wait(interest, deadline)
+    }
+
+    /// The number of the oldest message that has not been taken. Messages are numbered from 0.
+    #[doc(hidden)]
+    pub fn next_number(&mut self) -> Result<u64> {
+        Ok(self.0.shared()?.patient_turn()?.header(TAKEN))
+    }
+
+    /// Takes the message with this number, if it is the oldest that waits.
+    #[doc(hidden)]
+    pub fn try_recv_numbered(&mut self, number: u64) -> Result<Option<Message>> {
+        self.0.take_numbered(number)
     }
 
     /// Like `send_parts_by`, but with no loan, so that [`Limits::messages`] holds exactly.

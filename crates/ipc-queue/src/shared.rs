@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ipc_core::{Error, Result};
+use ipc_core::{Error, Result, unless_timed_out};
 use ipc_sys as sys;
 use rustix::event::{EventfdFlags, eventfd};
 
@@ -76,6 +76,15 @@ impl Shared {
             self.set_bell(&turn);
         }
         Ok(turn)
+    }
+
+    /// A turn for a call that has no deadline, however long a stopped member has the lock.
+    pub(crate) fn patient_turn(&self) -> Result<Turn<'_>> {
+        loop {
+            if let Some(turn) = unless_timed_out(self.turn())? {
+                return Ok(turn);
+            }
+        }
     }
 
     /// Reads a word of the header without the lock. It may show a change that will be undone.

@@ -31,7 +31,7 @@ def reduce_array(array: Any) -> object:
     For plain numbers this also takes a third of the time of NumPy's own way, which pickles the dtype.
     """
     dtype, flags = array.dtype, array.flags
-    if dtype.num not in PLAIN_TYPES or not dtype.isnative or dtype.metadata is not None:
+    if dtype.num not in PLAIN_TYPES or not dtype.isnative or dtype.metadata or dtype.names:
         return (array if flags.writeable else array.copy("A")).__reduce_ex__(5)
     if not flags.forc:
         return reduce_array(array.copy())

@@ -3,7 +3,8 @@
 The calls are those of the blocking classes, with the same arguments and exceptions. A cancelled
 receive loses nothing, and a cancelled send is never delivered. Any number of tasks may use one
 object: one can send while another receives, and those that do the same go in order. They may belong
-to different event loops, one after another or in threads.
+to different event loops, one after another or in threads. Only a loan takes no turn: commit it
+before another task sends.
 """
 
 import asyncio

@@ -76,9 +76,12 @@ class ProcessPoolExecutor(process.ProcessPoolExecutor):
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Take no more calls, and end the workers once they have made those that are left.
 
-        cancel_futures cancels those that have not begun. With wait, this returns after the end.
+        cancel_futures cancels all but the few that are with the workers. With wait, this returns
+        after the end.
         """
         with self._foreman.lock:
             self._foreman.stop(cancel_futures)
+            if self._foreman.ident is None:
+                self._foreman.release()
         if wait and self._foreman.ident is not None:
             self._foreman.join()

@@ -4,6 +4,7 @@ import itertools
 import logging
 import os
 import pickle
+import sys
 import threading
 import time
 import weakref
@@ -13,13 +14,14 @@ from concurrent.futures import Future, InvalidStateError
 from concurrent.futures.process import BrokenProcessPool, _ExceptionWithTraceback
 from contextlib import suppress
 from functools import lru_cache
+from multiprocessing.connection import wait
 from multiprocessing.context import BaseContext
 from multiprocessing.process import BaseProcess
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any, NamedTuple
 
 from .lifeline import tied_process
-from .packing import pack
+from .packing import is_picklable, pack
 from .queues import Queue
 
 DEATH_CHECK_SECONDS = 0.05
@@ -68,10 +70,10 @@ def _named(function: Any) -> bytes | tuple[Any]:
     Looking the name up is most of the work of pickling a short call, so that is done once.
     """
     kind = type(function)
-    if kind is FunctionType or (
-        kind is BuiltinFunctionType and type(function.__self__) is ModuleType
-    ):
-        return _pickled_name(function)
+    if kind is FunctionType or kind is BuiltinFunctionType:
+        module = sys.modules.get(function.__module__)
+        if getattr(module, function.__qualname__, None) is function:
+            return _pickled_name(function)
     return (function,)
 
 
@@ -94,15 +96,16 @@ class Foreman(threading.Thread):
     """
 
     def __init__(self, context: BaseContext, most_workers: int, plan: Plan) -> None:
-        super().__init__(name="ProcessPoolExecutor")
+        super().__init__(name="ProcessPoolExecutor", daemon=False)
         self.workers: dict[int | None, BaseProcess] = {}
-        self.running: dict[int, Future[Any]] = {}
+        # A call stays until its end, since its worker may use what it owns, such as a manager's proxy.
+        self.running: dict[int, tuple[Future[Any], Call]] = {}
         self.is_broken = False
         # It guards submitting, stopping and starting workers.
         self.lock = threading.RLock()
         self._context, self._most_workers, self._plan = context, most_workers, plan
         self._forks = context.get_start_method() == "fork"
-        self._window = 2 * most_workers + 1
+        self._window = most_workers + 1
         self._backlog: deque[tuple[Future[Any], Call]] = deque()
         self._submitted = self._answered = 0
         self.calls, self._results = Queue(), Queue()
@@ -128,7 +131,9 @@ class Foreman(threading.Thread):
                 # The thread may have looked just before.
                 if not self.running:
                     self._wake()
-            elif isinstance(error := self._send(future, call), KeyboardInterrupt):
+            elif (error := self._send(future, call)) is not None and (
+                not isinstance(error, Exception) or is_picklable(call)
+            ):
                 raise error
         return future
 
@@ -161,7 +166,7 @@ class Foreman(threading.Thread):
         number, function, args, kwargs = call
         if future.set_running_or_notify_cancel():
             try:
-                self.running[number] = future
+                self.running[number] = future, call
                 self.calls._writer.native.put(pack((number, _named(function), args, kwargs)), None)
             except BaseException as error:
                 if self.running.pop(number, None):
@@ -177,6 +182,11 @@ class Foreman(threading.Thread):
         self.calls._writer.native.finish()
         for worker in list(self.workers.values()):
             worker.join()
+        self.release()
+
+    def release(self) -> None:
+        """Close every descriptor, since the executor may be kept for long."""
+        self.workers.clear()
         self.calls.close()
         self._results.close()
 
@@ -202,8 +212,12 @@ class Foreman(threading.Thread):
             return not self.running and not self._backlog
 
     def _settle(self, number: int, has_returned: bool, value: Any) -> None:
-        if (future := self.running.pop(number, None)) is not None:
+        if (entry := self.running.pop(number, None)) is not None:
+            future = entry[0]
             self._answered += 1
+            # While results come, each worker's next call waits for it.
+            spare = min(len(self.running) + len(self._backlog), self._most_workers)
+            self._window = self._most_workers + 1 + spare
             (future.set_result if has_returned else future.set_exception)(value)
         elif number == RETIRED:
             with self.lock:
@@ -211,12 +225,17 @@ class Foreman(threading.Thread):
                 self._hire()
 
     def _check_workers(self) -> None:
-        ended = [worker for worker in self.workers.copy().values() if worker.exitcode is not None]
+        workers = list(self.workers.values())
+        # The exit code is unknown if something else reaps children, and a grandchild holds a sentinel.
+        closed = wait([worker.sentinel for worker in workers], 0)
+        ended = [it for it in workers if it.exitcode is not None or it.sentinel in closed]
         # What they sent before their end counts.
         for _ in range(self._results.qsize() if ended else 0):
             self._settle(*self._results.get())
         for worker in ended:
             if worker.pid in self.workers:
+                worker.kill()
+                worker.join()
                 raise ChildProcessError(
                     f"worker {worker.pid} ended with exit code {worker.exitcode}"
                 )
@@ -230,7 +249,7 @@ class Foreman(threading.Thread):
             "the pool broke while this future was running or pending; make a new executor"
         )
         error.__cause__ = cause
-        for future in [*self.running.values(), *(future for future, _ in self._backlog)]:
+        for future, _ in [*self.running.values(), *self._backlog]:
             with suppress(InvalidStateError):  # It was cancelled.
                 future.set_exception(error)
         self.running.clear()

@@ -6,3 +6,12 @@ from multiprocessing.reduction import ForkingPickler
 from .. import _native
 
 pack = _native.Packer([vars(ForkingPickler)["_extra_reducers"], copyreg.dispatch_table]).pack
+
+
+def is_picklable(obj: object) -> bool:
+    """If so, an error from an earlier try came from a signal's handler, and is the caller's to see."""
+    try:
+        pack(obj)
+    except Exception:  # noqa: BLE001
+        return False
+    return True

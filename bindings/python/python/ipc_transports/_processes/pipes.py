@@ -18,33 +18,33 @@ class Connection(connection.Connection):
 
     def __init__(self, handle: int, readable: bool = True, writable: bool = True) -> None:
         super().__init__(handle, readable, writable)
-        self._native = _native.PipeEnd()
+        self._native = _native.PipeEnd(handle)
 
     def close(self) -> None:
         """Close this end, and let go of the memory that it keeps for long messages."""
-        self._native = _native.PipeEnd()
+        self._native.close()
         super().close()
 
     def send(self, obj: Any) -> None:
         """Send a picklable object."""
         self._check_writable()  # type: ignore[attr-defined]
-        self._native.send(self.fileno(), pack(obj))
+        self._native.send(pack(obj))
 
     def recv(self) -> Any:
         """Wait for an object, and return it. EOFError says that the other end is closed."""
         self._check_readable()  # type: ignore[attr-defined]
-        return self._native.recv(self.fileno())
+        return self._native.recv()
 
     def _send_bytes(self, buffer: memoryview) -> None:
-        self._native.send(self.fileno(), [buffer])
+        self._native.send([buffer])
 
     def _recv_bytes(self, longest: int | None = None) -> io.BytesIO | None:
-        message = io.BytesIO(self._native.recv_bytes(self.fileno()))
+        message = io.BytesIO(self._native.recv_bytes())
         length = message.seek(0, io.SEEK_END)
         return None if longest is not None and length > longest else message
 
     def _poll(self, timeout: float | None) -> bool:
-        return self._native.poll(self.fileno(), timeout)
+        return self._native.poll(timeout)
 
 
 def pipe(duplex: bool) -> tuple[Connection, Connection]:

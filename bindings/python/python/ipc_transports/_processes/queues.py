@@ -13,7 +13,7 @@ from typing import Any
 
 from .. import _native
 from .._errors import ClosedError
-from .packing import pack
+from .packing import is_picklable, pack
 
 # A SimpleQueue makes put() wait while so many bytes do.
 SIMPLE_QUEUE_BYTES = 4 << 20
@@ -78,6 +78,8 @@ class _Inherited:
 
     def close(self) -> None:
         """Let go of the queue in this process. What it has put stays for the others."""
+        if not self._reader.closed:
+            self._reader.native.stop_getting()
         self._reader.close()
         self._writer.close()
 
@@ -129,7 +131,9 @@ class Queue(_Inherited, queues.Queue):  # type: ignore[type-arg]
             timeout = end - time.monotonic()
         try:
             parts = pack(obj)
-        except Exception as error:  # noqa: BLE001
+        except Exception as error:
+            if is_picklable(obj):
+                raise
             self._on_queue_feeder_error(error, obj)
             return
         if not native.put(parts, timeout):
