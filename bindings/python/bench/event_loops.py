@@ -16,7 +16,7 @@ from typing import Any
 import uvloop
 
 from ipc_transports import aio
-from turns import SECONDS, WARM_UP_SECONDS, beside, in_fresh_process, print_table
+from turns import SECONDS, WARM_UP_SECONDS, beside, in_fresh_process, keep_freed_memory, print_table
 
 CLIENTS = 8
 SIZE = 256
@@ -101,6 +101,8 @@ def measure(system: Any, loop: str) -> tuple[float, float]:
     def run(work: Callable[[], Any]) -> Any:
         return LOOPS[loop]().run_until_complete(work())
 
+    # asyncio's streams allocate 256 KB for each read, which otherwise halves their rate.
+    keep_freed_memory()
     with tempfile.TemporaryDirectory() as folder, beside(run, partial(system.serve, f"{folder}/a")):
         return run(partial(clients, system, f"{folder}/a"))
 
