@@ -91,8 +91,7 @@ impl Lookout {
         }
         for entry in sleep.entries {
             let sleeper = (wait.key, entry.events == libc::POLLOUT);
-            self.watch(entry.fd, sleeper)
-                .map_err(|cause| Error::io("watch a descriptor", cause))?;
+            self.watch(entry.fd, sleeper).map_err(ipc_sys::cannot_select)?;
         }
         self.set_alarm(wait.key, sleep.until.remaining().map(|left| now() + left));
         Ok(false)

@@ -11,7 +11,6 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::{io, mem, ptr, slice};
 
@@ -21,14 +20,12 @@ use pyo3::Python;
 
 use crate::fork::{PerProcess, at_fork};
 
-/// By the address of the [`Owned`].
-type Messages = BTreeMap<usize, Weak<Owned>>;
+/// With their lengths, by the address of the [`Owned`].
+type Messages = BTreeMap<usize, (Weak<Owned>, usize)>;
 
 /// The messages of this process that lie in shared memory.
 static SHARED: Mutex<Messages> = Mutex::new(BTreeMap::new());
 
-/// Their length.
-static SHARED_BYTES: AtomicUsize = AtomicUsize::new(0);
 /// Each costs every fork a copy, and may keep the descriptors of a queue that was closed.
 const MOST_SHARED: usize = 64;
 const MOST_SHARED_BYTES: usize = 256 << 20;
@@ -83,24 +80,24 @@ impl Owned {
         let (bytes, is_shared) = (&raw const *message, message.is_lent() && !message.is_empty());
         let owned = Arc::new(Self { bytes, is_shared, _message: PerProcess::new(message) });
         if is_shared {
-            SHARED_BYTES.fetch_add(owned.bytes.len(), Relaxed);
-            shared().insert(Arc::as_ptr(&owned).addr(), Arc::downgrade(&owned));
+            shared().insert(Arc::as_ptr(&owned).addr(), (Arc::downgrade(&owned), bytes.len()));
         }
         owned
     }
 
     pub(crate) fn copy_of(bytes: &[u8]) -> Result<Arc<Self>, Error> {
-        let mut copy = Vec::new();
-        copy.try_reserve_exact(bytes.len()).map_err(|_| Error::out_of_memory(bytes.len()))?;
-        copy.extend_from_slice(bytes);
-        Ok(Self::new(copy.into()))
+        try_copy(bytes)
+            .map(|copy| Self::new(copy.into()))
+            .ok_or_else(|| Error::out_of_memory(bytes.len()))
     }
 
     /// For a source that would lend any number of messages. Past the bounds, it takes a copy.
     pub(crate) fn within_bounds(py: Python<'_>, message: Message) -> Arc<Self> {
         let has_many = || {
-            shared().len() >= MOST_SHARED
-                || SHARED_BYTES.load(Relaxed) + message.len() > MOST_SHARED_BYTES
+            let shared = shared();
+            shared.len() >= MOST_SHARED
+                || shared.values().map(|(_, len)| len).sum::<usize>() + message.len()
+                    > MOST_SHARED_BYTES
         };
         let copy = (message.is_lent() && has_many()).then(|| py.detach(|| Self::copy_of(&message)));
         copy.and_then(Result::ok).unwrap_or_else(|| Self::new(message))
@@ -118,8 +115,8 @@ impl Owned {
 
 impl Drop for Owned {
     fn drop(&mut self) {
-        if self.is_shared && shared().remove(&ptr::from_ref(self).addr()).is_some() {
-            SHARED_BYTES.fetch_sub(self.bytes.len(), Relaxed);
+        if self.is_shared {
+            shared().remove(&ptr::from_ref(self).addr());
         }
     }
 }
@@ -144,7 +141,7 @@ pub(crate) fn copy_at_forks() -> io::Result<()> {
 
 extern "C" fn before_fork() {
     let (lock, frames, mut message_copies) = (shared(), frames(), Vec::new());
-    let held = Vec::from_iter(lock.values().filter_map(Weak::upgrade));
+    let held = Vec::from_iter(lock.values().filter_map(|(message, _)| message.upgrade()));
     for message in &held {
         match copy_for_child(message.bytes()) {
             Some(copy) => message_copies.push(copy),
@@ -163,10 +160,16 @@ extern "C" fn before_fork() {
     FORK.set(Some(Fork { lock, frames, message_copies, frame_copies, _held: held }));
 }
 
+fn try_copy(bytes: &[u8]) -> Option<Vec<u8>> {
+    let mut copy = Vec::new();
+    copy.try_reserve_exact(bytes.len()).ok()?;
+    copy.extend_from_slice(bytes);
+    Some(copy)
+}
+
 /// With no memory for a copy, it lets the child have the pages themselves.
 fn copy_for_child(bytes: &[u8]) -> Option<Snapshot> {
-    let mut copy = Vec::new();
-    if copy.try_reserve_exact(bytes.len()).is_err() {
+    let Some(copy) = try_copy(bytes) else {
         #[cfg(target_os = "linux")]
         // SAFETY: the pages are mapped, and this advice changes nothing in this process.
         unsafe {
@@ -174,8 +177,7 @@ fn copy_for_child(bytes: &[u8]) -> Option<Snapshot> {
             libc::madvise(start, len, libc::MADV_DOFORK)
         };
         return None;
-    }
-    copy.extend_from_slice(bytes);
+    };
     Some((bytes, copy))
 }
 
@@ -186,7 +188,6 @@ extern "C" fn in_parent() {
 extern "C" fn in_child() {
     let Some(mut fork) = FORK.take() else { return };
     fork.lock.clear();
-    SHARED_BYTES.store(0, Relaxed);
     fork.frames.clear();
     // Two messages can share a page, so all pages are replaced before any is written.
     fork.message_copies.iter().for_each(|(bytes, _)| make_private(*bytes));

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use ipc_transports::queue::{self, Limits};
 use ipc_transports::readiness::{Hint, Source};
-use ipc_transports::{Deadline, Error, Interest, Options, Result, total_len};
+use ipc_transports::{Deadline, Error, Interest, Message, Options, Result, total_len};
 use parking_lot::Mutex;
 use pyo3::exceptions::{PyBrokenPipeError, PyEOFError};
 use pyo3::prelude::*;
@@ -106,6 +106,10 @@ impl Queue {
         })
     }
 
+    fn next(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<Option<Message>> {
+        self.persist(py, Interest::Recv, timeout, false, |queue| queue.recv_owned_by(Deadline::NOW))
+    }
+
     fn is_ready(
         &self,
         py: Python<'_>,
@@ -180,8 +184,7 @@ impl Queue {
 
     /// Return the oldest item, or this queue if none comes in time.
     fn get(this: &Bound<'_, Self>, timeout: Option<Float>) -> Outcome<Py<PyAny>> {
-        let attempt = |queue: &mut queue::Queue| queue.recv_owned_by(Deadline::NOW);
-        match this.get().persist(this.py(), Interest::Recv, timeout, false, attempt)? {
+        match this.get().next(this.py(), timeout)? {
             Some(message) => {
                 unpack(this.py(), &Owned::within_bounds(this.py(), message), Arrays::Writable)
             }
@@ -191,9 +194,7 @@ impl Queue {
 
     /// Return the oldest item without unpickling it, or None if none comes in time.
     fn get_bytes(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<Option<Py<PyAny>>> {
-        let message =
-            self.persist(py, Interest::Recv, timeout, false, |it| it.recv_owned_by(Deadline::NOW))?;
-        Ok(message.map(|message| bytes_of(py, &message)).transpose()?)
+        Ok(self.next(py, timeout)?.map(|message| bytes_of(py, &message)).transpose()?)
     }
 
     /// Wait for an item, and return whether there is one.

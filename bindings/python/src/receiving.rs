@@ -153,6 +153,32 @@ impl<T: Incoming> Inbox<T, Taken> {
         })
     }
 
+    /// Waits for a message, and has `detach` free it of its source before the turn ends. If that fails,
+    /// or a signal's handler raises, it is left for the next call. When `detach` runs, nothing has used
+    /// the source since the message was taken.
+    #[inline]
+    fn take_detached<R>(
+        &self,
+        py: Python<'_>,
+        form: Form,
+        deadline: Deadline,
+        detach: impl FnOnce(&mut Taken) -> Outcome<R>,
+    ) -> Outcome<(Taken, R)> {
+        // The message was taken in this turn, or has been pending since the turn that took it. Either
+        // keeps everybody from the source, and a turn means that it is still open.
+        let (held, mut taken) = self.take(py, form, deadline)?;
+        match detach(&mut taken) {
+            Ok(result) => {
+                drop(held);
+                Ok((self.unless_interrupted(py, taken)?, result))
+            }
+            Err(error) => {
+                self.put_back(py, taken);
+                Err(error)
+            }
+        }
+    }
+
     /// Waits for a message and returns it. After any exception it is left for the next call.
     #[inline]
     pub(crate) fn recv(
@@ -161,18 +187,9 @@ impl<T: Incoming> Inbox<T, Taken> {
         form: Form,
         deadline: Deadline,
     ) -> Outcome<Py<PyAny>> {
-        let (held, mut taken) = self.take(py, form, deadline)?;
-        // SAFETY: the message was taken in this turn, or has been pending since the turn that took
-        // it. Either keeps everybody from the source, and a turn means that it is still open.
-        let result = match unsafe { taken.result(py, form) } {
-            Ok(result) => result,
-            Err(error) => {
-                self.put_back(py, taken);
-                return Err(error.into());
-            }
-        };
-        drop(held);
-        let taken = self.unless_interrupted(py, taken)?;
+        // SAFETY: `take_detached` promises that.
+        let result = |taken: &mut Taken| Ok(unsafe { taken.result(py, form) }?);
+        let (taken, result) = self.take_detached(py, form, deadline, result)?;
         if form == Form::WithFds {
             taken.fds.into_iter().for_each(|fd| _ = fd.into_raw_fd());
         }
@@ -188,18 +205,10 @@ impl<T: Incoming> Inbox<T, Taken> {
         deadline: Deadline,
         read: impl FnOnce(&Arc<Owned>, Option<u32>) -> Result<R, (Failure, bool)>,
     ) -> Outcome<R> {
-        let (held, mut taken) = self.take(py, Form::View, deadline)?;
-        // SAFETY: as in `recv`.
-        let message = match unsafe { taken.keep(py) } {
-            Ok(message) => message,
-            Err(error) => {
-                self.put_back(py, taken);
-                return Err(error);
-            }
-        };
-        drop(held);
-        // A handler that raised inside `read` could pass for a fault of the message.
-        let taken = self.unless_interrupted(py, taken)?;
+        // SAFETY: `take_detached` promises that.
+        let keep = |taken: &mut Taken| unsafe { taken.keep(py) };
+        // The handlers have run by then: one that raised inside `read` could pass for a fault of the message.
+        let (taken, message) = self.take_detached(py, Form::View, deadline, keep)?;
         match read(&message, taken.sender) {
             Ok(result) => Ok(self.unless_interrupted(py, taken).map(|_| result)?),
             Err((error, stays)) => {

@@ -47,13 +47,6 @@ impl Turn<'_> {
         self.set(NEXT_NODE, at + node::SIZE).map(|()| at)
     }
 
-    /// Writes a word that nothing leads to yet, and that so needs no undoing.
-    #[inline]
-    pub(crate) fn scribble(&self, offset: u64, value: u64) -> Result<()> {
-        self.space().word(offset)?.store(value, std::sync::atomic::Ordering::Relaxed);
-        Ok(())
-    }
-
     fn push(&mut self, list: u64, block: Block) -> Result<()> {
         self.set(block + NEXT, self.get(list)?)?;
         self.set(list, block)

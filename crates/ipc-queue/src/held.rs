@@ -54,17 +54,15 @@ impl Held {
         turn.set(block + BACKED, backed.max(needed))?;
         let held = Self::commit(&mut turn, shared, block, len)?;
         drop(turn);
-        match needed.saturating_sub(backed) {
-            0 => Ok(held),
-            more => match shared.space.populate(start + backed, more as usize) {
-                Ok(()) => Ok(held),
-                Err(error) => {
-                    // The block must not stay warm, since it has less memory than was noted.
-                    drop(held);
-                    shared.trim(shared.turn()?, 0, 0).and(Err(error))
-                }
-            },
+        if needed <= backed {
+            return Ok(held);
         }
+        if let Err(error) = shared.space.populate(start + backed, (needed - backed) as usize) {
+            // The block must not stay warm, since it has less memory than was noted.
+            drop(held);
+            return shared.trim(shared.turn()?, 0, 0).and(Err(error));
+        }
+        Ok(held)
     }
 
     /// Puts its first `len` bytes, which are more than `SHORT`, in the line. Commit the turn next.

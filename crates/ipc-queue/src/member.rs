@@ -319,7 +319,7 @@ impl RecvHalf for Member {
     fn arm(&mut self) -> Result<Readiness<'_>> {
         self.lent = None;
         let shared = self.shared()?;
-        if shared.watch()? || shared.sleep(FOR_MESSAGE, Deadline::NOW, Shared::can_receive)? {
+        if shared.watch()? {
             return Ok(Readiness::Ready);
         }
         // A sender may die before it rings, and the free blocks want trimming.

@@ -89,6 +89,13 @@ impl<'a> Turn<'a> {
         self.add(offset, amount.wrapping_neg())
     }
 
+    /// Writes a word that nothing leads to yet, and that so needs no undoing.
+    #[inline]
+    pub(crate) fn scribble(&self, offset: u64, value: u64) -> Result<()> {
+        self.space().word(offset)?.store(value, Relaxed);
+        Ok(())
+    }
+
     /// Makes the changes so far last.
     #[inline]
     pub(crate) fn commit(&mut self) {

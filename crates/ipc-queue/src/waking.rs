@@ -77,11 +77,12 @@ impl Shared {
     }
 
     /// Has the bell follow the queue from now on, at the cost of a system call at each change.
+    /// Says whether a receive would not wait.
     pub(crate) fn watch(&self) -> Result<bool> {
         let turn = self.turn()?;
         turn.scribble(WATCHED, 1)?;
         self.set_bell(&turn);
-        Ok(self.can_receive())
+        if self.can_receive() { Ok(true) } else { self.tidy(turn).map(|()| false) }
     }
 
     /// Makes the bell agree with a committed `turn`.

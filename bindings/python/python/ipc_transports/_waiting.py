@@ -84,7 +84,7 @@ class Direction:
         source, queue = self._source, self.queue
         is_first = timeout is None and not queue
         if is_first:
-            # This is the usual case of run(), in a third of its time.
+            # This is the usual case of run(), without its closures and coroutines.
             if self.calls_left > 0:
                 self.calls_left -= 1
                 if (result := take(source, name, buffer)) is not source:

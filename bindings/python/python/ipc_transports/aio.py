@@ -121,12 +121,7 @@ class _Sends(_Resource[_Sender]):
 
     async def reserve(self, size: int, timeout: float | None = None) -> _native.Loan:
         """Return a Loan of size bytes to write a message in. Send it with `await commit(loan)`."""
-
-        def attempt() -> list[_native.Loan]:
-            loan = self._native._try_reserve(size)
-            return [] if loan is None else [loan]
-
-        return (await self._sending.run(attempt, timeout))[0]
+        return await self._sending.run(partial(self._native._try_reserve, size), timeout)
 
     async def commit(
         self, loan: _native.Loan, size: int | None = None, timeout: float | None = None

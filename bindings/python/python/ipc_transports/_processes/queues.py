@@ -15,9 +15,6 @@ from .. import _native
 from .._errors import ClosedError
 from .packing import is_picklable, pack
 
-# A SimpleQueue makes put() wait while so many bytes do.
-SIMPLE_QUEUE_BYTES = 4 << 20
-
 
 class _End:
     """What a standard queue has as _reader and _writer. Programs wait on the first."""
@@ -70,10 +67,10 @@ class _Inherited:
     def __getstate__(self) -> Any:
         context.assert_spawning(self)
         fds = [reduction.DupFd(fd) for fd in self._reader.native.fds()]
-        return fds, self._keeps_account, self._maxsize
+        return fds, self._maxsize
 
     def __setstate__(self, state: Any) -> None:
-        fds, self._keeps_account, self._maxsize = state
+        fds, self._maxsize = state
         self._open(_native.Queue.adopt([fd.detach() for fd in fds], self._keeps_account))
 
     def close(self) -> None:
@@ -87,14 +84,14 @@ class _Inherited:
 class SimpleQueue(_Inherited, queues.SimpleQueue):  # type: ignore[type-arg]
     """A queue with only get(), put() and empty(). put() waits while 4 MiB do."""
 
-    _most_bytes: int | None = SIMPLE_QUEUE_BYTES
+    _most_bytes: int | None = 4 << 20
 
     def __init__(self, *, ctx: object = None) -> None:
         self._open(_native.Queue(None, self._most_bytes, self._keeps_account))
 
     def put(self, obj: Any) -> None:
         """Add an item."""
-        self._writer.native.put(pack(obj), None)
+        self._writer.send(obj)
 
     def get(self) -> Any:
         """Wait for the oldest item, and return it."""
