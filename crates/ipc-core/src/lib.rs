@@ -65,6 +65,7 @@ mod plain;
 mod primitives;
 pub mod readiness;
 mod room;
+mod shared_sender;
 mod split;
 mod temporary;
 mod transport;
@@ -96,6 +97,7 @@ pub use loan::{gather, total_len};
 pub use message::Message;
 pub use options::{Options, Wait};
 pub use readiness::{Interest, Readiness};
+pub use shared_sender::{SharedSender, WhenFull};
 #[doc(hidden)]
 pub use split::Missing;
 pub use split::{Receiver, Sender};

@@ -1,30 +1,29 @@
 //! A connection as `AsyncRead` and `AsyncWrite`.
 
-use std::io;
+use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use ipc_core::driving::{self, AsyncSends};
-use ipc_core::{AsyncSender, AsyncTransport, ByteStream};
+use ipc_core::{AsyncSender, AsyncTransport, ByteStream, Deadline, Error};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 
 use crate::end::{AsyncRecvHalf, AsyncSendHalf};
 use crate::message_stream::closed;
+use crate::unread::Unread;
 
 /// A connection as a stream of bytes, for code that wants tokio's `AsyncRead` and `AsyncWrite`. It
 /// talks to a blocking [`ByteStream`].
 ///
-/// Each write sends one message and keeps nothing back, so there is no need to flush. Shutting down
+/// A read copies straight from the message as it was [lent](ipc_core::Transport::recv). Each write,
+/// also a vectored one, sends one message and keeps nothing back, so there is no need to flush. Shutting down
 /// ends the sending direction, and reading goes on. The peer's close is the end of the stream, and an
 /// [abrupt](ipc_core::Error::Disconnected) end is an error of the kind `ConnectionReset`.
 #[derive(Debug)]
 pub struct AsyncByteStream {
     /// `None` once it is shut down.
     sender: Option<AsyncSendHalf>,
-    receiver: AsyncRecvHalf,
-    message: Vec<u8>,
-    /// How much of `message` has been read.
-    read: usize,
+    unread: Unread,
 }
 
 impl AsyncByteStream {
@@ -33,27 +32,19 @@ impl AsyncByteStream {
         connection: impl AsyncTransport<Sender = AsyncSendHalf, Receiver = AsyncRecvHalf>,
     ) -> Self {
         let (sender, receiver) = connection.split();
-        Self { sender: Some(sender), receiver, message: Vec::new(), read: 0 }
+        Self { sender: Some(sender), unread: Unread::new(receiver) }
     }
 }
 
 impl AsyncBufRead for AsyncByteStream {
     fn poll_fill_buf(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
-        let Self { receiver, message, read, .. } = self.get_mut();
-        while *read == message.len() {
-            message.clear();
-            message.shrink_to(ByteStream::CHUNK);
-            *read = 0;
-            if let Err(error) = ready!(driving::poll_recv_into(receiver, context, message)) {
-                error.into_end_of_stream()?;
-                break;
-            }
-        }
-        Poll::Ready(Ok(&message[*read..]))
+        let unread = &mut self.get_mut().unread;
+        ready!(unread.poll_fill(context)).or_else(Error::into_end_of_stream)?;
+        Poll::Ready(Ok(unread.bytes()))
     }
 
     fn consume(mut self: Pin<&mut Self>, count: usize) {
-        self.read = self.message.len().min(self.read.saturating_add(count));
+        self.unread.consume(count);
     }
 }
 
@@ -83,6 +74,32 @@ impl AsyncWrite for AsyncByteStream {
             ready!(driving::poll_send_once(sender.sending(), context, &[&bytes[..count]]))?;
         }
         Poll::Ready(Ok(count))
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let len = parts.iter().fold(0, |sum: usize, part| sum.saturating_add(part.len()));
+        if let Some(only) = parts.iter().find(|part| part.len() == len) {
+            return self.poll_write(context, only);
+        }
+        let sender = self.get_mut().sender.as_mut().ok_or_else(closed)?;
+        let count = len.min(sender.max_message()).min(ByteStream::CHUNK);
+        if count > 0 {
+            ready!(driving::poll_retry_send(sender.sending(), context, count, |end| {
+                end.send_up_to_by(count, Deadline::NOW, |mut room| {
+                    // It takes what fits, and writing to a slice does not fail.
+                    io::Write::write_vectored(&mut room, parts).ok()
+                })
+            }))?;
+        }
+        Poll::Ready(Ok(count))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {

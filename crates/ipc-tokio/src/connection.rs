@@ -5,6 +5,7 @@ use std::fmt;
 use std::future::poll_fn;
 use std::os::fd::OwnedFd;
 use std::process::Command;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use ipc_core::driving::Waiting;
@@ -143,6 +144,23 @@ impl<T: Transport> AsyncAcceptor<T> {
     pub fn get_ref(&self) -> &T::Listener {
         &self.listener.0
     }
+
+    /// The options that it was opened with.
+    #[doc(hidden)]
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// One poll of [`accept`](AsyncListener::accept).
+    pub fn poll_accept(&mut self, context: &mut Context<'_>) -> Poll<Result<Async<T>>> {
+        loop {
+            ready!(self.waiting.poll_ready(context, &mut self.listener, |_| ()))?;
+            if let Some(connection) = self.listener.0.try_accept()? {
+                return Poll::Ready(Async::new(connection, &self.options));
+            }
+            self.waiting.unfinished();
+        }
+    }
 }
 
 impl<T: Transport<Listener: Send> + Send + 'static> AsyncListener for AsyncAcceptor<T> {
@@ -157,13 +175,7 @@ impl<T: Transport<Listener: Send> + Send + 'static> AsyncListener for AsyncAccep
     }
 
     async fn accept(&mut self) -> Result<Async<T>> {
-        loop {
-            poll_fn(|context| self.waiting.poll_ready(context, &mut self.listener, |_| ())).await?;
-            if let Some(connection) = self.listener.0.try_accept()? {
-                return Async::new(connection, &self.options);
-            }
-            self.waiting.unfinished();
-        }
+        poll_fn(|context| self.poll_accept(context)).await
     }
 }
 

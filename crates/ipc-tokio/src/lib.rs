@@ -25,6 +25,7 @@ mod reactor;
 mod timer;
 #[cfg(any(feature = "json", feature = "postcard"))]
 mod typed_stream;
+mod unread;
 mod waiting;
 
 pub use self::byte_stream::AsyncByteStream;

@@ -19,11 +19,13 @@
 //!
 //! A feature has the name of its transport's folder, such as `shm-ring`; `all` turns on every one.
 //! The features `json` and `postcard` add typed channels, `bytemuck` plain structs, and `tokio` the async
-//! forms. If you know
+//! forms. `tonic`, `axum` and `hyper` add the module `http`, which carries gRPC and HTTP. If you know
 //! your transport when you compile, its own crate is smaller and saves the dynamic calls.
 
 mod any;
 mod entry;
+#[cfg(all(feature = "hyper", unix))]
+pub mod http;
 mod list;
 mod opener;
 #[doc(hidden)]

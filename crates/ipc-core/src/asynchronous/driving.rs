@@ -130,14 +130,26 @@ pub async fn retry_send<E: Source>(
     len: usize,
     mut attempt: impl FnMut(&mut E) -> Result<()>,
 ) -> Result<()> {
-    poll_fn(|context| waiting.poll_turn(context)).await;
+    poll_fn(|context| poll_retry_send((waiting, end), context, len, &mut attempt)).await
+}
+
+/// One poll of [`retry_send`].
+#[inline]
+pub fn poll_retry_send<E: Source>(
+    (waiting, end): (&mut impl Waiting, &mut E),
+    context: &mut Context<'_>,
+    len: usize,
+    mut attempt: impl FnMut(&mut E) -> Result<()>,
+) -> Poll<Result<()>> {
+    ready!(waiting.poll_turn(context));
     loop {
         match attempt(end) {
             Err(Error::TimedOut { .. }) => {}
-            outcome => return outcome.map(|()| waiting.moved(len)),
+            outcome => return Poll::Ready(outcome.map(|()| waiting.moved(len))),
         }
-        poll_fn(|context| waiting.poll_ready(context, end, |_| ())).await?;
+        ready!(waiting.poll_ready(context, end, |_| ()))?;
         waiting.unfinished();
+        ready!(waiting.poll_turn(context));
     }
 }
 

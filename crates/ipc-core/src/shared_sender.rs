@@ -1,0 +1,220 @@
+//! One sender for many threads.
+
+use std::io::{self, IoSlice, Write};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, TryLockError};
+use std::time::Duration;
+use std::{fmt, thread};
+
+use crate::half::{SendHalf, Sends};
+use crate::{Deadline, Error, Result, Sender};
+
+/// How often a thread that finds the lock taken gives its CPU away before it sleeps on the lock.
+/// Spinning would pull the lock's cache line away from the holder for each message, and a sleeper
+/// costs the holder a system call.
+const YIELDS: u32 = 8;
+
+/// What a [`SharedSender`] does with a message for which the channel has no room.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WhenFull {
+    /// It waits, so that nothing is lost.
+    #[default]
+    Wait,
+    /// It drops the message, counts that in [`SharedSender::dropped`], and reports success.
+    Drop,
+}
+
+/// Lets any number of threads send through one connection, half or publisher.
+///
+/// Each thread's messages arrive in its order. A send that has returned has put its message in the
+/// channel, so there is no thread behind it and nothing to flush. The end is dropped with the last
+/// clone. As with any lock, a child that is forked while other threads send must not use it.
+///
+/// As an [`io::Write`], each `write` and each `write!` sends one message, so lines never mix. Only
+/// one that is past the end's limit goes in several. As a [`Sends`] it serves typed messages.
+///
+/// # Examples
+/// ```
+/// use std::io::Write;
+///
+/// use ipc_core::{SharedSender, Transport};
+///
+/// fn greet(collector: impl Transport + Send + 'static) {
+///     let log = SharedSender::new(collector);
+///     for number in 0..8 {
+///         let mut log = log.clone();
+///         std::thread::spawn(move || writeln!(log, "thread {number} is here"));
+///     }
+/// }
+/// ```
+pub struct SharedSender<E = Sender> {
+    shared: Arc<Shared<E>>,
+    when_full: WhenFull,
+    limit: usize,
+}
+
+struct Shared<E> {
+    /// `None` while a thread has taken the end out to wait for room. The lock is never held for
+    /// that long, so the others can keep to their own deadlines.
+    end: Mutex<Option<Box<E>>>,
+    put_back: Condvar,
+    dropped: AtomicU64,
+}
+
+impl<E: Sends> SharedSender<E> {
+    /// Shares `end`.
+    pub fn new(end: E) -> Self {
+        let limit = end.max_message();
+        let end = Mutex::new(Some(Box::new(end)));
+        let shared = Arc::new(Shared { end, put_back: Condvar::new(), dropped: 0.into() });
+        Self { shared, when_full: WhenFull::Wait, limit }
+    }
+
+    /// Chooses for this handle, and for those that are cloned from it afterwards.
+    #[must_use]
+    pub fn when_full(self, when_full: WhenFull) -> Self {
+        Self { when_full, ..self }
+    }
+
+    /// How many messages all handles have dropped for want of room.
+    pub fn dropped(&self) -> u64 {
+        self.shared.dropped.load(Relaxed)
+    }
+
+    /// Sends `message`, or does as [`when_full`](Self::when_full) says.
+    ///
+    /// # Errors
+    /// As for [`Transport::send`](crate::Transport::send).
+    #[inline]
+    pub fn send(&self, message: &[u8]) -> Result<()> {
+        self.send_by(message, Deadline::NEVER)
+    }
+
+    /// Like [`send`](Self::send), waiting for room until `deadline`.
+    #[inline]
+    pub fn send_by(&self, message: &[u8], deadline: Deadline) -> Result<()> {
+        Error::check_size(message.len(), self.limit)?;
+        let mut place = self.shared.lock();
+        if let Some(end) = &mut *place {
+            match end.send_by(message, Deadline::NOW) {
+                Err(Error::TimedOut { .. }) => {}
+                outcome => return outcome,
+            }
+        }
+        if self.when_full == WhenFull::Drop {
+            self.shared.dropped.fetch_add(1, Relaxed);
+            return Ok(());
+        }
+        self.shared.wait_and_send(place, message, deadline)
+    }
+}
+
+impl<E: Sends> Shared<E> {
+    #[inline]
+    fn lock(&self) -> MutexGuard<'_, Option<Box<E>>> {
+        for _ in 0..YIELDS {
+            match self.end.try_lock() {
+                Ok(place) => return place,
+                Err(TryLockError::Poisoned(poisoned)) => return poisoned.into_inner(),
+                Err(TryLockError::WouldBlock) => thread::yield_now(),
+            }
+        }
+        self.end.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[cold]
+    fn wait_and_send(
+        &self,
+        place: MutexGuard<'_, Option<Box<E>>>,
+        message: &[u8],
+        deadline: Deadline,
+    ) -> Result<()> {
+        let timeout = deadline.remaining().unwrap_or(Duration::MAX);
+        let waited = self.put_back.wait_timeout_while(place, timeout, |end| end.is_none());
+        let end = waited.unwrap_or_else(PoisonError::into_inner).0.take();
+        match &mut (Taken { end, from: self }).end {
+            Some(end) => end.send_by(message, deadline),
+            None => Err(Error::timed_out("room to send")),
+        }
+    }
+}
+
+/// Puts the end back, also if its send panics.
+struct Taken<'a, E: Sends> {
+    end: Option<Box<E>>,
+    from: &'a Shared<E>,
+}
+
+impl<E: Sends> Drop for Taken<'_, E> {
+    fn drop(&mut self) {
+        if self.end.is_some() {
+            *self.from.lock() = self.end.take();
+            self.from.put_back.notify_all();
+        }
+    }
+}
+
+impl<E> Clone for SharedSender<E> {
+    fn clone(&self) -> Self {
+        Self { shared: Arc::clone(&self.shared), ..*self }
+    }
+}
+
+impl<E> fmt::Debug for SharedSender<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SharedSender").field("when_full", &self.when_full).finish_non_exhaustive()
+    }
+}
+
+impl<E: Sends> SendHalf for SharedSender<E> {
+    fn max_message(&self) -> usize {
+        self.limit
+    }
+
+    fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
+        Self::send_by(self, message, deadline)
+    }
+}
+
+impl<E: Sends> Sends for SharedSender<E> {
+    fn send_half(&mut self) -> &mut (impl SendHalf + ?Sized) {
+        self
+    }
+
+    fn max_message(&self) -> usize {
+        self.limit
+    }
+}
+
+/// For the sender, and for a reference to it.
+macro_rules! write_messages {
+    ($($sender:ty),*) => {$(
+        impl<E: Sends> Write for $sender {
+            fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+                let count = bytes.len().min(self.limit);
+                if count > 0 {
+                    SharedSender::send(self, &bytes[..count])?;
+                }
+                Ok(count)
+            }
+
+            fn write_vectored(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+                let mut bytes = Vec::new();
+                parts.iter().for_each(|part| bytes.extend_from_slice(part));
+                self.write(&bytes)
+            }
+
+            fn write_fmt(&mut self, text: fmt::Arguments<'_>) -> io::Result<()> {
+                self.write_all(fmt::format(text).as_bytes())
+            }
+
+            fn flush(&mut self) -> io::Result<()> {
+                Ok(())
+            }
+        }
+    )*};
+}
+
+write_messages!(SharedSender<E>, &SharedSender<E>);

@@ -1,0 +1,18 @@
+//! gRPC and HTTP over any endpoint, with the features `tonic`, `axum` and `hyper`.
+//!
+//! | | Server | Client |
+//! |---|---|---|
+//! | tonic | `serve_with_incoming(incoming)` | `connector.channel()`, or `connect_with_connector(connector)` |
+//! | axum | `axum::serve(incoming, app)` | hyper's |
+//! | hyper | `serve_connection(incoming.accept().await?, service)` | `Client::builder(executor).build(connector)` |
+//!
+//! The bytes travel in the transport's messages, so both sides must use this module, also over
+//! `unix_stream` and TCP.
+
+mod connection;
+mod connector;
+mod incoming;
+
+pub use self::connection::{Connection, Peer};
+pub use self::connector::Connector;
+pub use self::incoming::Incoming;

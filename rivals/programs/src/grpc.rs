@@ -1,0 +1,60 @@
+//! One unary method with tonic and Protobuf, written as tonic's generator would write it.
+
+use std::convert::Infallible;
+use std::future::ready;
+
+use anyhow::Result;
+use bytes::Bytes;
+use hyper::http::uri::PathAndQuery;
+use ipc_transports::Options;
+use ipc_transports::http::{Connector, Incoming};
+use tokio::net::UnixListener;
+use tokio_stream::wrappers::UnixListenerStream;
+use tonic::transport::{Channel, Endpoint, Server};
+use tonic::{Request, Response, client, server};
+use tonic_prost::ProstCodec;
+use tower::service_fn;
+
+use crate::calls::{Bodies, Client};
+use crate::rows::Way;
+use crate::turn::{Turn, announce};
+
+#[derive(prost::Message)]
+struct Blob {
+    #[prost(bytes = "bytes", tag = "1")]
+    bytes: Bytes,
+}
+
+pub async fn serve(turn: &Turn, bodies: Bodies) -> Result<()> {
+    let method = service_fn(move |request: Request<Blob>| {
+        ready(Ok(Response::new(Blob { bytes: bodies.answer(&request.get_ref().bytes) })))
+    });
+    let service = service_fn(move |request| {
+        let (mut grpc, method) = (server::Grpc::new(ProstCodec::default()), method.clone());
+        async move { Ok::<_, Infallible>(grpc.unary(method, request).await) }
+    });
+    if turn.way == Way::Usual {
+        let incoming = UnixListenerStream::new(UnixListener::bind(&turn.path)?);
+        announce();
+        return Ok(Server::builder().serve_with_incoming(service, incoming).await?);
+    }
+    let incoming = Incoming::bind(&turn.endpoint(), &Options::default())?;
+    announce();
+    Ok(Server::builder().serve_with_incoming(service, incoming).await?)
+}
+
+pub async fn connect(turn: &Turn) -> Result<client::Grpc<Channel>> {
+    Ok(client::Grpc::new(match turn.way {
+        Way::Usual => Endpoint::try_from(format!("unix:{}", turn.path.display()))?.connect().await,
+        Way::Ours => Connector::new(&turn.endpoint(), &Options::default()).channel().await,
+    }?))
+}
+
+impl Client for client::Grpc<Channel> {
+    async fn call(&mut self, bytes: Bytes) -> Result<Bytes> {
+        self.ready().await?;
+        let path = PathAndQuery::from_static("/programs.Bench/Exchange");
+        let reply = self.unary(Request::new(Blob { bytes }), path, ProstCodec::<_, Blob>::default());
+        Ok(reply.await?.into_inner().bytes)
+    }
+}
