@@ -18,15 +18,19 @@ mod byte_stream;
 mod connection;
 mod end;
 mod last_message;
+mod lookout;
 mod message_stream;
 mod nap;
 mod opening;
 mod reactor;
+mod read_size;
+mod reader;
 mod timer;
 #[cfg(any(feature = "json", feature = "postcard"))]
 mod typed_stream;
-mod unread;
+
 mod waiting;
+mod watched;
 
 pub use self::byte_stream::AsyncByteStream;
 pub use self::connection::AsyncAcceptor;

@@ -9,6 +9,7 @@ use std::cell::Cell;
 use std::hint::spin_loop;
 use std::pin::pin;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 use std::{ptr, thread};
 
 use ipc_core::driving::Waiting;
@@ -22,7 +23,9 @@ use crate::reactor::Registrations;
 /// How many calls on shared memory count as one in tokio's budget, which is sized for system calls.
 const CHEAP_CALLS: u8 = 4;
 /// How often a task looks at shared memory before it yields, if no other task is spinning.
-const LOOKS: u32 = 64;
+pub(crate) const LOOKS: u32 = 64;
+/// About the most that those looks and a yield take. If a step takes longer, other tasks have run.
+pub(crate) const LONGEST_STEP: Duration = Duration::from_micros(5);
 
 thread_local! {
     static BACKOFF: Cell<Backoff> = const { Cell::new(Backoff::NONE) };
@@ -43,13 +46,32 @@ pub struct TaskWait {
     registrations: Registrations,
     /// The bytes that have been moved since this task last yielded.
     work: usize,
-    /// How many calls follow each that is charged to tokio's budget, and how many of those are left.
-    free_calls: u8,
+    /// Whether its calls make no system call.
+    in_memory: bool,
+    /// How many more calls pass before the next one is charged to tokio's budget.
     free_left: u8,
 }
 
+/// Where a wait stands after a step, the most urgent first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum State {
+    Ready,
+    /// Like `Awake`, but the peer needs this CPU first.
+    GivingWay,
+    /// It is to look again soon, and nothing will wake it for that.
+    Awake,
+    /// The reactor will wake it.
+    Asleep,
+}
+
+impl State {
+    pub(crate) fn is_awake(self) -> bool {
+        matches!(self, Self::GivingWay | Self::Awake)
+    }
+}
+
 /// Wakes this task once the others, the timers and the I/O driver have run.
-fn yield_to_runtime<T>(context: &mut Context<'_>) -> Poll<T> {
+pub(crate) fn yield_to_runtime<T>(context: &mut Context<'_>) -> Poll<T> {
     // The first poll is always pending.
     let _ = pin!(yield_now()).poll(context);
     Poll::Pending
@@ -66,7 +88,7 @@ impl TaskWait {
             shared_cpu: false,
             registrations: Registrations::default(),
             work: 0,
-            free_calls: if in_memory { CHEAP_CALLS - 1 } else { 0 },
+            in_memory,
             free_left: 0,
         }
     }
@@ -90,10 +112,13 @@ impl TaskWait {
     #[inline]
     fn found(&mut self) {
         if self.idle.is_waiting() {
-            let found = self.with_backoff(|this, backoff| this.idle.found(backoff, now));
+            let now = if self.idle.has_stepped() { self.now() } else { Duration::ZERO };
+            let found = self.with_backoff(|this, backoff| this.idle.found(backoff, || now));
             self.paid = found.paid;
-            if let Some(arrival) = found.arrival {
-                self.forecast.arrived(arrival);
+            match found.arrival {
+                Some(_) if found.paid => self.forecast.cancel(),
+                Some(arrival) => self.forecast.arrived(arrival),
+                None => {}
             }
         }
     }
@@ -134,22 +159,32 @@ impl TaskWait {
         (hint, step)
     }
 
-    fn next_step(&mut self, hint: Hint) -> Step {
+    /// The time. What other tasks have taken of it is not charged to this wait, unless its looks
+    /// are system calls, which cost more than a sleep does on a busy thread.
+    fn now(&mut self) -> Duration {
         let now = now();
+        if self.in_memory {
+            self.idle.discount(now, LONGEST_STEP);
+        }
+        now
+    }
+
+    fn next_step(&mut self, hint: Hint) -> Step {
+        let now = self.now();
         self.with_backoff(|Self { idle, forecast, .. }, backoff| {
             idle.next(backoff, hint.into(), now, |limit| forecast.window(now, limit))
         })
     }
 
-    /// Asks `arm` unless a hint has told enough, and then yields or sleeps.
-    fn poll_slowly(
+    /// Asks `arm` unless a hint has told enough, and goes to sleep if that is the step.
+    fn carry_out(
         &mut self,
         context: &mut Context<'_>,
         source: &mut impl Source,
         (hint, step): (Hint, Step),
-    ) -> Poll<Result<()>> {
+    ) -> Result<State> {
         let (sleeps, nap) = match step {
-            Step::Spin | Step::Yield if hint != Hint::Unknown => return yield_to_runtime(context),
+            Step::Spin | Step::Yield if hint != Hint::Unknown => return Ok(State::Awake),
             Step::Nap(nap) => (true, Some(nap)),
             step => (step == Step::Sleep, None),
         };
@@ -157,16 +192,46 @@ impl TaskWait {
             self.registrations.clear(context)?;
         }
         let Readiness::Wait { descriptors, recheck_at, .. } = source.arm(self.interest)? else {
-            return Poll::Ready(Ok(()));
+            return Ok(State::Ready);
         };
         if sleeps
             && !recheck_at.has_passed()
             && self.registrations.poll(context, descriptors, recheck_at)?.is_pending()
         {
             self.registrations.wake_after(context, nap);
-            return Poll::Pending;
+            return Ok(State::Asleep);
         }
-        yield_to_runtime(context)
+        Ok(State::Awake)
+    }
+
+    /// One look and one step, for a caller that does the spinning itself. Unless it `may_spin`, an
+    /// adaptive wait goes to sleep.
+    pub(crate) fn step(
+        &mut self,
+        context: &mut Context<'_>,
+        source: &mut impl Source,
+        may_spin: bool,
+    ) -> Result<State> {
+        let hint = source.ready_hint(self.interest);
+        let mut state = Ok(State::Ready);
+        if hint != Hint::Ready {
+            if !self.idle.is_waiting() {
+                self.with_backoff(|this, backoff| this.idle.begin(backoff));
+            }
+            if !may_spin {
+                self.idle.stop_spinning();
+            }
+            let step = self.next_step(hint);
+            state = self.carry_out(context, source, (hint, step)).map(|state| match step {
+                Step::Yield | Step::Check if state == State::Awake => State::GivingWay,
+                _ => state,
+            });
+        }
+        match state {
+            Ok(State::Ready) | Err(_) => self.found(),
+            _ => self.work = 0,
+        }
+        state
     }
 }
 
@@ -180,7 +245,7 @@ impl Waiting for TaskWait {
         }
         if self.free_left == 0 {
             ready!(coop::poll_proceed(context)).made_progress();
-            self.free_left = self.free_calls;
+            self.free_left = if self.in_memory { CHEAP_CALLS - 1 } else { 0 };
         } else {
             self.free_left -= 1;
         }
@@ -209,7 +274,11 @@ impl Waiting for TaskWait {
             self.found();
             return Poll::Ready(Ok(()));
         }
-        let outcome = self.poll_slowly(context, source, (hint, step));
+        let outcome = match self.carry_out(context, source, (hint, step)) {
+            Ok(State::Asleep) => Poll::Pending,
+            Ok(state) if state.is_awake() => yield_to_runtime(context),
+            outcome => Poll::Ready(outcome.map(drop)),
+        };
         match outcome {
             Poll::Pending => self.work = 0,
             // A peer on this CPU may have run as soon as it was woken.

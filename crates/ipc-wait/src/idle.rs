@@ -211,6 +211,12 @@ impl Idle {
         !matches!(self.stage, Stage::Off)
     }
 
+    /// Whether this wait is adaptive and has taken a step, so that its end needs the time.
+    #[inline]
+    pub fn has_stepped(&self) -> bool {
+        self.last.is_some()
+    }
+
     /// Whether this wait looks before its next step, because it has spun so far.
     #[inline]
     pub fn is_awake(&self) -> bool {
@@ -246,6 +252,25 @@ impl Idle {
                 }
                 step
             }
+        }
+    }
+
+    /// For a wait that shares its thread with other work: a step of the first spin that has lasted
+    /// until `now` counts as `most` at most, since the rest was that work's.
+    #[inline]
+    pub fn discount(&mut self, now: Duration, most: Duration) {
+        if let (Stage::Eager { since: Some(since), .. }, Some((Step::Spin, began))) =
+            (&mut self.stage, &mut self.last)
+        {
+            let excess = now.saturating_sub(*began + most);
+            (*since, *began) = (*since + excess, *began + excess);
+        }
+    }
+
+    /// Ends the first spin early, and says nothing about whether spinning pays.
+    pub fn stop_spinning(&mut self) {
+        if self.is_waiting() {
+            (self.stage, self.has_stalled) = (Stage::Patient { checked: None }, true);
         }
     }
 

@@ -36,7 +36,8 @@ pub trait Client: Send + 'static {
 }
 
 fn runtime(calls: Calls) -> Result<Runtime> {
-    let builder = if calls.multi_thread { Builder::new_multi_thread } else { Builder::new_current_thread };
+    let builder =
+        if calls.multi_thread { Builder::new_multi_thread } else { Builder::new_current_thread };
     Ok(builder().enable_all().build()?)
 }
 

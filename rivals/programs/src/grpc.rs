@@ -54,7 +54,8 @@ impl Client for client::Grpc<Channel> {
     async fn call(&mut self, bytes: Bytes) -> Result<Bytes> {
         self.ready().await?;
         let path = PathAndQuery::from_static("/programs.Bench/Exchange");
-        let reply = self.unary(Request::new(Blob { bytes }), path, ProstCodec::<_, Blob>::default());
+        let reply =
+            self.unary(Request::new(Blob { bytes }), path, ProstCodec::<_, Blob>::default());
         Ok(reply.await?.into_inner().bytes)
     }
 }

@@ -18,7 +18,8 @@ use crate::turn::{Turn, announce};
 type Requests = SendRequest<Full<Bytes>>;
 
 pub async fn serve(turn: &Turn, bodies: Bodies) -> Result<()> {
-    let app = Router::new().route("/", routing::post(async move |body: Bytes| bodies.answer(&body)));
+    let app =
+        Router::new().route("/", routing::post(async move |body: Bytes| bodies.answer(&body)));
     if turn.way == Way::Usual {
         let listener = UnixListener::bind(&turn.path)?;
         announce();
@@ -32,7 +33,9 @@ pub async fn serve(turn: &Turn, bodies: Bodies) -> Result<()> {
 pub async fn connect(turn: &Turn) -> Result<Requests> {
     match turn.way {
         Way::Usual => start(TokioIo::new(UnixStream::connect(&turn.path).await?)).await,
-        Way::Ours => start(Connector::new(&turn.endpoint(), &Options::default()).connect().await?).await,
+        Way::Ours => {
+            start(Connector::new(&turn.endpoint(), &Options::default()).connect().await?).await
+        }
     }
 }
 

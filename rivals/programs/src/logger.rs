@@ -57,7 +57,8 @@ fn from_threads(
 ) -> Result<Vec<Tally>> {
     let (timed, send) = (&turn.timed(), &send);
     let tallies = thread::scope(|scope| {
-        let threads: Vec<_> = (0..THREADS).map(|it| scope.spawn(move || write(it, timed, send))).collect();
+        let threads: Vec<_> =
+            (0..THREADS).map(|it| scope.spawn(move || write(it, timed, send))).collect();
         threads.into_iter().map(|it| it.join().map_err(|_| anyhow!("a thread panicked"))?).collect()
     });
     send(&[])?;

@@ -79,10 +79,17 @@ fn main() -> Result<()> {
         return outcome;
     }
     let arguments = Arguments::parse();
-    let rows: Vec<Row> = Row::all().filter(|row| row.to_string().contains(&arguments.only)).collect();
-    ensure!(!rows.is_empty(), "no row's name contains {:?}; try gRPC, HTTP or logger", arguments.only);
+    let rows: Vec<Row> =
+        Row::all().filter(|row| row.to_string().contains(&arguments.only)).collect();
+    ensure!(
+        !rows.is_empty(),
+        "no row's name contains {:?}; try gRPC, HTTP or logger",
+        arguments.only
+    );
     println!("The usual way is tokio's Unix socket, and for the logger a Mutex round the sender.");
-    println!("A cell has the rate a second, the 99th percentile, and both sides' CPU time for each.\n");
+    println!(
+        "A cell has the rate a second, the 99th percentile, and both sides' CPU time for each.\n"
+    );
     println!("{:44}{:>30}{:>30}{:>7}", "", "usual", "ours", "gain");
     let mut comparisons = Vec::new();
     for row in rows {

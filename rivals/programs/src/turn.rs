@@ -92,7 +92,8 @@ fn call(turn: &Turn) -> Result<()> {
     let timed = tallies.iter().map(|it| it.timed).sum::<u64>() as f64;
     let mut latencies: Vec<_> = tallies.into_iter().flat_map(|it| it.latencies).collect();
     latencies.sort_unstable();
-    let p99 = latencies.get(latencies.len() * 99 / 100).context("none was timed; raise --millis")?;
+    let p99 =
+        latencies.get(latencies.len() * 99 / 100).context("none was timed; raise --millis")?;
     let per_second = timed / turn.duration.as_secs_f64();
     let figures = Figures { per_second, p99_ns: p99.as_nanos() as f64, cpu_ns: cpu_ns / all };
     Ok(serde_json::to_writer(io::stdout(), &(figures, all))?)

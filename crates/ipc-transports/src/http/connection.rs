@@ -2,14 +2,15 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use hyper::rt::{self, ReadBufCursor};
 use hyper_util::client::legacy::connect;
+use hyper_util::rt::TokioIo;
 use ipc_core::half::Controls;
 use ipc_core::{AsyncTransport, Credentials, Result};
 use ipc_tokio::{Async, AsyncByteStream};
-use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use crate::AnyTransport;
 
@@ -70,15 +71,11 @@ impl AsyncRead for Connection {
 
 impl rt::Read for Connection {
     fn poll_read(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         context: &mut Context<'_>,
-        mut buffer: ReadBufCursor<'_>,
+        buffer: ReadBufCursor<'_>,
     ) -> Poll<io::Result<()>> {
-        let bytes = ready!(self.as_mut().stream().poll_fill_buf(context))?;
-        let count = bytes.len().min(buffer.remaining());
-        buffer.put_slice(&bytes[..count]);
-        self.stream().consume(count);
-        Poll::Ready(Ok(()))
+        rt::Read::poll_read(Pin::new(&mut TokioIo::new(self.stream())), context, buffer)
     }
 }
 

@@ -39,7 +39,9 @@ impl Connector {
     /// Those of [`connect`](Self::connect), as the source of tonic's error.
     #[cfg(feature = "tonic")]
     pub async fn channel(self) -> Result<tonic::transport::Channel, tonic::transport::Error> {
-        tonic::transport::Endpoint::from_static("http://localhost").connect_with_connector(self).await
+        tonic::transport::Endpoint::from_static("http://localhost")
+            .connect_with_connector(self)
+            .await
     }
 }
 

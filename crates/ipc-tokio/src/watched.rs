@@ -1,0 +1,196 @@
+//! A receiver whose task leaves its waits to the runtime's [lookout](crate::lookout).
+
+use std::hint::spin_loop;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Wake, Waker, ready};
+use std::time::Duration;
+
+use ipc_core::driving::{self, AsyncReceives, Waiting};
+use ipc_core::readiness::{Hint, Source};
+use ipc_core::{Error, Interest, Receiver, Result, Wait};
+use ipc_wait::now;
+use tokio::runtime::{self, Handle};
+use tokio::task;
+
+use crate::end::AsyncRecvHalf;
+use crate::lookout::{Lookout, Watched, lock};
+use crate::waiting::{LONGEST_STEP, LOOKS, State, yield_to_runtime};
+
+/// The receiver stays at one address, and the lookout uses it only after a poll that was pending.
+pub(crate) struct WatchedReceiver {
+    shared: Arc<Mutex<Shared>>,
+    lookout: Option<Arc<Lookout>>,
+    /// When the present wait began, unless its first looks ended it.
+    since: Option<Duration>,
+    /// Whether the last wait was so short that the task had better look for itself.
+    is_quick: bool,
+}
+
+struct Shared {
+    receiver: AsyncRecvHalf,
+    /// Whether the wait is left to a lookout.
+    is_watched: bool,
+    /// The lookout that has this in its list, where it stays until the next sweep.
+    listed_by: Option<runtime::Id>,
+    alarm: Arc<Alarm>,
+    /// An error that has been met outside a poll, for the next one.
+    failure: Option<Error>,
+}
+
+/// Wakes the task, and tells that poll from the many that are for the task's other work. Those need
+/// not repeat the system calls of going to sleep.
+struct Alarm {
+    task: Waker,
+    is_set: AtomicBool,
+}
+
+impl Alarm {
+    fn new(task: &Waker) -> Arc<Self> {
+        Arc::new(Self { task: task.clone(), is_set: false.into() })
+    }
+}
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.is_set.store(false, SeqCst);
+        self.task.wake_by_ref();
+    }
+}
+
+impl Shared {
+    fn step(&mut self, may_spin: bool) -> Result<State> {
+        // It is set first, since the reactor may wake it at once from another thread.
+        self.alarm.is_set.store(true, SeqCst);
+        let (waker, (waiting, end)) = (Waker::from(self.alarm.clone()), self.receiver.receiving());
+        let state = waiting.step(&mut Context::from_waker(&waker), end, may_spin);
+        if !matches!(state, Ok(State::Asleep)) {
+            self.alarm.is_set.store(false, SeqCst);
+        }
+        state
+    }
+
+    /// Whether a message is known to be there, after up to `looks` more looks.
+    fn has_message(&mut self, looks: u32) -> bool {
+        let mut hint = self.receiver.ready_hint(Interest::Recv);
+        for _ in 0..looks {
+            if hint != Hint::NotYet {
+                break;
+            }
+            spin_loop();
+            hint = self.receiver.ready_hint(Interest::Recv);
+        }
+        hint == Hint::Ready
+    }
+
+    /// `None` if the message was not whole after all.
+    fn take<T>(&mut self, attempt: Attempt<T>) -> Result<Option<T>> {
+        let (waiting, end) = self.receiver.receiving();
+        let taken = ipc_core::unless_timed_out(attempt(end))?;
+        match taken {
+            Some((len, _)) => waiting.moved(len),
+            None => waiting.unfinished(),
+        }
+        Ok(taken.map(|(_, message)| message))
+    }
+}
+
+impl Watched for Mutex<Shared> {
+    fn step(&self, lookout: runtime::Id, may_spin: bool) -> State {
+        let mut shared = lock(self);
+        if shared.listed_by != Some(lookout) {
+            return State::Asleep;
+        }
+        let state = if shared.is_watched { shared.step(may_spin) } else { Ok(State::Asleep) };
+        let state = state.map_err(|error| shared.failure = Some(error)).unwrap_or(State::Ready);
+        if !state.is_awake() {
+            (shared.is_watched, shared.listed_by) = (false, None);
+        }
+        if state == State::Ready {
+            let alarm = shared.alarm.clone();
+            drop(shared);
+            alarm.wake();
+        }
+        state
+    }
+
+    fn hand_back(&self) {
+        let mut shared = lock(self);
+        (shared.is_watched, shared.listed_by) = (false, None);
+        let alarm = shared.alarm.clone();
+        drop(shared);
+        alarm.wake();
+    }
+}
+
+/// Receives without waiting, and returns the message's length and the result.
+type Attempt<T> = fn(&mut Receiver) -> Result<(usize, T)>;
+
+impl WatchedReceiver {
+    pub(crate) fn new(receiver: AsyncRecvHalf) -> Self {
+        let alarm = Alarm::new(Waker::noop());
+        let shared = Shared { receiver, is_watched: false, listed_by: None, alarm, failure: None };
+        Self { shared: Arc::new(Mutex::new(shared)), lookout: None, since: None, is_quick: false }
+    }
+
+    /// Takes a message if one is known to be there. An error is left to the next poll.
+    pub(crate) fn try_take<T>(&mut self, attempt: Attempt<T>) -> Option<T> {
+        let shared = &mut *lock(&self.shared);
+        if shared.is_watched || shared.failure.is_some() || !shared.has_message(0) {
+            return None;
+        }
+        shared.take(attempt).map_err(|error| shared.failure = Some(error)).ok().flatten()
+    }
+
+    /// Repeats `attempt` until it has taken a message.
+    pub(crate) fn poll_take<T>(
+        &mut self,
+        context: &mut Context<'_>,
+        attempt: Attempt<T>,
+    ) -> Poll<Result<T>> {
+        let shared = &mut *lock(&self.shared);
+        shared.failure.take().map_or(Ok(()), Err)?;
+        let Some(runtime) = task::try_id().and_then(|_| Handle::try_current().ok()) else {
+            // The future of `block_on` may have a thread to itself, which a lookout would have to wake.
+            shared.is_watched = false;
+            shared.alarm.is_set.store(false, SeqCst);
+            return driving::poll_take(shared.receiver.receiving(), context, attempt);
+        };
+        if self.lookout.take_if(|it| it.runtime != runtime.id()).is_some() {
+            (shared.is_watched, shared.alarm) = (false, Alarm::new(context.waker()));
+        } else if !shared.alarm.task.will_wake(context.waker()) {
+            shared.alarm = Alarm::new(context.waker());
+        }
+        let lookout = self.lookout.get_or_insert_with(|| Lookout::of(&runtime));
+        loop {
+            let begins = self.since.is_none();
+            let has_message = shared.has_message(if begins && self.is_quick { LOOKS } else { 0 });
+            if !has_message && (shared.is_watched || shared.alarm.is_set.load(SeqCst)) {
+                return Poll::Pending;
+            }
+            shared.is_watched = false;
+            ready!(shared.receiver.receiving().0.poll_turn(context));
+            let state = shared.step(has_message || !begins || lookout.admits())?;
+            if state != State::Ready {
+                self.since.get_or_insert_with(now);
+                if !state.is_awake() {
+                    return Poll::Pending;
+                }
+                let id = Some(lookout.runtime);
+                if shared.listed_by != id && !lookout.watch(Arc::downgrade(&self.shared) as _) {
+                    return yield_to_runtime(context);
+                }
+                (shared.is_watched, shared.listed_by) = (true, id);
+                return Poll::Pending;
+            }
+            if let Some(since) = self.since.take() {
+                self.is_quick =
+                    now() < since + LONGEST_STEP && shared.receiver.policy().mode != Wait::Block;
+            }
+            if let Some(message) = shared.take(attempt)? {
+                return Poll::Ready(Ok(message));
+            }
+        }
+    }
+}
