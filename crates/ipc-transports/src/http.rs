@@ -2,17 +2,21 @@
 //!
 //! | | Server | Client |
 //! |---|---|---|
-//! | tonic | `serve_with_incoming(incoming)` | `connector.channel()`, or `connect_with_connector(connector)` |
+//! | tonic | `serve_with_incoming(incoming)` | `Client::new(connector.channel().await?)` |
 //! | axum | `axum::serve(incoming, app)` | hyper's |
 //! | hyper | `serve_connection(incoming.accept().await?, service)` | `Client::builder(executor).build(connector)` |
 //!
 //! The bytes travel in the transport's messages, so both sides must use this module, also over
 //! `unix_stream` and TCP.
 
+#[cfg(feature = "tonic")]
+mod channel;
 mod connection;
 mod connector;
 mod incoming;
 
+#[cfg(feature = "tonic")]
+pub use self::channel::Channel;
 pub use self::connection::{Connection, Peer};
 pub use self::connector::Connector;
 pub use self::incoming::Incoming;

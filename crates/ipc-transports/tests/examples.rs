@@ -72,6 +72,21 @@ fn a_worker_pool_does_every_job() -> Outcome {
 }
 
 #[test]
+fn grpc_tells_the_server_who_calls() -> Outcome {
+    let user = rustix::process::geteuid().as_raw();
+    let expected = format!("server: a call from user {user}\nclient: the server is Serving\n");
+    assert_eq!(output_of("grpc", &[])?, expected);
+    Ok(())
+}
+
+#[test]
+fn a_logger_loses_no_line_at_exit() -> Outcome {
+    let output = output_of("logger", &[])?;
+    assert!(output.starts_with("8000 lines") && output.ends_with("job=999\n"), "{output}");
+    Ok(())
+}
+
+#[test]
 fn a_robots_stopped_recorder_hurts_only_itself() -> Outcome {
     let output = output_of("robot", &[])?;
     for line in [

@@ -9,7 +9,7 @@ use ipc_transports::payload;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinSet;
 
-use crate::rows::{Calls, Protocol};
+use crate::rows::{Calls, Protocol, Way};
 use crate::turn::{Tally, Turn};
 use crate::{grpc, http};
 
@@ -54,9 +54,11 @@ pub fn serve(calls: Calls, turn: &Turn) -> Result<()> {
 pub fn make(calls: Calls, turn: &Turn) -> Result<Vec<Tally>> {
     runtime(calls)?.block_on(async {
         match calls.protocol {
+            Protocol::Grpc if turn.way == Way::Usual => {
+                drive(vec![grpc::connect_usual(turn).await?; calls.in_flight], calls, turn).await
+            }
             Protocol::Grpc => {
-                let clients = vec![grpc::connect(turn).await?; calls.in_flight];
-                drive(clients, calls, turn).await
+                drive(vec![grpc::connect_ours(turn).await?; calls.in_flight], calls, turn).await
             }
             Protocol::Http => {
                 let mut clients = Vec::new();

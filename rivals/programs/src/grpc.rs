@@ -1,15 +1,18 @@
 //! One unary method with tonic and Protobuf, written as tonic's generator would write it.
 
 use std::convert::Infallible;
+use std::error::Error;
 use std::future::ready;
 
 use anyhow::Result;
 use bytes::Bytes;
 use hyper::http::uri::PathAndQuery;
 use ipc_transports::Options;
-use ipc_transports::http::{Connector, Incoming};
+use ipc_transports::http::{self, Connector, Incoming};
 use tokio::net::UnixListener;
 use tokio_stream::wrappers::UnixListenerStream;
+use tonic::body::Body;
+use tonic::client::GrpcService;
 use tonic::transport::{Channel, Endpoint, Server};
 use tonic::{Request, Response, client, server};
 use tonic_prost::ProstCodec;
@@ -43,14 +46,20 @@ pub async fn serve(turn: &Turn, bodies: Bodies) -> Result<()> {
     Ok(Server::builder().serve_with_incoming(service, incoming).await?)
 }
 
-pub async fn connect(turn: &Turn) -> Result<client::Grpc<Channel>> {
-    Ok(client::Grpc::new(match turn.way {
-        Way::Usual => Endpoint::try_from(format!("unix:{}", turn.path.display()))?.connect().await,
-        Way::Ours => Connector::new(&turn.endpoint(), &Options::default()).channel().await,
-    }?))
+pub async fn connect_usual(turn: &Turn) -> Result<client::Grpc<Channel>> {
+    let endpoint = Endpoint::try_from(format!("unix:{}", turn.path.display()))?;
+    Ok(client::Grpc::new(endpoint.connect().await?))
 }
 
-impl Client for client::Grpc<Channel> {
+pub async fn connect_ours(turn: &Turn) -> Result<client::Grpc<http::Channel>> {
+    Ok(client::Grpc::new(Connector::new(&turn.endpoint(), &Options::default()).channel().await?))
+}
+
+impl<C> Client for client::Grpc<C>
+where
+    C: GrpcService<Body, ResponseBody = Body, Error: Error + Send + Sync, Future: Send>,
+    C: Send + 'static,
+{
     async fn call(&mut self, bytes: Bytes) -> Result<Bytes> {
         self.ready().await?;
         let path = PathAndQuery::from_static("/programs.Bench/Exchange");

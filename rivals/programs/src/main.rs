@@ -90,11 +90,11 @@ fn main() -> Result<()> {
     println!(
         "A cell has the rate a second, the 99th percentile, and both sides' CPU time for each.\n"
     );
-    println!("{:44}{:>30}{:>30}{:>7}", "", "usual", "ours", "gain");
+    println!("{:40}{:>34}{:>34}{:>7}", "", "usual", "ours", "gain");
     let mut comparisons = Vec::new();
     for row in rows {
         let it = compare(row, &arguments)?;
-        println!("{:44}{}{}{:6.2}×", it.name, it.usual, it.ours, it.gain);
+        println!("{:40}{}{}{:6.2}×", it.name, it.usual, it.ours, it.gain);
         comparisons.push(it);
     }
     if let Some(out) = &arguments.out {

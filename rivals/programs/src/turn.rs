@@ -26,7 +26,7 @@ pub struct Figures {
 impl fmt::Display for Figures {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { per_second, p99_ns, cpu_ns } = self;
-        write!(f, "{per_second:10.0}{:7.1} µs{:7.1} µs", p99_ns / 1e3, cpu_ns / 1e3)
+        write!(f, "{per_second:10.0}{:9.2} µs{:9.2} µs", p99_ns / 1e3, cpu_ns / 1e3)
     }
 }
 

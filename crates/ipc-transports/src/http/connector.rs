@@ -33,15 +33,14 @@ impl Connector {
     }
 
     /// Connects a tonic channel with tonic's default settings. For others, or to connect at the
-    /// first call, give the connector to a `tonic::transport::Endpoint`.
+    /// first call, give the connector to a `tonic::transport::Endpoint`, and wrap its channel.
     ///
     /// # Errors
     /// Those of [`connect`](Self::connect), as the source of tonic's error.
     #[cfg(feature = "tonic")]
-    pub async fn channel(self) -> Result<tonic::transport::Channel, tonic::transport::Error> {
-        tonic::transport::Endpoint::from_static("http://localhost")
-            .connect_with_connector(self)
-            .await
+    pub async fn channel(self) -> Result<super::Channel, tonic::transport::Error> {
+        let settings = tonic::transport::Endpoint::from_static("http://localhost");
+        settings.connect_with_connector(self).await.map(super::Channel::from)
     }
 }
 

@@ -17,12 +17,16 @@ mod asynchronous;
 #[cfg(unix)]
 mod basics;
 #[cfg(unix)]
+mod byte_streams;
+#[cfg(unix)]
 mod children;
 #[cfg(unix)]
 mod ends;
 #[cfg(unix)]
 mod forks;
 mod harness;
+#[cfg(unix)]
+mod http;
 #[cfg(unix)]
 mod python;
 #[cfg(unix)]
@@ -33,6 +37,8 @@ mod runtimes;
 mod server;
 #[cfg(all(target_os = "linux", not(ipc_portable)))]
 mod services;
+#[cfg(unix)]
+mod shared_sender;
 #[cfg(unix)]
 mod tcp_endings;
 #[cfg(unix)]
@@ -53,14 +59,17 @@ const TESTS: &[&[Named]] = &[
     async_endings::TESTS,
     asynchronous::TESTS,
     basics::TESTS,
+    byte_streams::TESTS,
     children::TESTS,
     ends::TESTS,
     forks::TESTS,
+    http::TESTS,
     replacing::TESTS,
     runtimes::TESTS,
     server::TESTS,
     #[cfg(all(target_os = "linux", not(ipc_portable)))]
     services::TESTS,
+    shared_sender::TESTS,
     tcp_endings::TESTS,
     wait_set::TESTS,
 ];
@@ -72,6 +81,7 @@ const ROLES: &[&[Named]] = &[
     basics::ROLES,
     children::ROLES,
     forks::ROLES,
+    http::ROLES,
     replacing::ROLES,
     server::ROLES,
     #[cfg(all(target_os = "linux", not(ipc_portable)))]
