@@ -25,18 +25,18 @@ test-models NAME="":
 lint:
     cargo fmt --all --check
     cargo fmt --manifest-path fuzz/Cargo.toml --check
-    cargo fmt --manifest-path rivals/Cargo.toml --check
+    cargo fmt --manifest-path rivals/Cargo.toml --all --check
     cargo clippy --workspace --all-targets -- -D warnings
     RUSTFLAGS="--cfg fuzzing" cargo clippy --manifest-path fuzz/Cargo.toml --no-default-features -- -D warnings
     RUSTFLAGS="--cfg ipc_loom" cargo clippy {{ models }} --profile test -- -D warnings
-    cargo clippy --manifest-path rivals/Cargo.toml -- -D warnings
+    cargo clippy --manifest-path rivals/Cargo.toml --workspace -- -D warnings
 
 # Format the code
 fmt:
     cargo fmt --all
     cargo fmt --manifest-path fuzz/Cargo.toml
     cd bindings && cargo fmt
-    cargo fmt --manifest-path rivals/Cargo.toml
+    cargo fmt --manifest-path rivals/Cargo.toml --all
 
 # Run the criterion benches whose names match NAME, such as unix_stream or shm_ring/1024$
 bench NAME:
@@ -105,11 +105,15 @@ bench-topics out=("results/topics-" + datetime_utc("%Y-%m-%dT%H%M%SZ")):
     cargo run --release -p ipc-bench -- --workload broadcast --publishers 1 --size 64 --rate 1000 --duration 3s --out {{ quote(out / "paced") }}
     cargo bench -p ipc-bench -- topic/join
 
-# Compare shm_ring and a Unix socket with ZeroMQ, gRPC and POSIX message queues (Linux and a C++ compiler; about a minute)
-bench-rivals *ARGS="--size 64,4KB,64KB,1MB --wait spin,adaptive,block":
+# Compare shm_ring and a Unix socket with ZeroMQ, gRPC and POSIX message queues, then bench-programs (Linux and a C++ compiler; about 3 minutes)
+bench-rivals *ARGS="--size 64,4KB,64KB,1MB --wait spin,adaptive,block": && bench-programs
     cargo run --release --manifest-path rivals/Cargo.toml -- --method shm_ring,unix_stream,zeromq,grpc,posix_mq {{ ARGS }}
 
-# Measure, and rewrite the tables and charts of README.md and docs/results.md (about 9 minutes)
+# Time tonic, axum with hyper, and a logger over shm_ring and in the usual way (about 2 minutes)
+bench-programs *ARGS:
+    cargo run --release --manifest-path rivals/programs/Cargo.toml -- {{ ARGS }}
+
+# Measure, and rewrite the tables and charts of README.md and docs/results.md (about 13 minutes)
 write-results out=("results/manual-" + datetime_utc("%Y-%m-%dT%H%M%SZ")):
     python3 scripts/write-results.py {{ quote(out) }}
 

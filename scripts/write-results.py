@@ -44,6 +44,7 @@ RUNS = {
     "frames": "--workload broadcast -s 6MB --clients 1,8 --wait block",
     "rivals": f"-m {','.join(RIVALS)} -s 64,4KB,1MB --wait adaptive,block",
 }
+PROGRAMS = "--turns 15 --millis 300"
 # The charts of docs/charts, and the run that draws each.
 CHARTS = {
     "time.svg": "every/time-ping-pong-adaptive-full.svg",
@@ -104,6 +105,15 @@ class Runs:
         ):
             sys.exit(f"{out} is unfinished or has failures; remove it to measure it again")
         return results
+
+    def programs(self) -> list[Row]:
+        out = self.folder / "programs.json"
+        if not out.exists():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            command = ["cargo", "run", "--release", "--manifest-path", "rivals/programs/Cargo.toml"]
+            subprocess.run([*command, "--", *PROGRAMS.split(), "--out", out], cwd=ROOT, check=True)
+        rows: list[Row] = json.loads(out.read_text(encoding="utf-8"))
+        return rows
 
     def cell(self, of: Measure, transport: str) -> str:
         wanted = {**of.settings, "transport": transport}.items()
@@ -259,8 +269,22 @@ def rivals(runs: Runs) -> str:
     return runs.table(RIVALS, *columns, measure("64 B, `Block`", "rivals", size=64, wait="block"))
 
 
+def programs(runs: Runs) -> str:
+    def cells(way: Row) -> list[str]:
+        rate = float(f"{way['per_second']:.3g}")
+        return [f"{rate:,.0f}", duration(way["p99_ns"]), duration(way["cpu_ns"])]
+
+    rows = [
+        [it["name"], f"{it['gain']:.2f}×", *cells(it["ours"]), *cells(it["usual"])]
+        for it in runs.programs()
+    ]
+    figures = ["99th percentile", "CPU for each"]
+    heads = ["", "Gain", "`shm_ring`", *figures, "The usual way", *figures]
+    return f"{markdown(heads, rows)}\n\n`just bench-programs {PROGRAMS}`"
+
+
 FILLERS = [machine, headline, paced, every, window, stream, large, servers, rivals]
-FILLERS += [broadcast, topics]
+FILLERS += [programs, broadcast, topics]
 TABLES: dict[str, Callable[[Runs], str]] = {table.__name__: table for table in FILLERS}
 
 

@@ -6,22 +6,25 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 use std::{ptr, slice};
 
-use ipc_transports::{Deadline, Error, half};
+use ipc_transports::{Deadline, Error};
 
-use crate::status::{Failure, Result, guarded, guarded_unless, ipc_status};
+use crate::status::{Failure, Result, guarded, ipc_status};
 
 /// The timeout with no limit. Any negative number means the same.
 pub const IPC_FOREVER: c_int = -1;
 
-/// What an `ipc_fill` returns to send nothing.
-pub const IPC_SEND_NOTHING: isize = -1;
+/// Some bytes.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ipc_bytes {
+    /// The first of them. It may be NULL if there are none.
+    pub data: *const c_void,
+    /// How many there are.
+    pub size: usize,
+}
 
-/// Writes a message into `bytes`, and returns its length, at most `capacity`, or IPC_SEND_NOTHING.
-/// The bytes are 8-byte aligned, and may hold earlier messages. It must not use the handle or the
-/// bytes that the handle last lent, and must not throw, longjmp or end the thread.
-pub type ipc_fill = Option<
-    unsafe extern "C" fn(context: *mut c_void, bytes: *mut c_void, capacity: usize) -> isize,
->;
+/// Where a function puts a result.
+pub(crate) type Out<'a, T> = Option<&'a mut MaybeUninit<T>>;
 
 #[inline(always)]
 pub(crate) fn required<T>(pointer: Option<T>, name: &'static str) -> Result<T> {
@@ -54,46 +57,50 @@ pub(crate) unsafe fn os_str<'a>(text: *const c_char, name: &'static str) -> Resu
 }
 
 /// # Safety
-/// `data` is null, or has `size` bytes that stay as they are while the result is used.
+/// `first` is null, or begins `count` items that stay as they are while the result is used.
 #[inline(always)]
-pub(crate) unsafe fn message<'a>(data: *const c_void, size: usize) -> Result<&'a [u8]> {
-    if size == 0 {
+pub(crate) unsafe fn array<'a, T>(
+    first: *const T,
+    count: usize,
+    name: &'static str,
+) -> Result<&'a [T]> {
+    if count == 0 {
         return Ok(&[]);
     }
-    if data.is_null() {
-        return Err(Failure::Null("data"));
+    if first.is_null() {
+        return Err(Failure::Null(name));
     }
     // A negative number that was cast to `size_t`, which no slice may have as its length.
-    Error::check_size(size, isize::MAX as usize)?;
+    Error::check_size(count.saturating_mul(size_of::<T>()), isize::MAX as usize)?;
     // SAFETY: it is not null or too long, and the caller promises the rest.
-    Ok(unsafe { slice::from_raw_parts(data.cast(), size) })
+    Ok(unsafe { slice::from_raw_parts(first, count) })
 }
 
-/// The body of a function that has `fill` write a message in place.
-///
-/// # Safety
-/// `fill` may be called with `context`, and keeps the rules of [`ipc_fill`].
-#[inline(always)]
-pub(crate) unsafe fn send_with(
-    end: Result<&mut impl half::Sends>,
-    capacity: usize,
-    fill: ipc_fill,
-    context: *mut c_void,
-    timeout_ms: c_int,
+impl ipc_bytes {
+    /// # Safety
+    /// As for [`array`].
+    #[inline(always)]
+    pub(crate) unsafe fn read<'a>(self) -> Result<&'a [u8]> {
+        // SAFETY: the caller promises the same.
+        unsafe { array(self.data.cast(), self.size, "data") }
+    }
+}
+
+/// The body of a function that has one result.
+pub(crate) fn answer<T>(
+    place: Out<'_, T>,
+    name: &'static str,
+    find: impl FnOnce() -> Result<T>,
 ) -> ipc_status {
     guarded(|| {
-        let (end, fill) = (end?, required(fill, "fill")?);
-        Ok(end.send_up_to_by(capacity, deadline(timeout_ms), |bytes| {
-            // SAFETY: the bytes are writable for the whole call, and the caller promises the rest.
-            let len = unsafe { fill(context, bytes.as_mut_ptr().cast(), bytes.len()) };
-            (len > IPC_SEND_NOTHING).then_some(len as usize)
-        })?)
+        required(place, name)?.write(find()?);
+        Ok(())
     })
 }
 
 /// The body of a function that makes a handle.
 pub(crate) fn open<T>(
-    place: Option<&mut MaybeUninit<*mut T>>,
+    place: Out<'_, *mut T>,
     name: &'static str,
     make: impl FnOnce() -> Result<T>,
 ) -> ipc_status {
@@ -110,21 +117,4 @@ pub(crate) fn free<T>(handle: Option<Box<T>>) {
         drop(handle);
         Ok(())
     });
-}
-
-/// The body of a function that lends a message.
-#[inline(always)]
-pub(crate) fn lend<'a>(
-    is_cancel_safe: bool,
-    data: Option<&mut MaybeUninit<*const c_void>>,
-    size: Option<&mut MaybeUninit<usize>>,
-    receive: impl FnOnce() -> Result<&'a [u8]>,
-) -> ipc_status {
-    guarded_unless(is_cancel_safe, || {
-        let data = required(data, "data")?.write(ptr::null());
-        let size = required(size, "size")?.write(0);
-        let message = receive()?;
-        (*data, *size) = (message.as_ptr().cast(), message.len());
-        Ok(())
-    })
 }

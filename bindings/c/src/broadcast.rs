@@ -1,36 +1,132 @@
-//! One publisher and many subscribers.
+//! Publishers and subscribers, at a path or in a topic.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
+use std::ptr;
 
-use ipc_transports::Interest;
-use ipc_transports::broadcast::{Delivery, Publisher, Subscriber};
-use ipc_transports::readiness::Source;
+use ipc_transports::topic::{Delivery, Publisher, Subscriber, SubscriberId, Topic};
 
-use crate::arguments::{
-    deadline, duration, free, ipc_fill, lend, message, open, os_str, required, send_with,
-};
+use crate::arguments::{answer, duration, free, open, os_str, required};
+use crate::connection::{ipc_arm_recv, ipc_arm_send, ipc_connection};
+use crate::end::Kind;
 use crate::options::{ipc_options, or_default};
-use crate::readiness::{describe, ipc_readiness};
-use crate::status::{Failure, guarded, ipc_status};
+use crate::readiness::ipc_readiness;
+use crate::receiving::ipc_recv;
+use crate::sending::{ipc_fill, ipc_send, ipc_send_with};
+use crate::status::{Failure, Result, guarded, ipc_status};
 
 /// A subscriber gets each message, once and in order. The publisher waits for it.
 pub const IPC_DELIVER_EVERY: c_int = 0;
-/// A subscriber gets the newest message at each receive. The publisher never waits for it.
+/// A subscriber gets the newest message that it has not yet received. The publisher never waits for it.
 pub const IPC_DELIVER_LATEST: c_int = 1;
+/// What the header's `IPC_DELIVER_RECENT` adds its count to.
+const RECENT: c_int = 1 << 24;
 
 /// Sends each message to all of its subscribers, by writing it to shared memory once. One thread in
 /// each process admits the newcomers.
-pub struct ipc_publisher {
-    inner: Publisher,
+pub struct ipc_publisher(ipc_connection);
+
+/// Receives the messages of one publisher, or of all those of a topic.
+pub struct ipc_subscriber(ipc_connection);
+
+// `ipc_close` frees either as an `ipc_connection`. They are not `transparent`, which would make them one
+// type in C.
+const _: () = assert!(size_of::<ipc_publisher>() == size_of::<ipc_connection>());
+const _: () = assert!(size_of::<ipc_subscriber>() == size_of::<ipc_connection>());
+
+/// One subscriber of a publisher.
+#[repr(C)]
+pub struct ipc_subscriber_info {
+    /// Its name for ipc_publisher_disconnect().
+    pub id: u64,
+    /// How many messages were sent after the last one that it received, or since it joined.
+    pub lag: u64,
+    /// The IPC_DELIVER_ value that it asked for.
+    pub delivery: c_int,
+    /// Its process, or 0 where the system does not tell.
+    pub pid: u32,
+    /// Whether a send has found no room, and there is none until this subscriber takes a message.
+    pub holds_up: bool,
 }
 
-/// Receives a publisher's messages.
-pub struct ipc_subscriber {
-    inner: Subscriber,
+/// Whose a message was.
+#[repr(C)]
+pub struct ipc_origin {
+    /// What the publisher says that its ipc_publisher_id() is.
+    pub id: u64,
+    /// Its process, or 0 where the system does not tell.
+    pub pid: u32,
+    /// Its user, or UINT32_MAX where the system does not tell.
+    pub uid: u32,
 }
 
-/// Claims a path such as "camera.sock". A dead publisher's path is taken over.
+fn publisher_of(handle: Option<&mut ipc_publisher>) -> Result<&mut Publisher> {
+    match &mut required(handle, "publisher")?.0.end()?.kind {
+        Kind::Publisher(publisher, _) => Ok(publisher),
+        _ => Err(Failure::Invalid("`publisher` is another kind of handle")),
+    }
+}
+
+fn subscriber_of(handle: Option<&ipc_subscriber>) -> Result<&Subscriber> {
+    match required(handle, "subscriber")?.0.kind()? {
+        Kind::Subscriber(subscriber, _) => Ok(subscriber),
+        _ => Err(Failure::Invalid("`subscriber` is another kind of handle")),
+    }
+}
+
+fn delivery_of(delivery: c_int) -> Result<Delivery> {
+    match delivery {
+        IPC_DELIVER_EVERY => Ok(Delivery::Every),
+        IPC_DELIVER_LATEST => Ok(Delivery::Latest),
+        RECENT.. => Ok(Delivery::Recent((delivery - RECENT) as usize)),
+        _ => Err(Failure::Invalid("`delivery` must be an IPC_DELIVER_ value")),
+    }
+}
+
+/// # Safety
+/// `path` is null or a C string.
+unsafe fn topic(path: *const c_char, options: Option<&ipc_options>) -> Result<Topic> {
+    let ipc_options { options, limits, retain, message_type } = or_default(options);
+    // SAFETY: the caller promises the same.
+    let topic =
+        Topic::open(unsafe { os_str(path, "path") }?, &options)?.limits(limits).retain(retain);
+    Ok(message_type.into_iter().fold(topic, Topic::message_type))
+}
+
+/// Adds a publisher to the topic whose folder is `path`, which is made if it is missing. Any number
+/// of publishers and subscribers meet there, whichever starts first.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ipc_topic_publisher(
+    path: *const c_char,
+    options: Option<&ipc_options>,
+    publisher: Option<&mut MaybeUninit<*mut ipc_publisher>>,
+) -> ipc_status {
+    open(publisher, "publisher", || {
+        // SAFETY: the caller passes a C string.
+        Ok(ipc_publisher(ipc_connection::new(unsafe { topic(path, options) }?.publisher()?)))
+    })
+}
+
+/// Adds a subscriber to a topic. From each publisher it gets the retained messages, and then those
+/// that are sent after this returns. Its receives go on when publishers end. `delivery` is one of the
+/// IPC_DELIVER_ values.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ipc_topic_subscriber(
+    path: *const c_char,
+    delivery: c_int,
+    options: Option<&ipc_options>,
+    subscriber: Option<&mut MaybeUninit<*mut ipc_subscriber>>,
+) -> ipc_status {
+    open(subscriber, "subscriber", || {
+        let delivery = delivery_of(delivery)?;
+        // SAFETY: the caller passes a C string.
+        Ok(ipc_subscriber(ipc_connection::new(
+            unsafe { topic(path, options) }?.subscriber(delivery)?,
+        )))
+    })
+}
+
+/// Claims a path such as "camera.sock" for one publisher. A dead publisher's path is taken over.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ipc_publisher_bind(
     path: *const c_char,
@@ -40,9 +136,27 @@ pub unsafe extern "C" fn ipc_publisher_bind(
     open(publisher, "publisher", || {
         // SAFETY: the caller passes a C string.
         let path = unsafe { os_str(path, "path") }?;
-        let ipc_options { options, limits } = or_default(options);
-        Ok(ipc_publisher { inner: Publisher::bind_with(path, &options, limits)? })
+        let ipc_options { options, limits, .. } = or_default(options);
+        Ok(ipc_publisher(ipc_connection::new(Publisher::bind_with(path, &options, limits)?)))
     })
+}
+
+/// The same publisher, for ipc_reserve(), ipc_send_parts(), a wait set and the like, or NULL for
+/// NULL. Close one of the two pointers, not both.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_publisher_as_connection(
+    publisher: Option<&mut ipc_publisher>,
+) -> Option<&mut ipc_connection> {
+    publisher.map(|it| &mut it.0)
+}
+
+/// Its name in a subscriber's ipc_origin. It is random, and a restarted publisher gets another.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_publisher_id(
+    publisher: Option<&mut ipc_publisher>,
+    id: Option<&mut MaybeUninit<u64>>,
+) -> ipc_status {
+    answer(id, "id", || Ok(publisher_of(publisher)?.id().0))
 }
 
 /// Waits until there are at least `count` subscribers.
@@ -52,10 +166,45 @@ pub extern "C" fn ipc_publisher_wait_for_subscribers(
     count: usize,
     timeout_ms: c_int,
 ) -> ipc_status {
-    guarded(|| {
-        let inner = &mut required(publisher, "publisher")?.inner;
-        Ok(inner.wait_for_subscribers(count, duration(timeout_ms))?)
+    guarded(|| Ok(publisher_of(publisher)?.wait_for_subscribers(count, duration(timeout_ms))?))
+}
+
+/// Sets `count` to the number of subscribers, and describes the first `capacity` of them, in the order
+/// in which they joined. `list` may be NULL if `capacity` is 0.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ipc_publisher_subscribers(
+    publisher: Option<&mut ipc_publisher>,
+    list: *mut ipc_subscriber_info,
+    capacity: usize,
+    count: Option<&mut MaybeUninit<usize>>,
+) -> ipc_status {
+    answer(count, "count", || {
+        required((capacity == 0 || !list.is_null()).then_some(()), "list")?;
+        let subscribers = publisher_of(publisher)?.subscribers()?;
+        for (index, it) in subscribers.iter().take(capacity).enumerate() {
+            let delivery = match it.delivery {
+                Delivery::Every => IPC_DELIVER_EVERY,
+                Delivery::Recent(count) => RECENT + count as c_int,
+                _ => IPC_DELIVER_LATEST,
+            };
+            let (id, pid) = (it.id.0, it.pid.unwrap_or(0));
+            let info =
+                ipc_subscriber_info { id, lag: it.lag, delivery, pid, holds_up: it.holds_up };
+            // SAFETY: the caller has room for `capacity` of them.
+            unsafe { ptr::write(list.add(index), info) };
+        }
+        Ok(subscribers.len())
     })
+}
+
+/// Drops a subscriber, unless it has gone already. Its next receive gives an abrupt IPC_DISCONNECTED,
+/// and the messages that it holds stay intact.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_publisher_disconnect(
+    publisher: Option<&mut ipc_publisher>,
+    id: u64,
+) -> ipc_status {
+    guarded(|| publisher_of(publisher).map(|it| _ = it.disconnect(SubscriberId(id))))
 }
 
 /// Sends a message, waiting for IPC_DELIVER_EVERY subscribers to make room. With no subscriber it
@@ -67,11 +216,8 @@ pub unsafe extern "C" fn ipc_publisher_send(
     size: usize,
     timeout_ms: c_int,
 ) -> ipc_status {
-    guarded(|| {
-        let inner = &mut required(publisher, "publisher")?.inner;
-        // SAFETY: the caller passes `size` bytes.
-        Ok(inner.send_by(unsafe { message(data, size) }?, deadline(timeout_ms))?)
-    })
+    // SAFETY: the caller promises the same.
+    unsafe { ipc_send(ipc_publisher_as_connection(publisher), data, size, timeout_ms) }
 }
 
 /// What ipc_send_with() is to a connection.
@@ -83,9 +229,10 @@ pub unsafe extern "C" fn ipc_publisher_send_with(
     context: *mut c_void,
     timeout_ms: c_int,
 ) -> ipc_status {
-    let end = required(publisher, "publisher").map(|publisher| &mut publisher.inner);
-    // SAFETY: the caller keeps the rules of `ipc_fill`.
-    unsafe { send_with(end, capacity, fill, context, timeout_ms) }
+    // SAFETY: the caller promises the same.
+    unsafe {
+        ipc_send_with(ipc_publisher_as_connection(publisher), capacity, fill, context, timeout_ms)
+    }
 }
 
 /// Says whether there is room to send, and what to sleep on if not.
@@ -94,18 +241,18 @@ pub extern "C" fn ipc_publisher_arm(
     publisher: Option<&mut ipc_publisher>,
     readiness: Option<&mut MaybeUninit<ipc_readiness>>,
 ) -> ipc_status {
-    describe(readiness, || Ok(required(publisher, "publisher")?.inner.arm(Interest::Send)?))
+    ipc_arm_send(ipc_publisher_as_connection(publisher), readiness)
 }
 
-/// Frees the path and the handle. The subscribers receive what was sent, then IPC_DISCONNECTED. It
-/// takes NULL.
+/// Frees the path and the handle. The subscribers receive what was sent, and then, unless they are a
+/// topic's, IPC_DISCONNECTED. It takes NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_publisher_close(publisher: Option<Box<ipc_publisher>>) {
     free(publisher);
 }
 
-/// Subscribes to the messages that are sent after this returns. `delivery` is one of the
-/// IPC_DELIVER_ constants.
+/// Subscribes to the messages that the publisher at `path` sends after this returns. `delivery` is one
+/// of the IPC_DELIVER_ values.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ipc_subscriber_connect(
     path: *const c_char,
@@ -115,19 +262,25 @@ pub unsafe extern "C" fn ipc_subscriber_connect(
 ) -> ipc_status {
     open(subscriber, "subscriber", || {
         // SAFETY: the caller passes a C string.
-        let path = unsafe { os_str(path, "path") }?;
-        let delivery = match delivery {
-            IPC_DELIVER_EVERY => Delivery::Every,
-            IPC_DELIVER_LATEST => Delivery::Latest,
-            _ => return Err(Failure::OutOfRange("`delivery` must be an IPC_DELIVER_ constant")),
-        };
-        let inner = Subscriber::connect(path, delivery, &or_default(options).options)?;
-        Ok(ipc_subscriber { inner })
+        let (path, options) = (unsafe { os_str(path, "path") }?, or_default(options).options);
+        Ok(ipc_subscriber(ipc_connection::new(Subscriber::connect(
+            path,
+            delivery_of(delivery)?,
+            &options,
+        )?)))
     })
 }
 
-/// Waits for a message, and lends it until the next call that receives, arms or closes this
-/// subscriber.
+/// The same subscriber, for ipc_recv_owned(), ipc_recv_into(), a wait set and the like, or NULL for
+/// NULL. Close one of the two pointers, not both.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_subscriber_as_connection(
+    subscriber: Option<&mut ipc_subscriber>,
+) -> Option<&mut ipc_connection> {
+    subscriber.map(|it| &mut it.0)
+}
+
+/// Waits for a message, and lends it as ipc_recv() does.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_subscriber_recv(
     subscriber: Option<&mut ipc_subscriber>,
@@ -135,9 +288,7 @@ pub extern "C" fn ipc_subscriber_recv(
     size: Option<&mut MaybeUninit<usize>>,
     timeout_ms: c_int,
 ) -> ipc_status {
-    lend(false, data, size, || {
-        Ok(required(subscriber, "subscriber")?.inner.recv_by(deadline(timeout_ms))?)
-    })
+    ipc_recv(ipc_subscriber_as_connection(subscriber), data, size, timeout_ms)
 }
 
 /// How many messages the subscriber has skipped since it joined.
@@ -146,10 +297,30 @@ pub extern "C" fn ipc_subscriber_missed(
     subscriber: Option<&ipc_subscriber>,
     count: Option<&mut MaybeUninit<u64>>,
 ) -> ipc_status {
-    guarded(|| {
-        required(count, "count")?.write(required(subscriber, "subscriber")?.inner.missed());
-        Ok(())
+    answer(count, "count", || Ok(subscriber_of(subscriber)?.missed()))
+}
+
+/// Whose the last message was.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_subscriber_origin(
+    subscriber: Option<&ipc_subscriber>,
+    origin: Option<&mut MaybeUninit<ipc_origin>>,
+) -> ipc_status {
+    answer(origin, "origin", || {
+        let it = subscriber_of(subscriber)?
+            .origin()
+            .ok_or(Failure::Invalid("receive a message first"))?;
+        Ok(ipc_origin { id: it.id.0, pid: it.pid.unwrap_or(0), uid: it.uid.unwrap_or(u32::MAX) })
     })
+}
+
+/// After IPC_DISCONNECTED: whether a publisher dropped this subscriber.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_subscriber_was_dropped(
+    subscriber: Option<&ipc_subscriber>,
+    was_dropped: Option<&mut MaybeUninit<bool>>,
+) -> ipc_status {
+    answer(was_dropped, "was_dropped", || Ok(subscriber_of(subscriber)?.was_dropped()))
 }
 
 /// Says whether ipc_subscriber_recv() can go on, and what to sleep on if not.
@@ -158,7 +329,7 @@ pub extern "C" fn ipc_subscriber_arm(
     subscriber: Option<&mut ipc_subscriber>,
     readiness: Option<&mut MaybeUninit<ipc_readiness>>,
 ) -> ipc_status {
-    describe(readiness, || Ok(required(subscriber, "subscriber")?.inner.arm(Interest::Recv)?))
+    ipc_arm_recv(ipc_subscriber_as_connection(subscriber), readiness)
 }
 
 /// Ends the subscription, and frees the handle. It takes NULL.

@@ -1,35 +1,71 @@
-//! Connecting, sending and receiving.
+//! Opening, splitting, arming and closing a connection.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::c_char;
 use std::mem::MaybeUninit;
+use std::ptr;
 
-use ipc_transports::{AnyTransport, Interest, Transport};
+use ipc_transports::half::Sends;
+use ipc_transports::readiness::Source;
+use ipc_transports::{AnyTransport, Interest, Loan};
 
-use crate::arguments::{deadline, ipc_fill, lend, message, open, os_str, required, send_with};
-use crate::lent::Lent;
+use crate::arguments::{answer, open, os_str, required};
+use crate::end::{End, Kind};
+use crate::member::Watchable;
 use crate::options::{ipc_options, or_default};
 use crate::readiness::{describe, ipc_readiness};
-use crate::status::{guarded, guarded_unless, ipc_status};
+use crate::status::{Failure, Result, guarded, guarded_unless, ipc_status};
 
 /// A connection to one other process. Messages arrive whole, once and in order.
+///
+/// It can also stand for a half of one, a publisher or a subscriber. Those have all the calls of their
+/// direction, and give IPC_UNSUPPORTED for the other.
 pub struct ipc_connection {
-    inner: AnyTransport,
-    lent: Lent,
+    /// From ipc_reserve(). It borrows the end, and so is dropped first.
+    pub(crate) loan: Option<Loan<'static, End>>,
+    pub(crate) end: Watchable<End>,
+    /// The longest message, which a call may ask for during a loan.
+    pub(crate) limit: usize,
     /// Whether sending and receiving reach no point at which a thread can be cancelled. They then
     /// need not hold cancellation off, which would add a fifth to a round trip on shared memory.
     is_cancel_safe: bool,
 }
 
-impl From<AnyTransport> for ipc_connection {
-    fn from(inner: AnyTransport) -> Self {
-        let is_cancel_safe = inner.info().never_cancelled;
-        Self { inner, lent: Lent::default(), is_cancel_safe }
+impl ipc_connection {
+    pub(crate) fn new(end: impl Into<Kind>) -> Self {
+        let end = End { kind: end.into(), lent: Default::default(), waiting: None };
+        let is_cancel_safe = end.kind.connection().is_ok_and(|it| it.info().never_cancelled);
+        Self { loan: None, limit: end.max_message(), end: Watchable::new(end), is_cancel_safe }
+    }
+
+    #[inline(always)]
+    pub(crate) fn check_no_loan(&self) -> Result<()> {
+        match self.loan {
+            None => Ok(()),
+            Some(_) => Err(Failure::Invalid(
+                "bytes are reserved; call `ipc_commit` or `ipc_cancel` before any other call",
+            )),
+        }
+    }
+
+    pub(crate) fn kind(&self) -> Result<&Kind> {
+        self.check_no_loan().map(|()| &self.end.get().kind)
+    }
+
+    #[inline(always)]
+    pub(crate) fn end(&mut self) -> Result<&mut End> {
+        self.check_no_loan()?;
+        Ok(self.end.get_mut())
     }
 }
 
+/// The body of a function that only sends or receives.
 #[inline(always)]
-fn is_cancel_safe(connection: &Option<&mut ipc_connection>) -> bool {
-    connection.as_ref().is_some_and(|connection| connection.is_cancel_safe)
+pub(crate) fn transfer(
+    connection: Option<&mut ipc_connection>,
+    body: impl FnOnce(Result<&mut ipc_connection>) -> Result<()>,
+) -> ipc_status {
+    let is_cancel_safe = connection.as_ref().is_some_and(|it| it.is_cancel_safe);
+    guarded_unless(is_cancel_safe, || body(required(connection, "connection")))
 }
 
 /// Connects to an endpoint written NAME:ADDRESS, and waits for the listener to accept.
@@ -42,18 +78,10 @@ pub unsafe extern "C" fn ipc_connect(
     open(connection, "connection", || {
         // SAFETY: the caller passes a C string.
         let endpoint = unsafe { os_str(endpoint, "endpoint") }?;
-        Ok(AnyTransport::connect(endpoint, &or_default(options).options)?.into())
-    })
-}
-
-/// Connects to the Rust program that started this process with `spawn`.
-#[unsafe(no_mangle)]
-pub extern "C" fn ipc_connect_parent(
-    options: Option<&ipc_options>,
-    connection: Option<&mut MaybeUninit<*mut ipc_connection>>,
-) -> ipc_status {
-    open(connection, "connection", || {
-        Ok(ipc_transports::connect_parent(&or_default(options).options)?.into())
+        let options = &or_default(options).options;
+        Ok(ipc_connection::new(<AnyTransport as ipc_transports::Transport>::connect(
+            endpoint, options,
+        )?))
     })
 }
 
@@ -63,80 +91,48 @@ pub extern "C" fn ipc_max_message(
     connection: Option<&ipc_connection>,
     bytes: Option<&mut MaybeUninit<usize>>,
 ) -> ipc_status {
+    answer(bytes, "bytes", || Ok(required(connection, "connection")?.limit))
+}
+
+/// Makes two handles of one, so that one thread can send while another receives. It frees
+/// `connection`, unless it gives IPC_INVALID_ARGUMENT. Close both halves. Closing the sender ends
+/// that direction alone: the peer receives all that was sent, then IPC_DISCONNECTED, and can still send.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ipc_split(
+    connection: *mut ipc_connection,
+    sender: Option<&mut MaybeUninit<*mut ipc_connection>>,
+    receiver: Option<&mut MaybeUninit<*mut ipc_connection>>,
+) -> ipc_status {
+    let [sender, receiver] = [sender, receiver].map(|it| it.map(|it| it.write(ptr::null_mut())));
     guarded(|| {
-        required(bytes, "bytes")?.write(required(connection, "connection")?.inner.max_message());
+        let places = (required(sender, "sender")?, required(receiver, "receiver")?);
+        // SAFETY: the caller passes a handle, or null.
+        if required(unsafe { connection.as_ref() }, "connection")?.kind()?.connection().is_err() {
+            return Err(Failure::Invalid("a publisher or a subscriber has only one direction"));
+        }
+        // SAFETY: a handle is a `Box`, and the caller gives this one up.
+        let ipc_connection { end, is_cancel_safe, .. } = *unsafe { Box::from_raw(connection) };
+        let End { kind: Kind::Connection(whole), waiting, .. } = end.into_inner() else {
+            unreachable!("its kind was checked")
+        };
+        let (sender, receiver) = ipc_transports::Transport::split(whole)?;
+        let handle =
+            |half| Box::new(ipc_connection { is_cancel_safe, ..ipc_connection::new(half) });
+        let (sender, mut receiver) =
+            (handle(AnyTransport::new(sender)), handle(AnyTransport::new(receiver)));
+        receiver.end()?.waiting = waiting;
+        (*places.0, *places.1) = (Box::into_raw(sender), Box::into_raw(receiver));
         Ok(())
     })
 }
 
-/// Sends a message, waiting for room. After a timeout it is not delivered, and sending it again
-/// carries on where that stopped. `data` may be NULL if `size` is 0. It may be what ipc_recv() has
-/// just lent. If the call then fails, the loan has ended, but ipc_send() still takes the same `data`
-/// for that message until it has been sent, or ipc_recv() or ipc_arm_recv() is called.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn ipc_send(
-    connection: Option<&mut ipc_connection>,
-    data: *const c_void,
-    size: usize,
-    timeout_ms: c_int,
-) -> ipc_status {
-    guarded_unless(is_cancel_safe(&connection), || {
-        let ipc_connection { inner, lent, .. } = required(connection, "connection")?;
-        // SAFETY: the caller passes `size` bytes. Those that the connection has lent are copied
-        // before it can change them.
-        let read = || unsafe { message(data, size) };
-        if lent.contains(data.addr()) {
-            return lent.send(inner, (data.addr(), size), read, deadline(timeout_ms));
-        }
-        Ok(inner.send_by(read()?, deadline(timeout_ms))?)
-    })
-}
-
-/// Sends a message of up to `capacity` bytes that `fill` writes in place, which saves a copy on
-/// shared memory. `context` is passed to `fill`, and may be NULL. On other transports `fill` may
-/// have run even though the call times out.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn ipc_send_with(
-    connection: Option<&mut ipc_connection>,
-    capacity: usize,
-    fill: ipc_fill,
-    context: *mut c_void,
-    timeout_ms: c_int,
-) -> ipc_status {
-    let end = required(connection, "connection").map(|connection| &mut connection.inner);
-    // SAFETY: the caller keeps the rules of `ipc_fill`.
-    unsafe { send_with(end, capacity, fill, context, timeout_ms) }
-}
-
-/// Waits for a message, and lends it until the next call that sends, receives, arms or closes this
-/// connection. On shared memory there is no copy, unless ipc_options_set_trust_peer() would be
-/// needed to trust the peer.
-#[unsafe(no_mangle)]
-pub extern "C" fn ipc_recv(
-    connection: Option<&mut ipc_connection>,
-    data: Option<&mut MaybeUninit<*const c_void>>,
-    size: Option<&mut MaybeUninit<usize>>,
-    timeout_ms: c_int,
-) -> ipc_status {
-    lend(is_cancel_safe(&connection), data, size, || {
-        let ipc_connection { inner, lent, .. } = required(connection, "connection")?;
-        let message = inner.recv_by(deadline(timeout_ms)).inspect_err(|_| lent.forget())?;
-        lent.record(message);
-        Ok(message)
-    })
-}
-
-/// Says whether ipc_recv() can go on, and what to sleep on if not.
+/// Says whether a receive can go on, and what to sleep on if not.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_arm_recv(
     connection: Option<&mut ipc_connection>,
     readiness: Option<&mut MaybeUninit<ipc_readiness>>,
 ) -> ipc_status {
-    describe(readiness, || {
-        let ipc_connection { inner, lent, .. } = required(connection, "connection")?;
-        lent.forget();
-        Ok(inner.arm(Interest::Recv)?)
-    })
+    describe(readiness, || Ok(required(connection, "connection")?.end()?.arm(Interest::Recv)?))
 }
 
 /// Says whether the send that last found no room can go on, and what to sleep on if not.
@@ -145,12 +141,19 @@ pub extern "C" fn ipc_arm_send(
     connection: Option<&mut ipc_connection>,
     readiness: Option<&mut MaybeUninit<ipc_readiness>>,
 ) -> ipc_status {
-    describe(readiness, || Ok(required(connection, "connection")?.inner.arm(Interest::Send)?))
+    describe(readiness, || Ok(required(connection, "connection")?.end()?.arm(Interest::Send)?))
 }
 
 /// Closes the connection, and frees the handle whatever it returns. The peer receives all that was
 /// sent, then IPC_DISCONNECTED. Only TCP waits here, for a peer that is behind. It takes NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_close(connection: Option<Box<ipc_connection>>) -> ipc_status {
-    guarded(|| connection.map_or(Ok(()), |connection| Ok(connection.inner.close()?)))
+    guarded(|| {
+        let Some(mut connection) = connection else { return Ok(()) };
+        connection.loan = None;
+        match connection.end.into_inner().kind {
+            Kind::Connection(connection) => Ok(ipc_transports::Transport::close(connection)?),
+            _ => Ok(()),
+        }
+    })
 }

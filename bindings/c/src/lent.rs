@@ -3,60 +3,80 @@
 use std::ops::Range;
 
 use ipc_sys::SharedBytes;
-use ipc_transports::{Deadline, Error, half};
+use ipc_transports::Error;
 
+use crate::arguments::ipc_bytes;
 use crate::status::Result;
 
 /// The message that a connection last lent. A send may overwrite or free it, so it is copied first.
 #[derive(Default)]
 pub(crate) struct Lent {
     addresses: Range<usize>,
-    /// The address that a failed send was given, and the bytes that were there.
-    unsent: Option<(usize, Vec<u8>)>,
+    /// The addresses that a failed send was given, and the bytes that were there.
+    unsent: Vec<(usize, Vec<u8>)>,
+    /// The message, if it lies in memory that no send changes.
+    kept: Vec<u8>,
 }
 
 impl Lent {
     #[inline(always)]
     pub(crate) fn record(&mut self, message: &[u8]) {
         self.addresses = message.as_ptr().addr()..message.as_ptr().addr() + message.len();
-        if self.unsent.is_some() {
-            self.unsent = None;
+        if !self.unsent.is_empty() || !self.kept.is_empty() {
+            (self.unsent, self.kept) = Default::default();
         }
     }
 
+    /// Lends a `message` that is in memory of its own.
+    pub(crate) fn keep(&mut self, message: Vec<u8>) -> &[u8] {
+        *self = Self { kept: message, ..Self::default() };
+        &self.kept
+    }
+
     /// Call it where the buffer may be freed: the caller could then get its addresses for other bytes.
+    #[inline]
     pub(crate) fn forget(&mut self) {
-        *self = Self::default();
+        self.record(&[]);
     }
 
     #[inline(always)]
-    pub(crate) fn contains(&self, address: usize) -> bool {
-        self.addresses.contains(&address)
+    pub(crate) fn contains(&self, bytes: ipc_bytes) -> bool {
+        self.addresses.contains(&bytes.data.addr())
     }
 
-    /// Sends the `size` lent bytes at `address`. `read` gives them, and is not called when a failed
-    /// send of them has already ended the loan.
+    fn copy_of(&self, bytes: ipc_bytes) -> Option<&[u8]> {
+        self.unsent.iter().find_map(|(start, copy)| {
+            copy.get(bytes.data.addr().checked_sub(*start)?..)?.get(..bytes.size)
+        })
+    }
+
+    /// Gives `send` the `parts`, of up to `limit` bytes each, with copies in place of the lent ones.
+    /// Those are not read again if a failed send of them has already ended the loan.
+    ///
+    /// # Safety
+    /// Each part is lent, or stays as it is during the call.
     #[inline(never)]
-    pub(crate) fn send<'a>(
+    pub(crate) unsafe fn send(
         &mut self,
-        connection: &mut impl half::Sends,
-        (address, size): (usize, usize),
-        read: impl FnOnce() -> Result<&'a [u8]>,
-        deadline: Deadline,
+        parts: &[ipc_bytes],
+        limit: usize,
+        send: impl FnOnce(&[&[u8]]) -> ipc_transports::Result<()>,
     ) -> Result<()> {
-        Error::check_size(size, connection.max_message())?;
-        let covers = |(start, copy): &mut (usize, Vec<u8>)| {
-            *start <= address && address + size <= *start + copy.len()
-        };
-        let (start, copy) = match self.unsent.take_if(covers) {
-            Some(unsent) => unsent,
-            None => {
+        for &part in parts {
+            Error::check_size(part.size, limit)?;
+            if self.contains(part) && self.copy_of(part).is_none() {
                 let mut copy = Vec::new();
-                SharedBytes::from(read()?).copy_into(&mut copy)?;
-                (address, copy)
+                // SAFETY: no call has ended the loan.
+                SharedBytes::from(unsafe { part.read() }?).copy_into(&mut copy)?;
+                self.unsent.push((part.data.addr(), copy));
             }
-        };
-        let outcome = connection.send_by(&copy[address - start..][..size], deadline);
-        Ok(outcome.inspect_err(|_| self.unsent = Some((start, copy)))?)
+        }
+        // SAFETY: a part that has no copy is not lent.
+        let read = |&part| self.copy_of(part).map_or_else(|| unsafe { part.read() }, Ok);
+        send(&parts.iter().map(read).collect::<Result<Vec<_>>>()?)?;
+        if parts.iter().any(|&part| self.contains(part)) {
+            self.unsent.clear();
+        }
+        Ok(())
     }
 }

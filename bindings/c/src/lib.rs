@@ -11,9 +11,22 @@
 
 mod arguments;
 mod broadcast;
+mod child;
 mod connection;
+mod controls;
+mod end;
 mod lent;
 mod listener;
+mod member;
 mod options;
 mod readiness;
+mod receiving;
+mod sending;
 mod status;
+mod wait_set;
+
+/// The version of the library that is loaded, such as "0.1.0". IPC_TRANSPORTS_VERSION is the header's.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_version() -> *const std::ffi::c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}

@@ -3,18 +3,28 @@
 use std::ffi::{CString, c_char, c_int};
 use std::mem::MaybeUninit;
 
-use ipc_transports::{AnyListener, AnyTransport, Listener, Transport};
+use ipc_transports::readiness::Source;
+use ipc_transports::{AnyListener, AnyTransport, Interest, Listener, Readiness, Transport};
 
-use crate::arguments::{deadline, free, open, os_str, required};
+use crate::arguments::{answer, deadline, free, open, os_str, required};
 use crate::connection::ipc_connection;
+use crate::member::Watchable;
 use crate::options::{ipc_options, or_default};
 use crate::readiness::{describe, ipc_readiness};
-use crate::status::{guarded, ipc_status};
+use crate::status::ipc_status;
 
 /// A claimed address that clients connect to.
 pub struct ipc_listener {
-    inner: AnyListener,
+    pub(crate) inner: Watchable<Accepting>,
     endpoint: CString,
+}
+
+pub(crate) struct Accepting(pub(crate) AnyListener);
+
+impl Source for Accepting {
+    fn arm(&mut self, _: Interest) -> ipc_transports::Result<Readiness<'_>> {
+        self.0.arm()
+    }
 }
 
 /// Claims an endpoint written NAME:ADDRESS, such as "shm_ring:app.sock" or
@@ -31,7 +41,7 @@ pub unsafe extern "C" fn ipc_listen(
         let inner = AnyTransport::listen(endpoint, &or_default(options).options)?;
         // It came from a C string, so it has no zero.
         let endpoint = CString::new(inner.endpoint().to_string()).unwrap_or_default();
-        Ok(ipc_listener { inner, endpoint })
+        Ok(ipc_listener { inner: Watchable::new(Accepting(inner)), endpoint })
     })
 }
 
@@ -41,10 +51,7 @@ pub extern "C" fn ipc_listener_endpoint(
     listener: Option<&ipc_listener>,
     endpoint: Option<&mut MaybeUninit<*const c_char>>,
 ) -> ipc_status {
-    guarded(|| {
-        required(endpoint, "endpoint")?.write(required(listener, "listener")?.endpoint.as_ptr());
-        Ok(())
-    })
+    answer(endpoint, "endpoint", || Ok(required(listener, "listener")?.endpoint.as_ptr()))
 }
 
 /// Waits for a client to finish its handshake.
@@ -55,7 +62,8 @@ pub extern "C" fn ipc_accept(
     timeout_ms: c_int,
 ) -> ipc_status {
     open(connection, "connection", || {
-        Ok(required(listener, "listener")?.inner.accept_by(deadline(timeout_ms))?.into())
+        let listener = &mut required(listener, "listener")?.inner.get_mut().0;
+        Ok(ipc_connection::new(listener.accept_by(deadline(timeout_ms))?))
     })
 }
 
@@ -65,7 +73,7 @@ pub extern "C" fn ipc_listener_arm(
     listener: Option<&mut ipc_listener>,
     readiness: Option<&mut MaybeUninit<ipc_readiness>>,
 ) -> ipc_status {
-    describe(readiness, || Ok(required(listener, "listener")?.inner.arm()?))
+    describe(readiness, || Ok(required(listener, "listener")?.inner.get_mut().0.arm()?))
 }
 
 /// Frees the address and the handle. The connections that it accepted live on. It takes NULL.

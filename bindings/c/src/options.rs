@@ -1,14 +1,14 @@
 //! Settings.
 
-use std::ffi::c_int;
+use std::ffi::{c_char, c_int, c_void};
 use std::mem::{MaybeUninit, take};
 use std::time::Duration;
 
-use ipc_transports::broadcast::Limits;
+use ipc_transports::topic::{Limits, MessageType};
 use ipc_transports::{Options, Wait};
 
-use crate::arguments::{duration, free, open, required};
-use crate::status::{Failure, guarded, ipc_status};
+use crate::arguments::{duration, free, open, os_str, required};
+use crate::status::{Failure, c_text, guarded, ipc_status, with_c_names};
 
 /// A wait spins only when a message is likely, and otherwise sleeps. This is the default.
 pub const IPC_WAIT_ADAPTIVE: c_int = 0;
@@ -22,6 +22,8 @@ pub const IPC_WAIT_BLOCK: c_int = 2;
 pub struct ipc_options {
     pub(crate) options: Options,
     pub(crate) limits: Limits,
+    pub(crate) retain: usize,
+    pub(crate) message_type: Option<MessageType>,
 }
 
 pub(crate) fn or_default(options: Option<&ipc_options>) -> ipc_options {
@@ -68,7 +70,7 @@ pub extern "C" fn ipc_options_set_wait(
         IPC_WAIT_ADAPTIVE => Wait::Adaptive,
         IPC_WAIT_SPIN => Wait::Spin,
         IPC_WAIT_BLOCK => Wait::Block,
-        _ => return guarded(|| Err(Failure::OutOfRange("`wait` must be an IPC_WAIT_ constant"))),
+        _ => return guarded(|| Err(Failure::Invalid("`wait` must be an IPC_WAIT_ constant"))),
     };
     set(options, |options| options.wait(wait))
 }
@@ -81,7 +83,7 @@ pub extern "C" fn ipc_options_set_spin_limit(
     microseconds: u32,
 ) -> ipc_status {
     if microseconds > 1_000_000 {
-        return guarded(|| Err(Failure::OutOfRange("`microseconds` must be at most 1000000")));
+        return guarded(|| Err(Failure::Invalid("`microseconds` must be at most 1000000")));
     }
     set(options, |options| options.spin_limit(Duration::from_micros(microseconds.into())))
 }
@@ -94,7 +96,7 @@ pub extern "C" fn ipc_options_set_capacity(
     bytes: usize,
 ) -> ipc_status {
     if bytes > Options::MESSAGE_CEILING {
-        return guarded(|| Err(Failure::OutOfRange("`bytes` must be at most 1 GiB")));
+        return guarded(|| Err(Failure::Invalid("`bytes` must be at most 1 GiB")));
     }
     set(options, |options| options.capacity(bytes))
 }
@@ -108,7 +110,7 @@ pub extern "C" fn ipc_options_set_max_message(
 ) -> ipc_status {
     if bytes > Options::MESSAGE_CEILING {
         let rule = "`bytes` must be at most 1 GiB; send a longer message in parts";
-        return guarded(|| Err(Failure::OutOfRange(rule)));
+        return guarded(|| Err(Failure::Invalid(rule)));
     }
     set(options, |options| options.max_message(bytes))
 }
@@ -158,6 +160,59 @@ pub extern "C" fn ipc_options_set_socket_buffer(
     set(options, |options| options.socket_buffer(bytes))
 }
 
+/// The folder with the certificates of a transport that uses TLS.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ipc_options_set_certificates(
+    options: Option<&mut ipc_options>,
+    folder: *const c_char,
+) -> ipc_status {
+    // SAFETY: the caller passes a C string.
+    match unsafe { os_str(folder, "folder") } {
+        Ok(folder) => set(options, |options| options.certificates(folder)),
+        Err(failure) => guarded(|| Err(failure)),
+    }
+}
+
+/// Reads the address @NAME as a name in Linux's abstract namespace, and not as a file.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_options_set_at_is_abstract(
+    options: Option<&mut ipc_options>,
+    is_abstract: bool,
+) -> ipc_status {
+    set(options, |options| options.at_is_abstract(is_abstract))
+}
+
+/// Hears why a client was refused. The text is valid during the call. It runs inside ipc_accept() or on
+/// the library's own thread for publishers, so it must be short and thread-safe. It must not use a
+/// handle, throw, longjmp or end the thread.
+pub type ipc_refusal = Option<unsafe extern "C" fn(context: *mut c_void, reason: *const c_char)>;
+
+struct Context(*mut c_void);
+
+// SAFETY: it is only passed to a function that any thread may call with it.
+unsafe impl Send for Context {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Context {}
+
+/// Has a listener or a publisher call `report` whenever it refuses a client and goes on waiting.
+/// `context` may be NULL, and must stay valid until every such handle has been closed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ipc_options_set_on_refusal(
+    options: Option<&mut ipc_options>,
+    report: ipc_refusal,
+    context: *mut c_void,
+) -> ipc_status {
+    let Some(report) = report else { return guarded(|| Err(Failure::Null("report"))) };
+    let context = Context(context);
+    set(options, |options| {
+        options.on_refusal(move |reason| {
+            let (context, reason) = (&context, c_text(&with_c_names(reason.to_string())));
+            // SAFETY: the caller keeps the rules of `ipc_refusal`.
+            unsafe { report(context.0, reason.as_ptr()) }
+        })
+    })
+}
+
 /// How many subscribers a publisher admits: 256 by default.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_options_set_max_subscribers(
@@ -176,4 +231,32 @@ pub extern "C" fn ipc_options_set_backlog(
     bytes: usize,
 ) -> ipc_status {
     limit(options, |limits| limits.backlog(messages).backlog_bytes(bytes))
+}
+
+/// Has a topic's publisher keep its last `messages`, up to 1,000,000, for subscribers that come later.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_options_set_retain(
+    options: Option<&mut ipc_options>,
+    messages: usize,
+) -> ipc_status {
+    guarded(|| required(options, "options").map(|options| options.retain = messages))
+}
+
+/// Says what a topic's messages are, as in ("Pose", sizeof(Pose), alignof(Pose)). A member is refused
+/// while one that says otherwise is there. One that says nothing is never refused.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ipc_options_set_message_type(
+    options: Option<&mut ipc_options>,
+    name: *const c_char,
+    size: usize,
+    alignment: usize,
+) -> ipc_status {
+    guarded(|| {
+        // SAFETY: the caller passes a C string.
+        let name = unsafe { os_str(name, "name") }?
+            .to_str()
+            .ok_or(Failure::Invalid("`name` must be UTF-8"))?;
+        required(options, "options")?.message_type = Some(MessageType::new(name, size, alignment));
+        Ok(())
+    })
 }

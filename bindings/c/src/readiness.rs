@@ -10,7 +10,7 @@ use libc::pollfd;
 use crate::arguments::required;
 use crate::status::{Result, guarded, ipc_status};
 
-/// What to sleep on in your own event loop, as the `_arm` calls fill it in. Arm a handle before
+/// What to sleep on in your own event loop, as the `arm` calls fill it in. Arm a handle before
 /// every sleep, and after any other call on it: a descriptor alone does not tell of every message.
 /// Being ready can be spurious, so follow it with a call whose timeout is 0. The end of the
 /// connection counts as ready.

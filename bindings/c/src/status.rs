@@ -19,7 +19,7 @@ pub enum ipc_status {
     /// The peer closed the connection or died. From a receive: every message has been received.
     /// ipc_error_is_abrupt() tells more.
     IPC_DISCONNECTED = 2,
-    /// The message is past the limit. The handle still works.
+    /// The message is past the limit, or does not fit the buffer. The handle still works.
     IPC_TOO_LARGE = 3,
     /// A live listener or publisher has the address.
     IPC_ADDRESS_IN_USE = 4,
@@ -35,17 +35,22 @@ pub enum ipc_status {
     IPC_UNSUPPORTED = 9,
     /// The operating system refused.
     IPC_SYSTEM_ERROR = 10,
-    /// A pointer is null, or a value is out of range. Nothing was done.
+    /// A pointer is null, a value is out of range, or the call is out of turn. Nothing was done.
     IPC_INVALID_ARGUMENT = 11,
     /// The library has a bug. Close the handle.
     IPC_INTERNAL_ERROR = 12,
+    /// The program that ipc_spawn() started has ended before it connected.
+    IPC_CHILD_EXITED = 13,
+    /// Another member of the topic has another message type.
+    IPC_TYPE_MISMATCH = 14,
 }
 
 /// Why a call failed.
 pub(crate) enum Failure {
     Transport(Error),
     Null(&'static str),
-    OutOfRange(&'static str),
+    Invalid(&'static str),
+    BufferTooShort { size: usize, capacity: usize },
 }
 
 impl From<Error> for Failure {
@@ -63,9 +68,8 @@ thread_local! {
 
 /// What the Rust crates' messages name, and C's name for it. Any other `Options::` or `Limits::`
 /// setting has the same name after `ipc_options_set_`.
-const C_NAMES: [(&str, &str); 8] = [
+const C_NAMES: [(&str, &str); 7] = [
     ("`Limits::backlog_bytes`", "`ipc_options_set_backlog`"),
-    ("`Options::certificates`", "certificates, which only a Rust program can set"),
     ("`max_message`", "`ipc_options_set_max_message`"),
     ("`Options::", "`ipc_options_set_"),
     ("`Limits::", "`ipc_options_set_"),
@@ -115,29 +119,43 @@ pub(crate) fn guarded_unless(
 }
 
 #[cold]
-fn report(failure: Failure) -> ipc_status {
+pub(crate) fn report(failure: Failure) -> ipc_status {
     let is_abrupt = matches!(failure, Failure::Transport(Error::Disconnected { abrupt: true, .. }));
     let (status, message) = match failure {
         Failure::Transport(error) => (status_of(&error), with_c_names(error.to_string())),
+        // A publisher's and a subscriber's calls end in those of a connection.
+        Failure::Null("connection") => {
+            (ipc_status::IPC_INVALID_ARGUMENT, "the handle is NULL; pass a valid pointer".into())
+        }
         Failure::Null(name) => {
             (ipc_status::IPC_INVALID_ARGUMENT, format!("`{name}` is NULL; pass a valid pointer"))
         }
-        Failure::OutOfRange(rule) => (ipc_status::IPC_INVALID_ARGUMENT, rule.to_owned()),
+        Failure::BufferTooShort { size, capacity } => (
+            ipc_status::IPC_TOO_LARGE,
+            format!(
+                "a message of {size} bytes does not fit a buffer of {capacity}; receive it again with a longer one"
+            ),
+        ),
+        Failure::Invalid(rule) => (ipc_status::IPC_INVALID_ARGUMENT, rule.to_owned()),
     };
     remember(&message, is_abrupt);
     status
 }
 
-fn with_c_names(message: String) -> String {
+pub(crate) fn with_c_names(message: String) -> String {
     if !message.contains('`') {
         return message;
     }
     C_NAMES.iter().fold(message, |message, (rust, c)| message.replace(rust, c))
 }
 
+pub(crate) fn c_text(text: &str) -> CString {
+    CString::new(text.replace('\0', "\\0")).unwrap_or_default()
+}
+
 fn remember(message: &str, is_abrupt: bool) {
     IS_ABRUPT.set(is_abrupt);
-    let message = CString::new(message.replace('\0', "\\0")).unwrap_or_default();
+    let message = c_text(message);
     // A thread that is ending, as in an `atexit` handler, gets only the code.
     let _ = MESSAGE.try_with(|place| place.replace(message));
 }
@@ -153,6 +171,8 @@ fn status_of(error: &Error) -> ipc_status {
         Error::InvalidAddress { .. } => ipc_status::IPC_INVALID_ADDRESS,
         Error::Protocol { .. } => ipc_status::IPC_PROTOCOL_ERROR,
         Error::Unsupported { .. } => ipc_status::IPC_UNSUPPORTED,
+        Error::ChildExited { .. } => ipc_status::IPC_CHILD_EXITED,
+        Error::Codec { .. } => ipc_status::IPC_TYPE_MISMATCH,
         _ => ipc_status::IPC_SYSTEM_ERROR,
     }
 }

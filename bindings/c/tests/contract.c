@@ -243,6 +243,27 @@ static void test_bad_arguments(void) {
     REFUSED(ipc_subscriber_missed(NULL, &count));
     REFUSED(ipc_subscriber_arm(NULL, &readiness));
 
+    REFUSED(ipc_send_parts(NULL, NULL, 0, 0));
+    REFUSED(ipc_send_batch(NULL, NULL, 0));
+    REFUSED(ipc_send_with_fds(NULL, "", 0, NULL, 0, 0));
+    REFUSED(ipc_reserve(NULL, 1, NULL, 0));
+    REFUSED(ipc_commit(NULL, 0, 0));
+    REFUSED(ipc_recv_into(NULL, NULL, 0, &size, 0));
+    REFUSED(ipc_recv_owned(NULL, NULL, 0));
+    REFUSED(ipc_recv_with_fds(NULL, &data, &size, NULL, &size, 0));
+    REFUSED(ipc_split(NULL, &connection, NULL));
+    REFUSED(ipc_spawn("shm_ring", NULL, NULL, NULL, &connection));
+    REFUSED(ipc_shutdown(NULL));
+    REFUSED(ipc_wake(NULL));
+    REFUSED(ipc_wait_set_add(NULL, NULL, NULL));
+    REFUSED(ipc_wait_set_arm(NULL, &readiness));
+    REFUSED(ipc_topic_publisher(NULL, NULL, &publisher));
+    REFUSED(ipc_publisher_subscribers(NULL, NULL, 1, &size));
+    REFUSED(ipc_options_set_certificates(NULL, NULL));
+    REFUSED(ipc_options_set_on_refusal(NULL, NULL, NULL));
+    CHECK(!ipc_message_data(NULL) && !ipc_message_size(NULL) && !ipc_publisher_as_connection(NULL));
+
+    ipc_cancel(NULL);
     OK(ipc_close(NULL));
     ipc_listener_close(NULL);
     ipc_publisher_close(NULL);

@@ -39,14 +39,18 @@ impl From<Failure> for PyErr {
     }
 }
 
+/// Each setting is a keyword of the same name.
+pub(crate) fn python_words(error: &Error) -> String {
+    error.to_string().replace("`Options::", "`").replace("`Limits::", "`")
+}
+
 /// The exception for `error`, with its message. `OSError` picks its subclass by the number.
 #[cold]
 fn exception(error: Error) -> PyErr {
-    // Each setting is a keyword of the same name.
-    let message = error.to_string().replace("`Options::", "`").replace("`Limits::", "`");
+    let message = python_words(&error);
     let number = match error {
         Error::TimedOut { .. } => return PyTimeoutError::new_err(message),
-        Error::TooLarge { .. } | Error::InvalidAddress { .. } => {
+        Error::TooLarge { .. } | Error::InvalidAddress { .. } | Error::Codec { .. } => {
             return PyValueError::new_err(message);
         }
         Error::Unsupported { .. } => return UnsupportedOperation::new_err(message),

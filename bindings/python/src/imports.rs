@@ -35,6 +35,7 @@ functions! {
     loads_with = "ipc_transports._objects"."loads_with";
     new_pickler = "ipc_transports._objects"."new_pickler";
     reduce_array = "ipc_transports._objects"."reduce_array";
+    report_refusals = "ipc_transports._refusals"."report_refusals";
 }
 
 /// It has the reducers that `pickle.dumps` has.

@@ -148,6 +148,8 @@ pub(crate) struct Listener {
 impl Listener {
     fn around(py: Python<'_>, listener: AnyListener, options: Options) -> Self {
         let endpoint = listener.endpoint().to_string();
+        // The thread that reports refusals ends with the last copy of the hook, and so at `close`.
+        let options = options.on_refusal(|_| ());
         Self { inbox: Inbox::new(Slot::new(py, "listener", Armable(listener))), endpoint, options }
     }
 

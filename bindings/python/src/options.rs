@@ -1,7 +1,10 @@
 //! Keyword options and timeouts.
 
 use std::ffi::c_int;
+use std::io::Write;
 use std::ops::RangeInclusive;
+use std::os::fd::IntoRawFd;
+use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use ipc_transports::{Deadline, Options, Wait};
@@ -9,11 +12,12 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::imports::RangeError;
-use crate::interpreter::{Float, Path, index_of, is_true};
+use crate::errors::python_words;
+use crate::imports::{RangeError, report_refusals};
+use crate::interpreter::{Float, Path, call, index_of, is_true};
 
 const NAMES: &str = "wait, spin_limit, capacity, max_message, connect_timeout, wait_for_listener, \
-                     at_is_abstract, group, trust_peer, socket_buffer and certificates";
+                     at_is_abstract, group, trust_peer, socket_buffer, certificates and on_refusal";
 
 /// `None` and infinity both mean no limit.
 fn duration(seconds: Option<Float>) -> PyResult<Duration> {
@@ -62,12 +66,13 @@ fn set(options: Options, name: &str, value: &Bound<'_, PyAny>) -> PyResult<Optio
         "connect_timeout" => options.connect_timeout(duration(value.extract()?)?),
         "wait_for_listener" => options.wait_for_listener(is_true(value)?),
         "at_is_abstract" => options.at_is_abstract(is_true(value)?),
-        "group" | "socket_buffer" | "certificates" if value.is_none() => options,
+        "group" | "socket_buffer" | "certificates" | "on_refusal" if value.is_none() => options,
         // The highest id means "no change" to the system.
         "group" => options.group(within(0..=u32::MAX as usize - 1, name, value)? as u32),
         "trust_peer" => options.trust_peer(is_true(value)?),
         "socket_buffer" => options.socket_buffer(within(0..=c_int::MAX as usize, name, value)?),
         "certificates" => options.certificates(value.extract::<Path>()?.0),
+        "on_refusal" => on_refusal(options, value)?,
         _ => {
             let message = format!("no option is called '{name}'; the options are {NAMES}");
             return Err(PyTypeError::new_err(message));
@@ -86,6 +91,21 @@ pub(crate) fn within(
         let (least, most) = range.into_inner();
         RangeError::new_err(format!("{name} must be from {least} to {most}, not {number}"))
     })
+}
+
+fn on_refusal(options: Options, report: &Bound<'_, PyAny>) -> PyResult<Options> {
+    if !report.is_callable() {
+        return Err(PyTypeError::new_err(
+            "on_refusal must be a function that takes a str, or None",
+        ));
+    }
+    let (reasons, theirs) = UnixStream::pair()?;
+    reasons.set_nonblocking(true)?;
+    call(report_refusals(report.py())?, (theirs.into_raw_fd(), report))?;
+    Ok(options.on_refusal(move |reason| {
+        // A reason is dropped while hundreds of others wait to be reported.
+        let _ = (&reasons).write_all((python_words(reason).replace('\n', " ") + "\n").as_bytes());
+    }))
 }
 
 fn spin_limit(Float(seconds): Float) -> PyResult<Duration> {

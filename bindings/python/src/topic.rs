@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use ipc_transports::Options;
-use ipc_transports::topic::{self, Limits};
+use ipc_transports::topic::{self, Limits, MessageType};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -16,7 +16,8 @@ use crate::options::{self, within};
 /// A folder in which any number of publishers and subscribers meet, starting in any order.
 ///
 /// The folder is made if it is missing. Each publisher keeps its last retain messages for subscribers
-/// that come later. The other keywords are those of Publisher. A Topic holds only these settings,
+/// that come later. message_type is the name, size and alignment of a struct; a member gets
+/// ValueError while one that says otherwise is there. The other keywords are those of Publisher. A Topic holds only these settings,
 /// so it needs no closing, and a forked child can use it.
 #[pyclass(frozen, module = "ipc_transports")]
 pub(crate) struct Topic {
@@ -27,11 +28,13 @@ pub(crate) struct Topic {
 #[pymethods]
 impl Topic {
     #[new]
-    #[pyo3(signature = (path, *, retain = None, max_subscribers = None, backlog = None, backlog_bytes = None, **options))]
+    #[pyo3(signature = (path, *, retain = None, message_type = None, max_subscribers = None, backlog = None, backlog_bytes = None, **options))]
+    #[allow(clippy::too_many_arguments, reason = "they are keywords")]
     fn new(
         py: Python<'_>,
         path: Path,
         retain: Option<&Bound<'_, PyAny>>,
+        message_type: Option<(String, usize, usize)>,
         max_subscribers: Option<&Bound<'_, PyAny>>,
         backlog: Option<&Bound<'_, PyAny>>,
         backlog_bytes: Option<&Bound<'_, PyAny>>,
@@ -42,7 +45,11 @@ impl Topic {
         let retain =
             retain.map_or(Ok(0), |it| within(0..=Limits::BACKLOG_CEILING, "retain", it))?;
         let topic = py.detach(|| topic::Topic::open(path.0, &options))?;
-        Ok(Self { topic: topic.limits(limits).retain(retain), options })
+        let mut topic = topic.limits(limits).retain(retain);
+        if let Some((name, size, alignment)) = message_type {
+            topic = topic.message_type(MessageType::new(name, size, alignment));
+        }
+        Ok(Self { topic, options })
     }
 
     /// Add a Publisher. The subscribers that are there get all that it sends, even if it exits at once.

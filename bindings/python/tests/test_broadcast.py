@@ -49,3 +49,10 @@ def test_a_subscriber_needs_a_publisher(rust):
     rust("publish", "camera.sock", 1, 3)
     with ipc.Subscriber("camera.sock", wait_for_listener=True, connect_timeout=None) as subscriber:
         assert list(subscriber) == [bytes(3)]
+
+
+def test_a_topic_refuses_another_message_type():
+    with ipc.Topic("pose", message_type=("Pose", 24, 8)).publisher():
+        ipc.Topic("pose", message_type=("Pose", 24, 8)).subscriber().close()
+        with pytest.raises(ValueError, match=r"Pose \(24 bytes"):
+            ipc.Topic("pose", message_type=("Pose", 32, 8)).subscriber()

@@ -2,7 +2,10 @@ import errno
 import io
 import math
 import os
+import queue
+import socket
 import sys
+import threading
 import weakref
 
 import pytest
@@ -176,7 +179,23 @@ def test_every_documented_option_is_taken():
         "capacity": 1 << 20,
         "socket_buffer": 1 << 16,
         "certificates": ".",
+        "on_refusal": None,
     }
     assert options.keys() == ipc.Options.__annotations__.keys()
     with ipc.listen("shm_ring:app.sock", **options):
         assert os.stat("app.sock").st_mode & 0o060 == 0o060
+
+
+def test_on_refusal_hears_of_a_stranger():
+    reasons = queue.SimpleQueue()
+    with ipc.listen("shm_ring:app.sock", on_refusal=reasons.put) as listener:
+        with socket.socket(socket.AF_UNIX) as stranger, pytest.raises(TimeoutError):
+            stranger.connect("app.sock")
+            stranger.sendall(b"GET / HTTP/1.1\r\n" * 10)
+            listener.accept(timeout=0.05)
+        assert "protocol error" in reasons.get(timeout=30)
+    for thread in threading.enumerate():
+        if thread.name == "ipc-refusals":
+            thread.join()
+    with pytest.raises(TypeError, match="on_refusal must be a function"):
+        ipc.listen("shm_ring:app.sock", on_refusal="print")

@@ -8,5 +8,7 @@
 pub use crate::controls::Controls;
 pub use crate::end::{Receives, Sends};
 pub use crate::erased::End;
+#[doc(hidden)]
+pub use crate::primitives::{AsDynRecvHalf, AsDynSendHalf};
 pub use crate::primitives::{RecvHalf, SendHalf, send_step_whole};
 pub use crate::room::{Room, Ticket};

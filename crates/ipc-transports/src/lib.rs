@@ -199,7 +199,7 @@ pub fn available() -> impl Iterator<Item = Info> {
 mod manual {
     #[doc = include_str!("../../../README.md")]
     mod readme {}
-    #[cfg(all(target_os = "linux", feature = "queue"))]
+    #[cfg(all(target_os = "linux", feature = "queue", feature = "tonic"))]
     #[doc = include_str!("../../../docs/embedding.md")]
     mod embedding {}
     #[doc = include_str!("../../../docs/services.md")]

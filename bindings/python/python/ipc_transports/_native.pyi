@@ -134,6 +134,7 @@ class Topic:
         path: Path,
         *,
         retain: int | None = None,
+        message_type: tuple[str, int, int] | None = None,
         max_subscribers: int | None = None,
         backlog: int | None = None,
         backlog_bytes: int | None = None,

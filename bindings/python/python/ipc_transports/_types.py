@@ -50,6 +50,8 @@ class Options(TypedDict, total=False):
         in memory that it can still write to, and to use a transport that it could crash.
     socket_buffer: the size of the kernel's socket or pipe buffers in bytes.
     certificates: the folder with the certificates of a transport that uses TLS.
+    on_refusal: a function that hears why a listener or a publisher has refused a client and gone on
+        waiting. It is called with a str, on a daemon thread of its own.
     """
 
     wait: Literal["adaptive", "spin", "block"]
@@ -63,3 +65,4 @@ class Options(TypedDict, total=False):
     trust_peer: bool
     socket_buffer: int | None
     certificates: Path | None
+    on_refusal: Callable[[str], object] | None

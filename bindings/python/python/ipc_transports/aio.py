@@ -312,6 +312,7 @@ class Topic:
         path: Path,
         *,
         retain: int | None = None,
+        message_type: tuple[str, int, int] | None = None,
         max_subscribers: int | None = None,
         backlog: int | None = None,
         backlog_bytes: int | None = None,
@@ -320,6 +321,7 @@ class Topic:
         self._native = _native.Topic(
             path,
             retain=retain,
+            message_type=message_type,
             max_subscribers=max_subscribers,
             backlog=backlog,
             backlog_bytes=backlog_bytes,

@@ -1,0 +1,213 @@
+//! The ways to send.
+
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
+use std::os::fd::BorrowedFd;
+use std::ptr;
+
+use ipc_transports::Loan;
+use ipc_transports::half::Sends;
+
+use crate::arguments::{array, deadline, ipc_bytes, required};
+use crate::connection::{ipc_connection, transfer};
+use crate::end::End;
+use crate::status::{Failure, Result, guarded, ipc_status};
+
+/// What an `ipc_fill` returns to send nothing.
+pub const IPC_SEND_NOTHING: isize = -1;
+
+/// Writes a message into `bytes`, and returns its length, at most `capacity`, or IPC_SEND_NOTHING.
+/// The bytes are 8-byte aligned, and may hold earlier messages. It must not use the handle, its wait
+/// set or the bytes that the handle last lent, and must not throw, longjmp or end the thread.
+pub type ipc_fill = Option<
+    unsafe extern "C" fn(context: *mut c_void, bytes: *mut c_void, capacity: usize) -> isize,
+>;
+
+/// Gives `send` the caller's `parts`, which may be lent by the same end.
+///
+/// # Safety
+/// Each part is lent, or stays as it is during the call.
+unsafe fn send_from(
+    end: &mut End,
+    parts: &[ipc_bytes],
+    send: impl FnOnce(&mut End, &[&[u8]]) -> ipc_transports::Result<()>,
+) -> Result<()> {
+    let mut lent = std::mem::take(&mut end.lent);
+    // SAFETY: the caller promises the same.
+    let outcome = unsafe { lent.send(parts, end.max_message(), |parts| send(end, parts)) };
+    end.lent = lent;
+    outcome
+}
+
+/// Sends a message, waiting for room. After a timeout it is not delivered, and sending it again
+/// carries on where that stopped. `data` may be NULL if `size` is 0.
+///
+/// Each call that sends takes the bytes that ipc_recv() has just lent. If it then fails, the loan has
+/// ended, but it still takes the same pointer until the message has been sent, or the connection is
+/// next asked or armed for a message.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ipc_send(
+    connection: Option<&mut ipc_connection>,
+    data: *const c_void,
+    size: usize,
+    timeout_ms: c_int,
+) -> ipc_status {
+    transfer(connection, |connection| {
+        let (end, bytes, deadline) =
+            (connection?.end()?, ipc_bytes { data, size }, deadline(timeout_ms));
+        if end.lent.contains(bytes) {
+            // SAFETY: the bytes are lent.
+            return unsafe {
+                send_from(end, &[bytes], |end, parts| end.send_by(parts[0], deadline))
+            };
+        }
+        // SAFETY: the caller passes `size` bytes, which the connection cannot change.
+        Ok(end.send_by(unsafe { bytes.read() }?, deadline)?)
+    })
+}
+
+/// Sends `count` parts as one message, such as a header and a body, with one copy.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ipc_send_parts(
+    connection: Option<&mut ipc_connection>,
+    parts: *const ipc_bytes,
+    count: usize,
+    timeout_ms: c_int,
+) -> ipc_status {
+    transfer(connection, |connection| {
+        let send = |end: &mut End, parts: &[&[u8]]| end.send_parts_by(parts, deadline(timeout_ms));
+        // SAFETY: the caller passes `count` parts, each with its bytes.
+        unsafe { send_from(connection?.end()?, array(parts, count, "parts")?, send) }
+    })
+}
+
+/// Sends `count` messages with as few system calls or wake-ups as the transport allows, and waits
+/// for room for as long as it takes. If one is too large, none is sent. After any other error, the
+/// peer receives some of the first ones, each of them whole.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ipc_send_batch(
+    connection: Option<&mut ipc_connection>,
+    messages: *const ipc_bytes,
+    count: usize,
+) -> ipc_status {
+    transfer(connection, |connection| {
+        // SAFETY: the caller passes `count` messages, each with its bytes.
+        unsafe {
+            send_from(connection?.end()?, array(messages, count, "messages")?, End::send_batch)
+        }
+    })
+}
+
+/// Sends a message together with copies of up to 253 descriptors, over shm_ring, unix_stream or
+/// unix_datagram. The caller keeps its own.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ipc_send_with_fds(
+    connection: Option<&mut ipc_connection>,
+    data: *const c_void,
+    size: usize,
+    fds: *const c_int,
+    count: usize,
+    timeout_ms: c_int,
+) -> ipc_status {
+    guarded(|| {
+        let end = required(connection, "connection")?.end()?;
+        // SAFETY: the caller passes `count` descriptors.
+        let fds = unsafe { array(fds, count, "fds") }?.iter().map(|&fd| {
+            // SAFETY: the caller keeps it open during the call.
+            unsafe { descriptor(fd) }
+        });
+        let fds = fds.collect::<Result<Vec<_>>>()?;
+        let send = |end: &mut End, parts: &[&[u8]]| {
+            end.send_with_fds_by(parts[0], &fds, deadline(timeout_ms))
+        };
+        // SAFETY: the caller passes `size` bytes.
+        unsafe { send_from(end, &[ipc_bytes { data, size }], send) }
+    })
+}
+
+/// # Safety
+/// If `fd` is open, it stays so while the result is used.
+pub(crate) unsafe fn descriptor<'a>(fd: c_int) -> Result<BorrowedFd<'a>> {
+    // SAFETY: asking for the flags changes nothing, whatever the number.
+    if unsafe { libc::fcntl(fd, libc::F_GETFD) } < 0 {
+        return Err(Failure::Invalid("a descriptor is negative or closed; pass an open one"));
+    }
+    // SAFETY: it is open, and the caller promises the rest.
+    Ok(unsafe { BorrowedFd::borrow_raw(fd) })
+}
+
+/// Sends a message of up to `capacity` bytes that `fill` writes in place, which saves a copy on
+/// shared memory. `context` is passed to `fill`, and may be NULL. On other transports `fill` may
+/// have run even though the call times out.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ipc_send_with(
+    connection: Option<&mut ipc_connection>,
+    capacity: usize,
+    fill: ipc_fill,
+    context: *mut c_void,
+    timeout_ms: c_int,
+) -> ipc_status {
+    guarded(|| {
+        let (end, fill) = (required(connection, "connection")?.end()?, required(fill, "fill")?);
+        Ok(end.send_up_to_by(capacity, deadline(timeout_ms), |bytes| {
+            // SAFETY: the bytes are writable for the whole call, and the caller keeps the rules.
+            let len = unsafe { fill(context, bytes.as_mut_ptr().cast(), bytes.len()) };
+            (len > IPC_SEND_NOTHING).then_some(len as usize)
+        })?)
+    })
+}
+
+/// Lends `size` bytes to write a message in. They are 8-byte aligned, and may hold earlier messages.
+/// On shared memory this waits for room, and they are the very bytes that the peer will read. Other
+/// transports lend a private buffer at once, and ipc_commit() waits.
+///
+/// Until ipc_commit() or ipc_cancel(), the handle refuses every other call but ipc_close(), and its
+/// wait set passes over it. What ipc_recv() had lent is gone, so copy what you need of it first.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_reserve(
+    connection: Option<&mut ipc_connection>,
+    size: usize,
+    bytes: Option<&mut MaybeUninit<*mut c_void>>,
+    timeout_ms: c_int,
+) -> ipc_status {
+    transfer(connection, |connection| {
+        let (bytes, connection) = (required(bytes, "bytes")?.write(ptr::null_mut()), connection?);
+        // SAFETY: the end stays where it is and outlives the loan, and nothing else uses it meanwhile.
+        let end: &'static mut End = unsafe { &mut *ptr::from_mut(connection.end()?) };
+        *bytes =
+            connection.loan.insert(end.reserve_by(size, deadline(timeout_ms))?).as_mut_ptr().cast();
+        connection.end.set_borrowed(true);
+        Ok(())
+    })
+}
+
+#[inline(always)]
+fn take_loan(connection: &mut ipc_connection) -> Option<Loan<'static, End>> {
+    connection.end.set_borrowed(false);
+    connection.loan.take()
+}
+
+/// Sends the first `used` of the reserved bytes as one message. The loan ends whatever it returns, and
+/// after an error nothing was sent.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_commit(
+    connection: Option<&mut ipc_connection>,
+    used: usize,
+    timeout_ms: c_int,
+) -> ipc_status {
+    transfer(connection, |connection| {
+        let Some(loan) = take_loan(connection?) else {
+            return Err(Failure::Invalid("no bytes are reserved; call `ipc_reserve` first"));
+        };
+        Ok(loan.commit_by(used, deadline(timeout_ms))?)
+    })
+}
+
+/// Gives the reserved bytes back, if there are any, and sends nothing. It takes NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_cancel(connection: Option<&mut ipc_connection>) {
+    guarded(|| {
+        drop(connection.and_then(take_loan));
+        Ok(())
+    });
+}
