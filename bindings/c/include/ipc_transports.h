@@ -97,7 +97,7 @@ typedef enum {
      */
     IPC_OK = 0,
     /**
-     * The time ran out. Nothing was lost or delivered, and the handle still works.
+     * The time ran out. Nothing was received or delivered, and the handle still works.
      */
     IPC_TIMED_OUT = 1,
     /**
@@ -299,7 +299,7 @@ typedef struct {
 } ipc_readiness;
 
 /**
- * Whose a message was.
+ * The publisher that a message came from.
  */
 typedef struct {
     /**
@@ -495,7 +495,7 @@ ipc_status ipc_subscriber_recv(ipc_subscriber *subscriber,
 ipc_status ipc_subscriber_missed(const ipc_subscriber *subscriber, uint64_t *count);
 
 /**
- * Whose the last message was.
+ * The publisher of the last message.
  */
 ipc_status ipc_subscriber_origin(const ipc_subscriber *subscriber, ipc_origin *origin);
 
@@ -566,7 +566,9 @@ ipc_status ipc_max_message(const ipc_connection *connection, size_t *bytes);
 
 /**
  * Makes two handles of one, so that one thread can send while another receives. It frees
- * `connection`, unless it gives IPC_INVALID_ARGUMENT. Close both halves. Closing the sender ends
+ * `connection`, unless it gives IPC_INVALID_ARGUMENT. Take it out of its wait set first, and copy what you need of the message that it has lent.
+ *
+ * Close both halves. Closing the sender ends
  * that direction alone: the peer receives all that was sent, then IPC_DISCONNECTED, and can still send.
  */
 ipc_status ipc_split(ipc_connection *connection,
@@ -644,6 +646,11 @@ ipc_status ipc_listener_arm(ipc_listener *listener, ipc_readiness *readiness);
  * Frees the address and the handle. The connections that it accepted live on. It takes NULL.
  */
 void ipc_listener_close(ipc_listener *listener);
+
+/**
+ * Makes a copy of the settings `from`.
+ */
+ipc_status ipc_options_copy(const ipc_options *from, ipc_options **options);
 
 /**
  * Makes the default settings.
@@ -749,11 +756,14 @@ ipc_status ipc_options_set_message_type(ipc_options *options,
                                         size_t alignment);
 
 /**
- * Waits for a message, and lends it until the next call that sends, receives, arms or closes this
+ * Waits for a message, and lends it until the next call that sends, receives, arms, splits or closes this
  * connection, or uses its wait set. On shared memory there is no copy, unless
  * ipc_options_set_trust_peer() would be needed to trust the peer.
  */
-ipc_status ipc_recv(ipc_connection *connection, const void **data, size_t *size, int timeout_ms);
+ipc_status ipc_recv(ipc_connection *connection,
+                    const void **data,
+                    size_t *size,
+                    int timeout_ms);
 
 /**
  * Like ipc_recv(), and puts the `count` descriptors that came with the message in `fds`, which must
@@ -772,7 +782,7 @@ ipc_status ipc_recv_with_fds(ipc_connection *connection,
  * while the peer still sends it, so after an error `buffer` may hold a part of one.
  *
  * A message that is longer than `capacity` gives IPC_TOO_LARGE with its `size`, and waits for the next
- * receive.
+ * receive. Its descriptors are closed all the same.
  */
 ipc_status ipc_recv_into(ipc_connection *connection,
                          void *buffer,
@@ -808,9 +818,9 @@ void ipc_message_free(ipc_message *message);
  * Sends a message, waiting for room. After a timeout it is not delivered, and sending it again
  * carries on where that stopped. `data` may be NULL if `size` is 0.
  *
- * Each call that sends takes the bytes that ipc_recv() has just lent. If it then fails, the loan has
- * ended, but it still takes the same pointer until the message has been sent, or the connection is
- * next asked or armed for a message.
+ * Any call that sends may be given the bytes that ipc_recv() has just lent. If it fails, you can no longer
+ * read them, but can repeat it with the same pointers. That holds until the next receive or
+ * ipc_arm_recv(), and across a wait set's waits.
  */
 ipc_status ipc_send(ipc_connection *connection,
                     const void *data,
@@ -859,18 +869,16 @@ ipc_status ipc_send_with(ipc_connection *connection,
  * On shared memory this waits for room, and they are the very bytes that the peer will read. Other
  * transports lend a private buffer at once, and ipc_commit() waits.
  *
- * Until ipc_commit() or ipc_cancel(), the handle refuses every other call but ipc_close(), and its
+ * Until ipc_commit() or ipc_cancel(), the handle refuses to send, receive or be armed, and its
  * wait set passes over it. What ipc_recv() had lent is gone, so copy what you need of it first.
  */
 ipc_status ipc_reserve(ipc_connection *connection, size_t size, void **bytes, int timeout_ms);
 
 /**
- * Sends the first `used` of the reserved bytes as one message. The loan ends whatever it returns, and
- * after an error nothing was sent.
+ * Sends the first `used` of the reserved bytes as one message. They are given back whatever it
+ * returns. After an error, a timeout too, nothing was sent, and the message must be written again.
  */
-ipc_status ipc_commit(ipc_connection *connection,
-                      size_t used,
-                      int timeout_ms);
+ipc_status ipc_commit(ipc_connection *connection, size_t used, int timeout_ms);
 
 /**
  * Gives the reserved bytes back, if there are any, and sends nothing. It takes NULL.

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ptr;
 
-use ipc_transports::topic::{Delivery, Publisher, Subscriber, SubscriberId, Topic};
+use ipc_transports::topic::{Delivery, Limits, Publisher, Subscriber, SubscriberId, Topic};
 
 use crate::arguments::{answer, duration, free, open, os_str, required};
 use crate::connection::{ipc_arm_recv, ipc_arm_send, ipc_connection};
@@ -49,7 +49,7 @@ pub struct ipc_subscriber_info {
     pub holds_up: bool,
 }
 
-/// Whose a message was.
+/// The publisher that a message came from.
 #[repr(C)]
 pub struct ipc_origin {
     /// What the publisher says that its ipc_publisher_id() is.
@@ -78,9 +78,19 @@ fn delivery_of(delivery: c_int) -> Result<Delivery> {
     match delivery {
         IPC_DELIVER_EVERY => Ok(Delivery::Every),
         IPC_DELIVER_LATEST => Ok(Delivery::Latest),
-        RECENT.. => Ok(Delivery::Recent((delivery - RECENT) as usize)),
+        RECENT.. => match (delivery - RECENT) as usize {
+            count @ 1..=Limits::BACKLOG_CEILING => Ok(Delivery::Recent(count)),
+            _ => Err(Failure::Invalid("the count of IPC_DELIVER_RECENT must be from 1 to 1000000")),
+        },
         _ => Err(Failure::Invalid("`delivery` must be an IPC_DELIVER_ value")),
     }
+}
+
+/// The options of a publisher or a subscriber that is not a topic's.
+fn without_topic(options: Option<&ipc_options>) -> Result<ipc_options> {
+    Some(or_default(options)).filter(|it| it.retain == 0 && it.message_type.is_none()).ok_or(Failure::Invalid(
+        "only a topic retains messages or checks their type; call `ipc_topic_publisher` and `ipc_topic_subscriber`",
+    ))
 }
 
 /// # Safety
@@ -136,7 +146,7 @@ pub unsafe extern "C" fn ipc_publisher_bind(
     open(publisher, "publisher", || {
         // SAFETY: the caller passes a C string.
         let path = unsafe { os_str(path, "path") }?;
-        let ipc_options { options, limits, .. } = or_default(options);
+        let ipc_options { options, limits, .. } = without_topic(options)?;
         Ok(ipc_publisher(ipc_connection::new(Publisher::bind_with(path, &options, limits)?)))
     })
 }
@@ -262,7 +272,7 @@ pub unsafe extern "C" fn ipc_subscriber_connect(
 ) -> ipc_status {
     open(subscriber, "subscriber", || {
         // SAFETY: the caller passes a C string.
-        let (path, options) = (unsafe { os_str(path, "path") }?, or_default(options).options);
+        let (path, options) = (unsafe { os_str(path, "path") }?, without_topic(options)?.options);
         Ok(ipc_subscriber(ipc_connection::new(Subscriber::connect(
             path,
             delivery_of(delivery)?,
@@ -300,7 +310,7 @@ pub extern "C" fn ipc_subscriber_missed(
     answer(count, "count", || Ok(subscriber_of(subscriber)?.missed()))
 }
 
-/// Whose the last message was.
+/// The publisher of the last message.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_subscriber_origin(
     subscriber: Option<&ipc_subscriber>,

@@ -32,7 +32,9 @@ pub struct ipc_connection {
 
 impl ipc_connection {
     pub(crate) fn new(end: impl Into<Kind>) -> Self {
-        let end = End { kind: end.into(), lent: Default::default(), waiting: None };
+        let kind = end.into();
+        let receives = !matches!(kind, Kind::Publisher(..));
+        let end = End { kind, lent: Default::default(), waiting: None, receives };
         let is_cancel_safe = end.kind.connection().is_ok_and(|it| it.info().never_cancelled);
         Self { loan: None, limit: end.max_message(), end: Watchable::new(end), is_cancel_safe }
     }
@@ -58,6 +60,15 @@ impl ipc_connection {
     }
 }
 
+/// The `connection` of a call that a publisher's or a subscriber's also ends in.
+#[inline(always)]
+pub(crate) fn handle<T>(connection: Option<T>) -> Result<T> {
+    let Some(connection) = connection else {
+        return Err(Failure::Invalid("the handle is NULL; pass a valid pointer"));
+    };
+    Ok(connection)
+}
+
 /// The body of a function that only sends or receives.
 #[inline(always)]
 pub(crate) fn transfer(
@@ -65,7 +76,7 @@ pub(crate) fn transfer(
     body: impl FnOnce(Result<&mut ipc_connection>) -> Result<()>,
 ) -> ipc_status {
     let is_cancel_safe = connection.as_ref().is_some_and(|it| it.is_cancel_safe);
-    guarded_unless(is_cancel_safe, || body(required(connection, "connection")))
+    guarded_unless(is_cancel_safe, || body(handle(connection)))
 }
 
 /// Connects to an endpoint written NAME:ADDRESS, and waits for the listener to accept.
@@ -95,7 +106,9 @@ pub extern "C" fn ipc_max_message(
 }
 
 /// Makes two handles of one, so that one thread can send while another receives. It frees
-/// `connection`, unless it gives IPC_INVALID_ARGUMENT. Close both halves. Closing the sender ends
+/// `connection`, unless it gives IPC_INVALID_ARGUMENT. Take it out of its wait set first, and copy what you need of the message that it has lent.
+///
+/// Close both halves. Closing the sender ends
 /// that direction alone: the peer receives all that was sent, then IPC_DISCONNECTED, and can still send.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ipc_split(
@@ -107,20 +120,21 @@ pub unsafe extern "C" fn ipc_split(
     guarded(|| {
         let places = (required(sender, "sender")?, required(receiver, "receiver")?);
         // SAFETY: the caller passes a handle, or null.
-        if required(unsafe { connection.as_ref() }, "connection")?.kind()?.connection().is_err() {
+        let whole = required(unsafe { connection.as_ref() }, "connection")?;
+        if whole.kind()?.connection().is_err() {
             return Err(Failure::Invalid("a publisher or a subscriber has only one direction"));
         }
+        whole.end.check_not_member()?;
         // SAFETY: a handle is a `Box`, and the caller gives this one up.
         let ipc_connection { end, is_cancel_safe, .. } = *unsafe { Box::from_raw(connection) };
         let End { kind: Kind::Connection(whole), waiting, .. } = end.into_inner() else {
             unreachable!("its kind was checked")
         };
         let (sender, receiver) = ipc_transports::Transport::split(whole)?;
-        let handle =
-            |half| Box::new(ipc_connection { is_cancel_safe, ..ipc_connection::new(half) });
-        let (sender, mut receiver) =
-            (handle(AnyTransport::new(sender)), handle(AnyTransport::new(receiver)));
-        receiver.end()?.waiting = waiting;
+        let boxed = |half| Box::new(ipc_connection { is_cancel_safe, ..ipc_connection::new(half) });
+        let (mut sender, mut receiver) =
+            (boxed(AnyTransport::new(sender)), boxed(AnyTransport::new(receiver)));
+        (sender.end()?.receives, receiver.end()?.waiting) = (false, waiting);
         (*places.0, *places.1) = (Box::into_raw(sender), Box::into_raw(receiver));
         Ok(())
     })
@@ -132,7 +146,11 @@ pub extern "C" fn ipc_arm_recv(
     connection: Option<&mut ipc_connection>,
     readiness: Option<&mut MaybeUninit<ipc_readiness>>,
 ) -> ipc_status {
-    describe(readiness, || Ok(required(connection, "connection")?.end()?.arm(Interest::Recv)?))
+    describe(readiness, || {
+        let end = handle(connection)?.end()?;
+        end.lent.forget();
+        Ok(end.arm(Interest::Recv)?)
+    })
 }
 
 /// Says whether the send that last found no room can go on, and what to sleep on if not.
@@ -141,7 +159,7 @@ pub extern "C" fn ipc_arm_send(
     connection: Option<&mut ipc_connection>,
     readiness: Option<&mut MaybeUninit<ipc_readiness>>,
 ) -> ipc_status {
-    describe(readiness, || Ok(required(connection, "connection")?.end()?.arm(Interest::Send)?))
+    describe(readiness, || Ok(handle(connection)?.end()?.arm(Interest::Send)?))
 }
 
 /// Closes the connection, and frees the handle whatever it returns. The peer receives all that was

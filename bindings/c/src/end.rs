@@ -73,6 +73,8 @@ pub(crate) struct End {
     pub(crate) lent: Lent,
     /// A message that did not fit the caller's buffer, and so comes first.
     pub(crate) waiting: Option<Vec<u8>>,
+    /// False for a publisher and a sending half.
+    pub(crate) receives: bool,
 }
 
 impl half::Sends for End {
@@ -94,7 +96,7 @@ impl End {
     /// Before a look for `interest`: says whether that is for a message which is here already.
     fn has_message_for(&mut self, interest: Interest) -> bool {
         if interest == Interest::Recv {
-            self.lent.forget();
+            self.lent.end_loan();
         }
         interest == Interest::Recv && self.waiting.is_some()
     }
@@ -102,6 +104,9 @@ impl End {
 
 impl Source for End {
     fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
+        if interest == Interest::Recv && !self.receives {
+            return Err(Error::unsupported("this end only sends"));
+        }
         if self.has_message_for(interest) {
             return Ok(Readiness::Ready);
         }
@@ -117,6 +122,6 @@ impl Source for End {
     }
 
     fn receives(&self) -> bool {
-        !matches!(self.kind, Kind::Publisher(..))
+        self.receives
     }
 }

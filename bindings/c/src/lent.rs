@@ -12,17 +12,25 @@ use crate::status::Result;
 #[derive(Default)]
 pub(crate) struct Lent {
     addresses: Range<usize>,
-    /// The addresses that a failed send was given, and the bytes that were there.
-    unsent: Vec<(usize, Vec<u8>)>,
+    /// The lent bytes that a failed send was given.
+    unsent: Option<Box<Unsent>>,
     /// The message, if it lies in memory that no send changes.
     kept: Vec<u8>,
+}
+
+struct Unsent {
+    /// A copy of the message from the first of the parts to the last, and where that began.
+    copy: Vec<u8>,
+    start: usize,
+    /// The address and size of each part, in order.
+    parts: Vec<(usize, usize)>,
 }
 
 impl Lent {
     #[inline(always)]
     pub(crate) fn record(&mut self, message: &[u8]) {
         self.addresses = message.as_ptr().addr()..message.as_ptr().addr() + message.len();
-        if !self.unsent.is_empty() || !self.kept.is_empty() {
+        if self.unsent.is_some() || !self.kept.is_empty() {
             (self.unsent, self.kept) = Default::default();
         }
     }
@@ -39,15 +47,22 @@ impl Lent {
         self.record(&[]);
     }
 
+    /// The same, but the very parts of a failed send can still be sent again. A wait set looks for
+    /// messages while its user waits for the room to do that.
+    pub(crate) fn end_loan(&mut self) {
+        self.addresses = 0..0;
+    }
+
     #[inline(always)]
     pub(crate) fn contains(&self, bytes: ipc_bytes) -> bool {
-        self.addresses.contains(&bytes.data.addr())
+        let part = (bytes.data.addr(), bytes.size);
+        self.addresses.contains(&part.0)
+            || self.unsent.as_ref().is_some_and(|it| it.parts.binary_search(&part).is_ok())
     }
 
     fn copy_of(&self, bytes: ipc_bytes) -> Option<&[u8]> {
-        self.unsent.iter().find_map(|(start, copy)| {
-            copy.get(bytes.data.addr().checked_sub(*start)?..)?.get(..bytes.size)
-        })
+        let Unsent { copy, start, .. } = self.unsent.as_deref().filter(|_| self.contains(bytes))?;
+        copy.get(bytes.data.addr().checked_sub(*start)?..)?.get(..bytes.size)
     }
 
     /// Gives `send` the `parts`, of up to `limit` bytes each, with copies in place of the lent ones.
@@ -62,21 +77,33 @@ impl Lent {
         limit: usize,
         send: impl FnOnce(&[&[u8]]) -> ipc_transports::Result<()>,
     ) -> Result<()> {
-        for &part in parts {
-            Error::check_size(part.size, limit)?;
-            if self.contains(part) && self.copy_of(part).is_none() {
-                let mut copy = Vec::new();
-                // SAFETY: no call has ended the loan.
-                SharedBytes::from(unsafe { part.read() }?).copy_into(&mut copy)?;
-                self.unsent.push((part.data.addr(), copy));
-            }
+        parts.iter().try_for_each(|part| Error::check_size(part.size, limit))?;
+        let lent = Vec::from_iter(parts.iter().copied().filter(|&part| self.contains(part)));
+        if lent.iter().any(|&part| self.copy_of(part).is_none()) {
+            // SAFETY: they are all in the lent message, and no call has ended the loan.
+            self.unsent = Some(Box::new(unsafe { Unsent::copy(&lent) }?));
         }
         // SAFETY: a part that has no copy is not lent.
         let read = |&part| self.copy_of(part).map_or_else(|| unsafe { part.read() }, Ok);
         send(&parts.iter().map(read).collect::<Result<Vec<_>>>()?)?;
-        if parts.iter().any(|&part| self.contains(part)) {
-            self.unsent.clear();
+        if !lent.is_empty() {
+            self.unsent = None;
         }
         Ok(())
+    }
+}
+
+impl Unsent {
+    /// # Safety
+    /// The `lent` parts, of which there is at least one, are in one message that can be read.
+    unsafe fn copy(lent: &[ipc_bytes]) -> Result<Self> {
+        let mut parts = Vec::from_iter(lent.iter().map(|part| (part.data.addr(), part.size)));
+        parts.sort_unstable();
+        let start = parts[0].0;
+        let size = parts.iter().fold(0, |most, (address, size)| most.max(address + size - start));
+        let (all, mut copy) = (ipc_bytes { data: lent[0].data.with_addr(start), size }, Vec::new());
+        // SAFETY: what lies between parts of one message is in that message.
+        SharedBytes::from(unsafe { all.read() }?).copy_into(&mut copy)?;
+        Ok(Self { copy, start, parts })
     }
 }

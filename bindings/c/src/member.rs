@@ -95,6 +95,13 @@ impl<T> Watchable<T> {
             .ok_or(Failure::Invalid("it is not in this wait set; add it first"))
     }
 
+    pub(crate) fn check_not_member(&self) -> Result<()> {
+        if self.membership.as_ref().is_some_and(|(set, _)| set.strong_count() > 0) {
+            return Err(Failure::Invalid("it is in a wait set already; remove it from that first"));
+        }
+        Ok(())
+    }
+
     pub(crate) fn leave_set(&mut self, set: &Arc<Set>) -> Result<()> {
         self.key_in(set).map(|_| self.leave())
     }
@@ -122,9 +129,7 @@ fn tell((set, key): &(Weak<Set>, Key), is_borrowed: bool) {
 
 impl<T: Source + Send + 'static> Watchable<T> {
     pub(crate) fn join(&mut self, set: &Arc<Set>, context: *mut c_void) -> Result<()> {
-        if self.membership.as_ref().is_some_and(|(set, _)| set.strong_count() > 0) {
-            return Err(Failure::Invalid("it is in a wait set already; remove it from that first"));
-        }
+        self.check_not_member()?;
         let receives = self.get().receives();
         let key = lock(set).insert(Member {
             source: self.value,

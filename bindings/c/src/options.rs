@@ -46,6 +46,15 @@ fn limit(options: Option<&mut ipc_options>, change: impl FnOnce(Limits) -> Limit
     })
 }
 
+/// Makes a copy of the settings `from`.
+#[unsafe(no_mangle)]
+pub extern "C" fn ipc_options_copy(
+    from: Option<&ipc_options>,
+    options: Option<&mut MaybeUninit<*mut ipc_options>>,
+) -> ipc_status {
+    open(options, "options", || Ok(or_default(from)))
+}
+
 /// Makes the default settings.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_options_new(
@@ -239,7 +248,12 @@ pub extern "C" fn ipc_options_set_retain(
     options: Option<&mut ipc_options>,
     messages: usize,
 ) -> ipc_status {
-    guarded(|| required(options, "options").map(|options| options.retain = messages))
+    guarded(|| {
+        if messages > Limits::BACKLOG_CEILING {
+            return Err(Failure::Invalid("`messages` must be at most 1000000"));
+        }
+        required(options, "options").map(|options| options.retain = messages)
+    })
 }
 
 /// Says what a topic's messages are, as in ("Pose", sizeof(Pose), alignof(Pose)). A member is refused

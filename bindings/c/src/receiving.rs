@@ -24,7 +24,7 @@ fn lend(
 ) -> Result<()> {
     let data = required(data, "data")?.write(ptr::null());
     let size = required(size, "size")?.write(0);
-    let End { kind, lent, waiting } = connection?.end()?;
+    let End { kind, lent, waiting, .. } = connection?.end()?;
     let message = match waiting {
         None => {
             receive(kind).inspect_err(|_| lent.forget()).inspect(|message| lent.record(message))?
@@ -36,7 +36,7 @@ fn lend(
     Ok(())
 }
 
-/// Waits for a message, and lends it until the next call that sends, receives, arms or closes this
+/// Waits for a message, and lends it until the next call that sends, receives, arms, splits or closes this
 /// connection, or uses its wait set. On shared memory there is no copy, unless
 /// ipc_options_set_trust_peer() would be needed to trust the peer.
 #[unsafe(no_mangle)]
@@ -119,7 +119,7 @@ impl Copier<'_> {
 /// while the peer still sends it, so after an error `buffer` may hold a part of one.
 ///
 /// A message that is longer than `capacity` gives IPC_TOO_LARGE with its `size`, and waits for the next
-/// receive.
+/// receive. Its descriptors are closed all the same.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ipc_recv_into(
     connection: Option<&mut ipc_connection>,
@@ -129,14 +129,16 @@ pub unsafe extern "C" fn ipc_recv_into(
     timeout_ms: c_int,
 ) -> ipc_status {
     transfer(connection, |connection| {
-        let (size, End { kind, lent, waiting }) =
+        let (size, End { kind, lent, waiting, .. }) =
             (required(size, "size")?.write(0), connection?.end()?);
         let first = if capacity == 0 {
             Some(ptr::NonNull::dangling())
         } else {
             ptr::NonNull::new(buffer.cast())
         };
-        Error::check_size(capacity, isize::MAX as usize)?;
+        if isize::try_from(capacity).is_err() {
+            return Err(Failure::Invalid("`capacity` is negative; pass the size of the buffer"));
+        }
         // SAFETY: the caller passes `capacity` bytes of its own.
         let buffer =
             unsafe { slice::from_raw_parts_mut(required(first, "buffer")?.as_ptr(), capacity) };
@@ -175,7 +177,7 @@ pub extern "C" fn ipc_recv_owned(
     timeout_ms: c_int,
 ) -> ipc_status {
     open(message, "message", || {
-        let End { kind, lent, waiting } = required(connection, "connection")?.end()?;
+        let End { kind, lent, waiting, .. } = required(connection, "connection")?.end()?;
         lent.forget();
         Ok(ipc_message(match waiting.take() {
             Some(message) => message.into(),

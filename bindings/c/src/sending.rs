@@ -5,11 +5,11 @@ use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
 use std::ptr;
 
-use ipc_transports::Loan;
 use ipc_transports::half::Sends;
+use ipc_transports::{Deadline, Loan, MAX_FDS};
 
 use crate::arguments::{array, deadline, ipc_bytes, required};
-use crate::connection::{ipc_connection, transfer};
+use crate::connection::{handle, ipc_connection, transfer};
 use crate::end::End;
 use crate::status::{Failure, Result, guarded, ipc_status};
 
@@ -42,9 +42,9 @@ unsafe fn send_from(
 /// Sends a message, waiting for room. After a timeout it is not delivered, and sending it again
 /// carries on where that stopped. `data` may be NULL if `size` is 0.
 ///
-/// Each call that sends takes the bytes that ipc_recv() has just lent. If it then fails, the loan has
-/// ended, but it still takes the same pointer until the message has been sent, or the connection is
-/// next asked or armed for a message.
+/// Any call that sends may be given the bytes that ipc_recv() has just lent. If it fails, you can no longer
+/// read them, but can repeat it with the same pointers. That holds until the next receive or
+/// ipc_arm_recv(), and across a wait set's waits.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ipc_send(
     connection: Option<&mut ipc_connection>,
@@ -111,6 +111,11 @@ pub unsafe extern "C" fn ipc_send_with_fds(
 ) -> ipc_status {
     guarded(|| {
         let end = required(connection, "connection")?.end()?;
+        if count > MAX_FDS {
+            return Err(Failure::Invalid(
+                "`count` is past IPC_MAX_FDS; send the others with another message",
+            ));
+        }
         // SAFETY: the caller passes `count` descriptors.
         let fds = unsafe { array(fds, count, "fds") }?.iter().map(|&fd| {
             // SAFETY: the caller keeps it open during the call.
@@ -148,12 +153,12 @@ pub unsafe extern "C" fn ipc_send_with(
     timeout_ms: c_int,
 ) -> ipc_status {
     guarded(|| {
-        let (end, fill) = (required(connection, "connection")?.end()?, required(fill, "fill")?);
-        Ok(end.send_up_to_by(capacity, deadline(timeout_ms), |bytes| {
-            // SAFETY: the bytes are writable for the whole call, and the caller keeps the rules.
-            let len = unsafe { fill(context, bytes.as_mut_ptr().cast(), bytes.len()) };
-            (len > IPC_SEND_NOTHING).then_some(len as usize)
-        })?)
+        let (end, fill) = (handle(connection)?.end()?, required(fill, "fill")?);
+        let deadline = deadline(timeout_ms);
+        let mut loan = end.reserve_by(capacity, deadline)?;
+        // SAFETY: the bytes are writable for the whole call, and the caller keeps the rules.
+        let used = unsafe { fill(context, loan.as_mut_ptr().cast(), loan.len()) };
+        if used > IPC_SEND_NOTHING { commit(loan, used as usize, deadline) } else { Ok(()) }
     })
 }
 
@@ -161,7 +166,7 @@ pub unsafe extern "C" fn ipc_send_with(
 /// On shared memory this waits for room, and they are the very bytes that the peer will read. Other
 /// transports lend a private buffer at once, and ipc_commit() waits.
 ///
-/// Until ipc_commit() or ipc_cancel(), the handle refuses every other call but ipc_close(), and its
+/// Until ipc_commit() or ipc_cancel(), the handle refuses to send, receive or be armed, and its
 /// wait set passes over it. What ipc_recv() had lent is gone, so copy what you need of it first.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_reserve(
@@ -182,13 +187,21 @@ pub extern "C" fn ipc_reserve(
 }
 
 #[inline(always)]
+fn commit(loan: Loan<'_, End>, used: usize, deadline: Deadline) -> Result<()> {
+    if used > loan.len() {
+        return Err(Failure::Overrun { used, reserved: loan.len() });
+    }
+    Ok(loan.commit_by(used, deadline)?)
+}
+
+#[inline(always)]
 fn take_loan(connection: &mut ipc_connection) -> Option<Loan<'static, End>> {
     connection.end.set_borrowed(false);
     connection.loan.take()
 }
 
-/// Sends the first `used` of the reserved bytes as one message. The loan ends whatever it returns, and
-/// after an error nothing was sent.
+/// Sends the first `used` of the reserved bytes as one message. They are given back whatever it
+/// returns. After an error, a timeout too, nothing was sent, and the message must be written again.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_commit(
     connection: Option<&mut ipc_connection>,
@@ -199,7 +212,7 @@ pub extern "C" fn ipc_commit(
         let Some(loan) = take_loan(connection?) else {
             return Err(Failure::Invalid("no bytes are reserved; call `ipc_reserve` first"));
         };
-        Ok(loan.commit_by(used, deadline(timeout_ms))?)
+        commit(loan, used, deadline(timeout_ms))
     })
 }
 

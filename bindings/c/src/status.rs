@@ -14,7 +14,7 @@ use ipc_transports::Error;
 pub enum ipc_status {
     /// Success.
     IPC_OK = 0,
-    /// The time ran out. Nothing was lost or delivered, and the handle still works.
+    /// The time ran out. Nothing was received or delivered, and the handle still works.
     IPC_TIMED_OUT = 1,
     /// The peer closed the connection or died. From a receive: every message has been received.
     /// ipc_error_is_abrupt() tells more.
@@ -51,6 +51,7 @@ pub(crate) enum Failure {
     Null(&'static str),
     Invalid(&'static str),
     BufferTooShort { size: usize, capacity: usize },
+    Overrun { used: usize, reserved: usize },
 }
 
 impl From<Error> for Failure {
@@ -68,11 +69,13 @@ thread_local! {
 
 /// What the Rust crates' messages name, and C's name for it. Any other `Options::` or `Limits::`
 /// setting has the same name after `ipc_options_set_`.
-const C_NAMES: [(&str, &str); 7] = [
+const C_NAMES: [(&str, &str); 9] = [
     ("`Limits::backlog_bytes`", "`ipc_options_set_backlog`"),
     ("`max_message`", "`ipc_options_set_max_message`"),
     ("`Options::", "`ipc_options_set_"),
     ("`Limits::", "`ipc_options_set_"),
+    ("`MessageType::new`", "`ipc_options_set_message_type`"),
+    ("`spawn`", "`ipc_spawn`"),
     ("`accept`", "`ipc_accept`"),
     ("`connect`", "`ipc_connect`"),
     ("`connect_parent`", "`ipc_connect_parent`"),
@@ -123,13 +126,16 @@ pub(crate) fn report(failure: Failure) -> ipc_status {
     let is_abrupt = matches!(failure, Failure::Transport(Error::Disconnected { abrupt: true, .. }));
     let (status, message) = match failure {
         Failure::Transport(error) => (status_of(&error), with_c_names(error.to_string())),
-        // A publisher's and a subscriber's calls end in those of a connection.
-        Failure::Null("connection") => {
-            (ipc_status::IPC_INVALID_ARGUMENT, "the handle is NULL; pass a valid pointer".into())
-        }
+
         Failure::Null(name) => {
             (ipc_status::IPC_INVALID_ARGUMENT, format!("`{name}` is NULL; pass a valid pointer"))
         }
+        Failure::Overrun { used, reserved } => (
+            ipc_status::IPC_TOO_LARGE,
+            format!(
+                "a message of {used} bytes is past the {reserved} that were reserved; reserve more"
+            ),
+        ),
         Failure::BufferTooShort { size, capacity } => (
             ipc_status::IPC_TOO_LARGE,
             format!(

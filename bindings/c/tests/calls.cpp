@@ -1,5 +1,5 @@
-// The calls beyond plain sending and receiving, through the C++ header. It runs in an empty folder, and
-// starts itself as its own peer.
+// The calls beyond plain sending and receiving, through the C++ header. It runs in an empty folder,
+// and starts itself as its own peer.
 #include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,7 +14,8 @@ namespace ipc = ipc_transports;
 using namespace std::chrono_literals;
 
 #define CHECK(...) \
-    if (!(__VA_ARGS__)) throw std::logic_error("line " + std::to_string(__LINE__) + ": " #__VA_ARGS__)
+    if (!(__VA_ARGS__)) \
+    throw std::logic_error("line " + std::to_string(__LINE__) + ": " #__VA_ARGS__)
 #define THROWS(call, code, words) \
     try { \
         static_cast<void>(call); \
@@ -23,10 +24,16 @@ using namespace std::chrono_literals;
         CHECK(error.status() == code && std::strstr(error.what(), words)); \
     }
 
-static_assert(!std::is_copy_constructible_v<ipc::connection> && !std::is_copy_constructible_v<ipc::loan>);
-static_assert(std::is_nothrow_move_constructible_v<ipc::connection> && std::is_move_assignable_v<ipc::publisher>);
+static_assert(!std::is_copy_constructible_v<ipc::connection> &&
+              !std::is_copy_constructible_v<ipc::loan>);
+static_assert(std::is_nothrow_move_constructible_v<ipc::connection> &&
+              std::is_move_assignable_v<ipc::publisher>);
 static_assert(!std::is_convertible_v<const std::string &, ipc::mutable_bytes>);
 static_assert(!std::is_convertible_v<std::vector<std::string>, ipc::bytes>);
+static_assert(!std::is_convertible_v<std::vector<std::string_view>, ipc::bytes>);
+static_assert(!std::is_convertible_v<char (&)[4], ipc::bytes> &&
+              !std::is_convertible_v<std::nullptr_t, ipc::bytes>);
+static_assert(std::is_convertible_v<std::vector<std::array<float, 3>>, ipc::bytes>);
 
 constexpr auto patience = 30s;
 static std::string self;
@@ -37,9 +44,11 @@ static std::string pattern(std::size_t size) {
     return text;
 }
 
-static std::pair<ipc::connection, ipc::connection> pair(const std::string &transport, const ipc::options &options = {}) {
+static std::pair<ipc::connection, ipc::connection> pair(const std::string &transport,
+                                                        const ipc::options &options = {}) {
     auto listener = ipc::listen(transport + ":pair.sock", options);
-    auto client = std::async(std::launch::async, [&, at = listener.endpoint()] { return ipc::connect(at, options); });
+    auto client = std::async(std::launch::async,
+                             [&, at = listener.endpoint()] { return ipc::connect(at, options); });
     auto server = listener.accept(patience);
     return {std::move(server), client.get()};
 }
@@ -49,7 +58,10 @@ static void views_and_timeouts() {
     const double values[2] = {0.5, 1.5};
     char text[8] = "abc";
     CHECK(ipc::bytes(numbers).size() == 12 && ipc::bytes(values).size() == 16);
-    CHECK(ipc::bytes("abc").size() == 3 && ipc::bytes(text).size() == 3 && ipc::mutable_bytes(text).size() == 8);
+    CHECK(ipc::bytes("abc").size() == 3 && ipc::bytes(+text).size() == 3 &&
+          ipc::mutable_bytes(text).size() == 8);
+    CHECK(ipc::bytes("a\0b").size() == 1 && ipc::bytes(u8"abc").size() == 3);
+    THROWS(ipc::listen(std::string("shm_ring:a\0b", 12)), IPC_INVALID_ARGUMENT, "zero byte");
     CHECK(ipc::bytes_of(values[1]).as<double>() == 1.5);
     THROWS(ipc::bytes_of(numbers[0]).as<double>(), IPC_TYPE_MISMATCH, "4 bytes");
     CHECK(ipc::timeout(1ns).milliseconds() == 1 && ipc::timeout(1.5s).milliseconds() == 1500);
@@ -63,7 +75,8 @@ static void parts_batches_and_loans(const std::string &transport) {
     left.send_parts({"head", std::string(), std::string("body")});
     left.send_batch({"a", "", "c"});
     left.send_batch(std::vector<std::string>{"d"});
-    for (auto expected : {"headbody", "a", "", "c", "d"}) CHECK(right.recv(patience).text() == expected);
+    for (auto expected : {"headbody", "a", "", "c", "d"})
+        CHECK(right.recv(patience).text() == expected);
 
     // What was lent can be a part of the answer.
     for (std::size_t size : {10, 10, 3000, 3000, 50000, 50000}) {
@@ -73,7 +86,9 @@ static void parts_batches_and_loans(const std::string &transport) {
         CHECK(left.recv(patience).text() == "re: " + pattern(size) + pattern(size));
     }
 
-    { auto dropped = left.reserve(100); }
+    {
+        auto dropped = left.reserve(100);
+    }
     auto loan = left.reserve(100);
     THROWS(left.send("x"), IPC_INVALID_ARGUMENT, "ipc_commit");
     THROWS(left.try_recv(), IPC_INVALID_ARGUMENT, "ipc_commit");
@@ -81,26 +96,35 @@ static void parts_batches_and_loans(const std::string &transport) {
     auto moved = std::move(loan);
     moved.commit(4);
     THROWS(moved.commit(), IPC_INVALID_ARGUMENT, "NULL");
-    THROWS(left.reserve(4).commit(5), IPC_TOO_LARGE, "5 bytes");
+    THROWS(left.reserve(4).commit(5), IPC_TOO_LARGE, "reserve more");
     THROWS(left.reserve(left.max_message() + 1), IPC_TOO_LARGE, "limit");
     CHECK(ipc_commit(left.get(), 0, 0) == IPC_INVALID_ARGUMENT);
     CHECK(right.recv(patience).text() == "loan" && !right.try_recv());
 
-    void *room;
-    CHECK(ipc_reserve(left.get(), 100000, &room, 0) == IPC_OK);
+    auto last = left.reserve(100000);
     left.close();
+    CHECK(last.size() == 0);
     THROWS(right.recv(patience), IPC_DISCONNECTED, "closed");
 }
 
 static void a_lent_part_survives_a_timeout() {
-    auto [left, right] = pair("shm_ring", ipc::options().capacity(0));
+    const auto options = ipc::options().capacity(0);
+    auto [left, right] = pair("shm_ring", options);
     const auto block = pattern(300000);
     int queued = 0;
     while (right.try_send(block)) queued++;
     left.send(block);
     const auto request = right.recv(patience);
     THROWS(right.send_parts({"re: ", request}, 0s), IPC_TIMED_OUT, "room");
+    // Nor does a wait for room lose it, though that finds the next message.
+    ipc::wait_set set;
+    set.add(right, nullptr);
+    THROWS(std::move(right).split(), IPC_INVALID_ARGUMENT, "wait set");
+    set.watch(right, ipc::interest::send);
+    left.send(std::string(block.size(), 'x'));
     while (queued--) left.recv(patience);
+    while (set.wait(patience).kind != IPC_EVENT_ROOM) {
+    }
     right.send_parts({"re: ", request}, patience);
     CHECK(left.recv(patience).text() == "re: " + block);
 }
@@ -117,7 +141,8 @@ static void copies_and_kept_messages(const std::string &transport) {
     // A message that does not fit waits for any kind of receive.
     THROWS(right.recv_into(small, patience), IPC_TOO_LARGE, "buffer of 100000");
     std::size_t size;
-    CHECK(ipc_recv_into(right.get(), nullptr, 0, &size, 0) == IPC_TOO_LARGE && size == large.size());
+    CHECK(ipc_recv_into(right.get(), nullptr, 0, &size, 0) == IPC_TOO_LARGE &&
+          size == large.size());
     ipc_readiness readiness;
     CHECK(ipc_arm_recv(right.get(), &readiness) == IPC_OK && readiness.ready);
     whole.assign(large.size(), 0);
@@ -125,7 +150,8 @@ static void copies_and_kept_messages(const std::string &transport) {
     THROWS(right.recv_into(small, patience), IPC_TOO_LARGE, "longer one");
     CHECK(right.recv(0s).text() == large);
     THROWS(right.recv_into(small, patience), IPC_TOO_LARGE, "longer one");
-    const std::array kept{right.recv_owned(0s), right.recv_owned(patience), right.recv_owned(patience)};
+    const std::array kept{right.recv_owned(0s), right.recv_owned(patience),
+                          right.recv_owned(patience)};
     CHECK(right.recv_into({}, patience) == 0);
     sending.get();
     left.close();
@@ -148,13 +174,16 @@ static void descriptors_and_credentials(const std::string &transport) {
     for (int fd : {fds[0], fds[1], ends[0], ends[1]}) CHECK(close(fd) == 0);
     CHECK(right.recv_with_fds(fds, patience).text() == "none" && fds.empty());
     const auto peer = left.peer_credentials();
-    CHECK(peer.uid == geteuid() && peer.gid == getegid() && (peer.pid == 0 || peer.pid == unsigned(getpid())));
+    CHECK(peer.uid == geteuid() && peer.gid == getegid() &&
+          (peer.pid == 0 || peer.pid == unsigned(getpid())));
 }
 
 static void halves_and_shutdown(const std::string &transport) {
     auto [process, peer] = ipc::spawn(transport, {self, "echo"});
     auto [out, in] = std::move(peer).split();
     CHECK(!peer && ipc_send(in.get(), "", 0, 0) == IPC_UNSUPPORTED);
+    ipc_readiness readiness;
+    CHECK(ipc_arm_recv(out.get(), &readiness) == IPC_UNSUPPORTED);
     const auto block = pattern(100000);
     auto sending = std::async(std::launch::async, [&, out = std::move(out)]() mutable {
         for (int i = 0; i < 200; i++) out.send(block);
@@ -196,11 +225,15 @@ static void topics() {
     struct Pose {
         double x, y;
     };
-    auto first = ipc::publisher::of_topic("pose", ipc::options().retain(1).message_type<Pose>("Pose"));
+    auto first =
+        ipc::publisher::of_topic("pose", ipc::options().retain(1).message_type<Pose>("Pose"));
     first.send(ipc::bytes_of(Pose{1, 2}));
-    THROWS(ipc::subscriber::of_topic("pose", ipc::delivery::every, ipc::options().message_type<int>("Pose")),
+    THROWS(ipc::subscriber::of_topic("pose", ipc::delivery::every,
+                                     ipc::options().message_type<int>("Pose")),
            IPC_TYPE_MISMATCH, "16 bytes");
-    THROWS(ipc::subscriber::of_topic("pose", ipc::recent(0)), IPC_UNSUPPORTED, "from 1");
+    THROWS(ipc::subscriber::of_topic("pose", ipc::recent(0)), IPC_INVALID_ARGUMENT, "from 1");
+    THROWS(ipc::publisher::bind("plain.sock", ipc::options().retain(1)), IPC_INVALID_ARGUMENT,
+           "only a topic");
     auto recent = ipc::subscriber::of_topic("pose", ipc::recent(2));
     THROWS(recent.origin(), IPC_INVALID_ARGUMENT, "first");
     CHECK(recent.recv_owned(patience).view().as<Pose>().y == 2);
@@ -210,10 +243,12 @@ static void topics() {
     second.wait_for_subscribers(1, patience);
     second.send_batch({"a", "b"});
     second.send_parts({"c", "d"});
-    CHECK(recent.recv(patience).text() == "b" && recent.missed() == 1 && recent.origin().id == second.id());
+    CHECK(recent.recv(patience).text() == "b" && recent.missed() == 1 &&
+          recent.origin().id == second.id());
 
     std::vector<ipc::subscriber> crowd;
-    for (int i = 0; i < 20; i++) crowd.push_back(ipc::subscriber::of_topic("pose", ipc::delivery::latest));
+    for (int i = 0; i < 20; i++)
+        crowd.push_back(ipc::subscriber::of_topic("pose", ipc::delivery::latest));
     second.wait_for_subscribers(21, patience);
     const auto all = second.subscribers();
     CHECK(all.size() == 21 && all[0].delivery == IPC_DELIVER_RECENT(2) && all[0].lag == 1);
@@ -239,7 +274,8 @@ static void a_wait_set_serves_every_kind_of_member() {
     ipc::wait_set set;
     auto listener = ipc::listen("shm_ring:set.sock", ipc::options().capacity(0));
     set.add(listener, &listener);
-    auto connecting = std::async(std::launch::async, [] { return ipc::connect("shm_ring:set.sock"); });
+    auto connecting =
+        std::async(std::launch::async, [] { return ipc::connect("shm_ring:set.sock"); });
     std::optional<ipc::connection> server;
     while (!server) {
         CHECK(next(set) == &listener);
@@ -286,7 +322,7 @@ static void a_wait_set_serves_every_kind_of_member() {
     CHECK(next(set) == &subscriber);
     // A member may be closed before its set, or outlive it.
     subscriber.close();
-    THROWS(set.wait(0s), IPC_TIMED_OUT, "event");
+    CHECK(!set.try_wait());
     set = ipc::wait_set();
     set.add(*server, nullptr);
     client.send("again");
@@ -295,7 +331,9 @@ static void a_wait_set_serves_every_kind_of_member() {
 
 static void refusals_are_reported() {
     std::string reason;
-    const auto report = [](void *place, const char *text) { *static_cast<std::string *>(place) = text; };
+    const auto report = [](void *place, const char *text) {
+        *static_cast<std::string *>(place) = text;
+    };
     auto listener = ipc::listen("shm_ring:picky.sock", ipc::options().on_refusal(report, &reason));
     auto stranger = std::async(std::launch::async, [] { ipc::connect("unix_stream:picky.sock"); });
     for (const auto end = std::chrono::steady_clock::now() + patience; reason.empty();) {
@@ -306,7 +344,8 @@ static void refusals_are_reported() {
     THROWS(stranger.get(), IPC_PROTOCOL_ERROR, "shm_ring");
 #ifdef __linux__
     const auto name = "@ipc-test-" + std::to_string(getpid());
-    const auto hidden = ipc::listen("shm_ring:" + name, ipc::options().at_is_abstract().certificates("."));
+    const auto hidden =
+        ipc::listen("shm_ring:" + name, ipc::options().at_is_abstract().certificates("."));
     CHECK(!std::filesystem::exists(name));
 #endif
 }

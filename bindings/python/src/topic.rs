@@ -17,7 +17,7 @@ use crate::options::{self, within};
 ///
 /// The folder is made if it is missing. Each publisher keeps its last retain messages for subscribers
 /// that come later. message_type is the name, size and alignment of a struct; a member gets
-/// ValueError while one that says otherwise is there. The other keywords are those of Publisher. A Topic holds only these settings,
+/// ValueError while one that says otherwise is there. The other keywords are those of Publisher. A Topic is only these settings,
 /// so it needs no closing, and a forked child can use it.
 #[pyclass(frozen, module = "ipc_transports")]
 pub(crate) struct Topic {

@@ -1,3 +1,4 @@
+import asyncio
 import errno
 import io
 import math
@@ -199,3 +200,5 @@ def test_on_refusal_hears_of_a_stranger():
             thread.join()
     with pytest.raises(TypeError, match="on_refusal must be a function"):
         ipc.listen("shm_ring:app.sock", on_refusal="print")
+    with pytest.raises(TypeError, match="cannot be async"):
+        ipc.listen("shm_ring:app.sock", on_refusal=asyncio.sleep)

@@ -1,9 +1,11 @@
 //! One sender for many threads.
 
+use std::collections::VecDeque;
 use std::io::{self, IoSlice, Write};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, TryLockError};
+use std::thread::ThreadId;
 use std::time::Duration;
 use std::{fmt, thread};
 
@@ -23,6 +25,9 @@ pub enum WhenFull {
     #[default]
     Wait,
     /// It drops the message, counts that in [`SharedSender::dropped`], and reports success.
+    ///
+    /// A socket or a pipe may have taken the beginning of a long message by then. The peer never
+    /// receives that, but it uses room, and a close that follows it at once is abrupt.
     Drop,
 }
 
@@ -32,8 +37,9 @@ pub enum WhenFull {
 /// channel, so there is no thread behind it and nothing to flush. The end is dropped with the last
 /// clone. As with any lock, a child that is forked while other threads send must not use it.
 ///
-/// As an [`io::Write`], each `write` and each `write!` sends one message, so lines never mix. Only
-/// one that is past the end's limit goes in several. As a [`Sends`] it serves typed messages.
+/// As an [`io::Write`], each `write` and each `write!` sends one message, so lines never mix. One
+/// that is past the end's limit is refused. As a [`Sends`] it serves typed messages. It does not receive,
+/// so [`split`](crate::Transport::split) a connection on which replies come.
 ///
 /// # Examples
 /// ```
@@ -56,23 +62,29 @@ pub struct SharedSender<E = Sender> {
 }
 
 struct Shared<E> {
-    /// `None` while a thread has taken the end out to wait for room. The lock is never held for
-    /// that long, so the others can keep to their own deadlines.
-    end: Mutex<Option<Box<E>>>,
+    place: Mutex<Place<E>>,
     put_back: Condvar,
     dropped: AtomicU64,
+}
+
+struct Place<E> {
+    /// `None` while a thread has taken the end out to wait for room. The lock is never held for
+    /// that long, so the others can keep to their own deadlines.
+    end: Option<Box<E>>,
+    /// The threads that have found no room, and take the end in this order.
+    queue: VecDeque<ThreadId>,
 }
 
 impl<E: Sends> SharedSender<E> {
     /// Shares `end`.
     pub fn new(end: E) -> Self {
         let limit = end.max_message();
-        let end = Mutex::new(Some(Box::new(end)));
-        let shared = Arc::new(Shared { end, put_back: Condvar::new(), dropped: 0.into() });
+        let place = Mutex::new(Place { end: Some(Box::new(end)), queue: VecDeque::new() });
+        let shared = Arc::new(Shared { place, put_back: Condvar::new(), dropped: 0.into() });
         Self { shared, when_full: WhenFull::Wait, limit }
     }
 
-    /// Chooses for this handle, and for those that are cloned from it afterwards.
+    /// Says what a send does when the channel is full, for this handle and for those that are cloned from it afterwards.
     #[must_use]
     pub fn when_full(self, when_full: WhenFull) -> Self {
         Self { when_full, ..self }
@@ -97,7 +109,7 @@ impl<E: Sends> SharedSender<E> {
     pub fn send_by(&self, message: &[u8], deadline: Deadline) -> Result<()> {
         Error::check_size(message.len(), self.limit)?;
         let mut place = self.shared.lock();
-        if let Some(end) = &mut *place {
+        if let Some(end) = &mut place.end {
             match end.send_by(message, Deadline::NOW) {
                 Err(Error::TimedOut { .. }) => {}
                 outcome => return outcome,
@@ -113,27 +125,33 @@ impl<E: Sends> SharedSender<E> {
 
 impl<E: Sends> Shared<E> {
     #[inline]
-    fn lock(&self) -> MutexGuard<'_, Option<Box<E>>> {
+    fn lock(&self) -> MutexGuard<'_, Place<E>> {
         for _ in 0..YIELDS {
-            match self.end.try_lock() {
+            match self.place.try_lock() {
                 Ok(place) => return place,
                 Err(TryLockError::Poisoned(poisoned)) => return poisoned.into_inner(),
                 Err(TryLockError::WouldBlock) => thread::yield_now(),
             }
         }
-        self.end.lock().unwrap_or_else(PoisonError::into_inner)
+        self.place.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     #[cold]
     fn wait_and_send(
         &self,
-        place: MutexGuard<'_, Option<Box<E>>>,
+        mut place: MutexGuard<'_, Place<E>>,
         message: &[u8],
         deadline: Deadline,
     ) -> Result<()> {
         let timeout = deadline.remaining().unwrap_or(Duration::MAX);
-        let waited = self.put_back.wait_timeout_while(place, timeout, |end| end.is_none());
-        let end = waited.unwrap_or_else(PoisonError::into_inner).0.take();
+        let this = thread::current().id();
+        place.queue.push_back(this);
+        let is_due = |place: &Place<E>| place.end.is_some() && place.queue.front() == Some(&this);
+        let waited = self.put_back.wait_timeout_while(place, timeout, |place| !is_due(place));
+        let mut place = waited.unwrap_or_else(PoisonError::into_inner).0;
+        let end = if is_due(&place) { place.end.take() } else { None };
+        place.queue.retain(|&thread| thread != this);
+        drop(place);
         match &mut (Taken { end, from: self }).end {
             Some(end) => end.send_by(message, deadline),
             None => Err(Error::timed_out("room to send")),
@@ -150,7 +168,7 @@ struct Taken<'a, E: Sends> {
 impl<E: Sends> Drop for Taken<'_, E> {
     fn drop(&mut self) {
         if self.end.is_some() {
-            *self.from.lock() = self.end.take();
+            self.from.lock().end = self.end.take();
             self.from.put_back.notify_all();
         }
     }
@@ -193,11 +211,10 @@ macro_rules! write_messages {
     ($($sender:ty),*) => {$(
         impl<E: Sends> Write for $sender {
             fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-                let count = bytes.len().min(self.limit);
-                if count > 0 {
-                    SharedSender::send(self, &bytes[..count])?;
+                if !bytes.is_empty() {
+                    SharedSender::send(self, bytes)?;
                 }
-                Ok(count)
+                Ok(bytes.len())
             }
 
             fn write_vectored(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {

@@ -4,32 +4,32 @@
 //! write while it waits. And on the multi-thread runtime, each yield wakes another worker. So that
 //! task leaves its wait here. The lookout runs when its worker has nothing else to do, takes the
 //! steps of all waits in turn, and wakes a task only for a message.
+//!
+//! No other worker can steal a task that has yielded. So if a slow task keeps the lookout's worker,
+//! a timer hands the waits back, and they sleep in the reactor.
+
+mod task;
 
 use std::future::poll_fn;
-use std::hint::spin_loop;
-use std::sync::atomic::AtomicU32;
+use std::mem;
+use std::pin::Pin;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Wake, Waker};
 use std::time::Duration;
-use std::{mem, thread};
 
 use ipc_sys::fork::Owner;
 use ipc_wait::now;
-use tokio::runtime::{self, Handle, RuntimeFlavor, RuntimeMetrics};
+use tokio::runtime::{self, Handle, RuntimeFlavor};
+use tokio::task::coop::unconstrained;
+use tokio::time::{Instant, Sleep, sleep};
 
+use self::task::Task;
 use crate::waiting::{State, yield_to_runtime};
 
-/// How long it looks before it lets the I/O driver and the timers run: on the runtime's only thread,
-/// and on a worker, whose fellows do that meanwhile.
-const TURN_ALONE: Duration = Duration::from_micros(3);
-const TURN_OF_A_WORKER: Duration = Duration::from_micros(50);
-/// A worker's lookout that was kept from looking for this long shares that worker with slow tasks,
-/// or its CPU with busy processes. The reactor would have had another worker take a message sooner.
+/// A lookout on the multi-thread runtime has stalled if it has not looked for this long.
 const STALL: Duration = Duration::from_millis(1);
-/// About what a message saves by finding the lookout awake, and how much of that is set against stalls.
-const WAKE_UP: Duration = Duration::from_micros(10);
-const MOST_SAVINGS: Duration = Duration::from_millis(20);
 
 static LOOKOUTS: Mutex<Vec<Weak<Lookout>>> = Mutex::new(Vec::new());
 
@@ -39,34 +39,56 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// A wait that has been left to a lookout.
 pub(crate) trait Watched: Send + Sync {
-    /// Takes a step for the `lookout` of that runtime. Unless the wait is still awake afterwards, it
-    /// has left the lookout.
-    fn step(&self, lookout: runtime::Id, may_spin: bool) -> State;
+    /// Takes a step for the `lookout` of that runtime, or gives `None` if the wait is no longer its.
+    /// The wait stays with it only if it is `Awake` or `GivingWay` afterwards.
+    fn step(&self, lookout: runtime::Id, may_spin: bool) -> Option<State>;
 
     /// Gives the wait back to its task.
     fn hand_back(&self);
 }
 
+type Waits = Vec<Weak<dyn Watched>>;
+
 pub(crate) struct Lookout {
     pub(crate) runtime: runtime::Id,
     /// How many more waits must sleep at once, because stalls have cost more than spinning has saved.
     resting: AtomicU32,
+    /// Whether its task has stalled or ended. It changes only while `desk` is locked.
+    is_away: AtomicBool,
     desk: Mutex<Desk>,
+    /// Only on the multi-thread runtime.
+    rescue: Option<RescueTimer>,
     owner: Owner,
 }
 
 #[derive(Default)]
 struct Desk {
-    newcomers: Vec<Weak<dyn Watched>>,
-    /// The lookout's, while it has nothing to watch.
+    /// The new ones, and between the task's turns all of them.
+    waits: Waits,
+    /// The task's, while it has nothing to watch.
     waker: Option<Waker>,
-    /// Since when it has had something to watch, and has not looked.
+    /// Between turns: since when it has had something to watch, and has not looked.
     due_since: Option<Duration>,
-    has_ended: bool,
+}
+
+/// A timer, and the [`Rescue`] that it wakes.
+type RescueTimer = Mutex<(Pin<Box<Sleep>>, Waker)>;
+
+/// Runs on whichever worker drives the timers, once a lookout's turn is overdue.
+struct Rescue(Weak<Lookout>);
+
+impl Wake for Rescue {
+    fn wake(self: Arc<Self>) {
+        let Some(lookout) = self.0.upgrade() else { return };
+        let desk = lock(&lookout.desk);
+        if desk.due_since.is_some_and(|since| since + STALL <= now()) {
+            lookout.leave(desk, Waits::new());
+        }
+    }
 }
 
 impl Lookout {
-    /// That of `runtime`. Its task ends when it is dropped.
+    /// The lookout of `runtime`, which is started if there is none. Its task ends when it is dropped.
     pub(crate) fn of(runtime: &Handle) -> Arc<Self> {
         let mut all = lock(&LOOKOUTS);
         all.retain(|it| it.strong_count() > 0);
@@ -74,134 +96,76 @@ impl Lookout {
         if let Some(found) = all.iter().filter_map(Weak::upgrade).find(is_wanted) {
             return found;
         }
-        let (resting, desk) = Default::default();
-        let lookout = Arc::new(Self { runtime: runtime.id(), resting, desk, owner: Owner::new() });
+        let has_workers = runtime.runtime_flavor() != RuntimeFlavor::CurrentThread;
+        let lookout = Arc::new_cyclic(|this| {
+            let timer =
+                || Mutex::new((Box::pin(sleep(STALL)), Arc::new(Rescue(this.clone())).into()));
+            let ((resting, is_away, desk), rescue) = (Default::default(), has_workers.then(timer));
+            Self { runtime: runtime.id(), resting, is_away, desk, rescue, owner: Owner::new() }
+        });
         all.push(Arc::downgrade(&lookout));
         drop(all);
-        let has_workers = runtime.runtime_flavor() != RuntimeFlavor::CurrentThread;
-        let mut task = Task {
-            lookout: Arc::downgrade(&lookout),
-            watched: Vec::new(),
-            workers: has_workers.then(|| runtime.metrics()),
-            savings: 4 * STALL,
-        };
+        let mut task = Task::new(Arc::downgrade(&lookout), has_workers.then(|| runtime.metrics()));
         runtime.spawn(poll_fn(move |context| task.poll(context)));
         lookout
     }
 
-    /// Counts a new wait, and says whether it may spin.
-    pub(crate) fn admits(&self) -> bool {
-        self.resting.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err()
+    /// Notes that a wait begins, which shortens a rest.
+    pub(crate) fn count_wait(&self) {
+        let _ = self.resting.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1));
     }
 
-    /// Takes `wait` over, unless the runtime is shutting down.
+    pub(crate) fn may_spin(&self) -> bool {
+        self.resting.load(Relaxed) == 0 && !self.is_away.load(Relaxed)
+    }
+
+    /// Takes `wait` over, unless the task is away.
     pub(crate) fn watch(&self, wait: Weak<dyn Watched>) -> bool {
         let mut desk = lock(&self.desk);
-        if desk.has_ended {
+        if self.is_away.load(Relaxed) {
             return false;
         }
-        desk.newcomers.push(wait);
-        if let Some(waker) = desk.waker.take() {
-            desk.due_since = Some(now());
-            drop(desk);
-            // A plain wake would put it ahead of the tasks that the caller has just woken.
-            let _ = yield_to_runtime::<()>(&mut Context::from_waker(&waker));
+        desk.waits.push(wait);
+        if let Some(task) = desk.waker.take() {
+            self.ask_for_turn(desk, &task, now());
         }
         true
+    }
+
+    /// Has the task run once its worker is free. A plain wake would put it ahead of the tasks that have
+    /// just been woken.
+    fn ask_for_turn(&self, mut desk: MutexGuard<'_, Desk>, task: &Waker, since: Duration) {
+        desk.due_since = Some(since);
+        drop(desk);
+        if let Some(rescue) = &self.rescue {
+            let (timer, rescue) = &mut *lock(rescue);
+            // It is ready at once only if this thread was held up in between.
+            let mut set = || {
+                timer.as_mut().reset(Instant::now() + STALL);
+                Pin::new(&mut unconstrained(&mut *timer)).poll(&mut Context::from_waker(rescue))
+            };
+            while set().is_ready() {}
+        }
+        let _ = yield_to_runtime::<()>(&mut Context::from_waker(task));
+    }
+
+    /// Hands back the desk's waits and the `others`, and takes no more until the task's next turn.
+    fn leave(&self, mut desk: MutexGuard<'_, Desk>, mut others: Waits) {
+        self.is_away.store(true, Relaxed);
+        others.append(&mut desk.waits);
+        drop(desk);
+        others.iter().filter_map(Weak::upgrade).for_each(|wait| wait.hand_back());
     }
 }
 
 impl Drop for Lookout {
     /// A forked child leaves its parent's runtime alone.
     fn drop(&mut self) {
-        let waker = self.desk.get_mut().unwrap_or_else(PoisonError::into_inner).waker.take();
-        waker.filter(|_| self.owner.is_here()).into_iter().for_each(Waker::wake);
-    }
-}
-
-struct Task {
-    lookout: Weak<Lookout>,
-    watched: Vec<Weak<dyn Watched>>,
-    /// Those of the multi-thread runtime.
-    workers: Option<RuntimeMetrics>,
-    savings: Duration,
-}
-
-impl Task {
-    fn poll(&mut self, context: &mut Context<'_>) -> Poll<()> {
-        let Some(lookout) = self.lookout.upgrade() else { return Poll::Ready(()) };
-        let due_since = lock(&lookout.desk).due_since.take();
-        let last_look = self.take_turn(&lookout, due_since);
-        let mut desk = lock(&lookout.desk);
-        if self.watched.is_empty() && desk.newcomers.is_empty() {
-            desk.waker = Some(context.waker().clone());
-            return Poll::Pending;
+        let desk = mem::take(self.desk.get_mut().unwrap_or_else(PoisonError::into_inner));
+        if self.owner.is_here() {
+            desk.waker.into_iter().for_each(Waker::wake);
+        } else {
+            mem::forget((desk, self.rescue.take()));
         }
-        desk.due_since = Some(last_look);
-        drop(desk);
-        yield_to_runtime(context)
-    }
-
-    /// Spins until a task has work or the turn is over, and returns when it last looked.
-    fn take_turn(&mut self, lookout: &Lookout, due_since: Option<Duration>) -> Duration {
-        let mut time = now();
-        let mut last_look = due_since.unwrap_or(time);
-        let end = time + if self.workers.is_some() { TURN_OF_A_WORKER } else { TURN_ALONE };
-        loop {
-            let away = time.saturating_sub(mem::replace(&mut last_look, time));
-            if away > STALL && self.workers.is_some() {
-                self.pay_for_stall(lookout, away);
-            }
-            let state = self.sweep(lookout);
-            let is_needed = self.workers.as_ref().is_some_and(|it| it.global_queue_depth() > 0);
-            if !state.is_awake() || is_needed {
-                return last_look;
-            }
-            // The program's other threads may want this CPU, such as the one in `block_on`.
-            if state == State::GivingWay || self.workers.is_some() {
-                thread::yield_now();
-            }
-            spin_loop();
-            time = now();
-            if time >= end {
-                return last_look;
-            }
-        }
-    }
-
-    /// Resting for a wait for each microsecond of a stall keeps stalls out of the 99.9th percentile.
-    fn pay_for_stall(&mut self, lookout: &Lookout, stall: Duration) {
-        if self.savings < stall {
-            lookout.resting.store(stall.as_micros().min(1 << 16) as u32, Relaxed);
-        }
-        self.savings = self.savings.saturating_sub(stall);
-    }
-
-    /// Takes a step of each wait, and returns the most urgent of their states.
-    fn sweep(&mut self, lookout: &Lookout) -> State {
-        self.watched.append(&mut lock(&lookout.desk).newcomers);
-        let (may_spin, mut most) = (lookout.resting.load(Relaxed) == 0, State::Asleep);
-        self.watched.retain(|wait| {
-            let state =
-                wait.upgrade().map_or(State::Asleep, |it| it.step(lookout.runtime, may_spin));
-            if state == State::Ready {
-                self.savings = (self.savings + WAKE_UP).min(MOST_SAVINGS);
-            }
-            most = most.min(state);
-            state.is_awake()
-        });
-        most
-    }
-}
-
-/// A stream can outlive its runtime.
-impl Drop for Task {
-    fn drop(&mut self) {
-        if let Some(lookout) = self.lookout.upgrade() {
-            let mut desk = lock(&lookout.desk);
-            desk.has_ended = true;
-            self.watched.append(&mut desk.newcomers);
-        }
-        self.watched.iter().filter_map(Weak::upgrade).for_each(|wait| wait.hand_back());
     }
 }

@@ -16,6 +16,11 @@ use tokio::runtime::{self, Handle};
 use crate::nap::ExactTimer;
 use crate::timer::{Timer, check_runtime};
 
+/// How often a wait looks while there is no descriptor for a duplicate.
+const WITHOUT_DESCRIPTOR: Duration = Duration::from_millis(2);
+const ENFILE: i32 = 23;
+const EMFILE: i32 = 24;
+
 fn failed(cause: io::Error) -> Error {
     Error::io("use the tokio reactor", cause)
 }
@@ -73,12 +78,18 @@ impl Registrations {
         &mut self,
         context: &mut Context<'_>,
         descriptors: Descriptors<'_>,
-        recheck_at: Deadline,
+        mut recheck_at: Deadline,
     ) -> Poll<Result<()>> {
         for (fd, interest) in descriptors.into_iter().skip(self.descriptors.len()) {
             check_runtime()?;
-            let registered = self.register(fd, interest).map_err(failed)?;
-            self.descriptors.push((registered, interest));
+            match self.register(fd, interest) {
+                Ok(registered) => self.descriptors.push((registered, interest)),
+                Err(cause) if matches!(cause.raw_os_error(), Some(ENFILE | EMFILE)) => {
+                    recheck_at = recheck_at.within(WITHOUT_DESCRIPTOR);
+                    break;
+                }
+                Err(cause) => return Poll::Ready(Err(failed(cause))),
+            }
         }
         for descriptor in &self.descriptors {
             if poll_ready(descriptor, context)?.is_ready() {

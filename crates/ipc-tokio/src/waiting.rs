@@ -56,6 +56,8 @@ pub struct TaskWait {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum State {
     Ready,
+    /// Like `Awake`, after a long spin. Its task may have stopped waiting.
+    Overdue,
     /// Like `Awake`, but the peer needs this CPU first.
     GivingWay,
     /// It is to look again soon, and nothing will wake it for that.
@@ -66,7 +68,7 @@ pub(crate) enum State {
 
 impl State {
     pub(crate) fn is_awake(self) -> bool {
-        matches!(self, Self::GivingWay | Self::Awake)
+        matches!(self, Self::Overdue | Self::GivingWay | Self::Awake)
     }
 }
 
@@ -223,7 +225,8 @@ impl TaskWait {
             }
             let step = self.next_step(hint);
             state = self.carry_out(context, source, (hint, step)).map(|state| match step {
-                Step::Yield | Step::Check if state == State::Awake => State::GivingWay,
+                Step::Yield if state == State::Awake => State::GivingWay,
+                Step::Check if state == State::Awake => State::Overdue,
                 _ => state,
             });
         }

@@ -3,7 +3,7 @@
 use std::hint::spin_loop;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, Wake, Waker, ready};
 use std::time::Duration;
 
@@ -39,8 +39,8 @@ struct Shared {
     failure: Option<Error>,
 }
 
-/// Wakes the task, and tells that poll from the many that are for the task's other work. Those need
-/// not repeat the system calls of going to sleep.
+/// The waker that the reactor gets. A protocol's task polls its reader whenever it wakes, for whatever
+/// reason. While the alarm is still set, such a poll can skip the system calls of going to sleep.
 struct Alarm {
     task: Waker,
     is_set: AtomicBool,
@@ -97,31 +97,32 @@ impl Shared {
 }
 
 impl Watched for Mutex<Shared> {
-    fn step(&self, lookout: runtime::Id, may_spin: bool) -> State {
+    fn step(&self, lookout: runtime::Id, may_spin: bool) -> Option<State> {
         let mut shared = lock(self);
         if shared.listed_by != Some(lookout) {
-            return State::Asleep;
+            return None;
         }
-        let state = if shared.is_watched { shared.step(may_spin) } else { Ok(State::Asleep) };
-        let state = state.map_err(|error| shared.failure = Some(error)).unwrap_or(State::Ready);
-        if !state.is_awake() {
-            (shared.is_watched, shared.listed_by) = (false, None);
-        }
-        if state == State::Ready {
-            let alarm = shared.alarm.clone();
-            drop(shared);
-            alarm.wake();
+        let state = shared.is_watched.then(|| shared.step(may_spin)).transpose();
+        let state =
+            state.map_err(|error| shared.failure = Some(error)).unwrap_or(Some(State::Ready));
+        match state {
+            Some(State::Awake | State::GivingWay) => {}
+            Some(State::Ready | State::Overdue) => hand_back(shared),
+            Some(State::Asleep) | None => (shared.is_watched, shared.listed_by) = (false, None),
         }
         state
     }
 
     fn hand_back(&self) {
-        let mut shared = lock(self);
-        (shared.is_watched, shared.listed_by) = (false, None);
-        let alarm = shared.alarm.clone();
-        drop(shared);
-        alarm.wake();
+        hand_back(lock(self));
     }
+}
+
+fn hand_back(mut shared: MutexGuard<'_, Shared>) {
+    (shared.is_watched, shared.listed_by) = (false, None);
+    let alarm = shared.alarm.clone();
+    drop(shared);
+    alarm.wake();
 }
 
 /// Receives without waiting, and returns the message's length and the result.
@@ -149,7 +150,8 @@ impl WatchedReceiver {
         context: &mut Context<'_>,
         attempt: Attempt<T>,
     ) -> Poll<Result<T>> {
-        let shared = &mut *lock(&self.shared);
+        let mut guard = lock(&self.shared);
+        let shared = &mut *guard;
         shared.failure.take().map_or(Ok(()), Err)?;
         let Some(runtime) = task::try_id().and_then(|_| Handle::try_current().ok()) else {
             // The future of `block_on` may have a thread to itself, which a lookout would have to wake.
@@ -158,7 +160,8 @@ impl WatchedReceiver {
             return driving::poll_take(shared.receiver.receiving(), context, attempt);
         };
         if self.lookout.take_if(|it| it.runtime != runtime.id()).is_some() {
-            (shared.is_watched, shared.alarm) = (false, Alarm::new(context.waker()));
+            (shared.is_watched, shared.listed_by) = (false, None);
+            shared.alarm = Alarm::new(context.waker());
         } else if !shared.alarm.task.will_wake(context.waker()) {
             shared.alarm = Alarm::new(context.waker());
         }
@@ -171,17 +174,24 @@ impl WatchedReceiver {
             }
             shared.is_watched = false;
             ready!(shared.receiver.receiving().0.poll_turn(context));
-            let state = shared.step(has_message || !begins || lookout.admits())?;
+            if begins && !has_message {
+                lookout.count_wait();
+            }
+            let state = shared.step(lookout.may_spin())?;
             if state != State::Ready {
                 self.since.get_or_insert_with(now);
                 if !state.is_awake() {
                     return Poll::Pending;
                 }
-                let id = Some(lookout.runtime);
-                if shared.listed_by != id && !lookout.watch(Arc::downgrade(&self.shared) as _) {
+                let is_listed = shared.listed_by.replace(lookout.runtime) == Some(lookout.runtime);
+                shared.is_watched = true;
+                // The lookout may hand the wait back at once, which takes the lock.
+                drop(guard);
+                if !is_listed && !lookout.watch(Arc::downgrade(&self.shared) as _) {
+                    let mut shared = lock(&self.shared);
+                    (shared.is_watched, shared.listed_by) = (false, None);
                     return yield_to_runtime(context);
                 }
-                (shared.is_watched, shared.listed_by) = (true, id);
                 return Poll::Pending;
             }
             if let Some(since) = self.since.take() {

@@ -3,7 +3,7 @@
 //! | | Server | Client |
 //! |---|---|---|
 //! | tonic | `serve_with_incoming(incoming)` | `Client::new(connector.channel().await?)` |
-//! | axum | `axum::serve(incoming, app)` | hyper's |
+//! | axum | `axum::serve(incoming, app)` | as for hyper |
 //! | hyper | `serve_connection(incoming.accept().await?, service)` | `Client::builder(executor).build(connector)` |
 //!
 //! The bytes travel in the transport's messages, so both sides must use this module, also over

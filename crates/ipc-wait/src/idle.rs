@@ -267,9 +267,9 @@ impl Idle {
         }
     }
 
-    /// Ends the first spin early, and says nothing about whether spinning pays.
+    /// Makes an adaptive wait sleep from its next step on, and says nothing about whether spinning pays.
     pub fn stop_spinning(&mut self) {
-        if self.is_waiting() {
+        if self.is_waiting() && self.policy.mode == Wait::Adaptive {
             (self.stage, self.has_stalled) = (Stage::Patient { checked: None }, true);
         }
     }

@@ -24,7 +24,8 @@ int main() try {
     for (std::uint32_t number = 1; number <= 30; number++) {
         auto frame = camera.reserve(sizeof(Header) + width * height);
         frame.view().as<Header>() = {number, width, height};
-        std::fill_n(frame.data() + sizeof(Header), width * height, static_cast<unsigned char>(number));
+        std::fill_n(frame.data() + sizeof(Header), width * height,
+                    static_cast<unsigned char>(number));
         frame.commit();
     }
 } catch (const ipc::error &error) {

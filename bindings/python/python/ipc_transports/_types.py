@@ -51,7 +51,7 @@ class Options(TypedDict, total=False):
     socket_buffer: the size of the kernel's socket or pipe buffers in bytes.
     certificates: the folder with the certificates of a transport that uses TLS.
     on_refusal: a function that hears why a listener or a publisher has refused a client and gone on
-        waiting. It is called with a str, on a daemon thread of its own.
+        waiting. It is called with a str, on a daemon thread of the process that passed it.
     """
 
     wait: Literal["adaptive", "spin", "block"]

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures_core::Stream;
-use ipc_core::{AsyncListener, Endpoint, Error, Options, Result};
+use ipc_core::{AsyncListener, Endpoint, Error, Options, Result, ShutdownHandle};
 use ipc_tokio::AsyncAcceptor;
 use tokio::time::{Sleep, sleep};
 
@@ -39,6 +39,11 @@ impl Incoming {
     /// Where clients reach it, with the port that was bound.
     pub fn endpoint(&self) -> &Endpoint {
         self.acceptor.endpoint()
+    }
+
+    /// A handle that ends [`accept`](Self::accept) and the stream of clients, from any thread.
+    pub fn shutdown_handle(&self) -> Result<ShutdownHandle> {
+        self.acceptor.shutdown_handle()
     }
 
     /// Waits for a client. Cancelling this loses none.

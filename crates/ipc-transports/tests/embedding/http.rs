@@ -11,7 +11,7 @@ use hyper::body::Bytes;
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
 use ipc_transports::http::{Channel, Connector, Incoming, Peer};
-use ipc_transports::{AsyncListener, payload};
+use ipc_transports::payload;
 use tokio::runtime::{Builder, Runtime};
 use tonic::service::InterceptorLayer;
 use tonic::transport::Server;
@@ -184,10 +184,10 @@ fn incoming_ends_with_its_listener() -> Outcome {
     let folder = tempfile::tempdir()?;
     let endpoint = format!("shm_ring:{}/grpc", folder.path().display());
     Runtime::new()?.block_on(async {
-        let listener = ipc_transports::listen_async(&endpoint, &options())?;
+        let listener = Incoming::from(ipc_transports::listen_async(&endpoint, &options())?);
         let handle = listener.shutdown_handle()?;
         let router = Server::builder().add_service(tonic_health::server::health_reporter().1);
-        let serving = tokio::spawn(router.serve_with_incoming(Incoming::from(listener)));
+        let serving = tokio::spawn(router.serve_with_incoming(listener));
         let channel = Connector::new(&endpoint, &options()).channel().await?;
         assert_eq!(check(&mut HealthClient::new(channel)).await, Code::Ok);
         handle.shutdown();

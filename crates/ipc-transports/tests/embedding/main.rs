@@ -79,6 +79,7 @@ const ROLES: &[&[Named]] = &[
     async_endings::ROLES,
     asynchronous::ROLES,
     basics::ROLES,
+    byte_streams::ROLES,
     children::ROLES,
     forks::ROLES,
     http::ROLES,

@@ -1,6 +1,6 @@
 //! One sender for many threads.
 
-use std::io::{IoSlice, Write};
+use std::io::{ErrorKind, IoSlice, Write};
 use std::thread;
 use std::time::Duration;
 
@@ -14,6 +14,7 @@ pub const TESTS: &[Named] = named![
     threads_do_not_wait_for_a_reader_while_the_capacity_lasts,
     what_is_dropped_is_counted,
     a_waiting_thread_holds_no_deadline_up_and_learns_of_the_end,
+    a_flood_starves_no_other_thread,
     each_write_is_one_message,
 ];
 
@@ -97,15 +98,31 @@ fn a_waiting_thread_holds_no_deadline_up_and_learns_of_the_end() -> Outcome {
     Ok(())
 }
 
+/// The reader makes room for one message at a time, and the flooder is always ready to use it.
+fn a_flood_starves_no_other_thread() -> Outcome {
+    let (ours, mut theirs) = pair("unix_datagram", &options().socket_buffer(4096))?;
+    let (sender, flood) = (SharedSender::new(ours), [0; 1000]);
+    thread::scope(|scope| {
+        scope.spawn(|| while sender.send(&flood).is_ok() {});
+        let quiet = scope.spawn(|| (0..50).try_for_each(|_| sender.send(b"quiet")));
+        let mut heard = 0;
+        while heard < 50 {
+            heard += usize::from(theirs.recv()? == b"quiet");
+        }
+        drop(theirs);
+        Ok(quiet.join().unwrap()?)
+    })
+}
+
 fn each_write_is_one_message() -> Outcome {
     let (ours, mut theirs) = pair("shm_ring", &options().max_message(8))?;
     let mut sender = SharedSender::new(ours);
     assert_eq!(sender.write_vectored(&[IoSlice::new(b"ab"), IoSlice::new(b"c")])?, 3);
     write!(&sender, "{}-{}", sender.dropped(), sender.dropped())?;
-    sender.write_all(b"past the limit")?;
+    assert_eq!(sender.write_all(b"past the limit").unwrap_err().kind(), ErrorKind::InvalidInput);
     assert!(matches!(sender.send(b"past the limit"), Err(Error::TooLarge { .. })));
     Typed::new(sender, Json).send(&[1, 2])?;
-    for message in ["abc", "0-0", "past the", " limit", "[1,2]"] {
+    for message in ["abc", "0-0", "[1,2]"] {
         assert_eq!(theirs.recv()?, message.as_bytes());
     }
     Ok(())
