@@ -3,10 +3,12 @@
 use ipc_transports::broadcast::{Publisher, Subscriber};
 use ipc_transports::half::{self, AsDynRecvHalf, AsDynSendHalf, RecvHalf, SendHalf};
 use ipc_transports::readiness::{Hint, Source};
-use ipc_transports::{AnyTransport, Error, Interest, Missing, Readiness, Result};
+use ipc_transports::{AnyTransport, Deadline, Error, Interest, Missing, Readiness, Result};
 
 use crate::lent::Lent;
 
+/// Its tag is a field of its own, which is quicker to read than a niche.
+#[repr(u8)]
 pub(crate) enum Kind {
     Connection(AnyTransport),
     Publisher(Publisher, Missing),
@@ -56,6 +58,24 @@ impl Kind {
             Self::Connection(it) => half::Receives::recv_half(it).as_dyn_recv_half(),
             Self::Publisher(_, missing) => missing,
             Self::Subscriber(it, _) => half::Receives::recv_half(it).as_dyn_recv_half(),
+        }
+    }
+
+    /// What [`sending`](Self::sending) leads to, with one dynamic call fewer.
+    #[inline(always)]
+    pub(crate) fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
+        match self {
+            Self::Connection(it) => half::Sends::send_by(it, message, deadline),
+            other => other.sending().send_by(message, deadline),
+        }
+    }
+
+    /// What [`receiving`](Self::receiving) leads to, with one dynamic call fewer.
+    #[inline(always)]
+    pub(crate) fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
+        match self {
+            Self::Connection(it) => half::Receives::recv_by(it, deadline),
+            other => other.receiving().recv_by(deadline),
         }
     }
 

@@ -47,7 +47,7 @@ pub extern "C" fn ipc_recv(
     timeout_ms: c_int,
 ) -> ipc_status {
     transfer(connection, |connection| {
-        lend(connection, (data, size), |kind| kind.receiving().recv_by(deadline(timeout_ms)))
+        lend(connection, (data, size), |kind| kind.recv_by(deadline(timeout_ms)))
     })
 }
 

@@ -62,7 +62,7 @@ pub unsafe extern "C" fn ipc_send(
             };
         }
         // SAFETY: the caller passes `size` bytes, which the connection cannot change.
-        Ok(end.send_by(unsafe { bytes.read() }?, deadline)?)
+        Ok(end.kind.send_by(unsafe { bytes.read() }?, deadline)?)
     })
 }
 
