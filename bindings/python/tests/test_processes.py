@@ -442,3 +442,22 @@ def test_a_full_dev_shm_does_not_matter():
         pytest.skip("it needs a mount namespace")
     command = [f'{fill} && exec "$@"', "sh", sys.executable, "-c", textwrap.dedent(script)]
     subprocess.run([*in_namespace, *command], check=True)
+
+
+def test_a_pool_copes_with_another_thread_noticing_a_workers_end_first():
+    context = mp.get_context("spawn")
+    with context.Pool(1) as pool:
+        workers = pool._inqueue.workers
+
+        class Ended:
+            pid = 0
+
+            @property
+            def exitcode(self):
+                workers[:] = [worker for worker in workers if worker is not self]
+                return 0
+
+        workers.append(Ended())
+        new = pool.Process(context, target=print, args=(pool._inqueue, pool._outqueue))
+        assert len(workers) == 2 and workers[1] is new
+        assert pool.apply(abs, (-1,)) == 1

@@ -99,8 +99,12 @@ class Pool(pool.Pool):
     def Process(ctx: Any, *, target: Any, args: tuple[Any, ...]) -> BaseProcess:  # type: ignore[override]
         # The pool calls this after each worker's end.
         tasks, results = args[:2]
-        for worker in [worker for worker in tasks.workers if worker.exitcode is not None]:
-            tasks.workers.remove(worker)
+        for worker in [worker for worker in tasks.workers.copy() if worker.exitcode is not None]:
+            # Two threads can be here at once. The one that removes a worker reports its end.
+            try:
+                tasks.workers.remove(worker)
+            except ValueError:
+                continue
             _report_end(worker, tasks, results)
         tasks.workers.append(worker := tied_process(ctx, target, args))
         return worker
