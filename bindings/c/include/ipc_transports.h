@@ -566,10 +566,11 @@ ipc_status ipc_max_message(const ipc_connection *connection, size_t *bytes);
 
 /**
  * Makes two handles of one, so that one thread can send while another receives. It frees
- * `connection`, unless it gives IPC_INVALID_ARGUMENT. Take it out of its wait set first, and copy what you need of the message that it has lent.
+ * `connection`, unless it gives IPC_INVALID_ARGUMENT. Take it out of its wait set first, and copy
+ * what you need of the message that it has lent.
  *
- * Close both halves. Closing the sender ends
- * that direction alone: the peer receives all that was sent, then IPC_DISCONNECTED, and can still send.
+ * Close both halves. Closing the sender ends that direction alone: the peer receives all that was
+ * sent, then IPC_DISCONNECTED, and can still send.
  */
 ipc_status ipc_split(ipc_connection *connection,
                      ipc_connection **sender,

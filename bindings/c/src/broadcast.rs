@@ -88,9 +88,14 @@ fn delivery_of(delivery: c_int) -> Result<Delivery> {
 
 /// The options of a publisher or a subscriber that is not a topic's.
 fn without_topic(options: Option<&ipc_options>) -> Result<ipc_options> {
-    Some(or_default(options)).filter(|it| it.retain == 0 && it.message_type.is_none()).ok_or(Failure::Invalid(
-        "only a topic retains messages or checks their type; call `ipc_topic_publisher` and `ipc_topic_subscriber`",
-    ))
+    let options = or_default(options);
+    if options.retain > 0 || options.message_type.is_some() {
+        return Err(Failure::Invalid(
+            "only a topic retains messages or checks their type; \
+             call `ipc_topic_publisher` and `ipc_topic_subscriber`",
+        ));
+    }
+    Ok(options)
 }
 
 /// # Safety

@@ -106,10 +106,11 @@ pub extern "C" fn ipc_max_message(
 }
 
 /// Makes two handles of one, so that one thread can send while another receives. It frees
-/// `connection`, unless it gives IPC_INVALID_ARGUMENT. Take it out of its wait set first, and copy what you need of the message that it has lent.
+/// `connection`, unless it gives IPC_INVALID_ARGUMENT. Take it out of its wait set first, and copy
+/// what you need of the message that it has lent.
 ///
-/// Close both halves. Closing the sender ends
-/// that direction alone: the peer receives all that was sent, then IPC_DISCONNECTED, and can still send.
+/// Close both halves. Closing the sender ends that direction alone: the peer receives all that was
+/// sent, then IPC_DISCONNECTED, and can still send.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ipc_split(
     connection: *mut ipc_connection,

@@ -1,5 +1,6 @@
 //! Sending the bytes that the same connection has lent.
 
+use std::ffi::c_void;
 use std::ops::Range;
 
 use ipc_sys::SharedBytes;
@@ -13,7 +14,7 @@ use crate::status::Result;
 pub(crate) struct Lent {
     addresses: Range<usize>,
     /// The lent bytes that a failed send was given.
-    unsent: Option<Box<Unsent>>,
+    unsent: Option<Unsent>,
     /// The message, if it lies in memory that no send changes.
     kept: Vec<u8>,
 }
@@ -61,7 +62,7 @@ impl Lent {
     }
 
     fn copy_of(&self, bytes: ipc_bytes) -> Option<&[u8]> {
-        let Unsent { copy, start, .. } = self.unsent.as_deref().filter(|_| self.contains(bytes))?;
+        let Unsent { copy, start, .. } = self.unsent.as_ref().filter(|_| self.contains(bytes))?;
         copy.get(bytes.data.addr().checked_sub(*start)?..)?.get(..bytes.size)
     }
 
@@ -78,15 +79,16 @@ impl Lent {
         send: impl FnOnce(&[&[u8]]) -> ipc_transports::Result<()>,
     ) -> Result<()> {
         parts.iter().try_for_each(|part| Error::check_size(part.size, limit))?;
-        let lent = Vec::from_iter(parts.iter().copied().filter(|&part| self.contains(part)));
-        if lent.iter().any(|&part| self.copy_of(part).is_none()) {
+        let lent = parts.iter().copied().filter(|&part| self.contains(part));
+        let first = lent.clone().next();
+        if let Some(first) = first.filter(|_| lent.clone().any(|it| self.copy_of(it).is_none())) {
             // SAFETY: they are all in the lent message, and no call has ended the loan.
-            self.unsent = Some(Box::new(unsafe { Unsent::copy(&lent) }?));
+            self.unsent = Some(unsafe { Unsent::copy(first.data, lent) }?);
         }
         // SAFETY: a part that has no copy is not lent.
         let read = |&part| self.copy_of(part).map_or_else(|| unsafe { part.read() }, Ok);
         send(&parts.iter().map(read).collect::<Result<Vec<_>>>()?)?;
-        if !lent.is_empty() {
+        if first.is_some() {
             self.unsent = None;
         }
         Ok(())
@@ -95,13 +97,13 @@ impl Lent {
 
 impl Unsent {
     /// # Safety
-    /// The `lent` parts, of which there is at least one, are in one message that can be read.
-    unsafe fn copy(lent: &[ipc_bytes]) -> Result<Self> {
-        let mut parts = Vec::from_iter(lent.iter().map(|part| (part.data.addr(), part.size)));
+    /// The `lent` parts, of which there is at least one, are in the `message`, which can be read.
+    unsafe fn copy(message: *const c_void, lent: impl Iterator<Item = ipc_bytes>) -> Result<Self> {
+        let mut parts = Vec::from_iter(lent.map(|part| (part.data.addr(), part.size)));
         parts.sort_unstable();
         let start = parts[0].0;
         let size = parts.iter().fold(0, |most, (address, size)| most.max(address + size - start));
-        let (all, mut copy) = (ipc_bytes { data: lent[0].data.with_addr(start), size }, Vec::new());
+        let (all, mut copy) = (ipc_bytes { data: message.with_addr(start), size }, Vec::new());
         // SAFETY: what lies between parts of one message is in that message.
         SharedBytes::from(unsafe { all.read() }?).copy_into(&mut copy)?;
         Ok(Self { copy, start, parts })

@@ -3,8 +3,8 @@
 use std::ffi::{CString, c_char, c_int};
 use std::mem::MaybeUninit;
 
-use ipc_transports::readiness::Source;
-use ipc_transports::{AnyListener, AnyTransport, Interest, Listener, Readiness, Transport};
+use ipc_transports::readiness::Accepting;
+use ipc_transports::{AnyListener, AnyTransport, Listener, Transport};
 
 use crate::arguments::{answer, deadline, free, open, os_str, required};
 use crate::connection::ipc_connection;
@@ -15,16 +15,8 @@ use crate::status::ipc_status;
 
 /// A claimed address that clients connect to.
 pub struct ipc_listener {
-    pub(crate) inner: Watchable<Accepting>,
+    pub(crate) inner: Watchable<Accepting<AnyListener>>,
     endpoint: CString,
-}
-
-pub(crate) struct Accepting(pub(crate) AnyListener);
-
-impl Source for Accepting {
-    fn arm(&mut self, _: Interest) -> ipc_transports::Result<Readiness<'_>> {
-        self.0.arm()
-    }
 }
 
 /// Claims an endpoint written NAME:ADDRESS, such as "shm_ring:app.sock" or

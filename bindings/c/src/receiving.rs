@@ -5,7 +5,8 @@ use std::mem::MaybeUninit;
 use std::os::fd::IntoRawFd;
 use std::{ptr, slice};
 
-use ipc_transports::{Error, Message};
+use ipc_sys::SharedBytes;
+use ipc_transports::Message;
 
 use crate::arguments::{Out, deadline, free, open, required};
 use crate::connection::{ipc_connection, transfer};
@@ -99,10 +100,7 @@ impl Copier<'_> {
             };
         }
         let append = |mut spilt: Vec<u8>, bytes: &[u8]| {
-            spilt
-                .try_reserve(bytes.len())
-                .map_err(|_| Error::out_of_memory(offset + piece.len()))?;
-            spilt.extend_from_slice(bytes);
+            SharedBytes::from(bytes).append_to(&mut spilt)?;
             Ok(spilt)
         };
         let before = self.spilt.take().unwrap_or_else(|| {

@@ -126,7 +126,6 @@ pub(crate) fn report(failure: Failure) -> ipc_status {
     let is_abrupt = matches!(failure, Failure::Transport(Error::Disconnected { abrupt: true, .. }));
     let (status, message) = match failure {
         Failure::Transport(error) => (status_of(&error), with_c_names(error.to_string())),
-
         Failure::Null(name) => {
             (ipc_status::IPC_INVALID_ARGUMENT, format!("`{name}` is NULL; pass a valid pointer"))
         }

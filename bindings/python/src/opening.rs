@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use ipc_transports::readiness::{self, Source};
+use ipc_transports::readiness::{self, Accepting, Source};
 use ipc_transports::{AnyListener, AnyTransport, Deadline, Error, Interest, Options, Readiness};
 use ipc_transports::{Listener as _, Result, Transport, registry};
 use parking_lot::Mutex;
@@ -19,16 +19,10 @@ use crate::sleep::sleep_on;
 use crate::slices::{SLICE, in_slices};
 use crate::slot::Slot;
 
-/// Gives a listener or a handshake the `arm` of a [`Source`].
-pub(crate) struct Armable<T>(T);
+/// Gives a handshake the `arm` of a [`Source`].
+pub(crate) struct Armable(readiness::Connecting<AnyTransport>);
 
-impl Source for Armable<AnyListener> {
-    fn arm(&mut self, _: Interest) -> Result<Readiness<'_>> {
-        self.0.arm()
-    }
-}
-
-impl Source for Armable<readiness::Connecting<AnyTransport>> {
+impl Source for Armable {
     fn arm(&mut self, _: Interest) -> Result<Readiness<'_>> {
         self.0.arm()
     }
@@ -138,7 +132,7 @@ pub(crate) fn connect_parent(
 /// A claimed address that clients connect to. The connections that it accepts outlive it.
 #[pyclass(frozen, weakref, module = "ipc_transports")]
 pub(crate) struct Listener {
-    pub(crate) inbox: Inbox<Armable<AnyListener>, Py<Connection>>,
+    pub(crate) inbox: Inbox<Accepting<AnyListener>, Py<Connection>>,
     options: Options,
     /// Where clients reach it, with the port that was bound.
     #[pyo3(get)]
@@ -150,7 +144,11 @@ impl Listener {
         let endpoint = listener.endpoint().to_string();
         // The thread that reports refusals ends with the last copy of the hook, and so at `close`.
         let options = options.on_refusal(|_| ());
-        Self { inbox: Inbox::new(Slot::new(py, "listener", Armable(listener))), endpoint, options }
+        Self {
+            inbox: Inbox::new(Slot::new(py, "listener", Accepting(listener))),
+            endpoint,
+            options,
+        }
     }
 
     /// Waits for a client. If a signal's handler raises, it is left for the next call.
@@ -213,7 +211,7 @@ impl Listener {
 /// A connection that an event loop is making.
 #[pyclass(frozen, module = "ipc_transports._native")]
 pub(crate) struct Connecting {
-    pub(crate) slot: Arc<Slot<Armable<readiness::Connecting<AnyTransport>>>>,
+    pub(crate) slot: Arc<Slot<Armable>>,
     options: Options,
 }
 

@@ -46,7 +46,7 @@ use std::time::Duration;
 
 pub use self::connecting::{Connecting, Handshake};
 pub use self::send_step::SendStep;
-use crate::{Deadline, Error, Result};
+use crate::{Deadline, Error, Listener, Result};
 
 /// What to wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -157,6 +157,17 @@ pub trait Source {
     /// False for something that only sends.
     fn receives(&self) -> bool {
         true
+    }
+}
+
+/// Gives a listener the `arm` of a [`Source`].
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Accepting<L>(pub L);
+
+impl<L: Listener> Source for Accepting<L> {
+    fn arm(&mut self, _: Interest) -> Result<Readiness<'_>> {
+        self.0.arm()
     }
 }
 

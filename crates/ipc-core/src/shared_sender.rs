@@ -84,7 +84,8 @@ impl<E: Sends> SharedSender<E> {
         Self { shared, when_full: WhenFull::Wait, limit }
     }
 
-    /// Says what a send does when the channel is full, for this handle and for those that are cloned from it afterwards.
+    /// Says what a send does when the channel is full, for this handle and for those that are
+    /// cloned from it afterwards.
     #[must_use]
     pub fn when_full(self, when_full: WhenFull) -> Self {
         Self { when_full, ..self }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use ipc_core::driving::Waiting;
 use ipc_core::half::Controls;
-use ipc_core::readiness::{self, Readiness};
+use ipc_core::readiness::Accepting;
 use ipc_core::{AddressKind, AsyncListener, AsyncTransport, Child, Credentials, Endpoint, Info};
 use ipc_core::{Interest, Invitation, Listener, Missing, Options, Receiver, Result, Sender};
 use ipc_core::{ShutdownHandle, Transport};
@@ -115,16 +115,8 @@ impl<T: Transport<Listener: Send> + Send + 'static> AsyncTransport for Async<T> 
 /// A listener of the transport `T` for tokio. See [`AsyncListener`] for its methods.
 pub struct AsyncAcceptor<T: Transport> {
     waiting: TaskWait,
-    listener: Armable<T::Listener>,
+    listener: Accepting<T::Listener>,
     options: Options,
-}
-
-struct Armable<L>(L);
-
-impl<L: Listener> readiness::Source for Armable<L> {
-    fn arm(&mut self, _: Interest) -> Result<Readiness<'_>> {
-        self.0.arm()
-    }
 }
 
 impl<T: Transport> AsyncAcceptor<T> {
@@ -136,7 +128,7 @@ impl<T: Transport> AsyncAcceptor<T> {
         // Only whether it can be armed matters here.
         let _ = listener.arm()?;
         let (waiting, listener) =
-            (TaskWait::new(Interest::Recv, Policy::BLOCK, false), Armable(listener));
+            (TaskWait::new(Interest::Recv, Policy::BLOCK, false), Accepting(listener));
         Ok(Self { waiting, listener, options: options.clone() })
     }
 

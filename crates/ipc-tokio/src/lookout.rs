@@ -20,16 +20,13 @@ use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
 use ipc_sys::fork::Owner;
-use ipc_wait::now;
+use ipc_wait::{STALL, now};
 use tokio::runtime::{self, Handle, RuntimeFlavor};
 use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, Sleep, sleep};
 
 use self::task::Task;
 use crate::waiting::{State, yield_to_runtime};
-
-/// A lookout on the multi-thread runtime has stalled if it has not looked for this long.
-const STALL: Duration = Duration::from_millis(1);
 
 static LOOKOUTS: Mutex<Vec<Weak<Lookout>>> = Mutex::new(Vec::new());
 

@@ -79,6 +79,19 @@ pub(crate) fn yield_to_runtime<T>(context: &mut Context<'_>) -> Poll<T> {
     Poll::Pending
 }
 
+/// Looks up to `looks` more times while the `hint` is `NotYet`, and returns the last one.
+#[inline(always)]
+pub(crate) fn look_again(mut hint: Hint, looks: u32, mut look: impl FnMut() -> Hint) -> Hint {
+    for _ in 0..looks {
+        if hint != Hint::NotYet {
+            break;
+        }
+        spin_loop();
+        hint = look();
+    }
+    hint
+}
+
 impl TaskWait {
     /// A wait for `interest` on a source whose calls make no system call if it is `in_memory`.
     pub(crate) fn new(interest: Interest, policy: Policy, in_memory: bool) -> Self {
@@ -141,13 +154,7 @@ impl TaskWait {
         }
         let address = ptr::from_ref(self).addr();
         let alone = LAST_SPINNER.replace(address) == address;
-        for _ in 0..if alone { LOOKS } else { 0 } {
-            if hint != Hint::NotYet {
-                break;
-            }
-            spin_loop();
-            hint = look();
-        }
+        hint = look_again(hint, if alone { LOOKS } else { 0 }, &mut look);
         self.shared_cpu = hint == Hint::PeerSharesCpu;
         // The other tasks have their turn before the thread gives its CPU away.
         if hint == Hint::Ready || self.shared_cpu && begins && !alone {

@@ -1,6 +1,5 @@
 //! A receiver whose task leaves its waits to the runtime's [lookout](crate::lookout).
 
-use std::hint::spin_loop;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -16,7 +15,7 @@ use tokio::task;
 
 use crate::end::AsyncRecvHalf;
 use crate::lookout::{Lookout, Watched, lock};
-use crate::waiting::{LONGEST_STEP, LOOKS, State, yield_to_runtime};
+use crate::waiting::{LONGEST_STEP, LOOKS, State, look_again, yield_to_runtime};
 
 /// The receiver stays at one address, and the lookout uses it only after a poll that was pending.
 pub(crate) struct WatchedReceiver {
@@ -60,6 +59,10 @@ impl Wake for Alarm {
 }
 
 impl Shared {
+    fn leave_lookout(&mut self) {
+        (self.is_watched, self.listed_by) = (false, None);
+    }
+
     fn step(&mut self, may_spin: bool) -> Result<State> {
         // It is set first, since the reactor may wake it at once from another thread.
         self.alarm.is_set.store(true, SeqCst);
@@ -73,15 +76,8 @@ impl Shared {
 
     /// Whether a message is known to be there, after up to `looks` more looks.
     fn has_message(&mut self, looks: u32) -> bool {
-        let mut hint = self.receiver.ready_hint(Interest::Recv);
-        for _ in 0..looks {
-            if hint != Hint::NotYet {
-                break;
-            }
-            spin_loop();
-            hint = self.receiver.ready_hint(Interest::Recv);
-        }
-        hint == Hint::Ready
+        let mut look = || self.receiver.ready_hint(Interest::Recv);
+        look_again(look(), looks, look) == Hint::Ready
     }
 
     /// `None` if the message was not whole after all.
@@ -108,7 +104,7 @@ impl Watched for Mutex<Shared> {
         match state {
             Some(State::Awake | State::GivingWay) => {}
             Some(State::Ready | State::Overdue) => hand_back(shared),
-            Some(State::Asleep) | None => (shared.is_watched, shared.listed_by) = (false, None),
+            Some(State::Asleep) | None => shared.leave_lookout(),
         }
         state
     }
@@ -119,7 +115,7 @@ impl Watched for Mutex<Shared> {
 }
 
 fn hand_back(mut shared: MutexGuard<'_, Shared>) {
-    (shared.is_watched, shared.listed_by) = (false, None);
+    shared.leave_lookout();
     let alarm = shared.alarm.clone();
     drop(shared);
     alarm.wake();
@@ -160,7 +156,7 @@ impl WatchedReceiver {
             return driving::poll_take(shared.receiver.receiving(), context, attempt);
         };
         if self.lookout.take_if(|it| it.runtime != runtime.id()).is_some() {
-            (shared.is_watched, shared.listed_by) = (false, None);
+            shared.leave_lookout();
             shared.alarm = Alarm::new(context.waker());
         } else if !shared.alarm.task.will_wake(context.waker()) {
             shared.alarm = Alarm::new(context.waker());
@@ -188,8 +184,7 @@ impl WatchedReceiver {
                 // The lookout may hand the wait back at once, which takes the lock.
                 drop(guard);
                 if !is_listed && !lookout.watch(Arc::downgrade(&self.shared) as _) {
-                    let mut shared = lock(&self.shared);
-                    (shared.is_watched, shared.listed_by) = (false, None);
+                    lock(&self.shared).leave_lookout();
                     return yield_to_runtime(context);
                 }
                 return Poll::Pending;

@@ -27,7 +27,7 @@ const BACKOFF: u32 = 8;
 /// How often an adaptive wait yields to a peer on the same CPU before it sleeps.
 const YIELDS: u32 = 4;
 /// A step that took this much longer than it should gave the CPU to some other busy process.
-const STALL: Duration = Duration::from_millis(1);
+pub const STALL: Duration = Duration::from_millis(1);
 /// How many messages' spin limits can be saved up.
 const SAVINGS: u32 = 16;
 
@@ -124,10 +124,15 @@ impl Backoff {
         self.skip > 0
     }
 
-    /// A yield gave the CPU away for this long. Skipping a wait for each microsecond of that keeps such
-    /// losses out of the 99.9th percentile.
+    /// How many waits should skip the spin after a stall of this long. One for each microsecond keeps
+    /// such losses out of the 99.9th percentile.
+    pub fn waits_after_stall(time: Duration) -> u32 {
+        time.as_micros().min(1 << 16) as u32
+    }
+
+    /// A yield gave the CPU away for this long.
     fn stalled(&mut self, time: Duration) {
-        self.skip = time.as_micros().min(1 << 16) as u32;
+        self.skip = Self::waits_after_stall(time);
     }
 
     /// One miss is a pause in the traffic. More are a slow peer, or one on this CPU.

@@ -13,7 +13,7 @@ mod stream_pause;
 mod waiter;
 
 pub use self::forecast::{Arrival, Forecast, Window};
-pub use self::idle::{Backoff, CHECK_EVERY, Found, Idle, Peer, Policy, Step};
+pub use self::idle::{Backoff, CHECK_EVERY, Found, Idle, Peer, Policy, STALL, Step};
 #[cfg(all(feature = "wait-set", unix))]
 pub use self::set::{Event, Key, WaitSet, Waker};
 pub use self::stream_pause::{StreamPause, pause};

@@ -7,10 +7,10 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{mem, thread};
 
-use ipc_wait::now;
+use ipc_wait::{Backoff, STALL, now};
 use tokio::runtime::RuntimeMetrics;
 
-use super::{Lookout, STALL, Waits, lock};
+use super::{Lookout, Waits, lock};
 use crate::waiting::State;
 
 /// How long a turn lasts on the current-thread runtime, whose I/O and timers wait meanwhile.
@@ -81,11 +81,10 @@ impl Task {
         }
     }
 
-    /// After a stall of 1 ms that the savings do not cover, the next 1,000 waits sleep at once. That
-    /// keeps stalls out of the 99.9th percentile.
+    /// After a stall that the savings do not cover, the next waits sleep at once.
     fn pay_for_stall(&mut self, lookout: &Lookout, stall: Duration) {
         if self.savings < stall {
-            lookout.resting.store(stall.as_micros().min(1 << 16) as u32, Relaxed);
+            lookout.resting.store(Backoff::waits_after_stall(stall), Relaxed);
         }
         self.savings = self.savings.saturating_sub(stall);
     }

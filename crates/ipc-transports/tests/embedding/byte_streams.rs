@@ -16,10 +16,10 @@ use ipc_transports::{
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::runtime::{Builder, Handle};
 use tokio::task::{JoinSet, yield_now};
 
-use crate::harness::{Named, Outcome, PATIENCE, block_on, named, options, pair, peer};
+use crate::harness::{Named, Outcome, PATIENCE, block_on, named, options, pair, peer, runtimes};
 
 pub const TESTS: &[Named] = named![
     a_vectored_write_is_one_message,
@@ -35,11 +35,6 @@ pub const TESTS: &[Named] = named![
     the_lookout_ends_with_the_last_stream,
 ];
 pub const ROLES: &[Named] = named![write_without_descriptors];
-
-fn runtimes() -> Outcome<[Runtime; 3]> {
-    let workers = |count| Builder::new_multi_thread().worker_threads(count).enable_all().build();
-    Ok([Builder::new_current_thread().enable_all().build()?, workers(1)?, workers(4)?])
-}
 
 fn stream(connection: AnyTransport, options: &Options) -> Outcome<AsyncByteStream> {
     Ok(AsyncByteStream::new(Async::new(connection, options)?))

@@ -5,6 +5,7 @@ use std::time::Duration;
 use std::{env, thread};
 
 use ipc_transports::{AnyTransport, Listener, Options};
+use tokio::runtime::{Builder, Runtime};
 
 pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 /// A test or a role, with its name.
@@ -44,8 +45,14 @@ pub fn pair(name: &str, options: &Options) -> Outcome<(AnyTransport, AnyTranspor
     })
 }
 
+/// The current-thread runtime, and multi-thread ones with one worker and with four.
+pub fn runtimes() -> Outcome<[Runtime; 3]> {
+    let workers = |count| Builder::new_multi_thread().worker_threads(count).enable_all().build();
+    Ok([Builder::new_current_thread().enable_all().build()?, workers(1)?, workers(4)?])
+}
+
 pub fn block_on<F: Future>(future: F) -> F::Output {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let runtime = Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async {
         // tokio allocates once, the first time that a task yields. That must not count as ours.
         tokio::task::yield_now().await;

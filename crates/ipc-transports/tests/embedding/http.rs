@@ -12,14 +12,14 @@ use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
 use ipc_transports::http::{Channel, Connector, Incoming, Peer};
 use ipc_transports::payload;
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::Runtime;
 use tonic::service::InterceptorLayer;
 use tonic::transport::Server;
 use tonic::{Code, Request, Status};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 
-use crate::harness::{Named, Outcome, named, options, peer};
+use crate::harness::{Named, Outcome, named, options, peer, runtimes};
 
 pub const TESTS: &[Named] = named![
     a_call_after_a_kill_is_unavailable_and_a_restart_is_found,
@@ -31,10 +31,6 @@ pub const TESTS: &[Named] = named![
 pub const ROLES: &[Named] = named![grpc_server, axum_server];
 
 const ENDPOINT: &str = "IPC_TEST_ENDPOINT";
-
-fn runtimes() -> Outcome<[Runtime; 2]> {
-    Ok([Builder::new_current_thread().enable_all().build()?, Runtime::new()?])
-}
 
 /// Says where it listens, and ends with its input.
 fn bind() -> Outcome<Incoming> {
