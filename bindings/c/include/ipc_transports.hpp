@@ -2,7 +2,8 @@
 // give each call's rules.
 //
 // Handles can be moved and not copied, and close when they are destroyed. A call that fails throws
-// an `error`. One that waits takes a std::chrono duration, and has no limit without one.
+// an `error`. A call that waits takes a std::chrono duration as its timeout, and by default waits
+// without limit.
 
 #ifndef IPC_TRANSPORTS_HPP
 #define IPC_TRANSPORTS_HPP
@@ -47,7 +48,8 @@ public:
     explicit timed_out(const std::string &what) : error(IPC_TIMED_OUT, what) {}
 };
 
-/// The peer has gone. From a receive: every message has been received.
+/// The peer closed the connection or died. A receive throws this only after every message has been
+/// received.
 class disconnected : public error {
 public:
     disconnected(const std::string &what, bool abrupt)
@@ -59,7 +61,7 @@ private:
     bool abrupt_;
 };
 
-/// Throws for any status but IPC_OK. It also serves your own calls of the C library.
+/// Throws for any status but IPC_OK. You can also use it on your own calls to the C library.
 inline void check(ipc_status status) {
     if (status == IPC_OK) return;
     if (status == IPC_TIMED_OUT) throw timed_out(ipc_error_message());
@@ -133,7 +135,7 @@ class handle {
 public:
     /// Takes `owned` over.
     explicit handle(T *owned = nullptr) noexcept : owned_(owned) {}
-    /// For the C library's calls. It is null after a move.
+    /// The raw handle, to pass to the C library. It is null after a move.
     T *get() const noexcept { return owned_.get(); }
     explicit operator bool() const noexcept { return owned_ != nullptr; }
 
@@ -156,7 +158,7 @@ inline bool in_time(ipc_status status) {
 
 } // namespace detail
 
-/// A view of bytes that somebody else owns.
+/// A view of bytes that somebody else owns. Like std::string_view, it keeps nothing alive.
 template <class Byte>
 class basic_bytes {
     template <class T>
@@ -199,7 +201,8 @@ public:
         return {reinterpret_cast<const char *>(data_), size_};
     }
 
-    /// The struct that the bytes begin with. Every message is 8-byte aligned.
+    /// Views the start of the bytes as a `T`, and throws if they are too short or misaligned. Every
+    /// message is 8-byte aligned.
     template <class T>
     like<T> &as() const {
         static_assert(detail::is_plain<T> && alignof(T) <= 8, "T must be a plain struct");
@@ -225,7 +228,7 @@ bytes bytes_of(const T &value) noexcept {
     return {std::addressof(value), sizeof value};
 }
 
-/// The same, to receive into.
+/// The bytes of a plain struct, as a writable view to receive into.
 template <class T>
 mutable_bytes mutable_bytes_of(T &value) noexcept {
     static_assert(detail::is_plain<T>, "T must be a plain struct");
@@ -235,8 +238,8 @@ mutable_bytes mutable_bytes_of(T &value) noexcept {
 /// How a call waits.
 enum class wait { adaptive = IPC_WAIT_ADAPTIVE, spin = IPC_WAIT_SPIN, block = IPC_WAIT_BLOCK };
 
-/// Settings for opening a handle, which copies them. Each is an ipc_options_set_ call. They can be
-/// copied.
+/// Settings for opening a handle, which copies them. Each setter calls the ipc_options_set_
+/// function of the same name. Unlike other handles, options can be copied.
 class options : public detail::handle<ipc_options, ipc_options_free> {
 public:
     options() : handle(detail::result<ipc_options *>(ipc_options_new)) {}
@@ -327,7 +330,7 @@ public:
     void commit(std::size_t used, timeout time = {}) {
         check(ipc_commit(std::exchange(from_, {}).lock().get(), used, time.milliseconds()));
     }
-    /// Sends all of them.
+    /// Sends all the reserved bytes.
     void commit(timeout time = {}) { commit(size(), time); }
 
 private:
@@ -353,14 +356,15 @@ public:
         return ipc_transports::shutdown_handle(
             detail::result<ipc_shutdown_handle *>(ipc_connection_shutdown_handle, get()));
     }
-    /// Closes it, and reports an error that the destructor would not.
+    /// Closes the handle, and throws any error, which the destructor would ignore.
     void close() {
         lender_.reset();
         check(ipc_close(owned_.release()));
     }
 
 protected:
-    /// What a loan knows its end by. It owns nothing, and expires with the handle.
+    /// The pointer by which a loan refers to this handle. It owns nothing, and expires with the
+    /// handle.
     std::weak_ptr<ipc_connection> lender() {
         if (!lender_) lender_.reset(get(), [](ipc_connection *) {});
         return lender_;
@@ -434,13 +438,15 @@ public:
         check(ipc_recv(this->get(), &got.data, &got.size, time.milliseconds()));
         return {got.data, got.size};
     }
-    /// Nothing, unless a whole message is here now.
+    /// Returns the next message if all of it has arrived, and otherwise std::nullopt. It does not
+    /// wait.
     [[nodiscard]] std::optional<bytes> try_recv() {
         ipc_bytes got;
         if (!detail::in_time(ipc_recv(this->get(), &got.data, &got.size, 0))) return std::nullopt;
         return bytes(got.data, got.size);
     }
-    /// Returns the message's size. One that does not fit throws, and waits for the next receive.
+    /// Copies the next message to `buffer`, and returns its size. If the message does not fit, this
+    /// throws, and the message is kept for the next receive.
     std::size_t recv_into(mutable_bytes buffer, timeout time = {}) {
         std::size_t size;
         check(ipc_recv_into(this->get(), buffer.data(), buffer.size(), &size, time.milliseconds()));
@@ -494,7 +500,7 @@ inline connection connect_parent(const options &settings = {}) {
     return connection(detail::result<ipc_connection *>(ipc_connect_parent, settings.get()));
 }
 
-/// A claimed address that clients connect to.
+/// A bound address that clients connect to.
 class listener : public detail::handle<ipc_listener, ipc_listener_close> {
 public:
     using handle::handle;
@@ -517,18 +523,18 @@ public:
     }
 };
 
-/// Claims an endpoint written NAME:ADDRESS.
+/// Listens at an endpoint written NAME:ADDRESS.
 inline listener listen(const std::string &endpoint, const options &settings = {}) {
     return listener(
         detail::result<ipc_listener *>(ipc_listen, detail::c_string(endpoint), settings.get()));
 }
 
-/// A process that was spawned. Destroying this lets it run on.
+/// A process that `spawn` started. Destroying this object leaves the process running.
 class child : public detail::handle<ipc_child, ipc_child_free> {
 public:
     using handle::handle;
     std::uint32_t pid() const { return detail::result<std::uint32_t>(ipc_child_pid, get()); }
-    /// Returns the status of waitpid().
+    /// Waits for the process to end, and returns its status as from waitpid().
     int wait() { return detail::result<int>(ipc_child_wait, get()); }
     void kill() { check(ipc_child_kill(get())); }
 };
@@ -552,12 +558,12 @@ class publisher : public sender {
 public:
     explicit publisher(ipc_publisher *owned = nullptr) noexcept
         : sender(ipc_publisher_as_connection(owned)), raw_(owned) {}
-    /// The only one at `path`.
+    /// Creates the only publisher at `path`.
     static publisher bind(const std::filesystem::path &path, const options &settings = {}) {
         return publisher(detail::result<ipc_publisher *>(
             ipc_publisher_bind, detail::c_string(path.native()), settings.get()));
     }
-    /// One of those in the topic whose folder is `path`.
+    /// Adds a publisher to the topic whose folder is `path`.
     static publisher of_topic(const std::filesystem::path &path, const options &settings = {}) {
         return publisher(detail::result<ipc_publisher *>(
             ipc_topic_publisher, detail::c_string(path.native()), settings.get()));
@@ -587,7 +593,7 @@ private:
 /// Which messages a subscriber gets.
 enum class delivery : int { every = IPC_DELIVER_EVERY, latest = IPC_DELIVER_LATEST };
 
-/// Each message in order, but of those that wait, only the newest `count`.
+/// Delivers messages in order, but skips all except the newest `count` of the unread ones.
 constexpr delivery recent(int count) noexcept {
     return static_cast<delivery>(IPC_DELIVER_RECENT(std::clamp(count, 0, 1 << 30)));
 }
@@ -597,14 +603,14 @@ class subscriber : public receiver {
 public:
     explicit subscriber(ipc_subscriber *owned = nullptr) noexcept
         : receiver(ipc_subscriber_as_connection(owned)), raw_(owned) {}
-    /// Of the publisher that is bound to `path`.
+    /// Subscribes to the publisher that is bound to `path`.
     static subscriber connect(const std::filesystem::path &path, delivery which,
                               const options &settings = {}) {
         return subscriber(detail::result<ipc_subscriber *>(
             ipc_subscriber_connect, detail::c_string(path.native()), static_cast<int>(which),
             settings.get()));
     }
-    /// Of the topic whose folder is `path`.
+    /// Subscribes to the topic whose folder is `path`.
     static subscriber of_topic(const std::filesystem::path &path, delivery which,
                                const options &settings = {}) {
         return subscriber(
@@ -633,8 +639,8 @@ public:
     void wake() const { check(ipc_wake(get())); }
 };
 
-/// Lets one thread wait for many handles. They stay yours and may be moved, and destroying one
-/// takes it out. An event has the `context` that its member was added with.
+/// Lets one thread wait for many handles. You still own them and may move them, and destroying one
+/// removes it from the set. An event has the `context` that its member was added with.
 class wait_set : public detail::handle<ipc_wait_set, ipc_wait_set_close> {
 public:
     explicit wait_set(const options &settings = {})

@@ -13,13 +13,13 @@ use crate::status::{Failure, Result, guarded, ipc_status};
 /// The timeout with no limit. Any negative number means the same.
 pub const IPC_FOREVER: c_int = -1;
 
-/// Some bytes.
+/// A pointer and a length: one part for ipc_send_parts(), or one message for ipc_send_batch().
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct ipc_bytes {
-    /// The first of them. It may be NULL if there are none.
+    /// The first byte. It may be NULL if `size` is 0.
     pub data: *const c_void,
-    /// How many there are.
+    /// The length in bytes.
     pub size: usize,
 }
 

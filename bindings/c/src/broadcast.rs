@@ -17,13 +17,14 @@ use crate::status::{Failure, Result, guarded, ipc_status};
 
 /// A subscriber gets each message, once and in order. The publisher waits for it.
 pub const IPC_DELIVER_EVERY: c_int = 0;
-/// A subscriber gets the newest message that it has not yet received. The publisher never waits for it.
+/// A subscriber gets the newest message that it has not yet received, and waits if there is none.
+/// The publisher never waits for it.
 pub const IPC_DELIVER_LATEST: c_int = 1;
 /// What the header's `IPC_DELIVER_RECENT` adds its count to.
 const RECENT: c_int = 1 << 24;
 
-/// Sends each message to all of its subscribers, by writing it to shared memory once. One thread in
-/// each process admits the newcomers.
+/// Sends each message to all of its subscribers, by writing it to shared memory once. One
+/// background thread accepts new subscribers for all of a process's publishers.
 pub struct ipc_publisher(ipc_connection);
 
 /// Receives the messages of one publisher, or of all those of a topic.
@@ -37,26 +38,27 @@ const _: () = assert!(size_of::<ipc_subscriber>() == size_of::<ipc_connection>()
 /// One subscriber of a publisher.
 #[repr(C)]
 pub struct ipc_subscriber_info {
-    /// Its name for ipc_publisher_disconnect().
+    /// The id to pass to ipc_publisher_disconnect().
     pub id: u64,
     /// How many messages were sent after the last one that it received, or since it joined.
     pub lag: u64,
     /// The IPC_DELIVER_ value that it asked for.
     pub delivery: c_int,
-    /// Its process, or 0 where the system does not tell.
+    /// Its process id, or 0 if the system does not report it.
     pub pid: u32,
-    /// Whether a send has found no room, and there is none until this subscriber takes a message.
+    /// Whether this subscriber blocks the publisher: a send has found no room, and there is none
+    /// until this subscriber receives a message.
     pub holds_up: bool,
 }
 
 /// The publisher that a message came from.
 #[repr(C)]
 pub struct ipc_origin {
-    /// What the publisher says that its ipc_publisher_id() is.
+    /// The publisher's ipc_publisher_id(), as the publisher itself reports it.
     pub id: u64,
-    /// Its process, or 0 where the system does not tell.
+    /// Its process id, or 0 if the system does not report it.
     pub pid: u32,
-    /// Its user, or UINT32_MAX where the system does not tell.
+    /// Its user id, or UINT32_MAX if the system does not report it.
     pub uid: u32,
 }
 
@@ -122,9 +124,9 @@ pub unsafe extern "C" fn ipc_topic_publisher(
     })
 }
 
-/// Adds a subscriber to a topic. From each publisher it gets the retained messages, and then those
-/// that are sent after this returns. Its receives go on when publishers end. `delivery` is one of the
-/// IPC_DELIVER_ values.
+/// Adds a subscriber to the topic whose folder is `path`. From each publisher it gets the retained
+/// messages, and then those that are sent after this returns. It stays subscribed when publishers
+/// close or die. `delivery` is one of the IPC_DELIVER_ values.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ipc_topic_subscriber(
     path: *const c_char,
@@ -141,7 +143,8 @@ pub unsafe extern "C" fn ipc_topic_subscriber(
     })
 }
 
-/// Claims a path such as "camera.sock" for one publisher. A dead publisher's path is taken over.
+/// Creates the only publisher at a path such as "camera.sock". A dead publisher's path is taken
+/// over.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ipc_publisher_bind(
     path: *const c_char,
@@ -156,8 +159,8 @@ pub unsafe extern "C" fn ipc_publisher_bind(
     })
 }
 
-/// The same publisher, for ipc_reserve(), ipc_send_parts(), a wait set and the like, or NULL for
-/// NULL. Close one of the two pointers, not both.
+/// Returns the publisher as an ipc_connection, for ipc_reserve(), ipc_send_parts(), a wait set and
+/// the like. It returns NULL for NULL. Both pointers are one handle, so close only one of them.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_publisher_as_connection(
     publisher: Option<&mut ipc_publisher>,
@@ -165,7 +168,8 @@ pub extern "C" fn ipc_publisher_as_connection(
     publisher.map(|it| &mut it.0)
 }
 
-/// Its name in a subscriber's ipc_origin. It is random, and a restarted publisher gets another.
+/// Gets the publisher's id, which subscribers see in ipc_origin. The id is random, and a restarted
+/// publisher gets a new one.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_publisher_id(
     publisher: Option<&mut ipc_publisher>,
@@ -212,8 +216,8 @@ pub unsafe extern "C" fn ipc_publisher_subscribers(
     })
 }
 
-/// Drops a subscriber, unless it has gone already. Its next receive gives an abrupt IPC_DISCONNECTED,
-/// and the messages that it holds stay intact.
+/// Disconnects the subscriber with this `id`, unless it has gone already. Its next receive gives an
+/// abrupt IPC_DISCONNECTED, and the messages that it holds stay intact.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_publisher_disconnect(
     publisher: Option<&mut ipc_publisher>,
@@ -235,7 +239,8 @@ pub unsafe extern "C" fn ipc_publisher_send(
     unsafe { ipc_send(ipc_publisher_as_connection(publisher), data, size, timeout_ms) }
 }
 
-/// What ipc_send_with() is to a connection.
+/// Publishes a message of up to `capacity` bytes that `fill` writes in place, as ipc_send_with()
+/// does on a connection.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ipc_publisher_send_with(
     publisher: Option<&mut ipc_publisher>,
@@ -250,7 +255,8 @@ pub unsafe extern "C" fn ipc_publisher_send_with(
     }
 }
 
-/// Says whether there is room to send, and what to sleep on if not.
+/// For your own event loop: reports whether the publisher has room to send, and if not, what to
+/// poll. See ipc_readiness.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_publisher_arm(
     publisher: Option<&mut ipc_publisher>,
@@ -259,8 +265,8 @@ pub extern "C" fn ipc_publisher_arm(
     ipc_arm_send(ipc_publisher_as_connection(publisher), readiness)
 }
 
-/// Frees the path and the handle. The subscribers receive what was sent, and then, unless they are a
-/// topic's, IPC_DISCONNECTED. It takes NULL.
+/// Closes the publisher, releases its path and frees the handle. The subscribers receive what was
+/// sent, and then IPC_DISCONNECTED, unless they subscribe to a topic. `publisher` may be NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_publisher_close(publisher: Option<Box<ipc_publisher>>) {
     free(publisher);
@@ -268,6 +274,9 @@ pub extern "C" fn ipc_publisher_close(publisher: Option<Box<ipc_publisher>>) {
 
 /// Subscribes to the messages that the publisher at `path` sends after this returns. `delivery` is one
 /// of the IPC_DELIVER_ values.
+///
+/// If no publisher is bound to `path`, it gives IPC_NO_LISTENER. To wait for one, use
+/// ipc_options_set_wait_for_listener().
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ipc_subscriber_connect(
     path: *const c_char,
@@ -286,8 +295,8 @@ pub unsafe extern "C" fn ipc_subscriber_connect(
     })
 }
 
-/// The same subscriber, for ipc_recv_owned(), ipc_recv_into(), a wait set and the like, or NULL for
-/// NULL. Close one of the two pointers, not both.
+/// Returns the subscriber as an ipc_connection, for ipc_recv_owned(), ipc_recv_into(), a wait set
+/// and the like. It returns NULL for NULL. Both pointers are one handle, so close only one of them.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_subscriber_as_connection(
     subscriber: Option<&mut ipc_subscriber>,
@@ -315,7 +324,8 @@ pub extern "C" fn ipc_subscriber_missed(
     answer(count, "count", || Ok(subscriber_of(subscriber)?.missed()))
 }
 
-/// The publisher of the last message.
+/// Gets the publisher that sent the last message received. Before the first message it gives
+/// IPC_INVALID_ARGUMENT.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_subscriber_origin(
     subscriber: Option<&ipc_subscriber>,
@@ -329,7 +339,8 @@ pub extern "C" fn ipc_subscriber_origin(
     })
 }
 
-/// After IPC_DISCONNECTED: whether a publisher dropped this subscriber.
+/// After IPC_DISCONNECTED, reports whether a publisher disconnected this subscriber, as
+/// ipc_publisher_disconnect() does.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_subscriber_was_dropped(
     subscriber: Option<&ipc_subscriber>,
@@ -338,7 +349,8 @@ pub extern "C" fn ipc_subscriber_was_dropped(
     answer(was_dropped, "was_dropped", || Ok(subscriber_of(subscriber)?.was_dropped()))
 }
 
-/// Says whether ipc_subscriber_recv() can go on, and what to sleep on if not.
+/// For your own event loop: reports whether ipc_subscriber_recv() is ready, and if not, what to
+/// poll. See ipc_readiness.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_subscriber_arm(
     subscriber: Option<&mut ipc_subscriber>,
@@ -347,7 +359,7 @@ pub extern "C" fn ipc_subscriber_arm(
     ipc_arm_recv(ipc_subscriber_as_connection(subscriber), readiness)
 }
 
-/// Ends the subscription, and frees the handle. It takes NULL.
+/// Ends the subscription, and frees the handle. `subscriber` may be NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_subscriber_close(subscriber: Option<Box<ipc_subscriber>>) {
     free(subscriber);

@@ -16,10 +16,10 @@ use crate::status::{guarded, ipc_status};
 /// A process that ipc_spawn() has started.
 pub struct ipc_child(Child);
 
-/// Starts a program, and waits for it to connect over `transport`, such as "shm_ring". No address is
-/// needed. `argv` ends with NULL, as for execvp(), and its first string names the program. The child
-/// inherits the environment and the standard streams, and calls ipc_connect_parent() or its like in
-/// Rust or Python. After an error it has been killed.
+/// Starts a program, and waits for it to connect over `transport`, such as "shm_ring". No address
+/// is needed. `argv` ends with NULL, as for execvp(), and its first string names the program. The
+/// child inherits the environment and the standard streams, and must call ipc_connect_parent(), or
+/// `connect_parent` in Rust or Python. If this call fails, the child has been killed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ipc_spawn(
     transport: *const c_char,
@@ -68,7 +68,8 @@ pub extern "C" fn ipc_child_pid(
     answer(pid, "pid", || Ok(required(child, "child")?.0.id()))
 }
 
-/// Waits for the child to end. `status` is that of waitpid(), for WIFEXITED() and its like.
+/// Waits for the child to end. `status` is as from waitpid(), for WIFEXITED() and the related
+/// macros.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_child_wait(
     child: Option<&mut ipc_child>,
@@ -91,7 +92,8 @@ pub extern "C" fn ipc_child_kill(child: Option<&mut ipc_child>) -> ipc_status {
     })
 }
 
-/// Frees the handle. A child that still runs goes on, and a thread reaps it. It takes NULL.
+/// Frees the handle. A child that is still running keeps running, and a background thread reaps it
+/// when it ends. `child` may be NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_child_free(child: Option<Box<ipc_child>>) {
     free(child);

@@ -17,16 +17,18 @@ use crate::status::{Failure, Result, guarded, guarded_unless, ipc_status};
 
 /// A connection to one other process. Messages arrive whole, once and in order.
 ///
-/// It can also stand for a half of one, a publisher or a subscriber. Those have all the calls of their
-/// direction, and give IPC_UNSUPPORTED for the other.
+/// The handle can also stand for one half of a split connection, a publisher or a subscriber. Each
+/// of those only sends or only receives, and gives IPC_UNSUPPORTED for calls in the other
+/// direction.
 pub struct ipc_connection {
     /// From ipc_reserve(). It borrows the end, and so is dropped first.
     pub(crate) loan: Option<Loan<'static, End>>,
     pub(crate) end: Watchable<End>,
-    /// The longest message, which a call may ask for during a loan.
+    /// The message size limit, cached because ipc_max_message() may be called while `end` is
+    /// borrowed.
     pub(crate) limit: usize,
-    /// Whether sending and receiving reach no point at which a thread can be cancelled. They then
-    /// need not hold cancellation off, which would add a fifth to a round trip on shared memory.
+    /// Whether sending and receiving reach no pthread cancellation point. They then need not
+    /// disable cancellation, which would add a fifth to a round trip on shared memory.
     is_cancel_safe: bool,
 }
 
@@ -60,7 +62,8 @@ impl ipc_connection {
     }
 }
 
-/// The `connection` of a call that a publisher's or a subscriber's also ends in.
+/// Checks a handle for null. The error names no parameter, because the publisher and subscriber
+/// functions forward to the calls that use this.
 #[inline(always)]
 pub(crate) fn handle<T>(connection: Option<T>) -> Result<T> {
     let Some(connection) = connection else {
@@ -80,6 +83,9 @@ pub(crate) fn transfer(
 }
 
 /// Connects to an endpoint written NAME:ADDRESS, and waits for the listener to accept.
+///
+/// If nobody listens there, it gives IPC_NO_LISTENER. To wait for a listener, use
+/// ipc_options_set_wait_for_listener().
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ipc_connect(
     endpoint: *const c_char,
@@ -96,7 +102,8 @@ pub unsafe extern "C" fn ipc_connect(
     })
 }
 
-/// The longest message in bytes.
+/// Gets the size limit for one message, in bytes. On a connection it is the smaller of the two
+/// sides' limits.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_max_message(
     connection: Option<&ipc_connection>,
@@ -105,9 +112,9 @@ pub extern "C" fn ipc_max_message(
     answer(bytes, "bytes", || Ok(required(connection, "connection")?.limit))
 }
 
-/// Makes two handles of one, so that one thread can send while another receives. It frees
-/// `connection`, unless it gives IPC_INVALID_ARGUMENT. Take it out of its wait set first, and copy
-/// what you need of the message that it has lent.
+/// Splits a connection into a sender and a receiver, so that one thread can send while another
+/// receives. It frees `connection`, unless it gives IPC_INVALID_ARGUMENT. Remove the connection
+/// from its wait set first, and copy what you need of the message that ipc_recv() has lent.
 ///
 /// Close both halves. Closing the sender ends that direction alone: the peer receives all that was
 /// sent, then IPC_DISCONNECTED, and can still send.
@@ -141,7 +148,8 @@ pub unsafe extern "C" fn ipc_split(
     })
 }
 
-/// Says whether a receive can go on, and what to sleep on if not.
+/// For your own event loop: reports whether a receive is ready, and if not, what to poll. See
+/// ipc_readiness.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_arm_recv(
     connection: Option<&mut ipc_connection>,
@@ -154,7 +162,8 @@ pub extern "C" fn ipc_arm_recv(
     })
 }
 
-/// Says whether the send that last found no room can go on, and what to sleep on if not.
+/// For your own event loop: reports whether the send that last found no room can continue, and if
+/// not, what to poll. See ipc_readiness.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_arm_send(
     connection: Option<&mut ipc_connection>,
@@ -163,8 +172,9 @@ pub extern "C" fn ipc_arm_send(
     describe(readiness, || Ok(handle(connection)?.end()?.arm(Interest::Send)?))
 }
 
-/// Closes the connection, and frees the handle whatever it returns. The peer receives all that was
-/// sent, then IPC_DISCONNECTED. Only TCP waits here, for a peer that is behind. It takes NULL.
+/// Closes the connection and frees the handle, even if it returns an error. The peer receives all
+/// that was sent, then IPC_DISCONNECTED. Only TCP waits here, if the peer is slow to read what was
+/// sent. `connection` may be NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_close(connection: Option<Box<ipc_connection>>) -> ipc_status {
     guarded(|| {

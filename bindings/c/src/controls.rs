@@ -16,15 +16,16 @@ pub struct ipc_credentials {
     pub uid: u32,
     /// The effective group id.
     pub gid: u32,
-    /// The process id, or 0 where the system does not tell. Ids are reused, so decide by the others.
+    /// The process id, or 0 if the system does not report it. Process ids are reused, so base
+    /// access decisions on `uid` and `gid`.
     pub pid: u32,
 }
 
-/// Ends a connection or a listener. Any number of threads may use it at once, also after that has
-/// been closed.
+/// Lets another thread shut a connection or a listener down, with ipc_shutdown(). Any number of
+/// threads may use it at once, even after the connection or listener has been closed.
 pub struct ipc_shutdown_handle(ShutdownHandle);
 
-/// Who the peer is, on a transport whose address is a path.
+/// Gets the peer's user, group and process ids, on a transport whose address is a path.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_peer_credentials(
     connection: Option<&ipc_connection>,
@@ -36,9 +37,9 @@ pub extern "C" fn ipc_peer_credentials(
     })
 }
 
-/// Makes a handle that ends the connection in both directions. Each side still receives what the
-/// other had sent. To stop a thread that waits for a publisher or a subscriber, have it wait in a
-/// wait set.
+/// Makes a handle with which ipc_shutdown() ends the connection in both directions. Each side still
+/// receives what the other had sent. Publishers and subscribers have no such handle: to stop a
+/// thread that waits for one, have it wait in a wait set, and call ipc_wake().
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_connection_shutdown_handle(
     connection: Option<&ipc_connection>,
@@ -50,8 +51,8 @@ pub extern "C" fn ipc_connection_shutdown_handle(
     })
 }
 
-/// Makes a handle that ends ipc_accept(). The listener keeps its address until it is closed, and its
-/// connections live on.
+/// Makes a handle with which ipc_shutdown() interrupts ipc_accept(). The listener keeps its address
+/// until it is closed, and the connections that it accepted stay open.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_listener_shutdown_handle(
     listener: Option<&ipc_listener>,
@@ -62,14 +63,14 @@ pub extern "C" fn ipc_listener_shutdown_handle(
     })
 }
 
-/// Makes the calls that wait, now or later, give IPC_DISCONNECTED. It does not wait, and is not for a
-/// signal handler.
+/// Shuts the handle's connection or listener down: calls that wait on it, now or later, give
+/// IPC_DISCONNECTED. It does not wait. Do not call it from a signal handler.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_shutdown(handle: Option<&ipc_shutdown_handle>) -> ipc_status {
     guarded(|| required(handle, "handle").map(|handle| handle.0.shutdown()))
 }
 
-/// Frees the handle, and ends nothing. It takes NULL.
+/// Frees the handle, without shutting anything down. `handle` may be NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_shutdown_handle_free(handle: Option<Box<ipc_shutdown_handle>>) {
     free(handle);

@@ -7,7 +7,8 @@ use ipc_transports::{AnyTransport, Deadline, Error, Interest, Missing, Readiness
 
 use crate::lent::Lent;
 
-/// Its tag is a field of its own, which is quicker to read than a niche.
+/// The value behind a handle. `repr(u8)` gives it an explicit tag, which is quicker to read than a
+/// niche.
 #[repr(u8)]
 pub(crate) enum Kind {
     Connection(AnyTransport),
@@ -61,7 +62,7 @@ impl Kind {
         }
     }
 
-    /// What [`sending`](Self::sending) leads to, with one dynamic call fewer.
+    /// Sends as [`sending`](Self::sending) would, with one dynamic call fewer.
     #[inline(always)]
     pub(crate) fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
         match self {
@@ -70,7 +71,7 @@ impl Kind {
         }
     }
 
-    /// What [`receiving`](Self::receiving) leads to, with one dynamic call fewer.
+    /// Receives as [`receiving`](Self::receiving) would, with one dynamic call fewer.
     #[inline(always)]
     pub(crate) fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {
         match self {
@@ -91,7 +92,7 @@ impl Kind {
 pub(crate) struct End {
     pub(crate) kind: Kind,
     pub(crate) lent: Lent,
-    /// A message that did not fit the caller's buffer, and so comes first.
+    /// A message that did not fit the caller's buffer. The next receive returns it.
     pub(crate) waiting: Option<Vec<u8>>,
     /// False for a publisher and a sending half.
     pub(crate) receives: bool,
@@ -113,7 +114,8 @@ impl half::Sends for End {
 }
 
 impl End {
-    /// Before a look for `interest`: says whether that is for a message which is here already.
+    /// Runs before each readiness check. For a receive, it ends the loan of the last message, and
+    /// returns whether `waiting` holds a message.
     fn has_message_for(&mut self, interest: Interest) -> bool {
         if interest == Interest::Recv {
             self.lent.end_loan();

@@ -15,12 +15,12 @@ pub(crate) struct Lent {
     addresses: Range<usize>,
     /// The lent bytes that a failed send was given.
     unsent: Option<Unsent>,
-    /// The message, if it lies in memory that no send changes.
+    /// The lent message, if it is a private copy, which no send can change.
     kept: Vec<u8>,
 }
 
 struct Unsent {
-    /// A copy of the message from the first of the parts to the last, and where that began.
+    /// A copy of the message from the first part to the last. `start` is the original's address.
     copy: Vec<u8>,
     start: usize,
     /// The address and size of each part, in order.
@@ -42,14 +42,15 @@ impl Lent {
         &self.kept
     }
 
-    /// Call it where the buffer may be freed: the caller could then get its addresses for other bytes.
+    /// Forgets the lent addresses. Call it wherever the buffer may be freed, because the allocator
+    /// could then give the caller those addresses for other bytes.
     #[inline]
     pub(crate) fn forget(&mut self) {
         self.record(&[]);
     }
 
-    /// The same, but the very parts of a failed send can still be sent again. A wait set looks for
-    /// messages while its user waits for the room to do that.
+    /// Forgets the lent addresses, but keeps the copy of a failed send, so that exactly those parts
+    /// can be sent again. A wait set polls for messages while its user waits for room to retry.
     pub(crate) fn end_loan(&mut self) {
         self.addresses = 0..0;
     }

@@ -13,13 +13,13 @@ use crate::options::{ipc_options, or_default};
 use crate::readiness::{describe, ipc_readiness};
 use crate::status::ipc_status;
 
-/// A claimed address that clients connect to.
+/// A bound address that clients connect to.
 pub struct ipc_listener {
     pub(crate) inner: Watchable<Accepting<AnyListener>>,
     endpoint: CString,
 }
 
-/// Claims an endpoint written NAME:ADDRESS, such as "shm_ring:app.sock" or
+/// Listens at an endpoint written NAME:ADDRESS, such as "shm_ring:app.sock" or
 /// "tcp_nodelay:127.0.0.1:0". A dead listener's address is taken over.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ipc_listen(
@@ -46,7 +46,7 @@ pub extern "C" fn ipc_listener_endpoint(
     answer(endpoint, "endpoint", || Ok(required(listener, "listener")?.endpoint.as_ptr()))
 }
 
-/// Waits for a client to finish its handshake.
+/// Waits for a client to finish its handshake, and sets `connection` to the new connection.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_accept(
     listener: Option<&mut ipc_listener>,
@@ -59,7 +59,8 @@ pub extern "C" fn ipc_accept(
     })
 }
 
-/// Says whether ipc_accept() has something to do, and what to sleep on if not.
+/// For your own event loop: reports whether ipc_accept() has work to do, and if not, what to poll.
+/// See ipc_readiness.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_listener_arm(
     listener: Option<&mut ipc_listener>,
@@ -68,7 +69,8 @@ pub extern "C" fn ipc_listener_arm(
     describe(readiness, || Ok(required(listener, "listener")?.inner.get_mut().0.arm()?))
 }
 
-/// Frees the address and the handle. The connections that it accepted live on. It takes NULL.
+/// Closes the listener, releases its address and frees the handle. The connections that it accepted
+/// stay open. `listener` may be NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_listener_close(listener: Option<Box<ipc_listener>>) {
     free(listener);

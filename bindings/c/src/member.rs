@@ -12,14 +12,15 @@ use ipc_transports::{Deadline, Interest, Key, Readiness, WaitSet};
 
 use crate::status::{Failure, Result};
 
-/// The members of a set that has been closed may go to different threads, hence the lock.
+/// A wait set, shared with its members. It needs the lock because the members of a set that has
+/// been closed may go to different threads.
 pub(crate) type Set = Mutex<WaitSet<Member>>;
 
 pub(crate) fn lock(set: &Set) -> MutexGuard<'_, WaitSet<Member>> {
     set.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A [`Watchable`]'s value, as its set has it.
+/// The wait set's pointer to a [`Watchable`]'s value.
 pub(crate) struct Member {
     source: NonNull<dyn Source>,
     receives: bool,
@@ -80,7 +81,8 @@ impl<T> Watchable<T> {
         unsafe { self.value.as_mut() }
     }
 
-    /// Keeps the set from the value, until the next [`get_mut`](Self::get_mut).
+    /// Sets whether the wait set must skip the value. The next [`get_mut`](Self::get_mut) clears
+    /// that.
     #[inline(always)]
     pub(crate) fn set_borrowed(&mut self, is_borrowed: bool) {
         if let Some(membership) = &self.membership {

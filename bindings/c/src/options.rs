@@ -12,7 +12,7 @@ use crate::status::{Failure, c_text, guarded, ipc_status, with_c_names};
 
 /// A wait spins only when a message is likely, and otherwise sleeps. This is the default.
 pub const IPC_WAIT_ADAPTIVE: c_int = 0;
-/// A wait never sleeps: the lowest latency, for a whole core.
+/// A wait never sleeps: the lowest latency, at the cost of a whole core.
 pub const IPC_WAIT_SPIN: c_int = 1;
 /// A wait sleeps at once.
 pub const IPC_WAIT_BLOCK: c_int = 2;
@@ -46,7 +46,7 @@ fn limit(options: Option<&mut ipc_options>, change: impl FnOnce(Limits) -> Limit
     })
 }
 
-/// Makes a copy of the settings `from`.
+/// Makes a copy of the settings `from`, or the default settings if `from` is NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_options_copy(
     from: Option<&ipc_options>,
@@ -63,7 +63,7 @@ pub extern "C" fn ipc_options_new(
     open(options, "options", || Ok(ipc_options::default()))
 }
 
-/// Frees the settings. It takes NULL, as free() does.
+/// Frees the settings. `options` may be NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_options_free(options: Option<Box<ipc_options>>) {
     free(options);
@@ -84,8 +84,8 @@ pub extern "C" fn ipc_options_set_wait(
     set(options, |options| options.wait(wait))
 }
 
-/// The most that IPC_WAIT_ADAPTIVE spins for a message, on average: 100 microseconds by default, and
-/// at most a second.
+/// The longest that IPC_WAIT_ADAPTIVE spins for a message, on average: 100 microseconds by default,
+/// and at most a second.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_options_set_spin_limit(
     options: Option<&mut ipc_options>,
@@ -97,8 +97,8 @@ pub extern "C" fn ipc_options_set_spin_limit(
     set(options, |options| options.spin_limit(Duration::from_micros(microseconds.into())))
 }
 
-/// How many bytes can wait in each direction of shm_ring: 4 MiB by default, and at most 1 GiB. One
-/// side can set it for both; if both do, the smaller counts.
+/// How many unread bytes each direction of shm_ring can hold: 4 MiB by default, and at most 1 GiB.
+/// One side can set it for both; if both do, the smaller counts.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_options_set_capacity(
     options: Option<&mut ipc_options>,
@@ -148,10 +148,12 @@ pub extern "C" fn ipc_options_set_group(options: Option<&mut ipc_options>, gid: 
     set(options, |options| options.group(gid))
 }
 
-/// Trusts a peer that runs as another user than this process or root not to attack it. Without
-/// this, a message in memory that such a peer can write to is copied before it is lent, and a
-/// transport that cannot defend itself gives IPC_PERMISSION_DENIED. It admits nobody:
-/// ipc_options_set_group() does that.
+/// Trusts the peer not to attack this process, whichever user it runs as. By default only a peer
+/// that runs as this process's user or as root is trusted.
+///
+/// An untrusted peer's messages are copied out of shared memory before they are lent, and trusting
+/// it saves that copy. A transport that cannot defend itself gives IPC_PERMISSION_DENIED for an
+/// untrusted peer. This setting does not let anybody connect: ipc_options_set_group() does that.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_options_set_trust_peer(
     options: Option<&mut ipc_options>,
@@ -191,9 +193,9 @@ pub extern "C" fn ipc_options_set_at_is_abstract(
     set(options, |options| options.at_is_abstract(is_abstract))
 }
 
-/// Hears why a client was refused. The text is valid during the call. It runs inside ipc_accept() or on
-/// the library's own thread for publishers, so it must be short and thread-safe. It must not use a
-/// handle, throw, longjmp or end the thread.
+/// A callback that is told why a client was refused. `reason` is valid during the call. The
+/// callback runs inside ipc_accept(), or on the library's own thread for publishers, so it must be
+/// short and thread-safe. It must not use a handle, throw, longjmp or end the thread.
 pub type ipc_refusal = Option<unsafe extern "C" fn(context: *mut c_void, reason: *const c_char)>;
 
 struct Context(*mut c_void);
@@ -256,8 +258,9 @@ pub extern "C" fn ipc_options_set_retain(
     })
 }
 
-/// Says what a topic's messages are, as in ("Pose", sizeof(Pose), alignof(Pose)). A member is refused
-/// while one that says otherwise is there. One that says nothing is never refused.
+/// Declares the type of a topic's messages, as in ("Pose", sizeof(Pose), alignof(Pose)). Joining
+/// the topic gives IPC_TYPE_MISMATCH while a publisher or subscriber that declared another type is
+/// in it. One that declares no type is never refused.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ipc_options_set_message_type(
     options: Option<&mut ipc_options>,

@@ -10,18 +10,20 @@ use libc::pollfd;
 use crate::arguments::required;
 use crate::status::{Result, guarded, ipc_status};
 
-/// What to sleep on in your own event loop, as the `arm` calls fill it in. Arm a handle before
-/// every sleep, and after any other call on it: a descriptor alone does not tell of every message.
-/// Being ready can be spurious, so follow it with a call whose timeout is 0. The end of the
+/// What to poll in your own event loop, as the `arm` calls fill it in. Arming a handle asks the
+/// peer for a wake-up. Arm before every sleep, and again after any other call on the handle:
+/// without that, a message may arrive and leave the descriptors unready.
+///
+/// Readiness can be spurious, so follow it with a call whose timeout is 0. The end of the
 /// connection counts as ready.
 #[repr(C)]
 pub struct ipc_readiness {
-    /// Try the call now. `count` and `timeout_ms` are then 0.
+    /// True if the call should be tried now, without sleeping. `count` and `timeout_ms` are then 0.
     pub ready: bool,
     /// How many of `fds` are in use.
     pub count: usize,
-    /// Sleep until one of these has its `events`, then arm again. They are the same each time, and
-    /// may be edge-triggered. Never read, write or close them.
+    /// Sleep until one of these descriptors has its `events`, then arm again. They are the same
+    /// each time, and may be registered as edge-triggered. Never read, write or close them.
     pub fds: [pollfd; 2],
     /// Arm again after this long at the latest, unless it is IPC_FOREVER.
     pub timeout_ms: c_int,

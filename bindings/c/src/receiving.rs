@@ -37,9 +37,12 @@ fn lend(
     Ok(())
 }
 
-/// Waits for a message, and lends it until the next call that sends, receives, arms, splits or closes this
-/// connection, or uses its wait set. On shared memory there is no copy, unless
-/// ipc_options_set_trust_peer() would be needed to trust the peer.
+/// Waits for a message, and sets `data` and `size` to it. The bytes are only lent: they are valid
+/// until the next call that sends, receives, arms, splits or closes this connection, or uses its
+/// wait set. You may pass them to that next send, as ipc_send() describes.
+///
+/// On shared memory there is no copy if the peer is trusted: if it runs as this process's user or
+/// as root, or with ipc_options_set_trust_peer().
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_recv(
     connection: Option<&mut ipc_connection>,
@@ -113,11 +116,11 @@ impl Copier<'_> {
     }
 }
 
-/// Waits for a message, copies it to `buffer`, and sets `size`. On shm_ring it copies a long message
-/// while the peer still sends it, so after an error `buffer` may hold a part of one.
+/// Waits for a message, copies it to `buffer`, and sets `size`. On shm_ring it copies a long
+/// message while the peer is still sending it, so after an error `buffer` may hold a part of one.
 ///
-/// A message that is longer than `capacity` gives IPC_TOO_LARGE with its `size`, and waits for the next
-/// receive. Its descriptors are closed all the same.
+/// A message that is longer than `capacity` gives IPC_TOO_LARGE and sets `size` to its length. The
+/// message is kept for the next receive, but any descriptors that came with it are closed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ipc_recv_into(
     connection: Option<&mut ipc_connection>,
@@ -165,9 +168,9 @@ pub unsafe extern "C" fn ipc_recv_into(
     })
 }
 
-/// Waits for a message, and returns it to keep. Holding any number of them never stalls the sender.
-/// shm_ring and subscribers lend a trusted peer's long message without a copy while they have buffers
-/// to spare.
+/// Waits for a message, and returns it to keep until ipc_message_free(). Holding any number of
+/// messages never stalls the sender. On shm_ring and for subscribers, a trusted peer's long message
+/// is not copied while there are shared buffers to spare.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_recv_owned(
     connection: Option<&mut ipc_connection>,
@@ -196,7 +199,7 @@ pub extern "C" fn ipc_message_size(message: Option<&ipc_message>) -> usize {
     message.map_or(0, |message| message.0.len())
 }
 
-/// Frees a message. It takes NULL.
+/// Frees a message. `message` may be NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_message_free(message: Option<Box<ipc_message>>) {
     free(message);

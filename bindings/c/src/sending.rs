@@ -16,9 +16,10 @@ use crate::status::{Failure, Result, guarded, ipc_status};
 /// What an `ipc_fill` returns to send nothing.
 pub const IPC_SEND_NOTHING: isize = -1;
 
-/// Writes a message into `bytes`, and returns its length, at most `capacity`, or IPC_SEND_NOTHING.
-/// The bytes are 8-byte aligned, and may hold earlier messages. It must not use the handle, its wait
-/// set or the bytes that the handle last lent, and must not throw, longjmp or end the thread.
+/// A callback that writes a message into `bytes`. It returns the message's length, at most
+/// `capacity`, or IPC_SEND_NOTHING. The bytes are 8-byte aligned, and may hold earlier messages.
+/// The callback must not use the handle, its wait set or the bytes that the handle last lent, and
+/// must not throw, longjmp or end the thread.
 pub type ipc_fill = Option<
     unsafe extern "C" fn(context: *mut c_void, bytes: *mut c_void, capacity: usize) -> isize,
 >;
@@ -39,12 +40,13 @@ unsafe fn send_from(
     outcome
 }
 
-/// Sends a message, waiting for room. After a timeout it is not delivered, and sending it again
-/// carries on where that stopped. `data` may be NULL if `size` is 0.
+/// Sends a message, waiting for room. After a timeout the message is not delivered, and sending it
+/// again resumes where the first call stopped. `data` may be NULL if `size` is 0.
 ///
-/// Any call that sends may be given the bytes that ipc_recv() has just lent. If it fails, you can no longer
-/// read them, but can repeat it with the same pointers. That holds until the next receive or
-/// ipc_arm_recv(), and across a wait set's waits.
+/// Any call that sends may be given the bytes that ipc_recv() has just lent. If that call fails, as
+/// with IPC_TIMED_OUT, you can no longer read those bytes, but you can repeat the call with the
+/// same pointers. Do so before any receive or ipc_arm_recv(). Waiting in a wait set in between is
+/// allowed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ipc_send(
     connection: Option<&mut ipc_connection>,
@@ -98,8 +100,8 @@ pub unsafe extern "C" fn ipc_send_batch(
     })
 }
 
-/// Sends a message together with copies of up to 253 descriptors, over shm_ring, unix_stream or
-/// unix_datagram. The caller keeps its own.
+/// Sends a message together with copies of up to IPC_MAX_FDS file descriptors, over shm_ring,
+/// unix_stream or unix_datagram. The caller's own descriptors stay open.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ipc_send_with_fds(
     connection: Option<&mut ipc_connection>,
@@ -162,12 +164,14 @@ pub unsafe extern "C" fn ipc_send_with(
     })
 }
 
-/// Lends `size` bytes to write a message in. They are 8-byte aligned, and may hold earlier messages.
-/// On shared memory this waits for room, and they are the very bytes that the peer will read. Other
-/// transports lend a private buffer at once, and ipc_commit() waits.
+/// Lends `size` bytes to write a message in, which ipc_commit() then sends. They are 8-byte
+/// aligned, and may hold earlier messages. On shared memory this waits for room, and they are the
+/// very bytes that the peer will read. Other transports lend a private buffer at once, and
+/// ipc_commit() waits.
 ///
 /// Until ipc_commit() or ipc_cancel(), the handle refuses to send, receive or be armed, and its
-/// wait set passes over it. What ipc_recv() had lent is gone, so copy what you need of it first.
+/// wait set skips it. The bytes that ipc_recv() had lent become invalid, so copy what you need of
+/// them first.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_reserve(
     connection: Option<&mut ipc_connection>,
@@ -200,8 +204,9 @@ fn take_loan(connection: &mut ipc_connection) -> Option<Loan<'static, End>> {
     connection.loan.take()
 }
 
-/// Sends the first `used` of the reserved bytes as one message. They are given back whatever it
-/// returns. After an error, a timeout too, nothing was sent, and the message must be written again.
+/// Sends the first `used` bytes from ipc_reserve() as one message. The reservation ends even if
+/// this fails. After any error, including a timeout, nothing was sent, and the message must be
+/// written again.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_commit(
     connection: Option<&mut ipc_connection>,
@@ -216,7 +221,8 @@ pub extern "C" fn ipc_commit(
     })
 }
 
-/// Gives the reserved bytes back, if there are any, and sends nothing. It takes NULL.
+/// Releases the bytes from ipc_reserve(), if there are any, and sends nothing. `connection` may be
+/// NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_cancel(connection: Option<&mut ipc_connection>) {
     guarded(|| {

@@ -16,10 +16,10 @@ pub enum ipc_status {
     IPC_OK = 0,
     /// The time ran out. Nothing was received or delivered, and the handle still works.
     IPC_TIMED_OUT = 1,
-    /// The peer closed the connection or died. From a receive: every message has been received.
-    /// ipc_error_is_abrupt() tells more.
+    /// The peer closed the connection or died. A receive gives this only after every message has
+    /// been received. ipc_error_is_abrupt() says whether the end is known not to be a close.
     IPC_DISCONNECTED = 2,
-    /// The message is past the limit, or does not fit the buffer. The handle still works.
+    /// The message is longer than the limit, or does not fit the buffer. The handle still works.
     IPC_TOO_LARGE = 3,
     /// A live listener or publisher has the address.
     IPC_ADDRESS_IN_USE = 4,
@@ -33,11 +33,12 @@ pub enum ipc_status {
     IPC_PROTOCOL_ERROR = 8,
     /// The transport, this build or the platform does not offer what was asked for.
     IPC_UNSUPPORTED = 9,
-    /// The operating system refused.
+    /// A call to the operating system failed.
     IPC_SYSTEM_ERROR = 10,
-    /// A pointer is null, a value is out of range, or the call is out of turn. Nothing was done.
+    /// A pointer is null, a value is out of range, or the call is not allowed in the handle's
+    /// present state, such as ipc_commit() without ipc_reserve(). Nothing was done.
     IPC_INVALID_ARGUMENT = 11,
-    /// The library has a bug. Close the handle.
+    /// The library has a bug: its Rust code panicked, and the panic was caught. Close the handle.
     IPC_INTERNAL_ERROR = 12,
     /// The program that ipc_spawn() started has ended before it connected.
     IPC_CHILD_EXITED = 13,
@@ -67,8 +68,8 @@ thread_local! {
     static IS_ABRUPT: Cell<bool> = const { Cell::new(false) };
 }
 
-/// What the Rust crates' messages name, and C's name for it. Any other `Options::` or `Limits::`
-/// setting has the same name after `ipc_options_set_`.
+/// Pairs of a name in the Rust crates' error messages and its name in C. Any other `Options::` or
+/// `Limits::` setting has the same name after `ipc_options_set_`.
 const C_NAMES: [(&str, &str); 9] = [
     ("`Limits::backlog_bytes`", "`ipc_options_set_backlog`"),
     ("`max_message`", "`ipc_options_set_max_message`"),
@@ -88,8 +89,9 @@ pub extern "C" fn ipc_error_message() -> *const c_char {
     MESSAGE.try_with(|message| message.borrow().as_ptr()).unwrap_or(c"".as_ptr())
 }
 
-/// Whether this thread's last error was an IPC_DISCONNECTED that is known not to be a close: the peer
-/// died, the connection was reset, or it ended within a message. A socket or a pipe mostly cannot
+/// Whether this thread's last error was an IPC_DISCONNECTED that is known not to be a close: the
+/// peer died, as when a shm_ring peer is killed, the connection was reset, or it ended within a
+/// message. The peer may then not have sent all that it meant to. A socket or a pipe mostly cannot
 /// tell a death from a close.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_error_is_abrupt() -> bool {
@@ -102,7 +104,8 @@ pub(crate) fn guarded(body: impl FnOnce() -> Result<()>) -> ipc_status {
     guarded_unless(false, body)
 }
 
-/// The same. Cancellation is held off unless the body `is_cancel_safe`: it reaches no point of it.
+/// Runs the body of an exported function. Thread cancellation is disabled meanwhile, unless
+/// `is_cancel_safe` says that the body reaches no cancellation point.
 #[inline(always)]
 pub(crate) fn guarded_unless(
     is_cancel_safe: bool,

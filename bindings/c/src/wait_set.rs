@@ -22,11 +22,11 @@ pub const IPC_INTEREST_RECV: c_int = 0;
 pub const IPC_INTEREST_SEND: c_int = 1;
 
 /// Lets one thread wait for any number of connections, publishers, subscribers, listeners and
-/// descriptors. Members that are ready take turns, so call them with a timeout of 0. Idle ones cost
-/// nothing.
+/// descriptors. Ready members are reported in turn, and idle ones cost nothing. Call a ready member
+/// with a timeout of 0, so that it cannot hold up the others.
 ///
-/// The handles stay yours, and closing one takes it out. The set and all its members count as one
-/// handle, which one thread at a time may use.
+/// You still own the handles, and closing one removes it from the set. The set and all its members
+/// count as one handle, which one thread at a time may use.
 pub struct ipc_wait_set {
     set: Arc<Set>,
     descriptors: Vec<Descriptor>,
@@ -38,8 +38,8 @@ struct Descriptor {
     context: *mut c_void,
 }
 
-/// Ends ipc_wait_set_wait(). Any number of threads may use it at once, also after the set has been
-/// closed.
+/// Lets another thread interrupt ipc_wait_set_wait(), with ipc_wake(). Any number of threads may
+/// use it at once, even after the set has been closed.
 pub struct ipc_waker(Waker);
 
 /// What has happened. Later versions may add kinds.
@@ -62,7 +62,7 @@ pub enum ipc_event_kind {
 pub struct ipc_event {
     /// What has happened.
     pub kind: ipc_event_kind,
-    /// What the member was added with, or NULL for IPC_EVENT_WOKEN.
+    /// The `context` that the member was added with, or NULL for IPC_EVENT_WOKEN.
     pub context: *mut c_void,
 }
 
@@ -101,7 +101,7 @@ pub extern "C" fn ipc_wait_set_add(
     })
 }
 
-/// Takes a connection out, and leaves it open.
+/// Removes a connection from the set, and leaves it open.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_wait_set_remove(
     set: Option<&mut ipc_wait_set>,
@@ -110,8 +110,9 @@ pub extern "C" fn ipc_wait_set_remove(
     guarded(|| required(connection, "connection")?.end.leave_set(&required(set, "set")?.set))
 }
 
-/// Starts or stops watching a connection. After a send has found no room, watch IPC_INTEREST_SEND for
-/// one IPC_EVENT_ROOM. Stop watching IPC_INTEREST_RECV while a client's requests must wait.
+/// Starts or stops watching a connection for `interest`. After a send has found no room, watch
+/// IPC_INTEREST_SEND to get one IPC_EVENT_ROOM. To leave a client's requests unread for a while,
+/// stop watching IPC_INTEREST_RECV.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_wait_set_watch(
     set: Option<&mut ipc_wait_set>,
@@ -137,7 +138,7 @@ pub extern "C" fn ipc_wait_set_add_listener(
     guarded(|| required(listener, "listener")?.inner.join(&required(set, "set")?.set, context))
 }
 
-/// Takes a listener out, and leaves it open.
+/// Removes a listener from the set, and leaves it open.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_wait_set_remove_listener(
     set: Option<&mut ipc_wait_set>,
@@ -163,7 +164,7 @@ pub unsafe extern "C" fn ipc_wait_set_add_fd(
     })
 }
 
-/// Takes out all that was added under this descriptor's number.
+/// Removes every entry that ipc_wait_set_add_fd() added with this descriptor number.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_wait_set_remove_fd(set: Option<&mut ipc_wait_set>, fd: c_int) -> ipc_status {
     guarded(|| {
@@ -179,7 +180,7 @@ pub extern "C" fn ipc_wait_set_remove_fd(set: Option<&mut ipc_wait_set>, fd: c_i
     })
 }
 
-/// Waits for the next event. That ends the loans of what the members have received.
+/// Waits for the next event. The bytes that ipc_recv() has lent from any member become invalid.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_wait_set_wait(
     set: Option<&mut ipc_wait_set>,
@@ -207,8 +208,8 @@ pub extern "C" fn ipc_wait_set_wait(
     })
 }
 
-/// Says whether ipc_wait_set_wait() has something to do, and if not, names the one descriptor that
-/// stands for the whole set. Call it again after any call on a member.
+/// For your own event loop: reports whether ipc_wait_set_wait() has work to do, and if not, the one
+/// descriptor to poll for the whole set. Call it again after any call on a member.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_wait_set_arm(
     set: Option<&mut ipc_wait_set>,
@@ -218,7 +219,7 @@ pub extern "C" fn ipc_wait_set_arm(
     describe(readiness, || Ok(required(set.as_mut(), "set")?.arm()?))
 }
 
-/// Makes a handle with which other threads end a wait.
+/// Makes a waker, with which other threads interrupt ipc_wait_set_wait().
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_wait_set_waker(
     set: Option<&ipc_wait_set>,
@@ -233,13 +234,13 @@ pub extern "C" fn ipc_wake(waker: Option<&ipc_waker>) -> ipc_status {
     guarded(|| required(waker, "waker").map(|waker| waker.0.wake()))
 }
 
-/// Frees the handle. It takes NULL.
+/// Frees the waker. `waker` may be NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_waker_free(waker: Option<Box<ipc_waker>>) {
     free(waker);
 }
 
-/// Frees the set, and leaves its members open. It takes NULL.
+/// Frees the set, and leaves its members open. `set` may be NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ipc_wait_set_close(set: Option<Box<ipc_wait_set>>) {
     free(set);
