@@ -1,4 +1,5 @@
-//! A pipe's long messages, which wait in a queue of their sender's so that their memory is used again.
+//! A pipe's long messages. They travel through a shared-memory queue that the sender owns, so that
+//! their memory is reused.
 
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::time::Duration;
@@ -11,12 +12,13 @@ use pyo3::prelude::*;
 
 use crate::errors::Outcome;
 
-/// A reader that has had a message's packet for so long, and has not taken the message, was killed.
+/// A reader that has had a message's packet for this long without taking the message is assumed to
+/// have been killed.
 const GRACE: Duration = Duration::from_millis(250);
 
 struct Outgoing {
     queue: Queue,
-    /// Each process needs its own.
+    /// The process that made the queue. Each process needs its own.
     pid: u32,
     sent: u64,
 }
@@ -30,12 +32,12 @@ struct Incoming {
 #[derive(Default)]
 pub(crate) struct Aside {
     outgoing: Mutex<Option<Outgoing>>,
-    /// That of the last sender.
+    /// The queue of the most recent sender.
     incoming: Mutex<Option<Incoming>>,
 }
 
 impl Aside {
-    /// Sets a message aside, and has `announce` tell the reader its number and its queue's descriptors.
+    /// Queues a message, and has `announce` tell the reader its number and the queue's descriptors.
     pub(crate) fn put(
         &self,
         py: Python<'_>,
@@ -58,7 +60,7 @@ impl Aside {
         Ok(())
     }
 
-    /// Takes an announced message, unless another reader has given up on this one and dropped it.
+    /// Takes an announced message. Returns `None` if another reader has dropped it after [`GRACE`].
     pub(crate) fn take(
         &self,
         py: Python<'_>,
@@ -71,7 +73,8 @@ impl Aside {
         let kept = self.incoming.lock().take();
         let mut queue = match kept {
             Some(kept) if kept.inode == inode => kept.queue,
-            // Whoever has the other end can send a pickle, and so is trusted with more.
+            // The other end can already run code here by sending a pickle, so trusting it adds no
+            // risk.
             _ => Queue::from_fds(fds, &Options::default().trust_peer(true))?,
         };
         let message = match queue.try_recv_numbered(number)? {
@@ -82,7 +85,7 @@ impl Aside {
         Ok(message)
     }
 
-    /// Lets the queues give their memory back, as they do when a member waits in vain.
+    /// Lets the queues release idle memory, which they do when a wait finds nothing.
     pub(crate) fn tidy(&self, _attached: Python<'_>) {
         let look = |queue: &mut Queue| drop(queue.wait_by(Interest::Recv, Deadline::NOW));
         self.outgoing.lock().iter_mut().for_each(|it| look(&mut it.queue));

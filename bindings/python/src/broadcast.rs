@@ -23,12 +23,12 @@ use crate::slot::Slot;
 use crate::unpickling::{Access, Arrays};
 use pyo3::exceptions::PyValueError;
 
-/// Claims a path, and sends each message to all of its subscribers by writing it once.
+/// Binds a path, and sends each message to all of its subscribers by writing it once.
 ///
 /// A send waits while a subscriber that wants every message has backlog messages (1,024 by default)
 /// or backlog_bytes (32 MiB) unread. With no subscriber it succeeds, and after an error nobody gets
-/// the message. The publisher admits max_subscribers (256). The other keywords
-/// are those of Options.
+/// the message. The publisher admits up to max_subscribers (256 by default). The other keywords are
+/// those of Options.
 #[pyclass(frozen, weakref, module = "ipc_transports")]
 pub(crate) struct Publisher {
     pub(crate) outbox: Outbox<broadcast::Publisher>,
@@ -126,7 +126,7 @@ impl Publisher {
         Ok(subscribers?.into_iter().map(describe).collect())
     }
 
-    /// Drop the subscriber with this id, and return whether it was still there.
+    /// Disconnect the subscriber with this id, and return whether it was still connected.
     fn disconnect(&self, py: Python<'_>, id: Int<u64>) -> Outcome<bool> {
         Ok(self.outbox.slot.hold(py, Deadline::NEVER)?.get().disconnect(SubscriberId(id.0)))
     }
@@ -136,7 +136,7 @@ impl Publisher {
         self.outbox.slot.close(py)
     }
 
-    /// Whether it was closed.
+    /// Whether the publisher was closed.
     #[getter]
     fn closed(&self) -> bool {
         self.outbox.slot.is_closed()
@@ -155,17 +155,17 @@ impl Publisher {
 /// A subscriber, as Publisher.subscribers() lists it.
 #[pyclass(frozen, get_all, module = "ipc_transports")]
 pub(crate) struct SubscriberInfo {
-    /// Its name for Publisher.disconnect().
+    /// The id to pass to Publisher.disconnect().
     id: u64,
-    /// Whether it wants only the newest message.
+    /// Whether the subscriber was opened with latest=True.
     latest: bool,
-    /// How many of the newest messages it keeps, if it asked for that.
+    /// The subscriber's recent=N, or None.
     recent: Option<usize>,
-    /// Whether a send waits for it to take a message.
+    /// Whether a send is blocked until this subscriber receives a message.
     holds_up: bool,
     /// How many messages were sent after the last one that it received.
     lag: u64,
-    /// The process that connected, where the system tells.
+    /// The subscriber's process id, or None if the system does not report it.
     pid: Option<u32>,
 }
 
@@ -181,10 +181,14 @@ impl SubscriberInfo {
 
 /// Receives the messages that the publisher at a path sends from now on.
 ///
-/// It gets every message, and the publisher waits for it. With latest=True it gets only the newest of
-/// those that wait, and with recent=N the newest N; it then never holds the publisher up. The other
-/// keywords are those of Options.
-/// Timeouts, iteration and the publisher's end are as for a Connection.
+/// By default it gets every message, and the publisher waits for it. With latest=True it skips all
+/// but the newest unread message, and with recent=N all but the newest N. It then never holds the
+/// publisher up. A receive waits when no message is unread.
+///
+/// The other keywords are those of Options. If no publisher is bound to the path, this raises
+/// ConnectionRefusedError, unless wait_for_listener is true. Timeouts, iteration and the
+/// publisher's close or death work as for a Connection, but a Topic's subscriber outlives its
+/// publishers.
 #[pyclass(frozen, weakref, module = "ipc_transports")]
 pub(crate) struct Subscriber {
     pub(crate) inbox: Inbox<broadcast::Subscriber, Taken>,
@@ -246,12 +250,12 @@ impl Subscriber {
         Ok(Self::around(py, subscriber?, &options))
     }
 
-    /// Return how many messages it has skipped since it joined.
+    /// Return how many messages this subscriber has skipped since it joined.
     fn missed(&self, py: Python<'_>) -> Outcome<u64> {
         Ok(self.inbox.slot.hold(py, Deadline::NEVER)?.get().missed())
     }
 
-    /// After the end of the messages, return whether the publisher dropped this subscriber.
+    /// After the last message, return whether the publisher disconnected this subscriber.
     fn was_dropped(&self, py: Python<'_>) -> Outcome<bool> {
         Ok(self.inbox.slot.hold(py, Deadline::NEVER)?.get().was_dropped())
     }
@@ -261,7 +265,7 @@ impl Subscriber {
         self.inbox.close(py)
     }
 
-    /// Whether it was closed on this side.
+    /// Whether the subscriber was closed on this side.
     #[getter]
     fn closed(&self) -> bool {
         self.inbox.slot.is_closed()

@@ -24,7 +24,7 @@ use crate::slices::in_slices;
 use crate::slot::Slot;
 use crate::unpickling::{Access, Arrays};
 
-/// How often `close` looks whether TCP's output has left, which the kernel does not signal.
+/// How often `close` checks whether TCP has sent all its output, which the kernel does not signal.
 const CLOSE_STEP: Duration = Duration::from_millis(2);
 
 /// A connection, which ends cleanly even if a thread has stopped inside a call on it.
@@ -48,12 +48,14 @@ impl Open for Halves {
 
 /// A connection to one other process. Messages arrive whole, once and in order.
 ///
-/// One thread can send while another receives, and threads that do the same take turns. A timeout
-/// is in seconds, and None has no limit. When it runs out, the call raises TimeoutError and nothing
-/// is lost or delivered. The same holds when a signal's handler raises during a wait.
+/// One thread can send while another receives. Threads that both send, or both receive, take turns.
+/// A timeout is in seconds, and None has no limit. When it runs out, the call raises TimeoutError:
+/// a receive loses nothing, and a send is not delivered. The same holds when a signal handler
+/// raises during a wait, as with Ctrl-C.
 ///
 /// Once the peer has closed or died, calls raise ConnectionResetError; all that it sent is received
-/// first. Iteration ends after a close, and raises that error if the peer is known to have died.
+/// first. Iteration ends quietly after a close. It raises that error if the peer is known to have
+/// died, or to have left its program or `with` block by an exception.
 #[pyclass(frozen, weakref, module = "ipc_transports")]
 pub(crate) struct Connection {
     pub(crate) outbox: Outbox<Sender>,
@@ -64,7 +66,7 @@ pub(crate) struct Connection {
     /// The transport's name, such as "shm_ring".
     #[pyo3(get)]
     transport: &'static str,
-    /// Or why there are none.
+    /// The peer's credentials, or why there are none.
     credentials: Result<Credentials, String>,
 }
 
@@ -135,7 +137,7 @@ impl Connection {
 
     /// Wait for the next message, and return its bytes and a list of its descriptors.
     ///
-    /// The caller must close them. Every other way to receive closes them unseen.
+    /// The caller must close the descriptors. Every other way to receive closes them itself.
     #[pyo3(signature = (timeout = None))]
     fn recv_with_fds(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<Py<PyAny>> {
         self.inbox.recv(py, Form::WithFds, deadline(timeout)?)
@@ -151,8 +153,9 @@ impl Connection {
 
     /// Close the connection. Calls that wait on other threads raise ClosedError.
     ///
-    /// Over TCP it waits until what was sent has left, and raises TimeoutError if the peer takes
-    /// nothing for 30 seconds. After that or Ctrl-C, the sending goes on in the background.
+    /// What was sent still arrives. Over TCP this waits until it has all been transmitted, and
+    /// raises TimeoutError if the peer reads nothing for 30 seconds. After that, or after Ctrl-C,
+    /// the sending goes on in the background.
     fn close(&self, py: Python<'_>) -> Outcome<()> {
         let Some(mut sender) = self.take_sender(py)? else { return Ok(()) };
         let slice = |until: Deadline| loop {
@@ -176,7 +179,7 @@ impl Connection {
         Ok(())
     }
 
-    /// Whether it was closed on this side.
+    /// Whether the connection was closed on this side.
     #[getter]
     pub(crate) fn closed(&self) -> bool {
         self.inbox.slot.is_closed()
@@ -193,7 +196,7 @@ impl Connection {
 
     #[pyo3(signature = (*_exception))]
     fn __exit__(&self, _exception: &Bound<'_, PyTuple>) -> Outcome<()> {
-        // An exception, such as Ctrl-C in a send to a peer that has stalled, is not held up.
+        // With an exception, do not wait for TCP: it may be Ctrl-C in a send to a stalled peer.
         if _exception.iter().all(|part| part.is_none()) {
             self.close(_exception.py())
         } else {

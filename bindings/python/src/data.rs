@@ -23,7 +23,7 @@ use crate::interpreter::{call, check_signals, get_buffer, is_true};
 /// The order of `tobytes()`.
 const C_ORDER: c_char = b'C' as c_char;
 
-/// A buffer that is filled in. It stays in one place, since it may point into itself.
+/// An exported `Py_buffer`. It stays in one place, since it may point into itself.
 struct Export<'a, 'py>(&'a mut ffi::Py_buffer, Python<'py>);
 
 impl<'a, 'py> Export<'a, 'py> {
@@ -55,7 +55,7 @@ impl<'a, 'py> Export<'a, 'py> {
         Ok(export)
     }
 
-    /// The bytes, if they lie in order.
+    /// The bytes, if they are C-contiguous.
     fn in_order(&self) -> Option<&[u8]> {
         match self.0.len as usize {
             0 => Some(&[]),
@@ -67,7 +67,7 @@ impl<'a, 'py> Export<'a, 'py> {
         }
     }
 
-    /// A copy of the bytes in order, unless there are more than `limit`.
+    /// A C-contiguous copy of the bytes, unless there are more than `limit`.
     fn gather(&mut self, limit: usize) -> Outcome<Bound<'py, PyBytes>> {
         let (py, len) = (self.1, self.0.len);
         Error::check_size(len as usize, limit)?;
@@ -114,8 +114,8 @@ fn pointers_error() -> PyErr {
     )
 }
 
-/// Shows `read` the bytes of any buffer, as `tobytes()` gives them. It copies only those that lie
-/// in another order, and at most `limit`.
+/// Passes `read` the bytes of any buffer, as `tobytes()` gives them. It copies them only if they
+/// are not C-contiguous, and then refuses more than `limit`.
 #[inline]
 pub(crate) fn with_bytes<R>(
     object: &Bound<'_, PyAny>,
@@ -156,7 +156,7 @@ pub(crate) fn with_parts<R>(
     })))
 }
 
-/// Lends `write` the bytes of a writable buffer that lies in order and holds no pointers.
+/// Lends `write` the bytes of a writable, C-contiguous buffer that holds no pointers.
 pub(crate) fn with_room<R>(
     object: &Bound<'_, PyAny>,
     write: impl FnOnce(NonNull<[u8]>) -> Outcome<R>,
@@ -194,7 +194,7 @@ pub(crate) fn joined<'py>(
     Ok(PyBytes::new_with(py, total_len(parts), fill)?)
 }
 
-/// Return data if its bytes lie in order, or else a copy, so that repeated tries copy it once.
+/// Return data if it is C-contiguous, or else a copy, so that repeated tries copy it once.
 #[pyfunction]
 pub(crate) fn in_order<'py>(data: Bound<'py, PyAny>, limit: usize) -> Outcome<Bound<'py, PyAny>> {
     let mut place = MaybeUninit::uninit();

@@ -39,7 +39,7 @@ impl From<Failure> for PyErr {
     }
 }
 
-/// Each setting is a keyword of the same name.
+/// The text of `error`, with each Rust setting named as the Python keyword of the same name.
 pub(crate) fn python_words(error: &Error) -> String {
     error.to_string().replace("`Options::", "`").replace("`Limits::", "`")
 }

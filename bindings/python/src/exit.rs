@@ -20,7 +20,7 @@ use crate::interpreter::{call, is_exiting};
 use crate::slices::SLICE;
 
 pub(crate) trait Open: Send + Sync {
-    /// Makes calls on other threads end with their present slice.
+    /// Makes calls on other threads end when their present slice of waiting does.
     fn mark_closed(&self);
     /// Closes it. A thread that still uses it at `deadline` has been stopped by Python.
     fn close_by(&self, deadline: Deadline);
@@ -48,7 +48,8 @@ pub(crate) fn close_all_at_exit() {
     unsafe { pyo3::ffi::Py_AtExit(Some(at_exit)) };
 }
 
-/// Does the same for a child of `multiprocessing`, once. Call it before opening anything.
+/// Has a child of `multiprocessing` close everything when it ends. It acts once in each process.
+/// Call it before opening anything.
 pub(crate) fn prepare(py: Python<'_>) -> PyResult<()> {
     static PREPARED: Mutex<Option<PerProcess<()>>> = Mutex::new(None);
     if !is_exiting() && PREPARED.lock().as_ref().and_then(PerProcess::get).is_none() {
@@ -72,7 +73,7 @@ fn note_crash() {
     unfinished::note_crash();
 }
 
-/// Whether the arguments of `__exit__` tell of a failure. A cancellation or `sys.exit` is none.
+/// Whether the arguments of `__exit__` show a failure. A cancellation or `sys.exit` is not one.
 pub(crate) fn has_failed(exception: &Bound<'_, PyTuple>) -> bool {
     exception.get_item(1).is_ok_and(|error| {
         error.is_instance_of::<PyException>() || error.is_instance_of::<PyKeyboardInterrupt>()

@@ -13,7 +13,7 @@ pub(crate) fn call_with(fill: &Bound<'_, PyAny>, view: Bound<'_, PyMemoryView>) 
     let count = call(fill, (&view,)).and_then(|result| count_from(fill, &result, size));
     // This fails if something was made from the view, which then keeps the frame by itself.
     let _ = view.call_method0(intern!(fill.py(), "release"));
-    // A function that is written in C runs no handlers.
+    // A `fill` that is written in C runs no signal handlers, so run them before sending.
     count.and_then(|count| check_signals(fill.py()).map(|()| count))
 }
 

@@ -12,7 +12,8 @@ use ipc_transports::{Deadline, Error, Result, half};
 use crate::fork::PerProcess;
 use crate::owned::CopiedAtForks;
 
-/// Holds the loan. It sends as many bytes as it is given, or nothing, and returns the end.
+/// A closure that holds the loan. It commits the given number of bytes, or nothing for `None`, and
+/// returns the end.
 type Finish<T> = Box<dyn FnOnce(Option<usize>) -> (Box<T>, Result<()>)>;
 
 /// Lent bytes, and the end that lent them. Dropping it sends nothing, and drops the end.
@@ -27,7 +28,7 @@ unsafe impl<T: Send> Send for Frame<T> {}
 unsafe impl<T: Send> Sync for Frame<T> {}
 
 impl<T> Frame<T> {
-    /// Reserves `len` zeros. If that fails, the end comes back with the reason.
+    /// Reserves `len` bytes and zeroes them. If that fails, it returns the end with the error.
     pub(crate) fn reserve(
         end: Box<T>,
         len: usize,

@@ -38,7 +38,7 @@ functions! {
     report_refusals = "ipc_transports._refusals"."report_refusals";
 }
 
-/// It has the reducers that `pickle.dumps` has.
+/// The packer for `send_object`, which has the same reducers as `pickle.dumps`.
 pub(crate) fn packer(py: Python<'_>) -> PyResult<&Packer> {
     static PACKER: PyOnceLock<Packer> = PyOnceLock::new();
     PACKER.get_or_try_init(py, || {
@@ -46,7 +46,8 @@ pub(crate) fn packer(py: Python<'_>) -> PyResult<&Packer> {
     })
 }
 
-/// Imports all of it. Importing fails while the interpreter exits, when `__del__` can still call.
+/// Imports everything in advance. Importing fails while the interpreter exits, but a `__del__`
+/// method can still call us then.
 pub(crate) fn load(py: Python<'_>) -> PyResult<()> {
     ClosedError::type_object(py);
     RangeError::type_object(py);

@@ -22,7 +22,8 @@ pub(crate) struct Inbox<T: 'static, Item> {
     /// Locked only with the GIL, so never at a fork.
     pending: Mutex<VecDeque<Item>>,
     has_pending: AtomicBool,
-    /// For `wait`. It is only ever tried, so a fork that leaves it locked costs nothing but speed.
+    /// The arrival forecast for `wait`. It is only taken with `try_lock`, so a fork that leaves it
+    /// locked costs nothing but speed.
     pub(crate) forecast: Mutex<Forecast>,
 }
 
@@ -60,8 +61,8 @@ impl<T: Send, Item> Inbox<T, Item> {
         }
     }
 
-    /// Runs signal handlers, and puts `item` back if one raises. End the turn first, so that they
-    /// can use the source.
+    /// Runs signal handlers, and puts `item` back if one raises. Release the slot first, so that
+    /// the handlers can use the source.
     #[inline]
     pub(crate) fn unless_interrupted(&self, py: Python<'_>, item: Item) -> PyResult<Item> {
         match check_signals(py) {

@@ -1,6 +1,7 @@
 //! What `reserve` returns.
 //!
-//! A loan is no buffer itself, because NumPy would then keep the loan and not the memory.
+//! A loan does not export a buffer itself, because NumPy would then keep the loan alive and not the
+//! memory.
 
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ pub(crate) trait Lending: Send + Sync {
     fn view<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyMemoryView>>;
     /// Whether Python still has a view.
     fn is_viewed(&self) -> bool;
-    /// Sends so many bytes, or none.
+    /// Sends `used` bytes, or nothing for `None`.
     fn finish(self: Arc<Self>, py: Python<'_>, used: Option<usize>) -> Outcome<()>;
 }
 
@@ -81,8 +82,9 @@ impl Loan {
 
     /// Send the first size bytes, or all of them.
     ///
-    /// If an array over shared memory is left, this raises BufferError; delete it, and commit again.
-    /// Only a loan that is not in shared memory waits for room here.
+    /// While an array or view over a loan of shared memory is still referenced, this raises
+    /// BufferError, and so do other sends. Delete the array, and commit again. Only a loan that is
+    /// not in shared memory waits for room here.
     #[pyo3(signature = (size = None, timeout = None))]
     fn commit(
         &self,
@@ -98,7 +100,8 @@ impl Loan {
         Ok(())
     }
 
-    /// Commits a loan of shared memory. Of any other it returns the bytes to send, and leaves it open.
+    /// Commits a loan of shared memory. For any other loan, it returns the bytes to send and leaves
+    /// the loan open.
     fn _commit_in_place<'py>(
         &self,
         py: Python<'py>,
@@ -124,7 +127,7 @@ impl Loan {
         lending.finish(py, Some(used)).map(|()| None)
     }
 
-    /// Give the loan up, unless it was committed.
+    /// Discard the loan and send nothing, unless it was committed.
     fn close(&self, py: Python<'_>) {
         self.release_view(py);
         let bytes = self.bytes.lock().take();

@@ -1,8 +1,9 @@
 //! All the waits of one event loop.
 //!
-//! While a message is likely, the loop looks at shared memory between its other work, which spares both
-//! sides their system calls. Other waits sleep in a selector of their own. The loop watches only that
-//! one descriptor, since adding and removing a reader costs it more than a message does.
+//! While a message is likely, the loop polls shared memory between its other work, which spares
+//! both sides their system calls. Each such poll is a *look*. Other waits sleep in a selector of
+//! their own. The loop watches only that selector's descriptor, since adding and removing a reader
+//! costs it more than a message does.
 
 use std::collections::{BTreeSet, HashMap};
 use std::os::fd::{AsRawFd, RawFd};
@@ -22,7 +23,7 @@ use crate::errors::Outcome;
 use crate::select::{Member, Watchable};
 use crate::sleep::Sleep;
 
-/// While others keep the loop busy, a source that stays silent is looked at this often.
+/// While other sources keep the loop busy, a silent one is polled this many times before it sleeps.
 const MOST_LOOKS: u32 = 100;
 
 /// Python's name for one direction of one source.
@@ -36,7 +37,7 @@ struct Awake {
     looks: u32,
 }
 
-/// Tells an event loop which of its waits to try. A wait that was given up may be named once more.
+/// Tells an event loop which of its waits to retry. A cancelled wait may be reported once more.
 #[pyclass(module = "ipc_transports._native")]
 pub(crate) struct Lookout {
     awake: Vec<Awake>,
@@ -44,7 +45,7 @@ pub(crate) struct Lookout {
     backoff: Backoff,
     has_slept: bool,
     selector: Poll,
-    /// Who sleeps on each descriptor, and whether to write.
+    /// The waits that sleep on each descriptor, and whether each waits for it to be writable.
     asleep: HashMap<RawFd, Vec<(Key, bool)>>,
     alarms: HashMap<Key, Duration>,
     agenda: BTreeSet<(Duration, Key)>,
@@ -133,7 +134,8 @@ impl Lookout {
             self.idle.begin(&mut self.backoff);
         }
         match self.idle.next(&mut self.backoff, peer, now(), |_| None) {
-            // A round of the loop makes a system call anyway, and this one lets a crowded machine work.
+            // A round of the loop makes a system call anyway, and yielding lets other processes run
+            // on a busy machine.
             Step::Spin | Step::Yield => py.detach(thread::yield_now),
             _ => self.has_slept = true,
         }

@@ -46,7 +46,9 @@ macro_rules! send_methods {
                 self.outbox.send_parts(py, &parts, deadline(timeout)?)
             }
 
-            /// Return a Loan of size bytes to write a message in, where the peer reads it if it can.
+            /// Return a Loan of size bytes to write a message in, and then commit().
+            ///
+            /// On shared memory these are the bytes that the peer reads, which saves a copy.
             #[pyo3(signature = (size, timeout = None))]
             fn reserve(
                 this: &Bound<'_, Self>,
@@ -85,10 +87,11 @@ macro_rules! send_methods {
                 self.outbox.lengths.max
             }
 
-            /// How many messages it has sent.
+            /// How many messages this object has sent.
             ///
-            /// A signal can come just as a message goes, and its handler then raises after the send
-            /// has succeeded. This tells that from a send that was interrupted.
+            /// A signal can arrive just as a message is sent, and its handler then raises although
+            /// the send has succeeded. Compare this count before and after the call to tell that
+            /// from a send that was interrupted.
             #[getter]
             fn messages_sent(&self) -> u64 {
                 self.outbox.sent()
@@ -109,13 +112,14 @@ macro_rules! send_methods {
                 Ok(unless_timed_out(self.outbox.send_with(size.0, fill, Deadline::NOW))?.is_some())
             }
 
-            /// Whether parts go without being joined first, and so with no steps.
+            /// Whether `parts` can be sent in one step, without being joined first.
             fn _gathers(&self, parts: Vec<Bound<'_, PyAny>>) -> Outcome<bool> {
                 let lengths = &self.outbox.lengths;
                 with_parts(&parts, lengths.max, |parts| Ok(lengths.gathers(total_len(parts))))
             }
 
-            /// Sends such parts if there is room now, and says whether there was.
+            /// Sends parts that `_gathers` accepts if there is room now, and says whether there
+            /// was.
             fn _try_send_parts(
                 &self,
                 py: Python<'_>,
@@ -160,7 +164,7 @@ macro_rules! recv_methods {
 
             /// Wait for the next message, and return a read-only memoryview of it.
             ///
-            /// It is valid for as long as it, or an array over it, is referenced, also after
+            /// The view is valid for as long as it, or an array over it, is referenced, even after
             /// close(). On shm_ring and in a broadcast a long message is not copied, unless several
             /// are still held (four in a broadcast). A forked child gets a copy of its own.
             #[pyo3(signature = (timeout = None))]
@@ -170,9 +174,13 @@ macro_rules! recv_methods {
 
             /// Wait for the next message, and unpickle it.
             ///
-            /// That runs the peer's code, so this raises PermissionError and leaves the message,
-            /// unless the peer is known to be this user, or trust_peer is true. Arrays stay valid for
-            /// as long as they are kept. A connection's are writable, and a subscriber's read-only.
+            /// Unpickling runs the sender's code. So this raises PermissionError and leaves the
+            /// message unread, unless the kernel reports that the sender is the same user, which it
+            /// never does over TCP or UDP, or you passed trust_peer=True.
+            ///
+            /// Received arrays are aligned, and stay valid for as long as they are referenced. A
+            /// connection's are writable, and a subscriber's read-only. On a connection, a message
+            /// that poll() has found is copied, so its arrays are not in shared memory.
             #[pyo3(signature = (timeout = None))]
             fn recv_object(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<Py<PyAny>> {
                 self.inbox.recv_object(py, self.reading, deadline(timeout)?)
@@ -180,7 +188,7 @@ macro_rules! recv_methods {
 
             /// Wait for the next message, copy it to the start of buffer, and return its length.
             ///
-            /// If the buffer is too short, this raises ValueError and leaves the message.
+            /// If the buffer is too short, this raises ValueError and leaves the message unread.
             #[pyo3(signature = (buffer, timeout = None))]
             fn recv_into(
                 &self,
@@ -190,7 +198,9 @@ macro_rules! recv_methods {
                 self.inbox.recv_into(buffer, deadline(timeout)?)
             }
 
-            /// Return whether a message or the end is here, waiting for timeout seconds at most.
+            /// Wait up to timeout seconds, and return whether a receive would not have to wait.
+            ///
+            /// That is so if a message has arrived, or if the peer has closed or died.
             #[pyo3(signature = (timeout = Some(Float(0.0))), text_signature = "($self, timeout=0.0)")]
             fn poll(&self, py: Python<'_>, timeout: Option<Float>) -> Outcome<bool> {
                 self.inbox.poll(py, self.reading.lossless, deadline(timeout)?)

@@ -43,7 +43,7 @@ pub(crate) fn transports() -> Vec<&'static str> {
     ipc_transports::available().map(|info| info.name).collect()
 }
 
-/// Claim an endpoint written NAME:ADDRESS, such as "shm_ring:app.sock", and return a Listener.
+/// Listen at an endpoint written NAME:ADDRESS, such as "shm_ring:app.sock", and return a Listener.
 ///
 /// The keywords are those of Options. A dead listener's address is taken over, and a live one's
 /// raises OSError with EADDRINUSE.
@@ -79,7 +79,7 @@ pub(crate) fn listen_anywhere(
 ///
 /// The keywords are those of Options. If nobody listens, this raises ConnectionRefusedError, unless
 /// wait_for_listener is true. After connect_timeout it raises TimeoutError. Over QUIC and D-Bus,
-/// Ctrl-C takes effect only then.
+/// Ctrl-C takes effect only when the attempt has ended.
 #[pyfunction]
 #[pyo3(signature = (endpoint, **options))]
 pub(crate) fn connect(
@@ -90,7 +90,7 @@ pub(crate) fn connect(
     let options = options::prepare(py, options)?;
     let connection = match start_connect(py, endpoint, &options) {
         Ok(mut handshake) => {
-            // The handshake's own timeout must not pass for the end of a slice.
+            // The handshake's own timeout must not be mistaken for the end of a slice.
             let attempt = |until| loop {
                 if let Some(outcome) = handshake.try_finish().transpose() {
                     return Ok(outcome);
@@ -115,7 +115,8 @@ pub(crate) fn connect_parent(
     py: Python<'_>,
     options: Option<&Bound<'_, PyDict>>,
 ) -> Outcome<Py<Connection>> {
-    /// What an interrupted call made, since a parent accepts once. Locked only with the GIL.
+    /// The connection that an interrupted call made. It is kept for the next call, since a parent
+    /// accepts only once. Locked only with the GIL.
     static PENDING: Mutex<Option<Py<Connection>>> = Mutex::new(None);
     let (options, pending) = (options::prepare(py, options)?, PENDING.lock().take());
     let connection = match pending.filter(|connection| !connection.get().closed()) {
@@ -129,12 +130,12 @@ pub(crate) fn connect_parent(
     Ok(connection)
 }
 
-/// A claimed address that clients connect to. The connections that it accepts outlive it.
+/// A bound address that clients connect to. The connections that it accepts outlive it.
 #[pyclass(frozen, weakref, module = "ipc_transports")]
 pub(crate) struct Listener {
     pub(crate) inbox: Inbox<Accepting<AnyListener>, Py<Connection>>,
     options: Options,
-    /// Where clients reach it, with the port that was bound.
+    /// The endpoint that clients connect to, with the port that was bound.
     #[pyo3(get)]
     endpoint: String,
 }
@@ -151,7 +152,7 @@ impl Listener {
         }
     }
 
-    /// Waits for a client. If a signal's handler raises, it is left for the next call.
+    /// Waits for a client. If a signal handler raises, the client is left for the next call.
     pub(crate) fn accept_by(&self, py: Python<'_>, deadline: Deadline) -> Outcome<Py<Connection>> {
         let client = self.inbox.slot.in_turns(py, deadline, |mut held| {
             if let Some(client) = self.inbox.pop(py) {
@@ -187,7 +188,7 @@ impl Listener {
         self.inbox.close(py)
     }
 
-    /// Whether it was closed.
+    /// Whether the listener was closed.
     #[getter]
     fn closed(&self) -> bool {
         self.inbox.slot.is_closed()

@@ -50,7 +50,7 @@ pub(crate) fn prepare(py: Python<'_>, keywords: Option<&Bound<'_, PyDict>>) -> P
     keywords.into_iter().flatten().try_fold(Options::default(), |options, (name, value)| {
         let name: String = name.extract()?;
         set(options, &name, &value).inspect_err(|error| {
-            // The exception is of use without its note.
+            // If the note cannot be added, the exception is still useful.
             let _ = error.add_note(py, format!("while processing '{name}'"));
         })
     })
@@ -80,7 +80,7 @@ fn set(options: Options, name: &str, value: &Bound<'_, PyAny>) -> PyResult<Optio
     })
 }
 
-/// The `value` of the keyword `name`. Rust would move one that is out of `range` into it.
+/// Checks that the `value` of the keyword `name` is in `range`. The Rust API would clamp it.
 pub(crate) fn within(
     range: RangeInclusive<usize>,
     name: &str,
@@ -103,7 +103,7 @@ fn on_refusal(options: Options, report: &Bound<'_, PyAny>) -> PyResult<Options> 
     reasons.set_nonblocking(true)?;
     call(report_refusals(report.py())?, (theirs.into_raw_fd(), report))?;
     Ok(options.on_refusal(move |reason| {
-        // A reason is dropped while hundreds of others wait to be reported.
+        // The write fails, and drops this reason, if hundreds of others are still unreported.
         let _ = (&reasons).write_all((python_words(reason).replace('\n', " ") + "\n").as_bytes());
     }))
 }

@@ -1,9 +1,9 @@
 //! Messages that Python keeps, and that stay the same in a forked child.
 //!
-//! Such a message may lie in shared memory, which is used again once the parent has dropped it.
-//! That can happen before the child first runs. So each one is copied just before a fork, and the
-//! child puts private memory with the copy at the same address. So it does for a frame that is being
-//! filled. On Linux a child gets none of the shared memory itself.
+//! Such a message may lie in shared memory, which is reused once the parent has dropped it. That
+//! can happen before the child first runs. So each one is copied just before a fork, and the child
+//! maps private memory with the copy at the same address. The same is done for a frame that is
+//! being filled. On Linux a child inherits none of the shared memory itself.
 
 #![allow(unsafe_code)]
 
@@ -20,13 +20,14 @@ use pyo3::Python;
 
 use crate::fork::{PerProcess, at_fork};
 
-/// With their lengths, by the address of the [`Owned`].
+/// Messages and their lengths, keyed by the address of the [`Owned`].
 type Messages = BTreeMap<usize, (Weak<Owned>, usize)>;
 
 /// The messages of this process that lie in shared memory.
 static SHARED: Mutex<Messages> = Mutex::new(BTreeMap::new());
 
-/// Each costs every fork a copy, and may keep the descriptors of a queue that was closed.
+/// The most messages that [`Owned::within_bounds`] leaves in shared memory. Each costs every fork a
+/// copy, and may keep the descriptors of a closed queue open.
 const MOST_SHARED: usize = 64;
 const MOST_SHARED_BYTES: usize = 256 << 20;
 
@@ -91,7 +92,8 @@ impl Owned {
             .ok_or_else(|| Error::out_of_memory(bytes.len()))
     }
 
-    /// For a source that would lend any number of messages. Past the bounds, it takes a copy.
+    /// Keeps a message from a source that would lend any number of them. Past [`MOST_SHARED`] or
+    /// [`MOST_SHARED_BYTES`], it takes a copy.
     pub(crate) fn within_bounds(py: Python<'_>, message: Message) -> Arc<Self> {
         let has_many = || {
             let shared = shared();
@@ -145,7 +147,8 @@ extern "C" fn before_fork() {
     for message in &held {
         match copy_for_child(message.bytes()) {
             Some(copy) => message_copies.push(copy),
-            // A fork cannot be refused from here, but a message that is never dropped stays too.
+            // There is no memory for a copy, and a fork cannot be refused from here. So leak the
+            // message, which keeps its memory from being reused.
             None => mem::forget(Arc::clone(message)),
         }
     }
@@ -167,7 +170,7 @@ fn try_copy(bytes: &[u8]) -> Option<Vec<u8>> {
     Some(copy)
 }
 
-/// With no memory for a copy, it lets the child have the pages themselves.
+/// Copies `bytes`. With no memory for a copy, it lets the child inherit the pages themselves.
 fn copy_for_child(bytes: &[u8]) -> Option<Snapshot> {
     let Some(copy) = try_copy(bytes) else {
         #[cfg(target_os = "linux")]

@@ -19,7 +19,8 @@ use crate::plain;
 /// No pickle starts with a zero.
 pub(crate) const MAGIC: &[u8; 8] = b"\0IPCOBJ1";
 pub(crate) const ALIGNMENT: usize = 64;
-/// After a longer pickle, clearing the pickler's memo would take long for every later object.
+/// A pickler is not reused after a longer pickle, since clearing its large memo would slow every
+/// later object.
 const LONGEST_TO_REUSE: usize = 16 << 10;
 
 /// A pickler's `dispatch_table`. It copies no table, so it knows the reducers that come later too.
@@ -60,7 +61,8 @@ struct Pickler {
 #[pyclass(frozen, module = "ipc_transports._native")]
 pub(crate) struct Packer {
     reducers: Py<Reducers>,
-    /// Making one takes longer than pickling a small object. Locked only with the GIL.
+    /// Picklers to reuse, since making one takes longer than pickling a small object. Locked only
+    /// with the GIL.
     idle: Mutex<Vec<Pickler>>,
 }
 

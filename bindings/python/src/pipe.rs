@@ -1,8 +1,9 @@
 //! The ends of `ipc_transports.multiprocessing.Pipe`, which are `SOCK_SEQPACKET` sockets.
 //!
-//! Programs wait on an end, pass descriptors over it and see the other end close by it. Each message
-//! is one packet, which the kernel passes whole. A short message is in the packet, with one byte after
-//! it. A long one is set aside, and its packet has its number and the descriptors of `aside`.
+//! An end is a socket so that programs can poll it, pass descriptors over it and see the other end
+//! close. Each message is one packet, which the kernel passes whole. A short message is in the
+//! packet, followed by one byte. A long one goes through a queue in `aside`, and its packet holds
+//! its number and that queue's descriptors.
 
 #![allow(unsafe_code)]
 
@@ -36,9 +37,10 @@ use crate::unpickling::{Arrays, unpack};
 
 /// The longest message in a packet.
 const LONGEST_IN_PACKET: usize = 32 << 10;
-/// A longer one's packet is filled up to that, so that the socket's buffer bounds how many wait.
+/// Pads a long message's packet to [`LONGEST_IN_PACKET`], so that the socket's buffer limits how
+/// many long messages can be unread.
 static BALLAST: [u8; LONGEST_IN_PACKET - 8] = [0; LONGEST_IN_PACKET - 8];
-/// Far below the kernel's limit for one call.
+/// The most parts to pass to one `sendmsg`, which is far below the kernel's limit.
 const MOST_PARTS: usize = 64;
 
 thread_local! {

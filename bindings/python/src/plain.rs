@@ -1,12 +1,12 @@
 //! The pickle of a small object that is made only of Python's basic types.
 //!
-//! Setting a pickler up takes longer than a short message's whole way to its peer. `pickletools`
+//! Setting a pickler up takes longer than delivering a short message. Python's `pickletools`
 //! describes the opcodes.
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
-/// Past these, the pickler's own speed and its memo count for more.
+/// Past these limits, the real pickler's speed and its memo outweigh its setup.
 const LONGEST: usize = 1024;
 const MOST_CONTAINERS: usize = 16;
 
@@ -60,7 +60,7 @@ impl Writer {
     /// It runs none of Python's code, so no container changes meanwhile.
     fn write(&mut self, object: &Bound<'_, PyAny>) -> Option<()> {
         if let Ok(text) = object.cast_exact::<PyString>() {
-            // Encoding a long one would leave a copy in it.
+            // Encoding a long string would leave a cached UTF-8 copy in the object.
             text.len().ok().filter(|&len| len <= LONGEST)?;
             self.put_counted(STRING, text.to_str().ok()?.as_bytes())
         } else if let Ok(number) = object.cast_exact::<PyInt>() {

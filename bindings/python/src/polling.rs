@@ -16,13 +16,13 @@ use crate::interpreter::call;
 use crate::opening::Listener;
 use crate::receiving::{Form, Incoming, Reading, Taken};
 
-/// Return whether the call of this name can return now, and keep what it would return.
+/// Return whether the method named call can return now, and keep its result for take().
 #[pyfunction]
 pub(crate) fn fetch(source: &Bound<'_, PyAny>, call: &str) -> Outcome<bool> {
     inbox_of(source)?.fetch(source.py(), call)
 }
 
-/// Make the call of this name, or return source if it would have to wait.
+/// Call the method named call, or return source if that would have to wait.
 #[pyfunction]
 pub(crate) fn take(
     source: &Bound<'_, PyAny>,
@@ -33,7 +33,9 @@ pub(crate) fn take(
     Ok(result.unwrap_or_else(|| source.clone().unbind()))
 }
 
-/// Call callback, and recover if it raises. A signal's handler can raise before a function's first line.
+/// Call callback, and then recover if it raises.
+///
+/// This is native because a signal handler can raise before a Python function's first line.
 #[pyfunction]
 pub(crate) fn call_or_recover(
     callback: &Bound<'_, PyAny>,

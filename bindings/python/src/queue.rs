@@ -1,6 +1,7 @@
 //! The work queue under `ipc_transports.multiprocessing`, which a forked child can use.
 //!
-//! A call waits without the GIL and takes nothing, runs the signals' handlers, and only then tries.
+//! A call waits without the GIL and without taking an item, then runs the signal handlers, and only
+//! then tries. So an exception from a handler loses nothing.
 
 #![allow(unsafe_code)]
 
@@ -75,7 +76,8 @@ impl Queue {
     ) -> Outcome<Option<R>> {
         let deadline = lenient_deadline(timeout)?;
         self.with(|queue| {
-            // After a try has failed, a stopped member may be the cause.
+            // A failed try may mean that a stopped process holds the queue's lock, so the next try
+            // releases the GIL.
             let mut has_failed = false;
             loop {
                 let mut waited = Ok(());
@@ -147,11 +149,11 @@ impl Queue {
         let adopt = |fd| {
             // SAFETY: the caller has detached them from their owner.
             let fd = unsafe { OwnedFd::from_raw_fd(fd) };
-            // They came through `exec`, and must go no further.
+            // They were inherited across `exec`, and must not leak into further programs.
             let _ = rustix::io::fcntl_setfd(&fd, rustix::io::FdFlags::CLOEXEC);
             fd
         };
-        // They came in a pickle, whose maker is trusted with more.
+        // They came in a pickle, whose sender can already run code here.
         let options = Options::default().trust_peer(true);
         Ok(Self::around(queue::Queue::from_fds(fds.map(adopt), &options)?, keeps_account))
     }
@@ -232,7 +234,8 @@ impl Queue {
         self.detached(py, queue::Queue::report_done)
     }
 
-    /// Wait for a moment until no item is undone, and return how many died with their consumers, or None.
+    /// Wait briefly for every item to be done. Return how many were lost with killed consumers, or
+    /// None if some are still not done.
     fn wait_until_done(&self, py: Python<'_>) -> Outcome<Option<u64>> {
         unless_timed_out(self.detached(py, |queue| queue.wait_until_done(Deadline::after(SLICE))))
     }

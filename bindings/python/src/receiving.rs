@@ -153,9 +153,9 @@ impl<T: Incoming> Inbox<T, Taken> {
         })
     }
 
-    /// Waits for a message, and has `detach` free it of its source before the turn ends. If that fails,
-    /// or a signal's handler raises, it is left for the next call. When `detach` runs, nothing has used
-    /// the source since the message was taken.
+    /// Waits for a message, and has `detach` make it independent of its source before the slot is
+    /// released. If that fails, or a signal handler raises, the message is left for the next call.
+    /// When `detach` runs, nothing has used the source since the message was taken.
     #[inline]
     fn take_detached<R>(
         &self,
@@ -207,7 +207,8 @@ impl<T: Incoming> Inbox<T, Taken> {
     ) -> Outcome<R> {
         // SAFETY: `take_detached` promises that.
         let keep = |taken: &mut Taken| unsafe { taken.keep(py) };
-        // The handlers have run by then: one that raised inside `read` could pass for a fault of the message.
+        // Signal handlers run before `read`: an exception from one inside `read` could be mistaken
+        // for a fault of the message.
         let (taken, message) = self.take_detached(py, Form::View, deadline, keep)?;
         match read(&message, taken.sender) {
             Ok(result) => Ok(self.unless_interrupted(py, taken).map(|_| result)?),
@@ -220,7 +221,8 @@ impl<T: Incoming> Inbox<T, Taken> {
         }
     }
 
-    /// Waits for a message and unpickles it. One that cannot be unpickled is gone, so that the next can come.
+    /// Waits for a message and unpickles it. A message that cannot be unpickled is discarded, so
+    /// that the next one can be received.
     #[inline]
     pub(crate) fn recv_object(
         &self,
@@ -271,7 +273,7 @@ Ok(bytes.len())
     pub(crate) fn poll(&self, py: Python<'_>, form: Form, deadline: Deadline) -> Outcome<bool> {
         match self.fetch(py, form, deadline) {
             Err(Failure::Rust(Error::TimedOut { .. })) => Ok(false),
-            // The end lasts, and a receive reports it.
+            // The end is permanent, so the next receive reports it.
             Err(Failure::Rust(Error::Disconnected { .. })) => Ok(true),
             outcome => outcome.map(|()| true),
         }

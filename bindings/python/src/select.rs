@@ -1,7 +1,8 @@
 //! Waiting for several objects at once.
 //!
 //! Rust's `WaitSet` owns its members, but a Python object can be used or closed from anywhere. So
-//! this keeps no members between calls, as `select.select` does. Each object has its own forecast.
+//! this keeps no members between calls, like `select.select`. Each object has its own forecast. A
+//! *look* is one readiness check that does not block.
 
 use std::cell::{Cell, RefCell};
 use std::os::fd::RawFd;
@@ -37,8 +38,8 @@ thread_local! {
 
 /// A [`Slot`] of any type that can be waited for.
 pub(crate) trait Watchable: Sync {
-    /// Unless it must `arm`, it makes do with a hint from shared memory. What it arms is added to
-    /// `sleep`.
+    /// Checks readiness. Unless `arm` is set, a hint from shared memory is enough, where there is
+    /// one. If it arms the source, it adds the descriptors to `sleep`.
     fn look(&self, interest: Interest, arm: bool, sleep: &mut Sleep) -> Outcome<Hint>;
 
     /// What shared memory shows of a receive. It never arms.
@@ -88,7 +89,7 @@ fn look<T: Source + Send>(
 }
 
 pub(crate) enum Member<'a> {
-    /// It may be in shared memory.
+    /// A connection or a subscriber, whose readiness may show in shared memory.
     Receiver(&'a dyn Watchable, Policy, &'a Mutex<Forecast>),
     Ours(&'a dyn Watchable),
     Descriptor(RawFd),
@@ -239,9 +240,9 @@ fn wait_for(
 
 /// Wait until one of objects is ready, and return those that are, or [] after timeout.
 ///
-/// An object is a Connection or Subscriber that has a message or has ended, a Listener that has a
-/// client, or a file or descriptor that is readable. Being ready is now and then spurious, so
-/// follow this with try_recv() or try_accept().
+/// An object is ready if it is a Connection or Subscriber that has a message or has ended, a
+/// Listener that has a client, or a file or descriptor that is readable. Readiness can be spurious,
+/// so follow this with try_recv() or try_accept().
 #[pyfunction]
 #[pyo3(signature = (objects, timeout = None))]
 pub(crate) fn wait<'py>(

@@ -27,8 +27,8 @@ use crate::sleep::sleep_on;
 use crate::slices::{SHORT, SLICE, in_slices};
 use crate::slot::{Held, Slot};
 
-/// The least and the most that a send is left to its transport's own wait, which keeps a stream
-/// fast. A signal that comes in that time may be handled only after the message has gone.
+/// The shortest and the longest time that a send waits inside its transport, which keeps a stream
+/// fast. A signal that arrives in that time may be handled only after the message has been sent.
 const BRIEF: Duration = Duration::from_micros(50);
 const PATIENT: Duration = Duration::from_millis(1);
 const ROOM: &str = "room to send";
@@ -128,7 +128,8 @@ impl<T: Send> Lending for LentFrame<T> {
 
     fn finish(self: Arc<Self>, py: Python<'_>, used: Option<usize>) -> Outcome<()> {
         let (slot, sent) = (self.slot.clone(), self.sent.clone());
-        // Until this has its turn, its reference keeps other calls from ending the loan.
+        // Until the slot is locked, `self`'s reference to the frame keeps other calls from ending
+        // the loan.
         let mut held = slot.resume(py)?;
         drop(self);
         held.end_loan(used)?;
@@ -330,7 +331,8 @@ impl<T: Sends + Source + Send> Outbox<T> {
     /// One step of an event loop's send, which says whether the message has gone.
     pub(crate) fn step(&self, data: &Bound<'_, PyAny>, step: SendStep) -> Outcome<bool> {
         if !self.lengths.sends_parts {
-            // Each step is a whole try, which another thread's turn only puts off.
+            // Each step is a complete attempt, so another thread that holds the slot only delays
+            // it.
             return Ok(step != SendStep::Abandon && self.try_send(data)?);
         }
         with_bytes(data, self.lengths.max, |message| {

@@ -1,4 +1,4 @@
-//! Sleeping on what `arm` names.
+//! Sleeping in `poll` on the descriptors that `arm` returns.
 
 #![allow(unsafe_code)]
 

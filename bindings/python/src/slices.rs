@@ -1,4 +1,5 @@
-//! Waits that Ctrl-C can end.
+//! Waits that Ctrl-C can end. A wait is cut into short *slices*, with signal handlers run between
+//! them.
 
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use pyo3::prelude::*;
 use crate::errors::Outcome;
 use crate::interpreter::check_signals;
 
-/// The longest that a wait goes without looking for Ctrl-C, or for a `close` on another thread.
+/// The longest that a wait goes without checking for Ctrl-C, or for a `close` on another thread.
 pub(crate) const SLICE: Duration = Duration::from_millis(40);
 
 /// Copying this much takes less time than getting the GIL back from a busy thread.

@@ -1,4 +1,6 @@
 //! A Rust value that Python's threads take turns with, and that any of them can close.
+//!
+//! A *turn* is the time for which one thread holds the slot's lock.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
@@ -55,7 +57,7 @@ impl<T: Send> Slot<T> {
         slot
     }
 
-    /// A slot whose owner sees to that.
+    /// A slot that its owner must close when the process ends.
     pub(crate) fn unregistered(noun: &'static str, value: T) -> Arc<Self> {
         let state = PerProcess::new(Mutex::new(State::Open(Box::new(value))));
         let (holder, closed, is_awaited) = Default::default();

@@ -15,10 +15,12 @@ use crate::options::{self, within};
 
 /// A folder in which any number of publishers and subscribers meet, starting in any order.
 ///
-/// The folder is made if it is missing. Each publisher keeps its last retain messages for subscribers
-/// that come later. message_type is the name, size and alignment of a struct; a member gets
-/// ValueError while one that says otherwise is there. The other keywords are those of Publisher. A Topic is only these settings,
-/// so it needs no closing, and a forked child can use it.
+/// The folder is made if it is missing. retain=N has each publisher keep its last N messages for
+/// subscribers that join later. message_type is the (name, size, alignment) of a struct: adding a
+/// publisher or subscriber raises ValueError while one that declared another type is in the topic.
+/// The other keywords are those of Publisher.
+///
+/// A Topic holds only these settings, so it needs no closing, and a forked child can use it.
 #[pyclass(frozen, module = "ipc_transports")]
 pub(crate) struct Topic {
     topic: topic::Topic,
@@ -52,7 +54,7 @@ impl Topic {
         Ok(Self { topic, options })
     }
 
-    /// Add a Publisher. The subscribers that are there get all that it sends, even if it exits at once.
+    /// Add a Publisher. Existing subscribers get what it sends, even if it exits at once.
     fn publisher(&self, py: Python<'_>) -> Outcome<Publisher> {
         exit::prepare(py)?;
         Ok(Publisher::around(py, py.detach(|| self.topic.publisher())?))
@@ -60,7 +62,7 @@ impl Topic {
 
     /// Add a Subscriber, which gets the retained and the later messages of every publisher.
     ///
-    /// latest and recent are as for Subscriber. Its receives go on when publishers end.
+    /// latest and recent are as for Subscriber. It stays subscribed when publishers close or die.
     #[pyo3(signature = (*, latest = false, recent = None))]
     fn subscriber(
         &self,

@@ -22,7 +22,8 @@ const LEAST_ALIGNMENT: usize = 16;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Arrays {
     ReadOnly,
-    /// A message is its receiver's alone, also one that is lent.
+    /// Only this receiver has the message, even if it is in shared memory, so arrays can be written
+    /// in place.
     Writable,
     /// The transport lends memory that must not be written to.
     WritableCopies,
@@ -31,7 +32,7 @@ pub(crate) enum Arrays {
 /// Whose objects an end unpickles, and how.
 #[derive(Clone, Copy)]
 pub(crate) struct Access {
-    /// `None` for anybody's.
+    /// The only user whose objects may be unpickled, or `None` for any user.
     only_from: Option<u32>,
     pub(crate) arrays: Arrays,
 }

@@ -28,7 +28,7 @@ def loads_with(pickled: bytes, buffers: list[memoryview]) -> object:
 def reduce_array(array: Any) -> object:
     """Reduce a NumPy array so that its copy can be writable, even if the array itself is not.
 
-    For plain numbers this also spares pickling the dtype, which NumPy's own way does.
+    For plain numbers this also avoids pickling the dtype object, as NumPy's own reducer would.
     """
     dtype, flags = array.dtype, array.flags
     if dtype.num not in PLAIN_TYPES or not dtype.isnative or dtype.metadata or dtype.names:

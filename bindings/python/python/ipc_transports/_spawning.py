@@ -9,7 +9,7 @@ from typing import Any
 from . import _native
 from ._types import Options, Path
 
-# How often the parent looks whether its child has ended.
+# How often the parent checks whether its child has ended.
 EXIT_CHECK_SECONDS = 0.01
 
 
@@ -18,9 +18,10 @@ def spawn(
 ) -> tuple[subprocess.Popen[Any], _native.Connection]:
     """Start a program that calls connect_parent(), and return its Popen and a Connection to it.
 
-    The keywords are those of Options, and else those of subprocess.Popen. If the program ends first,
-    this raises ChildProcessError. After connect_timeout it is killed, and this raises TimeoutError.
-    For asyncio, pass the connection to aio.Connection().
+    Keywords that Options lists configure the connection, and all others go to subprocess.Popen. If
+    the program ends before it connects, this raises ChildProcessError. If it has not connected
+    after connect_timeout, it is killed, and this raises TimeoutError. For asyncio, pass the
+    connection to aio.Connection().
     """
     options: Any = {name: keywords.pop(name) for name in Options.__annotations__.keys() & keywords}
     with _native.listen_anywhere(transport, **options) as listener:

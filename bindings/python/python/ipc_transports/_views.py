@@ -6,7 +6,7 @@ from types import TracebackType
 
 
 def drop_dead_views(traceback: TracebackType | None) -> None:
-    """Delete the variables of the calls that raised an exception, and collect garbage."""
+    """Clear the local variables of the frames in traceback, and collect garbage."""
     while traceback is not None:
         with suppress(RuntimeError):  # That call is still running.
             traceback.tb_frame.clear()

@@ -13,13 +13,14 @@ from ._watching import Watch, watch_of
 
 T = TypeVar("T")
 
-# A task that never has to wait lets the others run after this many calls. One that receives makes a
-# single call while others receive too, and twice as many each time that it finds itself alone.
+# A task that never has to wait yields to the loop after this many calls. A receiving task starts
+# with one call per turn, and doubles that, up to this limit, each time that no other task has
+# received since its last turn.
 CALLS_PER_TURN = 32
-# How often a task looks for what no descriptor tells of, such as another loop that has stopped.
+# How often a task polls for what no descriptor signals, such as another loop that has stopped.
 POLL_SECONDS = 0.01
 
-# The key of the direction that began a turn of receiving last.
+# The key of the Direction that most recently began a turn of receiving.
 _last_receiver = [0]
 
 
@@ -51,7 +52,7 @@ class _Call:
     loop: asyncio.AbstractEventLoop
 
     def wake(self) -> None:
-        """Do it now if this thread runs the loop, and else have the loop do it."""
+        """Wake the task, through its own loop if that runs on another thread."""
         if self.loop is not asyncio._get_running_loop():
             with suppress(RuntimeError):  # The loop is closed.
                 self.loop.call_soon_threadsafe(self.wake)
@@ -60,9 +61,9 @@ class _Call:
 
 
 class Direction:
-    """The sending or the receiving of one native object, which tasks take turns with.
+    """The sending or the receiving side of one native object, which tasks use in turn.
 
-    The tasks may belong to several loops. One whose loop has stopped holds nobody up.
+    The tasks may belong to several loops. A task whose loop has stopped holds nobody up.
     """
 
     def __init__(self, source: Source, waiting_for: str, sending: bool = False) -> None:
@@ -73,14 +74,15 @@ class Direction:
         self._watch: Watch | None = None
         self._last: _Call | None = None
         self._calls_per_turn = CALLS_PER_TURN if sending else 1
-        # A call may try at once, with no place in the queue, if that is empty and it has a call left.
+        # A call may skip the queue and try at once if the queue is empty and calls_left is
+        # positive.
         self.queue: list[_Call] = []
         self.calls_left = self._calls_per_turn
-        # Whether the last attempt before the present one was of the same call.
+        # Whether the previous attempt belonged to the same call, so that a send resumes.
         self.continues = False
 
     async def take(self, name: str, timeout: float | None, buffer: object = None) -> Any:
-        """Wait, and make the receiving call of this name. Any exception leaves its result behind."""
+        """Wait, and call the receive method of this name. An exception loses no message."""
         source, queue = self._source, self.queue
         is_first = timeout is None and not queue
         if is_first:
@@ -174,7 +176,7 @@ class Direction:
         return future
 
     def _begin_turn(self) -> None:
-        """Count the first call after others have run."""
+        """Begin a turn after other tasks have run, and count its first call."""
         if not self._sending:
             if _last_receiver[0] != self._key:
                 _last_receiver[0], self._calls_per_turn = self._key, 1

@@ -1,4 +1,4 @@
-"""Carrying the native Lookout's work out in an event loop."""
+"""Drives the native Lookout, which polls or sleeps for all the waits of one event loop."""
 
 import asyncio
 import math
@@ -12,7 +12,7 @@ class Watch:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
-        # The last future of each key. Keys are addresses, so new connections take those of old ones.
+        # The latest future for each key. Keys are addresses, so new connections reuse old keys.
         self._futures: dict[int, asyncio.Future[None]] = {}
         self._lookout = Lookout()
         self._is_looking = False
@@ -43,7 +43,7 @@ class Watch:
         self._resolve(self._lookout.woken())
 
     def _recover(self) -> None:
-        """A signal's handler has raised in a callback, whose news may be lost. So all waits try again."""
+        """Retry every wait: a signal handler raised in a callback, and may have lost wake-ups."""
         self._is_looking, self._timer_time = False, math.inf
         self._resolve(list(self._futures))
 

@@ -1,10 +1,17 @@
 """Connections and topics for asyncio, driven by the event loop with no thread.
 
-The calls are those of the blocking classes, with the same arguments and exceptions. A cancelled
-receive loses nothing, and a cancelled send is never delivered. Any number of tasks may use one
-object: one can send while another receives, and those that do the same go in order. They may belong
-to different event loops, one after another or in threads. Only a loan takes no turn: commit it
-before another task sends.
+The methods take the same arguments and raise the same exceptions as those of the blocking classes,
+but there are no try_ methods. QUIC and D-Bus are not supported. A cancelled receive loses nothing,
+and a cancelled send is never delivered.
+
+Any number of tasks may use one object: one can send while another receives, and tasks that both
+send or both receive are served in order. They may belong to different event loops, one after
+another or in threads. A loan from reserve() is the exception: other tasks do not queue behind it,
+so commit it before another task sends.
+
+A waiting receive spins by polling shared memory between the loop's other work, as the keywords wait
+and spin_limit allow. Unlike a blocking call, it does not forecast when the next message is due.
+When several tasks have messages waiting, they receive one each in turn.
 """
 
 import asyncio
@@ -28,7 +35,7 @@ __all__ = [
     "subscribe",
 ]
 
-# A message of so many bytes goes in one step.
+# A message of up to this many bytes is sent in one step.
 SHORT = 16 << 10
 
 _Native = TypeVar(
@@ -54,7 +61,7 @@ class _Resource(Generic[_Native]):
             direction.wake()
 
     def close(self) -> None:
-        """Close it at once. What was sent still arrives, and tasks that wait get ClosedError."""
+        """Close without waiting. What was sent still arrives, and waiting tasks get ClosedError."""
         self._close_native()
         self._wake()
 
@@ -63,7 +70,7 @@ class _Resource(Generic[_Native]):
 
     @property
     def closed(self) -> bool:
-        """Whether it was closed on this side."""
+        """Whether this object was closed on this side."""
         return self._native.closed
 
     def __enter__(self) -> Self:
@@ -140,7 +147,7 @@ class _Sends(_Resource[_Sender]):
 
     @property
     def messages_sent(self) -> int:
-        """How many messages it has sent."""
+        """How many messages this object has sent."""
         return self._native.messages_sent
 
 
@@ -169,7 +176,7 @@ class _Receives(_Resource[_Receiver]):
         return length
 
     async def poll(self, timeout: float | None = 0.0) -> bool:
-        """Return whether a message or the end is here, waiting for timeout seconds at most."""
+        """Wait up to timeout seconds, and return whether a message or the end has arrived."""
         try:
             return await self._receiving.run(partial(_native.fetch, self._native, "poll"), timeout)
         except TimeoutError:
@@ -217,7 +224,7 @@ class Connection(_Sends[_native.Connection], _Receives[_native.Connection]):
 
 
 class Listener(_Resource[_native.Listener]):
-    """A claimed address, from listen(). `async for` gives its clients."""
+    """A bound address, from listen(). `async for` gives its clients."""
 
     def __init__(self, native: _native.Listener) -> None:
         super().__init__(native)
@@ -234,7 +241,7 @@ class Listener(_Resource[_native.Listener]):
 
     @property
     def endpoint(self) -> str:
-        """Where clients reach it, with the port that was bound."""
+        """The endpoint that clients connect to, with the port that was bound."""
         return self._native.endpoint
 
     def __aiter__(self) -> Self:
@@ -245,9 +252,10 @@ class Listener(_Resource[_native.Listener]):
 
 
 class Publisher(_Sends[_native.Publisher]):
-    """Claims a path, and sends each message to all of its subscribers.
+    """Binds a path, and sends each message to all of its subscribers.
 
-    A send waits for the subscribers that want every message.
+    A send waits for the subscribers that want every message. The keywords are those of
+    ipc_transports.Publisher.
     """
 
     def __init__(
@@ -277,12 +285,12 @@ class Publisher(_Sends[_native.Publisher]):
 
     def subscribers(self) -> list[_native.SubscriberInfo]:
         """Return the present subscribers."""
-        # Any call can change what a waiting send has to sleep on.
+        # Any call on the publisher can change the descriptors that a waiting send must poll.
         self._wake()
         return self._native.subscribers()
 
     def disconnect(self, id: int) -> bool:
-        """Drop the subscriber with this id, and return whether it was still there."""
+        """Disconnect the subscriber with this id, and return whether it was still connected."""
         self._wake()
         return self._native.disconnect(id)
 
@@ -296,11 +304,11 @@ class Subscriber(_Receives[_native.Subscriber]):
         super().__init__(native)
 
     def missed(self) -> int:
-        """Return how many messages it has skipped since it joined."""
+        """Return how many messages this subscriber has skipped since it joined."""
         return self._native.missed()
 
     def was_dropped(self) -> bool:
-        """After the end of the messages, return whether the publisher dropped this subscriber."""
+        """After the last message, return whether the publisher disconnected this subscriber."""
         return self._native.was_dropped()
 
 
@@ -335,12 +343,15 @@ class Topic:
         return publisher
 
     def subscriber(self, *, latest: bool = False, recent: int | None = None) -> Subscriber:
-        """Add a subscriber. `await` is optional. A stopped publisher holds the loop for 50 ms."""
+        """Add a subscriber. `await` is optional.
+
+        If a publisher's process is stopped, as by SIGSTOP, this blocks the event loop for 50 ms.
+        """
         return Subscriber(self._native.subscriber(latest=latest, recent=recent))
 
 
 def listen(endpoint: str, **options: Unpack[Options]) -> Listener:
-    """Claim an endpoint written NAME:ADDRESS. It does not wait, so `await` is optional."""
+    """Listen at an endpoint written NAME:ADDRESS. It does not wait, so `await` is optional."""
     return Listener(_native.listen(endpoint, **options))
 
 
@@ -354,7 +365,10 @@ async def connect(endpoint: str, **options: Unpack[Options]) -> Connection:
 async def subscribe(
     path: Path, *, latest: bool = False, recent: int | None = None, **options: Unpack[Options]
 ) -> Subscriber:
-    """Subscribe as ipc_transports.Subscriber does. A stopped publisher holds the loop for 50 ms."""
+    """Subscribe to the publisher at path, as ipc_transports.Subscriber does.
+
+    If the publisher's process is stopped, as by SIGSTOP, this blocks the event loop for 50 ms.
+    """
     clock, timeout = asyncio.get_running_loop().time, options.get("connect_timeout", 5)
     start = clock()
     options["connect_timeout"] = 0

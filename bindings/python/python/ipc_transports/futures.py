@@ -2,7 +2,8 @@
 
     from ipc_transports.futures import ProcessPoolExecutor
 
-That class is ours, on Linux. Every other name is the standard module's own.
+On Linux, that class comes from this package. Every other name is the standard module's own.
+help(ipc_transports.multiprocessing) lists how pickling differs from the standard library's.
 """
 
 import sys

@@ -48,7 +48,7 @@ class ProcessPoolExecutor(process.ProcessPoolExecutor):
         plan = Plan(initializer, initargs, max_tasks_per_child)
         self._foreman = foreman = Foreman(mp_context, max_workers, plan)
         weakref.finalize(self, foreman.stop).atexit = False
-        # Programs read these of the standard class, and its own methods do.
+        # Programs read these private attributes of the standard class, and so do its own methods.
         self._max_workers, self._mp_context = max_workers, mp_context
         vars(self).update(
             _processes=foreman.workers,
@@ -63,21 +63,25 @@ class ProcessPoolExecutor(process.ProcessPoolExecutor):
         return self._foreman.is_broken
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
-        """Have a worker call fn(*args, **kwargs), and return the Future of its result."""
+        """Have a worker call fn(*args, **kwargs), and return the Future of its result.
+
+        While workers are free, the call is pickled at once, so a later change to an argument is not
+        sent.
+        """
         return self._foreman.submit(fn, args, kwargs)
 
     def map(self, fn: Callable[..., T], *iterables: Iterable[Any], **keywords: Any) -> Iterator[T]:
         """Return an iterator over fn's results, as the standard class does."""
-        # That pickles a wrapper even around a chunk of one.
+        # The standard ProcessPoolExecutor.map pickles a wrapper even around a chunk of one.
         is_chunked = keywords.get("chunksize", 1) != 1
         base = process.ProcessPoolExecutor if is_chunked else Executor
         return base.map(self, fn, *iterables, **keywords)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Take no more calls, and end the workers once they have made those that are left.
+        """Accept no more calls, and end the workers once they have finished the pending ones.
 
-        cancel_futures cancels all but the few that are with the workers. With wait, this returns
-        after the end.
+        cancel_futures cancels all pending calls but the few that were already handed to the
+        workers. With wait, this returns only after the workers have ended.
         """
         with self._foreman.lock:
             self._foreman.stop(cancel_futures)

@@ -25,7 +25,8 @@ from .packing import is_picklable, pack
 from .queues import Queue
 
 DEATH_CHECK_SECONDS = 0.05
-# In place of a call's number: a result that only wakes the foreman, and a worker's last word.
+# Special call numbers: a result that only wakes the foreman, and a worker's notice that it has made
+# its last call.
 WAKE, RETIRED = -1, -2
 
 # A call's number, function, arguments and keywords.
@@ -41,7 +42,7 @@ class Plan(NamedTuple):
 
 
 def work(calls: Queue, results: Queue, plan: Plan) -> None:
-    """A worker's life. A result is its call's number, whether that returned, and the value or error."""
+    """Run a worker. Each result is (call number, whether the call returned, value or error)."""
     get, put = calls._reader.native.get, results._writer.native.put
     try:
         if plan.initializer is not None:
@@ -65,9 +66,9 @@ def work(calls: Queue, results: Queue, plan: Plan) -> None:
 
 
 def _named(function: Any) -> bytes | tuple[Any]:
-    """Return the pickle of a module's function, and else a tuple that holds the function.
+    """Return a module-level function's pickle, or a 1-tuple that holds any other callable.
 
-    Looking the name up is most of the work of pickling a short call, so that is done once.
+    Looking the name up is most of the work of pickling a short call, so the pickle is cached.
     """
     kind = type(function)
     if kind is FunctionType or kind is BuiltinFunctionType:
@@ -90,15 +91,17 @@ def _pack_failure(number: int, error: BaseException) -> list[Any]:
 
 
 class Foreman(threading.Thread):
-    """Only a few calls are with the workers at a time, so that the rest can still be cancelled.
+    """The thread that hands calls to the workers and results to the futures.
 
-    The thread takes no lock for a call or a result, so that it and submit() do not hold each other up.
+    Only a few calls are with the workers at a time, so that the rest can still be cancelled. The
+    thread takes no lock for a call or a result, so that it and submit() do not hold each other up.
     """
 
     def __init__(self, context: BaseContext, most_workers: int, plan: Plan) -> None:
         super().__init__(name="ProcessPoolExecutor", daemon=False)
         self.workers: dict[int | None, BaseProcess] = {}
-        # A call stays until its end, since its worker may use what it owns, such as a manager's proxy.
+        # A call is kept until it ends, since its worker may use what the call owns, such as a
+        # manager's proxy.
         self.running: dict[int, tuple[Future[Any], Call]] = {}
         self.is_broken = False
         # It guards submitting, stopping and starting workers.
@@ -128,7 +131,7 @@ class Foreman(threading.Thread):
                 self._hire()
             if self._backlog or len(self.running) >= self._window:
                 self._backlog.append((future, call))
-                # The thread may have looked just before.
+                # The thread may have checked the backlog just before this call was added.
                 if not self.running:
                     self._wake()
             elif (error := self._send(future, call)) is not None and (
@@ -215,7 +218,8 @@ class Foreman(threading.Thread):
         if (entry := self.running.pop(number, None)) is not None:
             future = entry[0]
             self._answered += 1
-            # While results come, each worker's next call waits for it.
+            # While results keep coming, widen the window, so that each worker finds its next call
+            # already queued.
             spare = min(len(self.running) + len(self._backlog), self._most_workers)
             self._window = self._most_workers + 1 + spare
             (future.set_result if has_returned else future.set_exception)(value)
@@ -226,10 +230,11 @@ class Foreman(threading.Thread):
 
     def _check_workers(self) -> None:
         workers = list(self.workers.values())
-        # The exit code is unknown if something else reaps children, and a grandchild holds a sentinel.
+        # Check both: the exit code is unknown if something else reaps children, and a sentinel
+        # stays open while a grandchild holds it.
         closed = wait([worker.sentinel for worker in workers], 0)
         ended = [it for it in workers if it.exitcode is not None or it.sentinel in closed]
-        # What they sent before their end counts.
+        # Settle the results that they sent before they ended.
         for _ in range(self._results.qsize() if ended else 0):
             self._settle(*self._results.get())
         for worker in ended:

@@ -9,7 +9,10 @@ pack = _native.Packer([vars(ForkingPickler)["_extra_reducers"], copyreg.dispatch
 
 
 def is_picklable(obj: object) -> bool:
-    """If so, an error from an earlier try came from a signal's handler, and is the caller's to see."""
+    """Return whether obj can be pickled.
+
+    If it can, an error from an earlier attempt came from a signal handler, and must be re-raised.
+    """
     try:
         pack(obj)
     except Exception:  # noqa: BLE001

@@ -14,14 +14,14 @@ ONE_WAY_BUFFER = 2 << 20
 
 
 class Connection(connection.Connection):
-    """One end of a Pipe(). A message arrives whole or not at all, whoever is killed."""
+    """One end of a Pipe(). A message arrives whole or not at all, even if a process is killed."""
 
     def __init__(self, handle: int, readable: bool = True, writable: bool = True) -> None:
         super().__init__(handle, readable, writable)
         self._native = _native.PipeEnd(handle)
 
     def close(self) -> None:
-        """Close this end, and let go of the memory that it keeps for long messages."""
+        """Close this end, and release the memory that it keeps for long messages."""
         self._native.close()
         super().close()
 

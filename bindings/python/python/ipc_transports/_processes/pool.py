@@ -10,12 +10,12 @@ from .._errors import WorkerDiedError
 from .lifeline import tied_process
 from .queues import SimpleQueue
 
-# A worker's own children keep its sentinel open, so an idle pool also looks this often.
+# A worker's own children keep its sentinel open, so an idle pool also polls for deaths this often.
 DEATH_CHECK_SECONDS = 0.25
 
 
 class _Tasks(SimpleQueue):
-    """It notes which task each worker took last."""
+    """The task queue. It records which task each worker took last."""
 
     _keeps_account = True
     # imap() reads this far ahead in its input.
@@ -23,17 +23,18 @@ class _Tasks(SimpleQueue):
 
     def __init__(self) -> None:
         super().__init__()
-        # Those whose end has not been reported. Only the parent has this.
+        # The workers whose exit has not been reported. Only the parent has this list.
         self.workers: list[BaseProcess] = []
 
 
 class _Results(SimpleQueue):
-    """It is never full, so that ending the pool cannot wait for room."""
+    """The result queue. It has no limit, so that ending the pool cannot wait for room."""
 
     _most_bytes = None
 
     def put(self, obj: Any) -> None:
-        # An exception that cannot be rebuilt would end the pool's thread. The worker reports this one.
+        # An exception that cannot be unpickled would end the pool's result thread. So try it here,
+        # where the worker reports the failure instead.
         if obj is not None and obj[0] is not None and not obj[2][0]:
             pickle.loads(ForkingPickler.dumps(obj))
         super().put(obj)
@@ -80,7 +81,10 @@ class _Ledger:
 
 
 def _report_end(worker: BaseProcess, tasks: _Tasks, results: _Results) -> None:
-    """The notice follows the worker's last result, so the ledger knows by then whether it had one."""
+    """Fail the last task that a worker took, unless it has a result.
+
+    The notice is queued after the worker's last result, so the ledger knows by then which it is.
+    """
     if (number := tasks._reader.native.close_account(worker.pid or 0)) is not None:
         error = WorkerDiedError(
             f"worker {worker.pid} ended with exit code {worker.exitcode} during this task; "

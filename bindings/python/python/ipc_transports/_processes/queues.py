@@ -17,11 +17,12 @@ from .packing import is_picklable, pack
 
 
 class _End:
-    """What a standard queue has as _reader and _writer. Programs wait on the first."""
+    """Stands in for a standard queue's _reader or _writer. Programs wait on _reader."""
 
     def __init__(self, native: _native.Queue) -> None:
         self.open: _native.Queue | None = native
-        # The standard Pool takes this to empty its queue, and then must not wait for a worker's item.
+        # The standard Pool holds this lock while it empties its queue. recv() must then not wait,
+        # since a worker may have taken the item.
         self.lock = threading.Lock()
 
     @property
@@ -74,7 +75,7 @@ class _Inherited:
         self._open(_native.Queue.adopt([fd.detach() for fd in fds], self._keeps_account))
 
     def close(self) -> None:
-        """Let go of the queue in this process. What it has put stays for the others."""
+        """Close the queue in this process. The items that it has put stay for the others."""
         if not self._reader.closed:
             self._reader.native.stop_getting()
         self._reader.close()
@@ -82,7 +83,7 @@ class _Inherited:
 
 
 class SimpleQueue(_Inherited, queues.SimpleQueue):  # type: ignore[type-arg]
-    """A queue with only get(), put() and empty(). put() waits while 4 MiB do."""
+    """A queue with only get(), put() and empty(). put() waits while 4 MiB are unread."""
 
     _most_bytes: int | None = 4 << 20
 
@@ -98,14 +99,14 @@ class SimpleQueue(_Inherited, queues.SimpleQueue):  # type: ignore[type-arg]
         return self._reader.native.get(None)
 
     def empty(self) -> bool:
-        """Return whether no item waits."""
+        """Return whether the queue is empty."""
         return not self._reader.native.size()
 
 
 class Queue(_Inherited, queues.Queue):  # type: ignore[type-arg]
     """A queue for any number of producers and consumers, each of which can be killed.
 
-    put() pickles its item at once, and the item then no longer needs this process.
+    put() pickles its item at once, and the item then arrives even if this process ends.
     """
 
     _size_at_close = 0
@@ -145,19 +146,19 @@ class Queue(_Inherited, queues.Queue):  # type: ignore[type-arg]
         return item
 
     def qsize(self) -> int:
-        """Return how many items wait."""
+        """Return how many items are in the queue."""
         return self._size_at_close if self._closed else self._reader.native.size()
 
     def empty(self) -> bool:
-        """Return whether no item waits."""
+        """Return whether the queue is empty."""
         return not self.qsize()
 
     def full(self) -> bool:
-        """Return whether maxsize items wait."""
+        """Return whether the queue holds maxsize items."""
         return 0 < self._maxsize <= self.qsize()
 
     def close(self) -> None:
-        """Let go of the queue in this process. What it has put stays for the others."""
+        """Close the queue in this process. The items that it has put stay for the others."""
         self._size_at_close = self.qsize()
         super().close()
 
@@ -189,7 +190,10 @@ class JoinableQueue(Queue, queues.JoinableQueue):  # type: ignore[type-arg]
         util.register_after_fork(self, JoinableQueue._settle_at_exit)
 
     def _settle_at_exit(self) -> None:
-        """A process that ends by itself may have passed its items on, for another to report."""
+        """At a normal exit, do not count this process's items as lost.
+
+        It may have passed them on, for another process to report as done.
+        """
         util.Finalize(self, self._tasks.close_account, (os.getpid(),), exitpriority=0)
 
     def task_done(self) -> None:
@@ -198,7 +202,10 @@ class JoinableQueue(Queue, queues.JoinableQueue):  # type: ignore[type-arg]
             raise ValueError("task_done() called too many times")
 
     def join(self) -> None:
-        """Wait until every item is done. It gives up, with a warning, on those of a killed consumer."""
+        """Wait until every item is done.
+
+        Items that a killed consumer had taken are not waited for, and cause a RuntimeWarning.
+        """
         while (lost := self._tasks.wait_until_done()) is None:
             # A child counts as dead once it is reaped, which this does.
             multiprocessing.active_children()
