@@ -1,5 +1,5 @@
-//! A blocking face for an async transport, so that the same cases check it. A call whose deadline
-//! passes is cancelled.
+//! A blocking wrapper for an async transport, so that the same cases check it. A call whose
+//! deadline passes is cancelled.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;

@@ -24,7 +24,7 @@ const POINTS: [&str; 8] = [
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Pace {
     EveryWait,
-    /// In one, which differs from case to case and from transport to transport.
+    /// In one mode, which differs from case to case and from transport to transport.
     OneWait,
     /// In one that does not spin, since it has more busy threads than a small machine has cores.
     Crowded,
@@ -56,10 +56,10 @@ pub(crate) enum Needs {
     Fds,
     /// An address, and a promise to [heed the options](Subject::heeding_options) for meeting there.
     MeetingOptions,
-    /// That promise, with or without an address. It marks the transports that are made of this
-    /// workspace's parts, and so also deal with forks and closed standard streams.
+    /// A promise to heed the options, with or without an address. It marks the transports that are
+    /// made of this workspace's parts, and so also deal with forks and closed standard streams.
     Bundled,
-    /// An address that is a path, and that promise.
+    /// An address that is a path, and a promise to heed the options.
     #[cfg_attr(any(not(target_os = "linux"), ipc_portable), allow(dead_code))]
     AbstractNames,
 }
@@ -125,7 +125,7 @@ impl Case {
     }
 }
 
-/// The place of another transport whose address is a path.
+/// The index in `all` of another transport whose address is a path.
 pub(crate) fn rival(subject: &Subject, all: &[Subject]) -> Option<usize> {
     let mut infos = all.iter().map(|other| other.info);
     infos.position(|info| info.address == AddressKind::Path && info.name != subject.info.name)

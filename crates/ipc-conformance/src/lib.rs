@@ -11,7 +11,22 @@
 //! # }
 //! ```
 //!
-//! It takes the usual test arguments. A test is named `TRANSPORT::WAIT::CASE`.
+//! It takes the usual test arguments. A test is named `TRANSPORT::FORM::CASE`, where the form is
+//! one of these:
+//!
+//! - a wait mode, for a blocking transport;
+//! - `async`, for [`Subject::of_async`];
+//! - `mixed`, for [`Subject::against`], such as an async side with a blocking one;
+//! - the name given to [`Subject::opened_by`]. The bundled transports have `any` (opened by name)
+//!   and `wait_set`.
+//!
+//! By default many cases run in only one wait mode, and some forms run only the main cases.
+//! `IPC_CONFORMANCE_THOROUGH=1` runs every case in every form. This command checks one of the
+//! bundled transports, or all of them without the filter:
+//!
+//! ```text
+//! cargo test -p ipc-transports --all-features --test conformance -- shm_ring::
+//! ```
 //!
 //! Each case runs in a fresh copy of the test program, with its own temporary folder and, given
 //! the privileges, its own `/dev/shm`. That process starts more copies as its peers, and directs
@@ -19,8 +34,11 @@
 //! deadline; whatever it started is then killed.
 //!
 //! A case is left out if it does not apply to the transport's kind of address or to the platform.
-//! It is reported as ignored, with the reason, if it lacks a privilege, has a [`Waiver`], or needs a
-//! call such as `split` that gives `Unsupported`. A failure names the promise that was broken.
+//! It is reported as ignored, with the reason, if it needs a privilege such as root, if a declared
+//! exception makes it impossible (see [`Waiver`]), or if it needs a call such as `split` that gives
+//! `Unsupported`. A failure names the promise that was broken.
+//!
+//! The cases allow generous deadlines. The [`soak`] measures how soon a death is noticed.
 //!
 //! | Environment variable | Effect |
 //! |---|---|

@@ -131,7 +131,7 @@ impl Link {
         self.ends_abruptly();
     }
 
-    /// The same, and says whether the end is abrupt.
+    /// Panics unless the connection has ended for good, and says whether the end is abrupt.
     #[track_caller]
     pub(crate) fn ends_abruptly(&mut self) -> bool {
         let [first, second] = [(); 2].map(|()| match self.recv().map(<[u8]>::len) {

@@ -25,7 +25,7 @@ pub(crate) enum Order {
     /// Connects again and again and echoes each time, whatever goes wrong. Never ends.
     Pester(String),
     ConnectParent,
-    /// The same, after this many connections to the parent's address that say nothing.
+    /// Connects to the parent, after opening this many silent connections to its address.
     ConnectParentBehind(usize),
     /// Starts a child in this role, through the transport's `spawn` if `connected`.
     StartChild {
@@ -49,7 +49,7 @@ pub(crate) enum Order {
     },
     /// Expects `Disconnected`, with no message before it.
     ExpectEnd,
-    /// The same, and answers whether the end was abrupt.
+    /// Expects `Disconnected` with no message before it, and answers whether the end was abrupt.
     JudgeEnd,
     Echo,
     /// Expects this run, and tries to answer each message.

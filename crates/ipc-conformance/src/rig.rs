@@ -143,7 +143,7 @@ impl Rig {
         self.peer_by(|role| role.command(&[]))
     }
 
-    /// The same, with a command of the caller's making.
+    /// Starts a peer that has no connection yet, with the command that `command` makes.
     pub(crate) fn peer_by(&self, command: impl FnOnce(&Role) -> Command) -> Peer {
         let (role, awaited) = self.cast(None);
         awaited.meet(Some(command(&role).spawn().expect("a peer").into()))

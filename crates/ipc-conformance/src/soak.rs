@@ -1,5 +1,19 @@
-//! A bounded run of random kills, slow receivers, given-up sends, closes, shutdowns, forks and mixed
-//! messages, which reports losses, hangs, leaks and the time that it takes to notice a death.
+//! A bounded stress test, which reports losses, hangs, leaks and the time that it takes to notice a
+//! death. `just soak` runs it on the bundled transports.
+//!
+//! The suite's cases allow generous deadlines, so it is the soak that checks the time limit in
+//! point 3 of the contract: 100 ms, or 2 s for UDP and QUIC. It has four stages, here with the
+//! default counts of `just soak`:
+//!
+//! - It kills each transport's peer 1,000 times, on either side, in every wait mode and at random
+//!   moments. The time runs from just before the kill until the survivor gets `Disconnected`. A
+//!   transport that is slow to notice a death gets 50 kills.
+//! - It plays 120 rounds in which the receiver lags or a send is given up.
+//! - It plays 600 rounds of closes, racing shutdowns and forks.
+//! - It sends 100 million messages of mixed sizes through `shm_ring`.
+//!
+//! It exits with 1 if anything is lost, hangs, leaks or is noticed late. Run it on a quiet machine,
+//! since load hides the races.
 
 #[cfg(all(unix, feature = "broadcast"))]
 pub mod broadcast;
@@ -34,26 +48,27 @@ const ENOUGH_FAULTS: usize = 5;
 pub struct Plan {
     /// The names of the transports whose peers are killed.
     pub killed: Vec<&'static str>,
-    /// How many kills each gets.
+    /// How many kills each transport gets.
     pub kills: usize,
-    /// The same, where a death takes seconds to notice.
+    /// How many kills a transport gets instead if its median time to notice a death is over 500 ms.
     pub slow_kills: usize,
     /// How soon a transport must notice a death.
     pub target: fn(&Info) -> Duration,
     /// The names of the transports that carry the mixed messages.
     pub streamed: Vec<&'static str>,
-    /// How many messages each carries.
+    /// How many messages each of the `streamed` transports carries.
     pub messages: u64,
     /// How many batches of kills run at once.
     pub jobs: usize,
-    /// Decides the sizes, the moments and the delays.
+    /// The random seed for the message sizes, the moments of the kills and the delays.
     pub seed: u64,
 }
 
 /// Runs `plan` as the `main` of a program, and prints a table in Markdown. It fails if anything
 /// was lost, hung or leaked, or if a death was noticed late.
 ///
-/// The program is started again as for [`run`](crate::run), with no arguments.
+/// The program is started again, with no arguments, for each worker and peer. So it must reach this
+/// call each time, as for [`run`](crate::run).
 pub fn run(subjects: impl IntoIterator<Item = Subject>, plan: &Plan) -> ExitCode {
     run_with_rounds(subjects, plan, 0)
 }
@@ -171,8 +186,8 @@ fn kill_peers(index: usize, info: &Info, plan: &Plan, slots: &Slots) -> Tally {
     tally
 }
 
-/// Shares `total` among the wait modes. `task` makes a seed and a share into a task, and the seconds
-/// that it may take.
+/// Divides `total` among the wait modes, and runs a task in each. `task` gets a seed and a count,
+/// and returns the task and its time limit in seconds.
 fn in_each_mode(
     index: usize,
     info: &Info,

@@ -91,7 +91,7 @@ impl<O: Openers> Open for O {
     }
 }
 
-/// Leave to skip single cases, for any transport that declares a certain exception.
+/// Permission to skip single cases, for any transport that declares a certain exception.
 ///
 /// It has no effect on a transport whose [`Info::exceptions`] lacks that exception, and it cannot
 /// name a case that checks another point of the contract.
@@ -123,14 +123,14 @@ impl Waiver {
 /// A transport for [`run`](crate::run) to check.
 pub struct Subject {
     pub(crate) info: Info,
-    /// Stands in the tests' names in place of the wait mode. Each case then runs once.
+    /// Replaces the wait mode in the tests' names. Each case then runs once.
     pub(crate) form: Option<&'static str>,
     pub(crate) brief: bool,
     pub(crate) returns_memory: bool,
     pub(crate) heeds_options: bool,
     /// How the process that runs a case opens connections.
     pub(crate) near: Box<dyn Open>,
-    /// How its peers do, if that differs.
+    /// How its peers open connections, if that differs.
     far: Option<Box<dyn Open>>,
     waivers: Vec<Waiver>,
 }
@@ -185,8 +185,8 @@ impl Subject {
         Self { returns_memory: true, ..self }
     }
 
-    /// Also checks [`Options::wait_for_listener`], [`Options::on_refusal`] and abstract names, which
-    /// a transport with a listener of its own making need not heed.
+    /// Also checks [`Options::wait_for_listener`], [`Options::on_refusal`] and abstract names. A
+    /// transport that implements its own listener need not support those.
     #[must_use]
     pub fn heeding_options(self) -> Self {
         Self { heeds_options: true, ..self }

@@ -34,7 +34,7 @@ fn an_abstract_name_makes_no_file(rig: &Rig) {
     rig.expect_service(&mut door);
     fails_with!(rig.listen(&nul.repeat(20)), InvalidAddress);
 
-    // Only on request is `@` the same name.
+    // `@` means the same abstract name only with `at_is_abstract`.
     let like_systemd = rig.with(|setup| setup.at_is_abstract = true);
     fails_with!(like_systemd.listen(&at), AddrInUse);
     fails_with!(rig.connect(&at), NoListener);

@@ -38,7 +38,7 @@ fn expect_error_naming<T: std::fmt::Debug>(outcome: Result<T>, address: &str) ->
 fn one_listener_keeps_its_clients_apart(rig: &Rig) {
     let mut door = rig.listen(&rig.address()).unwrap();
     assert_eq!(door.endpoint.transport(), rig.subject().info.name);
-    // They all knock at once, and each says which it is by the length of its first message.
+    // They all connect at once, and each says which it is by the length of its first message.
     let mut peers: Vec<Peer> = (0..4).map(|_| rig.peer()).collect();
     for (number, peer) in peers.iter_mut().enumerate() {
         peer.tell(Order::Connect(door.address()));

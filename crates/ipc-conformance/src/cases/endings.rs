@@ -88,7 +88,8 @@ fn sending_to_a_closed_peer_fails_and_loses_nothing(rig: &Rig) {
     fails_with!(link.fill(&Run::of([10 * KB]), FULL * 1000), Disconnected);
 }
 
-/// The same with far more unread, some of which may not have left the peer's socket.
+/// The peer fills the channel and closes, and this side then sends to it. All of the peer's
+/// messages must arrive, although some may not have left its socket.
 fn sending_to_a_closed_peer_spares_a_full_channel(rig: &Rig) {
     let (mut peer, mut link) = rig.pair();
     let sent: Run = peer.ask(Order::Fill(Run::of([100, 30 * KB])));

@@ -46,7 +46,8 @@ mod own_network {
         }
     }
 
-    /// With so few ports to choose from, the kernel often gives a client the one that it calls.
+    /// With so few ports to choose from, the kernel often gives a client the very port that it
+    /// connects to.
     fn a_client_never_connects_to_itself(rig: &Rig) {
         enter(rig, "ipv4/ip_local_port_range", "40000 40007");
         for address in ["127.0.0.1:40002", "127.0.0.1:40003"] {

@@ -91,7 +91,8 @@ fn running_out_of_descriptors_is_an_error(rig: &Rig) {
     }
 }
 
-/// The program has the rest, so there are fewer of them than a listener would otherwise put up with.
+/// The program holds most descriptors, so they run out before the listener reaches its limit on
+/// silent clients.
 fn silent_clients_do_not_keep_the_last_descriptors(rig: &Rig) {
     sys::limit_descriptors(4 * LIMIT);
     let (report, reports) = mpsc::channel();

@@ -1,6 +1,8 @@
 //! The soak of a broadcast: its processes, and the supervisor that kills them.
 //!
-//! A process that finds a fault panics. The supervisor sees that it has ended by itself.
+//! One publisher and four subscribers are killed and restarted at random. They also fork, close and
+//! start again by themselves, and the subscribers check every byte. A process that finds a fault
+//! panics, and the supervisor sees that it has ended by itself.
 
 pub mod fork;
 pub mod pattern;
@@ -158,7 +160,8 @@ impl Drop for Player {
     }
 }
 
-/// Makes `kills` kills, and returns a summary. After each, messages must flow again.
+/// Kills and restarts a random process `kills` times, and returns a summary. After each kill,
+/// messages must flow again.
 pub fn run(kills: u64, seed: u64) -> Outcome<String> {
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("soak.sock");

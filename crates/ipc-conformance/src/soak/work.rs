@@ -21,7 +21,8 @@ use crate::ways::Way;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Event {
-    /// A peer was killed, and this long went by until `Disconnected`, if it had made itself known.
+    /// A peer was killed. This is the time until `Disconnected`, or `None` if the peer died before
+    /// this side knew of it.
     Killed(Option<Duration>),
     /// This many messages arrived whole and in order.
     Carried(u64),

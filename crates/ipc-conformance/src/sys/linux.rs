@@ -64,7 +64,8 @@ pub(crate) fn wait_until_asleep(process: u32) {
     }
 }
 
-/// The same, and past any doze on a shared futex, so that only a byte on a socket wakes it.
+/// Waits until a process is asleep and past any brief wait on a shared futex, so that only a byte
+/// on a socket wakes it.
 pub(crate) fn wait_until_fast_asleep(process: u32) {
     let is_awake_or_dozes = |call: String| {
         let words = Vec::from_iter(call.split_whitespace());

@@ -14,8 +14,8 @@ struct Lent<'a, T>(&'a mut T);
 // an `Rc`, is never used from two threads at once.
 unsafe impl<T> Send for Lent<'_, T> {}
 
-/// Calls `body` on a thread where sending one byte on a socket fails with `ENOBUFS`. Returns `None`
-/// if the system has no such filters.
+/// Calls `body` on a thread where sending one byte on a socket fails with `ENOBUFS`, as a refused
+/// wake-up would. Returns `None` if the system has no seccomp filters.
 pub fn refusing_single_bytes<T, R: Send>(
     value: &mut T,
     body: impl FnOnce(&mut T) -> R + Send,

@@ -1,4 +1,4 @@
-//! Messages that prove which they are, and that they are whole.
+//! Messages that carry their number, and whose every byte can be checked against it.
 
 /// The shortest message: its number alone.
 pub const SHORTEST: usize = 8;

@@ -1,7 +1,8 @@
 //! The soak of a topic: members of every kind are killed, stopped and restarted, and each subscriber
 //! checks what it gets against a [`Model`].
 //!
-//! A message's number is the time at which its publisher began to join, and then its count.
+//! The high half of a message's number is the time at which its publisher began to join. The low
+//! half counts that publisher's messages.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
@@ -133,14 +134,14 @@ fn expect_progress(players: &[Player], stopped: Option<usize>) -> Outcome {
     Ok(())
 }
 
-/// Takes so many `steps`, each a kill or a stop, and returns a summary. Only a stopped subscriber that
-/// wants every message may hold the others up.
+/// Kills or stops a random member `steps` times, and returns a summary. Only a stopped subscriber
+/// that wants every message may hold the others up.
 pub fn run(steps: u64, seed: u64) -> Outcome<String> {
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("soak");
     let started = ROLES.iter().map(|role| Player::start(role, &path, Wait::Adaptive));
     let mut players = started.collect::<Outcome<Vec<_>>>()?;
-    // By action, and then by whether it met a subscriber.
+    // Indexed by whether the member was killed, and then by whether it was a subscriber.
     let mut counts = [[0; 2]; 2];
     for roll in ipc_core::payload::request(seed, 4 * steps as usize).chunks_exact(4) {
         let [victim, action, wait, pause] = [0, 1, 2, 3].map(|at| usize::from(roll[at]));
