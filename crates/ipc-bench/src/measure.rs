@@ -1,9 +1,13 @@
 //! Runs a plan.
 //!
-//! Each result is measured by some `job::Participants`: pairs of a producer thread
-//! and a consumer process, or client processes and their server. A run keeps many of those open,
-//! all asleep but one, and gives each result a short round in turn. The `floor::Floor` is
-//! measured between the rounds.
+//! Each result is measured by some `job::Participants`: pairs of a producer thread and a consumer
+//! process, client processes and their server, or publishers and subscribers. A run keeps many of
+//! those open, all asleep but one, and gives each result a short round in turn, so that drift
+//! affects all results alike. The `floor::Floor`, a bare cache line's round trip between the two
+//! CPUs, is measured between the rounds.
+//!
+//! `round_plan` describes a round, `pool` the connections that rounds run on, and `run` the extra
+//! rounds. `pair_group`, `clients` and `broadcast` describe the three kinds of participants.
 
 mod barrier;
 mod batches;

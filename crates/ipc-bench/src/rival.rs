@@ -1,8 +1,9 @@
 //! The rival rows: queues and bare loops, which are not transports.
 //!
-//! A rival is no connection. It is sized for the row that is measured, and control messages take the
-//! child's standard input and output, whose end also tells of a death. The two directions of a queue
-//! share nothing, so it is the same whole and split.
+//! `bare_ring` and `shaq` are queues, one for each direction, sized for the result that is measured
+//! and used in place. A rival has no connection, deadline or notice of a peer's death of its own.
+//! Control messages take the child's standard input and output, and the end of those shows a death.
+//! The two directions of a queue share nothing, so it is the same whole and split.
 
 pub(crate) mod bare;
 mod bare_ring;

@@ -23,7 +23,8 @@ impl Batch {
         Self { payloads, stride, stampers, spare: Vec::with_capacity(messages) }
     }
 
-    /// Finishes the next messages of `series`, at most `left` of them, and counts them off `left`.
+    /// Stamps the next messages of `series`, at most `left` of them, and subtracts them from
+    /// `left`.
     #[inline]
     pub(crate) fn next(&mut self, series: &mut Series, left: &mut u64) -> Lent<'_> {
         let count = (self.stampers.len() as u64).min(*left);

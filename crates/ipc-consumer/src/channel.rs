@@ -3,9 +3,9 @@
 use ipc_core::typed::{Json, Typed};
 use ipc_core::{Deadline, Error, Info, Message, Receiver, Result, Sender, Transport};
 
-/// What the timed loop needs of a transport or of a rival. A rival need only tell
-/// [`Deadline::NOW`] from [`Deadline::NEVER`], and one whose messages carry no length takes `len`
-/// for it.
+/// What the timed loop needs of a transport or of a rival. A rival need only tell [`Deadline::NOW`]
+/// from [`Deadline::NEVER`]. The receiving calls get the expected length as `len`, for a rival
+/// whose messages do not carry theirs.
 pub trait Channel {
     /// Whether [`put_with`](Self::put_with) lends the memory that the peer reads, for messages of up
     /// to `size` bytes.
@@ -22,13 +22,13 @@ pub trait Channel {
     /// Lends the next message.
     fn take(&mut self, len: usize) -> Result<&[u8]>;
 
-    /// Sends finished bytes.
+    /// Sends a message that is already written, by copying it.
     #[inline(always)]
     fn put(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
         self.put_with(message.len(), deadline, |bytes| bytes.copy_from_slice(message))
     }
 
-    /// Sends several finished messages.
+    /// Sends several messages that are already written.
     #[inline(always)]
     fn put_batch(&mut self, messages: &[&[u8]]) -> Result<()> {
         messages.iter().try_for_each(|message| self.put(message, Deadline::NEVER))
@@ -48,7 +48,7 @@ pub trait Channel {
         Ok(message.len())
     }
 
-    /// Hands the next message over.
+    /// Receives the next message as an owned [`Message`].
     fn take_owned(&mut self) -> Result<Message> {
         Err(Error::unsupported("a queue cannot hand its slots over"))
     }
@@ -107,7 +107,8 @@ macro_rules! forward_channel {
     };
 }
 
-/// Past its limit a transport lends a private buffer, which would cost a second copy.
+/// Whether the transport lends its peer's memory for `size` bytes. Past its limit it lends a
+/// private buffer, which would cost a second copy.
 #[inline(always)]
 pub(crate) fn lends(info: &Info, size: usize) -> bool {
     info.in_place && size <= info.in_place_limit

@@ -78,12 +78,12 @@ pub enum Control {
         /// Whether it will connect again after this connection.
         more: bool,
     },
-    /// The consumer is in that form.
+    /// The consumer accepts the greeting: it is in the form that the producer wants.
     Welcome {
         /// Whether the consumer is a debug build.
         debug: bool,
     },
-    /// The consumer is about to listen again, in that form.
+    /// The consumer is about to listen again in the form that the producer wants, so reconnect.
     CallAgain,
     /// The producer starts a round.
     Order(Order),
@@ -93,9 +93,9 @@ pub enum Control {
     Done,
     /// What the timed exchanges cost the consumer.
     Spent(Usage),
-    /// The producer asks for the next stamps.
+    /// The producer asks for the next batch of [timestamps](crate::stamps).
     More,
-    /// When the consumer had checked these messages.
+    /// A batch of timestamps: when the consumer had checked each message.
     Checked(Vec<u64>),
     /// The consumer gives up, for this reason.
     Failed(String),

@@ -1,4 +1,4 @@
-//! Pinning, and what a process has cost.
+//! Pinning to a CPU, and measuring a process's CPU time and context switches.
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -36,7 +36,7 @@ pub fn unpin() {
     crate::sys::run_on(&BEFORE_PINNING);
 }
 
-/// What all the threads of a process have cost.
+/// The CPU time and context switches of all the threads of a process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     /// User and system time.

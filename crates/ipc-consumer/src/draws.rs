@@ -1,12 +1,15 @@
 //! Seeded lengths and times. They are drawn before the clock starts, and looked up by a message's
 //! sequence number, so both sides and all transports get the same ones.
+//!
+//! The series has 4,096 draws. Each 64 of them cover the whole distribution, so a short round has
+//! the same mean as a long one.
 
 use crate::shape::SHORTEST_VARIED;
 
 /// The series repeats after this many, which is more than a branch predictor learns.
 const PERIOD: usize = 4096;
-/// Each run of this many holds one draw from each of as many equally likely ranges, in a random
-/// order. So a short round has the same mean as a long one.
+/// Stratified sampling: the distribution is cut into this many equally likely ranges, and each run
+/// of this many draws takes one from each, in a random order.
 const STRATA: usize = 64;
 
 /// Uniform numbers: the high bits of Knuth's 64-bit linear congruential generator.

@@ -2,6 +2,12 @@
 //!
 //! Futures reach it behind `dyn`, so tokio's schedulers are compiled once. That costs a dynamic call
 //! each time that a task is resumed, and none for a call that is ready.
+//!
+//! With `--multi-thread`, the runtime has a worker for each CPU, and nothing is pinned. There are
+//! then no percentiles, because a single round trip would include starting its task.
+//!
+//! With `--timer`, a 1 ms timer shares the producer's task. The reported figure is the most by
+//! which any tick of any round was late, and tokio's own rounding adds up to 1 ms to it.
 
 #![allow(unsafe_code)]
 

@@ -1,4 +1,5 @@
-//! The far side of `ipc-bench`, and the traffic that both sides share. Not a stable API.
+//! The consumer process of `ipc-bench`, and the traffic code that both sides share. Not a stable
+//! API.
 //!
 //! A producer sends an [`Order`](control::Order), both sides run their half of the
 //! [`Traffic`](traffic::Traffic) over a [`Wire`](wire::Wire), and the consumer reports what that

@@ -106,7 +106,7 @@ pub struct Call {
     /// Whether this producer has been connected before, so that the consumer may be about to
     /// listen again.
     pub again: bool,
-    /// Whether this producer will connect again afterwards.
+    /// Whether this producer will connect again after this connection.
     pub more: bool,
 }
 
@@ -118,7 +118,7 @@ impl Call {
             Some(file) => text.replace(&*file.to_string_lossy(), "DIR/ca.pem"),
             None => text.to_owned(),
         };
-        // A bare name, such as `a`, tells nothing and may be a part of any word.
+        // A bare name, such as `a`, reveals nothing and may be a part of any word.
         let address = self.endpoint.address().to_string_lossy();
         let telling = address.len() > 1 && address.contains([':', '.', '/', '\\']);
         let text = if telling { text.replace(&*address, "ADDRESS") } else { text };

@@ -1,4 +1,4 @@
-//! `ipc-consumer`: the far side of `ipc-bench --connect`.
+//! `ipc-consumer`: the peer that `ipc-bench --connect` measures against.
 
 use std::io::Write;
 use std::path::PathBuf;

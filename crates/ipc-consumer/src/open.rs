@@ -20,7 +20,7 @@ use crate::wire::{self, Blocking, Wire};
 
 /// A transport that is chosen at run time.
 pub trait Opener {
-    /// Its loops for `mode`.
+    /// The transport's timed loops for `mode`.
     ///
     /// # Errors
     /// Gives [`Unsupported`](ipc_core::Error::Unsupported) if it lacks that form, or this build lacks the transport.
@@ -190,8 +190,9 @@ fn connect_by_name(info: &Info, way: Way<'_>, options: &Options) -> Result<AnyTr
     })
 }
 
-/// Halves have one type for all transports, so they lose nothing by this. And the type that is
-/// opened by name can be split where the fastest one cannot.
+/// Opens split halves through [`AnyTransport`]. Halves have one type for all transports, so this
+/// costs them nothing. And the type that is opened by name can be split where the fastest one
+/// cannot.
 fn halves_by_name(info: &Info, way: Way<'_>, options: &Options, _: Form) -> Result<Box<dyn Wire>> {
     wire::split(connect_by_name(info, way, options)?)
 }

@@ -105,7 +105,7 @@ impl Series {
         &self.buffer[self.start..]
     }
 
-    /// The next message of a series whose lengths do not vary, finished in its own buffer.
+    /// The next message of a series whose lengths do not vary, stamped in the series' own buffer.
     #[inline(always)]
     pub fn stamped(&mut self) -> &[u8] {
         let stamp = self.advance();
@@ -138,7 +138,8 @@ impl Series {
         apply_stamp(out, stamp);
     }
 
-    /// Like [`write`](Self::write) if it `writes`. If not, it leaves `out` alone.
+    /// Calls [`write`](Self::write) if `writes` is set. Otherwise it skips the message, and leaves
+    /// `out` alone.
     #[inline(always)]
     pub(crate) fn fill(&mut self, out: &mut [u8], writes: bool) {
         if writes {
@@ -228,7 +229,7 @@ pub(crate) fn difference(due: &[u8], got: usize, offset: usize, piece: &[u8]) ->
     })
 }
 
-/// Finishes messages of any length in one copy of the payload.
+/// Stamps messages of any length in one copy of the payload.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Stamper {
     /// Where the last message's second stamp lies, and the payload beneath it.

@@ -54,8 +54,8 @@ pub struct Service {
 
 /// A server with its transport's type erased.
 pub trait Server {
-    /// Gives `service`, and returns any stamps, client by client in the order of their connections.
-    /// It builds its messages in the first call with each shape.
+    /// Serves the exchanges of `service`, and returns any timestamps, client by client in the order
+    /// of their connections. It builds its messages in the first call with each shape.
     ///
     /// # Errors
     /// Fails when a client leaves or sends a wrong byte.

@@ -1,4 +1,19 @@
-//! What the traffic of a round is.
+//! The shape of a round's traffic: its workload, its sizes and its [`Pattern`].
+//!
+//! How each pattern is measured:
+//! - `--window`: one thread fills the [window](crate::window::Window), then receives a reply and
+//!   sends again. While a reply is due, a send does not wait for room, so the time includes giving
+//!   a send up and resuming it. The percentiles run from a request's first try.
+//! - `--think`: the consumer spins on the clock for a time that is uniform from 0 to twice the
+//!   mean.
+//! - `--split`: each side drives both halves from one thread. `iceoryx2` then uses its thread-safe
+//!   ports.
+//! - `--receive copy`, `--receive pieces` and `--batch`: no transport has its messages written in
+//!   place. Each gets finished messages, and copies them.
+//! - `--multi-thread` and `--timer`: see [`executor`](crate::executor).
+//!
+//! Lengths and think times are [drawn beforehand](crate::draws), so every transport gets the same
+//! series.
 
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +32,7 @@ pub const SHORTEST_VARIED: usize = 8;
 /// An end of the connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
-    /// Sends first, and holds the clock.
+    /// Sends first, and does the timing.
     Producer,
     /// Answers.
     Consumer,
@@ -95,7 +110,7 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    /// No departure.
+    /// The plain pattern: one message at a time, all of one length, with no options.
     pub const PLAIN: Self = Self {
         reply_size: None,
         window: 1,
@@ -141,8 +156,9 @@ impl Shape {
         self.size.saturating_mul(self.pattern.batch as usize).max(self.reply_size())
     }
 
-    /// Whether a transport that lends its memory gets `send_with`. It can only show a message to
-    /// the receiver during the copy if it makes that copy itself, so `Copy` and `Pieces` get `send`.
+    /// Whether a transport that lends its memory gets `send_with`. A transport can overlap the
+    /// receiver's reading with the sender's copy only if it makes that copy itself, so `Copy` and
+    /// `Pieces` get `send`.
     #[inline(always)]
     pub(crate) fn writes_in_place(&self) -> bool {
         matches!(self.pattern.receive, Receive::Lent | Receive::Owned)

@@ -1,4 +1,4 @@
-//! When each message was checked, for timing it one way.
+//! Timestamps of when the consumer checked each message, for one-way latencies.
 
 use std::time::SystemTime;
 
@@ -8,7 +8,7 @@ use crate::Fault;
 use crate::control::Control;
 use crate::wire::Wire;
 
-/// So many fit one message of any transport.
+/// This many timestamps fit in one message of any transport.
 const IN_ONE_MESSAGE: usize = 256;
 
 /// Nanoseconds on a clock that all processes of a machine share.

@@ -18,7 +18,7 @@ impl Think {
         Self { times_ns: Draws::around(SEED, mean_ns), sequence: 0 }
     }
 
-    /// Watches the clock. A counted loop would need calibrating in each consumer, and so give each
+    /// Spins on the clock. A counted loop would need calibrating in each consumer, and so give each
     /// transport different work.
     pub(crate) fn work(&mut self) {
         let time = Duration::from_nanos(self.times_ns.at(self.sequence).into());

@@ -23,10 +23,11 @@ pub enum Task<'a> {
 }
 
 impl<'a> Task<'a> {
-    /// How many turns it has, and whether each receives and whether each sends.
+    /// The task as `(iterations, receives, sends)`: how often to loop, and whether each iteration
+    /// receives and sends.
     ///
     /// # Errors
-    /// A pipeline has no turns, and gives its window.
+    /// A pipeline is not such a loop, and gives its window instead.
     #[inline(always)]
     pub fn turns(self) -> Result<(u64, bool, bool), Window<'a>> {
         match self {
@@ -91,7 +92,7 @@ const SKIP: u8 = 0;
 const HAND_OVER: u8 = 1;
 /// A message of the full size moves, and every byte is written or checked.
 const TOUCH: u8 = 2;
-/// The same, with a length that is drawn.
+/// A message of a randomly drawn length moves, and every byte is written or checked.
 const VARIED: u8 = 3;
 /// A message moves as the traffic's shape says.
 const ANY: u8 = 4;

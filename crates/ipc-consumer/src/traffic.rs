@@ -28,7 +28,7 @@ pub struct Traffic {
     pub(crate) batch: Option<Batch>,
     /// For a consumer that works on each message.
     think: Option<Think>,
-    /// For one that notes when it has checked each.
+    /// For a consumer that records when it has checked each message.
     pub(crate) stamps: Option<Vec<u64>>,
     /// The most by which a tick of the timer beside this side has been late.
     pub timer_lateness: Duration,

@@ -53,7 +53,7 @@ pub struct Accepting<'a> {
 }
 
 impl<'a> Accepting<'a> {
-    /// The same, at another address.
+    /// This listener's settings, with another address.
     pub(crate) fn at<'b>(self, address: &'b OsStr) -> Accepting<'b>
     where
         'a: 'b,

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use ipc_core::Deadline;
 
-/// Decides whether the producer sends or receives next, and may time each request.
+/// Decides whether the producer sends or receives next, and can time each request.
 ///
 /// While a reply is due, a send does not wait for room: the consumer may itself be waiting for room
 /// for that reply. The producer takes the reply and tries again, so no window can deadlock.

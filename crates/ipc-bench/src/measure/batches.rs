@@ -1,4 +1,6 @@
 //! Which results have their connections open together.
+//!
+//! Messages of more than 2 MB are measured a few connections at a time, to bound the memory.
 
 use crate::plan::Plan;
 

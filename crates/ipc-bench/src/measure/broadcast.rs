@@ -3,6 +3,18 @@
 //! The timed part of a round sends back to back, and ends when the last subscriber has checked the
 //! last message. The percentiles come from single messages, each timed from just before its send
 //! until the last subscriber has checked it. On a schedule, every message is timed in that way.
+//!
+//! Subscribers check against one shared copy of the payload, so that their checks do not crowd the
+//! caches. They are pinned as clients are, so with few cores they must block.
+//!
+//! `shm_broadcast` and `iceoryx2`, here its own publish-subscribe, write in place and get the same
+//! backlog: 4 MB, within 2 to 1,024 messages. Unless they spin, iceoryx2's subscribers sleep on its
+//! event service, and its publisher yields while it waits for room. Any other transport has a
+//! connection for each subscriber.
+//!
+//! With `--publishers`, all send at once, each an equal share, and subscribers check each one's
+//! order. Single messages come from the first while the others idle. Publishers get the CPUs that
+//! the subscribers leave, and then share them.
 
 mod connections;
 mod ends;
@@ -75,7 +87,7 @@ impl Broadcast {
             let setup = setup(core);
             workers.start(name, core, |worker| Participant { worker, setup, side })?;
             if index < publishers {
-                // It says when subscribers can come.
+                // A publisher answers once subscribers can connect.
                 workers.answers::<()>(index..index + 1, OPENING)?;
             }
         }

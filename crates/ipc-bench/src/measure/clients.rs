@@ -1,5 +1,14 @@
 //! Several client processes that share one server process with a single thread.
 //!
+//! With `--clients`, the server has its own CPU. It waits in a `WaitSet`, or with `--async` has a
+//! task for each client. A transport that cannot join a wait set needs `--wait spin`. The clients
+//! share the other CPUs, and each makes the same number of round trips. On a schedule, their sends
+//! are spread evenly over the period.
+//!
+//! `--clients 1` is measured as a plain pair, unless `--idle-clients` is given. The first client's
+//! process holds the idle connections. With a low `--rate`, the figure "cores busy" shows what an
+//! idle server costs.
+//!
 //! This process only gives orders. Each part of a round is an order of its own, so that no client
 //! is still warming up, or already timing single round trips, while another is timed as a whole.
 

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::stop;
 
-/// Patience is counted in these, so that time for which this process was stopped does not count.
+/// Timeouts are counted in ticks of this length, so that time for which this process was stopped
+/// does not count.
 const TICK: Duration = Duration::from_millis(100);
 /// How long a thread or a process has to end once it should, such as after Ctrl-C.
 pub(super) const GRACE: Duration = Duration::from_secs(2);

@@ -9,8 +9,8 @@ use ipc_consumer::cpu;
 
 use super::{statistics, stop};
 
-/// A line's address decides which slice of the shared cache it passes through, and so its time.
-/// The median over several lines is free of that, and of an interrupt during one of them.
+/// A line's address decides which slice of the shared cache it passes through, and so its time. The
+/// median over several lines removes that effect, and that of an interrupt during one of them.
 const LINES: usize = 15;
 const TRIPS: u32 = 100;
 /// A wait this long means that the other thread is not running.
@@ -50,7 +50,7 @@ impl Floor {
         let (wake, calls) = mpsc::channel();
         let theirs = Arc::clone(&lines);
         thread::Builder::new().name("floor".into()).spawn(move || {
-            // The run has tried this core, and its results say if that was refused.
+            // The run has already tried to pin to this core, and its results record a refusal.
             cpu::pin(core);
             for () in calls {
                 theirs.iter().for_each(|line| (0..TRIPS + 2).for_each(|_| line.flip(true)));

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::failure::Failure;
 use super::schedule::Schedule;
 
-/// The file that a producer asks about to leave a mark in a trace of its system calls.
+/// The path that a producer calls `stat` on, to leave a mark in a trace of its system calls.
 pub(super) const TRACE_MARK: &str = "/ipc-bench-mark";
 
 /// A round to run. The counts are for each producer or client.

@@ -112,7 +112,7 @@ pub(super) fn pin(form: Form, core: usize) {
     if form.multi_thread {
         cpu::unpin();
     } else {
-        // The run has tried this core, and its results say if that was refused.
+        // The run has already tried to pin to this core, and its results record a refusal.
         cpu::pin(core);
     }
 }

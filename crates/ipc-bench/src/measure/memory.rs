@@ -1,4 +1,5 @@
-//! Counts shared memory: one more round on a new connection, and then a rest.
+//! Measures shared memory on one more connection: when it is new, after a round, and after a
+//! *rest*, in which both sides wait in a receive for a second.
 
 use std::time::Duration;
 use std::{fs, process};

@@ -97,7 +97,7 @@ impl RunningPair {
         failure::await_exit(CONSUMER, child, patience).inspect_err(|_| self.kill_consumer())
     }
 
-    /// Its death frees the producer's thread.
+    /// Kills the consumer, which unblocks the producer's thread.
     fn kill_consumer(&mut self) {
         // A kill fails only if the process has ended already.
         let _ = self.peer.child.as_mut().map(|child| child.kill());

@@ -1,4 +1,7 @@
 //! One or several pairs of producer and consumer that run at once.
+//!
+//! With `--pairs`, each consumer is a process, and the producers are threads of this process. The
+//! time runs from the first pair's start to the last pair's end.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -57,7 +60,8 @@ impl Participants for PairGroup {
 }
 
 fn together(outcomes: Vec<Outcome>) -> Measurement {
-    // The producers share a process, so each has seen the cost of all, and the spinning of all.
+    // The producers share a process, so each one's meter includes the CPU time and the spinning of
+    // all.
     let spun = outcomes.iter().map(|pair| pair.spun).sum();
     let producers = outcomes.iter().map(|pair| pair.producer).max_by_key(|usage| usage.cpu_ns);
     let producers = producers.map(|usage: Usage| usage.less(spun));

@@ -44,7 +44,8 @@ pub(super) fn run<P: Serialize>(
     patience: Duration,
 ) -> Result<Vec<Report>, Failure> {
     workers.ask::<()>(&Order::Run(part), patience)?;
-    // Asked for apart, so that writing one report takes no CPU from a process that still runs.
+    // Reports are requested separately, so that writing one takes no CPU from a process that still
+    // runs.
     workers.ask(&Order::<P>::Report, patience)
 }
 

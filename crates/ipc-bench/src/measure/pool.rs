@@ -1,7 +1,8 @@
 //! The open connections of a batch of results.
 //!
-//! Where a connection's memory happens to lie can decide its speed. So after a result has had its
-//! share of rounds on a connection, that is closed and new processes open another.
+//! Where a connection's memory happens to lie can decide its speed. So each round gets a new
+//! connection and new processes, up to `--connections` for one result. With more rounds than that,
+//! each connection serves an equal share of them.
 
 use std::time::Duration;
 

@@ -1,4 +1,17 @@
 //! Cuts what is to be measured for one result into rounds.
+//!
+//! A round times about 12 ms, or 250 ms with `--rate`, and the consumer sleeps between rounds. A
+//! round has three parts:
+//!
+//! - About 2 ms of untimed exchanges warm the caches. On a new connection they last 4 ms, or 16 ms
+//!   with several messages in flight, to go round the largest queues.
+//! - The timed exchanges run between two readings of the clock.
+//! - A quarter as many round trips (with `-n`, as many) are timed one by one for the percentiles. A
+//!   stream has none, and neither has `--multi-thread`. With `--rate`, the timed exchanges
+//!   themselves are timed one by one.
+//!
+//! Rounds are longer when they must hold 16 windows or batches, or outweigh the 40 ms that Nagle's
+//! algorithm adds to a stream.
 
 use std::time::Duration;
 
@@ -17,7 +30,7 @@ const WARM_NS: f64 = 2e6;
 /// A new connection has memory to fault in and buffers to grow, so its first warm-up is longer: this
 /// time, and [`FIRST_WARM_WINDOWS`] as far as they fit in [`LONGEST_FIRST_WARM_NS`].
 const FIRST_WARM_NS: f64 = 4e6;
-/// With several messages in flight, queues of megabytes have to be gone round.
+/// With several messages in flight, the first warm-up must go once round queues of megabytes.
 const FIRST_DEEP_WARM_NS: f64 = 16e6;
 const FIRST_WARM_WINDOWS: u64 = 4;
 const LONGEST_FIRST_WARM_NS: f64 = 100e6;
@@ -30,7 +43,8 @@ const MOST_ROUNDS: f64 = 2000.0;
 /// A round has this many windows or batches, so that filling and draining them count for little;
 /// but it is not made longer than [`STRETCHED_ROUND_NS`] for that.
 const FEWEST_WINDOWS: u64 = 16;
-/// Where lengths or times are drawn, it has enough messages for their mean to hold, likewise.
+/// Where lengths or think times are random, a round has this many messages, so that their mean
+/// holds. [`STRETCHED_ROUND_NS`] limits this too.
 const FEWEST_DRAWN: u64 = 64;
 const STRETCHED_ROUND_NS: f64 = 250e6;
 const FEWEST_TRACED: u64 = 10;

@@ -1,4 +1,8 @@
 //! The order of a run: warm up, interleave the rounds, add rounds where they are needed, count calls.
+//!
+//! After the planned rounds, a fifth more time may go to extra ones: first for results with fewer
+//! than five rounds in the main placement, then for those whose confidence interval is wider than
+//! ±5%.
 
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -27,7 +31,7 @@ const SAVE_EVERY: Duration = Duration::from_secs(2);
 /// The first exchanges of a size fault memory in, and a debug build crawls through them.
 const SLOWEST_BYTES_PER_SECOND: u64 = 1 << 20;
 
-/// Hears of a run while it goes on. It is called between rounds, never during one.
+/// Is told of a run's progress. It is called between rounds, never during one.
 pub(crate) trait Observer {
     /// This share of the run is done.
     fn progress(&mut self, share: f64);
@@ -44,7 +48,7 @@ pub(crate) fn run(plan: &Plan, observer: &mut dyn Observer) -> io::Result<Result
     (blank.machine.cores, blank.machine.cpu_quota) = (plan.cores(), quota.cores());
     (blank.run.command, blank.run.label) = (Some(plan.command.clone()), plan.label.clone());
     blank.run.warnings.extend(plan.crowding_of_clients().into_iter().chain(plan.outgrown_loans()));
-    // Trying every core here, the producer's last, answers for all that is pinned to one later.
+    // Pin to every core once, the producer's last, to learn whether the later pins will be refused.
     if plan.cores().into_iter().rev().filter(|&core| !cpu::pin(core)).count() > 0 {
         blank.machine.pinning = Some(Pinning::None);
     }
@@ -100,7 +104,7 @@ impl Tally {
         Self { failure: refusal.map(Failure::Unsupported), ..Self::default() }
     }
 
-    /// Its rounds, unless there is no point in running any.
+    /// The case's plan of rounds, unless it has failed or the run is stopping.
     fn pending(&self) -> Option<&RoundPlan> {
         self.round_plan.as_ref().filter(|_| self.failure.is_none() && !stop::requested())
     }
@@ -120,7 +124,7 @@ impl Tally {
 struct Run<'a> {
     plan: &'a Plan,
     observer: &'a mut dyn Observer,
-    /// The results, but for the rows.
+    /// The results without their rows.
     blank: Results,
     tallies: Vec<Tally>,
     floor: Option<Floor>,
@@ -218,7 +222,8 @@ impl Run<'_> {
     /// Until `end`, gives rounds to the results that the main placement has mostly missed, and then
     /// to those whose time is uncertain.
     fn top_up(&mut self, batch: &[usize], pool: &mut Pool<'_>, end: Instant) {
-        // A number of round trips or of connections is one that the user has asked for.
+        // If the user has fixed the number of round trips or connections, a wide interval earns no
+        // extra rounds.
         let is_open_ended =
             matches!(self.plan.amount, Amount::Time(_)) && self.plan.connections.is_none();
         while self.floor.is_some() && Instant::now() < end {

@@ -17,10 +17,10 @@ use crate::sys::PreciseSleeps;
 
 /// A sleep overshoots, so a sender that may spin wakes this much early and spins for the rest.
 const WAKE_EARLY: Duration = Duration::from_micros(300);
-/// How often a long sleep looks for Ctrl-C.
+/// How often a long sleep checks for Ctrl-C.
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
-/// A round has a new connection, whose receiver has yet to learn the pace. So it leads in with this
-/// many messages, or with as many as these seconds hold.
+/// A round has a new connection, whose receiver has yet to learn the pace. So it starts with this
+/// many uncounted messages, or as many as fit in [`LONGEST_LEAD_IN`] seconds.
 const LEAD_IN: f64 = 24.0;
 const LONGEST_LEAD_IN: f64 = 0.5;
 
@@ -92,8 +92,9 @@ impl Schedule {
         })
     }
 
-    /// Gives `send` the `times` that are due, as they come. A message counts from its moment, even if
-    /// an earlier one held it up. But a sender that only sleeps has no message before it has woken.
+    /// Gives `send` the `times` that are due, as they come. A message's latency counts from its
+    /// scheduled moment, even if an earlier one held it up. But if a sender that is not exact slept
+    /// until then, the latency counts from when it woke.
     fn when_due(
         self,
         start: Instant,
@@ -129,7 +130,7 @@ pub(super) fn wait_until(moment: Instant, spins: bool) -> Result<(), Fault> {
 /// Sleeps until `moment`, or if it `spins` until shortly before. Returns the time that it spun.
 fn sleep_until(moment: Instant, spins: bool) -> Result<Duration, Fault> {
     let early = if spins { WAKE_EARLY } else { Duration::ZERO };
-    // Each look would count as the CPU time of an idle connection.
+    // Each wake-up to check for Ctrl-C would count as the CPU time of an idle connection.
     let longest = if stop::is_possible() { LONGEST_SLEEP } else { Duration::MAX };
     let mut now = Instant::now();
     while now + early < moment {

@@ -21,7 +21,7 @@ pub(super) fn rule_out() {
     RULED_OUT.store(true, Ordering::Relaxed);
 }
 
-/// Whether a long sleep has to look for a request.
+/// Whether a stop can be requested, so that a long sleep has to check for one.
 pub(super) fn is_possible() -> bool {
     !RULED_OUT.load(Ordering::Relaxed)
 }

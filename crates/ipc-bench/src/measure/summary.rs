@@ -105,7 +105,7 @@ pub(super) fn row(config: Config, rounds: &[Round], placements: &Placements) -> 
 }
 
 fn figures(config: &Config, rounds: &[&Round]) -> Figures {
-    // The rounds of one connection share its luck, so together they are one sample.
+    // The rounds of one connection share where its memory lies, so together they are one sample.
     let mut samples: Vec<_> = rounds.chunk_by(|a, b| a.connection == b.connection).collect();
     let connections = samples.len() as u64;
     if connections == 1 {

@@ -137,7 +137,7 @@ impl Workers {
 }
 
 impl Drop for Workers {
-    /// They have one period of grace between them, however many they are.
+    /// Ends the workers. They share one grace period, however many they are.
     fn drop(&mut self) {
         self.orders.clear();
         let deadline = Deadline::after(GRACE);
@@ -152,7 +152,8 @@ impl Drop for Workers {
 pub(super) struct Moment(SystemTime);
 
 impl Moment {
-    /// Ask close to the moment, so that the system's time is not set in between.
+    /// The moment on this process's clock. Call it close to the moment, so that the system's time
+    /// is not set in between.
     pub(super) fn instant(self) -> Instant {
         let now = Instant::now();
         match self.0.elapsed() {
@@ -176,7 +177,7 @@ impl Worker {
         self,
         work: impl FnOnce(&mut Parent) -> Result<(), Fault>,
     ) -> Result<(), String> {
-        // The run has tried this core, and its results say if that was refused.
+        // The run has already tried to pin to this core, and its results record a refusal.
         cpu::pin(self.core);
 
         super::stop::rule_out();

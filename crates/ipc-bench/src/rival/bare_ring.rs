@@ -3,6 +3,10 @@
 //! A slot starts on a cache line with a sequence word and a length. The sender writes the message
 //! and then the word, and the receiver polls the word. A short message shares that line, and a
 //! longer one starts on the next. The ring trusts its peer, and is sized for one kind of traffic.
+//!
+//! With `adaptive`, the receiver naps between polls after some milliseconds, so the sender never
+//! pays for a wake-up. The ring has nothing around it, but it is no lower bound: a cleverer design
+//! can beat it.
 
 #![allow(unsafe_code)]
 

@@ -1,4 +1,7 @@
-//! shaq's queues, used as well as its API allows.
+//! The SPSC queues of the shaq crate, used as well as its API allows.
+//!
+//! Ping-pong uses two slots, which stay in the caches, and deeper traffic gets up to 4 MB.
+//! `adaptive` is shaq's own wait.
 //!
 //! Its items have one size and carry no length, so the receiver is told each message's length.
 //! Messages are written and read in place. Opening a write batch loads the reader's index and
@@ -29,7 +32,7 @@ pub(super) const INFO: Info =
         .waits(&[Wait::Spin, Wait::Adaptive])
         .in_place();
 
-/// How long a sleeping receiver goes without looking whether its peer lives.
+/// How often a sleeping receiver checks whether its peer is alive.
 const NAP: Duration = Duration::from_millis(50);
 const LONGEST_QUEUE: usize = 4 << 20;
 
@@ -55,8 +58,8 @@ pub(crate) struct Layout {
     slot: usize,
     /// Slots in a queue.
     capacity: usize,
-    /// How many spin-loop pauses a receiver that has caught up lets pass before it looks again.
-    /// Each look takes a cache line from the sender, so deep traffic is faster with fewer.
+    /// How many spin-loop pauses a receiver that has caught up lets pass before it polls again.
+    /// Each poll takes a cache line from the sender, so deep traffic is faster with fewer.
     linger: u32,
 }
 

@@ -72,7 +72,8 @@ impl<T: AsyncTransport> Ends<T> {
         call!(self, receiver.recv_pieces(each))
     }
 
-    /// Typed halves carry no control messages, so plain ones do the same work in a buffer.
+    /// Sends the next JSON record. Typed halves cannot carry control messages, so a split
+    /// connection uses plain halves and serialises into a buffer.
     pub(super) async fn send_record(&mut self, traffic: &mut Traffic) -> Result<()> {
         match self {
             Self::Whole(whole) => whole.send(traffic.next_record()).await,

@@ -18,7 +18,7 @@ pub(super) struct Setup {
     pub(super) mode: Mode,
     pub(super) size: usize,
     pub(super) subscribers: usize,
-    /// With any number, it is a topic.
+    /// The number of publishers on a topic, or `None` for a plain broadcast.
     pub(super) publishers: Option<u32>,
     pub(super) folder: PathBuf,
     /// Whether another of the processes is pinned to this one's CPU.

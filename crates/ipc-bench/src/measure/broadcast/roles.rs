@@ -24,7 +24,7 @@ use crate::subject::Subject;
 
 /// The pause before a single message. It lets subscribers that spin get back to polling.
 const GAP: Duration = Duration::from_micros(1);
-/// The same for subscribers that block, which lets them fall asleep.
+/// The pause before a single message for subscribers that block, which lets them fall asleep.
 const GAP_TO_SLEEP: Duration = Duration::from_micros(20);
 
 /// A part of a round.

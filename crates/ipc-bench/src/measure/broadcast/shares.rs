@@ -1,7 +1,8 @@
 //! Which of a part's messages each of several publishers sends.
 //!
-//! They take turns in numbering them, and each sends its own at its own pace. So a message's sequence
-//! number tells a subscriber whose it is, and what that publisher's next must be.
+//! Sequence numbers are dealt to the publishers in turn, and each sends its own at its own pace. So
+//! a message's sequence number tells a subscriber whose it is, and what that publisher's next must
+//! be.
 
 use std::iter::StepBy;
 use std::ops::Range;
@@ -15,7 +16,7 @@ pub(super) fn senders(publishers: u32, pace: Pace) -> u32 {
     if let Pace::OneByOne = pace { 1 } else { publishers }
 }
 
-/// The places among `count` messages of those that the publisher with this `index` sends.
+/// The indices, among `count` messages, of those that the publisher with this `index` sends.
 pub(super) fn share(index: u32, senders: u32, count: u64) -> StepBy<Range<u64>> {
     (if index < senders { index.into() } else { count }..count).step_by(senders as usize)
 }

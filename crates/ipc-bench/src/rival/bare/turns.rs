@@ -27,7 +27,7 @@ pub(super) fn take_turns<S: 'static>(
     })
 }
 
-/// What [`Task::turns`] gives.
+/// Calls [`Task::turns`], and refuses a pipeline, which a bare loop cannot play.
 pub(super) fn turns(task: Task<'_>) -> Result<(u64, bool, bool)> {
     task.turns().map_err(|_| Error::unsupported("a bare loop has no window"))
 }
