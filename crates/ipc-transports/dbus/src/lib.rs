@@ -15,10 +15,10 @@
 //!
 //! # On the wire
 //!
-//! The two sides meet as every transport with a path does, and the path's permissions take the
-//! place of D-Bus's own authentication. So other D-Bus programs cannot connect. From then on the
-//! socket belongs to a `zbus::Connection`, and carries the signal `ipc.Transport.Piece` from the
-//! path `/`, with the signature `uuayy`:
+//! The two sides do the same handshake as every transport with a path, and the path's permissions
+//! take the place of D-Bus's own authentication. So other D-Bus programs cannot connect. From then
+//! on the socket belongs to a `zbus::Connection`, and carries the signal `ipc.Transport.Piece` from
+//! the path `/`, with the signature `uuayy`:
 //!
 //! | Argument | Meaning |
 //! |---|---|
@@ -33,9 +33,20 @@
 //!
 //! zbus runs on the calling thread, only during a call. The exception is a receive or a connect
 //! made inside a tokio runtime: tokio does not let runtimes nest, so there zbus gets a short-lived
-//! thread each time that bytes have arrived, which costs some tens of microseconds.
+//! thread each time bytes arrive, which costs some tens of microseconds.
 //!
 //! This crate turns on zbus's `tokio` feature, which applies to every use of zbus in the program.
+//!
+//! # Limits
+//!
+//! - It has no async form, and cannot be used in a wait set or another event loop.
+//! - A receive or a connect inside a tokio runtime fails if its thread cannot be started, as at
+//!   `ulimit -u`.
+//! - A receive frees the private buffers of messages over 256 KiB about a second after the last
+//!   one.
+//! - A killed peer is noticed within 100 ms (under 20 ms in the soak test). Between messages a
+//!   death looks like a close, so end with a message of your own if the difference matters.
+//! - The crate is empty on Windows. macOS is experimental: the code has never been run there.
 
 #![cfg(unix)]
 

@@ -33,7 +33,7 @@ struct State {
     left: usize,
     /// zbus's task, while it starves.
     starved: Option<Waker>,
-    /// Who waits for it to starve.
+    /// The receiving call that waits for zbus's task to starve.
     watcher: Option<Waker>,
 }
 
@@ -93,7 +93,7 @@ impl State {
         Ok(self.left > 0)
     }
 
-    /// Fills the start of `target`. An error or the socket's end is left for `refill` to meet.
+    /// Fills the start of `target`. An error or the socket's end is left for `refill` to report.
     fn take(&mut self, target: &mut [u8]) -> Option<usize> {
         if !self.in_message().ok()? {
             return None;

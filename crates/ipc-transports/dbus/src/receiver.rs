@@ -22,7 +22,7 @@ use crate::executor::Executor;
 use crate::reader::SocketReader;
 use crate::signal;
 
-/// Reads after which a receive looks at the clock even though bytes keep coming.
+/// After this many reads, a receive checks its deadline even though bytes keep coming.
 const UNTIMED_READS: u32 = 16;
 
 #[derive(Debug)]
@@ -31,15 +31,16 @@ pub struct SignalReceiver {
     executor: Executor,
     reader: SocketReader,
     source: SocketSource,
-    /// What zbus made of the last read.
+    /// The signals that zbus parsed from the last read.
     arrived: VecDeque<Message>,
     /// Why zbus has stopped reading.
     failure: Option<String>,
     reassembler: Reassembler,
     send_buffers: SendBuffers,
-    /// The last message's signal and its place in there, unless the reassembler has it.
+    /// The body of the last message's signal, and the message's range in it. `None` if the
+    /// reassembler has the message.
     whole: Option<(Body, Range<usize>)>,
-    /// A copy of that to lend, since D-Bus aligns an array's bytes only to 4.
+    /// An aligned copy of that message to lend, since D-Bus aligns an array's bytes only to 4.
     aligned: Vec<u8>,
     /// Whether that message has yet to be taken.
     has_message: bool,
@@ -100,8 +101,8 @@ impl SignalReceiver {
         Ok(())
     }
 
-    /// Waits for a message. Returns its signal's body and its place in there, or `None` if it came
-    /// in pieces, which the reassembler has.
+    /// Waits for a message. Returns its signal's body and the message's range in it, or `None` if
+    /// it came in pieces, which the reassembler has.
     fn next_message(&mut self, deadline: Deadline) -> Result<Option<(Body, Range<usize>)>> {
         let mut budget = ReadBudget::new(UNTIMED_READS, deadline);
         loop {

@@ -69,7 +69,7 @@ impl PacketSink for SignalSender {
         let signal = signal::encode(piece, bytes)?;
         {
             // Nothing in this waits, provided that the caller's tokio task is not made to yield.
-            // What it leaves unwritten, for a full socket or a broken one, `finish` takes up.
+            // `finish` writes whatever this leaves unwritten because the socket is full or broken.
             let sending = pin!(tokio::task::unconstrained(self.connection.send(&signal)));
             let _ = sending.poll(&mut Context::from_waker(Waker::noop()));
         }

@@ -24,7 +24,7 @@ use crate::sys::{self, refusal};
 const RESIDENT: usize = 1024;
 /// How much more the small chunks may hold together: a few windows.
 const BUDGET: usize = 16 << 20;
-/// The most that a receiver which has caught up may not have reported as released.
+/// The most cost (see `ledger`) that a receiver can have read without yet reporting it as released.
 const UNREPORTED: usize = STEP as usize + SAMPLE;
 
 #[derive(Debug)]
@@ -33,7 +33,8 @@ struct Chunk {
     start: usize,
     /// How many bytes of it have memory.
     backed: usize,
-    /// Once more than this cost is released, nobody reads past its resident bytes.
+    /// Once the receiver has released more than this total cost, nobody reads past the chunk's
+    /// resident bytes.
     busy_until: u64,
 }
 
@@ -86,7 +87,7 @@ impl Chunks {
         Ok(Self { view, chunks, grown: 0, budget, timer: Timer::default() })
     }
 
-    /// Gives memory to a loaned `payload`, which is to follow samples of the cost `sent`.
+    /// Gives memory to a loaned `payload`, where `sent` is the total cost of the samples before it.
     #[inline]
     pub(crate) fn back(&mut self, payload: &[u8], sent: u64, ledger: &Ledger) -> Result<()> {
         if payload.len() <= RESIDENT {
@@ -122,7 +123,8 @@ impl Chunks {
         Ok(())
     }
 
-    /// As [`Trim::trim`](ipc_link::trim::Trim::trim), after samples of the cost `sent`.
+    /// As [`Trim::trim`](ipc_link::trim::Trim::trim), where `sent` is the total cost of the samples
+    /// sent so far.
     #[inline]
     pub(crate) fn trim(&mut self, sent: u64, ledger: &Ledger) -> Option<Duration> {
         let mut due = false;
@@ -153,15 +155,16 @@ impl Chunks {
         self.chunks.partition_point(|chunk| chunk.start < start)
     }
 
-    /// The chunk that is on loan is busy until `released` or later.
+    /// Frees the memory of idle chunks. The chunk that is on loan is spared, because its
+    /// `busy_until` is at least `released`.
     fn shrink_idle(&mut self, released: u64) {
         self.shrink(|chunk| chunk.busy_until < released);
     }
 
     fn shrink(&mut self, is_unused: impl Fn(&Chunk) -> bool) {
         for chunk in self.chunks.iter_mut().filter(|chunk| is_unused(chunk)) {
-            // SAFETY: these bytes are payload alone, and the last sample to use them has been released
-            // or given up.
+            // SAFETY: these bytes are payload alone, and the last sample to use them has been
+            // released or given up.
             unsafe { self.view.discard_within(chunk.start + RESIDENT..chunk.start + chunk.backed) };
             self.grown -= chunk.backed - RESIDENT;
             chunk.backed = RESIDENT;

@@ -1,7 +1,8 @@
 //! Setting a connection up.
 //!
 //! A subscriber gets only what is sent after it exists, and must map the publisher's memory before
-//! that goes. So that neither side can lose a message to that:
+//! the publisher is dropped. This order keeps either side from losing a message (the guest is the
+//! client, and the host is the listener):
 //!
 //! 1. The guest creates the services and its ports, and only then says hello.
 //! 2. The host creates its ports, which attaches them to the guest's, and answers. It may send at
@@ -68,7 +69,7 @@ pub(crate) fn join<S: OpenPorts, T>(
     above_standard_streams(|| guest.attach(wrap))
 }
 
-/// The same for an event loop.
+/// The client's side, for an event loop.
 pub(crate) fn start_join<T: 'static>(
     info: &Info,
     address: &OsStr,
@@ -98,14 +99,15 @@ impl<S: OpenPorts> Guest<S> {
         names::sweep();
         sys::check_supplies(options.get_max_message())?;
         let (names, lock) = Names::create()?;
-        // They are mapped before the listener's user is known, so no other may reach them untrusted.
+        // They are mapped before the listener's user is known, so other users get access only if
+        // `trust_peer` is set.
         let shares = options.get_trust_peer();
         let access =
             if shares { Access::like(path, options.get_group()) } else { Access::default() };
         let ports = open(&names, Role::Guest, access, options.get_max_message())?;
         let mut detail = names.detail();
         detail[SHARES] = shares.into();
-        // In one value, so that the ports go before their names.
+        // In one value, so that the ports are dropped before their names.
         let prepared = (ports, (names, lock));
         Ok((detail, move |session: Session| {
             let whole = prepared;

@@ -15,7 +15,7 @@ use ipc_sys::Mapping;
 
 use crate::sample::Size;
 
-/// The cost on its way at which a sender waits.
+/// A sender waits once this much cost is sent and not yet released.
 pub(crate) const WINDOW: u64 = 4 << 20;
 /// The receiver reports in steps, so that a waiting sender is not woken for each sample.
 pub(crate) const STEP: u64 = WINDOW / 4;
@@ -39,7 +39,7 @@ struct Page {
     attached: AtomicU64,
 }
 
-/// One direction's accounts, in shared memory.
+/// One direction's flow-control counters, in shared memory.
 #[derive(Clone, Debug)]
 pub(crate) struct Ledger {
     mapping: Arc<Mapping>,

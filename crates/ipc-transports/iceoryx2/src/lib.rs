@@ -1,4 +1,5 @@
-//! Messages between processes over [iceoryx2](https://docs.rs/iceoryx2)'s publish-subscribe services.
+//! Messages between processes over [iceoryx2](https://docs.rs/iceoryx2)'s publish-subscribe
+//! services.
 //!
 //! ```
 //! use ipc_transport_iceoryx2::{Iceoryx2, Listener, LocalIceoryx2, Options, Transport};
@@ -14,25 +15,53 @@
 //! # Ok::<(), ipc_transport_iceoryx2::Error>(())
 //! ```
 //!
-//! A message of any length is one sample: `send_with` lends the sample to write, and `recv` lends it
-//! to read. Each direction has a service for messages of up to 1 MiB, and one for longer ones. A sender
-//! waits once 256 messages, 4 MiB or two long messages are unread. Sleeping, and noticing a dead peer,
-//! go through Unix sockets.
+//! A message of any length is one sample: `send_with` lends the sample to write, and `recv` lends
+//! it to read. Each direction has a service for messages of up to 1 MiB, and one for longer ones. A
+//! sender waits once 256 messages, 4 MiB or two long messages are unread. Sleeping, and noticing a
+//! dead peer, go through Unix sockets.
 //!
-//! Both processes need the same `/dev/shm` (`/tmp` where there is none), and names starting with
-//! `ipct_` exist there while they connect. A connection takes about 30 descriptors on each side,
-//! and 3 MiB of shared memory. While they last, messages of up to 1 MiB raise that to about 36 MiB, and
-//! longer ones by twice their length. For each direction that memory lies in sparse files of about
-//! 260 MiB and of twice `max_message`, which `ulimit -f` and `ulimit -v` must allow and which `mlockall`
-//! fills. On Linux, `/proc` must be mounted.
+//! # Limits
 //!
-//! iceoryx2 writes to new shared memory without reserving it. So `connect` and `accept` look at the
-//! free space first, and fail if it is short. If others fill `/dev/shm` between that look and the
-//! end of the call, the process gets `SIGBUS`.
+//! - Both processes need the same `/dev/shm` (`/tmp` outside Linux). Names that start with `ipct_`
+//!   exist there while they connect.
+//! - A connection takes about 30 file descriptors on each side, and 3 MiB of shared memory.
+//!   Messages of up to 1 MiB raise that to about 36 MiB, and longer ones add twice their length.
+//!   The extra memory is freed about a second after the last large message, by a send or a receive.
+//!   After `split`, only a send frees the `Sender`'s shared memory.
+//! - `ulimit -f` counts sparse shared memory as a file. Both sides need 260 MiB, or a little over
+//!   twice `max_message` if that is more. With less, `connect` and `accept` fail, and there is no
+//!   `SIGXFSZ`.
+//! - Each connection maps about 520 MiB plus four times `max_message`. If `ulimit -v` does not
+//!   allow that, `connect` and `accept` fail. `mlockall` fills all of it with real memory.
+//! - A full `/dev/shm` is an error that names the size needed, with two exceptions, because
+//!   iceoryx2 writes to new shared memory without reserving it. `connect` and `accept` can only
+//!   check the free space first, so the process gets `SIGBUS` if others fill `/dev/shm` before the
+//!   call ends. And before Linux 5.14, sending a message over 1 KiB can raise `SIGBUS` too.
+//! - The umask must let the owner read, or `connect` and `accept` fail.
+//! - On Linux, `/proc` must be mounted, or they give `Unsupported`.
+//! - A peer that overwrites the queues can crash this process. So another user is refused with
+//!   `PermissionDenied` unless [`Options::trust_peer`] is set.
+//! - A killed peer is noticed within 100 ms (under 20 ms in the soak test), as an abrupt end. Until
+//!   then a send can still succeed: for 100 ms, or for up to 32 messages if a burst came just
+//!   before.
+//! - If an accepted connection is dropped before the client's `connect` has finished, the drop
+//!   waits for 20 ms at most. A thread then keeps what was sent until the client has finished. The
+//!   process's exit waits for that thread, and gives up after 30 s; `_exit` does not wait.
 //!
-//! If an accepted connection is dropped before the client's `connect` has finished, the drop waits for
-//! 20 ms at most. A thread then keeps what was sent, and the process's exit waits for that thread.
 //! iceoryx2 logs nothing unless your program gives it a logger.
+//!
+//! # Other systems
+//!
+//! The crate is empty on Windows. macOS is experimental: the code has never been run there. On
+//! macOS:
+//!
+//! - Both sides must run as one user: `Options::group` does not reach iceoryx2's shared memory.
+//! - Pages that a large message has touched stay until the connection is dropped. A shortage of
+//!   memory shows when a page is touched, not as an error beforehand.
+//! - `accept` starts a thread that holds the client's sockets open until the client has received
+//!   them, for 30 s at most. Until that thread ends, a send to a client that has closed can
+//!   succeed.
+//! - A waiting side cannot tell which CPU its peer is on.
 
 #![cfg(unix)]
 

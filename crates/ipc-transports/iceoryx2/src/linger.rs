@@ -1,5 +1,5 @@
-//! Keeping the host's publishers after a drop. They would take their samples along while the guest has
-//! yet to attach.
+//! Keeping the host's publishers after a drop. Dropping them before the guest has attached would
+//! destroy the samples that they have sent.
 
 #![allow(unsafe_code)]
 
@@ -18,8 +18,8 @@ const LOOK_EVERY: Duration = Duration::from_millis(2);
 
 struct Parked<S: Service>([Publisher<S>; 2], Names);
 
-// SAFETY: a single-threaded publisher differs from a thread-safe one only in the `Rc` that it shares
-// with its loans, and a parked one has none.
+// SAFETY: a single-threaded publisher differs from a thread-safe one only in the `Rc` that it
+// shares with its loans, and a parked one has none.
 unsafe impl<S: Service> Send for Parked<S> {}
 
 /// Drops `publishers` and then `names` once the guest has attached or gone, and does not wait.

@@ -43,7 +43,7 @@ impl Names {
         loop {
             let token = Token(RandomState::new().hash_one((process::id(), SystemTime::now())));
             let names = token.make_folder(Role::Guest).map_err(failure)?;
-            // Somebody's sweep may come between the making and the locking.
+            // Another process's sweep may remove the folder before it is locked.
             if let Some(lock) = token.lock().map_err(failure)? {
                 return Ok((names, lock));
             }
@@ -90,7 +90,7 @@ impl Names {
         self.0.if_unused(|| ()).is_some()
     }
 
-    /// Those that are in [`ROOT`].
+    /// The paths of this connection's names that exist in [`ROOT`].
     pub(crate) fn paths(&self) -> Vec<PathBuf> {
         let ours = listing().filter(|name| Token::of(name.as_bytes()) == Some(self.0));
         ours.map(|name| Path::new(ROOT).join(name)).collect()

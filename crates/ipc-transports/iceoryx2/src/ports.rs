@@ -22,7 +22,7 @@ const STAGGER: usize = 4096;
 /// The ports keep their node and services alive.
 #[derive(Debug)]
 pub struct Ports<S: Service> {
-    /// Each by [`Size`].
+    /// Indexed by [`Size`], as `subscribers` is.
     pub(crate) publishers: [(Publisher<S>, Chunks); 2],
     pub(crate) subscribers: [Subscriber<S>; 2],
     /// Raised when a publisher, or a subscriber, fails to reach its counterpart. Creating a

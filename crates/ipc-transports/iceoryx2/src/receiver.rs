@@ -25,7 +25,7 @@ pub(crate) struct SampleReceiver<S: Service> {
     held: Option<Sample<S>>,
     /// Its length, if the message has yet to be taken.
     untaken: Option<usize>,
-    /// By [`Size`].
+    /// Indexed by [`Size`].
     subscribers: ManuallyDrop<[Subscriber<S>; 2]>,
     limit: usize,
     ledger: Ledger,
@@ -36,7 +36,7 @@ pub(crate) struct SampleReceiver<S: Service> {
 }
 
 impl<S: Service> SampleReceiver<S> {
-    /// For subscribers that have attached to their publishers, whose side is told so.
+    /// For subscribers that have attached to their publishers, and tells the peer that they have.
     pub(crate) fn new(
         subscribers: [Subscriber<S>; 2],
         ledger: Ledger,
@@ -78,7 +78,8 @@ impl<S: Service> SampleReceiver<S> {
         self.message(len)
     }
 
-    /// The same, as a copy in `buffer`. With no memory for that, the message stays the next one.
+    /// Waits for the next message, and copies it to `buffer`. With no memory for that, the message
+    /// stays the next one.
     #[inline]
     pub(crate) fn copy_message(
         &mut self,
@@ -164,7 +165,7 @@ impl<S: Service> Drop for SampleReceiver<S> {
     fn drop(&mut self) {
         let sample = self.held.take();
         if !self.bell.is_owned() {
-            // In a forked child, their drops would change the memory and files of the parent's.
+            // In a forked child, their drops would change the parent's memory and files.
             return mem::forget(sample);
         }
         drop(sample);
@@ -173,7 +174,7 @@ impl<S: Service> Drop for SampleReceiver<S> {
     }
 }
 
-/// True after a failure too, which the receive then reports.
+/// Whether a sample is waiting. True after a failure too, which the receive then reports.
 #[inline]
 fn has_sample<S: Service>([small, _]: &[Subscriber<S>; 2]) -> bool {
     small.has_samples().unwrap_or(true)

@@ -5,8 +5,8 @@ use iceoryx2::port::{publisher, subscriber};
 /// The most bytes of a message in a small sample.
 pub(crate) const SAMPLE: usize = 1 << 20;
 
-/// A direction has a service for each: many chunks of [`SAMPLE`] bytes, and two of the longest
-/// message. Every message has a small sample, so they keep their order.
+/// The two sizes of sample. A direction has a service for each: many chunks of [`SAMPLE`] bytes,
+/// and two of the longest message. Every message has a small sample, so they keep their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Size {
     Small,
@@ -19,7 +19,7 @@ impl Size {
         if len <= SAMPLE { Self::Small } else { Self::Large }
     }
 
-    /// The most samples on their way.
+    /// The most samples that can be sent and not yet released.
     pub(crate) const fn depth(self) -> usize {
         match self {
             Self::Small => 256,
@@ -36,8 +36,8 @@ impl Size {
 /// In a header: the bytes are in the next large sample.
 pub(crate) const IS_LARGE: Header = 1 << 63;
 
-/// The message's length, and [`IS_LARGE`]. As a `u64` it also aligns the payload that follows it, which
-/// iceoryx2's `payload_alignment` would do by reserving 8 bytes for each one.
+/// The message's length, and [`IS_LARGE`]. As a `u64` it also aligns the payload that follows it,
+/// which iceoryx2's `payload_alignment` would do by reserving 8 bytes for each one.
 pub(crate) type Header = u64;
 pub(crate) type Publisher<S> = publisher::Publisher<S, [u8], Header>;
 pub(crate) type Subscriber<S> = subscriber::Subscriber<S, [u8], Header>;

@@ -26,15 +26,16 @@ const LINGER: Duration = Duration::from_millis(20);
 /// between its message and the answer. For longer ones that would cost more in cache than it saves.
 const LOAN_AHEAD: usize = 64 << 10;
 
-/// Sends messages. Its arrays are by [`Size`].
+/// Sends messages. Its arrays are indexed by [`Size`].
 #[derive(Debug)]
 pub(crate) struct SampleSender<S: Service + 'static> {
     /// The small sample that is being written, or else one of [`LOAN_AHEAD`] bytes. That serves any
     /// shorter message, since its header has the length.
     small: Option<Loan<S>>,
-    /// The large one that is being written.
+    /// The large sample that is being written.
     large: Option<Loan<S>>,
-    /// With the names, if the peer may still need them. `None` only during the drop.
+    /// The publishers, with the connection's names if the peer may still need them. `None` only
+    /// during the drop.
     publishers: Option<([Publisher<S>; 2], Option<Names>)>,
     chunks: [Chunks; 2],
     ledger: Ledger,
@@ -95,7 +96,7 @@ fn has_room(sent: u64, released: u64) -> bool {
     sent.saturating_sub(released) < WINDOW
 }
 
-/// It trims the shared memory, which only the sender can do.
+/// Trims the shared memory, which only the sender can do.
 impl<S: Service + 'static> Trim for SampleSender<S> {
     #[inline]
     fn trim(&mut self) -> Option<Duration> {
@@ -204,7 +205,7 @@ impl<S: Service + 'static> Drop for SampleSender<S> {
     fn drop(&mut self) {
         let loans = (self.small.take(), self.large.take());
         if !self.bell.is_owned() {
-            // In a forked child, their drops would change the memory and files of the parent's.
+            // In a forked child, their drops would change the parent's memory and files.
             return mem::forget((loans, self.publishers.take()));
         }
         drop(loans);

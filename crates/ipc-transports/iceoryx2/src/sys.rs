@@ -42,8 +42,9 @@ impl Access {
         Self { owner: None, group }
     }
 
-    /// What the listener at `socket` needs: the group that it admits, or to be given root's files.
-    /// An abstract name has no file to tell, so there it is the client's own `group`.
+    /// What the listener at `socket` needs: the group that it admits, and, if this client is root,
+    /// ownership of the files. An abstract name has no file to tell, so there it is the client's
+    /// own `group`.
     pub(crate) fn like(socket: &Path, group: Option<u32>) -> Self {
         let (Ok(socket), user) = (fs::metadata(socket), geteuid()) else {
             return Self::group(group);
@@ -58,8 +59,8 @@ impl Access {
     }
 }
 
-/// Fails if setting up one side would run into a limit. iceoryx2 would not say which, and would take
-/// a `SIGBUS` for want of memory and a `SIGXFSZ` for too large a file.
+/// Fails if setting up one side would run into a limit. iceoryx2 would not say which, and would
+/// take a `SIGBUS` for want of memory and a `SIGXFSZ` for too large a file.
 pub(crate) fn check_supplies(limit: usize) -> Result<()> {
     // More than the size of each publisher's memory. A side maps its own and the peer's.
     let [small, large] = [Size::Small, Size::Large]
@@ -119,7 +120,7 @@ fn settle_one(path: &Path, access: Access, inodes: &mut HashSet<(u64, u64)>) -> 
     if metadata.uid() != geteuid().as_raw() {
         return Ok(());
     }
-    // Elsewhere such a file only names a shared memory object.
+    // Outside Linux such a file only names a shared memory object.
     let is_memory =
         cfg!(target_os = "linux") && metadata.is_file() && path.parent() == Some(Path::new(ROOT));
     if metadata.is_dir() {

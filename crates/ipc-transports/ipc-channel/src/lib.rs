@@ -15,11 +15,23 @@
 //! `try_recv`. The sockets keep the size that ipc-channel would give them, so
 //! [`Options::socket_buffer`] does not apply.
 //!
-//! A message of up to 128 KiB is one of ipc-channel's own, with nothing added. A longer one is
-//! several, because ipc-channel's way of sending it in parts can neither time out nor survive the
-//! death of the receiver.
+//! A message of up to 128 KiB is sent as one ipc-channel message, with nothing added. A longer one
+//! is sent as several, because ipc-channel's way of sending it in parts can neither time out nor
+//! survive the death of the receiver.
 //!
-//! This works on Linux, with `/proc` mounted. On other systems the crate is empty.
+//! # Limits
+//!
+//! - It works only on Linux, because its timeouts need the sockets that ipc-channel uses there. On
+//!   other systems the crate is empty.
+//! - `/proc` must be mounted, or listening and connecting give `Unsupported`.
+//! - `accept` makes a file beside the path, so the listener must be able to write to that folder,
+//!   and an abstract name gives `Unsupported`.
+//! - A peer that forges ipc-channel's headers can crash this process. So another user is refused
+//!   with `PermissionDenied` unless [`Options::trust_peer`] is set.
+//! - A receive frees the private buffers of messages over 256 KiB about a second after the last
+//!   one. Until then, a receive that sleeps makes one more system call.
+//! - A killed peer is noticed within 100 ms (under 20 ms in the soak test). Between messages a
+//!   death looks like a close, so end with a message of your own if the difference matters.
 
 #![cfg(target_os = "linux")]
 

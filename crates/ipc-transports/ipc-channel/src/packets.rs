@@ -34,7 +34,7 @@ use crate::sys::Ends;
 const FULL: usize = (128 << 10) + 1;
 const VOID: usize = FULL + 2;
 const CUT_OFF: usize = FULL + 3;
-/// Packets after which a receive looks at the clock even though more keep coming.
+/// After this many packets, a receive checks its deadline even though more keep coming.
 const UNTIMED_PACKETS: u32 = 64;
 
 /// The halves of a connection.
@@ -305,7 +305,7 @@ impl ChannelReceiver {
             if has_input { received(receiver.recv()) } else { Ok(None) }
         });
         match outcome {
-            // The kernel looks for a packet and then for the end, so it can miss the last one.
+            // The kernel checks for a packet and then for end-of-file, so it can miss the last one.
             Err(Error::Disconnected { .. }) => poll()?.ok_or_else(Error::disconnected),
             outcome => outcome,
         }

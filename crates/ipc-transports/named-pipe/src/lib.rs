@@ -1,8 +1,26 @@
 //! Messages between unrelated processes over a pair of FIFOs.
 //!
 //! One FIFO at a well-known path could not serve several clients, so the address is a socket that
-//! is used only to meet. For each client the listener makes two FIFOs beside it, opens and unlinks
-//! them, and passes the client its ends. Every message then goes through the FIFOs.
+//! is used only for the handshake. For each client the listener makes two FIFOs beside it, opens
+//! and unlinks them, and passes the client its ends. Every message then goes through the FIFOs.
+//!
+//! # Limits
+//!
+//! - `accept` makes a file beside the path, so the listener must be able to write to that folder,
+//!   and an abstract name gives `Unsupported`.
+//! - A receive frees the private buffers of messages over 256 KiB about a second after the last
+//!   one. Until then, a receive that sleeps makes one more system call.
+//! - A killed peer is noticed within 100 ms (under 20 ms in the soak test). Between messages a
+//!   death looks like a close, so end with a message of your own if the difference matters.
+//! - A forked child that never uses the connection does not hide its parent's close. That holds for
+//!   the first 128 pipes, UDP ports and listeners of a process, as long as an eighth of `ulimit -n`
+//!   is free. The child holds any others open until it ends or executes a program. If it inherits
+//!   more than eight, the parent runs a thread until then.
+//!
+//! # Other systems
+//!
+//! The crate is empty on Windows, which has no FIFOs. macOS is experimental: the code has never
+//! been run there. There, a forked child that holds a FIFO always hides its parent's close.
 
 #![cfg(unix)]
 

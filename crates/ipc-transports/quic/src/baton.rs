@@ -17,9 +17,9 @@ const SIZE: usize = size_of::<AtomicU64>();
 /// Counts of the packets that were sent. Use it under the connection's lock.
 #[derive(Debug)]
 pub(crate) struct Baton {
-    /// By every copy, in memory that a fork shares.
+    /// The packets sent by every copy, in memory that a fork shares.
     by_all: AtomicPtr<AtomicU64>,
-    /// By this copy, and by its ancestors before they forked it.
+    /// The packets sent by this copy, and by its ancestors before they forked it.
     by_us: AtomicU64,
 }
 

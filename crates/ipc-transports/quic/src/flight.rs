@@ -25,14 +25,15 @@ const UNLIMITED: u64 = 1 << 40;
 #[derive(Debug, Default)]
 pub(crate) struct Flight {
     marks: Marks,
-    /// Their numbers, and what each takes of the budget.
+    /// Each packet's number, and what each takes of the budget.
     packets: VecDeque<(u64, usize)>,
     used: usize,
     budget: usize,
 }
 
 impl Flight {
-    /// The congestion controller that keeps this account informed.
+    /// The congestion controller that reports sent and acknowledged packet numbers to this
+    /// `Flight`.
     pub(crate) fn controller(&self) -> Arc<dyn ControllerFactory + Send + Sync> {
         Arc::new(self.marks.clone())
     }

@@ -84,7 +84,7 @@ pub(crate) fn greet(
     }
 }
 
-/// What a listener meets every client with.
+/// The settings that a listener uses for every client.
 #[derive(Debug)]
 pub(crate) struct Host {
     pub(crate) config: ServerConfig,
@@ -103,7 +103,7 @@ pub(crate) enum Stage {
 /// A client in its handshake, on the listener's side. Nothing here blocks.
 #[derive(Debug)]
 pub(crate) struct PendingClient {
-    /// From the client's first packet on.
+    /// The QUIC state, which exists from the client's first packet on.
     machine: Option<Machine>,
     /// The way through the listener's UDP socket, until the client is heard on `wire`.
     pub(crate) detour: Option<Detour>,
@@ -113,7 +113,8 @@ pub(crate) struct PendingClient {
     /// When the client last said anything.
     since: Instant,
     expires: Instant,
-    /// Whether it waits for the listener to get over a shortage.
+    /// Whether the client waits for the listener to recover from a shortage of memory or
+    /// descriptors.
     pub(crate) is_put_back: bool,
 }
 
@@ -192,7 +193,8 @@ impl PendingClient {
         if self.theirs.is_none() {
             let theirs = host.hello.decode_peer(&self.heard);
             let Ok(theirs) = theirs.inspect_err(|why| host.options.report_refusal(why)) else {
-                // Our hello lets the client name both sides in its error. It fails without it too.
+                // Our hello lets the client name both sides in its error. If this send fails, the
+                // client still gets an error.
                 let _ = machine.say(&host.hello.encode());
                 return Ok(Stage::Gone);
             };

@@ -1,9 +1,9 @@
 //! What has arrived on the stream and has not been read.
 //!
-//! quinn keeps each packet's bytes as a chunk, and ends a connection that has more than 1,024 chunks
-//! that it cannot merge. A window of small messages is far more than that. So when the reader falls
-//! behind, the bytes move to a backlog here. quinn would take that for reading and let the peer send
-//! more, so the connection's window shrinks by what the backlog holds.
+//! quinn keeps each packet's bytes as a chunk, and ends a connection that has more than 1,024
+//! chunks that it cannot merge. A window of small messages is far more than that. So when the
+//! reader falls behind, the bytes move to a backlog here. quinn would take that for reading and let
+//! the peer send more, so the connection's window shrinks by what the backlog holds.
 
 use std::collections::VecDeque;
 use std::mem;

@@ -1,4 +1,5 @@
-//! A link together with its thread: starting that, starting it again in a forked child, and the end.
+//! A link together with its background thread, the *keeper*: starting the thread, restarting it in
+//! a forked child, and closing the link.
 
 use std::mem;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -32,7 +33,7 @@ impl KeptLink {
         Ok(Self { keeper: Mutex::new(Some(start(&link)?)), link, owner: Owner::new() })
     }
 
-    /// The link, which a forked child takes over by this.
+    /// The link. In a forked child, the first call takes it over.
     #[inline]
     pub(crate) fn link(&self) -> Result<&Link> {
         if !self.owner.is_here() {

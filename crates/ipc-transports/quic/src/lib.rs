@@ -54,11 +54,35 @@
 //! exit waits up to 30 s.
 //!
 //! A death is learnt from the peer's kernel, and is an abrupt end. On one machine nothing times
-//! out. Between machines a peer that is silent for 60 s counts as dead. A process that exits without
-//! dropping its connection has died, and its last messages are lost if they need sending again.
+//! out. Between machines a peer that is silent for 60 s counts as dead. A process that exits
+//! without dropping its connection has died, and its last messages are lost if they need sending
+//! again.
 //!
 //! After a `fork`, the process that first sends a packet keeps the connection, and calls in the
-//! other fail. The parent's thread sends none for 100 ms, so a daemon whose parent exits takes over.
+//! other fail. The parent's thread sends none for 100 ms, so a daemon whose parent exits takes
+//! over.
+//!
+//! # Limits
+//!
+//! - Neither transport has an async form, or can be used in a wait set or another event loop.
+//! - `connect` and `accept` fail if the connection's thread cannot be started, as at `ulimit -u`.
+//! - [`Options::socket_buffer`] is 2 MiB by default, and is raised to at least 128 KiB.
+//! - On one machine, a killed peer is noticed within 2 s. The longest time in the soak test is 27
+//!   ms for [`Quic`], and under 20 ms for [`QuicUnix`].
+//! - With [`Quic`], a send or two to a peer that has closed or died may succeed. With [`QuicUnix`],
+//!   the next send fails.
+//! - A receive frees the private buffers of messages over 256 KiB about a second after the last
+//!   one.
+//!
+//! # Other systems
+//!
+//! The crate is empty on Windows. macOS is experimental: the code has never been run there. On
+//! macOS:
+//!
+//! - A packet to the same machine holds about 8 KB, where on Linux it holds about 64 KB.
+//! - With [`QuicUnix`], `accept` starts a thread that holds the client's sockets open until the
+//!   client has received them, for 30 s at most. Until that thread ends, a send to a client that
+//!   has closed can succeed.
 
 #![cfg(unix)]
 

@@ -30,10 +30,11 @@ const KEEPER_SLEEP: Duration = Duration::from_millis(500);
 const REST_AFTER_FORK: Duration = Duration::from_millis(100);
 /// The most datagrams that are read in one go, so that a flood cannot outlast a deadline.
 const MOST_DATAGRAMS: usize = 4096;
-/// On one machine, this many packets may pass in a row before acknowledgements are sent or read.
-/// Fewer leave them to ride on the reply.
+/// On one machine, this many packets may pass in a row before acknowledgements are sent or read. In
+/// a shorter run, the acknowledgements go with the reply.
 const IN_A_ROW: u32 = 8;
-/// A write that comes this long after the last read reads first, to learn of a peer that has closed.
+/// A write that comes this long after the last read reads first, to learn of a peer that has
+/// closed.
 const STALE: Duration = Duration::from_micros(50);
 
 pub(crate) struct Link {
@@ -58,13 +59,14 @@ pub(crate) struct State {
     reads: u32,
     writes: u32,
     last_read: Instant,
-    /// Calls that are waiting, whether one sleeps on the socket, and whether one waits for that.
+    /// Calls that are waiting, whether one sleeps on the socket, and whether another waits for that
+    /// one to wake.
     waiting: u32,
     sleeping: bool,
     following: bool,
-    /// Whether a call has been made since the keeper last looked.
+    /// Whether a call has been made since the keeper last checked.
     used: bool,
-    /// The keeper, while it leaves everything to a call that waits.
+    /// The keeper's thread, while it is parked and leaves everything to a call that waits.
     dozing: Option<Thread>,
 }
 
@@ -118,7 +120,8 @@ impl Link {
         waiting_for: &'static str,
         mut step: impl FnMut(&mut State) -> Result<Option<T>>,
     ) -> Result<T> {
-        // What a copy that has lost the baton read or wrote in a step does not count.
+        // If a forked copy of the connection has sent first (see `baton`), discard the step's
+        // result.
         let mut step = |state: &mut State| {
             let outcome = step(state);
             if self.wire.baton.is_ours() { outcome } else { Err(superseded()) }
@@ -197,8 +200,8 @@ impl Link {
         outcome.map(|()| state)
     }
 
-    /// The keeper's whole life. While calls are made it stays off the socket, where every datagram
-    /// would wake it.
+    /// The main loop of the keeper thread. While calls are made it stays off the socket, where
+    /// every datagram would wake it.
     pub(crate) fn keep(&self, mut known_forks: u32) {
         loop {
             let mut forks = fork::hold_off();
@@ -223,7 +226,7 @@ impl Link {
             state.transmit(&self.wire);
             let wake = sooner(Deadline::after(KEEPER_SLEEP), state.machine.next_timer());
             drop((state, forks));
-            // A call that sleeps reports a failure to sleep. Here it only means looking later.
+            // A call that sleeps reports a failure to sleep. Here it only means checking later.
             if used || self.wire.sleep(wake).is_err() {
                 thread::park_timeout(tick);
             }

@@ -31,7 +31,7 @@ pub(crate) trait ClientSource: Send {
 pub struct QuicListener<T> {
     endpoint: Endpoint,
     wrap: fn(QuicStream) -> T,
-    /// It makes the listener `Sync`, as the other transports' listeners are.
+    /// The mutex makes the listener `Sync`, as the other transports' listeners are.
     lobby: Mutex<Lobby>,
 }
 
@@ -39,7 +39,7 @@ struct Lobby {
     source: Box<dyn ClientSource>,
     host: Host,
     pending: VecDeque<PendingClient>,
-    /// The process that has heard those clients.
+    /// The process that has been reading from the pending clients.
     user: Owner,
     buffer: Box<[u8]>,
 }

@@ -8,8 +8,8 @@ use bytes::{Bytes, BytesMut};
 
 use crate::tuning::DATAGRAM_SIZE;
 
-/// From this length a buffer is reused. Freed, a run of them would go back to the system, and the
-/// next long message would fault every page in again.
+/// Buffers of at least this length are reused. If they were freed, a run of them would go back to
+/// the system, and the next long message would fault every page in again.
 const REUSED: usize = DATAGRAM_SIZE / 4;
 /// The most buffers that are kept: enough for the default window.
 const MOST: usize = 40;

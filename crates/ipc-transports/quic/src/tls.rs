@@ -124,7 +124,8 @@ fn set_up(cause: impl Display) -> Error {
 
 /// The error for a handshake that TLS ended on this side.
 pub(crate) fn rejected(reason: &str) -> Error {
-    // quinn passes on only the words of rustls's error. Those about a published certificate come with their own advice.
+    // quinn passes on only the words of rustls's error. Those about a published certificate come
+    // with their own advice.
     let general = rustls::Error::General(String::new()).to_string();
     let text = if let Some(ours) = reason.strip_prefix(&general) {
         ours.to_owned()

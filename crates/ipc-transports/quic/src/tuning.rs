@@ -39,13 +39,14 @@ impl Reach {
         if peer.to_canonical().is_loopback() { Self::Local } else { Self::Remote }
     }
 
-    /// How often a connection's thread looks whether the calls have stopped. A local send leaves
-    /// it nothing urgent, and each look interrupts the caller's core.
+    /// How often a connection's thread checks whether the calls have stopped. A local send leaves
+    /// it nothing urgent, and each check interrupts the caller's core.
     pub(crate) fn tick(self) -> Duration {
         Duration::from_millis(if self == Self::Local { 20 } else { 2 })
     }
 
-    /// One connection's settings, with its account of the peer's socket if that is local.
+    /// One connection's settings, and for a local peer the `Flight` that tracks how full its socket
+    /// is.
     pub(crate) fn configure(self, options: &Options) -> (Arc<TransportConfig>, Option<Flight>) {
         let window = buffer(options) as u32;
         let mut config = TransportConfig::default();

@@ -20,7 +20,7 @@ use crate::tls;
 use crate::tuning::Reach;
 use crate::wire::Wire;
 
-/// How often a listener that waits for a handshake looks for more clients.
+/// How often a listener that waits for a handshake checks for more clients.
 const LOOK_UP: Duration = Duration::from_millis(2);
 /// The most clients that are admitted in one go: as many as the spare descriptors are enough for.
 const MOST_AT_ONCE: usize = 8;

@@ -36,8 +36,8 @@ enum Kind {
 }
 
 impl Wire {
-    /// A UDP socket at `local` that hears only `peer`. `Disconnected` means that the kernel gave it
-    /// the very port that it calls, where nobody else can be.
+    /// A UDP socket at `local` that is connected to `peer`. `Disconnected` means that the kernel
+    /// gave it the peer's own port, so nobody listens there.
     pub(crate) fn udp(local: SocketAddr, peer: SocketAddr, options: &Options) -> Result<Self> {
         let failed = |cause| Error::io(format_args!("open a socket to {peer}"), cause);
         let socket = sys::above_standard_streams(|| UdpSocket::bind(local)).map_err(failed)?;
@@ -66,7 +66,7 @@ impl Wire {
         Ok(Self { input, kind, gone: AtomicBool::new(false), baton: Baton::new()? })
     }
 
-    /// Over Unix sockets, these tell who the peer is.
+    /// The connection's controls. Over Unix sockets they have the peer's credentials.
     pub(crate) fn controls(&self) -> ControlsBuilder {
         match &self.kind {
             Kind::Udp => ControlsBuilder::default(),
@@ -107,7 +107,7 @@ impl Wire {
             Kind::Udp => receiving,
             Kind::Unix { outlet, .. } => sockopt::socket_send_buffer_size(outlet),
         };
-        // An open socket always answers, and 0 would only make for a smaller flight.
+        // An open socket always answers, and 0 would only allow fewer bytes in flight.
         receiving.unwrap_or(0).min(sending.unwrap_or(0))
     }
 

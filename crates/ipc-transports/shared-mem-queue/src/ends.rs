@@ -14,7 +14,7 @@ use crate::queue::Queue;
 const SHORT: usize = 256;
 /// The most bytes in one call of the library, so that the reader copies while the writer does.
 const STEP: usize = 512;
-/// The most bytes between two rings, so that a sleeping peer joins in too.
+/// The most bytes between two wake-ups, so that a sleeping peer starts to read early too.
 const BATCH: usize = 16 << 10;
 
 /// The writing end.
@@ -24,8 +24,8 @@ pub struct Sink {
     bell: Bell,
     /// How many bytes have been written, wrapping.
     position: u32,
-    /// Why the wake-up after the last write failed. Success stores nothing, since a stream is bound
-    /// by its stores.
+    /// Why the wake-up after the last write failed. Success stores nothing, since a stream is
+    /// limited by the number of stores that each write makes.
     ring_failure: Option<Error>,
 }
 
@@ -40,7 +40,8 @@ impl ByteSink for Sink {
     fn write(&mut self, parts: &[IoSlice<'_>], deadline: Deadline) -> Result<usize> {
         let Self { queue, bell, position, ring_failure } = self;
         bell.check_peer()?;
-        // An outcome that passes through the wait is copied in memory, which a stream would feel.
+        // An outcome that passes through the wait is copied in memory, which would slow a stream of
+        // messages.
         let written = match write_batch(queue, parts)? {
             0 => bell.wait(deadline, ROOM, || unless_idle(write_batch(queue, parts)))??,
             written => written,

@@ -25,6 +25,32 @@
 //! were huge. Here the queues last as long as the connection, and `MsgQueue`, with its two
 //! checksums for each message, is not used.
 //!
+//! # Limits
+//!
+//! - The two queues, 2 MiB in all, stay for as long as the connection. A receive frees the private
+//!   buffers of messages over 256 KiB about a second after the last one.
+//! - `ulimit -f` counts shared memory as a file, and must allow the listener about 2 MiB. With
+//!   less, `accept` and `connect` fail, and there is no `SIGXFSZ`.
+//! - In a build with overflow checks, a peer that rewrites a queue's index can make the library
+//!   panic. So in every build, another user is refused with `PermissionDenied` unless
+//!   [`Options::trust_peer`] is set.
+//! - A killed peer is noticed within 100 ms (under 20 ms in the soak test), as an abrupt end. Until
+//!   then a send can still succeed: for 100 ms, or for up to 32 messages if a burst came just
+//!   before.
+//!
+//! # Other systems
+//!
+//! The crate is empty on Windows. macOS is experimental: the code has never been run there. On
+//! macOS:
+//!
+//! - The memory is an unlinked POSIX shared memory object in place of a memfd. It has no seals, so
+//!   the peer must be trusted not to shrink it. A shortage of memory shows when a page is touched,
+//!   not as an error beforehand.
+//! - `accept` starts a thread that holds the client's sockets open until the client has received
+//!   them, for 30 s at most. Until that thread ends, a send to a client that has closed can
+//!   succeed.
+//! - A waiting side cannot tell which CPU its peer is on.
+//!
 //! # Licence
 //!
 //! `shared-mem-queue` is copyright Open Logistics Foundation, under the Open Logistics Foundation

@@ -22,6 +22,32 @@
 //! assert_eq!(listener.accept()?.recv()?, b"ping");
 //! # Ok::<(), ipc_transport_shared_memory::Error>(())
 //! ```
+//!
+//! # Limits
+//!
+//! - The five buffers, about 5 MiB, stay for as long as the connection. A receive frees the private
+//!   buffers of messages over 256 KiB about a second after the last one.
+//! - `ulimit -f` must allow the listener a file of about 5 MiB. With less, `accept` and `connect`
+//!   fail, and there is no `SIGXFSZ`.
+//! - A full `/dev/shm` is an error that names the size needed, never `SIGBUS`.
+//! - A killed peer is noticed within 100 ms (under 20 ms in the soak test), as an abrupt end. Until
+//!   then a send can still succeed: for 100 ms, or for up to 32 messages if a burst came just
+//!   before.
+//!
+//! # Other systems
+//!
+//! macOS and Windows are experimental: the code has never been run on either system itself.
+//!
+//! On macOS, `accept` starts a thread that holds the client's sockets open until the client has
+//! received them, for 30 s at most. Until that thread ends, a send to a client that has closed can
+//! succeed. A waiting side cannot tell which CPU its peer is on.
+//!
+//! On Windows, the memory is a section of the paging file, which cannot shrink. The listener copies
+//! handles into the client's process, so both must run as one user. A client trusts its listener to
+//! name only handles that it was given, so keep the path in a folder that no other user can write
+//! to. The path is a small file, which only its owner can read, that names a loopback TCP port and
+//! a secret; `Options::group` gives `Unsupported`. A sleeping peer is woken by a byte over loopback
+//! TCP. A send or two to a peer that has gone may succeed.
 
 mod sys;
 

@@ -4,8 +4,8 @@
 //!
 //! A closed TCP socket that receives anything throws away what it has not sent yet. So if the peer
 //! is behind, `close` waits for it to catch up, and fails if it takes nothing for 30 s. A drop or a
-//! shutdown never waits: a thread keeps the socket open, and the process's exit waits as `close`
-//! does. On Windows nothing waits.
+//! shutdown never waits: a thread keeps the socket open, and the process's exit waits for that
+//! thread as `close` would. On Windows nothing waits.
 //!
 //! [`Options::socket_buffer`] is raised to at least 64 KiB. Without it, TCP sizes its own buffers.
 //!

@@ -38,7 +38,7 @@ pub(crate) fn largest_datagram(window: u32) -> usize {
     LARGEST_DATAGRAM.min(rounded - HEADROOM)
 }
 
-/// The sender's account.
+/// The sender's flow-control state.
 #[derive(Debug)]
 pub(crate) struct Window {
     size: u64,
@@ -79,7 +79,8 @@ impl Window {
         self.position = self.position.wrapping_add(charge(len));
     }
 
-    /// Takes a credit. They come by two ways, so it may be older than the last.
+    /// Takes a credit. Credits come both alone and with data, so this one may be older than the
+    /// last.
     #[inline]
     pub(crate) fn credit(&mut self, credit: u64) -> Result<()> {
         let unread = self.position.wrapping_sub(credit);
@@ -92,7 +93,7 @@ impl Window {
     }
 }
 
-/// The receiver's account.
+/// The receiver's flow-control state.
 #[derive(Debug)]
 pub(crate) struct Tally {
     position: u64,

@@ -1,5 +1,4 @@
-//! Meeting at an address: what the client and the listener both do. The crate's docs have the
-//! exchange.
+//! The handshake: what the client and the listener both do. The crate's docs have the exchange.
 
 pub(crate) mod client;
 pub(crate) mod listener;
@@ -155,7 +154,8 @@ impl Sockets {
     }
 }
 
-/// Asks for a buffer of `bytes`. Linux grants less in silence; macOS refuses, and is asked for less.
+/// Asks for a buffer of `bytes`. Linux grants less in silence; macOS refuses, and is asked for
+/// less.
 fn request(mut bytes: usize, set: impl Fn(usize) -> io::Result<()>) -> io::Result<()> {
     loop {
         match set(bytes) {

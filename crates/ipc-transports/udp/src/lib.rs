@@ -16,6 +16,33 @@
 //! authenticates nobody: whoever reaches the port can connect. A connection uses ports of its own,
 //! so it does not pass a forwarded port or a NAT.
 //!
+//! # Limits
+//!
+//! - Nothing is encrypted. Anybody on the route can read the traffic, and on loopback every local
+//!   user can connect.
+//! - A killed peer is noticed within 2 s (at most 253 ms in the soak test), as an abrupt end. It is
+//!   noticed by its closed port, so not while a firewall drops the ICMP answer or another program
+//!   has bound that port.
+//! - A send or two to a peer that has closed or died may succeed, because only the network's answer
+//!   to a send reveals the end.
+//! - An idle connection wakes ten times a second to probe its peer, in an event loop as well as in
+//!   a call that waits.
+//! - A receive frees the private buffers of messages over 256 KiB about a second after the last
+//!   one.
+//! - A forked child that never uses a connection or listener does not keep its ports open after the
+//!   parent's close. That holds for the first 128 pipes, UDP ports and listeners of a process, as
+//!   long as an eighth of `ulimit -n` is free. The child holds any others open until it ends or
+//!   executes a program. If it inherits more than eight, the parent runs a thread until then.
+//!
+//! # Other systems
+//!
+//! macOS and Windows are experimental: the code has never been run on either system itself.
+//!
+//! - On macOS, a datagram on loopback holds 7 KiB, where on Linux it holds 63 KiB. A forked child
+//!   that holds a port always keeps it open.
+//! - On Windows, a send that waits for room notices a killed peer only after this side has received
+//!   all that the peer sent.
+//!
 //! # Sockets
 //!
 //! Each side has two connected sockets, so the kernel turns a stranger's datagram away. Its
@@ -24,9 +51,10 @@
 //!
 //! # Handshake
 //!
-//! All numbers are little-endian. The client sends the 64-byte hello of every transport to the
-//! listener from a third socket, and repeats it until it is answered. The listener answers once,
-//! from its new sending socket to the client's receiving socket. The last 16 bytes of each hello:
+//! All numbers are little-endian. The client sends the 64-byte hello that all the transports use to
+//! the listener from a third socket, and repeats it until it is answered. The listener answers
+//! once, from its new sending socket to the client's receiving socket. The last 16 bytes of each
+//! hello:
 //!
 //! | Bytes | Meaning |
 //! |---|---|
@@ -51,8 +79,9 @@
 //!
 //! A datagram's *charge* bounds the kernel memory that it takes: its length plus 1,024, rounded up
 //! to a power of two, plus 512. It is at most half the window, and the length at most 64,512. A
-//! sender keeps its position within the window of the last credit. Credits ride on data, and one
-//! is asked for only when a quarter of the window has gone without.
+//! sender keeps its position within the window of the last credit. Data datagrams carry credits
+//! too, so a sender asks for one only after it has sent a quarter of the window without getting
+//! any.
 //!
 //! An end that reaches a receiving socket follows the last message. One that reaches a sending
 //! socket says that nothing more will be read. A call that waits sends a credit every 100 ms as a

@@ -138,7 +138,8 @@ impl Link {
         Ok(())
     }
 
-    /// What an event loop sleeps on for a datagram on `socket`. It comes back for the next probe.
+    /// What an event loop sleeps on for a datagram on `socket`. The loop is woken in time for the
+    /// next probe.
     pub(crate) fn arm<'a>(
         &self,
         socket: &'a UdpSocket,

@@ -29,7 +29,7 @@ pub struct DatagramSource {
 impl DatagramSource {
     pub(crate) fn open(link: Arc<Link>, terms: &Terms, policy: Policy) -> DatagramReceiver {
         let tally = Tally::new(terms.our_window, 0);
-        // After a failure the screen stays, so the first receive tries again and reports.
+        // After a failure `screen` stays set, so the first receive tries again and reports.
         let screen = terms.screen.filter(|&peer| link.skip_strangers(peer).unwrap_or(true));
         let largest = tally.largest() - Header::SIZE;
         let source = Self { link, tally, probed: Instant::now(), screen };
@@ -86,7 +86,8 @@ impl PacketSource<{ Header::SIZE }> for DatagramSource {
 impl Drop for DatagramSource {
     fn drop(&mut self) {
         if self.link.is_owned() {
-            // A peer that does not get it learns from the closed port, once both halves are dropped.
+            // A peer that does not get it learns from the closed port, once both halves are
+            // dropped.
             let _ = self.link.report(Kind::End);
         }
     }

@@ -102,7 +102,8 @@ mod flavour {
 
     pub(crate) fn recv(socket: &UdpSocket, room: &mut [u8], _block: bool) -> io::Result<usize> {
         match (&*SockRef::from(socket)).read(room) {
-            // The room is filled and the rest is gone, as on Unix, but Windows calls that a failure.
+            // The room is filled and the rest is gone, as on Unix, but Windows calls that a
+            // failure.
             Err(cause) if Errno::from_io_error(&cause) == Some(Errno::MSGSIZE) => Ok(room.len()),
             outcome => outcome,
         }

@@ -10,14 +10,31 @@
 //! # Ok::<(), ipc_transport_unix_datagram::Error>(())
 //! ```
 //!
+//! # Limits
+//!
+//! - A receive frees the private buffers of messages over 256 KiB about a second after the last
+//!   one.
+//! - A killed peer is noticed within 100 ms (at most 34 ms in the soak test). Between messages a
+//!   death looks like a close, so end with a message of your own if the difference matters.
+//!
+//! # Other systems
+//!
+//! The crate is empty on Windows, which has no Unix datagram sockets. macOS is experimental: the
+//! code has never been run there.
+//!
+//! On macOS, `accept` starts a thread that holds the client's sockets open until the client has
+//! received them, for 30 s at most. Until that thread ends, a send to a client that has closed can
+//! succeed. If the listener's process exits before the client's `connect` has returned, what it
+//! sent can be lost.
+//!
 //! # Sockets
 //!
 //! The two sides shake hands over a stream socket at the path. With its answer the listener passes
 //! two datagram sockets: the client's sending end, then its receiving end. Each direction has a
 //! pair of its own, because Linux empties a socket's receive queue when it sends to a dead peer.
 //!
-//! Datagram sockets have no end-of-file, so the stream socket stays open as the lifeline. It
-//! carries no more bytes, and its end says that the peer sends no more.
+//! Datagram sockets have no end-of-file, so the stream socket stays open. This *lifeline* carries
+//! no more bytes, and its end-of-file says that the peer sends no more.
 //!
 //! The buffers are sized by the listener's [`Options::socket_buffer`], 2 MiB by default. A client's
 //! own setting applies to what it sends.

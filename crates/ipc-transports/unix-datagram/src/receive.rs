@@ -16,8 +16,8 @@ use rustix::net::{RecvFlags, recv};
 
 use crate::format::{ANNOUNCEMENT, LARGEST_PIECE};
 
-/// How long a receive sleeps in the one call that also reads, blind to the lifeline. After that
-/// the connection is idle, and can afford a second call.
+/// How long a receive blocks in `recv` itself, which does not watch the lifeline. After that the
+/// connection is idle, and can afford to `poll` both sockets first.
 const BLIND_SLEEP: Duration = Duration::from_millis(20);
 
 pub(crate) type DatagramReceiver = PacketReceiver<DatagramSource, { Piece::SIZE }>;
@@ -26,7 +26,7 @@ pub(crate) type DatagramReceiver = PacketReceiver<DatagramSource, { Piece::SIZE 
 pub struct DatagramSource {
     socket: Arc<Socket>,
     lifeline: Arc<Socket>,
-    /// A blind sleep has brought nothing since the last datagram.
+    /// A blocking `recv` has timed out since the last datagram.
     idle: bool,
     /// The peer sends no more: what is queued is all there is.
     ended: bool,
@@ -167,7 +167,7 @@ impl PacketSource<{ Piece::SIZE }> for DatagramSource {
     }
 
     fn arm(&mut self) -> Result<Readiness<'_>> {
-        // A receive that does not wait looks at the lifeline only now and then.
+        // A receive that does not wait checks the lifeline only now and then.
         if self.ended || self.sleep(Deadline::NOW)? {
             return Ok(Readiness::Ready);
         }

@@ -24,7 +24,8 @@ pub(crate) const LEAST_BUFFER: usize = 2048;
 /// The most that Linux holds in single pages. A larger piece needs contiguous memory, which a
 /// machine may run out of.
 const PAGED_PIECE: usize = 64 << 10;
-/// How soon to try again after `ENOBUFS`, which is how macOS says "full". No event tells its end.
+/// How soon to try again after `ENOBUFS`, which is how macOS says "full". No event signals that
+/// there is room again.
 const FULL_RETRY: Duration = Duration::from_micros(200);
 
 #[derive(Debug)]

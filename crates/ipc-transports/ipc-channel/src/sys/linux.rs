@@ -1,12 +1,13 @@
 //! Makes ipc-channel's ends out of sockets that came with the handshake.
 //!
-//! Its own way to meet is a one-shot server, which accepts with no deadline, admits one user, and
-//! binds a path in `TMPDIR` that a crash leaves behind and a long folder cuts short. And its ends
-//! hide their sockets, without which a call cannot time out.
+//! ipc-channel's own way to connect is a one-shot server, which accepts with no deadline, admits
+//! one user, and binds a path in `TMPDIR` that a crash leaves behind and a long folder cuts short.
+//! And its ends hide their sockets, without which a call cannot time out.
 //!
 //! But an end that travels in a message is a socket attached to a packet. So each side has
 //! ipc-channel send some spare ends to a plain socket, the *tap*, and passes the packet back to it
-//! with other sockets attached. What it then receives are ends for those.
+//! with other sockets attached. ipc-channel then receives channel ends that wrap those other
+//! sockets.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, IoSlice, IoSliceMut};
@@ -27,7 +28,7 @@ use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
 use super::Ends;
 
-/// The way back to ipc-channel, and the two spare ends.
+/// A sender on which the packet returns to ipc-channel, and the two spare ends.
 type Parcel = (OpaqueIpcSender, IpcBytesSender, IpcBytesReceiver);
 
 const CONTROL_SIZE: usize = rustix::cmsg_space!(ScmRights(3));

@@ -37,7 +37,7 @@ pub(crate) fn start_connect(
     Client::new(info, address, options, Lookup::start).map(Connecting::new)
 }
 
-/// Calls each of the host's addresses in turn.
+/// Tries each of the host's addresses in turn.
 struct Client {
     info: Info,
     address: OsString,
@@ -71,7 +71,7 @@ impl Client {
         })
     }
 
-    /// Goes on with the present call, or starts the next.
+    /// Goes on with the address that is being tried, or starts on the next.
     fn advance(&mut self) -> Result<Option<Halves>> {
         let failed = |cause: io::Error| {
             let refused = sys::is_unreachable(&cause);
@@ -141,7 +141,7 @@ fn dial(listener: SocketAddr) -> io::Result<(Port, SocketAddr)> {
 }
 
 struct Call {
-    /// The socket that the hello goes from. Only bad news comes back to it.
+    /// The socket that the hello goes from. Only a refusal or an error comes back to it.
     line: Port,
     ours: Hello,
     sockets: Sockets,
@@ -180,7 +180,7 @@ impl Call {
             Ok(len) => return Err(self.refusal(len, failed)),
             Err(cause) => cause,
         };
-        // A listener may accept and close at once, so its answer counts for more.
+        // A listener may accept and close at once, so its answer takes precedence over an error.
         match self.answer().map_err(&failed)? {
             None if !sys::is_transient(&cause) => Err(failed(cause)),
             answer => Ok(answer),

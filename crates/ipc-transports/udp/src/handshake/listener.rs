@@ -32,7 +32,8 @@ pub struct UdpListener<T> {
     ours: Hello,
     options: Options,
     accepted: VecDeque<(SocketAddr, u64)>,
-    /// A client that found this process short of something, with its hello and that error's text.
+    /// A client that could not be served for lack of memory or descriptors, with its hello and that
+    /// error's text.
     put_back: Option<(SocketAddr, Hello, String)>,
     buffer: Vec<u8>,
     stop: StopSignal,
@@ -106,7 +107,8 @@ impl<T> UdpListener<T> {
         Ok(None)
     }
 
-    /// Welcomes a client. After a shortage it is the next one again, and any other error is its too.
+    /// Welcomes a client. After a shortage the client is kept for the next call. Any other error is
+    /// sent to the client as well.
     fn serve(&mut self, client: SocketAddr, theirs: Hello) -> Result<Option<Halves>> {
         self.welcome(client, &theirs).inspect_err(|error| {
             if is_shortage(error) {
