@@ -19,15 +19,16 @@ use crate::event::{self, Event};
 pub const CAPACITY: usize = 1 << 20;
 /// A message up to this long follows the header, in the same cache line.
 const SHORT: usize = 64 - size_of::<Header>();
-/// Where a longer one starts: clear of the pair of lines that the waiting side keeps fetching.
+/// Where a message longer than [`SHORT`] starts: past the pair of cache lines that the waiting side
+/// polls.
 const BODY: usize = 128;
 /// How much further into its page each buffer starts than the one before. Copies between equal
 /// page offsets are slow.
 const STAGGER: usize = 768;
 const PAGE: usize = 4096;
 
-/// The buffers' order in memory. The shuttle is in the middle, far from the page offset at which
-/// a program's own large buffers start.
+/// The buffers' order in memory. The shuttle (see the crate's docs) is in the middle, far from the
+/// page offset at which a program's own large buffers start.
 const OWN: [[usize; 2]; 2] = [[0, 1], [3, 4]];
 const SHUTTLE: usize = 2;
 const COUNT: usize = 5;
@@ -35,7 +36,7 @@ const COUNT: usize = 5;
 /// The start of a buffer.
 #[repr(C)]
 struct Header {
-    /// By role: signalled when the buffer is handed to that side.
+    /// One event for each role, signalled when the buffer is handed to that side.
     handed_to: [event::Room; 2],
     /// How many pieces went in this direction before this one.
     sequence: AtomicU32,
@@ -127,7 +128,7 @@ pub(super) struct Buffer {
     start: NonNull<u8>,
     capacity: usize,
     held: bool,
-    /// Pauses still to make before looking for an answer in it.
+    /// How many spin-loop pauses to make before polling the buffer for an answer.
     pauses: u8,
     /// Signalled while the buffer has been handed to us and not yet taken.
     pub(super) to_us: Event,
@@ -176,7 +177,7 @@ impl Buffer {
     }
 
     /// Gives the peer a moment with a buffer that was just published. No answer can come that soon,
-    /// and a look would take the header's cache line away while the peer works on it.
+    /// and polling would take the header's cache line away while the peer works on it.
     #[inline(always)]
     pub(super) fn let_peer_work(&mut self) {
         (0..mem::take(&mut self.pauses)).for_each(|_| hint::spin_loop());
@@ -199,7 +200,7 @@ impl Buffer {
         unsafe { SharedBytes::new(self.place(len), len) }
     }
 
-    /// The same, to write.
+    /// The bytes of a piece that is `len` long, for writing. `len` is at most the capacity.
     #[inline(always)]
     pub(super) fn bytes_mut(&mut self, len: usize) -> SharedBytesMut<'_> {
         // SAFETY: they are in bounds, and `&mut self` excludes any other loan.
@@ -230,7 +231,8 @@ impl Buffer {
 
     #[inline(always)]
     fn header(&self) -> &Header {
-        // SAFETY: as where the buffer was made, and `_memory` keeps it mapped.
+        // SAFETY: the header is in bounds, aligned and all atomics (see `Layout::buffers`), and
+        // `_memory` keeps it mapped.
         unsafe { self.start.cast().as_ref() }
     }
 }

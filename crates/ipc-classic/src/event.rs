@@ -1,4 +1,4 @@
-//! raw_sync's busy event, made to publish data and to be polled.
+//! raw_sync's busy event, adapted so that it orders the data that it announces, and can be polled.
 //!
 //! The event's own atomics are all relaxed, so the ordering is added here. Its endless wait would
 //! not notice the peer's death, and its timed wait reads the clock and allocates an error when it
@@ -15,7 +15,7 @@ use ipc_core::{Error, Result};
 use raw_sync::Timeout;
 use raw_sync::events::{BusyEvent, EventImpl, EventInit, EventState};
 
-/// The room that an event takes.
+/// The bytes of shared memory that an event occupies.
 pub(super) type Room = [AtomicU8; 2];
 
 /// An event in shared memory that resets itself when it is taken.
@@ -26,7 +26,7 @@ pub(super) struct Event {
 
 // SAFETY: a busy event is a pointer to an atomic in shared memory, with no tie to a thread.
 unsafe impl Send for Event {}
-// SAFETY: as above.
+// SAFETY: a shared reference only gives access to that atomic.
 unsafe impl Sync for Event {}
 
 impl Event {
@@ -58,8 +58,9 @@ impl Event {
         self.signal().load(Ordering::Acquire) != 0
     }
 
-    /// The same by compare-and-swap, as raw_sync itself spins. That fetches the cache line ready
-    /// for writing, which saves a crossing when the answer goes into the same line.
+    /// [`is_set`](Self::is_set) by compare-and-swap, as raw_sync itself spins. That fetches the
+    /// cache line ready for writing, which saves a transfer between the cores when the answer goes
+    /// into the same line.
     #[inline(always)]
     pub(super) fn is_set_for_writing(&self) -> bool {
         self.signal().compare_exchange(1, 1, Ordering::Acquire, Ordering::Acquire) != Err(0)
@@ -78,7 +79,8 @@ impl Event {
     }
 }
 
-/// Which of an event's bytes is its signal. raw_sync does not say, so this sets one and looks.
+/// Which of an event's bytes is its signal. raw_sync does not say, so this signals a scratch event
+/// and finds the byte that changed.
 fn signal_offset() -> Result<usize> {
     let mut bytes = [0; size_of::<Room>()];
     if BusyEvent::size_of(None) <= bytes.len() {

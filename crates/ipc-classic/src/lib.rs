@@ -1,7 +1,9 @@
-//! The classic shared-memory channel: raw_sync busy events, and a reply that overwrites its request.
-//! `ipc-transport-shared-memory` and `ipc-transport-mmap` are made of it. **Not a stable API.**
+//! The classic shared-memory channel: raw_sync busy events, and a reply that overwrites its
+//! request. `ipc-transport-shared-memory` and `ipc-transport-mmap` are built on it. **Not a stable
+//! API.**
 //!
-//! A connection has five buffers, each of which holds one message and is with one side at a time.
+//! A connection has five buffers, each of which holds one message and is held by one side at a
+//! time.
 //!
 //! - The *shuttle* stays with whoever last received a message in it, and that side's next message
 //!   goes back in it. When the sides take turns, this is the only buffer in use, and each of its
@@ -11,7 +13,8 @@
 //!   a message that `recv` has lent leaves room for the next.
 //!
 //! A sequence number puts the shuttle's message in order with the others. A message longer than a
-//! buffer travels in [pieces](ipc_link::fragment), and [bells](ipc_link::bell) do the sleeping.
+//! buffer travels in [pieces](ipc_link::fragment), and [`ipc_link::bell`] handles sleeping and
+//! wake-ups.
 
 mod buffer;
 mod event;
@@ -36,14 +39,15 @@ pub use crate::buffer::{CAPACITY, Memory};
 use crate::receiver::BufferReceiver;
 use crate::sender::BufferSender;
 
-/// Where a transport that is made of this falls short of the contract.
+/// The exception to the delivery contract that every transport built on this crate declares.
 pub const EXCEPTION: (u8, &str) = if cfg!(windows) {
     (7, "A client trusts its listener to name only handles that the listener has given it.")
 } else {
     UNSEALED
 };
 
-/// An open connection. As a [`SendHalf`], it answers in the shuttle when it has that.
+/// An open connection. As a [`SendHalf`], it sends in the shuttle buffer whenever this side holds
+/// it.
 #[derive(Debug)]
 pub struct Classic {
     sender: BufferSender,
@@ -51,7 +55,7 @@ pub struct Classic {
 }
 
 impl Classic {
-    /// What each side's hello says.
+    /// The transport-specific bytes of each side's handshake message.
     pub const DETAIL: Detail = Bells::DETAIL;
 
     /// Creates the memory, and passes it to the client.

@@ -23,7 +23,7 @@ pub(super) struct BufferReceiver {
     buffers: [Buffer; 2],
     /// Which of `buffers` has the piece that was taken last, or is to have the next.
     current: usize,
-    /// Whether that buffer has yet to be handed back.
+    /// Whether the current buffer has yet to be handed back.
     owed: bool,
     sequence: u32,
     bell: Bell,
@@ -134,7 +134,7 @@ impl BufferReceiver {
         if found != due {
             return Err(out_of_turn(found, due));
         }
-        // Memory is found first, so that a lack of it leaves the piece for the next call.
+        // Allocate first, so that a failed allocation leaves the piece for the next call.
         target.reserve((piece.total as usize).min(reassembler.limit()))?;
         if piece.total as usize > buffer.capacity() {
             reassembler.spare(piece_len(piece, buffer))?;
@@ -176,8 +176,8 @@ impl BufferReceiver {
         Ok(self.buffer(source).bytes(piece.total as usize))
     }
 
-    /// A receive while buffers are large. It is kept apart because a small message is a tenth slower
-    /// by this way.
+    /// Receives while a trim timer is running. It is a separate function because this path is a
+    /// tenth slower for a small message.
     #[inline(never)]
     fn gather_and_trim(
         &mut self,

@@ -22,7 +22,7 @@ pub(super) struct BufferSender {
 #[derive(Debug)]
 struct OwnBuffers {
     buffers: [Buffer; 2],
-    /// Which of them was chosen last.
+    /// Which of `buffers` was chosen last.
     current: usize,
     sequence: u32,
     bell: Bell,

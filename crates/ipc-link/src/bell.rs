@@ -6,7 +6,7 @@
 //! process died, with no process ids and no heartbeats.
 //!
 //! Both directions' messages share a socket, as they would on a plain one, because that is faster:
-//! reading a byte stirs its writer's CPU, which is then half awake when the answer comes.
+//! reading a byte rouses its writer's CPU, which is then less deeply idle when the answer comes.
 
 mod doze;
 mod ending;
@@ -38,25 +38,26 @@ pub use self::ringer::Ringer;
 use crate::fds::FdSender;
 use crate::rendezvous::{Arrival, Detail, Session};
 
-/// After this many fruitless hints in a row, a side asks whether the peer shares its CPU.
+/// After this many hints in a row that found nothing, a side checks whether the peer shares its
+/// CPU.
 const HINTS_BEFORE_ASKING: u32 = 48;
 
 /// One side's two bells.
 #[derive(Debug)]
 pub struct Bells {
-    /// Ring it after publishing a message; wait on it for room.
+    /// The sending direction's bell. Ring it after publishing a message; wait on it for room.
     pub send: Bell,
-    /// Ring it after making room; wait on it for a message.
+    /// The receiving direction's bell. Ring it after making room; wait on it for a message.
     pub recv: Bell,
 }
 
 impl Bells {
-    /// What each side's hello starts from. Its first byte is the version of the flags, and of all else that
-    /// a transport with bells lays out in shared memory.
+    /// The base value of the [`Detail`] in each side's hello. Its first byte is the version of the
+    /// flags, and of all else that a transport with bells lays out in shared memory.
     pub const DETAIL: Detail = 2u128.to_le_bytes();
 
-    /// Refuses a peer whose hello has another version. [`host`](Self::host) and [`join`](Self::join) do so
-    /// too, so call it only to learn that sooner.
+    /// Refuses a peer whose hello has another version. [`host`](Self::host) and
+    /// [`join`](Self::join) do so too, so call it only to learn that sooner.
     pub fn check_layout(theirs: Detail) -> Result<()> {
         match [theirs[0], Self::DETAIL[0]] {
             [theirs, ours] if theirs == ours => Ok(()),
@@ -87,7 +88,8 @@ impl Bells {
     fn new(session: &Session, page: Mapping, second: Socket) -> Self {
         let page = Arc::new(page);
         let (messages, room) = (&session.socket, &Arc::new(second.ending_on_drop()));
-        // The flags come first, so that no send begins after a receiver has found the end.
+        // A shutdown closes the flags before the sockets, so that no send begins after a receiver
+        // has found the end.
         let (flags, role) = (Arc::downgrade(&page), session.role);
         session.controls.on_shutdown(move || {
             flags.upgrade().iter().for_each(|page| flags_page::shut_down(page))
@@ -156,7 +158,7 @@ pub struct Bell {
     sends: bool,
     probes: ProbeTimer,
     doze: Doze,
-    /// This bell's, and then the other direction's.
+    /// The ringer of this bell, and then that of the other direction.
     ringers: Box<[Ringer; 2]>,
     /// Once the other end is known to be gone, even a `try_` call says so at once.
     gone: Option<Gone>,
@@ -164,16 +166,18 @@ pub struct Bell {
     has_ended: bool,
     /// See [`reached`](Self::reached).
     position: u32,
-    /// The process that last sent. Another takes the slow path, which takes the connection over.
+    /// The process that last sent. Any other process, after a fork, takes the slow path, which
+    /// takes the connection over.
     user: Owner,
     fruitless_hints: u32,
-    /// What [`hint`](Self::hint) last learnt.
+    /// Whether the peer ran on this CPU when [`hint`](Self::hint) last checked.
     shares_cpu: bool,
 }
 
 impl Bell {
-    /// Fails with `Disconnected` if the other end has closed, or died some 50 ms ago. A sender calls
-    /// it before it publishes a message: afterwards, the peer may have read that and then left.
+    /// Fails with `Disconnected` if the other end has closed, or died some 50 ms ago. A sender
+    /// calls it before it publishes a message: afterwards, the peer may have read that and then
+    /// left.
     #[inline(always)]
     pub fn check_peer(&mut self) -> Result<()> {
         if self.needs_no_check() { Ok(()) } else { self.probe() }
@@ -214,7 +218,8 @@ impl Bell {
         self.check_open()
     }
 
-    /// Remembers an error that tells of the other end's going, so that every later call fails too.
+    /// Records an error which shows that the other end has gone, so that every later call fails
+    /// too.
     #[inline]
     fn noted(&mut self, error: Error) -> Error {
         if !matches!(error, Error::Disconnected { .. }) {
@@ -224,22 +229,24 @@ impl Bell {
         let gone = *self.gone.get_or_insert(gone);
         self.flags.peer().close();
         self.flags.own().close();
-        // Pairs with a sender's fence: it finds the flag closed, or the last look finds its message.
+        // Pairs with a sender's fence: either the sender finds the flag closed, or our final poll
+        // finds its message.
         atomic::fence(atomic::Ordering::SeqCst);
         gone.into()
     }
 
     /// Notes how far this end has got, as a count that is equal at both ends when the receiver has
-    /// taken all that was published. A receiver calls it before it waits, and a sender gives its own
-    /// count to [`ring`](Self::ring). They settle whether a message that raced a shutdown was delivered.
+    /// taken all that was published. A receiver calls it before it waits, and a sender gives its
+    /// own count to [`ring`](Self::ring). The two counts decide whether a message that raced a
+    /// shutdown was delivered.
     #[inline(always)]
     pub fn reached(&mut self, position: u32) {
         self.position = position;
     }
 
-    /// Wakes the other end if it sleeps. Call it after each change that it may be waiting for.
-    /// It asks for `position` only off its fast path, since a stream of short messages is bound by
-    /// its stores.
+    /// Wakes the other end if it sleeps. Call it after each change that it may be waiting for. It
+    /// asks for `position` only off its fast path, since a stream of short messages is limited by
+    /// the number of stores that each makes.
     ///
     /// # Errors
     /// A sender gets `Disconnected` if the receiver will never take this message: it died in its
@@ -253,7 +260,8 @@ impl Bell {
         if self.is_open() { Ok(()) } else { self.check_not_too_late(position()) }
     }
 
-    /// [`ring`](Self::ring), for a change that is not a whole message.
+    /// [`ring`](Self::ring), for a change that is not a whole message. It reports no failure: a
+    /// refused wake-up is retried by the next send or long wait.
     #[inline(always)]
     pub fn ring_or_owe(&mut self) {
         if self.peer_sleeps {
@@ -272,7 +280,8 @@ impl Bell {
         if self.flags.peer().is_awake() { Ok(()) } else { self.wake_peer(position()) }
     }
 
-    /// A shutdown can come while a message is being written.
+    /// Fails if a shutdown came while the message was being written, and the receiver will not take
+    /// it.
     #[cold]
     fn check_not_too_late(&self, position: u32) -> Result<()> {
         let is_late = self.sends && !self.flags.ending().delivers(position);
@@ -300,7 +309,7 @@ impl Bell {
         }
     }
 
-    /// What rings this bell from another thread, for as long as the connection is open.
+    /// A handle that rings this bell from another thread, for as long as the connection is open.
     pub fn ringer(&self) -> Ringer {
         self.ringers[0].clone()
     }
@@ -324,12 +333,14 @@ impl Bell {
         self.has_ended
     }
 
-    /// False in a forked child that has not used the connection. Its drop must touch no shared memory.
+    /// False in a forked child that has not used the connection. Its drop must touch no shared
+    /// memory.
     pub fn is_owned(&self) -> bool {
         self.input.socket.is_owned() || self.output.is_owned()
     }
 
-    /// Takes the connection over in a forked child. A receiver calls it before it looks for a message.
+    /// Takes the connection over in a forked child. A receiver calls it before it polls for a
+    /// message.
     #[inline(always)]
     pub fn note_use(&self) {
         if !self.user.is_here() {
@@ -399,7 +410,8 @@ impl Bell {
         })
     }
 
-    /// What a sender that has gone has left. Nothing that a receiver has left is of use.
+    /// Polls one last time for a message from a sender that has gone. If it is the receiver that
+    /// has gone, the room that it left is of no use, so this finds nothing.
     #[cold]
     fn last_look<T>(&mut self, poll: impl FnMut() -> Option<T>) -> Option<T> {
         let looks = !self.sends && !self.has_ended;
@@ -435,7 +447,7 @@ impl Bell {
         }
     }
 
-    /// The hint for a look at shared memory that `found` something or did not.
+    /// Turns the result of polling shared memory, whether it `found` something, into a [`Hint`].
     #[inline(always)]
     pub fn hint(&mut self, found: bool) -> Hint {
         if found || self.is_gone() {
@@ -443,7 +455,8 @@ impl Bell {
             return Hint::Ready;
         }
         self.fruitless_hints = self.fruitless_hints.wrapping_add(1);
-        // Asking costs both sides a cache miss, so a wait that ends quickly does without.
+        // Checking the peer's CPU costs both sides a cache miss, so a wait that ends quickly does
+        // without.
         if self.fruitless_hints == if self.shares_cpu { 1 } else { HINTS_BEFORE_ASKING } {
             self.shares_cpu = self.flags.shares_cpu() == Some(true);
         }
@@ -463,7 +476,7 @@ impl Drop for Bell {
         // This takes over whichever socket a forked child has not used.
         self.take_over();
         self.output.end_sending();
-        // That does not end a doze.
+        // Ending the socket does not wake a peer that sleeps on the futex.
         self.ringers[0].ring();
     }
 }

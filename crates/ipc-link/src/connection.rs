@@ -13,7 +13,7 @@ use ipc_core::{Interest, Readiness, Sender, ShutdownHandle, Transport};
 
 /// The two halves of an open connection.
 pub trait Halves {
-    /// The sending direction, which may use the receiving one while they are together.
+    /// The sending direction, which may use the receiving one until the connection is split.
     fn send_half(&mut self) -> &mut impl SendHalf;
 
     /// The receiving direction.
@@ -48,8 +48,8 @@ impl<S: SendHalf + Send + 'static, R: RecvHalf + Send + 'static> Halves for Dupl
     }
 }
 
-/// How a transport's connections are opened. The items are those of [`Transport`]. A transport that
-/// meets over a stream socket implements [`Rendezvous`](crate::Rendezvous) instead.
+/// How a transport's connections are opened. The items are those of [`Transport`]. A transport
+/// whose handshake runs over a stream socket implements [`Rendezvous`](crate::Rendezvous) instead.
 #[allow(missing_docs, reason = "`Transport` has the documentation")]
 pub trait Mechanism: Sized {
     const INFO: Info;
@@ -97,13 +97,13 @@ impl<M: Mechanism> Connection<M> {
         Self { halves, limit, controls }
     }
 
-    /// For a transport's own tests.
+    /// The connection's halves, for a transport's own tests.
     #[doc(hidden)]
     pub fn halves(&self) -> &M::Halves {
         &self.halves
     }
 
-    /// For a transport's own tests.
+    /// The connection's halves, for a transport's own tests.
     #[doc(hidden)]
     pub fn halves_mut(&mut self) -> &mut M::Halves {
         &mut self.halves

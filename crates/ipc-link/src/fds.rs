@@ -17,21 +17,23 @@ use rustix::io::Errno;
 use crate::errno;
 use crate::rendezvous::Session;
 
-/// The most sets of descriptors that can be ahead of their messages. An honest peer causes two.
+/// The most sets of descriptors that can be ahead of their messages. A well-behaved peer causes at
+/// most two.
 const MOST_AHEAD: usize = 3;
 
-/// What a sender knows of its peer.
+/// The sending side's state for passing descriptors.
 #[derive(Debug, Default)]
 pub struct FdSender {
     agreed: bool,
     /// Whether the announcement has been sent.
     pub announced: bool,
-    /// When to try again, if this user has too many descriptors on their way.
+    /// When to try again, if this user has too many descriptors in flight (sent and not yet
+    /// received).
     retry_at: Option<Deadline>,
 }
 
 impl FdSender {
-    /// How often a sender looks whether its user's descriptors have been received.
+    /// How often a sender checks whether its user's descriptors have been received.
     pub(crate) const RETRY: Duration = Duration::from_millis(5);
 
     /// For the connection that `session` begins.
@@ -40,7 +42,7 @@ impl FdSender {
     }
 
     /// Writes once with `fds`, sleeping at most until `deadline`. While this user has too many
-    /// descriptors on their way, to any receiver, there is no room.
+    /// descriptors in flight, to any receiver, it returns `None` as if the socket were full.
     pub fn send(
         &mut self,
         socket: &Socket,
@@ -61,12 +63,13 @@ impl FdSender {
         Ok(None)
     }
 
-    /// How long a [`send`](Self::send) is sure to find no room. No event tells of its end.
+    /// How long a [`send`](Self::send) is sure to find no room. No event signals the end of that
+    /// pause.
     pub fn pause_left(&self) -> Option<Duration> {
         self.retry_at?.remaining().filter(|left| !left.is_zero())
     }
 
-    /// What an event loop sleeps on during that time.
+    /// What an event loop sleeps on until [`pause_left`](Self::pause_left) has run out.
     pub fn pause(&self) -> Option<Readiness<'static>> {
         self.pause_left().and(self.retry_at).map(Readiness::wait_until)
     }
@@ -89,8 +92,8 @@ impl FdSender {
 
 /// Reads a socket, and keeps the descriptors that come until their message is received.
 ///
-/// Closing one is a cancellation point. It holds cancellation off itself, so that the C library need
-/// not do so in every call on `shm_ring`.
+/// Closing a descriptor is a cancellation point for `pthread_cancel`. This type disables
+/// cancellation itself, so that the C library need not do so in every call on `shm_ring`.
 #[derive(Debug, Default)]
 pub struct FdReceiver {
     agreed: bool,

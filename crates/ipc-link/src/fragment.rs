@@ -14,7 +14,7 @@ use crate::ReadBudget;
 use crate::sent_prefix::SentPrefix;
 use crate::trim::{LARGE, SendBuffers, Timer, Trim};
 
-/// Packets after which a receive looks at the clock even though more keep coming.
+/// After this many packets, a receive checks its deadline even though more keep coming.
 const UNTIMED_PACKETS: u32 = 128;
 /// Room for a packet's header ahead of a message. A large allocation starts 16 bytes into a page,
 /// so this also aligns the message, and keeps a packet out of the page's first 32 bytes: some
@@ -112,14 +112,15 @@ impl Fragmenter {
         &mut self.abandoned
     }
 
-    /// Call this when a [`Piece::whole`] is sent by other means, as when writing in place.
+    /// Call this when a [`Piece::whole`] is sent by other means, as when writing in place. It
+    /// forgets any abandoned message.
     #[inline]
     pub fn forget(&mut self) {
         self.abandoned.forget();
     }
 }
 
-/// What a packet did for its message.
+/// How far a packet has brought its message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {
     /// The packet is a whole message. It was not copied: lend it from where it is.
@@ -217,8 +218,8 @@ impl Reassembler {
     /// `HEADER + capacity` bytes that it is lent, and returns its piece and how many bytes follow
     /// the header. A peer that keeps sending and finishes nothing cannot outlast `deadline`.
     ///
-    /// The bytes land where they belong, and the header on the end of the previous piece, which is
-    /// put back. That is cheaper than a vectored read.
+    /// The bytes land where they belong, and the header overwrites the end of the previous piece,
+    /// which is then restored. That is cheaper than a vectored read.
     #[inline]
     pub fn gather<const HEADER: usize>(
         &mut self,

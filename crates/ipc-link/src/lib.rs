@@ -46,7 +46,7 @@ pub const MESSAGE: &str = "a message";
 /// The exception to the contract of a transport whose shared memory has no seal.
 pub const UNSEALED: (u8, &str) =
     (7, "The memory cannot be sealed, so a peer that shrinks it ends this process with SIGBUS.");
-/// The exception of a transport that uses [`rendezvous::Arrival::sibling_path`].
+/// The exception to the contract of a transport that uses [`rendezvous::Arrival::sibling_path`].
 pub const WRITES_BESIDE_PATH: (u8, &str) = (
     5,
     "`accept` makes a file beside the path for a moment, so the listener must be able to write to \
@@ -73,7 +73,8 @@ pub fn errno(error: &ipc_core::Error) -> Option<rustix::io::Errno> {
     rustix::io::Errno::from_io_error(cause)
 }
 
-/// Whether the program may get over `error` by closing or freeing something.
+/// Whether `error` is a shortage of memory, mappings or descriptors, from which the program may
+/// recover by closing or freeing something.
 pub fn is_shortage(error: &ipc_core::Error) -> bool {
     use std::io::ErrorKind::{OutOfMemory, QuotaExceeded};
 

@@ -44,7 +44,7 @@ pub trait PacketSink {
     }
 }
 
-/// Where packets come from that have `HEADER` bytes ahead of the message's.
+/// A source of packets, each of which has `HEADER` bytes before its part of the message.
 pub trait PacketSource<const HEADER: usize> {
     /// Whether packets can carry descriptors.
     const TAKES_FDS: bool = false;
@@ -90,12 +90,12 @@ impl<S> PacketSender<S> {
         Self { sink, fragmenter, scratch, buffers, limit }
     }
 
-    /// Its large buffers, for the receiving half to trim.
+    /// This sender's large buffers, for the receiving half to trim.
     pub fn buffers(&self) -> SendBuffers {
         self.buffers.clone()
     }
 
-    /// The connection that it makes with `receiver`.
+    /// Joins this sender and `receiver` into a connection.
     pub fn with<R, const HEADER: usize>(
         self,
         receiver: PacketReceiver<R, HEADER>,
@@ -189,7 +189,7 @@ pub struct PacketReceiver<S, const HEADER: usize> {
 
 impl<S, const HEADER: usize> PacketReceiver<S, HEADER> {
     /// For messages of at most `limit` bytes, in pieces of at most `largest`. The source is lent
-    /// one byte more than a packet may have, which shows one that was cut off.
+    /// one byte more than a packet may have, which reveals a packet that was truncated.
     pub fn new(source: S, largest: usize, limit: usize, policy: Policy) -> Self {
         let (reassembler, waiter) = (Reassembler::new(limit), Waiter::for_kernel(policy));
         let send_buffers = SendBuffers::default();
@@ -227,7 +227,7 @@ impl<S: PacketSource<HEADER>, const HEADER: usize> PacketReceiver<S, HEADER> {
         outcome.map_err(|error| end.note(error, reassembler.is_within_message()))
     }
 
-    /// Takes that message. Its descriptors move to `fds`, or are closed.
+    /// Takes the message that the reassembler has. Its descriptors move to `fds`, or are closed.
     #[inline]
     fn take(&mut self, fds: Option<&mut Vec<Handle>>) -> Result<&[u8]> {
         self.has_message = false;

@@ -21,13 +21,13 @@ impl PrivateCopy {
         Self { bytes: Vec::new(), timer: Timer::default(), send_buffers }
     }
 
-    /// Moves its memory to another, and leaves this one empty.
+    /// Moves the buffer into a new `PrivateCopy`, and leaves this one empty.
     #[must_use]
     pub fn take(&mut self) -> Self {
         mem::replace(self, Self::new(self.send_buffers.clone()))
     }
 
-    /// Has `recv_into` copy the next message, which it must not lose by a timeout.
+    /// Copies the next message in by calling `recv_into`, which must lose nothing if it times out.
     pub fn receive(
         &mut self,
         deadline: Deadline,

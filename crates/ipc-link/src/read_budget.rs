@@ -2,7 +2,8 @@
 
 use ipc_core::{Deadline, Error, Result};
 
-/// Ends a receive whose peer keeps sending and finishes no message, so that it never has to wait.
+/// Enforces the deadline of a receive that never has to wait, because its peer keeps sending
+/// without finishing a message.
 #[derive(Debug)]
 pub struct ReadBudget {
     untimed: u32,

@@ -1,4 +1,4 @@
-//! Meeting at an address.
+//! The handshake by which a client and a listener set up a connection at an address.
 //!
 //! The client connects a stream socket and sends a [`Hello`]. The listener checks it, sets up what
 //! the transport needs, and answers with its own hello and any descriptors in one message. It

@@ -28,7 +28,7 @@ impl SentPrefix {
         Self { buffers: buffers.clone(), ..Self::default() }
     }
 
-    /// `send_step` for a `sender` that has a `prefix`, and whose `send` does not wait.
+    /// Implements `send_step` for a `sender` that has a `prefix`, and whose `send` does not wait.
     #[inline]
     pub fn send_step<S>(
         sender: &mut S,
@@ -63,7 +63,8 @@ impl SentPrefix {
         if self.step.is_some() { SendStep::BYTES } else { usize::MAX }
     }
 
-    /// Notes that `sent` bytes of `message` have gone. What is noted already is a prefix of them.
+    /// Notes that `sent` bytes of `message` have gone. Any bytes noted earlier are a prefix of
+    /// these.
     #[cold]
     pub(crate) fn keep(&mut self, message: &[u8], sent: usize) {
         self.uncopied = sent > 0 && self.step.is_some();

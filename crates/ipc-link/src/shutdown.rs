@@ -56,8 +56,8 @@ impl fmt::Debug for ControlsBuilder {
     }
 }
 
-/// What a listener waits on beside its socket, which it cannot shut down: a service manager may
-/// share that. It takes descriptors only once a handle is asked for.
+/// A signal that ends a listener's wait. The listening socket itself cannot be shut down, because a
+/// service manager may share it. The signal takes descriptors only once a handle is asked for.
 #[derive(Debug, Default)]
 pub struct StopSignal(OnceLock<Arc<Signal>>);
 

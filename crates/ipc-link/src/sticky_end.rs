@@ -7,7 +7,7 @@ use ipc_core::{Error, Result};
 pub struct StickyEnd(Option<bool>);
 
 impl StickyEnd {
-    /// Fails as the receive that found the end did, if one has.
+    /// If a receive has found the end, fails with the same error.
     #[inline]
     pub fn check(self) -> Result<()> {
         match self.0 {
@@ -17,7 +17,8 @@ impl StickyEnd {
         }
     }
 
-    /// Passes on the error of a read. An end is remembered, and is abrupt `within_message`.
+    /// Passes on the error of a read. An end is remembered, and is abrupt if it came
+    /// `within_message`.
     #[inline]
     pub fn note(&mut self, error: Error, within_message: bool) -> Error {
         if let Error::Disconnected { abrupt, .. } = error {

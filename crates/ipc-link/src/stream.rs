@@ -1,7 +1,7 @@
 //! Messages over a byte stream.
 //!
-//! [`frame`] and [`batch`] have the format and no I/O. [`FrameSender`] and [`FrameReceiver`] drive it over any
-//! [`ByteSink`] and [`ByteSource`], with one system call for a small message.
+//! [`frame`] and [`batch`] have the format and no I/O. [`FrameSender`] and [`FrameReceiver`] drive
+//! it over any [`ByteSink`] and [`ByteSource`], with one system call for a small message.
 
 pub mod batch;
 mod ends;
@@ -29,7 +29,7 @@ pub use self::socket::{
 use crate::trim::SendBuffers;
 use crate::{Duplex, ROOM, Scratch, SentPrefix};
 
-/// The most messages of a batch that one step looks at.
+/// The most messages of a batch that one step considers.
 const MOST_IN_A_STEP: usize = 1024;
 
 /// A connection over a pair of byte streams.
@@ -146,7 +146,8 @@ impl<W: ByteSink> FrameSender<W> {
         SentPrefix::send_step(self, |sender| &mut sender.encoder.abandoned, call, send)
     }
 
-    /// The descriptors go with the mark, so a frame that is given up has passed none.
+    /// Sends a frame that ends with `mark`. The descriptors go with that last byte, so a frame that
+    /// is given up has passed none.
     #[cfg(unix)]
     fn send_marked(
         &mut self,

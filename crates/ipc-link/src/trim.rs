@@ -1,8 +1,8 @@
 //! Giving back the memory that large messages took.
 //!
-//! A buffer that a large message has used starts a [`Timer`]. While a timer runs, a receive does
-//! its [`wait`] in stretches, and trims between them. With no timer running, a wait is one stretch
-//! and reads no clock.
+//! A buffer that a large message has used starts a [`Timer`]. While a timer runs, a receive divides
+//! its [`wait`] into shorter waits, called stretches, and trims between them. With no timer
+//! running, a wait is one stretch and reads no clock.
 
 mod send_buffers;
 
@@ -94,7 +94,7 @@ impl Timer {
         self.0 = State::Restarted;
     }
 
-    /// Whether it has freed, or has never run.
+    /// Whether the timer has expired and freed its buffer, or has never run.
     #[inline(always)]
     pub fn is_stopped(&self) -> bool {
         matches!(self.0, State::Stopped)

@@ -1,4 +1,4 @@
-//! Makes the parts of a small write into one.
+//! Copies the parts of a small vectored write into one buffer.
 
 #![allow(unsafe_code)]
 

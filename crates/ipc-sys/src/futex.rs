@@ -9,7 +9,8 @@ use rustix::{io::Errno, thread::futex};
 /// Whether the calls here do anything.
 pub const EXISTS: bool = cfg!(all(target_os = "linux", not(ipc_portable)));
 
-/// Sleeps for at most `time` if `word` holds `value`. False if that time ran out, or the system refused.
+/// Sleeps for at most `time` if `word` holds `value`. False if that time ran out, or the system
+/// refused.
 #[cfg(all(target_os = "linux", not(ipc_portable)))]
 pub fn wait(word: &AtomicU32, value: u32, time: Duration) -> bool {
     let outcome = futex::wait(word, futex::Flags::empty(), value, time.try_into().ok().as_ref());

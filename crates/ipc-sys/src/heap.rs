@@ -30,7 +30,8 @@ pub fn reserve(buffer: &mut Vec<u8>, len: usize) -> Result<()> {
     buffer.try_reserve(len.saturating_sub(buffer.len())).map_err(|_| Error::out_of_memory(len))
 }
 
-/// `vec![0; len]`, whose pages cost nothing until they are used, with an error in place of an abort.
+/// `vec![0; len]`, whose pages cost nothing until they are used, with an error in place of an
+/// abort.
 #[cold]
 #[allow(unsafe_code)]
 pub fn zeroed(len: usize) -> Result<Vec<u8>> {

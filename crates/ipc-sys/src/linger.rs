@@ -9,13 +9,14 @@ use std::{io, thread};
 
 /// How long a close and the process's exit wait for a peer that takes nothing.
 pub const PATIENCE: Duration = Duration::from_secs(30);
-/// With more threads than this, each has that patience too, so that clients who never read cannot
-/// pile up. Fewer wait for as long as the peer lives.
+/// With more threads than this, each gives up after [`PATIENCE`] even before the exit, so that
+/// clients who never read cannot pile up. This many or fewer wait for as long as the peer lives.
 const FEW: u32 = 64;
-/// How often the exit looks whether the threads have ended.
+/// How often the exit checks whether the threads have ended.
 const EXIT_PAUSE: Duration = Duration::from_millis(1);
 
-/// The count of threads in the low half, and in the high half the fork that they run in.
+/// The count of threads in the low half, and in the high half the fork generation of the process
+/// that they run in.
 static THREADS: AtomicU64 = AtomicU64::new(0);
 static EXITING: AtomicBool = AtomicBool::new(false);
 
@@ -29,12 +30,12 @@ pub fn spawn(name: &str, finish: impl FnOnce() + Send + 'static) -> io::Result<(
     thread::Builder::new().name(name.into()).spawn(counted).map(drop)
 }
 
-/// Whether such a thread should stop, if its peer last took something at `moved_at`.
+/// Whether a thread from [`spawn`] should stop, if its peer last took something at `moved_at`.
 pub fn gives_up(moved_at: Instant) -> bool {
     moved_at.elapsed() > PATIENCE && (is_exiting() || threads() > FEW)
 }
 
-/// Whether the process's exit is waiting for these threads.
+/// Whether the process's exit is waiting for the threads from [`spawn`].
 pub fn is_exiting() -> bool {
     EXITING.load(Relaxed)
 }

@@ -14,7 +14,7 @@ pub struct Mapping {
 
 // SAFETY: a mapping belongs to the process, not to a thread, and hands out only a raw pointer.
 unsafe impl Send for Mapping {}
-// SAFETY: as above.
+// SAFETY: a shared reference only gives out that raw pointer and the size.
 unsafe impl Sync for Mapping {}
 
 impl Mapping {

@@ -11,7 +11,7 @@ use super::{Interest, retry};
 /// The longest single sleep, which every system's timeout type can hold.
 #[cfg(unix)]
 const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);
-/// Shutting a socket down wakes no thread that sleeps on it, so the sleeper has to look again.
+/// Shutting a socket down wakes no thread that sleeps on it, so the sleeper has to poll again.
 #[cfg(windows)]
 const LONGEST: Duration = Duration::from_millis(50);
 
@@ -51,7 +51,7 @@ pub fn wait_for(object: &impl AsFd, interest: Interest, deadline: Deadline) -> R
     sleep(&mut [PollFd::new(object, flags(interest))], deadline)
 }
 
-/// Whether `socket` has something to read now. One that cannot be asked counts as having nothing.
+/// Whether `socket` has something to read now. If polling it fails, the answer is false.
 pub fn has_input(socket: &impl AsFd) -> bool {
     wait_for(socket, Interest::Recv, Deadline::NOW).unwrap_or(false)
 }
@@ -72,7 +72,7 @@ pub fn wait_for_any<'a, S: AsFd + 'a>(
     sleep(&mut set, deadline)
 }
 
-/// The same, and says for each whether it has.
+/// Sleeps until one of `sockets` has input or `deadline` passes, and says for each whether it has.
 pub fn which_have_input<'a, S: AsFd + 'a>(
     sockets: impl Iterator<Item = &'a S>,
     deadline: Deadline,

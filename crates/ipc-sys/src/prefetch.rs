@@ -5,7 +5,8 @@
 #[cfg(target_arch = "x86_64")]
 use std::arch::asm;
 
-/// What the processor offers. Where that is nothing, the methods do nothing.
+/// Prefetches for writing, if the processor has an instruction for that. Otherwise the methods do
+/// nothing.
 #[derive(Clone, Copy, Debug)]
 pub struct Prefetcher {
     #[cfg(target_arch = "x86_64")]
@@ -14,12 +15,12 @@ pub struct Prefetcher {
 
 #[cfg(target_arch = "x86_64")]
 impl Prefetcher {
-    /// One that does nothing, whatever the processor offers.
+    /// A prefetcher that does nothing, whatever the processor offers.
     pub const NONE: Self = Self { present: false };
 
     /// Asks the processor what it offers.
     pub fn detect() -> Self {
-        // The instruction behind this is slow in a virtual machine.
+        // `cpuid` is slow in a virtual machine.
         static PRESENT: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
             #[allow(unused_unsafe, reason = "older compilers need it")]
             // SAFETY: every x86-64 processor has this leaf.
@@ -29,7 +30,8 @@ impl Prefetcher {
         Self { present: *PRESENT }
     }
 
-    /// Asks for the cache lines of `len` bytes at `start`, which need not be valid, ready for writing.
+    /// Asks for the cache lines of `len` bytes at `start`, which need not be valid, ready for
+    /// writing.
     #[inline(always)]
     pub fn fetch(self, start: *const u8, len: usize) {
         if self.present {
@@ -47,7 +49,8 @@ impl Prefetcher {
     ///
     /// A load that is ready in the same cycle as the prefetch may overtake it, and then the line
     /// comes read-only after all. Whether it does turns on how the compiler has laid the loop out,
-    /// and costs half as much again between far cores. So the address takes a few cycles to return.
+    /// and costs 50% more between distant cores. So two multiplications by 1 delay the returned
+    /// address by a few cycles.
     #[inline(always)]
     pub fn fetched<T>(self, value: &T) -> &T {
         let mut address: *const u8 = std::ptr::from_ref(value).cast();

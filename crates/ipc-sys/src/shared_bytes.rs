@@ -26,14 +26,14 @@ impl<'a> SharedBytes<'a> {
         Self { start, len, mapping: PhantomData }
     }
 
-    /// How many there are.
+    /// The number of bytes.
     #[inline(always)]
     #[allow(clippy::len_without_is_empty, reason = "no caller asks")]
     pub fn len(self) -> usize {
         self.len
     }
 
-    /// Copies them to `target`, which is as long.
+    /// Copies the bytes to `target`, which has the same length.
     #[inline]
     pub fn copy_to(self, target: &mut [u8]) {
         assert_eq!(target.len(), self.len);
@@ -41,14 +41,14 @@ impl<'a> SharedBytes<'a> {
         unsafe { self.start.copy_to_nonoverlapping(target.as_mut_ptr(), self.len) }
     }
 
-    /// Replaces the contents of `buffer` with them.
+    /// Replaces the contents of `buffer` with the bytes.
     #[inline]
     pub fn copy_into(self, buffer: &mut Vec<u8>) -> Result<()> {
         buffer.clear();
         self.append_to(buffer)
     }
 
-    /// Adds them to the end of `buffer`.
+    /// Adds the bytes to the end of `buffer`.
     #[inline]
     pub fn append_to(self, buffer: &mut Vec<u8>) -> Result<()> {
         buffer.try_reserve(self.len).map_err(|_| Error::out_of_memory(self.len))?;
@@ -60,7 +60,7 @@ impl<'a> SharedBytes<'a> {
         Ok(())
     }
 
-    /// Lends them, for the calls that trust the peer to leave them alone.
+    /// Lends the bytes as a slice, for the calls that trust the peer to leave them alone.
     #[inline(always)]
     pub fn lend(self) -> &'a [u8] {
         // SAFETY: they are mapped for `'a`, and a peer that keeps the protocol does not write to
@@ -94,7 +94,7 @@ impl<'a> SharedBytesMut<'a> {
         Self { start, len, mapping: PhantomData }
     }
 
-    /// Overwrites them with `source`, which is as long.
+    /// Overwrites the bytes with `source`, which has the same length.
     #[inline(always)]
     pub fn copy_from(self, source: &[u8]) {
         assert!(source.len() == self.len);
@@ -102,7 +102,7 @@ impl<'a> SharedBytesMut<'a> {
         unsafe { self.start.copy_from_nonoverlapping(source.as_ptr(), self.len) }
     }
 
-    /// Lends them, for the calls that trust the peer to leave them alone.
+    /// Lends the bytes as a slice, for the calls that trust the peer to leave them alone.
     #[inline(always)]
     pub fn lend(self) -> &'a mut [u8] {
         // SAFETY: they are mapped for `'a`, and a peer that keeps the protocol does not touch a

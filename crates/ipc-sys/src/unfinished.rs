@@ -20,7 +20,8 @@ pub fn abort_if<T>(has_failed: bool, end: impl FnOnce() -> T) -> T {
     outcome
 }
 
-/// Makes every later end abrupt. It is for a language that cleans up after an uncaught exception.
+/// Makes every later end abrupt. It is for bindings to a language that drops its objects after an
+/// uncaught exception.
 pub fn note_crash() {
     HAS_CRASHED.store(true, Relaxed);
 }

@@ -1,4 +1,5 @@
-//! Windows. Its sockets pass no handles, so [`path`] and [`handle_transfer`] do that over loopback TCP.
+//! Windows. Its sockets pass no handles, so [`path`] and [`handle_transfer`] do that over loopback
+//! TCP.
 
 #![allow(unsafe_code)]
 

@@ -1,7 +1,8 @@
 //! When to sleep on the flag itself, and not on the socket.
 //!
-//! Waking through a futex takes about a quarter less time than through a socket, but no death ends
-//! that sleep. So a blocking call *dozes* on its flag for a short while, and then sleeps on the socket.
+//! Waking through a futex takes about a quarter less time than through a socket, but the peer's
+//! death does not end a futex wait. So a blocking call first *dozes*, that is, waits on its flag's
+//! futex for a short while, and then sleeps on the socket.
 
 use std::time::Duration;
 
@@ -10,9 +11,10 @@ use ipc_sys::futex;
 
 use super::flags_page::FlagPair;
 
-/// The longest doze, and so the longest that one hides a death.
+/// The longest doze, and so the longest that a doze can delay noticing the peer's death.
 const LONGEST: Duration = Duration::from_millis(10);
-/// A doze that runs out costs a wake-up for nothing, so this many sleeps then do without.
+/// A doze that times out costs a useless wake-up, so this many sleeps after it go straight to the
+/// socket.
 const SKIPPED: u8 = 16;
 
 #[derive(Debug, Default)]

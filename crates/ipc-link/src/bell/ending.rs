@@ -1,9 +1,10 @@
 //! Settling whether a message that raced a shutdown is delivered, so that both sides agree.
 //!
-//! A receiver that has found the connection's end closes its flag and looks once more. A sender that
-//! finds that flag open after publishing knows that this look will see the message. One that finds
-//! it closed cannot tell, and so the two meet at one word: either the sender changes it first, and
-//! the receiver looks again, or the receiver seals it with how much it has taken, and takes no more.
+//! A receiver that has found the connection's end closes its flag and polls once more. A sender
+//! that finds that flag open after publishing knows that this poll will see the message. One that
+//! finds it closed cannot tell, and so the two race on one atomic word: either the sender changes
+//! it first, and the receiver polls again, or the receiver seals it with how much it has taken, and
+//! takes no more.
 
 use crate::atomic::AtomicU64;
 use crate::atomic::Ordering::{AcqRel, Acquire};
@@ -18,7 +19,8 @@ const SEALED: u64 = 1 << 32;
 pub(crate) struct Ending(AtomicU64);
 
 impl Ending {
-    /// The receiver's last look. If `poll` finds nothing, it must never take a message again.
+    /// The receiver's final poll. If `poll` finds nothing, the receiver must never take a message
+    /// again.
     pub(crate) fn last_look<T>(
         &self,
         taken: u32,

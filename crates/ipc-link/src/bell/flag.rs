@@ -1,10 +1,10 @@
 //! The flag by which a sleeper asks to be woken.
 //!
-//! The sleeper raises its flag and then looks for work; the waker publishes work and then looks at
-//! the flag. Each has a `SeqCst` fence between its store and its load. One of the two fences comes
+//! The sleeper raises its flag and then polls for work; the waker publishes work and then reads the
+//! flag. Each has a `SeqCst` fence between its store and its load. One of the two fences comes
 //! first, and whoever has the second sees the other's store: either the sleeper finds the work, or
-//! the waker finds the flag and writes a byte. The byte stays in the socket until it is read, so
-//! it does not matter whether the sleeper is asleep yet. No wake-up is lost.
+//! the waker finds the flag and writes a byte. The byte stays in the socket until it is read, so it
+//! does not matter whether the sleeper is asleep yet. No wake-up is lost.
 
 use crate::atomic::{AtomicU32, Ordering, fence};
 
@@ -18,14 +18,14 @@ const CLOSED: u32 = 3;
 
 /// Raised while its owner sleeps, or is about to.
 ///
-/// Every write is an exchange. Plain stores would be sound too, but loom does not order them against the
-/// other side's swaps, and would report losses that cannot happen.
+/// Every write is an exchange. Plain stores would be sound too, but loom does not order them
+/// against the other side's swaps, and would report losses that cannot happen.
 #[derive(Debug, Default)]
 #[repr(transparent)]
 pub struct SleepFlag(AtomicU32);
 
 impl SleepFlag {
-    /// Announces a sleep. Look for work once more before sleeping.
+    /// Announces a sleep. Poll for work once more before sleeping.
     pub fn raise(&self) {
         self.set_unless_closed(ASLEEP);
         fence(Ordering::SeqCst);
@@ -37,7 +37,7 @@ impl SleepFlag {
     }
 
     fn set_unless_closed(&self, state: u32) {
-        // Guessing spares a load, which would fetch the cache line a second time.
+        // Guessing the current value saves a load, which would fetch the cache line a second time.
         let mut before = if state == ASLEEP { AWAKE } else { RUNG };
         while let Err(found @ ..CLOSED) =
             self.0.compare_exchange(before, state, Ordering::Relaxed, Ordering::Relaxed)
@@ -46,8 +46,8 @@ impl SleepFlag {
         }
     }
 
-    /// Looks for work with `poll`, and calls `block` if there is none. Work that was left by a peer
-    /// whose end `block` reports still counts.
+    /// Polls for work with `poll`, and calls `block` if there is none. If `block` reports that the
+    /// peer has gone, work that the peer left is still returned.
     pub fn sleep<T, E>(
         &self,
         mut poll: impl FnMut() -> Option<T>,
@@ -60,9 +60,10 @@ impl SleepFlag {
         settle(woken, found.or_else(poll))
     }
 
-    /// The same for an event loop, which sleeps on the socket itself: says whether it may. `drain`
-    /// takes old wake-ups from the socket and says whether it is empty. It comes first, so that it
-    /// cannot take the wake-up that this call asks for.
+    /// The form of [`sleep`](Self::sleep) for an event loop, which sleeps on the socket itself.
+    /// Returns whether the loop may sleep. `drain` takes old wake-ups from the socket and says
+    /// whether it is empty. `drain` runs first, so that it cannot take the wake-up that this call
+    /// asks for.
     pub fn arm<E>(
         &self,
         drain: impl FnOnce() -> Result<bool, E>,
@@ -121,7 +122,8 @@ impl SleepFlag {
     }
 }
 
-/// Work counts even if the peer has gone since. Learn of the peer first, and then look for work.
+/// Returns `work` if there is any, even if the peer has gone since, and otherwise any error in
+/// `peer`. Check the peer first, and then poll for work.
 pub fn settle<T, E>(peer: Result<(), E>, work: Option<T>) -> Result<Option<T>, E> {
     if work.is_none() {
         peer?;

@@ -19,7 +19,8 @@ struct End {
     flag: SleepFlag,
     /// Not 0 while its owner [dozes](super::doze) on the flag.
     dozes: AtomicU32,
-    /// Only a receiver's is used.
+    /// Decides whether a message that raced a shutdown is delivered. Only the receiving end's is
+    /// used.
     ending: Ending,
     /// The CPU from which its owner was last woken, until that has been read.
     woken_from: AtomicU32,
@@ -34,7 +35,7 @@ impl End {
 
 #[repr(C)]
 struct SleepFlags {
-    /// By the role that sends in that direction, then by the role that sleeps.
+    /// Indexed by the role that sends in that direction, then by the role that sleeps.
     flags: [[CachePadded<End>; 2]; 2],
     /// The CPU and role of the side that last began a long wait.
     last_waiter: CachePadded<AtomicU32>,
@@ -54,7 +55,7 @@ pub(super) struct FlagPair {
 
 // SAFETY: the pointers lead to atomics in `mapping`, which any thread may use.
 unsafe impl Send for FlagPair {}
-// SAFETY: as above.
+// SAFETY: a shared reference only gives access to those atomics.
 unsafe impl Sync for FlagPair {}
 
 impl FlagPair {
@@ -79,7 +80,8 @@ impl FlagPair {
         &self.ends().1.flag
     }
 
-    /// [`SleepFlag::sleep`] on the flag itself, for at most `time`. Also says whether it ended early.
+    /// [`SleepFlag::sleep`] on the flag itself, for at most `time`. Also says whether it ended
+    /// early.
     pub(super) fn doze<T>(
         &self,
         poll: impl FnMut() -> Option<T>,
@@ -100,7 +102,8 @@ impl FlagPair {
         (found, was_woken)
     }
 
-    /// After taking the peer's flag: if it dozes, wakes it, and says whether it was in the kernel.
+    /// After taking the peer's flag: if it dozes, wakes it, and says whether it was already in the
+    /// futex wait.
     pub(super) fn wake_dozer(&self) -> Option<bool> {
         fence(Ordering::Acquire);
         let peer = self.ends().1;
@@ -113,8 +116,8 @@ impl FlagPair {
     }
 
     /// Whether the last long wait was the peer's, on this CPU. Sides that share a CPU wait by
-    /// turns; once they part, a side meets its own entry or another CPU's, so none goes stale. A
-    /// sender that never waits shows its CPU when it wakes this side.
+    /// turns; once they are on different CPUs, a side finds its own entry or another CPU's, so no
+    /// entry goes stale. A sender that never waits shows its CPU when it wakes this side.
     pub(super) fn shares_cpu(&self) -> Option<bool> {
         let cpu = here()?;
         let last =

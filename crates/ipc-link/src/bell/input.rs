@@ -13,7 +13,7 @@ use crate::rendezvous::Session;
 pub(super) const WAKE_UP: u8 = 1;
 /// The byte that announces [descriptors](crate::fds).
 pub(super) const ANNOUNCEMENT: u8 = 3;
-/// Only a bad peer writes more wake-ups than this many reads take.
+/// The most reads in one drain. Only a misbehaving peer writes more wake-ups than these can take.
 const MOST_READS: usize = 16;
 
 #[derive(Debug)]
@@ -46,8 +46,9 @@ impl Input {
         self.pass_over_shortage(outcome)
     }
 
-    /// Descriptors that cannot be opened wait in the socket for their message, which is about to be
-    /// there unless its sender has died.
+    /// Ignores a shortage of descriptors. Those that cannot be opened stay in the socket until
+    /// their message is received, and that message is about to be published unless its sender has
+    /// died.
     fn pass_over_shortage<T: Default>(&self, outcome: Result<T>) -> Result<T> {
         match outcome {
             Err(error) if lacks_descriptors(&error) && self.socket.has_hung_up() => {
@@ -58,7 +59,7 @@ impl Input {
         }
     }
 
-    /// As [`drain`] does, but it stops at new descriptors, whose message is about to be there.
+    /// As [`drain`] does, but it stops at new descriptors, whose message is about to be published.
     pub(super) fn drain(&mut self) -> Result<bool> {
         let before = self.fds.sets_ahead();
         let outcome = self.read_while(true, |fds| fds.sets_ahead() <= before);
@@ -70,7 +71,7 @@ impl Input {
         self.read_while(wanted, |fds| fds.sets_ahead() == 0).map(drop)
     }
 
-    /// Says whether it ended because the socket was empty.
+    /// Reads for as long as `goes_on` allows. Says whether it stopped because the socket was empty.
     fn read_while(&mut self, wanted: bool, goes_on: impl Fn(&FdReceiver) -> bool) -> Result<bool> {
         for _ in 0..MOST_READS {
             if !goes_on(&self.fds) {

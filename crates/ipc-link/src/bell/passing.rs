@@ -1,7 +1,9 @@
-//! Descriptors beside shared memory. They travel on the socket that says "there is a message".
+//! Descriptors beside shared memory. They travel on the socket that carries the wake-ups for
+//! messages.
 //!
-//! The sender writes them once their message has its place, and then publishes the message with a
-//! flag. So they arrive in the order of the flagged messages, and each set before its message.
+//! The sender writes them once room is reserved for their message, and then publishes the message
+//! with a flag. So they arrive in the order of the flagged messages, and each set before its
+//! message.
 
 use std::io::IoSlice;
 use std::mem;
@@ -69,7 +71,7 @@ impl Bell {
         }
     }
 
-    /// Once it is taken: moves them to `fds`, or closes them.
+    /// After a message with descriptors is taken: moves the descriptors to `fds`, or closes them.
     pub fn take_fds(&mut self, fds: Option<&mut Vec<Handle>>) -> Result<()> {
         self.input.fds.take(fds)
     }

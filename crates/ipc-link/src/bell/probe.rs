@@ -18,7 +18,7 @@ pub(super) struct ProbeTimer {
     /// When the peer was last known to live.
     last_probe: Duration,
     due: bool,
-    /// The reading before the one that made a probe due, if it is recent.
+    /// The clock reading before the one that made a probe due, if it is recent.
     recent: Option<Duration>,
 }
 
@@ -35,7 +35,8 @@ impl ProbeTimer {
         }
     }
 
-    /// Counts a send, and says whether a probe is due. It stays due until it is [taken](Self::take).
+    /// Counts a send, and says whether a probe is due. It stays due until it is
+    /// [taken](Self::take).
     #[inline(always)]
     pub(super) fn count_send(&mut self) -> bool {
         self.count_send_at(coarse_now)
@@ -60,8 +61,9 @@ impl ProbeTimer {
         self.due
     }
 
-    /// Notes that the peer has answered the last message, and so lived after that was sent. If that is
-    /// recent, it stands in for the probe, which a server would otherwise make for each of its clients.
+    /// Notes that the peer has answered the last message, and so lived after that was sent. If that
+    /// is recent, it stands in for the probe, which a server would otherwise make for each of its
+    /// clients.
     pub(super) fn answered(&mut self) {
         if let Some(sent) = self.recent.take() {
             (self.last_probe, self.due) = (sent, false);

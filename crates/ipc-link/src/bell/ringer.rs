@@ -45,11 +45,12 @@ impl Ringer {
         }
     }
 
-    /// Wakes the other end, for a caller that has taken the flag. A refusal leaves the wake-up owed.
+    /// Wakes the other end, for a caller that has taken the flag. A refusal leaves the wake-up
+    /// owed.
     pub(super) fn write(&self) -> Result<()> {
         let wake_up: &[u8] = match self.0.flags.wake_dozer() {
             Some(true) => return Ok(()),
-            // It was about to doze, or has died. Only then does an empty write fail.
+            // The peer was about to doze, or has died. An empty write fails only if it has died.
             Some(false) => &[],
             None => &[WAKE_UP],
         };

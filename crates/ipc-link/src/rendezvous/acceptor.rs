@@ -1,4 +1,4 @@
-//! The listener of every transport that meets over a stream socket.
+//! The listener of every transport whose handshake runs over a stream socket.
 
 use std::fmt;
 
@@ -90,7 +90,7 @@ impl<T> Acceptor<T> {
                 Ok(connection) => return Ok(Some(connection)),
                 // The client gave up while it waited.
                 Err(Error::Disconnected { .. }) => {}
-                // It is of a release that this one cannot talk to.
+                // The client is from a release that this one cannot talk to.
                 Err(error @ Error::Protocol { .. }) => {
                     self.listening.report_refusal(&error);
                     self.listening.refuse(&socket, &error.to_string());

@@ -54,7 +54,7 @@ struct Client<P, J> {
 enum Stage<P, J> {
     Dialing(Dialer, P),
     Greeting(Greeting, J),
-    /// It has given its connection or its error.
+    /// The handshake has returned its connection or its error.
     Over,
 }
 

@@ -13,7 +13,8 @@ use super::Redial;
 use super::inet::{self, Lookup};
 use crate::ACCEPT;
 
-/// How soon to try again when a listener's backlog is full, which no event tells the end of.
+/// How soon to try again when a listener's backlog is full. No event signals that it has room
+/// again.
 const BACKLOG_RETRY: Duration = Duration::from_millis(2);
 
 /// A stream socket that is being connected to a path or to `HOST:PORT`.

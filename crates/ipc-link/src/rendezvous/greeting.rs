@@ -66,7 +66,8 @@ impl Greeting {
         // The refusal is an error with or without its reason.
         let read = self.socket.recv(&mut reason, false).ok().flatten().unwrap_or(0);
         let cause = refusal(&reason[..read]);
-        // The listener sends the text of its own error, and this one has a variant.
+        // The listener sends the text of its own error, so turn a "permission denied" back into its
+        // own variant.
         let text = cause.to_string();
         match text
             .split_once(": permission denied for ")

@@ -8,7 +8,7 @@ const NAME_SIZE: usize = 32;
 const SPINS: u16 = 1;
 const REFUSED: u16 = 2;
 const TAKES_FDS: u16 = 4;
-/// The point of the contract by which a bad peer gets an error.
+/// The number of the delivery contract's point "A bad peer gets an error".
 const BAD_PEER: u8 = 7;
 
 /// Sixteen bytes whose meaning is the transport's own.
@@ -19,7 +19,7 @@ pub type Detail = [u8; 16];
 pub struct Hello {
     pub(super) transport: &'static str,
     max_message: u64,
-    /// A promise never to sleep.
+    /// The side that sent this hello promises never to sleep, and so needs no wake-ups.
     pub(crate) spins: bool,
     /// The listener could not set the connection up. Its reason follows as text.
     pub(crate) refused: bool,
@@ -27,7 +27,7 @@ pub struct Hello {
     pub(crate) takes_fds: bool,
     /// This side's transport cannot defend itself against its peer. It is not on the wire.
     pub(crate) must_trust: bool,
-    /// The transport's own.
+    /// Bytes whose meaning each transport defines.
     pub detail: Detail,
 }
 
@@ -104,7 +104,8 @@ impl Hello {
         }))
     }
 
-    /// On the peer's hello: the smaller of its limit and that in `options`.
+    /// Call it on the peer's hello. Returns the smaller of the peer's message limit and that in
+    /// `options`.
     pub fn agreed_limit(&self, options: &Options) -> usize {
         self.max_message.min(options.get_max_message() as u64) as usize
     }

@@ -61,7 +61,8 @@ pub fn resolve(address: &OsStr) -> Result<Vec<SocketAddr>> {
     Ok(usable)
 }
 
-/// The one to listen at: the first, since falling back would let two listeners have one name.
+/// The socket address to listen at: the first that `address` resolves to, since falling back would
+/// let two listeners have one name.
 pub fn resolve_own(address: &OsStr) -> Result<SocketAddr> {
     usable(address)?.first().copied().ok_or_else(|| {
         let reason = "this host has no IPv6; use an IPv4 address, such as 127.0.0.1";
@@ -128,7 +129,8 @@ pub(crate) fn cannot_connect(address: &OsStr, cause: io::Error) -> Error {
     }
 }
 
-/// The size to ask for. There is none unless `options` has one: it turns off TCP's own tuning.
+/// The socket buffer size to ask for. There is none unless `options` has one, because setting it
+/// turns off TCP's own tuning.
 pub(crate) fn tcp_buffer(options: &Options) -> Option<usize> {
     options.get_socket_buffer().map(|bytes| bytes.max(LEAST_BUFFER))
 }

@@ -19,7 +19,8 @@ use super::{Arrival, Hello, Role, Session, inet, make_room};
 use crate::WRITES_BESIDE_PATH;
 use crate::shutdown::StopSignal;
 
-/// The most clients that one call takes from the backlog, so that a flood cannot outlast a deadline.
+/// The most clients that one call takes from the backlog, so that a flood cannot outlast a
+/// deadline.
 const ACCEPTS_PER_CALL: usize = 128;
 
 /// Where a listener listens.
@@ -41,7 +42,7 @@ impl<'a, A: AsRef<OsStr> + ?Sized> From<&'a A> for Place<'a> {
 /// A client that has connected and has yet to finish its hello.
 #[derive(Debug)]
 struct PendingClient {
-    /// Whether it is in the listener's selector.
+    /// Whether the client's socket is in the listener's selector.
     #[cfg(unix)]
     watched: bool,
     socket: Arc<Socket>,
@@ -76,7 +77,7 @@ pub(crate) struct ListeningSocket {
     name: Option<AbstractName>,
     stop: StopSignal,
     pending: VecDeque<PendingClient>,
-    /// The process that has heard those clients.
+    /// The process that has been reading from the pending clients.
     user: Owner,
     /// One descriptor for the socket and the pending clients, made by the first `arm`.
     #[cfg(unix)]
@@ -159,7 +160,7 @@ impl ListeningSocket {
         Ok(handle)
     }
 
-    /// Says whether [`next`](Self::next) has input to look at, and what to sleep on if not.
+    /// Says whether [`next`](Self::next) has input to read, and what to sleep on if not.
     #[cfg(unix)]
     pub(crate) fn arm(&mut self) -> Result<Readiness<'_>> {
         if self.pending.iter().any(|client| client.put_back_for.is_some()) {
@@ -215,7 +216,7 @@ impl ListeningSocket {
         Ok(None)
     }
 
-    /// In a forked child, lets go of the clients that the parent has begun to hear.
+    /// In a forked child, drops the clients whose hello the parent has begun to read.
     fn disown_inherited(&mut self) {
         if !self.user.is_here() {
             self.user.claim();
@@ -223,7 +224,7 @@ impl ListeningSocket {
         }
     }
 
-    /// Hears the pending clients in turn, until one has finished its hello.
+    /// Reads from the pending clients in turn, until one has finished its hello.
     fn hear_all(&mut self) -> Option<Arrival> {
         (0..self.pending.len()).find_map(|_| self.pending.pop_front().and_then(|it| self.hear(it)))
     }
@@ -236,7 +237,8 @@ impl ListeningSocket {
         make_room(&mut self.pending, &self.options, |client| client.since, has_input)
     }
 
-    /// Reads what `client` has sent. It comes back as an arrival, rejoins the queue, or is dropped.
+    /// Reads what `client` has sent. The client is returned as an arrival, rejoins the queue, or is
+    /// dropped.
     fn hear(&mut self, mut client: PendingClient) -> Option<Arrival> {
         let mut buffer = [0; Hello::SIZE];
         // After a whole hello, only the end can come.
@@ -265,7 +267,8 @@ impl ListeningSocket {
             Ok(None) => self.pending.push_back(client),
             Err(why) => {
                 self.options.report_refusal(&why);
-                // Our hello lets the client name both sides in its error. It fails without it too.
+                // Our hello lets the client name both sides in its error. If this send fails, the
+                // client still gets an error.
                 let _ = client.socket.send(&[IoSlice::new(&self.ours.encode())], false);
             }
         }
@@ -280,8 +283,8 @@ impl ListeningSocket {
         Ok(Arrival { session, ours, theirs: *theirs, path, answered: Arc::default() })
     }
 
-    /// Makes a client that has had no answer the next one again. If the listener is dropped first,
-    /// the client is told `why` it had to wait.
+    /// Puts a client that has had no answer back at the front of the queue. If the listener is
+    /// dropped first, the client is told `why` it had to wait.
     pub(crate) fn put_back(&mut self, socket: Arc<Socket>, theirs: &Hello, why: String) {
         let client =
             PendingClient { received: theirs.encode().into(), ..PendingClient::new(socket) };

@@ -1,4 +1,4 @@
-//! Opening connections for a transport that meets over a stream socket.
+//! Opening connections for a transport whose handshake runs over a stream socket.
 
 use std::ffi::OsStr;
 
@@ -12,7 +12,8 @@ use super::listening::Place;
 use super::session::{Arrival, Session};
 use crate::connection::{Connection, Halves, Mechanism};
 
-/// A transport whose two sides shake hands at a path or a TCP port. It gets [`Mechanism`] from this.
+/// A transport whose two sides shake hands at a path or a TCP port. It gets [`Mechanism`] from
+/// this.
 pub trait Rendezvous: 'static {
     /// See [`Transport::INFO`](ipc_core::Transport::INFO).
     const INFO: Info;

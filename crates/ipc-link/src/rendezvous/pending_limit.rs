@@ -10,14 +10,14 @@ use ipc_sys as sys;
 const SPARE: usize = 40;
 /// The most clients that are kept waiting, however many descriptors there are.
 const MOST: usize = 1024;
-/// A real client can be caught between connecting and speaking. So when descriptors are short,
-/// this many of the newest are kept for up to [`GRACE`].
+/// A real client may have connected and not yet sent its hello. So when descriptors are short, this
+/// many of the newest are kept for up to [`GRACE`].
 const NEWEST: usize = 8;
 const GRACE: Duration = Duration::from_secs(1);
 
-/// Drops the clients in `waiting` that have been silent for longest, until they have at most a
-/// quarter of the process's descriptors and some are free. It spares one that `has_input` that has
-/// yet to be read. Reports each as a refusal, and says whether it dropped any.
+/// Drops the clients in `waiting` that have been silent for longest, until they hold at most a
+/// quarter of the process's descriptors and some descriptors are free. A client with unread input
+/// (`has_input`) is spared. Reports each as a refusal, and says whether it dropped any.
 pub fn make_room<T>(
     waiting: &mut VecDeque<T>,
     options: &Options,

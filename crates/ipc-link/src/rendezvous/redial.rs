@@ -15,7 +15,7 @@ pub struct Redial {
     deadline: Deadline,
     pause: Duration,
     next_attempt: Deadline,
-    /// Whether the last attempt found nobody.
+    /// Whether the last attempt found no listener.
     was_absent: bool,
 }
 
@@ -26,7 +26,8 @@ impl Redial {
         Self { deadline, pause: FIRST_PAUSE, next_attempt: Deadline::NOW, was_absent: false }
     }
 
-    /// Plans another attempt after one that failed with `error`, or else returns that.
+    /// Plans another attempt after one that failed with `error`, or returns `error` if there is to
+    /// be no other attempt.
     pub fn after(&mut self, error: Error) -> Result<()> {
         // A listener makes its path before it admits its group, and only then listens.
         let may_be_starting = self.was_absent && matches!(error, Error::PermissionDenied { .. });

@@ -35,7 +35,7 @@ impl Role {
 /// A finished handshake.
 #[derive(Debug)]
 pub struct Session {
-    /// The socket that carried it.
+    /// The socket that carried the handshake.
     pub socket: Arc<Socket>,
     /// Which end this is.
     pub role: Role,
@@ -85,7 +85,7 @@ impl Session {
         })
     }
 
-    /// Has `join` make a connection of the session, and `wrap` put that with its controls.
+    /// Makes a connection of the session with `join`, and combines it with its controls by `wrap`.
     pub fn build<C, T>(
         self,
         join: impl FnOnce(Self) -> Result<C>,
@@ -113,7 +113,7 @@ fn untrusted(transport: &str, role: Role) -> Error {
     )
 }
 
-/// A client whose hello is good, and who waits for the answer.
+/// A client whose hello is valid, and who waits for the answer.
 #[derive(Debug)]
 pub struct Arrival {
     pub(super) session: Session,
@@ -160,7 +160,7 @@ impl Arrival {
         &self.session.socket
     }
 
-    /// Whether the client has given up, or has spoken out of turn.
+    /// Whether the client has given up, or has sent bytes before its answer.
     pub fn has_left(&self) -> bool {
         !matches!(self.session.socket.recv(&mut [0], false), Ok(None))
     }

@@ -9,8 +9,8 @@ const MOST: usize = 128 << 10;
 /// A longer message is written from where it is: a copy would cost more than the call it saves.
 const LONGEST: usize = 32 << 10;
 
-/// Messages on their way out together. Dropping it early abandons the one that was cut short, and
-/// sends none after it.
+/// Messages that are being sent in one write. Dropping it early abandons the one that was cut
+/// short, and sends none after it.
 #[derive(Debug)]
 pub struct Group<'a> {
     encoder: &'a mut Encoder,

@@ -21,7 +21,7 @@ pub trait ByteSink {
         Ok(())
     }
 
-    /// Its state for passing descriptors, if it can.
+    /// The stream's state for passing descriptors, if it can pass any.
     fn fds(&mut self) -> Option<&mut FdSender> {
         None
     }
@@ -41,7 +41,7 @@ pub trait ByteSink {
         Err(cannot_arm())
     }
 
-    /// The same without a system call.
+    /// Whether a write can go on, as far as that is known without a system call.
     fn ready_hint(&mut self) -> Hint {
         Hint::Unknown
     }
@@ -52,7 +52,7 @@ pub trait ByteSink {
 pub enum Expected {
     /// Part of a payload, which has no descriptors.
     Payload,
-    /// They may come with descriptors.
+    /// Bytes that may come with descriptors.
     Anything {
         /// Whether to fail, and not to close them, if they cannot all be opened.
         wants_fds: bool,
@@ -64,7 +64,8 @@ pub trait ByteSource {
     /// Reads at least one byte, waiting until `deadline`. The stream's end is `Disconnected`.
     fn read(&mut self, buffer: &mut [u8], deadline: Deadline) -> Result<usize>;
 
-    /// The same, for a stream that takes descriptors unless it is told that none are `expected`.
+    /// Like [`read`](Self::read), but also takes any descriptors, unless `expected` says that there
+    /// are none.
     #[inline]
     fn read_part(
         &mut self,

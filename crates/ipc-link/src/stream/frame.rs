@@ -28,7 +28,8 @@ pub(super) const WITH_FDS: u8 = 2;
 /// Discards the frame, and announces that descriptors will follow.
 pub(super) const ANNOUNCEMENT: u8 = 3;
 
-/// The start of a frame. A sender that panics ends with it if there is room, so that its end is abrupt.
+/// The first byte of a frame that is never finished. A sender that panics writes it last if there
+/// is room, so that its peer sees an abrupt end.
 pub const UNFINISHED: &[u8] = &[0];
 static ZEROS: [u8; 64 << 10] = [VOID; 64 << 10];
 
@@ -153,7 +154,8 @@ impl Drop for Sending<'_> {
     }
 }
 
-/// How much one read can take ahead, whatever the limit. The pages cost nothing until they are used.
+/// How much one read can take ahead, whatever the limit. The pages cost nothing until they are
+/// used.
 const READ_AHEAD: usize = 64 << 10;
 /// The alignment of a payload that is read into an empty buffer.
 const ALIGN: usize = 64;
@@ -180,7 +182,7 @@ impl Decoder {
         Self::reading_ahead(READ_AHEAD, limit)
     }
 
-    /// The same, with a buffer that starts with room for a message of `bytes`.
+    /// Like [`new`](Self::new), with a buffer that starts with room for a message of `bytes`.
     pub fn reading_ahead(bytes: usize, limit: usize) -> Self {
         let (least, timer) = (bytes + OVERHEAD + ALIGN, Timer::default());
         let buffer = vec![0; least];
@@ -224,7 +226,7 @@ impl Decoder {
         }
     }
 
-    /// Whether [`advance`](Self::advance) has a whole frame to look at, or a bad header.
+    /// Whether [`advance`](Self::advance) has a whole frame to decode, or a bad header.
     #[inline]
     pub fn has_frame(&self) -> bool {
         self.buffer[self.unread.clone()].first_chunk().is_some_and(|header| {
@@ -233,12 +235,12 @@ impl Decoder {
         })
     }
 
-    /// Whether part of a frame is here, after [`advance`](Self::advance) said no.
+    /// Whether part of a frame is here, after [`advance`](Self::advance) returned false.
     pub(super) fn is_within_frame(&self) -> bool {
         !self.unread.is_empty()
     }
 
-    /// How many bytes of that frame's payload have yet to come, if its header is here.
+    /// How many bytes of the unfinished frame's payload have yet to come, if its header is here.
     pub(super) fn payload_to_come(&self) -> usize {
         if self.unread.len() < HEADER {
             0
@@ -258,8 +260,9 @@ impl Decoder {
         &self.buffer[self.message.clone()]
     }
 
-    /// The same message, moved over its header if need be, to a multiple of [`ALIGNMENT`]. Only one that
-    /// was read together with an earlier one has to move. Call nothing but `advance` afterwards.
+    /// [`message`](Self::message), moved over its header if need be, to a multiple of
+    /// [`ALIGNMENT`]. Only one that was read together with an earlier one has to move. Call nothing
+    /// but `advance` afterwards.
     #[inline]
     pub(super) fn aligned_message(&mut self) -> &[u8] {
         let Range { start, end } = self.message;
@@ -270,13 +273,13 @@ impl Decoder {
         &self.buffer[start - shift..end - shift]
     }
 
-    /// That message's mark.
+    /// The mark of the message that [`advance`](Self::advance) found.
     #[inline]
     pub(super) fn mark(&self) -> u8 {
         self.buffer[self.message.end]
     }
 
-    /// Room to read into, after [`advance`](Self::advance) said no. It is never empty.
+    /// Room to read into, after [`advance`](Self::advance) returned false. It is never empty.
     #[inline]
     pub fn spare(&mut self) -> Result<&mut [u8]> {
         if self.unread.is_empty() {
@@ -301,7 +304,7 @@ impl Decoder {
         }
     }
 
-    /// Trims the buffer now, after [`advance`](Self::advance) said no.
+    /// Trims the buffer now. Call it only after [`advance`](Self::advance) returned false.
     #[cold]
     pub fn shrink(&mut self) {
         self.move_to_front();
@@ -309,7 +312,7 @@ impl Decoder {
         heap::shrink(&mut self.buffer, self.least.max(self.unread.end));
     }
 
-    /// Where a frame starts whose payload is aligned.
+    /// The offset at which a frame must start for its payload to be aligned.
     #[inline]
     fn front(&self) -> usize {
         (self.buffer.as_ptr().addr() + HEADER).wrapping_neg() % ALIGN
@@ -340,8 +343,8 @@ impl Decoder {
     }
 }
 
-/// Call it only after [`advance`](Decoder::advance) said no. The start of an unfinished frame is
-/// kept, since its sender may carry on.
+/// Call it only after [`advance`](Decoder::advance) returned false. The start of an unfinished
+/// frame is kept, since its sender may carry on.
 impl Trim for Decoder {
     #[inline]
     fn trim(&mut self) -> Option<Duration> {

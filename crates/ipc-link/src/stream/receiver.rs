@@ -11,9 +11,10 @@ use crate::trim::{self, SendBuffers, Trim};
 
 use crate::{ReadBudget, StickyEnd, cannot_arm};
 
-/// Reads after which a receive looks at the clock even though bytes keep coming.
+/// After this many reads, a receive checks its deadline even though bytes keep coming.
 const UNTIMED_READS: u32 = 16;
-/// Looking for descriptors copies the bytes twice, which from here on costs more than a call.
+/// Peeking for descriptors copies the bytes twice. From this length on, that costs more than
+/// reading the payload with a separate system call.
 const LONG_PAYLOAD: usize = 4096;
 
 /// Receives frames as messages.
@@ -103,7 +104,7 @@ impl<R: ByteSource> RecvHalf for FrameReceiver<R> {
         self.take(Some(fds)).map(|()| self.decoder.aligned_message())
     }
 
-    /// It reads, where a poll would only tell that a read is due.
+    /// Tries a read, because `poll` would cost a system call only to say that a read is needed.
     fn arm(&mut self) -> Result<Readiness<'_>> {
         if !self.source.can_arm() {
             return Err(cannot_arm());

@@ -35,7 +35,7 @@ pub fn over_tcp(session: Session) -> Result<SocketStream> {
     Ok(over_socket(&session, Some(tcp)))
 }
 
-/// The same over a Unix socket, with descriptors.
+/// Carries messages and descriptors over the Unix socket that the handshake used.
 pub fn over_unix_socket(session: Session) -> SocketStream {
     let (sending, receiving) = (FdSender::new(&session), FdReceiver::new(&session));
     session.controls.shut_down(&session.socket);
@@ -48,7 +48,7 @@ pub fn over_unix_socket(session: Session) -> SocketStream {
 }
 
 /// Closes a TCP stream once its output has left. If the peer takes nothing for 30 s this fails, and
-/// the output is left to go as after a drop.
+/// a thread goes on delivering the output, as after a drop.
 pub fn close_tcp(mut stream: SocketStream) -> Result<()> {
     while !stream.sender.sink.try_close()? {
         stream.sender.sink.closing.iter().for_each(|closing| thread::sleep(closing.pause));
@@ -56,7 +56,7 @@ pub fn close_tcp(mut stream: SocketStream) -> Result<()> {
     Ok(())
 }
 
-/// What both halves have.
+/// The state that both halves share.
 #[derive(Clone, Debug)]
 struct Shared {
     socket: Arc<Socket>,

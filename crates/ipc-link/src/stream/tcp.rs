@@ -2,8 +2,8 @@
 //!
 //! A TCP socket that is closed, or shut down both ways, answers any input with a reset and throws
 //! away what it has not yet delivered. So the socket stays open and its end is held back until the
-//! output has left. `close` waits for that. A drop or a shutdown must not, and leaves it to a thread
-//! for which the process's exit waits.
+//! output has left. `close` waits for that. A drop or a shutdown must not, and leaves it to a
+//! thread for which the process's exit waits.
 
 use std::io::IoSlice;
 use std::sync::Arc;
@@ -16,10 +16,11 @@ use ipc_core::{Deadline, Error, Interest, Readiness, Result};
 use ipc_sys::linger::{self, PATIENCE};
 use ipc_sys::{self as sys, Socket};
 
-/// How soon to look at the output again, whose leaving the kernel does not signal. The pause grows
-/// while nothing happens.
+/// The first pause between checks of the unsent output. The kernel does not signal when it has
+/// left. The pause grows while nothing happens.
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
-/// It is also how soon a send that waits for room notices a shutdown.
+/// The longest pause between those checks. It is also how soon a send that waits for room notices a
+/// shutdown.
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 /// With less input waiting than this, the peer cannot have been holding any back for want of room.
 const SMALLEST_WINDOW: usize = 16 << 10;
@@ -34,7 +35,7 @@ pub(super) struct Tcp {
     /// Whether a read may be asleep, in a call or in an event loop.
     is_reading: AtomicBool,
     is_shut_down: AtomicBool,
-    /// Set once the end of the output has been asked for.
+    /// Set once a drop or a shutdown has asked to end the output.
     is_ending: AtomicBool,
     /// Set once nobody reads any more. Input is then discarded, or the peer might wait for room.
     is_unread: AtomicBool,
@@ -134,7 +135,8 @@ impl Tcp {
     pub(super) fn shut_down(self: &Arc<Self>) {
         self.is_shut_down.store(true, SeqCst);
         self.peer_may_wait.store(true, Relaxed);
-        // This wakes a reader. The kernel then announces no more room, so it is put off if it can be.
+        // This wakes a reader. Shutting down reading also stops the kernel's window updates, so it
+        // is put off when possible.
         if self.is_reading.load(SeqCst) || sys::undelivered(&self.socket) == Some(0) {
             self.end_receiving_if_drained();
         }
@@ -194,7 +196,7 @@ impl Tcp {
         Some(sys::undelivered(&self.socket).unwrap_or(0))
     }
 
-    /// Says whether there was any.
+    /// Reads and discards pending input, and says whether there was any.
     fn discard_input(&self) -> bool {
         let buffer = &mut [0; 16 << 10];
         let reads =
@@ -206,7 +208,7 @@ impl Tcp {
 }
 
 impl Drop for Tcp {
-    /// A reset ends the peer's wait for room. Behind the end of the output, it destroys nothing.
+    /// A reset ends the peer's wait for room. Once all the output has left, it destroys nothing.
     fn drop(&mut self) {
         if self.socket.is_owned() {
             self.discard_input();

@@ -31,7 +31,7 @@ struct State {
     /// The part of an abandoned message that has gone.
     prefix: Vec<u8>,
     /// Stands in for a prefix that was trimmed or found no memory, so that a retry still carries
-    /// on. The keys are random, so nobody can make two prefixes agree.
+    /// on. The keys are random, so nobody can craft two prefixes with the same digest.
     digest: Option<(RandomState, u64)>,
 }
 

@@ -12,7 +12,7 @@ use rustix::process::geteuid;
 
 use super::{Socket, flavour, users};
 
-/// An abstract name, and the users with whom this side talks there.
+/// An abstract name, and the users whom this side accepts as peers there.
 #[derive(Clone, Debug)]
 pub struct AbstractName {
     name: Vec<u8>,
@@ -21,7 +21,7 @@ pub struct AbstractName {
 }
 
 impl AbstractName {
-    /// The name that `address` is, unless it is a path.
+    /// The abstract name in `address`, or `None` if `address` is a path.
     pub fn of(address: &OsStr, options: &Options) -> Option<Self> {
         let (&first, name) = address.as_bytes().split_first()?;
         (first == 0 || first == b'@' && options.get_at_is_abstract()).then(|| Self {

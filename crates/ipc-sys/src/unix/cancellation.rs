@@ -25,7 +25,7 @@ fn pthread_setcancelstate(_: c_int, _: &mut c_int) {}
 pub struct Uncancellable(c_int);
 
 impl Uncancellable {
-    /// Drop it on the same thread.
+    /// Disables cancellation of this thread. Drop the result on the same thread.
     #[inline]
     pub fn begin() -> Self {
         let mut before = 0;

@@ -14,7 +14,7 @@ pub struct Doorbell {
 }
 
 impl Doorbell {
-    /// One that has not been rung.
+    /// A descriptor that is not yet readable.
     pub fn new() -> Result<Self> {
         let (input, output) = open().map_err(|cause| Error::io("create a descriptor", cause))?;
         Ok(Self {
@@ -23,13 +23,13 @@ impl Doorbell {
         })
     }
 
-    /// Makes it readable.
+    /// Makes the descriptor readable.
     pub fn ring(&self) {
         // It fails only if it is full, and so readable already.
         let _ = rustix::io::write(self.output.as_ref().unwrap_or(&self.input), &1u64.to_ne_bytes());
     }
 
-    /// Makes it unreadable.
+    /// Makes the descriptor unreadable again.
     pub fn clear(&self) {
         while matches!(rustix::io::read(&self.input, &mut [0; 256]), Ok(256)) {}
     }

@@ -28,7 +28,8 @@ fn is_socket(handle: &impl AsFd) -> bool {
     fstat(handle).is_ok_and(|status| FileType::from_raw_mode(status.st_mode).is_socket())
 }
 
-/// Keeps the sockets among `handles` open until every copy of the receipt that it returns is closed.
+/// Keeps the sockets among `handles` open until every copy of the receipt that it returns is
+/// closed.
 pub(super) fn start(handles: &[BorrowedFd<'_>]) -> io::Result<OwnedFd> {
     let (watched, receipt) = rustix::pipe::pipe()?;
     for end in [&watched, &receipt] {

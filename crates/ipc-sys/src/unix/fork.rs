@@ -1,16 +1,30 @@
 //! Which process a connection or listener belongs to after a `fork` with no `exec`.
 //!
-//! A thing belongs to the process that made it, and to a child from the moment that the child uses
-//! it. Only there does a drop end it. So a child that drops its copy harms nobody, and a daemon
-//! takes over what its parent opened.
+//! A connection or listener belongs to the process that made it, and to a child from the moment
+//! that the child uses it. A drop ends it only in a process that it belongs to. So a child that
+//! drops its unused copy harms nobody, and a daemon takes over what its parent opened.
 //!
-//! A child that only holds a copy must not hide its parent's close. A connected socket is shut down
-//! for that. A pipe or a listener cannot be, so it is [revocable](Descriptor::make_revocable): the
-//! child gets a *locker* in its place, a socket in which the descriptor waits as a message. The
-//! child takes a copy from there on first use, and the parent's drop empties the locker.
+//! A child that only holds a copy must not hide its parent's close from the peer. For a connected
+//! socket, the parent's `shutdown` sees to that. A pipe, a UDP port or a listener cannot be shut
+//! down, so it is [revocable](Descriptor::make_revocable): the child gets a *locker* in its place,
+//! a Unix socket in which the descriptor is queued as a message. The child takes a copy from there
+//! on first use, and the parent's drop empties the locker.
 //!
-//! A locker costs the parent a descriptor, and its user one in flight. So their number is bounded,
-//! and if there are many, a thread closes them once the children have ended or executed a program.
+//! # Limits
+//!
+//! These apply to a forked child of a Rust or C program. A child that [lets go](let_go_in_children)
+//! of everything needs no lockers.
+//!
+//! - Only the first 128 pipes, UDP ports and listeners get a locker, and only as long as an eighth
+//!   of `ulimit -n` stays free. The child holds any others open until it ends or executes a
+//!   program, and so hides their close.
+//! - Each locker costs the parent a descriptor while the child runs, and counts as one of the
+//!   user's descriptors in flight (sent and not yet received).
+//! - With more than eight lockers, a thread in the parent closes them once the children have ended
+//!   or executed a program. With eight or fewer, or with more than four children to watch at once,
+//!   they stay open for later forks, each until its own descriptor is dropped.
+//! - Only Linux has lockers. Elsewhere a child that holds a pipe or a listener hides its close, and
+//!   keeps its address in use.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
@@ -38,25 +52,27 @@ const CHILD_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Past this many lockers, a child holds the descriptor itself.
 const MOST_LOCKERS: usize = 128;
-/// So few lockers are not worth a thread, and stay for later forks.
+/// Up to this many lockers are not worth a thread to close them, and stay open for later forks.
 const FEW_LOCKERS: usize = 8;
-/// With more children than this to watch, the lockers stay too.
+/// With more children than this to watch, the lockers stay open.
 const MOST_WATCHED: u32 = 4;
 
 /// How many children a thread is watching. It changes only while [`OPEN`] is locked.
 static WATCHED: AtomicU32 = AtomicU32::new(0);
 /// How many forks lie between the first process and this one.
 static GENERATION: AtomicU32 = AtomicU32::new(0);
-/// What an earlier generation made cannot be taken over: this process has let go of it.
+/// The oldest generation whose descriptors can be taken over. This process has let go of older
+/// ones.
 static FIRST_USABLE: AtomicU32 = AtomicU32::new(0);
 static CHILDREN_LET_GO: AtomicBool = AtomicBool::new(false);
 /// Every [`Descriptor`]. It is locked during a fork.
 static OPEN: Mutex<Table> = Mutex::new(BTreeMap::new());
-/// How many times this process has forked a child that may use what it inherits. It too is locked
+/// How many times this process has forked a child that may use what it inherits. It is locked
 /// during a fork.
 static FORKS: RwLock<u32> = RwLock::new(0);
 
-/// How often a [`Descriptor`] has been closed, by its number. Distant numbers share a count.
+/// How often a [`Descriptor`] has been closed, by its number. Numbers that differ by a multiple of
+/// 1,024 share a count.
 static CLOSES: [AtomicU32; 1024] = [const { AtomicU32::new(0) }; 1024];
 
 type Table = BTreeMap<RawFd, Entry>;
@@ -65,11 +81,12 @@ thread_local! {
     static FORKING: Cell<Option<ManuallyDrop<Forking>>> = const { Cell::new(None) };
 }
 
-/// What the thread that forks holds meanwhile.
+/// What the forking thread holds during the fork.
 struct Forking {
     table: MutexGuard<'static, Table>,
     _forks: RwLockWriteGuard<'static, u32>,
-    /// Two connected sockets. The child ends its own once it holds no revocable descriptor.
+    /// Two connected sockets. The child closes or shuts down its own once it holds no revocable
+    /// descriptor.
     done: Option<(OwnedFd, OwnedFd)>,
     /// Whether the child leaves that socket open, so that its closing tells of an exit or `exec`.
     is_watched: bool,
@@ -78,7 +95,8 @@ struct Forking {
 #[derive(Debug, Default)]
 struct Entry {
     is_revocable: bool,
-    /// Made by the first fork. In a child, the descriptor's own number leads to it too.
+    /// The descriptor's locker, made by the first fork. In a child, the descriptor's own number
+    /// refers to the locker too.
     locker: Option<OwnedFd>,
     is_in_locker: bool,
     /// Whether a child that nobody watches may have the locker.
@@ -92,7 +110,8 @@ pub fn let_go_in_children() {
     CHILDREN_LET_GO.store(true, Relaxed);
 }
 
-/// Keeps shared memory from children that [let go](let_go_in_children), or they would hold it.
+/// Leaves a mapping out of children that [let go](let_go_in_children), which would otherwise keep
+/// its memory in use.
 ///
 /// # Safety
 /// The range is a mapping of ours.
@@ -103,8 +122,8 @@ pub(super) unsafe fn skip_in_children(start: *mut c_void, len: usize) {
     }
 }
 
-/// Makes forks wait, so that no child inherits a lock that a thread of ours holds. The number
-/// changes with each child that may take a connection over.
+/// Makes forks wait, so that no child inherits a lock that a thread of ours holds. The guarded
+/// count changes with each child that may take a connection over.
 pub fn hold_off() -> RwLockReadGuard<'static, u32> {
     FORKS.read().unwrap_or_else(PoisonError::into_inner)
 }
@@ -113,30 +132,30 @@ pub fn hold_off() -> RwLockReadGuard<'static, u32> {
 pub(crate) fn generation() -> u32 {
     static HANDLERS: Once = Once::new();
     HANDLERS.call_once(|| {
-        // SAFETY: the handlers take no arguments, and do not unwind. The call fails only for want of
-        // memory, and a child then counts as its parent.
+        // SAFETY: the handlers take no arguments, and do not unwind. The call fails only for want
+        // of memory, and a child then counts as its parent.
         unsafe { libc::pthread_atfork(Some(before), Some(after), Some(child)) };
     });
     GENERATION.load(Relaxed)
 }
 
-/// The process that a thing belongs to.
+/// The process that a connection, listener or descriptor belongs to.
 #[derive(Debug)]
 pub struct Owner(AtomicU32);
 
 impl Owner {
-    /// This process.
+    /// An owner that is this process.
     pub fn new() -> Self {
         Self(AtomicU32::new(generation()))
     }
 
-    /// False in a forked child that has not [claimed](Self::claim) the thing.
+    /// False in a forked child that has not [claimed](Self::claim) ownership.
     #[inline(always)]
     pub fn is_here(&self) -> bool {
         self.0.load(Acquire) == GENERATION.load(Relaxed)
     }
 
-    /// Takes the thing over, unless this process has let go of what it inherited.
+    /// Makes this process the owner, unless this process has let go of what it inherited.
     pub fn claim(&self) {
         if self.0.load(Relaxed) >= FIRST_USABLE.load(Relaxed) {
             self.0.store(GENERATION.load(Relaxed), Release);
@@ -158,7 +177,7 @@ pub struct Descriptor {
 }
 
 impl Descriptor {
-    /// Takes charge of `fd`.
+    /// Takes ownership of `fd`.
     pub fn new(fd: OwnedFd) -> Result<Self> {
         let fd = standard_streams::move_above(fd)
             .map_err(|errno| Error::io("move a descriptor above the standard streams", errno))?;
@@ -175,7 +194,8 @@ impl Descriptor {
         }
     }
 
-    /// Whether this process made it or has used it. A drop must ask this before it uses it.
+    /// Whether this process made the descriptor or has used it. A drop must check this before it
+    /// uses the descriptor, since any use takes it over.
     #[inline]
     pub fn is_owned(&self) -> bool {
         self.owner.is_here()
@@ -216,7 +236,8 @@ impl Drop for Descriptor {
             // A plain read closes the descriptor that it meets. It fails if there is none.
             let _ = net::recv(locker, &mut [0], RecvFlags::DONTWAIT);
         }
-        // SAFETY: it is not used again. It closes under the lock, so no child gets it unlisted.
+        // SAFETY: it is not used again. It closes under the lock, so no child inherits it without
+        // its entry in the table.
         unsafe { ManuallyDrop::drop(&mut self.fd) };
     }
 }
@@ -226,7 +247,8 @@ pub fn is_descriptor(number: RawFd) -> bool {
     table().contains_key(&number)
 }
 
-/// A count that changes when the [`Descriptor`] with this number closes, and now and then besides.
+/// A count that changes when the [`Descriptor`] with this number closes. It can also change when
+/// another one closes.
 pub fn closes(number: RawFd) -> &'static AtomicU32 {
     &CLOSES[number as usize % CLOSES.len()]
 }
@@ -235,7 +257,7 @@ fn table() -> MutexGuard<'static, Table> {
     OPEN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Makes `number`, which is in the table, lead to `file`.
+/// Makes `number`, which is in the table, refer to `file`.
 fn replace(number: RawFd, file: &OwnedFd) {
     // SAFETY: the caller holds the table's lock, so the descriptor is open, and it stays open.
     let mut target = ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(number) });
@@ -313,7 +335,7 @@ extern "C" fn after() {
     forking.table.values_mut().for_each(|entry| entry.is_locker_kept = entry.locker.is_some());
 }
 
-/// Makes each of the `inherited` numbers lead to a socket with no peer.
+/// Makes each of the `inherited` numbers refer to a socket with no peer.
 fn let_go(inherited: &Table) {
     let open = || flavour::stream_socket(AddressFamily::UNIX);
     let dead = open().or_else(|errno| {
@@ -329,7 +351,8 @@ fn let_go(inherited: &Table) {
     }
 }
 
-/// It neither allocates nor waits, as befits the child of a program with threads.
+/// The fork handler in the child. It neither allocates nor waits, because the parent may have had
+/// other threads.
 extern "C" fn child() {
     let generation = GENERATION.fetch_add(1, Relaxed) + 1;
     let _uncancellable = Uncancellable::begin();

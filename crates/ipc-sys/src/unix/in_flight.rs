@@ -1,9 +1,9 @@
 //! Linux's limit on descriptors that are sent and not yet received.
 //!
-//! All of a user's count against the sender's `ulimit -n`, except root's. The kernel lets one
-//! message pass the limit, and then refuses every other, the handshake of a new connection too. It
-//! does not tell the count. So a sender first tries a batch on a socket of its own, and goes on only
-//! if one more would fit behind that.
+//! All the descriptors that a user has in flight count against the sender's `ulimit -n`, except
+//! root's. The kernel lets one message pass the limit, and then refuses every other, the handshake
+//! of a new connection too. It does not tell the count. So a sender first tries a batch on a socket
+//! of its own, and goes on only if one more would fit behind that.
 
 use std::io::IoSlice;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -15,7 +15,7 @@ use rustix::net::{SendFlags, SocketType};
 
 use super::{flavour, handle_limit, passing};
 
-/// The fewest that one trial makes room for, so that most messages need none.
+/// The fewest descriptors that one trial sends, so that most messages need no trial.
 const BATCH: usize = 64;
 /// What the handshakes of a few connections have in flight.
 const SPARE: usize = 16;

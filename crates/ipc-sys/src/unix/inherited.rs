@@ -26,8 +26,8 @@ const TOO_MANY: usize = 1 << 20;
 /// a program.
 ///
 /// # Errors
-/// [`Error::Io`] if `LISTEN_FDS` is not a count, or only some of the descriptors that it counts were
-/// inherited. No descriptor is then closed or changed.
+/// [`Error::Io`] if `LISTEN_FDS` is not a count, or only some of the descriptors that it counts
+/// were inherited. No descriptor is then closed or changed.
 pub fn inherited_sockets() -> Result<Vec<OwnedFd>> {
     take(|_| Ok(())).map(|(sockets, ())| sockets)
 }

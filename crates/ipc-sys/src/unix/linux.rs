@@ -36,12 +36,13 @@ pub(super) const REFUSES_WHEN_BUSY: bool = false;
 /// How long a wait on a pipe may sleep, if the pipe's end might not wake it.
 pub(super) const LONGEST_PIPE_SLEEP: Option<Duration> = None;
 
-/// Keeps a descriptor from `accept`, `recvmsg` or the like out of children. Their flags did that.
+/// Keeps a descriptor from `accept`, `recvmsg` or the like out of children. On Linux the call's
+/// close-on-exec flag has already done so.
 pub(super) fn keep_from_children(_: BorrowedFd<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Makes `target` lead to `file`, and keeps it out of programs that are started.
+/// Makes `target` refer to `file`, and keeps it out of programs that are started.
 pub(super) fn duplicate_onto(file: BorrowedFd<'_>, target: &mut OwnedFd) -> Result<()> {
     rustix::io::dup3(file, target, rustix::io::DupFlags::CLOEXEC)
 }
@@ -57,7 +58,7 @@ pub(super) fn write_quietly(pipe: BorrowedFd<'_>, parts: &[IoSlice<'_>]) -> Opti
     }
 }
 
-/// The event by which a peer sends no more, though input may be left to read.
+/// The `poll` event which says that a peer sends no more, though input may be left to read.
 pub(super) const HUNG_UP: PollFlags = PollFlags::RDHUP;
 
 /// Whether this process has about as many mappings as `vm.max_map_count` allows.

@@ -58,8 +58,8 @@ impl Mapping {
     }
 
     /// [`open_unsealed`](Self::open_unsealed) for the first `size` bytes, a whole number of pages,
-    /// and [`open_resizable`](Self::open_resizable) for the next `more`. Until the second is resized,
-    /// the system counts them as one mapping.
+    /// and [`open_resizable`](Self::open_resizable) for the next `more`. Until the second is
+    /// resized, the system counts them as one mapping.
     pub fn open_with_resizable(
         memory: &impl AsFd,
         size: usize,
@@ -215,7 +215,7 @@ impl Mapping {
         unsafe { flavour::discard(start, len, (self.start.as_ptr().cast(), self.size)) }
     }
 
-    /// The same for the pages that lie wholly within `range`.
+    /// Like [`discard`](Self::discard), but only for the pages that lie wholly within `range`.
     ///
     /// # Safety
     /// No reference into `range` exists.

@@ -11,7 +11,8 @@ use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
 use super::{fd_keepalive, flavour, standard_streams};
 
-/// Room for as many as any kernel passes. What macOS cuts off stays open, and keeps its full length.
+/// Room for as many descriptors as any kernel passes. When macOS truncates a control message, the
+/// lost descriptors stay open and the message still states its full length.
 const CONTROL_SIZE: usize = rustix::cmsg_space!(ScmRights(512));
 
 /// The descriptors that came with one read.
@@ -64,8 +65,8 @@ pub fn recv_with_fds(
     Ok((net::recv(socket, buffer, flags)?.0, passed))
 }
 
-/// The same on a stream, where descriptors come with one byte and end a read. The bytes before that
-/// one are read whatever becomes of it.
+/// [`recv_with_fds`] for a stream, where descriptors come with one byte and end a read. The bytes
+/// before that one are read whatever becomes of it.
 pub(super) fn read_with_fds(
     socket: BorrowedFd<'_>,
     buffer: &mut [u8],

@@ -22,7 +22,8 @@ pub struct PathClaim {
     path: PathBuf,
     identity: (u64, u64),
     maker: Owner,
-    /// Kept where a refusal does not prove that a listener is dead, and released after the path.
+    /// A lock that is kept on systems where a refused connection does not prove that a listener is
+    /// dead, and released after the path.
     _lock: Option<Box<Lock>>,
 }
 
@@ -63,7 +64,8 @@ impl PathClaim {
 impl Drop for PathClaim {
     fn drop(&mut self) {
         if self.maker.is_here() && self.holds() {
-            // What stays, as after a change of user, is taken over like a crash's.
+            // A file that cannot be removed, as after a change of user, is taken over like one left
+            // by a crash.
             let _ = fs::remove_file(&self.path);
         }
     }
@@ -97,7 +99,8 @@ pub fn is_abandoned(path: &Path) -> bool {
 
 /// Removes the socket at `path` if it [is abandoned](is_abandoned), and says whether it has.
 pub fn remove_if_abandoned(path: &Path) -> bool {
-    // The first look spares a live listener's folder the lock. What stays is taken over like a crash's.
+    // Checking first avoids making a lock file beside a live listener. A socket that stays is taken
+    // over like one left by a crash.
     let Some(Ok(_lock)) = is_abandoned(path).then(|| Lock::take(sibling(path, "lock"))) else {
         return false;
     };
@@ -128,7 +131,7 @@ fn identity(metadata: &fs::Metadata) -> (u64, u64) {
 
 fn claim(address: &Path, group: Option<u32>) -> io::Result<(Socket, PathClaim)> {
     let path = std::path::absolute(address)?;
-    // Before the lock is made too, so that nothing is written beside somebody's file.
+    // Check before making the lock file as well, so that nothing is written beside somebody's file.
     is_socket(&path)?;
     let lock = Lock::take(sibling(&path, "lock"))?;
     if is_socket(&path)? {

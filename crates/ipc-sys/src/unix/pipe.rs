@@ -23,7 +23,8 @@ use crate::{Interest, retry, wait_for};
 #[derive(Debug)]
 pub struct Pipe {
     end: Descriptor,
-    /// A pipe has no flag for one call, so its mode is switched when the kind of call changes.
+    /// A pipe has no per-call non-blocking flag, so its mode is switched when the kind of call
+    /// changes.
     blocking: bool,
     /// Whether the kernel has a flag that keeps one write from raising `SIGPIPE`.
     writes_quietly: bool,
@@ -78,8 +79,8 @@ impl Pipe {
             return outcome;
         }
         self.writes_quietly = false;
-        // The program can change its mind about the signal at any time, and asking is quicker than
-        // shielding.
+        // The program can change its mind about the signal at any time, and querying the handler is
+        // quicker than blocking the signal around the write.
         let write = || rustix::io::writev(end, parts);
         if sigpipe::is_ignored() { write() } else { sigpipe::without(end, write) }
     }
@@ -122,8 +123,8 @@ impl AsFd for Pipe {
     }
 }
 
-/// Has `start` start `command` with pipes for its standard input and output, and returns our ends
-/// of them in that order.
+/// Calls `start` to run `command` with pipes for its standard input and output, and returns our
+/// ends of them in that order.
 pub fn start_with_pipes(
     command: &mut Command,
     start: impl FnOnce(&mut Command) -> Result<Child>,

@@ -69,7 +69,7 @@ pub(super) fn accept(listener: BorrowedFd<'_>) -> Result<OwnedFd> {
     private(net::accept(listener)?)
 }
 
-/// macOS does not answer `SO_ACCEPTCONN`, so this can only rule a connection out.
+/// macOS does not answer `SO_ACCEPTCONN`, so this only checks that the socket is not connected.
 pub(super) fn is_listening(socket: &OwnedFd) -> bool {
     net::getpeername(socket).is_err()
 }
@@ -111,10 +111,10 @@ pub(super) fn lacks_seal(_memory: BorrowedFd<'_>) -> bool {
     false
 }
 
-/// There is no such advice.
+/// Does nothing: `madvise` has no portable flag for this.
 pub(super) unsafe fn skip_in_dumps(_start: *mut c_void, _len: usize) {}
 
-/// There is no such advice.
+/// Does nothing: `madvise` has no portable flag for this.
 pub(super) unsafe fn skip_in_children(_start: *mut c_void, _len: usize) {}
 
 /// The pages come as they are touched.

@@ -50,7 +50,7 @@ impl InputSelector {
         selector.add(socket).map(|()| selector)
     }
 
-    /// Closing the socket takes it out again, as `remove` does.
+    /// Watches `socket` too. Closing the socket takes it out again, as `remove` does.
     pub fn add(&self, socket: &Socket) -> Result<()> {
         register(self.poll.registry(), socket.as_raw_fd(), Interest::Recv, 0).map_err(cannot_select)
     }

@@ -2,8 +2,8 @@
 
 #![allow(unsafe_code)]
 
-/// Calls `start` with all signals blocked, so that a thread which it starts never gets one. A program
-/// that later blocks a signal, to wait for it, would otherwise be ended by it.
+/// Calls `start` with all signals blocked, so that a thread which it starts never gets one. A
+/// program that later blocks a signal, to wait for it, would otherwise be ended by it.
 pub fn without_signals<T>(start: impl FnOnce() -> T) -> T {
     // SAFETY: the pointers are to locals of the right type, for which zeros are valid. Only this
     // thread's mask changes.

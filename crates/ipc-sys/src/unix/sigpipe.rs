@@ -15,7 +15,7 @@ pub(super) fn is_ignored() -> bool {
     }
 }
 
-/// Apple's systems can also be told for a socket as a whole. Elsewhere each send has a flag.
+/// Turns `SIGPIPE` off for a whole socket, on Apple's systems. Elsewhere each send has a flag.
 pub(super) fn silence_socket(_socket: BorrowedFd<'_>) {
     // It fails only once the peer has gone, and then the flag on each send is left.
     #[cfg(target_vendor = "apple")]
@@ -51,7 +51,7 @@ pub(super) fn without(
         libc::sigaddset(&raw mut pipe_only, libc::SIGPIPE);
         libc::pthread_sigmask(libc::SIG_BLOCK, &raw const pipe_only, &raw mut before);
         let outcome = write();
-        // A write that is cut short raises the signal too, so look whatever the outcome.
+        // A write that is cut short raises the signal too, so check for it whatever the outcome.
         if libc::sigismember(&raw const before, libc::SIGPIPE) == 0 {
             libc::sigtimedwait(&raw const pipe_only, std::ptr::null_mut(), &std::mem::zeroed());
         }

@@ -45,8 +45,8 @@ impl Socket {
         Ok(Self { handle, ends_on_drop: false, naps })
     }
 
-    /// Makes a drop end the connection even if a forked child has a copy. It is for a socket that is
-    /// never passed to the peer.
+    /// Makes a drop end the connection even if a forked child has a copy. Use it only for a socket
+    /// that is never passed to the peer.
     #[must_use]
     pub fn ending_on_drop(mut self) -> Self {
         self.ends_on_drop = true;
@@ -147,7 +147,7 @@ impl Socket {
     /// [`has_hung_up`](Self::has_hung_up) for each of `sockets`, in one system call.
     pub fn which_have_hung_up<'a>(sockets: impl Iterator<Item = &'a Self>) -> Vec<bool> {
         let mut set = Vec::from_iter(sockets.map(|socket| PollFd::new(socket, flavour::HUNG_UP)));
-        // After a failure, none is known to have.
+        // If the call fails, no socket counts as hung up.
         let _ = poll(&mut set, Some(&Timespec::default()));
         set.iter().map(|polled| !polled.revents().is_empty()).collect()
     }
@@ -188,8 +188,8 @@ impl Socket {
         self.read_by(deadline, |block| self.recv(buffer, block))
     }
 
-    /// The same, and takes any descriptors that were sent with the bytes.
-    /// It fails and reads nothing if they are next, are `wanted`, and cannot all be opened.
+    /// Like [`recv_by`](Self::recv_by), and also takes any descriptors that were sent with the
+    /// bytes. It fails and reads nothing if they are next, are `wanted`, and cannot all be opened.
     pub fn recv_fds_by(
         &self,
         buffer: &mut [u8],
@@ -242,7 +242,8 @@ impl Socket {
         self.call_by(Interest::Send, deadline, |block| self.send(parts, block))
     }
 
-    /// The same, with copies of `fds`. They go if any of the bytes do.
+    /// Like [`send_by`](Self::send_by), and also passes copies of `fds`. They are sent if any of
+    /// the bytes are.
     pub fn send_fds_by(
         &self,
         parts: &[IoSlice<'_>],
@@ -255,8 +256,8 @@ impl Socket {
         })
     }
 
-    /// Lets `call` block if there is no deadline, which saves a system call. Otherwise it sleeps
-    /// first, and so it does if the program's event loop has set `O_NONBLOCK`.
+    /// Lets `call` block if there is no deadline, which saves a system call. Otherwise it waits
+    /// with `poll` first, as it also does if the program's event loop has set `O_NONBLOCK`.
     #[inline]
     fn call_by<T>(
         &self,

@@ -20,7 +20,8 @@ pub fn has_lost_output(socket: &impl AsFd) -> bool {
     queued(socket.as_fd().as_raw_fd(), true) > 1
 }
 
-/// On this machine what is sent has arrived, and its acknowledgement can take 40 ms.
+/// For a peer on this machine, counts only unsent bytes: what is sent has arrived, and its
+/// acknowledgement can take 40 ms. For any other peer, counts unacknowledged bytes too.
 #[cfg(target_os = "linux")]
 fn queued(socket: RawFd, is_local: bool) -> libc::c_int {
     let (request, mut bytes) = (if is_local { libc::SIOCOUTQNSD as _ } else { libc::TIOCOUTQ }, 0);

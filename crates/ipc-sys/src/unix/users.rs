@@ -1,7 +1,7 @@
 //! Who a peer is, and whether it is trusted.
 //!
-//! In a user namespace, every user who has no id there appears under one *overflow* id, usually that
-//! of `nobody`. That id then names no one in particular, even if this process has it too.
+//! In a user namespace, every user who has no id there appears under one *overflow* id, usually
+//! that of `nobody`. That id then names no one in particular, even if this process has it too.
 
 use std::fs;
 use std::os::fd::{BorrowedFd, OwnedFd};
@@ -47,8 +47,9 @@ pub fn trusts_user(peer: Option<Credentials>) -> bool {
     peer.is_some_and(|peer| is_us_or_root(peer.uid))
 }
 
-/// The same for whoever made `handle`. A listener's credentials are those of whoever began to
-/// listen, such as a service manager, and what it makes for a client shows who it is now.
+/// Whether `handle` was made by this process's user or root. A listener's credentials are those of
+/// whoever began to listen, such as a service manager, and what it makes for a client shows who it
+/// is now.
 pub fn trusts_maker(handle: &OwnedFd) -> bool {
     rustix::fs::fstat(handle).is_ok_and(|status| is_us_or_root(status.st_uid))
 }

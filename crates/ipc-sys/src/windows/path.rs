@@ -123,7 +123,8 @@ fn create(path: &Path) -> io::Result<File> {
     }
 }
 
-/// Removes a card that a power cut has left. A live one can be neither opened so nor removed.
+/// Removes a card that a power cut has left. A live one can be neither opened without write sharing
+/// nor removed.
 fn remove_dead(path: &Path) -> io::Result<()> {
     let opened = File::options().read(true).share_mode(FILE_SHARE_READ).open(path);
     let removed = opened.and_then(Card::read).and_then(|card| match card {

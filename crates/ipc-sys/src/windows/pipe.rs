@@ -1,7 +1,7 @@
 //! One end of an anonymous pipe.
 //!
-//! Such a pipe can block without end or not at all, and nothing signals that it is ready. So a call
-//! with a deadline tries, and naps if that fails.
+//! Such a pipe can block for ever or not at all, and nothing signals that it is ready. So a call
+//! with a deadline tries without blocking, and sleeps briefly if that fails.
 
 #![allow(unsafe_code)]
 
@@ -31,7 +31,8 @@ const NAP: Duration = Duration::from_micros(500);
 #[derive(Debug)]
 pub struct Pipe {
     end: File,
-    /// A pipe has no flag for one write, so its mode is switched when the kind of call changes.
+    /// A pipe has no per-write non-blocking flag, so its mode is switched when the kind of call
+    /// changes.
     blocking: bool,
     gathered: Vec<u8>,
 }
@@ -42,12 +43,12 @@ impl Pipe {
         Ok(Self { end: end.into_file()?, blocking: true, gathered: Vec::new() })
     }
 
-    /// A pipe keeps the size that it was made with.
+    /// Always true, because Windows has no `fork`.
     pub fn is_owned(&self) -> bool {
         true
     }
 
-    /// Asks for a buffer of this size. The system may grant less.
+    /// Does nothing: a pipe keeps the size that it was made with.
     pub fn resize(&self, _bytes: usize) {}
 
     /// Reads once, sleeping at most until `deadline`. The pipe's end is a count of 0.
@@ -124,8 +125,8 @@ fn pipe() -> Result<(File, File)> {
     }
 }
 
-/// Has `start` start `command` with pipes for its standard input and output, and returns our ends
-/// of them in that order.
+/// Calls `start` to run `command` with pipes for its standard input and output, and returns our
+/// ends of them in that order.
 pub fn start_with_pipes(
     command: &mut Command,
     start: impl FnOnce(&mut Command) -> Result<Child>,

@@ -28,7 +28,7 @@ pub struct Socket {
     origin: Origin,
 }
 
-/// What a socket has to do with a path. Only those that come from one pass handles.
+/// Whether and how a socket came from a path address. Only those that did can pass handles.
 #[derive(Debug)]
 pub(super) enum Origin {
     Plain,
@@ -103,7 +103,7 @@ impl Socket {
         let _ = self.socket.shutdown(Shutdown::Write);
     }
 
-    /// Ends a call that waits to read, once it looks again, and tells the peer.
+    /// Ends a call that waits to read, once it polls again, and tells the peer.
     pub fn end_receiving(&self) {
         self.shut_down();
     }

@@ -73,13 +73,14 @@ pub fn start_tcp(
     Socket::new(socket.into(), Origin::Plain)
 }
 
-/// Checks how a connection attempt has ended.
+/// Does nothing, because [`start_tcp`] has already connected.
 pub fn finish_tcp(_: &Socket) -> io::Result<()> {
     Ok(())
 }
 
 /// Windows answers a refusal by trying again for two seconds. Loopback loses nothing, so there one
-/// try is enough. A system that lacks the setting only takes those seconds, so a failure is ignored.
+/// try is enough. A system that lacks the setting only takes those seconds, so a failure is
+/// ignored.
 fn take_first_refusal(socket: &socket2::Socket) {
     const SIO_TCP_INITIAL_RTO: u32 = IOC_IN | IOC_VENDOR | 17;
     /// `TCP_INITIAL_RTO_PARAMETERS` of `<mstcpip.h>`.

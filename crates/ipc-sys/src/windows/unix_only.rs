@@ -1,4 +1,5 @@
-//! Stand-ins for what only Unix has: descriptors with messages, credentials, abstract names and forks.
+//! Stand-ins for what only Unix has: descriptors with messages, credentials, abstract names and
+//! forks.
 
 #![allow(missing_docs, reason = "the Unix forms have the documentation")]
 
@@ -24,7 +25,7 @@ pub fn too_many_open(_action: &str) -> Error {
 
 /// Nothing forks here.
 pub mod fork {
-    /// The process that a thing belongs to, which is always this one.
+    /// The process that a connection or listener belongs to, which is always this one.
     #[derive(Debug, Default)]
     pub struct Owner(());
 
@@ -56,7 +57,7 @@ impl Uncancellable {
     }
 }
 
-/// Nothing lingers here.
+/// Does nothing: on Windows no thread finishes a close, so the exit has none to wait for.
 pub(crate) fn at_exit(_: extern "C" fn()) {}
 
 /// Handles never take the place of a standard stream.
@@ -68,7 +69,7 @@ pub fn has_room_in_flight(_: &[BorrowedHandle<'_>]) -> bool {
     true
 }
 
-/// Only its owner can read the secret at a path.
+/// Always true: only a path's owner can read its secret, and so connect.
 pub fn trusts_user(_: Option<Credentials>) -> bool {
     true
 }
@@ -90,7 +91,7 @@ impl Socket {
         true
     }
 
-    /// Windows would drop what the peer has yet to read.
+    /// Does nothing: after a reset, Windows would drop what the peer has yet to read.
     pub fn reset(&self) {}
 
     pub fn has_hung_up(&self) -> bool {
