@@ -1,4 +1,4 @@
-//! A whole connection: two halves, and the short cuts that taking turns allows.
+//! A whole connection: its two halves, and the fast paths for sides that take turns.
 //!
 //! A side has the turn if the last message that it received shows that the peer had taken all of
 //! its own. From its second turn in a row it sends on the shared line, and reuses the received
@@ -37,14 +37,14 @@ pub struct Channel {
     pub(crate) receiver: RingReceiver,
     /// Whether this side had the turn for its last message.
     had_turn: bool,
-    /// While this side uses the line: the acknowledgement that gives it the turn. It is worked out while
-    /// the peer answers, and not when our next message is waiting for it.
+    /// While this side uses the line: the acknowledgement that gives it the turn. It is computed
+    /// while the peer prepares its answer, so that our next message is not delayed by that.
     expected_ack: Word,
     line_limit: usize,
 }
 
 impl Channel {
-    /// `regions` and `bells` are for sending, and then for receiving.
+    /// `regions` and `bells` each hold the one for sending, and then the one for receiving.
     pub(crate) fn new(
         regions: [Region; 2],
         bells: [Bell; 2],
@@ -61,7 +61,7 @@ impl Channel {
         }
     }
 
-    /// Makes the calls that would lend shared memory copy.
+    /// Makes the calls that would lend shared memory lend a private copy instead.
     pub(crate) fn distrust_peer(&mut self) {
         let buffers = SendBuffers::default();
         self.sender.scratch = Some(Box::new(Scratch::new(&buffers)));
@@ -121,7 +121,7 @@ impl Channel {
         }
     }
 
-    /// Any route, after [`quick_route`](Self::quick_route) has found none.
+    /// The slow path, after [`quick_route`](Self::quick_route) has found no route. It may wait.
     #[inline(never)]
     fn wait_for_route(&mut self, capacity: usize, deadline: Deadline) -> Result<Route> {
         match self.route_on_line(capacity)? {
@@ -232,8 +232,8 @@ impl Channel {
             }
             None => receiver.replies.expect_on_line(),
         }
-        // The wait for the answer is timed from here. Behind a fence the message has left by then,
-        // which makes the first look more exact and a short round trip up to a tenth quicker.
+        // The wait for the answer is timed from here. After a fence the message has left this core,
+        // which times the first poll better and makes a short round trip up to a tenth quicker.
         sender.bell.fence_and_ring(|| sender.outbox.position())
     }
 
@@ -260,7 +260,7 @@ impl Halves for Channel {
     }
 }
 
-// It stands in front of the sender, whose own ways a default would bypass.
+// Every method must be forwarded: a default method would bypass the sender's own version.
 #[deny(clippy::missing_trait_methods)]
 impl SendHalf for Channel {
     #[inline]
@@ -299,7 +299,8 @@ impl SendHalf for Channel {
 
     #[inline(always)]
     fn commit(&mut self, ticket: Ticket, used: usize) -> Result<()> {
-        // As in `send_by`. It also spares a stream two jumps through tables.
+        // Records get their own copy of the code, as in `send_by`. That also spares a stream two
+        // jumps through tables.
         if ticket.place == Route::Record as usize {
             return self.publish(Route::Record, used);
         }

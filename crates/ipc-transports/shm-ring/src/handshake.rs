@@ -69,7 +69,7 @@ impl Rendezvous for Ring {
     }
 }
 
-/// A hello's detail. Its second byte says whether the second group of four holds a capacity.
+/// The `detail` of a hello. If byte 1 is 1, bytes 4 to 7 hold a capacity.
 pub(crate) fn detail(capacity: Option<usize>) -> Detail {
     let capacity = capacity.map_or(0, |bytes| 1 << 8 | (bytes as u128) << 32);
     (u128::from_le_bytes(Bells::DETAIL) | capacity).to_le_bytes()
@@ -80,7 +80,7 @@ fn capacity_in(detail: Detail) -> Option<usize> {
     (detail[1] != 0).then_some(bytes.min(Options::MESSAGE_CEILING))
 }
 
-/// What the two hellos come to.
+/// The settings that result from the two hellos.
 struct Terms {
     limit: usize,
     capacity: usize,

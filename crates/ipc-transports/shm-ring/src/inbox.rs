@@ -1,5 +1,9 @@
-//! The receiving side of the protocol. Nothing here waits, only mapping memory calls the system,
-//! and nothing that the peer wrote is used before it is checked.
+//! The receiving side of the [protocol](crate::protocol). Nothing here waits, only mapping memory
+//! makes a system call, and nothing that the peer wrote is used before it is checked.
+//!
+//! A *run* is a series of records with their bytes inline, which the fast path takes with few
+//! checks. A *batch* is the records that a stream's sender had written when its `head` was last
+//! read.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -44,7 +48,8 @@ pub(crate) struct Inbox {
     pub(crate) reply_to_len: Option<usize>,
     /// The word of the last message.
     pub(crate) last_header: Word,
-    /// Cleared by a message that came on the line or in a buffer, which the next send must heed.
+    /// Cleared by a message that came on the line or in a buffer, so that the next send checks
+    /// whether it has the turn.
     pub(crate) only_records: bool,
     pub(crate) region: Region,
     pub(crate) limit: usize,
@@ -59,14 +64,15 @@ pub(crate) struct Inbox {
     /// What the last poll found: the word on the line, and the next record's or [`Word::NONE`].
     line: Word,
     next: Word,
-    /// The peer's head when it was last read. It only ends a batch, if `in_batches`.
+    /// Whether runs end at `head`, which is the peer's head when it was last read.
     in_batches: bool,
     head: u32,
     tail: u32,
     published_tail: u32,
     /// Why the jump that the last poll found cannot be followed.
     dead_end: Option<AssertUnwindSafe<Box<Error>>>,
-    /// Whether the overflow may have memory, and whether a jump has led there since this was cleared.
+    /// Whether the overflow may have memory, and whether a jump has led there since
+    /// `overflows_again` was last cleared.
     pub(crate) has_overflowed: bool,
     pub(crate) overflows_again: bool,
 }
@@ -113,14 +119,15 @@ impl Inbox {
         self.tail
     }
 
-    /// Looks for a message. The line is read first, so that every record that was sent before the
+    /// Polls for a message. The line is read first, so that every record that was sent before the
     /// message on it is seen too.
     #[inline(always)]
     pub(crate) fn poll(&mut self) -> bool {
         self.poll_after(self.region.line().load(Acquire))
     }
 
-    /// The same, for a side that is likely to answer on the line.
+    /// [`poll`](Self::poll), for a side that is likely to answer on the line. It fetches the line
+    /// ready for writing.
     #[inline(always)]
     pub(crate) fn poll_to_reply(&mut self) -> bool {
         self.poll_after(self.region.line_to_reply().load(Acquire))
@@ -165,8 +172,8 @@ impl Inbox {
         }
     }
 
-    /// Gives back the memory of the overflow, and says whether it could: the sender may be using it.
-    /// Nothing may be lent, and the peer must be woken afterwards.
+    /// Gives back the memory of the overflow, and says whether it could: the sender may be using
+    /// it. Nothing may be lent, and the peer must be woken afterwards.
     pub(crate) fn shrink(&mut self) -> bool {
         if !Holder::Receiver.try_lock(&self.region) {
             return false;
@@ -181,8 +188,8 @@ impl Inbox {
         is_empty
     }
 
-    /// The next record, if it is there and like the one before. This is the whole of the work for
-    /// most messages of a stream or a pipeline.
+    /// Takes the next record, if it is there and belongs to the current run. This is all the work
+    /// for most messages of a stream or a pipeline.
     #[inline(always)]
     pub(crate) fn take_from_run(&mut self) -> Option<Message> {
         let (position, left) = (self.tail, self.run_end.wrapping_sub(self.tail));
@@ -199,8 +206,8 @@ impl Inbox {
         Some(Message { place: Place::Record(position), len })
     }
 
-    /// A run ends at its area's end, where the tail is due to be published, and with its batch.
-    /// Nothing may be lent.
+    /// Starts a run. It ends at the end of its area, where the tail is due to be published, or at
+    /// the end of the batch, whichever comes first. No message may be on loan.
     #[inline(always)]
     pub(crate) fn start_run(&mut self) {
         let step_left = TAIL_STEP.saturating_sub(self.tail.wrapping_sub(self.published_tail));
@@ -209,7 +216,7 @@ impl Inbox {
         self.run_count = Word::count(self.seen);
     }
 
-    /// After a successful poll: the word that the next message claims.
+    /// After a successful poll: the next message's word, unchecked.
     #[inline(always)]
     pub(crate) fn next_word(&self) -> Word {
         match self.next {
@@ -220,13 +227,13 @@ impl Inbox {
         }
     }
 
-    /// Its length, or 0 past the limit.
+    /// After a successful poll: the next message's length, or 0 if that is past the limit.
     #[inline(always)]
     pub(crate) fn next_len(&self) -> usize {
         Some(self.next_word().len()).filter(|&len| len <= self.limit).unwrap_or(0)
     }
 
-    /// Its buffer, if it has one.
+    /// After a successful poll: the next message's buffer, if it has one.
     pub(crate) fn next_buffer(&self) -> Option<BufferId> {
         self.next_word().with_fds(false).buffered(self.limit).map(|(id, _)| id)
     }
@@ -236,12 +243,13 @@ impl Inbox {
         self.tail | u32::from(self.seen)
     }
 
-    /// Leaves every later message to a poll.
+    /// Ends the run, so that the next message must be found by a poll.
     pub(crate) fn end_run(&mut self) {
         self.run_end = self.tail;
     }
 
-    /// After a successful poll: the next message's length, if its bytes are in the line.
+    /// After a successful poll: takes the next message if its bytes are in the line, and returns
+    /// its length.
     #[inline(always)]
     pub(crate) fn take_small(&mut self) -> Option<usize> {
         let len = self.line.inline_len(self.line_limit).filter(|_| self.next == Word::NONE)?;
@@ -249,7 +257,8 @@ impl Inbox {
         Some(len)
     }
 
-    /// The same, if it is on the line and in the buffer that this side passed on.
+    /// After a successful poll: takes the next message if it is announced on the line and lies in
+    /// the buffer that this side last passed to the peer. Returns its length.
     #[inline(always)]
     pub(crate) fn take_reply_in_buffer(&mut self) -> Option<usize> {
         let (id, len) = self.line.buffered(self.limit).filter(|_| self.next == Word::NONE)?;
@@ -299,7 +308,8 @@ impl Inbox {
         }
     }
 
-    /// A record that names a buffer, or that must wait for a message on the line.
+    /// Handles a word that is no inline record to take: a record that names a buffer, a record that
+    /// follows a message on the line, or a jump that could not be followed.
     fn take_other(&mut self, word: Word) -> Result<Message> {
         if word.is_jump() {
             return Err(self.dead_end.take().map_or_else(|| self.bad_word(word), |error| *error.0));
@@ -380,8 +390,8 @@ impl Inbox {
         self.in_batches && self.queued() > 0
     }
 
-    /// Ends runs at the sender's present head, or no longer does. A receiver that follows the headers
-    /// of a stream stays right behind its sender, and keeps taking the line that it is writing.
+    /// Sets whether runs end at the sender's current head. Without batches, a receiver stays right
+    /// behind the sender of a stream, and keeps taking the cache line that the sender is writing.
     #[inline(always)]
     pub(crate) fn set_batch(&mut self, in_batches: bool) {
         self.in_batches = in_batches;

@@ -25,8 +25,8 @@ fn shift(id: BufferId) -> u32 {
     if id.is_medium() { MEDIUM_SHIFT } else { LARGE_SHIFT }
 }
 
-/// How many more buffers like `id` may be kept, when their side's word is `in_use`. A quarter of the
-/// medium ones and one large one never are.
+/// How many more buffers of the size of `id` may be kept, when their side's word is `in_use`. A
+/// quarter of the medium buffers and one large one are never kept.
 fn allowance(id: BufferId, in_use: u32) -> u32 {
     let most = if id.is_medium() { MEDIUM_BUFFERS * 3 / 4 } else { BUFFERS - MEDIUM_BUFFERS - 1 };
     (most as u32).saturating_sub(in_use >> shift(id) & 0xf)
@@ -43,7 +43,8 @@ pub(crate) fn is_last(region: &Region, id: BufferId) -> bool {
     !id.is_medium() && allowance(id, region.in_use(id.home()).load(Relaxed)) == 0
 }
 
-/// Counts the buffer `id` as kept, if that leaves an allowance of `spare`.
+/// Counts the buffer `id` as kept, if `spare` more could still be kept afterwards. Returns whether
+/// it did.
 pub(crate) fn count(region: &Region, id: BufferId, spare: u32) -> bool {
     let add = |in_use: u32| (allowance(id, in_use) > spare).then(|| in_use + (1 << shift(id)));
     region.in_use(id.home()).fetch_update(Relaxed, Relaxed, add).is_ok()

@@ -1,5 +1,6 @@
-//! Where everything is in a connection's shared memory. A change needs a new version in
-//! `Bells::DETAIL`.
+//! Where everything is in a connection's shared memory. [`crate::protocol`] has the offsets and
+//! defines the terms. A change needs a new version in `Bells::DETAIL`. The *host* is the side that
+//! accepted, and the *guest* is the client.
 //!
 //! ```text
 //! 0        Control: the shared line, each side's counters, each side's progress
@@ -22,16 +23,18 @@ pub(crate) const LINE_BYTES: usize = 24;
 pub(crate) const RING_CAPACITY: u32 = 64 << 10;
 /// The most bytes that travel in a record while there are buffers to spare.
 pub(crate) const MAX_INLINE_RECORD: usize = PIECE - 8;
-/// The same in the overflow. A stream of such messages would go round the buffers too soon.
+/// The most bytes that travel in a record in the overflow while there are buffers to spare. A
+/// stream of such messages would reuse each buffer too soon.
 pub(crate) const MAX_OVERFLOW_RECORD: usize = LEASE as usize - 64;
 /// A record with this many bytes is padded to whole cache lines, which costs it a ninth at most.
 pub(crate) const PADDED_FROM: usize = 512;
-/// Where a lap starts. The bytes of padded records then start on cache lines, and are quicker to copy.
+/// The offset at which each lap of an area starts. The bytes of padded records then start on cache
+/// lines, and are quicker to copy.
 pub(crate) const LAP_START: u32 = 56;
 /// How far past its head a sender may write in the overflow without holding the lock.
 pub(crate) const LEASE: u32 = RING_CAPACITY;
-/// A sender goes round at least this much of the overflow. By its next turn a cache line has then left
-/// the receiver's core, which makes it quicker to write to.
+/// A sender cycles through at least this much of the overflow. A cache line has then left the
+/// receiver's core before it is rewritten, which makes it quicker to write to.
 pub(crate) const LEAST_LAP: u32 = 2 << 20;
 /// The size of a medium buffer. A large one holds the connection's longest message.
 pub(crate) const MEDIUM: usize = 256 << 10;
@@ -69,11 +72,11 @@ pub(crate) struct Counters {
     pub(crate) head: CachePadded<AtomicU32>,
     /// How many of them the receiver has given back.
     pub(crate) tail: CachePadded<AtomicU32>,
-    /// One bit for each of the sender's buffers, set while somebody holds it. The top byte
-    /// counts those that are kept as messages. The two bits after the buffers' are the overflow's lock.
+    /// One bit for each of the sender's buffers, set while somebody holds it. The top byte counts
+    /// those that are kept as messages. The two bits after the buffers' are the overflow's lock.
     pub(crate) in_use: CachePadded<AtomicU32>,
-    /// How many bytes of each buffer, and then of the overflow, are backed by memory.
-    /// Its holder writes this.
+    /// How many bytes of each buffer, and then of the overflow, are backed by memory. Whoever holds
+    /// a buffer or the overflow writes its entry.
     pub(crate) extents: CachePadded<[AtomicU32; BUFFERS + 1]>,
 }
 

@@ -1,8 +1,8 @@
-//! Messages between processes through shared memory, with a socket's way of reporting a death.
+//! Messages between processes through shared memory. A peer's death is reported as on a socket.
 //!
 //! While both sides are awake, a message costs no system call, no allocation and, with
 //! [`send_with`](Transport::send_with), no copy. The memory has no name, so a crash leaves nothing
-//! behind, and a Unix socket beside it wakes a sleeper and tells of the peer's death.
+//! behind, and a Unix socket beside it wakes a sleeping peer and reports its death.
 //!
 //! ```
 //! use ipc_transport_shm_ring::{Listener, Options, ShmRing, Transport};
@@ -18,9 +18,9 @@
 //! # Ok::<(), ipc_transport_shm_ring::Error>(())
 //! ```
 //!
-//! A connection takes two descriptors, and at most 256 KiB of memory when idle. On Linux it maps more
-//! only when long messages or a burst need it, up to [`Options::capacity`].
-//! `docs/shm-ring.md` in the repository has the protocol.
+//! A connection takes two file descriptors, and at most 256 KiB of memory when idle. On Linux it
+//! maps more only when long messages or a burst need it, up to [`Options::capacity`]. The
+//! [`protocol`] module describes the shared memory byte by byte.
 //!
 //! The features `json` and `postcard` add typed channels, `wait-set` adds `WaitSet`, and `tokio`
 //! adds `AsyncShmRing`.
@@ -46,6 +46,8 @@ mod overflow;
 mod pace;
 mod pieces;
 mod pool;
+#[cfg(doc)]
+pub mod protocol;
 mod receiver;
 #[cfg(not(ipc_loom))]
 mod region;

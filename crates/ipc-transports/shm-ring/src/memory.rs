@@ -1,7 +1,8 @@
 //! This process's mappings of a connection's memory, and its claims on the buffers there.
 //!
-//! The buffers and the overflows are mapped on first use, so a fresh connection needs little address space and
-//! `mlockall` has little to fill. No value from the peer can lead outside a mapping.
+//! The buffers and the overflows are mapped on first use, so a fresh connection needs little
+//! address space and `mlockall` has little to fill. No value from the peer can lead outside a
+//! mapping.
 
 #![allow(unsafe_code)]
 
@@ -29,8 +30,8 @@ pub(crate) struct Memory {
     _connection: Option<Arc<Connection>>,
 }
 
-/// Lives as long as either half. Any mapping holds all of the memory, so when the connection goes,
-/// the messages that are kept move to memory of their own.
+/// Lives as long as either half. The system keeps all of the shared memory while any part is
+/// mapped, so when the connection is dropped, the kept messages are copied to private memory.
 #[derive(Debug)]
 struct Connection {
     owner: Arc<Owner>,
@@ -52,7 +53,8 @@ impl Drop for Connection {
         }
         for group in entries.chunk_by(|one, next| Arc::ptr_eq(&one.mapping, &next.mapping)) {
             let ranges = group.iter().map(|entry| entry.offset()..entry.offset() + kept(entry));
-            // SAFETY: the halves have dropped their claims, and kept messages only read their bytes.
+            // SAFETY: the halves have dropped their claims, and kept messages only read their
+            // bytes.
             unsafe { group[0].mapping().make_private(ranges.filter(|range| !range.is_empty())) };
         }
         // SAFETY: only the halves used the overflows.
@@ -63,13 +65,15 @@ impl Drop for Connection {
 }
 
 /// Keeps the entries for as long as a [`Memory`] or a [`Claim`] exists. A claim is made for every
-/// message in a buffer, so it is no `Arc`: its flag stands in for the count.
+/// message in a buffer, so it holds no `Arc`: the entry's `claimed` flag stands in for a reference
+/// count.
 #[derive(Debug)]
 struct Owner {
     entries: NonNull<[Entry; 2 * BUFFERS]>,
     /// The control page and the rings.
     front: Arc<Mapping>,
-    /// Both sides'. It is resized only to its full size, and so never moves once it is in use.
+    /// The mapping of both sides' overflows. It is resized only to its full size, and so never
+    /// moves once it is in use.
     overflows: Mutex<Mapping>,
     overflow_size: u32,
 }
@@ -211,7 +215,8 @@ impl Memory {
     /// The start of `side`'s overflow, which stays mapped from then on.
     pub(crate) fn map_overflow(&self, side: usize) -> Result<NonNull<u8>> {
         let mut mapping = lock(&self.owner.overflows);
-        // SAFETY: this is the size that was opened, and it has that already if any pointer leads there.
+        // SAFETY: this is the size that was opened, and it has that already if any pointer leads
+        // there.
         unsafe { mapping.resize(2 * self.overflow_size() as usize)? };
         // SAFETY: both overflows are mapped.
         Ok(unsafe { mapping.start().add(self.in_overflows(side, 0..0).start) })
@@ -297,7 +302,7 @@ impl Claim {
         self.entry().extent()
     }
 
-    /// Notes that the buffer has a kept message of `len` bytes, or with 0, that it no longer has.
+    /// Notes that the buffer has a kept message of `len` bytes, or with 0, that it has none.
     pub(crate) fn set_kept(&self, len: usize) {
         self.entry().kept.store(len, Release);
     }
@@ -308,7 +313,8 @@ impl Claim {
         len <= self.view().len
     }
 
-    /// Maps the first `len` bytes, as far as the buffer goes, and unmaps the rest of a large buffer.
+    /// Maps the first `len` bytes, as far as the buffer goes, and unmaps the rest of a large
+    /// buffer.
     #[cold]
     pub(crate) fn remap(&mut self, len: usize) -> Result<()> {
         let (full_size, medium) = (self.entry().full_size, self.id().is_medium());
@@ -340,7 +346,7 @@ impl Claim {
         unsafe { SharedBytes::new(self.view().start.add(range.start).as_ptr(), range.len()) }
     }
 
-    /// The same, to write to.
+    /// Mapped bytes of the buffer, to write to.
     #[inline(always)]
     pub(crate) fn bytes_mut(&mut self, range: Range<usize>) -> SharedBytesMut<'_> {
         assert!(range.start <= range.end && self.reaches(range.end));
@@ -355,7 +361,8 @@ impl Claim {
         self.entry().mapping().populate(at + range.start..at + range.end)
     }
 
-    /// Whether [`populate`](Self::populate) was called since this was last forgotten.
+    /// Whether [`populate`](Self::populate) was called since the last
+    /// [`forget_growth`](Self::forget_growth).
     #[inline(always)]
     pub(crate) fn has_grown(&self) -> bool {
         self.view().grown

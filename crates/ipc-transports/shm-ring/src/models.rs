@@ -1,4 +1,5 @@
-//! Model checks of the code that ships: the line, the ring and its overflow, the buffers, pieces and the sleep flag.
+//! Model checks of the code that ships: the line, the ring and its overflow, the buffers, pieces
+//! and the sleep flag.
 //!
 //! The protocol runs as it is. Only what is beneath it is replaced: the layout by a tiny one, the
 //! memory by loom's, and the bell's socket by a counter. Loom fails a model on a data race in a

@@ -1,4 +1,5 @@
-//! The sending side of the protocol. Nothing here waits, and only getting memory calls the system.
+//! The sending side of the [protocol](crate::protocol). Nothing here waits, and only allocating or
+//! releasing memory makes a system call.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -27,7 +28,7 @@ struct Detour {
     gap: Gap,
     /// Whether it holds the overflow's lock.
     is_locked: bool,
-    /// How much of the overflow keeps its memory if the record is given up.
+    /// How much of the overflow keeps its memory if the send is abandoned.
     kept: u32,
 }
 
@@ -42,12 +43,12 @@ pub(crate) struct Outbox {
     last: Option<BufferId>,
     /// How many messages this side has put on the line, modulo 2.
     sent: bool,
-    /// That count, and how many it has taken from the line, as its words carry them.
+    /// The `sent` and `seen` bits, as this side's next words carry them.
     counts: Word,
     head: u32,
     /// Records can go in up to here with no further check.
     end: u32,
-    /// Where the message that is being written goes instead.
+    /// Where the record that is being written goes, if it does not fit before `end`.
     detour: Option<Detour>,
     space: Space,
     /// See [`Options::capacity`](ipc_core::Options::capacity).
@@ -77,8 +78,8 @@ impl Outbox {
         }
     }
 
-    /// The acknowledgement of a peer that has taken all that this side has sent, and so is done with the
-    /// line.
+    /// The acknowledgement of a peer that has taken all that this side has sent, and so is done
+    /// with the line.
     #[inline(always)]
     pub(crate) fn full_ack(&self) -> Word {
         Word::ack(self.sent, self.head)
@@ -145,8 +146,9 @@ impl Outbox {
         Some(buffer)
     }
 
-    /// Finds a place for a message of `len` bytes, and returns its buffer if it gets one. `None` means
-    /// that there is no room yet. Unless it is then published, [`cancel`](Self::cancel) must follow.
+    /// Finds a place for a message of `len` bytes, and returns its buffer if it gets one. `None`
+    /// means that there is no room yet. Unless it is then published, [`cancel`](Self::cancel) must
+    /// follow.
     pub(crate) fn reserve(&mut self, len: usize) -> Option<Result<Option<Buffer>>> {
         let (mut buffer, gap) = match self.find_room(len, self.last)? {
             Ok(room) => room,
@@ -161,7 +163,7 @@ impl Outbox {
         Some(prepared.map(|()| buffer).inspect_err(|_| self.cancel(true)))
     }
 
-    /// Whether [`reserve`](Self::reserve) would have an answer.
+    /// Whether [`reserve`](Self::reserve) would return a place or an error, and not `None`.
     pub(crate) fn has_room(&mut self, len: usize) -> bool {
         match self.find_room(len, None) {
             Some(Ok((_, Some(gap)))) if self.needs_lock(gap) => {
@@ -171,8 +173,9 @@ impl Outbox {
         }
     }
 
-    /// The message's buffer if it gets one, and its record's gap if that is not before `end`. A long
-    /// message goes in its record only when the buffers have run out, or in a burst that has filled the ring.
+    /// The message's buffer if it gets one, and its record's gap if that is not before `end`. A
+    /// long message goes in its record only when the buffers have run out, or in a burst that has
+    /// filled the ring.
     fn find_room(
         &mut self,
         len: usize,
@@ -199,8 +202,9 @@ impl Outbox {
         Some(Ok((buffer, Some(self.space.find(self.head, record_size(inline), areas)?))))
     }
 
-    /// Whether less than the capacity is waiting. Nobody counts the messages in the backlog, so they
-    /// are taken to be as long as this one, or to lose a ninth to their words if that is more.
+    /// Whether less than the capacity is waiting. Only the backlog's size with headers and padding
+    /// is known, so the payload is estimated: the messages are assumed to be as long as this one,
+    /// but from 8 to 64 bytes.
     fn may_overflow(&self, len: usize) -> bool {
         let backlog = u64::from(self.head.wrapping_sub(self.space.tail()));
         let typical = len.clamp(8, 64);
@@ -211,10 +215,11 @@ impl Outbox {
             return waiting < most;
         }
         let in_use = self.region.in_use(self.region.side()).load(Relaxed);
-        // Messages that are kept do not wait, and nothing tells which buffers they are in.
+        // Kept messages do not count as waiting, and nothing tells which buffers they are in. So
+        // while any is kept, no buffer is counted.
         let out = (0..BUFFERS).filter(|index| in_use >> index & 1 != 0 && !kept::any(in_use));
         let in_buffers: u64 = out.map(|index| u64::from(self.buffered[index])).sum();
-        // The large buffers hold the capacity in longer messages.
+        // For longer messages, the large buffers alone hold the capacity.
         len <= self.capacity / 2 && waiting + in_buffers < most
     }
 
@@ -250,7 +255,8 @@ impl Outbox {
         })
     }
 
-    /// Whether the reserved record must be published by [`publish_anywhere`](Self::publish_anywhere).
+    /// Whether the reserved record must be published by
+    /// [`publish_anywhere`](Self::publish_anywhere).
     pub(crate) fn has_detour(&self) -> bool {
         self.detour.is_some()
     }
@@ -260,8 +266,8 @@ impl Outbox {
         self.detour.is_some_and(|detour| detour.is_locked)
     }
 
-    /// Gives the reservation up, with the memory that it added, which the receiver knows nothing of. Those are
-    /// not this process's to release unless it `is_owned`.
+    /// Abandons the reservation, and releases the lock and the memory that it added, which the
+    /// receiver knows nothing of. A forked child leaves both to its parent unless it `is_owned`.
     pub(crate) fn cancel(&mut self, is_owned: bool) {
         if let Some(detour) = self.detour.take().filter(|detour| detour.is_locked && is_owned) {
             overflow::shrink_to(&mut self.region, detour.kept);
@@ -297,14 +303,16 @@ impl Outbox {
         if self.end.wrapping_sub(head) > FETCH_AHEAD + size {
             let ahead = head.wrapping_add(FETCH_AHEAD);
             region.prefetch_ring(ahead, 1);
-            // In a burst the next record is likely to be as long, and stores would fetch its lines one by one.
+            // In a burst the next record is likely to be as long, and stores would fetch its lines
+            // one by one.
             if size >= 128 && region.spot(head).area == Area::Overflow {
                 region.prefetch_ring(ahead.wrapping_add(64), size.min(MOST_FETCHED) - 64);
             }
         }
     }
 
-    /// The same for any reserved record. A jump comes last, so that a record always follows it.
+    /// Publishes a reserved record, wherever it lies. Any jump is stored last, so that the receiver
+    /// always finds a record after it.
     pub(crate) fn publish_anywhere(&mut self, len: usize, buffer: Option<Buffer>, tail: u32) {
         let Some(Detour { gap, is_locked, .. }) = self.detour.take() else {
             return self.publish_in_ring(len, buffer, tail);

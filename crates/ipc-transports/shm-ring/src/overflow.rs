@@ -1,9 +1,11 @@
-//! The memory behind a direction's overflow: the sender gets it, and the receiver gives it back.
+//! The memory behind a direction's overflow: the sender allocates it, and the receiver gives it
+//! back.
 //!
-//! They take turns by a lock that neither waits for. The sender holds it for a record that begins a
-//! *lease*, and for a jump into or out of the overflow. Without it, it writes only within its lease,
-//! which ends at most [`LEASE`] past that record's start. So a receiver that has the lock and finds no
-//! record knows which bytes the sender may touch, and gives back all the others.
+//! They exclude each other with a lock that each only tries, and never blocks on. The sender holds
+//! it for a record that begins a *lease*, and for a jump into or out of the overflow. Without it,
+//! it writes only within its lease, which ends at most [`LEASE`] past that record's start. So a
+//! receiver that has the lock and finds no record knows which bytes the sender may touch, and gives
+//! back all the others.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -13,8 +15,8 @@ use crate::layout::{BUFFERS, LEASE, RING_CAPACITY};
 use crate::region::Region;
 use crate::word::{Area, Spot};
 
-/// Who may hold the lock. Each has a bit in the sender's `in_use` word, so a forked child that takes
-/// over is not locked out by a loan that its parent left open.
+/// Who may hold the lock. Each has a bit in the sender's `in_use` word, so a forked child that
+/// takes over is not locked out by a loan that its parent left open.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Holder {
     Sender = 1 << BUFFERS,
@@ -52,7 +54,7 @@ pub(crate) fn grow(region: &mut Region, len: u32) -> Result<()> {
     Ok(())
 }
 
-/// For the sender, with the lock: gives back what it has grown by past `len`, where no record lies.
+/// For the sender, with the lock: releases the overflow's memory past `len`, where no record lies.
 pub(crate) fn shrink_to(region: &mut Region, len: u32) {
     let extent = region.overflow_extent().load(Relaxed).min(region.size_of(Area::Overflow));
     if len < extent {
@@ -61,7 +63,8 @@ pub(crate) fn shrink_to(region: &mut Region, len: u32) {
     }
 }
 
-/// For a receiver that has the lock, has lent nothing, and has since found no record at its `tail`.
+/// Releases the memory that the sender cannot be using. The receiver must hold the lock, have no
+/// message on loan, and have found no record at its `tail` since it took the lock.
 pub(crate) fn shrink(region: &mut Region, tail: Spot) {
     let size = region.size_of(Area::Overflow);
     if tail.area == Area::Ring {

@@ -1,9 +1,9 @@
-//! When to look for a message. Nothing here affects what is delivered, only how soon.
+//! When to poll for a message. Nothing here affects what is delivered, only how soon.
 //!
-//! Every look takes a cache line away from the peer, who must fetch it back before it can write.
-//! So a look that comes too early delays the very message that it is looking for. A side holds
-//! off in two cases, and in any other it looks at once: after a message on the line, for as long
-//! as the answers steadily take, and in a stream that flows one way, to let a batch build.
+//! Every poll takes a cache line away from the peer, who must fetch it back before it can write. So
+//! a poll that comes too early delays the very message that it is waiting for. A side pauses first
+//! in two cases, and otherwise polls at once: after a message on the line, for as long as the
+//! answers steadily take, and in a one-way stream, to let a batch build up.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -11,19 +11,19 @@ use ipc_wait::{StreamPause, pause};
 
 use crate::region::Region;
 
-/// The longest that a receiver keeps from looking: up to a few microseconds.
+/// The most pause instructions before a poll: up to a few microseconds.
 const MOST_PAUSES: u16 = 64;
-/// A pace counts in sixteenths of a pause.
+/// One pause instruction in the unit of `Pace::pauses`, which counts sixteenths.
 const PAUSE: u16 = 16;
-/// An answer that takes this many looks was not just missed: the peer took longer than before.
+/// An answer that takes this many polls was not just missed: the peer took longer than before.
 const LATE: u32 = 8;
-/// An answer that takes this many looks is so slow that holding off gains nothing.
+/// An answer that takes this many polls is so slow that pausing gains nothing.
 const SLOW: u32 = 48;
-/// The longest answer that is fetched before it is known to be there. Beyond this, what a fetch that
-/// comes too early costs the peer outweighs the gain.
+/// The longest answer that is fetched before it is known to be there. Beyond this, what a fetch
+/// that comes too early costs the peer outweighs the gain.
 const FETCH_EARLY: usize = 1 << 10;
 
-/// The waits for answers to messages on the line.
+/// How long to pause before polling for the answer to a message on the line.
 #[derive(Debug, Default)]
 pub(crate) struct ReplyPace {
     /// Messages of different sizes are answered at different speeds. The first class is for those
@@ -63,27 +63,29 @@ impl ReplyPace {
     }
 }
 
-/// How long to leave the shared line with the peer before looking for its answer.
+/// How long to leave the shared line with the peer before polling for its answer.
 ///
-/// If answers take a steady time, it settles where the first look succeeds four times in five.
-/// The line then crosses between the cores once for each message instead of twice. Late answers
-/// among punctual ones show that their time varies, and shorten the pause: waiting for the slow
-/// answers would leave the quick ones lying unseen.
+/// If answers take a steady time, it settles where the first poll succeeds four times in five. The
+/// line then crosses between the cores once for each message instead of twice. Late answers among
+/// punctual ones show that their time varies, and shorten the pause: waiting for the slow answers
+/// would leave the quick ones lying unseen.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Pace {
     pauses: u16,
-    /// One bit for each of the last answers, the latest lowest: was it there at the first look?
+    /// One bit for each of the last answers, the latest lowest: was it there at the first poll?
     punctual: u8,
-    /// How many looks the last answer took. The next wait learns from it, since it has the time.
+    /// How many polls the last answer took. The next wait adjusts the pause to it, since that wait
+    /// has time to spare.
     pub(crate) looks: u32,
-    /// Where the answer is likely to be (0 for the line itself), and how much of it to fetch together
-    /// with the line.
+    /// Where the answer is likely to be (0 for the line itself), and how much of it to fetch
+    /// together with the line.
     reply_len: u16,
     reply_at: usize,
 }
 
 impl Pace {
-    /// If so, a short answer's bytes are fetched early.
+    /// Whether either of the last two answers was there at the first poll. If so, a short answer's
+    /// bytes are fetched early.
     #[inline(always)]
     fn expects_punctual(&self) -> bool {
         self.punctual & 0b11 != 0
@@ -96,7 +98,7 @@ impl Pace {
         self.punctual != 0 && (self.reply_at == 0 || !self.expects_punctual())
     }
 
-    /// Waits, and then fetches the answer's likely bytes. If the first look finds the answer, they
+    /// Waits, and then fetches the answer's likely bytes. If the first poll finds the answer, they
     /// have crossed at the same time as the line, and not after it.
     #[inline(always)]
     pub(crate) fn hold_off(&mut self, region: &Region) {
@@ -108,7 +110,7 @@ impl Pace {
         }
     }
 
-    /// Adjusts to an answer that took this many looks.
+    /// Adjusts to an answer that took this many polls.
     #[inline(always)]
     fn learn(&mut self, looks: u32) {
         self.pauses = match looks {
@@ -123,11 +125,11 @@ impl Pace {
 
 /// How long to leave a sender alone once the ring is empty.
 ///
-/// That pays only while the peer sends several messages between two of our waits and waits for
-/// none of ours. The pause starts when both hold, and doubles with each wait. Sending ends it, so a
-/// pipeline, in which the peer needs our answers to go on, is never held up. So does a pause of full
-/// length that gathers only one message. A shorter one proves nothing, because a receiver that is
-/// right behind the sender slows it down.
+/// That pays only while the peer sends several messages between two of our waits and waits for none
+/// of ours. The pause starts when both hold, and doubles with each wait. Sending ends it, so a
+/// pipeline, in which the peer needs our answers to go on, is never held up. So does a pause of
+/// full length that gathers only one message. A shorter one proves nothing, because a receiver that
+/// is right behind the sender slows it down.
 #[derive(Debug, Default)]
 pub(crate) struct StreamPace {
     pause: StreamPause<MOST_PAUSES>,
@@ -152,7 +154,8 @@ impl StreamPace {
         self.pause.hold_off(is_stream)
     }
 
-    /// Asks the shared memory, because the sending half may be on another thread.
+    /// Whether this side has sent a record since the last call. It reads the shared `head`, because
+    /// the sending half may be on another thread.
     #[inline(always)]
     fn has_sent(&mut self, incoming: &Region) -> bool {
         let head = incoming.opposite_head().load(Relaxed);

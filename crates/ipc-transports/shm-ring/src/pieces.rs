@@ -1,9 +1,9 @@
 //! Reading a long message while its sender still copies it.
 //!
 //! The sender reports its progress in a word of its own, clears that word, and then publishes the
-//! message as usual. So progress adds nothing to what is delivered: a message whose sender dies
-//! is never published. The receiver reads the word and then looks for a message. If it finds none,
-//! all earlier messages have been taken, and the word belongs to the next one.
+//! message as usual. So progress adds nothing to what is delivered: a message whose sender dies is
+//! never published. The receiver reads the word and then polls for a message. If it finds none, all
+//! earlier messages have been taken, and the word belongs to the next one.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -31,7 +31,7 @@ pub(crate) fn copy(message: &[u8], buffer: &mut Buffer, region: &Region, bell: &
             done += PIECE;
             region.progress().store(word.progress(done).0, Release);
             if done / PIECE % WAKE_EVERY == 1 {
-                // Publishing rings again, and reports a failure.
+                // Publishing the message wakes the receiver again, and reports a failure.
                 bell.ring_or_owe();
             }
         }
@@ -40,9 +40,9 @@ pub(crate) fn copy(message: &[u8], buffer: &mut Buffer, region: &Region, bell: &
     buffer.bytes_mut(done..len).copy_from(&message[done..]);
 }
 
-/// What takes in the pieces of a message.
+/// A consumer of the pieces of a message.
 pub(crate) trait Reader {
-    /// Prepares for a message of `len` bytes, which an error leaves to the next call.
+    /// Prepares for a message of `len` bytes. After an error, the message stays for the next call.
     #[inline(always)]
     fn expect(&mut self, _len: usize) -> Result<()> {
         Ok(())

@@ -1,4 +1,4 @@
-//! The buffers that change hands.
+//! The buffers for long messages, which pass between the two sides.
 //!
 //! A buffer is free or has one holder. The side that it belongs to takes it by setting its bit.
 //! A message in it passes it to the receiver, who either answers in it or clears the bit. So a
@@ -17,7 +17,7 @@ use crate::memory::Claim;
 use crate::region::Region;
 use crate::word::BufferId;
 
-/// A message longer than this fits no core's cache, so going round the buffers gains nothing.
+/// A message longer than this fits no core's cache, so cycling through the buffers gains nothing.
 const UNCACHED: usize = 16 << 20;
 
 /// A buffer that this side holds. Dropping it frees it, unless it was [passed on](Self::pass_on).
@@ -27,8 +27,9 @@ pub(crate) struct Buffer {
     claim: Claim,
 }
 
-/// A buffer that is now the peer's. Keeping this saves claiming it again when an answer comes in
-/// it, but until it is dropped, this process cannot come by that buffer in any other way.
+/// This process's claim on a buffer that it has passed to the peer. Keeping it saves claiming the
+/// buffer again when an answer comes in it. Until it is dropped, this process cannot claim that
+/// buffer in any other way.
 #[derive(Debug)]
 pub(crate) struct CachedClaim(Claim);
 
@@ -41,10 +42,10 @@ impl CachedClaim {
 
 impl Buffer {
     /// Takes one of the sender's free buffers that is meant for `len` bytes: the first, unless
-    /// `last` is still out, and then the next after that.
+    /// `last` is still held, and then the next free one after `last`.
     ///
-    /// So occasional messages keep to one buffer, and a stream goes round them all. By its next
-    /// turn a buffer has left the receiver's cache, which makes it far quicker to write to.
+    /// So occasional messages reuse one buffer, and a stream cycles through them all. A buffer has
+    /// then left the receiver's cache before it is reused, which makes it far quicker to write to.
     #[inline]
     pub(crate) fn take(region: &Region, len: usize, last: Option<BufferId>) -> Option<Self> {
         let home = region.side();
@@ -78,7 +79,8 @@ impl Buffer {
         look_at(region, id, len).map(|claim| Self { claim })
     }
 
-    /// The same, if it is the buffer that was `cached_claim` on and needs no system call.
+    /// Takes over a buffer in which the peer has sent `len` bytes, if `cached_claim` is for that
+    /// buffer and already maps that many.
     #[inline(always)]
     pub(crate) fn take_back(
         cached_claim: &mut Option<CachedClaim>,
@@ -90,7 +92,7 @@ impl Buffer {
         Some(Self { claim })
     }
 
-    /// Lets go of the buffer without freeing it. The caller must now send the peer its name.
+    /// Lets go of the buffer without freeing it. The caller must now send the peer its id.
     #[inline(always)]
     #[must_use]
     #[allow(unsafe_code)]
@@ -141,7 +143,8 @@ impl Buffer {
         if len > extent { self.populate(extent, len) } else { Ok(()) }
     }
 
-    /// A shortage leaves the buffer with no memory, so that the next message asks again.
+    /// Backs the bytes `from..to` with memory. A shortage leaves the buffer with no memory, so that
+    /// the next message asks again.
     #[cold]
     fn populate(&mut self, from: usize, to: usize) -> Result<()> {
         // Whole pages come anyway, and counting them saves a call for a slightly longer message.
@@ -164,7 +167,7 @@ impl Buffer {
 impl Drop for Buffer {
     #[inline]
     fn drop(&mut self) {
-        // It grew for a message that was given up. The peer knows nothing of that memory, and so
+        // It grew for a send that was abandoned. The peer knows nothing of that memory, and so
         // would never give it back.
         if self.claim.has_grown() {
             self.empty();

@@ -1,4 +1,5 @@
-//! The receiving half: an inbox, the bell that it waits on, and giving memory back when idle.
+//! The receiving half: an [`Inbox`], the `Bell` (a sleep flag and a socket) that it waits on, and
+//! the *trim*, which releases unused memory while the connection is idle.
 
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,10 +20,11 @@ use crate::pool::{self, Buffer};
 use crate::word::BufferId;
 use crate::{Bell, kept};
 
-/// Buffers keep this much, so that occasional small messages cost no page faults.
+/// The buffers are not trimmed while they have at most this much memory, so that occasional small
+/// messages cost no page faults.
 const KEEP: u64 = 64 << 10;
 
-/// What a wait looks for besides a message: nothing, or the progress of a [`Preview`].
+/// What a wait polls for besides a message: nothing, or the progress of a [`Preview`].
 trait ExtraPoll {
     const PIECES: bool;
 
@@ -60,7 +62,8 @@ pub(crate) struct RingReceiver {
     stream: StreamPace,
     /// Whether the sender has been asked to report its progress.
     wants_pieces: bool,
-    /// Stopped after a trim: what is left then is the peer's to trim.
+    /// When to trim. It is stopped after a trim, since any memory that is left is the peer's to
+    /// trim.
     trim_timer: Timer,
     /// Whose buffers to trim. A split half leaves its own side's to the peer, since it could not
     /// wake its own sender.
@@ -92,7 +95,7 @@ impl RingReceiver {
         }
     }
 
-    /// Prepares for life beside a sender on another thread.
+    /// Prepares this receiver for a split connection, whose sender may be on another thread.
     pub(crate) fn into_half(mut self) -> Self {
         self.give_back();
         self.inbox.cached_claim = None;
@@ -109,7 +112,8 @@ impl RingReceiver {
         }
     }
 
-    /// The start of a wait for the answer to a message on the line. False if it found nothing.
+    /// Spins briefly for the answer to a message on the line, and returns whether it found
+    /// anything.
     #[inline(always)]
     fn spin_for_reply<A: ExtraPoll>(&mut self, deadline: Deadline, extra: &mut A) -> bool {
         self.want_pieces(A::PIECES);
@@ -129,7 +133,7 @@ impl RingReceiver {
         found.is_some()
     }
 
-    /// Says whether there is a message now.
+    /// Polls once, and returns whether there is a message.
     #[inline(always)]
     fn look(&mut self) -> bool {
         self.bell.note_use();
@@ -160,7 +164,8 @@ impl RingReceiver {
         Ok(())
     }
 
-    /// After the end no message may be taken.
+    /// Disables the fast paths once the end has been reported, since no message may be taken after
+    /// it.
     fn close_short_cuts_if_ended(&mut self) {
         if self.bell.has_ended() {
             self.inbox.end_run();
@@ -207,7 +212,8 @@ impl RingReceiver {
         self.bell.ring_or_owe();
     }
 
-    /// After a wait that ended with a message: the peer may have freed what it held.
+    /// Restarts a stopped trim timer after a wait that found a message, since the peer may have
+    /// freed buffers that it held.
     #[inline(always)]
     fn woke(&mut self) {
         if self.trim_timer.is_stopped() {
@@ -230,7 +236,7 @@ impl RingReceiver {
         self.take_with(None)
     }
 
-    /// The same. The message's descriptors move to `fds`, or are closed.
+    /// Takes the message that a wait found. Its descriptors move to `fds`, or are closed.
     #[inline(always)]
     fn take_with(&mut self, fds: Option<&mut Vec<OwnedFd>>) -> Result<Message> {
         let has_fds = self.inbox.unflag_fds();
@@ -247,7 +253,7 @@ impl RingReceiver {
         Ok(message)
     }
 
-    /// The same, if it came on the line and needs nothing special.
+    /// Takes the message that a wait found, if it came on the line and needs no slow path.
     #[inline(always)]
     fn take_reply(&mut self) -> Option<Message> {
         if let Some(len) = self.inbox.take_small() {
@@ -278,7 +284,7 @@ impl RingReceiver {
         }
     }
 
-    /// Any way to wait for a message and lend it.
+    /// The slow path of a receive: waits for a message on any route, and lends it.
     #[inline(never)]
     fn wait_and_lend(&mut self, deadline: Deadline) -> Result<&[u8]> {
         self.give_back();
@@ -288,8 +294,8 @@ impl RingReceiver {
         Ok(self.inbox.bytes(message).lend())
     }
 
-    /// Waits for any message and takes it, with no short cut for answers. `prepare` can refuse a
-    /// message that is not in a run of records, which is then left for the next call.
+    /// Waits for any message and takes it, without the fast path for answers. `prepare` can refuse
+    /// a message that is not in a run of records, which is then left for the next call.
     fn next(
         &mut self,
         fds: Option<&mut Vec<OwnedFd>>,
@@ -309,7 +315,7 @@ impl RingReceiver {
         Ok(message)
     }
 
-    /// Any way to wait for a message and lend a private copy of it.
+    /// Waits for a message on any route, and lends a private copy of it.
     #[cold]
     fn lend_copy(
         &mut self,
@@ -345,7 +351,7 @@ impl RingReceiver {
         }
         self.give_back();
         let mut preview = Preview::new();
-        // A call that cannot wait for the rest, or whose sender has died, shows no beginning.
+        // A call that cannot wait for the rest, or whose sender has died, shows no early pieces.
         if deadline == Deadline::NOW || self.bell.is_gone() {
             self.wait(deadline, &mut ())?;
         } else {
@@ -471,7 +477,7 @@ impl RecvHalf for RingReceiver {
         self.bell.hint(self.inbox.poll())
     }
 
-    /// The next look finds the reply if it has come.
+    /// Spins briefly for the reply without taking it. The next poll finds it if it has come.
     #[inline(always)]
     fn linger_for_reply(&mut self) {
         self.give_back();

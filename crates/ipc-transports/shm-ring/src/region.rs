@@ -1,7 +1,7 @@
 //! One direction of the shared memory, as atomics and bytes.
 //!
-//! Who may touch which bytes when is the protocol's business; a peer that breaks it can garble
-//! the bytes of a message, as the contract's point 7 says.
+//! The [protocol](crate::protocol) says who may touch which bytes, and when. A peer that breaks it
+//! can garble the bytes of a message.
 
 #![allow(unsafe_code)]
 
@@ -23,14 +23,14 @@ use crate::word::{Area, BufferId, Spot, WORD};
 pub(crate) struct Region {
     slot: NonNull<u8>,
     counters: NonNull<Counters>,
-    /// The area that records now lie in: its start, the position that its start has, and the offset
-    /// of its last word.
+    /// The area that records currently lie in: its address, the position that corresponds to its
+    /// start, and the offset of its last word. A *position* counts bytes as `head` and `tail` do.
     start: NonNull<u8>,
     origin: u32,
     last_word: u32,
     area: Area,
     ring: NonNull<u8>,
-    /// Once it is mapped.
+    /// The start of the overflow, once it is mapped.
     overflow: Option<NonNull<u8>>,
     control: NonNull<Control>,
     prefetch: Prefetcher,
@@ -70,7 +70,7 @@ impl Region {
         }
     }
 
-    /// Further views of this direction and the other, for a test to look on or to interfere.
+    /// Further views of this direction and the other, for a test to observe or to interfere.
     #[cfg(test)]
     pub(crate) fn views(&self, portable: bool) -> [Self; 2] {
         let prefetch = if portable { Prefetcher::NONE } else { self.prefetch };
@@ -197,13 +197,15 @@ impl Region {
         self.last_word - self.spot(position).offset
     }
 
-    /// The word at `spot`, which `len` more bytes of its area follow.
+    /// The address of the word at `spot`. Panics unless `len` more bytes of its area follow the
+    /// word.
     fn locate(&self, spot: Spot, len: usize) -> NonNull<u8> {
         let start = if spot.area == Area::Ring { Some(self.ring) } else { self.overflow };
         within(start.expect("a mapped area"), self.size_of(spot.area) - WORD, spot.offset, len)
     }
 
-    /// The same for the record at `position`.
+    /// The address of the record at `position`. Panics unless `len` more bytes of its area follow
+    /// its word.
     #[inline(always)]
     fn record(&self, position: u32, len: usize) -> NonNull<u8> {
         within(self.start, self.last_word, self.spot(position).offset, len)
@@ -222,9 +224,10 @@ impl Region {
         unsafe { self.locate(spot, 0).cast().as_ref() }
     }
 
-    /// The bytes that follow it, to write to.
+    /// The `len` bytes after the word at `spot`, to write to.
     pub(crate) fn bytes_after_mut(&mut self, spot: Spot, len: usize) -> SharedBytesMut<'_> {
-        // SAFETY: `locate` leaves room for the word and `len` bytes, and only this region leads there.
+        // SAFETY: `locate` leaves room for the word and `len` bytes, and only this region leads
+        // there.
         unsafe { SharedBytesMut::new(self.locate(spot, len).add(8).as_ptr(), len) }
     }
 
@@ -235,7 +238,7 @@ impl Region {
         unsafe { SharedBytes::new(self.slot.as_ptr(), len.min(LINE_BYTES)) }
     }
 
-    /// The same, to write to.
+    /// The first `len` bytes in the shared line, or as many as it holds, to write to.
     #[inline(always)]
     pub(crate) fn line_bytes_mut(&mut self, len: usize) -> SharedBytesMut<'_> {
         // SAFETY: the slot is within the `Control`, and only this region leads to it.
@@ -250,7 +253,7 @@ impl Region {
         unsafe { SharedBytes::new(self.record(position, len).add(8).as_ptr(), len) }
     }
 
-    /// The same, to write to.
+    /// The bytes of the record at `position`, to write to.
     #[inline(always)]
     pub(crate) fn record_bytes_mut(&mut self, position: u32, len: usize) -> SharedBytesMut<'_> {
         // SAFETY: `record` leaves room for the word and `len` bytes, and only this region leads
@@ -264,19 +267,19 @@ impl Region {
         self.prefetch.fetched(self.line())
     }
 
-    /// Asks for the shared line, ready for writing.
+    /// Prefetches the shared line, ready for writing.
     #[inline(always)]
     pub(crate) fn prefetch_line(&self) {
         self.prefetch.fetch(self.slot.as_ptr(), 1);
     }
 
-    /// The same for `len` bytes at `address`, which need not be mapped any more.
+    /// Prefetches for writing `len` bytes at `address`, which need not be mapped any more.
     #[inline(always)]
     pub(crate) fn prefetch_bytes(&self, address: usize, len: usize) {
         self.prefetch.fetch(std::ptr::without_provenance(address), len);
     }
 
-    /// The same for `len` bytes at `position`.
+    /// Prefetches for writing `len` bytes at `position`.
     #[inline(always)]
     pub(crate) fn prefetch_ring(&self, position: u32, len: u32) {
         let start = self.start.as_ptr().wrapping_add(self.spot(position).offset as usize);

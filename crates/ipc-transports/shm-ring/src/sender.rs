@@ -1,4 +1,4 @@
-//! The sending half: an outbox, and the bell that tells the peer of it.
+//! The sending half: an [`Outbox`], and the `Bell` (a sleep flag and a socket) that wakes the peer.
 //!
 //! Every send takes three steps: find a [`Route`], write the bytes, and publish them.
 
@@ -14,16 +14,17 @@ use crate::outbox::Outbox;
 use crate::pool::Buffer;
 use crate::{Bell, pieces};
 
-/// A half does not know how far its receiver has got, so its words do not give the peer the turn.
+/// The `tail` that a split sender reports. It does not know how far its own side has read, so its
+/// words do not give the peer the turn.
 const NO_TAIL: u32 = 0;
 
-/// Where a message is written, and how it is announced. A half alone uses only the first two.
+/// Where a message is written, and how it is announced. A split sender uses only the first two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Route {
     /// In a record that is known to fit.
     Record,
-    /// In the [reserved](RingSender::reserved) buffer or a record of any other kind, and announced by
-    /// that record.
+    /// In the [reserved](RingSender::reserved) buffer, or in a record that needs a jump or the
+    /// overflow's lock. A record announces it.
     Reserved,
     /// In the line itself.
     Line,
@@ -89,7 +90,8 @@ impl RingSender {
         Ok(if is_plain { Route::Record } else { Route::Reserved })
     }
 
-    /// Frees what a message that was given up had reserved. In a forked child it is still the parent's.
+    /// Frees what an abandoned send had reserved. In a forked child, the reservation is still the
+    /// parent's and is left alone.
     pub(crate) fn release(&mut self) {
         if self.outbox.has_detour() {
             self.outbox.cancel(self.bell.is_owned());
@@ -100,7 +102,8 @@ impl RingSender {
         }
     }
 
-    /// Fails in a child that was forked while a buffer or the lock was held, since the parent may free that.
+    /// Fails in a child that was forked while a buffer or the lock was held, since the parent may
+    /// free that.
     #[inline(always)]
     pub(crate) fn check_lender(&mut self, route: Route) -> Result<()> {
         if matches!(route, Route::Reserved | Route::BufferOnLine)
@@ -124,7 +127,8 @@ impl RingSender {
         }
     }
 
-    /// Copies `message` there. A buffer is filled in pieces if the peer asks for that.
+    /// Copies `message` to its place on `route`. A buffer is filled in pieces if the peer asks for
+    /// that.
     pub(crate) fn write(&mut self, route: Route, message: &[u8]) {
         match (route, &mut self.reserved) {
             (Route::Reserved | Route::BufferOnLine, Some(buffer)) => {

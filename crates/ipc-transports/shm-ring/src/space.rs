@@ -1,7 +1,8 @@
 //! Where the sender's next records go. The receiver only follows its jumps.
 //!
-//! Records go round the ring while they fit. Then they go round the overflow, of which only as much is
-//! used as the backlog needs, and they return once the receiver has given its memory back.
+//! Records cycle through the ring while they fit. Then they cycle through the overflow, of which
+//! only as much is used as the backlog needs. They return to the ring once the receiver has given
+//! the overflow's memory back.
 
 use std::collections::VecDeque;
 
@@ -22,7 +23,7 @@ struct Stretch {
     spot: Spot,
 }
 
-/// What the receiver has yet to give back.
+/// The parts of the ring and the overflow that the receiver has yet to give back.
 #[derive(Debug)]
 pub(crate) struct Space {
     /// Oldest first, and never empty. The first starts at the receiver's tail.
@@ -31,7 +32,7 @@ pub(crate) struct Space {
 }
 
 impl Space {
-    /// No record, with the head at `position` and `spot`.
+    /// An empty space, with the head at `position` and `spot`.
     pub(crate) fn new(position: u32, spot: Spot, overflow_size: u32) -> Self {
         Self { stretches: [Stretch { position, spot }].into(), overflow_size }
     }

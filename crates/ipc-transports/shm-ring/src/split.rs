@@ -8,12 +8,12 @@ use ipc_core::{Deadline, Message, Readiness, Result};
 
 use crate::receiver::RingReceiver;
 
-/// Its `recv_by` leaves out the wait for a reply. Behind `dyn`, that code would make every call save
-/// registers, and a stream of short messages is bound by its stores.
+/// A receiver whose `recv_by` leaves out the wait for a reply on the line. Behind `dyn`, that code
+/// would make every call save registers, and stores are what limits a stream of short messages.
 #[derive(Debug)]
 pub(crate) struct SplitReceiver(pub(crate) RingReceiver);
 
-// It stands in front of the receiver, whose own ways a default would bypass.
+// Every method must be forwarded: a default method would bypass the receiver's own version.
 #[deny(clippy::missing_trait_methods)]
 impl RecvHalf for SplitReceiver {
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]> {

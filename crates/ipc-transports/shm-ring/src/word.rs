@@ -25,7 +25,7 @@ const FDS: u64 = 1 << 60;
 const MARK: u64 = 1 << 61;
 const SENT: u64 = 1 << 62;
 const SEEN: u64 = 1 << 63;
-/// What a word says of the other direction.
+/// The bits that acknowledge the other direction's messages.
 const ACK: u64 = ACKED_TAIL | SEEN;
 const BODY: u64 = !(ACK | MARK | SENT);
 const PIECES_SHIFT: u32 = 40;
@@ -50,13 +50,14 @@ impl Word {
         Self(len as u64 | place << PLACE_SHIFT)
     }
 
-    /// Only the count of messages that were put on the line, and the mark.
+    /// A word with only the `sent` bit and the mark, which is the bit that is always set.
     #[inline(always)]
     pub(crate) fn count(sent: bool) -> Self {
         Self(MARK | if sent { SENT } else { 0 })
     }
 
-    /// Only what the sender has taken from the line, and from the ring.
+    /// A word with only the acknowledgement: what its sender has taken from the line and from the
+    /// ring.
     #[inline(always)]
     pub(crate) fn ack(seen: bool, tail: u32) -> Self {
         Self(u64::from(tail as u16) << ACKED_TAIL_SHIFT | if seen { SEEN } else { 0 })
@@ -67,13 +68,14 @@ impl Word {
         Self(self.0 | other.0)
     }
 
-    /// The same, and never [`Word::NONE`].
+    /// This word with the mark set, so that it is never [`Word::NONE`].
     #[inline(always)]
     pub(crate) fn marked(self) -> Self {
         Self(self.0 | MARK)
     }
 
-    /// The same, for a message with or without descriptors. Only a slow path takes one with them.
+    /// This word with the flag for descriptors set or cleared. Only the slow path receives a
+    /// message that has the flag.
     pub(crate) fn with_fds(self, has_fds: bool) -> Self {
         Self(if has_fds { self.0 | FDS } else { self.0 & !FDS })
     }
@@ -151,7 +153,7 @@ impl Word {
     }
 }
 
-/// The bytes of a word. That many stay free after the last record, for the next word.
+/// The size of a word in bytes. That many stay free after the last record, for the next word.
 pub(crate) const WORD: u32 = 8;
 
 /// Where a direction's records can lie.
@@ -177,8 +179,8 @@ pub(crate) fn record_size(inline: usize) -> u32 {
     (WORD + inline as u32 + mask) & !mask
 }
 
-/// The name of a buffer: its side in bit 5, and below that an index less than `BUFFERS`. A name
-/// gives no access to the bytes.
+/// Identifies a buffer: its side in bit 5, and below that an index less than `BUFFERS`. An id gives
+/// no access to the bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct BufferId(u8);
 
