@@ -51,7 +51,7 @@ impl AsyncPublisher {
         Self(Async::wrap(publisher, Policy::of(options), true))
     }
 
-    /// The publisher beneath, for its id, its limit and its memory's size.
+    /// The underlying [`Publisher`], for its `id`, `max_message` and `memory_size`.
     pub fn get_ref(&self) -> &Publisher {
         self.0.get_ref()
     }

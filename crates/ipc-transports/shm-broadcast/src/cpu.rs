@@ -1,5 +1,5 @@
-//! Finding out who shares a CPU. A side that does must yield, since spinning would hold the other up.
-//! Nothing here affects what is delivered.
+//! Finding out who shares a CPU. A side that does must yield, since spinning would hold the other
+//! up. Nothing here affects what is delivered.
 
 use ipc_core::readiness::Hint;
 use ipc_link::atomic::AtomicU32;
@@ -22,7 +22,8 @@ fn update(word: &AtomicU32, value: u32) {
     }
 }
 
-/// For the publisher: tells where it runs, and which subscribers wait on the same CPU as another.
+/// For the publisher: stores its own CPU, and marks each subscriber that waits on the same CPU as
+/// another.
 pub(crate) fn announce<'a>(ring: Ring<'_>, pages: impl Iterator<Item = &'a Page> + Clone) {
     update(&ring.header.hints.0.cpu, here().unwrap_or(0));
     let bit =

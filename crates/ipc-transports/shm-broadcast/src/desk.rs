@@ -1,7 +1,10 @@
-//! A publisher's sockets: admitting or refusing newcomers, and noticing who has gone. Nothing here waits.
+//! A publisher's *desk*, which owns its sockets. It admits or refuses *newcomers*, which are
+//! subscribers that have connected and are not yet admitted, and notices who has gone. Nothing here
+//! waits.
 //!
-//! A newcomer may have joined already, so a shortage must not cost it a message. While it cannot be
-//! admitted, the writer keeps its messages. While its answer cannot be sent, it counts as a subscriber.
+//! A newcomer's `connect` may have returned already, so a shortage of descriptors or memory must
+//! not cost it a message. While it cannot be admitted, the writer keeps its messages. While its
+//! answer cannot be sent, it counts as a subscriber.
 
 use std::io::{self, IoSlice};
 use std::path::Path;
@@ -26,12 +29,14 @@ use crate::roster::{Link, Member, Roster};
 use crate::settings::{Delivery, Limits};
 use crate::{retry, unless_timed_out};
 
-/// The most newcomers of one round, so that a flood of them keeps nobody else waiting.
+/// The most newcomers that one call of `serve` answers, so that a flood of them delays no other
+/// work.
 const ARRIVALS: usize = 128;
-/// So many rounds take more newcomers than a listening socket queues.
+/// How often `close` calls `serve` at most. That covers more newcomers than a listening socket
+/// queues.
 const LAST_ROUNDS: usize = 64;
 
-/// Somebody who is to be admitted.
+/// A subscriber that is to be admitted.
 #[derive(Debug)]
 pub(crate) struct Applicant {
     pub(crate) socket: Arc<Socket>,
@@ -39,7 +44,8 @@ pub(crate) struct Applicant {
     pub(crate) sleeps: bool,
     /// Its id in a topic, or 0.
     pub(crate) member: u64,
-    /// When it had joined at the latest, or `None` if it was there before the publisher.
+    /// The time by which its `connect` had returned, or `None` if it was in the topic before the
+    /// publisher.
     pub(crate) joined_by: Option<Stamp>,
 }
 
@@ -59,12 +65,13 @@ pub(crate) struct Desk {
     pub(crate) watched: u64,
     /// Whether a newcomer has been admitted or refused since this was cleared.
     pub(crate) has_news: bool,
-    /// Whether it has turned to a caller since this was cleared, so that the housekeeper must follow up.
+    /// Whether it has tried to accept a connection since this was cleared, so that the housekeeper
+    /// must [follow up](Self::follow_up).
     pub(crate) has_accepted: bool,
-    /// One that was accepted, and for which no page could be made.
+    /// A newcomer that was accepted, but could not be admitted because of a shortage.
     stalled: Option<Arrival>,
-    /// Newcomers to wake once. While all its subscribers spin, the writer makes no fence, and so can send
-    /// one more message before it sees a newcomer that sleeps.
+    /// Newcomers to wake once. While all its subscribers spin, the writer makes no fence, and so
+    /// can send one more message before it sees a newcomer that sleeps.
     to_wake: Vec<Arc<Socket>>,
 }
 
@@ -104,8 +111,8 @@ impl Desk {
             || !matches!(sys::wait_for_any(self.acceptor.sockets(), Deadline::NOW), Ok(false))
     }
 
-    /// Forgets the subscribers that are gone, and answers newcomers. Says whether it has answered all.
-    /// An error is a shortage, and loses nobody.
+    /// Forgets the subscribers that are gone, and answers newcomers. Says whether it has answered
+    /// all. An error means a shortage, and the newcomer is kept for the next call.
     pub(crate) fn serve(&mut self, housekeeper: &Housekeeper) -> Result<bool> {
         self.forget_the_gone();
         for _ in 0..ARRIVALS {
@@ -130,7 +137,7 @@ impl Desk {
         self.roster.forget(|peer| dead.binary_search(&peer.id).is_ok());
     }
 
-    /// Says whether more may be waiting.
+    /// Answers one newcomer, and returns whether more may be waiting.
     fn answer_next(&mut self) -> Result<bool> {
         let arrival = match self.stalled.take().filter(|arrival| !arrival.has_left()) {
             Some(arrival) => Some(arrival),
@@ -180,7 +187,7 @@ impl Desk {
         let _ = socket.send(&[&hello.encode(), &*report].map(IoSlice::new), false);
     }
 
-    /// The present subscribers, in the order in which they joined.
+    /// The current subscribers, in the order in which they joined.
     pub(crate) fn subscribers(&self) -> Vec<SubscriberInfo> {
         let members = self.roster.members();
         members.iter().filter(|it| it.is_subscribed()).map(|it| self.describe(it)).collect()
@@ -210,7 +217,8 @@ impl Desk {
         Err(Error::io("admit a subscriber", io::Error::other(reason)))
     }
 
-    /// Makes a subscriber of `applicant`, unless it is one already: the two may each have called the other.
+    /// Makes a subscriber of `applicant`, unless it is one already: the two may each have connected
+    /// to the other.
     pub(crate) fn admit(&mut self, applicant: Applicant) -> Result<()> {
         let Applicant { socket, delivery, sleeps, member, joined_by } = applicant;
         let members = self.roster.members();
@@ -240,7 +248,7 @@ impl Desk {
         let (newcomer, mut hello) = (Member::new(Arc::clone(&peer), delivery, sleeps), self.hello);
         let first = self.roster.admit(self.ring(), newcomer, self.limits.retain as u64, is_later);
         if joined_by.is_none() {
-            // What is no longer kept for it counts as missed.
+            // It was there first, so the messages that are already gone count as missed.
             peer.page.cursor.0.store(1, Relaxed);
         }
         hello.detail = handshake::welcome(first);
@@ -249,8 +257,8 @@ impl Desk {
         Ok(())
     }
 
-    /// For the housekeeper, after [`serve`](Self::serve): watches the sockets, and sends what the system
-    /// has refused. Returns how soon to do so again, if at all.
+    /// For the housekeeper, after [`serve`](Self::serve): watches the sockets, and retries the
+    /// writes that the system has refused. Returns how soon to do so again, if at all.
     pub(crate) fn follow_up(&mut self, watch: &Watch<'_>, is_on_timer: bool) -> Option<Duration> {
         let mut is_done = self.acceptor.sockets().try_for_each(|it| watch.input(it)).is_ok();
         let members = self.roster.members();
@@ -284,8 +292,8 @@ impl Desk {
         self.subscribers().iter().all(|it| it.lag == 0)
     }
 
-    /// Whether moving would let the old memory go. A subscriber that does not read would collect it in
-    /// its socket, and one that is not trusted could keep it on purpose.
+    /// Whether moving would let the old memory go. A subscriber that does not read would collect it
+    /// in its socket, and one that is not trusted could keep it on purpose.
     pub(crate) fn would_free_memory(&self) -> bool {
         self.roster.members().iter().all(|it| it.link.is_trusted() && !it.link.has_yet_to_move())
     }
@@ -299,8 +307,8 @@ impl Desk {
         }
     }
 
-    /// Ends every subscription, also those of newcomers. In a shortage, the descriptors of those that have
-    /// ended admit the next.
+    /// Ends every subscription, also those of newcomers. In a shortage, closing the ended
+    /// subscriptions frees the descriptors to admit the next newcomers.
     pub(crate) fn close(mut self, housekeeper: &Housekeeper) {
         // A publisher that panics has not finished, and subscribers take that for a death.
         let (status, files) = (if is_unfinished() { 0 } else { ENDED }, self.files.clone());
@@ -314,7 +322,7 @@ impl Desk {
             member.link.settle(&files)
         };
         for _ in 0..LAST_ROUNDS {
-            // Those that are left out find an abrupt end.
+            // Newcomers that are never answered see an abrupt end.
             let has_answered_all = matches!(self.serve(housekeeper), Ok(true));
             let mut members = self.roster.forget(|_| true);
             members.retain(|member| !end(member));

@@ -1,4 +1,4 @@
-//! One publisher's messages, as a subscriber gets them. Nothing here waits but [`Feed::listen`].
+//! A *feed*: one publisher's messages, as a subscriber gets them. Only [`Feed::listen`] sleeps.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
@@ -25,15 +25,15 @@ const MOST_READS: usize = 1024;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Origin {
-    /// What the publisher says that its [`id`](crate::Publisher::id) is.
+    /// The publisher's [`id`](crate::Publisher::id), as the publisher itself states it.
     pub id: PublisherId,
-    /// Its process, where the system tells.
+    /// The publisher's process id, if the system reports it.
     pub pid: Option<u32>,
-    /// Its user, where the system tells.
+    /// The publisher's user id, if the system reports it.
     pub uid: Option<u32>,
 }
 
-/// What came of [`Feed::take_quickly`].
+/// The result of [`Feed::take_quickly`].
 pub(crate) enum Quick {
     Taken(Found),
     Nothing,
@@ -64,7 +64,7 @@ pub(crate) struct Feed {
     memory: ReadOnlyMemory,
     lease: Arc<Lease>,
     pace: StreamPace,
-    /// If it is false, nothing is lent from shared memory.
+    /// Whether the publisher is trusted. If not, nothing is lent from shared memory.
     pub(crate) is_trusted: bool,
     /// Whether the publisher may sleep until this subscriber takes a message.
     holds_up_sleeper: bool,
@@ -72,7 +72,8 @@ pub(crate) struct Feed {
     owes_wake_up: bool,
     /// Whether the socket has ended.
     pub(crate) is_gone: bool,
-    /// Whether the next bytes of the socket may come with memory, and memory that is yet to be mapped.
+    /// Whether the next bytes of the socket may come with memory, and memory that is yet to be
+    /// mapped.
     expects_memory: bool,
     new_memory: Option<SealedFile>,
     max_message: usize,
@@ -82,7 +83,9 @@ pub(crate) struct Feed {
 }
 
 impl Feed {
-    /// `is_prompt` says that the subscriber has waited for the answer, and so joins only now.
+    /// Maps the memory of `answer`. `is_prompt` means that the subscriber was still waiting for the
+    /// answer, and so starts at the message that the answer names. Otherwise it starts at its
+    /// page's cursor.
     pub(crate) fn join(answer: &Answer, delivery: Delivery, is_prompt: bool) -> Result<Self> {
         let Answer { session, first, memory, page } = answer;
         let (memory, page) = (ReadOnlyMemory::open(memory)?, SharedPage::open(page)?);
@@ -152,7 +155,8 @@ impl Feed {
         self.pace.hold_off(self.memory.ring(), self.reader.next());
     }
 
-    /// Finds the next message and pins it, with a pin of its own if it is `to_keep` and one is spare.
+    /// Finds the next message and pins it, with a pin of its own if it is `to_keep` and one is
+    /// spare.
     #[inline(always)]
     pub(crate) fn look(&mut self, to_keep: bool) -> Result<Option<Found>> {
         self.pace.keep_distance(self.memory.ring(), self.reader.next(), false);
@@ -160,8 +164,8 @@ impl Feed {
         self.reader.look(self.memory.ring(), &self.lease.page, spare.unwrap_or(LOAN_PIN))
     }
 
-    /// The whole of most receives: ends the last loan, and takes the next message, for which it spins as
-    /// `waiter` says if it is given one. Anything unusual is left to be found again.
+    /// The fast path of a receive: ends the last loan, and takes the next message. With a `waiter`,
+    /// it first spins for that message. Anything unusual is left for the slow path to find again.
     #[inline(always)]
     pub(crate) fn take_quickly(
         &mut self,
@@ -273,14 +277,15 @@ impl Feed {
         sys::borrow(&*self.socket);
     }
 
-    /// Whether a look that finds nothing must be followed by [`catch_up`](Self::catch_up).
+    /// Whether a [`look`](Self::look) that finds nothing must be followed by
+    /// [`catch_up`](Self::catch_up).
     #[inline(always)]
     pub(crate) fn has_news(&self) -> bool {
         self.is_gone || self.page().status.0.load(Relaxed) & MOVED != 0
     }
 
-    /// After a look that found nothing though the feed was ready: follows a publisher that has moved,
-    /// and fails if it has died.
+    /// After a [`look`](Self::look) that found nothing though the feed was ready: follows a
+    /// publisher that has moved, and fails if it has died.
     #[cold]
     pub(crate) fn catch_up(&mut self) -> Result<()> {
         if self.page().status.0.fetch_and(!MOVED, AcqRel) & MOVED != 0 {
@@ -334,7 +339,8 @@ impl Feed {
     fn follow_move(&mut self) -> Result<()> {
         if let Some(file) = &self.new_memory {
             (self.memory, self.new_memory) = (ReadOnlyMemory::open(file)?, None);
-            // Where they cannot leave, owned messages keep the old memory, which nobody writes to.
+            // If owned messages cannot be copied to private memory, they keep the old memory
+            // mapped. Nobody writes to it.
             self.owned.leave_pool(&self.lease);
         }
         Ok(())
@@ -345,7 +351,8 @@ impl Drop for Feed {
     fn drop(&mut self) {
         if self.lease.owner.is_here() {
             self.reader.leave(&self.lease.page);
-            // Otherwise the socket's end wakes a publisher that waits.
+            // If no message stays in the pool, the socket closes, which wakes a publisher that
+            // waits.
             if !self.owned.leave_pool(&self.lease) {
                 self.lease.keep_open(&self.socket);
             }

@@ -1,4 +1,5 @@
-//! A subscriber's publishers: meeting them, listening to their sockets, and losing them.
+//! A subscriber's publishers: connecting to them, reading their sockets, and removing those that
+//! end.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -14,13 +15,14 @@ use crate::joining::Joining;
 use crate::settings::Delivery;
 use crate::topic::Door;
 
-/// The most publishers that one check takes from the door.
+/// The most publishers that one check accepts from a topic's [`Door`].
 const ARRIVALS: usize = 64;
 
 /// Where a subscriber's publishers come from.
 #[derive(Debug)]
 pub(crate) enum Source {
-    /// It has one, whose end is the subscriber's. Its socket stays open for an event loop.
+    /// A single publisher, whose end also ends the subscriber. The socket stays open for an event
+    /// loop.
     Path(Arc<Socket>),
     Topic(Box<Door>),
 }
@@ -33,13 +35,14 @@ pub(crate) struct Feeds {
     pub(crate) end: StickyEnd,
     pub(crate) delivery: Delivery,
     options: Options,
-    /// What the feeds that have ended had missed, and whether one of them was dropped.
+    /// How many messages were missed from the feeds that have ended, and whether one of their
+    /// publishers dropped this subscriber.
     missed: u64,
     was_dropped: bool,
 }
 
 impl Feeds {
-    /// `joining` are the publishers that it has asked.
+    /// `joining` holds the publishers to which the subscriber has sent its hello.
     pub(crate) fn new(
         source: Source,
         joining: Vec<Joining>,
@@ -79,7 +82,7 @@ impl Feeds {
         self.joining.front().map(|joining| &**joining.socket())
     }
 
-    /// Whether a publisher may be waiting to be heard. On a topic that takes a system call.
+    /// Whether a publisher may be waiting to become a feed. On a topic that takes a system call.
     pub(crate) fn has_callers(&self) -> bool {
         let is_called = |door: &Door| door.retry_in().is_some() || sys::has_input(door.socket());
         !self.joining.is_empty() || matches!(&self.source, Source::Topic(door) if is_called(door))
@@ -91,7 +94,8 @@ impl Feeds {
         self.sockets().for_each(|socket| _ = sys::borrow(socket));
     }
 
-    /// The door comes first, so that a poll which shows a new publisher also shows its forerunner's end.
+    /// The door comes first, so that a poll which shows a new publisher also shows the end of the
+    /// publisher that it replaces.
     fn sockets(&self) -> impl Iterator<Item = &Socket> {
         let door = match &self.source {
             Source::Topic(door) => Some(door.socket()),
@@ -101,7 +105,8 @@ impl Feeds {
         door.into_iter().chain(feeds).chain(self.joining.iter().map(|it| &**it.socket()))
     }
 
-    /// Deals with a feed's `error`. A topic goes on without that publisher, and tells only of a fault.
+    /// Deals with a feed's `error`. A topic goes on without that publisher, and reports the error
+    /// unless the publisher has simply ended.
     pub(crate) fn lose(&mut self, index: usize, error: Error) -> Result<()> {
         if is_shortage(&error) || !self.is_topic() {
             return Err(self.end.note(error, false));
@@ -121,7 +126,8 @@ impl Feeds {
                 Ok(None) => index += 1,
                 Ok(Some(mut feed)) => {
                     self.joining.remove(index);
-                    // This shows whether it has ended already. After an error it is ready to try again.
+                    // This shows whether it has ended already. After an error it is ready to try
+                    // again.
                     let _ = feed.drain();
                     self.all.push(feed);
                 }
@@ -140,7 +146,7 @@ impl Feeds {
         if let Source::Path(socket) = &self.source {
             // The publisher must not wait for a subscriber that has failed.
             socket.shut_down();
-            // A publisher that closes answers first.
+            // A publisher that closes in order answers first, so an end with no answer is abrupt.
             let end = self.end.note(Error::cut_off(), false);
             return Err(if has_ended { end } else { error });
         }
@@ -153,8 +159,8 @@ impl Feeds {
         Ok(())
     }
 
-    /// Sleeps until a socket has input or `deadline` passes, and deals with what has come. Nothing may be
-    /// lent. It says whether any had input.
+    /// Sleeps until a socket has input or `deadline` passes, and deals with what has come. Nothing
+    /// may be lent. It says whether any had input.
     pub(crate) fn check(&mut self, deadline: Deadline) -> Result<bool> {
         if let (Source::Path(_), [feed]) = (&self.source, &mut self.all[..]) {
             return feed.listen(deadline);
@@ -181,7 +187,8 @@ impl Feeds {
         Ok(has_input.contains(&true))
     }
 
-    /// [`check`](Self::check) with no wait. A shortage is reported once there is nothing else to receive.
+    /// [`check`](Self::check) with no wait. A shortage is reported once there is nothing else to
+    /// receive.
     pub(crate) fn check_in_passing(&mut self) -> Result<()> {
         match self.check(Deadline::NOW) {
             Err(error) if !is_shortage(&error) => Err(error),
@@ -189,8 +196,9 @@ impl Feeds {
         }
     }
 
-    /// A new publisher waits for the last messages of those that have ended. So a restarted one's come in
-    /// order, and any number that have come and gone take the descriptors of one.
+    /// Accepts new publishers, but only once the last messages of the ended ones have been
+    /// received. So a restarted publisher's messages come in order, and any number that have come
+    /// and gone need the descriptors of only one at a time.
     fn answer_door(&mut self) -> Result<()> {
         for _ in 0..ARRIVALS {
             let Source::Topic(door) = &self.source else { break };

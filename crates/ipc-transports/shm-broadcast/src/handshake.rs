@@ -1,8 +1,9 @@
-//! What the hellos carry. `docs/broadcast.md` has the layout.
+//! What the hellos carry. [`crate::protocol`] has the layout.
 //!
-//! A newcomer waits for its answer for [`CONNECT_GRACE`] at most, since the publisher may be stopped.
-//! Its hello says when that time is up. Each message has a [`Stamp`], so however late the publisher
-//! reads the hello, it knows which messages were sent after the newcomer had joined.
+//! A *newcomer* is a subscriber that has connected and is not yet admitted. It waits for its answer
+//! for [`CONNECT_GRACE`] at most, since the publisher may be stopped. Its hello says when that time
+//! is up. Each message has a [`Stamp`], so however late the publisher reads the hello, it knows
+//! which messages were sent after the newcomer had joined.
 
 use std::time::Duration;
 
@@ -25,7 +26,7 @@ pub(crate) const CONNECT_GRACE: Duration = Duration::from_millis(50);
 const LAYOUT: u128 = 2;
 const INSPECT: u8 = 3;
 
-/// A new name for a publisher or a subscriber. It has 48 bits, and is not 0.
+/// A new random id for a publisher or a subscriber. It has 48 bits, and is not 0.
 pub(crate) fn new_id() -> Result<u64> {
     let random = getrandom::u64().map_err(|cause| Error::io("get random bytes", cause))?;
     Ok((random >> 16).max(1))
@@ -41,7 +42,7 @@ pub(crate) enum Request {
         /// Its id in a topic, or 0.
         member: u64,
     },
-    /// It wants a [`Report`](crate::report::Report).
+    /// The client wants a [`Report`](crate::report::Report).
     Inspect,
 }
 
@@ -73,7 +74,8 @@ impl Request {
     }
 }
 
-/// The detail of a publisher's hello: the first message of a subscriber that is still waiting for it.
+/// The detail of a publisher's hello. A subscriber that is still waiting for the hello starts at
+/// the message numbered `first`.
 pub(crate) fn welcome(first: u64) -> Detail {
     (LAYOUT | u128::from(first) << 64).to_le_bytes()
 }

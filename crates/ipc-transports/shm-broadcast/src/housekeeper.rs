@@ -1,5 +1,6 @@
-//! The one thread of a process that answers for its publishers. It runs while there are any, sleeps
-//! until one of their sockets or timers has work for it, and is on no message's path.
+//! The *housekeeper*: the one thread in a process that admits subscribers and trims memory for all
+//! its publishers. It runs while there are any, sleeps until one of their sockets or timers has
+//! work for it, and is on no message's path.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -19,14 +20,14 @@ use mio::{Events, Interest, Poll, Registry, Token, Waker};
 
 const WAKER: Token = Token(0);
 
-/// Something to look after.
+/// Work that the housekeeper does for one publisher.
 pub(crate) trait Chore: Send + Sync {
     /// Does what there is to do, and returns when to be called again even if no socket has news.
     /// `forks` is the count of [`fork::hold_off`], which is held meanwhile.
     fn tend(&self, watch: &mut Watch<'_>, forks: u32) -> Option<Instant>;
 }
 
-/// Lets a chore name its sockets. Closing a socket ends its watch.
+/// Lets a chore register the sockets to watch. Closing a socket ends its watch.
 pub(crate) struct Watch<'a>(&'a Registry, Token, &'a mut Vec<Box<dyn FnOnce()>>);
 
 impl Watch<'_> {
@@ -40,7 +41,8 @@ impl Watch<'_> {
         self.add(socket, Interest::READABLE)
     }
 
-    /// Tends the chore when `socket` ends. Only Linux can leave out the wake-ups that it carries.
+    /// Tends the chore when the peer closes `socket`. Except on Linux, each wake-up byte on the
+    /// socket does so too.
     pub(crate) fn end(&self, socket: &Socket) -> io::Result<()> {
         #[cfg(all(target_os = "linux", not(ipc_portable)))]
         return self.add(socket, Interest::PRIORITY).and_then(|()| {
@@ -79,7 +81,8 @@ impl Shared {
         while !self.stops.load(Relaxed) {
             let timeout = next.map(|at| at.saturating_duration_since(Instant::now()));
             match poll.poll(&mut events, timeout) {
-                // The program has closed our descriptor. Publishers then answer when they run out of room.
+                // The program has closed our descriptor. Publishers then answer when they run out
+                // of room.
                 Err(cause) if cause.kind() != ErrorKind::Interrupted => return,
                 _ => {}
             }
@@ -132,7 +135,7 @@ pub(crate) struct Housekeeper {
 }
 
 impl Housekeeper {
-    /// This process's. Its thread starts if it is not running.
+    /// This process's housekeeper. Its thread starts if it is not running.
     pub(crate) fn get() -> Result<Arc<Self>> {
         static CURRENT: Mutex<Weak<Housekeeper>> = Mutex::new(Weak::new());
         let _forks = fork::hold_off();
@@ -185,7 +188,7 @@ impl Drop for Housekeeper {
     }
 }
 
-/// A chore's place with the housekeeper, until this is dropped.
+/// A chore's registration with the housekeeper, which ends when this is dropped.
 pub(crate) struct Enlisted {
     pub(crate) housekeeper: Arc<Housekeeper>,
     token: usize,
@@ -231,7 +234,8 @@ impl fmt::Debug for Enlisted {
     }
 }
 
-/// The next multiple of `period` on a clock that all chores share, so that one wake-up serves them all.
+/// The next multiple of `period` on a clock that all chores share, so that one wake-up serves them
+/// all.
 pub(crate) fn next_beat(period: Duration) -> Instant {
     let into = ipc_wait::now().as_nanos() % period.as_nanos();
     Instant::now() + period - Duration::from_nanos(into as u64)

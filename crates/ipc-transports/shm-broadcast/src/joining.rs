@@ -1,4 +1,5 @@
-//! A subscriber's socket to a publisher, from the hello until the memory is mapped. Nothing here waits.
+//! A subscriber's socket to a publisher, from the hello until the memory is mapped. Nothing here
+//! waits.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -23,7 +24,8 @@ pub(crate) struct Joining {
 }
 
 impl Joining {
-    /// Asks the publisher on `socket` for its messages. `member` is the subscriber's id in a topic, or 0.
+    /// Asks the publisher on `socket` for its messages. `member` is the subscriber's id in a topic,
+    /// or 0.
     pub(crate) fn ask(
         socket: Socket,
         delivery: Delivery,
@@ -36,7 +38,8 @@ impl Joining {
         Ok(Self::new(Greeting::send(socket, hello)?, true))
     }
 
-    /// For a publisher that has called, and answers unasked.
+    /// For a publisher that has connected to the subscriber, and sends its answer without a hello
+    /// from it.
     pub(crate) fn expect(socket: Socket, options: &Options) -> Result<Self> {
         Ok(Self::new(Greeting::expect(socket, Hello::new(&INFO, options)?), false))
     }

@@ -1,4 +1,5 @@
-//! The words that a publisher and its subscribers share. `docs/broadcast.md` has the offsets.
+//! The words that a publisher and its subscribers share. [`crate::protocol`] has the offsets and
+//! defines the terms.
 //!
 //! Messages are numbered from 1, so that 0 can mean none.
 
@@ -25,7 +26,7 @@ pub(crate) const DROPPED: u32 = 2;
 /// The publisher has moved to other memory, which waits in the socket. The subscriber clears this.
 pub(crate) const MOVED: u32 = 4;
 
-/// The coarse clock in about milliseconds, wrapping.
+/// A reading of the coarse clock, in units of about a millisecond, wrapping.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Stamp(pub(crate) u32);
 
@@ -35,7 +36,8 @@ impl Stamp {
         Self((time.as_secs() as u32) << 10 | time.subsec_nanos() >> 20)
     }
 
-    /// Whether it lies from `start` to `end`, of which neither is days from the other.
+    /// Whether it lies from `start` to `end`, inclusive. The two must be less than about 24 days
+    /// apart.
     pub(crate) fn is_between(self, start: Self, end: Self) -> bool {
         let span = end.0.wrapping_sub(start.0);
         span < 1 << 31 && self.0.wrapping_sub(start.0) <= span
@@ -58,12 +60,12 @@ pub(crate) struct Header {
 #[repr(C)]
 pub(crate) struct Newest {
     pub(crate) number: AtomicU64,
-    /// The low half of its number, below its [`Stamp`]. It is stored after the message has left, so that
-    /// no subscriber waits for the clock.
+    /// The low half of its number in bits 0 to 31, and its [`Stamp`] above. It is stored after the
+    /// message is published, so that reading the clock delays no subscriber.
     stamp: AtomicU64,
 }
 
-/// What seldom or never changes.
+/// The header's fields that seldom or never change.
 #[derive(Debug, Default)]
 #[repr(C)]
 pub(crate) struct Facts {
@@ -126,7 +128,8 @@ impl<'a> Ring<'a> {
             .store(u64::from(stamp.0) << 32 | u64::from(number as u32), Release);
     }
 
-    /// When a message that is still kept was sent, or `None` if that is only now.
+    /// When a message that is still kept was sent, or `None` if it is so new that its stamp is not
+    /// yet stored.
     pub(crate) fn stamp(self, number: u64) -> Option<Stamp> {
         // Only a relaxed load is defined on read-only memory.
         let newest = self.header.newest.0.stamp.load(Relaxed);
@@ -178,7 +181,8 @@ const _: () = {
 pub(crate) struct InlineBuffer(pub(crate) [u8; INLINE]);
 
 impl InlineBuffer {
-    /// Copies at least `len` bytes to `slot`. A few fixed lengths are quicker than a loop with a count.
+    /// Copies at least `len` bytes to `slot`. A few fixed lengths are quicker than a loop with a
+    /// count.
     #[inline(always)]
     pub(crate) fn store(&self, slot: &Slot, len: usize) {
         if len > 8 * MIDDLE_WORDS {

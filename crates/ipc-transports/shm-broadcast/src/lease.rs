@@ -20,8 +20,8 @@ pub(crate) struct Lease {
     pub(crate) page: SharedPage,
     /// A drop in any other process leaves the page alone.
     pub(crate) owner: Owner,
-    /// The publisher honours a page's pins until the socket closes. So it moves here if messages
-    /// stay in the pool after their subscriber is dropped.
+    /// The publisher honours a page's pins until the socket closes. So the socket is kept here if
+    /// messages stay in the pool after their subscriber is dropped.
     socket: OnceLock<Arc<Socket>>,
 }
 
@@ -30,7 +30,8 @@ impl Lease {
         Arc::new(Self { page, owner: Owner::new(), socket: OnceLock::new() })
     }
 
-    /// Wakes the publisher if it waits for this subscriber. After an error it still does.
+    /// Wakes the publisher if it waits for this subscriber. After an error, the publisher's flag
+    /// still asks for a wake-up.
     #[inline(always)]
     pub(crate) fn wake_publisher(&self, socket: &Socket) -> Result<()> {
         if self.page.publisher_flag.0.take() { self.write_wake_up(socket) } else { Ok(()) }
@@ -42,7 +43,8 @@ impl Lease {
         write_wake_up(socket).or_else(|error| if flag.put_back() { Err(error) } else { Ok(()) })
     }
 
-    /// Keeps `socket` open for the owned messages. Its end then cannot wake the publisher.
+    /// Keeps `socket` open for the owned messages. The publisher then sees no end-of-file, so this
+    /// wakes it if it waits.
     pub(crate) fn keep_open(self: &Arc<Self>, socket: &Arc<Socket>) {
         if self.wake_publisher(self.socket.get_or_init(|| Arc::clone(socket))).is_err() {
             let lease = Arc::downgrade(self);
@@ -50,7 +52,8 @@ impl Lease {
                 let lease = lease.upgrade()?;
                 lease.wake_publisher(lease.socket.get()?).err()
             };
-            // With no thread to be had either, the last message's drop wakes it.
+            // If no thread can be started either, the publisher wakes when the last message is
+            // dropped.
             let _ = retry::in_background(move || wake().is_none());
         }
     }
@@ -95,8 +98,9 @@ impl OwnedMessages {
         Message::lent(PinnedMessage { view: view.clone(), range, lease: lease.clone(), pin })
     }
 
-    /// For a subscriber that leaves its memory. Any mapping holds the whole pool, so the messages that
-    /// are still owned move to memory of their own. False if the system does not allow that.
+    /// Copies the messages that are still owned to private memory, for a subscriber that stops
+    /// using the publisher's memory. Otherwise their mapping would keep the whole pool alive.
+    /// Returns false if the system does not allow that.
     pub(crate) fn leave_pool(&mut self, lease: &Lease) -> bool {
         let lent = std::mem::take(&mut self.0);
         let pinned = lent.iter().zip(&lease.page.pins.0).filter(|(_, pin)| pin.load(Acquire) != 0);

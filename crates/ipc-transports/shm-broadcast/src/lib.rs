@@ -1,8 +1,9 @@
 //! Publishers, many subscribers and one copy of each message, in shared memory.
 //!
 //! A [`Publisher`] writes a message once, and every [`Subscriber`] reads it from memory that it
-//! cannot write to. There is no daemon, and the memory has no name. A [`Topic`] is a folder in which
-//! any number of both meet, in any order. One publisher can also have a path of its own:
+//! cannot write to. There is no daemon, and the memory has no name. A [`Topic`] is a folder in
+//! which any number of both meet, and can start in any order. A single publisher can also bind a
+//! path of its own, before its subscribers connect:
 //!
 //! ```
 //! use ipc_transport_shm_broadcast::{Delivery, Options, Publisher, Subscriber};
@@ -24,9 +25,11 @@
 //! # Ok::<(), ipc_transport_shm_broadcast::Error>(())
 //! ```
 //!
-//! `docs/broadcast.md` in the repository has the contract and the protocol. The features `json`
-//! and `postcard` add typed messages, `bytemuck` plain structs, `wait-set` adds `WaitSet`, and `tokio` adds
-//! `AsyncPublisher` and `AsyncSubscriber`.
+//! [`Publisher`], [`Subscriber`] and [`Limits`] state the guarantees and the bounds on memory. The
+//! [`protocol`] module describes the shared memory and a topic's folder byte by byte.
+//!
+//! The features `json` and `postcard` add typed messages, `bytemuck` adds plain structs, `wait-set`
+//! adds `WaitSet`, and `tokio` adds `AsyncPublisher` and `AsyncSubscriber`.
 
 #![cfg(unix)]
 
@@ -50,6 +53,8 @@ mod outlet;
 mod pace;
 mod peer;
 mod pool;
+#[cfg(doc)]
+pub mod protocol;
 mod publisher;
 mod publishing;
 mod reader;

@@ -1,4 +1,5 @@
-//! The shared memory: one file that only the publisher can write to, and a page for each subscriber.
+//! The shared memory: one file that only the publisher can write to, and a page for each
+//! subscriber.
 //!
 //! ```text
 //! 0        the header
@@ -107,7 +108,7 @@ impl Files {
         covered(&self.file, 0).unwrap_or(0) as u64
     }
 
-    /// Whether these can go to every subscriber that the `earlier` ones could.
+    /// Whether these descriptors can be passed to every subscriber that the `earlier` ones could.
     pub(crate) fn can_replace(&self, earlier: &Self) -> bool {
         self.read_only.is_some() || earlier.read_only.is_none()
     }
@@ -167,8 +168,8 @@ impl WritableMemory {
         if end > self.size() {
             self.grow(end)?;
         }
-        // SAFETY: the range is within the mapping, which `self` lends exclusively. No subscriber can
-        // write there, and one that keeps the protocol reads only published messages.
+        // SAFETY: the range is within the mapping, which `self` lends exclusively. No subscriber
+        // can write there, and one that keeps the protocol reads only published messages.
         Ok(unsafe { SharedBytesMut::new(self.view.mapping.start().add(offset).as_ptr(), len) })
     }
 
@@ -312,10 +313,11 @@ mod system {
 
     use super::{AsRawFd, Descriptor, File, io};
 
-    /// The file, and the same opened only for reading, for which there is no way but `/proc`.
+    /// Creates the file, and a read-only descriptor of it. That can be opened only through `/proc`,
+    /// and is `None` without it.
     pub(super) fn create_file() -> io::Result<(File, Option<File>)> {
         let file = memfd_create("ipc-broadcast", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
-        // Otherwise any subscriber could take the same way to open it for writing.
+        // Otherwise any subscriber could reopen it through `/proc` for writing.
         fchmod(&file, Mode::RUSR)?;
         let read_only = match File::open(format!("/proc/thread-self/fd/{}", file.as_raw_fd())) {
             Err(cause)
@@ -336,8 +338,8 @@ mod system {
     }
 }
 
-/// Elsewhere shared memory can neither grow nor be sealed. So the file is an unlinked temporary one,
-/// and subscribers get a descriptor that was opened for reading.
+/// Elsewhere shared memory can neither grow nor be sealed. So the file is an unlinked temporary
+/// one, and subscribers get a descriptor that was opened for reading.
 #[cfg(any(not(target_os = "linux"), ipc_portable))]
 mod system {
     use std::fs;

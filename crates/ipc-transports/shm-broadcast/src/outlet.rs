@@ -1,7 +1,8 @@
-//! A publisher's writer together with its memory, which it replaces to grow the ring or to shrink.
+//! An *outlet*: a publisher's writer together with its memory, which it replaces to grow the ring
+//! or to shrink.
 //!
-//! Linux cannot free parts of write-sealed memory, so the writer *moves*: it copies the messages that
-//! are still kept to a new file, and hands that to its subscribers.
+//! Linux cannot free parts of write-sealed memory, so the writer *moves*: it copies the messages
+//! that are still kept to a new file, and hands that to its subscribers.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -26,7 +27,7 @@ pub(crate) struct Outlet {
     pub(crate) memory: WritableMemory,
     /// The end of the furthest bytes of the pool that were used since the last trim.
     reach: usize,
-    /// The next message at the last trim.
+    /// The number of the next message at the last trim.
     trimmed_before: u64,
     /// Before this time of the coarse clock, a longer ring is not tried again.
     grow_after: Duration,
@@ -61,8 +62,8 @@ impl Outlet {
         }
     }
 
-    /// Moves to less memory, if half of it would have done since the last call. Says whether nothing more
-    /// can be gained before the next send.
+    /// Moves to smaller memory, if half of the current size would have been enough since the last
+    /// call. Returns true if further calls can gain nothing before the next send.
     pub(crate) fn trim(&mut self, desk: &mut Desk) -> bool {
         self.writer.follow_roster();
         if self.should_grow() {

@@ -8,16 +8,18 @@ use crate::layout::Ring;
 
 /// The longest pause: a few microseconds.
 const MOST_PAUSES: u16 = 128;
-/// How many slots ahead a side fetches: enough for a crossing to end before the slot is needed.
+/// How many slots ahead a side prefetches: enough for a cache line to arrive from the other core
+/// before the slot is needed.
 const PREFETCH_AHEAD: u64 = 16;
 
-/// For a publisher whose long backlog is nearly full, so that no subscriber is waiting for it.
+/// Pauses a publisher whose long backlog is nearly full, to let room build up. Its slowest
+/// subscriber has plenty to read meanwhile.
 pub(crate) fn let_room_build_up() {
     pause(MOST_PAUSES);
 }
 
-/// A subscriber that gets so many messages with no wait may be right behind its publisher, where it takes
-/// each cache line just as that is being written.
+/// A subscriber that gets so many messages with no wait may be right behind its publisher, where it
+/// takes each cache line just as that is being written.
 const STREAM: u64 = 32;
 
 /// How a subscriber takes a stream in batches, and leaves the publisher alone between them.
@@ -27,7 +29,7 @@ const STREAM: u64 = 32;
 #[derive(Debug, Default)]
 pub(crate) struct StreamPace {
     pause: StreamPause<MOST_PAUSES>,
-    /// The next message at the last wait.
+    /// The number of the next message at the last wait.
     next: u64,
     /// A message that is known to have been sent, and the last of this batch.
     sent: u64,
@@ -35,7 +37,8 @@ pub(crate) struct StreamPace {
 }
 
 impl StreamPace {
-    /// Fetches ahead of the message numbered `next`, as far as that takes no line from the publisher.
+    /// Fetches ahead of the message numbered `next`, but only slots that are already sent, so that
+    /// it takes no cache line from the publisher.
     #[inline(always)]
     pub(crate) fn prefetch(&self, ring: Ring<'_>, next: u64) {
         let ahead = next.wrapping_add(PREFETCH_AHEAD);
@@ -44,8 +47,8 @@ impl StreamPace {
         }
     }
 
-    /// Begins a batch with the message numbered `next`, if the last is over. One that would be short is
-    /// left to grow, if this `may_pause`.
+    /// Begins a batch with the message numbered `next`, if the last is over. One that would be
+    /// short is left to grow, if this `may_pause`.
     #[inline(always)]
     pub(crate) fn keep_distance(&mut self, ring: Ring<'_>, next: u64, may_pause: bool) {
         if next > self.batch_end {
@@ -78,7 +81,7 @@ impl StreamPace {
     }
 }
 
-/// Asks for a slot that will be written soon after the message numbered `next`.
+/// Prefetches a slot that will be written soon after the message numbered `next`.
 #[inline(always)]
 pub(crate) fn prefetch_to_write(prefetcher: Prefetcher, ring: Ring<'_>, next: u64) {
     let slot = ring.slot(next.wrapping_add(PREFETCH_AHEAD));

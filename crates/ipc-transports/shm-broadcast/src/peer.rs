@@ -15,7 +15,7 @@ use crate::roster::Link;
 use crate::settings::Delivery;
 use crate::wake_up::{LONGEST_READ, MEMORY, MEMORY_FOLLOWS, write_wake_up};
 
-/// Names a subscriber for [`Publisher::disconnect`](crate::Publisher::disconnect). A publisher
+/// Identifies a subscriber for [`Publisher::disconnect`](crate::Publisher::disconnect). A publisher
 /// counts its subscribers from 1, and uses no number twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SubscriberId(pub u64);
@@ -24,15 +24,15 @@ pub struct SubscriberId(pub u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SubscriberInfo {
-    /// Its name for [`Publisher::disconnect`](crate::Publisher::disconnect).
+    /// Its id, for [`Publisher::disconnect`](crate::Publisher::disconnect).
     pub id: SubscriberId,
-    /// What it asked for.
+    /// Which messages it asked for.
     pub delivery: Delivery,
     /// How many messages were sent after the last one that it received, or since it joined.
     pub lag: u64,
     /// Whether a send has found no room, and there is none until this subscriber takes a message.
     pub holds_up: bool,
-    /// The process that connected, where the system tells.
+    /// The id of the subscriber's process, if the system reports it.
     pub pid: Option<u32>,
 }
 

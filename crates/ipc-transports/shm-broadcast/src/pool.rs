@@ -9,7 +9,7 @@ use crate::space::Space;
 struct Pooled {
     number: u64,
     bytes: Range<usize>,
-    /// The size of all that came before it.
+    /// The total size of all earlier pooled messages.
     after: u64,
 }
 
@@ -20,14 +20,14 @@ pub(crate) struct Pool {
     kept: VecDeque<Pooled>,
     /// The size of all messages so far.
     total: u64,
-    /// Earlier ones that were pinned at the last search.
+    /// Messages before the first kept one that were still pinned when the pins were last read.
     held: Vec<Pooled>,
-    /// Room for the pins that a search finds.
+    /// Scratch space for the pins that `free_before` reads.
     pins: Vec<u64>,
 }
 
 impl Pool {
-    /// An empty one that begins at the offset `start`.
+    /// An empty pool that begins at the offset `start`.
     pub(crate) fn new(start: usize) -> Self {
         let (kept, held, pins) = Default::default();
         Self { space: Space::new(start), kept, total: 0, held, pins }
@@ -39,7 +39,8 @@ impl Pool {
         self.space.find(len)
     }
 
-    /// Notes the next message, which lies where room was just [found](Self::find). Returns its size.
+    /// Notes the next message, which lies where room was just [found](Self::find). Returns its
+    /// size.
     #[inline]
     pub(crate) fn take(&mut self, number: u64, bytes: Range<usize>) -> usize {
         let bytes = self.space.take(bytes.start, bytes.len());
@@ -56,7 +57,8 @@ impl Pool {
         self.kept.get(index).map_or(0, |message| (self.total - message.after) as usize)
     }
 
-    /// The first number from which the messages take at most `bytes`, or are only the newest.
+    /// The lowest number from which the kept messages take at most `bytes`. The newest pooled
+    /// message is always included, however long it is.
     #[inline]
     pub(crate) fn first_within(&self, bytes: usize) -> u64 {
         let beyond = self.kept.partition_point(|it| self.total - it.after > bytes as u64);

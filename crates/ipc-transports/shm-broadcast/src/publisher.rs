@@ -16,7 +16,7 @@ use crate::reception::Reception;
 use crate::settings::Limits;
 use crate::topic::Invitations;
 
-/// Names a publisher. It is random, and a publisher that is started again gets another.
+/// Identifies a publisher. It is random, and a publisher that is started again gets another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PublisherId(pub u64);
 
@@ -29,15 +29,41 @@ impl fmt::Display for PublisherId {
 
 /// Sends each message to all of its subscribers, by writing it to shared memory once.
 ///
-/// It comes from [`bind`](Self::bind) or from a [`Topic`](crate::Topic). One thread in each process
-/// answers the newcomers of all its publishers. Dropping it frees the address, and the subscribers
-/// still receive what was sent.
+/// It comes from [`bind`](Self::bind) or from a [`Topic`](crate::Topic), and its [`Limits`] bound
+/// its memory. Dropping it frees the address, and the subscribers still receive what was sent.
 ///
-/// It has the calls of a connection's [`Sender`]. A send waits for [`Every`](crate::Delivery::Every)
-/// subscribers to make room, and with no subscriber it succeeds. It gives [`Error::Io`] if the system
-/// has no memory for the message, still refuses to wake a subscriber for the last one, or has had no
-/// descriptor for a newcomer for a whole backlog. No subscriber then gets the message, and the
-/// publisher still works. Reserved bytes that are not sent are set to zero, also after a panic.
+/// It has the calls of a connection's [`Sender`], but passes no file descriptors. A send waits for
+/// [`Every`](crate::Delivery::Every) subscribers to make room, and succeeds if there is no
+/// subscriber. A send fails with [`Error::Io`] in these cases:
+///
+/// - The system has no memory for the message.
+/// - The system refused to wake a subscriber for the previous message, and refuses again.
+/// - A new subscriber could not be admitted for lack of file descriptors, and the messages that are
+///   kept for it fill the backlog.
+///
+/// No subscriber then gets the message, and the publisher still works.
+///
+/// # New subscribers
+/// One background thread in each process admits the new subscribers of all its publishers, so a
+/// publisher need not be called for that. No message passes through the thread.
+///
+/// - If the publisher's process is stopped, [`Subscriber::connect`](crate::Subscriber::connect)
+///   waits 50 ms and then returns without an answer. If the publisher later refuses that
+///   subscriber, a receive reports the refusal.
+/// - While the process is short of file descriptors, the publisher keeps the messages for a
+///   subscriber that it cannot yet admit. Sends fail once those fill the backlog.
+/// - After a `fork`, either process may go on with the publisher. So new subscribers are not
+///   admitted until the publisher's next call in either process, or until a second has passed. A
+///   topic's publisher does not make them wait.
+///
+/// # Untrusted subscribers
+/// Who may connect, who is trusted and what a `fork` does are as for a connection. A subscriber is
+/// *trusted* if it runs as this process's user or as root, or if [`Options::trust_peer`] is set.
+///
+/// A hostile subscriber cannot change a message, and can hold the publisher up only as a slow one
+/// does. It cannot read what a send left unsent: reserved bytes that are not sent are set to zero,
+/// also after a panic. On Linux, a publisher needs `/proc` to hand out read-only memory, and
+/// without it refuses untrusted subscribers.
 ///
 /// # Examples
 /// ```no_run
@@ -54,7 +80,7 @@ pub struct Publisher(Publishing, PublisherId);
 
 impl Publisher {
     /// Claims `path` as a listener does, with the default [`Limits`]. A dead publisher's path is
-    /// taken over. [`Options::on_refusal`] hears of each newcomer that is turned away.
+    /// taken over. [`Options::on_refusal`] is called for each subscriber that is refused.
     ///
     /// # Errors
     /// [`Error::AddrInUse`] if a live publisher or listener has the path.
@@ -79,7 +105,7 @@ impl Publisher {
         Ok(Self(Publishing::new(outlet, reception, options), PublisherId(id)))
     }
 
-    /// Its name in a subscriber's [`origin`](crate::Subscriber::origin).
+    /// The id that a subscriber sees in its [`origin`](crate::Subscriber::origin).
     pub fn id(&self) -> PublisherId {
         self.1
     }
@@ -89,8 +115,18 @@ impl Publisher {
         self.0.max_message()
     }
 
-    /// How many bytes of shared memory it has. Past 2 MiB, that shrinks within two seconds of being
-    /// twice what the messages need, while the subscribers are trusted and receive.
+    /// The size of this publisher's shared memory in bytes. [`Limits`] says what that holds.
+    ///
+    /// Linux cannot free parts of write-sealed memory, so a publisher shrinks by *moving*: it
+    /// copies the messages that it still keeps to new memory. It does so within two seconds of
+    /// having more than 2 MiB and at least twice what it needs. Each subscriber lets go of the old
+    /// memory at its next receive.
+    ///
+    /// The move is put off while a subscriber is [untrusted](Self#untrusted-subscribers) or has not
+    /// received since the last move, and after a `fork` until the publisher's next call.
+    ///
+    /// A publisher also moves, during one send, when a trusted [`Recent`](crate::Delivery::Recent)
+    /// subscriber asks for more messages than its ring has room for.
     pub fn memory_size(&self) -> usize {
         self.0.memory_size()
     }
@@ -110,7 +146,7 @@ impl Publisher {
         Ok(())
     }
 
-    /// The present subscribers, in the order in which they joined.
+    /// The current subscribers, in the order in which they joined.
     ///
     /// # Examples
     /// ```
@@ -150,7 +186,8 @@ impl Sends for Publisher {
 }
 
 /// [`Interest::Send`] waits for room for a message of any length. [`Interest::Recv`] waits until a
-/// newcomer has been admitted or refused since the last call of [`subscribers`](Publisher::subscribers).
+/// new subscriber has been admitted or refused since the last call of
+/// [`subscribers`](Publisher::subscribers).
 impl Source for Publisher {
     fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
         match interest {

@@ -21,7 +21,8 @@ use crate::roster::Link;
 use crate::sizes::INLINE;
 use crate::{cpu, pace};
 
-/// How often `arm` looks again after a subscriber has stirred, before it leaves that to its caller.
+/// How often `arm` checks for room again because a subscriber was active, before it reports ready
+/// and leaves the retry to its caller.
 const MOST_LOOKS: u32 = 8;
 
 #[derive(Debug)]
@@ -43,7 +44,8 @@ pub(crate) struct Publishing {
     selected: HashSet<SubscriberId>,
 }
 
-/// The outlet, which stays in hand until it is [put back](Publishing::put_back).
+/// The outlet, taken from the station's shelf if it is there. It stays with the publisher until it
+/// is [put back](Publishing::put_back).
 #[inline(always)]
 fn in_hand<'a>(outlet: &'a mut Option<Box<Outlet>>, reception: &Reception) -> &'a mut Outlet {
     outlet.get_or_insert_with(|| reception.take_from_shelf())
@@ -106,12 +108,14 @@ impl Publishing {
         }
     }
 
-    /// What a send does once in a tick of the clock, or with much memory. No subscriber waits for it.
+    /// The housekeeping after a send, done once per tick of the coarse clock or when the memory is
+    /// large. The message is already published, so this delays no subscriber.
     #[inline(never)]
     fn finish_send(&mut self, stamp: Stamp) {
         if std::mem::replace(&mut self.stamp, stamp) != stamp || !self.reception.owner.is_here() {
             let outlet = in_hand(&mut self.outlet, &self.reception);
-            // The message is out. A child that cannot take the publisher over tries again next time.
+            // The message is out. A child that cannot take the publisher over tries again next
+            // time.
             let _ = self.reception.note_use(outlet);
             self.reception.catch_up(outlet);
             let pages = outlet.writer.members().iter().map(|it| it.link.page());
@@ -163,8 +167,9 @@ impl Publishing {
         outlet.bytes_mut(offset, len).map(|_| offset)
     }
 
-    /// The slowest subscriber changes and the descriptor must not, so it is a selector, to which each
-    /// one is added when it first matters. Says whether to sleep on it.
+    /// Asks the slowest subscriber for a wake-up, and returns whether to sleep on the selector. An
+    /// event loop needs one fixed descriptor while the slowest subscriber changes, so each
+    /// subscriber's socket is added to the selector when it is first waited for.
     fn arm_for_room(&mut self) -> Result<bool> {
         let Self { reception, selector, selected, .. } = self;
         let outlet = in_hand(&mut self.outlet, reception);
@@ -180,7 +185,8 @@ impl Publishing {
                 continue;
             };
             let is_armed = || outlet.writer.arm().is_some_and(|it| it.id == slowest.id);
-            // Old wake-ups are taken first, so that this cannot take the one that it asks for.
+            // Old wake-ups are read first, so that this read cannot consume the one that is about
+            // to be requested.
             if !reception.listen_to(&slowest, Deadline::NOW)?
                 && (self.waiter.never_sleeps() || is_armed())
             {

@@ -1,4 +1,4 @@
-//! A subscriber's side of the protocol, with no system calls and no clock.
+//! A subscriber's side of the [protocol](crate::protocol), with no system calls and no clock.
 //!
 //! A reader copies a slot, pins the message if it is in the pool, and only then checks that the
 //! publisher still keeps it. So it never shows a message that was overwritten meanwhile.
@@ -16,8 +16,8 @@ use crate::sizes::{INLINE, PINS};
 
 /// The pin of a message that is lent until the next call. The others are for owned messages.
 pub(crate) const LOAN_PIN: usize = 0;
-/// How often a reader with a window starts again because the publisher has dropped its message, before it
-/// lets its caller look at the deadline.
+/// How often a `Latest` or `Recent` reader retries because the publisher has discarded its message,
+/// before it lets its caller check the deadline.
 const RETRIES: usize = 16;
 
 /// A whole message, which stays intact while its pin is set.
@@ -39,7 +39,7 @@ impl Found {
 
 #[derive(Debug)]
 pub(crate) struct Reader {
-    /// See [`Delivery::window`]. It is 0 if nothing is dropped.
+    /// See [`Delivery::window`]. It is 0 for `Every`.
     window: u64,
     /// The first message that was neither taken nor skipped.
     next: u64,
@@ -91,7 +91,8 @@ impl Reader {
             return is_sent(self.next).then_some(self.next);
         }
         let mut number = self.next.max(ring.header.first_kept.0.load(Relaxed));
-        // The publisher writes `newest` for each message, so only a reader that has fallen behind reads it.
+        // The publisher writes `newest` for each message, so only a reader that has fallen behind
+        // reads it.
         if is_sent(number.saturating_add(self.window)) {
             let after = ring.newest().saturating_add(1);
             number = number.saturating_add(1).max(after.saturating_sub(self.window));
@@ -100,7 +101,8 @@ impl Reader {
     }
 
     /// Finds the message to deliver, and holds it with `pin`. It is found again until it is
-    /// [taken](Self::take). There is none while the publisher has moved.
+    /// [taken](Self::take). There is none until the subscriber has followed a publisher that has
+    /// moved.
     #[inline(always)]
     pub(crate) fn look(
         &mut self,
@@ -150,7 +152,8 @@ impl Reader {
         Found { number, len, pin, offset: None }
     }
 
-    /// Lets go of a message that cannot be delivered. That is no error if a newer one may replace it.
+    /// Lets go of a message that cannot be delivered. That is no error if a newer one may replace
+    /// it.
     #[cold]
     fn reject(&self, page: &Page, pin: usize, number: u64, kept: bool) -> Result<()> {
         unpin(page, pin);
@@ -180,7 +183,7 @@ impl Reader {
         }
     }
 
-    /// Tells the publisher to wait for this subscriber no more. Owned messages stay pinned.
+    /// Tells the publisher to stop waiting for this subscriber. Owned messages stay pinned.
     pub(crate) fn leave(&mut self, page: &Page) {
         self.end_loan(page);
         // A publisher that sees the flag closed must see the pins too.

@@ -1,4 +1,5 @@
-//! The publisher's own way to its station. A send waits there only if the housekeeper is late.
+//! The *reception*: how the publisher's own thread uses its [`Station`]. A send waits for the
+//! station's lock only if it has to do work that the housekeeper has not done in time.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -32,8 +33,8 @@ fn enlist(housekeeper: Arc<Housekeeper>, station: &Arc<Station>) -> Enlisted {
 }
 
 impl Reception {
-    /// Listens at `path` for the publisher with this `id`. A topic's then has `invite` admit the
-    /// subscribers that are there.
+    /// Listens at `path` for the publisher with this `id`. For a topic's publisher, `invite` then
+    /// admits the subscribers that are already there.
     pub(crate) fn open(
         id: u64,
         path: &Path,
@@ -52,7 +53,8 @@ impl Reception {
         Ok((outlet, Self { owner: Owner::new(), station, roster, enlisted }))
     }
 
-    /// Shows that this process goes on with the publisher, which after a fork is news.
+    /// Notes that this process uses the publisher. After a fork, that decides which process owns
+    /// it.
     pub(crate) fn note_use(&mut self, outlet: &Outlet) -> Result<()> {
         if !self.owner.is_here() {
             self.take_over(outlet)?;
@@ -86,7 +88,7 @@ impl Reception {
         Ok(())
     }
 
-    /// Does the housekeeper's work now. It is left to watch the new sockets.
+    /// Answers newcomers on this thread. Watching their sockets is left to the housekeeper.
     fn serve(&self) -> Result<bool> {
         self.station.with(|office| {
             let outcome = self.station.serve(office, &self.enlisted.housekeeper);
@@ -97,7 +99,7 @@ impl Reception {
         })
     }
 
-    /// The subscribers of this moment. A newcomer after this is news.
+    /// The current subscribers. This clears `has_news`, which the next newcomer sets again.
     pub(crate) fn subscribers(&self) -> Vec<SubscriberInfo> {
         // A shortage is reported once it holds a send up.
         let _ = self.serve();
@@ -107,7 +109,7 @@ impl Reception {
         })
     }
 
-    /// What an event loop sleeps on until there is news.
+    /// What an event loop sleeps on until a newcomer has been admitted or refused.
     pub(crate) fn arm_for_news(&self) -> Result<Readiness<'_>> {
         let doorbell = match self.station.doorbell.get() {
             Some(doorbell) => doorbell,
@@ -134,8 +136,8 @@ impl Reception {
         outlet.writer.reclaim(outlet.memory.ring())
     }
 
-    /// The same, and answers newcomers if only they hold the writer up. It fails if they cannot be
-    /// admitted, since no wait would end that.
+    /// [`reclaim`](Self::reclaim), which also answers newcomers if only they hold the writer up. It
+    /// fails if they cannot be admitted, since waiting would not make room.
     pub(crate) fn find_room(&self, outlet: &mut Outlet) -> Result<bool> {
         if self.reclaim(outlet) || outlet.writer.slowest().is_some() {
             return Ok(outlet.writer.has_room());
@@ -174,8 +176,8 @@ impl Reception {
         self.station.shelf.take().or_else(after_trim).expect("the outlet is on the shelf")
     }
 
-    /// After a send, does what the housekeeper has not: it answers newcomers whose time is up, since the
-    /// process may end next, and trims an outlet that is seldom on the shelf.
+    /// After a send, does what the housekeeper has not: it answers newcomers whose time is up,
+    /// since the process may end next, and trims an outlet that is seldom on the shelf.
     pub(crate) fn catch_up(&self, outlet: &mut Outlet) {
         // A shortage is reported once it holds a send up.
         let _ = (self.owner.is_here() && self.station.may_be_late()).then(|| self.serve());

@@ -1,4 +1,5 @@
-//! Refusals on their way to [`Options::on_refusal`], which is the user's code and so runs under no lock.
+//! Refusals on their way to [`Options::on_refusal`], which is the user's code and so runs under no
+//! lock.
 
 use std::sync::{Arc, Mutex, PoisonError};
 

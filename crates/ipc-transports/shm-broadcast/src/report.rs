@@ -1,4 +1,5 @@
-//! What a publisher tells somebody who only looks. It follows the hello, as 64-bit words.
+//! The status report that a publisher sends to a client which only inspects it. It follows the
+//! hello, as 64-bit words.
 
 /// One subscriber of a [`Report`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,7 +18,7 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    /// The most bytes that are read of one.
+    /// The most bytes of a report that a client reads.
     pub(crate) const LONGEST: usize = 1 << 20;
 
     pub(crate) fn encode(&self) -> Vec<u8> {

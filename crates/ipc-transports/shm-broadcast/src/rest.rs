@@ -1,9 +1,10 @@
-//! Keeping a publisher from spending all its time on wake-ups. It affects only how soon messages are
-//! seen.
+//! Keeping a publisher from spending all its time on wake-ups. It affects only how soon messages
+//! are seen.
 //!
-//! Many subscribers can keep up with a publisher that wakes each of them for each message, and so it
-//! stays that slow. So a publisher that sends again right after a long round of wake-ups asks for a
-//! *rest*: before a subscriber asks for a wake-up, it sleeps by the clock until such a round is over.
+//! A publisher that wakes many subscribers for each message is so slow that they all keep up, sleep
+//! again and need waking again. So a publisher that sends again right after a long round of
+//! wake-ups asks for a *rest*: before a subscriber asks for a wake-up, it sleeps on a timer for a
+//! little longer than such a round takes.
 
 use std::time::{Duration, Instant};
 
@@ -17,8 +18,8 @@ const MANY: u32 = 12;
 /// The longest rest that a subscriber takes, whatever it is asked.
 const LONGEST: Duration = Duration::from_millis(10);
 
-/// Resting subscribers need no wake-up, so nothing shows that the publisher has slowed down. Its request
-/// lapses after this long, and a round is timed anew.
+/// Resting subscribers need no wake-up, so nothing shows that the publisher has slowed down. Its
+/// request lapses after this long, and a round is timed anew.
 const LAPSE: Duration = Duration::from_millis(100);
 
 /// The publisher's side. It reads the clock only around sends that follow many wake-ups.
@@ -26,7 +27,7 @@ const LAPSE: Duration = Duration::from_millis(100);
 pub(crate) struct Rests {
     /// When the last send ended, if it is to be compared with the next.
     ended: Option<Instant>,
-    /// When the present send began, if so.
+    /// When the current send began, if it is being timed.
     began: Option<Instant>,
     /// How long the last round of many wake-ups took.
     round: Duration,
@@ -35,7 +36,8 @@ pub(crate) struct Rests {
 }
 
 impl Rests {
-    /// Before a send: asks for rests if there was next to no pause since the last, and ends them if not.
+    /// Before a send: asks for rests if there was next to no pause since the last, and ends them if
+    /// not.
     #[inline(always)]
     pub(crate) fn before_send(&mut self, ring: Ring<'_>) {
         if self.ended.is_some() || self.asks_until.is_some_and(|until| coarse_now() >= until) {
@@ -55,7 +57,7 @@ impl Rests {
         header.hints.0.rest.store(rest.as_micros() as u32, Relaxed);
     }
 
-    /// After a send that has `woken` so many.
+    /// Call it after a send, with the number of subscribers that the send has woken.
     #[inline(always)]
     pub(crate) fn after_send(&mut self, woken: u32) {
         if woken > 0 || self.began.is_some() {

@@ -1,4 +1,4 @@
-//! Trying again what the system has refused, where no later call is sure to come.
+//! Retrying what the system has refused, when no later call is sure to come and do so.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -22,7 +22,8 @@ pub(crate) fn in_background(mut is_done: impl FnMut() -> bool + Send + 'static) 
     started.map(drop).map_err(|cause| Error::io("start a thread", cause))
 }
 
-/// Calls `is_done` for each of `waiting` until it returns true, and has the process's exit wait.
+/// Calls `is_done` for each of `waiting` until it returns true, on a thread that the process waits
+/// for when it exits.
 pub(crate) fn before_exit<T: Send + 'static>(
     mut waiting: Vec<T>,
     is_done: impl Fn(&T) -> bool + Send + 'static,

@@ -1,9 +1,10 @@
-//! The list of subscribers, which any thread may change while the writer sends. It makes no system calls.
+//! The list of subscribers, which any thread may change while the writer sends. It makes no system
+//! calls.
 //!
 //! The writer works from a copy, which it renews when it finds the list `changed`. Before it frees
 //! messages, it stores the first that it `promised` to newcomers, and then reads `changed`. An
-//! admission sets `changed`, and then reads that promise. Each has a `SeqCst` fence between the two, so
-//! either the writer counts the newcomer in, or the newcomer starts where nothing is freed.
+//! admission sets `changed`, and then reads that promise. Each has a `SeqCst` fence between the
+//! two, so either the writer counts the newcomer in, or the newcomer starts where nothing is freed.
 
 use std::sync::PoisonError;
 #[cfg(not(all(test, ipc_loom)))]
@@ -18,7 +19,7 @@ use loom::sync::{Mutex, MutexGuard};
 use crate::layout::{DROPPED, Page, Ring};
 use crate::settings::Delivery;
 
-/// The way to one subscriber.
+/// The publisher's handle on one subscriber.
 pub(crate) trait Link: Clone {
     fn page(&self) -> &Page;
 
@@ -35,7 +36,8 @@ pub(crate) struct Member<L> {
     pub(crate) delivery: Delivery,
     /// False if it promised to spin.
     pub(crate) sleeps: bool,
-    /// The last believable value of the cursor in its page. Retained messages do not count as unread.
+    /// The last value of the cursor in its page, clamped to what is possible. Retained messages do
+    /// not count as unread.
     pub(crate) cursor: u64,
     is_dropped: bool,
 }
@@ -45,7 +47,8 @@ impl<L: Link> Member<L> {
         Self { link, delivery, sleeps, cursor: 0, is_dropped: false }
     }
 
-    /// A cursor can neither go back nor pass `next`, the next message to be sent.
+    /// Reads the cursor in its page, clamped so that it neither goes back nor passes `next`, the
+    /// next message to be sent.
     #[inline]
     pub(crate) fn read_cursor(&self, next: u64) -> u64 {
         self.link.page().cursor.0.load(Acquire).max(self.cursor).min(next)
@@ -62,8 +65,8 @@ impl<L: Link> Member<L> {
         self.link.page().pins.0.iter().map(|pin| pin.load(Acquire)).filter(|&number| number != 0)
     }
 
-    /// Call it after a `SeqCst` fence. It says whether the subscriber slept. After an error that
-    /// still asks for a wake-up.
+    /// Wakes the subscriber if it sleeps, and returns whether it did sleep. Call it after a
+    /// `SeqCst` fence. After an error, its flag still asks for a wake-up.
     #[inline]
     pub(crate) fn wake_if_asleep(&self) -> Result<bool> {
         let flag = &self.link.page().subscriber_flag.0;
@@ -77,7 +80,8 @@ impl<L: Link> Member<L> {
     }
 }
 
-/// Nothing that holds its lock waits, so a send does not either.
+/// The list of subscribers. Nothing blocks while holding its lock, so the lock never holds a send
+/// up for long.
 #[derive(Debug)]
 pub(crate) struct Roster<L> {
     changed: AtomicU32,
@@ -97,7 +101,8 @@ impl<L: Link> Roster<L> {
         self.members.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The subscribers in the order in which they joined, with former ones that still hold messages.
+    /// The subscribers in the order in which they joined, with former ones that still hold
+    /// messages.
     pub(crate) fn members(&self) -> Vec<Member<L>> {
         self.lock().clone()
     }
@@ -115,7 +120,8 @@ impl<L: Link> Roster<L> {
         members.clone()
     }
 
-    /// For the writer: newcomers will not start before `first`. It must then heed a change.
+    /// For the writer: newcomers will not start before `first`. The writer must then check whether
+    /// the list has changed.
     #[inline]
     pub(crate) fn promise(&self, first: u64) {
         self.promised.store(first, Release);
@@ -133,10 +139,12 @@ impl<L: Link> Roster<L> {
             && member.read_cursor(u64::MAX) <= self.stuck_at.load(Relaxed)
     }
 
-    /// Adds a subscriber, and returns its first message: the oldest of the `retained`, or else the next.
+    /// Adds a subscriber, and returns its first message: the oldest of the `retained`, or else the
+    /// next.
     ///
-    /// One that has stopped waiting for its answer starts earlier, before each message that
-    /// `is_later` than that. Its page's cursor has that start.
+    /// A subscriber that has stopped waiting for its answer starts earlier, to include each message
+    /// for which `is_later` says that it was sent after that. This start is stored as its page's
+    /// cursor.
     pub(crate) fn admit(
         &self,
         ring: Ring<'_>,

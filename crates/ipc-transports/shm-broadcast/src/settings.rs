@@ -11,11 +11,16 @@ pub enum Delivery {
     /// Each message, once and in order. The publisher waits when this subscriber falls a whole
     /// [backlog](Limits::backlog) behind.
     Every,
-    /// The newest message that it has not yet received. The publisher never waits for this subscriber.
+    /// The newest message, skipping any older ones. If the subscriber has already had the newest, a
+    /// receive waits for the next. The publisher never waits for this subscriber.
     Latest,
-    /// Each message in order, but of those that wait, only the newest so many: from 1 to
-    /// [`Limits::BACKLOG_CEILING`], and as far as they fit in [`Limits::backlog_bytes`]. The publisher
-    /// never waits for this subscriber.
+    /// The messages in order, but when more than this many are unread, the oldest are skipped. The
+    /// count is from 1 to [`Limits::BACKLOG_CEILING`]. Messages are also skipped when the unread
+    /// ones exceed [`Limits::backlog_bytes`]. The publisher never waits for this subscriber.
+    ///
+    /// For a subscriber that it does not [trust](crate::Publisher#untrusted-subscribers), a
+    /// publisher does not enlarge its ring of messages. That subscriber's count is capped at what
+    /// the ring has room for, which is 1,024 with the default [`Limits`].
     Recent(usize),
 }
 
@@ -30,7 +35,7 @@ impl Delivery {
         }
     }
 
-    /// Refuses a window that no publisher keeps.
+    /// Fails for a `Recent` count that is out of range.
     pub(crate) fn check(self) -> Result<Self> {
         match self {
             Self::Recent(count) if !(1..=Limits::BACKLOG_CEILING).contains(&count) => {
@@ -55,8 +60,22 @@ impl fmt::Display for Delivery {
     }
 }
 
-/// The bounds on a publisher's memory, for [`Publisher::bind_with`](crate::Publisher::bind_with) and
+/// The bounds on a publisher's memory and subscribers, for
+/// [`Publisher::bind_with`](crate::Publisher::bind_with) and
 /// [`Topic::limits`](crate::Topic::limits).
+///
+/// | Limit | Default | When it is reached |
+/// |---|--:|---|
+/// | [`max_subscribers`](Self::max_subscribers) | 256 | A new subscriber is refused. |
+/// | [`backlog`](Self::backlog) | 1,024 messages | A send waits for the slowest [`Delivery::Every`] subscriber. |
+/// | [`backlog_bytes`](Self::backlog_bytes) | 32 MiB | A send waits for the slowest [`Delivery::Every`] subscriber. One message of any length still passes. |
+///
+/// The memory in use holds the backlog, the messages that are [retained](crate::Topic::retain) or
+/// kept for [`Delivery::Recent`], and up to five messages that each subscriber is holding.
+/// Subscribers that keep up hold the same messages, so those count once.
+/// [`Publisher::memory_size`](crate::Publisher::memory_size) says when unused memory is released.
+///
+/// # Examples
 ///
 /// ```
 /// use ipc_transport_shm_broadcast::Limits;
@@ -81,11 +100,12 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// The highest that [`Limits::backlog`] goes.
+    /// The largest value of [`Limits::backlog`], of [`Delivery::Recent`]'s count and of
+    /// [`Topic::retain`](crate::Topic::retain).
     pub const BACKLOG_CEILING: usize = 1_000_000;
 
     /// How many subscribers there may be at once: 256 by default. Each takes a page of memory, and
-    /// one of the publisher's descriptors.
+    /// one of the publisher's file descriptors.
     pub fn max_subscribers(mut self, count: usize) -> Self {
         self.max_subscribers = count;
         self
@@ -98,19 +118,20 @@ impl Limits {
         self
     }
 
-    /// A send also waits while such a subscriber has this many bytes unread: 32 MiB by default, and
-    /// at least 1. Messages of up to 112 bytes do not count, and one of any length still passes.
+    /// A send waits while a [`Delivery::Every`] subscriber has this many bytes unread: 32 MiB by
+    /// default, and at least 1. Messages of up to 112 bytes do not count, and one of any length
+    /// still passes.
     pub fn backlog_bytes(mut self, bytes: usize) -> Self {
         self.backlog_bytes = bytes.max(1);
         self
     }
 
-    /// The length of a ring that holds the backlog, and beside it the retained messages or the longest
-    /// `window` of a subscriber.
+    /// The length of a ring that holds the backlog, and beside it the retained messages or the
+    /// longest `window` of a subscriber.
     pub(crate) fn slots(self, window: u64) -> usize {
         (self.backlog + self.retain.max(window as usize).max(1)).next_power_of_two()
     }
 }
 
-/// The longest ring.
+/// The most slots that a ring can have.
 pub(crate) const MOST_SLOTS: usize = (2 * Limits::BACKLOG_CEILING).next_power_of_two();

@@ -8,8 +8,8 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-/// It is `Send` and `Sync` as a mutex is. Taking and putting back cost one exchange, where a mutex
-/// would need four.
+/// Holds at most one boxed value. It is `Send` and `Sync` as a mutex is. Taking the value and
+/// putting it back cost one atomic exchange, where a mutex would need four.
 #[derive(Debug)]
 pub(crate) struct Shelf<T>(AtomicPtr<T>, PhantomData<Mutex<T>>);
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 /// Messages start on a pair of cache lines.
 const ALIGN: usize = 128;
 
-/// A first-fit allocator with no end. It gives the lowest offset that fits, so the pool stays as
-/// small as the messages that are in use allow.
+/// A first-fit allocator with no upper bound. It gives the lowest offset that fits, so the pool
+/// stays as small as the messages that are in use allow.
 #[derive(Debug)]
 pub(crate) struct Space {
     /// In order, and never adjacent.

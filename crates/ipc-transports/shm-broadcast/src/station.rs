@@ -1,4 +1,5 @@
-//! What a publisher shares with the housekeeper, and what the housekeeper does for it.
+//! A publisher's *station*: the state that it shares with the [housekeeper](crate::housekeeper)
+//! thread, and the work that the thread does for it. The *office* is the part behind a mutex.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, fence};
@@ -28,7 +29,7 @@ pub(crate) struct Office {
     /// Set for a topic's publisher. It is dropped after the desk's socket.
     pub(crate) invitations: Option<Invitations>,
     pub(crate) housekeeper: Weak<Housekeeper>,
-    /// What the memory said of takeovers when this process became the publisher's.
+    /// The header's count of takeovers when this process became the publisher's owner.
     pub(crate) takeovers: u64,
     /// The count of forks that the housekeeper last found, and since when.
     forked: (u32, Instant),
@@ -40,21 +41,25 @@ pub(crate) struct Office {
 pub(crate) struct Station {
     /// `None` once the publisher is closed.
     office: Mutex<Option<Office>>,
-    /// Told when the desk has news, as the doorbell of an event loop is.
+    /// Notified when a newcomer has been admitted or refused. `doorbell` does that for an event
+    /// loop.
     news: Condvar,
     pub(crate) doorbell: OnceLock<Doorbell>,
-    /// An outlet with [much memory](LARGE) lies here between two sends, so that it can be trimmed though
-    /// its publisher is idle. The housekeeper takes it only while it has the office.
+    /// An outlet with [much memory](LARGE) lies here between two sends, so that it can be trimmed
+    /// though its publisher is idle. The housekeeper takes it only while it holds the office's
+    /// lock.
     pub(crate) shelf: Shelf<Outlet>,
     /// The size of that outlet's memory.
     pub(crate) shelved_size: AtomicUsize,
     /// Set if the housekeeper found the shelf empty, so that a send must trim.
     pub(crate) trim_is_due: AtomicBool,
-    /// Set once the housekeeper has stopped its timer for that outlet, so that a send must start it.
+    /// Set once the housekeeper has stopped its timer for that outlet, so that a send must start
+    /// it.
     pub(crate) is_settled: AtomicBool,
     /// A time at which no newcomer was waiting, in milliseconds of the coarse clock.
     answered_all_at: AtomicU64,
-    /// The count of forks at the publisher's last call. After a later fork, a child may take it over.
+    /// The count of forks at the publisher's last call. After a later fork, a child may take it
+    /// over.
     pub(crate) forks: AtomicU32,
 }
 
@@ -91,7 +96,7 @@ impl Station {
         self.office.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// For a publisher that is open: calls `work` in the office.
+    /// For a publisher that is open: calls `work` with the office locked.
     pub(crate) fn with<T>(&self, work: impl FnOnce(&mut Office) -> T) -> T {
         work(self.lock().as_mut().expect("the publisher is open"))
     }
@@ -100,8 +105,8 @@ impl Station {
         self.answered_all_at.fetch_max(at.as_millis() as u64, Release);
     }
 
-    /// Whether a newcomer may have given up waiting for its answer, and so has a right to the messages
-    /// since. Now and then this asks the system, and it never waits.
+    /// Whether a newcomer may have given up waiting for its answer, and so has a right to the
+    /// messages since. It sometimes polls the listening socket, and never waits.
     #[inline]
     pub(crate) fn may_be_late(&self) -> bool {
         let now = coarse_now();
@@ -136,7 +141,8 @@ impl Station {
         drop(self.news.wait_timeout_while(self.lock(), timeout, has_none));
     }
 
-    /// Returns when to call again, while the memory is large and may yet shrink.
+    /// Trims the shelved outlet if that is due. Returns when to call again, while the memory is
+    /// large and may yet shrink.
     fn trim_if_due(&self, office: &mut Office, now: Instant) -> Option<Instant> {
         if office.trim_at.take_if(|at| *at <= now).is_some() {
             match self.shelf.take() {
@@ -159,8 +165,8 @@ impl Station {
 }
 
 impl Office {
-    /// Whether a forked child has taken the publisher over. It does not know those who joined since the
-    /// fork, so their subscriptions end.
+    /// Whether a forked child has taken the publisher over. It does not know those who joined since
+    /// the fork, so their subscriptions end.
     fn has_lost_publisher(&self) -> bool {
         let facts = &self.desk.ring().header.facts.0;
         if facts.takeovers.load(Relaxed) == self.takeovers {
@@ -174,8 +180,9 @@ impl Office {
         true
     }
 
-    /// After a fork that no call has followed: until when newcomers are left to the child. A topic's
-    /// are not, since only this thread can give them what is retained.
+    /// After a fork, while the publisher has not been called: the time until which newcomers are
+    /// left for the child to answer. A topic's newcomers are answered at once, since only this
+    /// thread can give them the retained messages.
     fn paused_until(&mut self, forks: u32, now: Instant) -> Option<Instant> {
         if self.forked.0 != forks {
             self.forked = (forks, now);

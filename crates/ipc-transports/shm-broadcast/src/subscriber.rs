@@ -21,10 +21,11 @@ use crate::subscribing::Subscribing;
 /// Receives the messages of one [`Publisher`](crate::Publisher), or of all those of a
 /// [`Topic`](crate::Topic). Dropping it ends the subscription.
 ///
-/// It has the calls of a connection's [`Receiver`]. No message that it lends or that is kept holds
-/// the publisher up. `recv_owned` lends up to four at a time from shared memory, and copies further
-/// ones and those of up to 112 bytes. A message past this side's [`Options::max_message`] gets
-/// [`Error::TooLarge`], and is skipped.
+/// It has the calls of a connection's [`Receiver`], but receives no file descriptors. A message
+/// that is lent or owned is never overwritten, and holding it does not hold the publisher up.
+/// `recv_owned` returns up to four messages at a time in place in shared memory. It copies any
+/// further ones, and those of up to 112 bytes. A message longer than this side's
+/// [`Options::max_message`] gives [`Error::TooLarge`], and is skipped.
 ///
 /// # Examples
 /// ```no_run
@@ -41,14 +42,15 @@ use crate::subscribing::Subscribing;
 pub struct Subscriber(Subscribing);
 
 impl Subscriber {
-    /// Subscribes to the publisher at `path`, for the messages that are sent after this returns.
-    /// It waits 50 ms at most for a publisher that is stopped. With
-    /// [`Options::wait_for_listener`], it first waits for a publisher to appear.
+    /// Subscribes to the publisher at `path`, for the messages that are sent after this returns. If
+    /// the publisher does not answer within 50 ms, as when its process is stopped, this returns
+    /// without the answer and no message is lost by that. With [`Options::wait_for_listener`], it
+    /// first waits for a publisher to appear.
     ///
     /// # Errors
     /// [`Error::NoListener`] if there is no publisher, and [`Error::Protocol`] if another transport
     /// listens there. A publisher at its [limit](crate::Limits::max_subscribers) refuses with
-    /// [`Error::Io`]. If it is stopped now, a receive gives that error.
+    /// [`Error::Io`]. If the refusal comes after this has returned, a receive gives that error.
     pub fn connect(path: impl AsRef<Path>, delivery: Delivery, options: &Options) -> Result<Self> {
         Opening::at_path(path.as_ref(), delivery, options)?.finish()
     }
@@ -58,18 +60,18 @@ impl Subscriber {
         self.0.feeds.delivery
     }
 
-    /// How many messages it has skipped since it joined, up to the last one that it received from each
-    /// publisher. [`Delivery::Every`] skips only those past its own [`Options::max_message`].
+    /// How many messages it has skipped since it joined, up to the last one that it received from
+    /// each publisher. [`Delivery::Every`] skips only those past its own [`Options::max_message`].
     pub fn missed(&self) -> u64 {
         self.0.feeds.missed()
     }
 
-    /// Whose the last message was, or `None` before the first.
+    /// The publisher of the last message that was received, or `None` before the first.
     pub fn origin(&self) -> Option<Origin> {
         self.0.origin
     }
 
-    /// The publishers that it knew to be there at its last receive.
+    /// The live publishers, as this subscriber knew them at its last receive.
     pub fn publishers(&self) -> Vec<Origin> {
         self.0.feeds.origins()
     }
@@ -90,7 +92,7 @@ impl Receives for Subscriber {
     }
 }
 
-/// [`Interest::Recv`] waits for a message, or for the end.
+/// [`Interest::Recv`] waits for a message, or for the subscription to end.
 impl Source for Subscriber {
     fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
         match interest {
@@ -120,7 +122,8 @@ impl End for Subscriber {
 /// The steps of subscribing, none of which blocks.
 pub(crate) enum Opening {
     Dialing(Box<Dialer>, Delivery, Options),
-    /// It has asked its publishers, and waits for them until this time of the coarse clock.
+    /// The subscriber has sent its hellos, and waits for the answers until this time of the coarse
+    /// clock.
     Asking(Box<Subscriber>, Duration),
 }
 
@@ -136,7 +139,8 @@ impl Opening {
         Self::Asking(Box::new(subscriber), sys::coarse_now() + CONNECT_GRACE)
     }
 
-    /// Breaks with the subscriber, once each publisher has answered or has had its time.
+    /// Takes one step. Returns `Break` with the subscriber once each publisher has answered or
+    /// timed out.
     pub(crate) fn advance(self) -> Result<ControlFlow<Subscriber, Self>> {
         match self {
             Self::Dialing(mut dialer, delivery, options) => {

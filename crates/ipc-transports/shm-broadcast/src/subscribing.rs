@@ -1,4 +1,5 @@
-//! A subscriber's receiving half: taking turns among its publishers, waiting, and handing messages out.
+//! A subscriber's receiving half: taking turns among its publishers, waiting, and handing messages
+//! out.
 
 use std::time::Duration;
 
@@ -20,13 +21,14 @@ use crate::{cpu, rest};
 /// How many messages a topic's subscriber takes before it goes on to the next publisher.
 const TURN: u32 = 16;
 /// A publisher that keeps a feed ready with nothing in it cannot hold a call past its deadline for
-/// more than this many looks.
+/// more than this many polls.
 const MOST_EMPTY_LOOKS: u32 = 64;
 
 #[derive(Debug)]
 pub(crate) struct Subscribing {
     pub(crate) feeds: Feeds,
-    /// The feed that was last looked at, and how many more messages may come with no slow path.
+    /// The index of the feed whose turn it is, and how many more messages may be taken before the
+    /// turn ends.
     turn: usize,
     left: u32,
     owner: Owner,
@@ -36,9 +38,10 @@ pub(crate) struct Subscribing {
     waiter: Waiter,
     /// When the sockets were last checked between two turns, by the coarse clock.
     checked: Duration,
-    /// Whose the last message was.
+    /// The publisher of the last message.
     pub(crate) origin: Option<Origin>,
-    /// Whether it was lent by the feed whose turn it is, so that the next may take the quick way.
+    /// Whether the last message was lent by the feed whose turn it is, so that the next receive may
+    /// use the fast path.
     is_quick: bool,
 }
 
@@ -126,7 +129,8 @@ impl Subscribing {
         self.feeds.check_in_passing()
     }
 
-    /// After so many `looks` that found nothing: waits until a feed is ready, and gives it the turn.
+    /// Waits until a feed is ready, and gives it the turn. `looks` counts this call's polls that
+    /// found nothing.
     #[inline(never)]
     fn find_ready(&mut self, deadline: Deadline, looks: u32) -> Result<()> {
         self.feeds.end.check()?;
@@ -145,7 +149,7 @@ impl Subscribing {
         if *left == 0 {
             self.next_turn()?;
         }
-        // Looking again at once would take the cache line from a publisher that is writing it.
+        // Polling again at once would take the cache line from a publisher that is writing it.
         let has_others = !has_looked || self.feeds.all.len() > 1;
         self.turn = match has_others.then(|| first_ready(&self.feeds.all, self.turn + 1)).flatten()
         {
@@ -155,7 +159,8 @@ impl Subscribing {
         Ok(())
     }
 
-    /// A subscriber that never has to wait still hears of new publishers.
+    /// Starts a turn. In a topic it also checks the sockets now and then, so that a subscriber
+    /// which never has to wait still finds new publishers.
     fn next_turn(&mut self) -> Result<()> {
         if !self.feeds.is_topic() {
             self.left = u32::MAX;
@@ -191,7 +196,7 @@ impl Subscribing {
         let check = |feeds: &mut Feeds, until| {
             match feeds.check(until) {
                 Err(error) if !is_shortage(&error) => Err(error),
-                // A shortage comes again, and so can wait until there is nothing to receive.
+                // A shortage will recur, so it is reported only once there is nothing to receive.
                 outcome => settle(outcome.map(drop), poll(feeds)),
             }
         };
@@ -226,7 +231,7 @@ impl Subscribing {
         self.recv_slowly(deadline)
     }
 
-    /// Any way to wait for a message and lend it.
+    /// The slow path of a receive: waits for a message of any feed, and lends it.
     #[inline(never)]
     fn recv_slowly(&mut self, deadline: Deadline) -> Result<&[u8]> {
         if self.copies {
@@ -235,7 +240,7 @@ impl Subscribing {
         let (feed, found) = self.find(false, deadline)?;
         if !feed.is_trusted {
             self.copies = true;
-            // It is found again.
+            // The message was not taken, so this finds it again.
             return self.recv_privately(deadline);
         }
         feed.take(&found, true);
@@ -292,7 +297,8 @@ impl RecvHalf for Subscribing {
         self.feeds.all.iter_mut().try_for_each(Feed::retry_wake_up)?;
         self.end_loan();
         let is_ready = |feeds: &Feeds| feeds.all.iter().any(Feed::is_ready);
-        // Old wake-ups are taken first, so that this cannot take the one that it asks for.
+        // Old wake-ups are read first, so that this read cannot consume the one that is about to be
+        // requested.
         if self.feeds.end.check().is_err() || is_ready(&self.feeds) || !self.feeds.drain()? {
             return Ok(Readiness::Ready);
         }

@@ -1,7 +1,9 @@
 //! Topics: any number of publishers and subscribers that meet in a folder.
 //!
-//! Every member has a socket there. A newcomer listens on its own, and then calls those of the other role.
-//! So each pair meets, whoever came first. From then on it is a [`Publisher`] and its [`Subscriber`].
+//! Every member, which is a publisher or a subscriber, has a socket there. A new member listens on
+//! its own, and then connects to those of the other role. So each pair meets, whichever came first,
+//! and then works as a [`Publisher`] and its [`Subscriber`]. [`crate::protocol`] describes the
+//! folder.
 
 mod door;
 mod folder;
@@ -25,9 +27,18 @@ use crate::publisher::Publisher;
 use crate::settings::{Delivery, Limits};
 use crate::subscriber::{Opening, Subscriber};
 
-/// A folder in which any number of publishers and subscribers meet, starting and ending in any order.
+/// A folder in which any number of publishers and subscribers meet, starting and ending in any
+/// order.
 ///
-/// A `Topic` holds only its path and settings, which apply to the members that it opens.
+/// A `Topic` holds only its path and settings, which apply to the *members* that it opens: its
+/// publishers and subscribers. Each publisher has its own [`Limits`].
+///
+/// # Limits
+/// | Limit | When it is reached |
+/// |---|---|
+/// | An idle topic takes up to ten file descriptors in a process that has a publisher and a subscriber, and two more for each further publisher. | The call that needs a descriptor fails with an error that names `ulimit -n`. A subscriber still receives from the publishers that it has. |
+/// | While a subscriber does not receive, new publishers queue at its socket. The queue holds a quarter of the subscriber's `ulimit -n`, from 16 to 4,096, or 4,096 for root. | If that subscriber is [`Delivery::Every`], [`publisher`](Self::publisher) fails. Otherwise the publisher calls [`Options::on_refusal`], and keeps trying to connect while it lives. If it ends first, the subscriber does not count its messages as missed. |
+/// | A forked child that takes a publisher over knows only the subscribers from before the fork. | The subscribers that the parent has admitted since the fork lose that publisher. A daemon should open its publishers after it forks. |
 ///
 /// # Examples
 /// ```
@@ -54,8 +65,8 @@ pub struct Topic {
 }
 
 impl Topic {
-    /// Names the topic whose folder is `path`, and makes that folder if it is missing. A new folder is
-    /// open to this user alone, unless [`Options::group`] widens it.
+    /// Opens the topic whose folder is `path`, and creates that folder if it is missing. A new
+    /// folder is open to this user alone, unless [`Options::group`] shares it with a group.
     ///
     /// # Errors
     /// [`Error::InvalidAddress`] if `path` cannot be a folder, and [`Error::PermissionDenied`].
@@ -70,37 +81,40 @@ impl Topic {
         self.folder.path()
     }
 
-    /// Has each publisher keep its last `messages`, up to [`Limits::BACKLOG_CEILING`], for subscribers
-    /// that come later. They get those first, as far as their [`Delivery`] keeps so many.
+    /// Has each publisher keep its last `messages`, up to [`Limits::BACKLOG_CEILING`], for
+    /// subscribers that come later. A later subscriber gets those first: all of them with
+    /// [`Delivery::Every`], and otherwise as many as its [`Delivery`] keeps.
     pub fn retain(mut self, messages: usize) -> Self {
         self.limits.retain = messages;
         self
     }
 
-    /// Gives each publisher other bounds on its memory and its subscribers.
+    /// Sets the bounds on the memory and the subscribers of each publisher that this `Topic` opens.
     pub fn limits(mut self, limits: Limits) -> Self {
         self.limits = Limits { retain: self.limits.retain, ..limits };
         self
     }
 
-    /// Says that the messages are values of `T`. See [`message_type`](Self::message_type).
+    /// Declares that the messages are values of `T`. See [`message_type`](Self::message_type).
     pub fn of<T>(self) -> Self {
         self.message_type(MessageType::of::<T>())
     }
 
-    /// Says what the messages are. A member is refused while one that says otherwise is there. One that
-    /// says nothing is never refused.
+    /// Declares the type of the messages. A new member is refused while the topic has a live member
+    /// that declared another type. A member that declares no type is never refused for that.
     pub fn message_type(mut self, message_type: MessageType) -> Self {
         self.message_type = Some(message_type);
         self
     }
 
-    /// Adds a publisher. The subscribers that are there get all that it sends, even if it exits at once.
+    /// Adds a publisher. The existing subscribers can receive from its first message on, even if
+    /// its process exits at once.
     ///
     /// # Errors
-    /// [`Error::Codec`] if a member has another [type](Self::message_type), and [`Error::Io`] if there
-    /// are more subscribers than [`Limits::max_subscribers`], or if one cannot be reached because it has
-    /// left hundreds of publishers unheard.
+    /// [`Error::Codec`] if a member has another [type](Self::message_type), and [`Error::Io`] if
+    /// there are more subscribers than [`Limits::max_subscribers`], or if a [`Delivery::Every`]
+    /// subscriber has not received for so long that its [queue of new publishers](Self#limits) is
+    /// full.
     pub fn publisher(&self) -> Result<Publisher> {
         if self.limits.retain > Limits::BACKLOG_CEILING {
             return Err(Error::unsupported(format_args!(
@@ -116,11 +130,13 @@ impl Topic {
         })
     }
 
-    /// Adds a subscriber. From each publisher, now and later, it gets the retained messages and then
-    /// those that are sent after this returns. It waits 50 ms at most for one that is stopped.
+    /// Adds a subscriber. From each publisher, now and later, it gets the retained messages and
+    /// then those that are sent after this returns. It waits 50 ms at most for a publisher whose
+    /// process is stopped.
     ///
-    /// Its receives go on when publishers end. They tell once of one that breaks the protocol, refuses
-    /// this subscriber or [drops](Publisher::disconnect) it, and then go on with the others.
+    /// A receive does not fail because publishers end. If a publisher breaks the protocol, refuses
+    /// this subscriber or [drops](Publisher::disconnect) it, one receive returns an error, and
+    /// later ones go on with the other publishers.
     ///
     /// # Errors
     /// [`Error::Codec`] if a member has another [type](Self::message_type), [`Error::Io`] if a

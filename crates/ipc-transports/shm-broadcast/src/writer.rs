@@ -1,9 +1,9 @@
-//! The publisher's side of the protocol, with no system calls and no clock.
+//! The publisher's side of the [protocol](crate::protocol), with no system calls and no clock.
 //!
 //! A message's slot and bytes are reused only after the writer has moved `first_kept` past it, and
-//! its bytes only if no subscriber then has it pinned. The writer stores `first_kept` and then reads
-//! the pins; a reader stores a pin and then reads `first_kept`. Each has a `SeqCst` fence between
-//! the two, so either the writer sees the pin or the reader sees that it came too late.
+//! its bytes only if no subscriber then has it pinned. The writer stores `first_kept` and then
+//! reads the pins; a reader stores a pin and then reads `first_kept`. Each has a `SeqCst` fence
+//! between the two, so either the writer sees the pin or the reader sees that it came too late.
 //!
 //! All bookkeeping is private. What a subscriber writes to its page can delay the writer as a slow
 //! subscriber does, or keep a few messages in memory, and no more.
@@ -25,7 +25,8 @@ use crate::settings::{Delivery, Limits};
 /// subscriber's page, and without one the messages would spread over more memory than caches hold.
 const RECLAIM_EVERY: usize = 128 << 10;
 
-/// Subscribers take microseconds to get through this many messages, however short.
+/// A backlog of more messages than this is long: subscribers take microseconds to read it, however
+/// short the messages are.
 const LONG_BACKLOG: u64 = 256;
 
 #[derive(Debug)]
@@ -35,7 +36,7 @@ pub(crate) struct Writer<L> {
     next: u64,
     /// No `Every` subscriber needs a message before this one, apart from retained ones.
     first_unread: u64,
-    /// The private copy of the header's word.
+    /// The private copy of the header's `first_kept`.
     first_kept: u64,
     /// The size of the pooled messages from `first_unread` on.
     unread_bytes: usize,
@@ -90,7 +91,7 @@ impl<L: Link> Writer<L> {
         self.pool.bytes_from(self.first_kept)
     }
 
-    /// Heeds a change of the roster, and says whether there was one.
+    /// Copies the roster if it has changed, and returns whether it had.
     #[inline(always)]
     pub(crate) fn follow_roster(&mut self) -> bool {
         let has_changed = self.roster.has_changed();
@@ -125,7 +126,8 @@ impl<L: Link> Writer<L> {
         self.next - self.first_unread > (backlog - backlog / 8).max(LONG_BACKLOG)
     }
 
-    /// Says that whoever is yet to be admitted needs none of the messages so far, but the retained.
+    /// Notes that subscribers which are yet to be admitted need none of the messages so far, except
+    /// the retained ones.
     #[inline]
     pub(crate) fn release_newcomers(&mut self) {
         self.promised = self.next;
@@ -140,7 +142,8 @@ impl<L: Link> Writer<L> {
         let (mut first_unread, mut first_recent) = (self.promised, next);
         for member in self.members.iter_mut().filter(|member| member.is_subscribed()) {
             member.cursor = member.read_cursor(next);
-            // Once all have the newest message, the next can take its place, which is still in the caches.
+            // Once every subscriber has the newest message, the next one can reuse its memory,
+            // which is still in the caches.
             let first_wanted = member.cursor.saturating_sub(retain);
             match member.delivery.window() {
                 None => first_unread = first_unread.min(member.cursor),
@@ -177,7 +180,7 @@ impl<L: Link> Writer<L> {
     }
 
     /// After a [`reclaim`](Self::reclaim) that found no room: asks the slowest subscriber for a
-    /// wake-up, and returns it. `None` means to look for room again.
+    /// wake-up, and returns it. `None` means to check for room again.
     pub(crate) fn arm(&self) -> Option<&L> {
         let slowest = self.slowest()?;
         slowest.link.page().publisher_flag.0.raise();
@@ -239,7 +242,8 @@ impl<L: Link> Writer<L> {
         slot.number.store(self.next, Release);
         ring.header.newest.0.number.store(self.next, Release);
         self.next += 1;
-        // With no fence, a newcomer that sleeps could miss this one message. So it is woken once anyway.
+        // With no fence, a newcomer that sleeps could miss this one message. So it is woken once
+        // anyway.
         compiler_fence(SeqCst);
         if !self.wakes && !self.follow_roster() {
             return 0;
@@ -283,9 +287,9 @@ impl<L: Link> Writer<L> {
         self.limits.slots(self.first_unread - self.first_kept).max(self.wanted_slots)
     }
 
-    /// Goes on in the new ring `to`, of the [least slots](Self::least_slots) or more, whose pool begins
-    /// at `pool_start`. Returns the bytes that are still to be copied, each with their new offset.
-    /// Nothing is written to the old memory again, so pinned messages stay there.
+    /// Continues in the new ring `to`, of the [least slots](Self::least_slots) or more, whose pool
+    /// begins at `pool_start`. Returns the bytes that are still to be copied, each with their new
+    /// offset. Nothing is written to the old memory again, so pinned messages stay there.
     pub(crate) fn move_to(
         &mut self,
         from: Ring<'_>,

@@ -1,5 +1,5 @@
-//! A writer with honest readers of each kind, who come late and follow it to other memory, and with a
-//! subscriber that writes anything to its page.
+//! A writer with honest readers of each kind, who come late and follow it to other memory, and with
+//! a subscriber that writes anything to its page.
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -40,7 +40,8 @@ struct Honest {
     /// What it moves to at its next receive.
     new_memory: Option<ReadOnlyMemory>,
     page: Rc<Page>,
-    /// The last message that it has received or was not there for, and how many it must have missed.
+    /// The last message that it has received or was not there for, and how many it must have
+    /// missed.
     last: u64,
     missed: u64,
     /// The pooled message that it holds.
@@ -176,7 +177,8 @@ pub fn hostile_subscriber(settings: u8, steps: &[(u8, u64)]) {
             (8, _) => _ = honest[1 + which % 2].receive(&publisher.lens),
             _ => publisher.send(word as usize % LONGEST),
         }
-        // The backlog, the retained or recent, the pins and the next, each beside a gap that is too small.
+        // The backlog, the retained or recent, the pins and the next, each beside a gap that is too
+        // small.
         let in_use = limits.backlog + WINDOW + (PINS + 3) + 1;
         assert!(publisher.memory.size() <= (256 << 10) + 2 * in_use * LONGEST);
     }

@@ -1,4 +1,5 @@
-//! A subscriber's socket in a topic's folder, and its calls on the publishers that are there.
+//! A subscriber's *door*: its listening socket in a topic's folder, to which new publishers
+//! connect. It also connects to the publishers that were there first.
 
 use std::time::{Duration, Instant};
 
@@ -13,14 +14,15 @@ use crate::settings::Delivery;
 
 #[derive(Debug)]
 pub(crate) struct Door {
-    /// The path goes while the socket still listens, and the seat after both.
+    /// The fields drop in this order: the path is removed while the socket still listens, and the
+    /// seat after both.
     _claim: PathClaim,
     socket: Socket,
     seat: Seat,
-    /// Publishers whose queue was full, and when to call on them again.
+    /// Publishers whose queue was full, and when to connect to them again.
     unreached: Vec<Name>,
     call_at: Instant,
-    /// One descriptor for all the sockets, which the first event loop makes.
+    /// One descriptor that watches all the sockets. It is made when an event loop first needs it.
     selector: Option<InputSelector>,
 }
 
@@ -34,8 +36,9 @@ impl Door {
         let (socket, claim) = PathClaim::listen(&seat.path(), options.get_group())?;
         socket.make_revocable();
         if !rustix::process::geteuid().is_root() {
-            // Each publisher in the queue has two descriptors in flight, and the system limits those for
-            // any user but root. So a subscriber that is stopped leaves half of them to the others.
+            // Each publisher in the queue has two descriptors in flight, and the system limits
+            // those for any user but root. So a subscriber that is stopped leaves half of them to
+            // the others.
             let queue = (sys::handle_limit() / 4).clamp(16, 4096) as i32;
             rustix::net::listen(&socket, queue).map_err(|errno| Error::io("listen", errno))?;
         }
@@ -75,7 +78,7 @@ impl Door {
                     self.watch(asked.socket())?;
                     joining.extend([asked]);
                 }
-                // It has ended, or it has yet to listen and will then call.
+                // It has ended, or it has yet to listen and will then connect to us.
                 Err(Error::NoListener { .. } | Error::Disconnected { .. }) => {}
                 Err(error @ Error::PermissionDenied { .. })
                     if self.seat.folder.is_meant_for_us() =>
@@ -89,7 +92,7 @@ impl Door {
         Ok(())
     }
 
-    /// The next publisher that has called.
+    /// Accepts the next publisher that has connected, if there is one.
     pub(crate) fn accept(&self) -> Result<Option<Socket>> {
         let socket = self.socket.accept()?;
         socket.iter().try_for_each(|socket| self.watch(socket)).map(|()| socket)
@@ -99,8 +102,8 @@ impl Door {
         self.selector.as_ref().map_or(Ok(()), |selector| selector.add(socket))
     }
 
-    /// For an event loop: makes sure that the door and its subscriber's other `sockets` are watched,
-    /// and forgets their events so far.
+    /// For an event loop: makes sure that the door and its subscriber's other `sockets` are
+    /// watched, and forgets their events so far.
     pub(crate) fn select<'a>(
         &mut self,
         mut sockets: impl Iterator<Item = &'a Socket>,

@@ -1,4 +1,4 @@
-//! A topic's folder: who may use it, who is in it, and clearing away what the dead have left.
+//! A topic's folder: who may use it, who is in it, and removing the files of dead members.
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, ErrorKind};
@@ -17,7 +17,8 @@ use rustix::process::{Pid, geteuid, test_kill_process};
 use super::message_type::MessageType;
 use super::name::Name;
 
-/// The mode of a folder that a group shares. Its set-group-id bit tells members to admit that group.
+/// The mode of a folder that a group shares. Its set-group-id bit tells members to admit that
+/// group.
 const SHARED: u32 = 0o2770;
 
 #[derive(Clone, Debug)]
@@ -61,7 +62,7 @@ fn create(path: &Path, group: Option<u32>) -> io::Result<()> {
 }
 
 impl Folder {
-    /// Makes it if it is missing.
+    /// Opens the folder, and creates it if it is missing.
     pub(crate) fn open(path: &Path, options: &Options) -> Result<Self> {
         if AbstractName::of(path.as_os_str(), options).is_some() {
             return Err(Error::unsupported(
@@ -76,7 +77,7 @@ impl Folder {
         Self::find(path)
     }
 
-    /// One that exists.
+    /// Opens a folder that exists.
     pub(crate) fn find(path: &Path) -> Result<Self> {
         let find = || {
             let (path, metadata) = (std::path::absolute(path)?, fs::metadata(path)?);
@@ -95,7 +96,8 @@ impl Folder {
         self.path.join(name.to_string())
     }
 
-    /// Whether a member's socket that is closed to this user is only about to be opened to it.
+    /// Whether this user owns the folder or a group shares it. If so, a member's socket that denies
+    /// access may only be new, with its permissions yet to be set.
     pub(crate) fn is_meant_for_us(&self) -> bool {
         self.group.is_some() || self.owner == geteuid().as_raw()
     }
@@ -108,7 +110,7 @@ impl Folder {
         }
     }
 
-    /// The members that are there, with dead ones. Any other file is none of our business.
+    /// The members in the folder, including dead ones. Other files are ignored.
     pub(crate) fn members(&self) -> Result<Vec<Name>> {
         let mut names = Vec::new();
         let failed = |cause| failure("read the folder", &self.path, cause);
@@ -137,8 +139,9 @@ impl Folder {
         is_removed
     }
 
-    /// Removes what a member has left that was killed while it made its socket, or whose socket was being
-    /// removed. With no socket to ask, only its process id tells that it is dead.
+    /// Removes the lock and type files of a member that has no socket, because it was killed while
+    /// its socket was being made or removed. With no socket to test, only its process id shows that
+    /// it is dead.
     fn sweep_orphans(&self) {
         for entry in fs::read_dir(&self.path).into_iter().flatten().flatten() {
             let file = entry.file_name().into_string().unwrap_or_default();
@@ -195,12 +198,14 @@ impl Seat {
         self.folder.path_of(self.name)
     }
 
-    /// For root in another user's folder: that user, whose members must be able to reach it.
+    /// If this is root in another user's folder, returns that user, whose members must be able to
+    /// connect to this member's socket.
     fn host(&self) -> Option<u32> {
         Some(self.folder.owner).filter(|&owner| owner != 0 && geteuid().is_root())
     }
 
-    /// Once its socket listens: the other members. Fails if one that lives has another type.
+    /// Lists the other members, and removes dead ones. Call it once this member's socket listens.
+    /// Fails if a live member has another type.
     pub(crate) fn look_around(&self) -> Result<Vec<Name>> {
         let given = self.host().map_or(Ok(()), |host| lchown(self.path(), Some(host), None));
         given.map_err(|cause| failure("hand over", &self.path(), cause))?;

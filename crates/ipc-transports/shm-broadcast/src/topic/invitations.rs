@@ -1,7 +1,8 @@
-//! A new publisher's calls on the subscribers that are there.
+//! A new publisher's *invitations*: its connections to the subscribers that were there first.
 //!
-//! Its answer and its memory wait in each one's socket, also if nobody has accepted that yet, and also
-//! after the publisher has gone. So it waits for none of them.
+//! The publisher's hello and its memory wait in each subscriber's socket, even before the
+//! connection is accepted and after the publisher has gone. So the publisher waits for no
+//! subscriber.
 
 use std::io;
 use std::sync::Arc;
@@ -15,13 +16,14 @@ use super::name::{Name, Role};
 use crate::desk::{Applicant, Desk};
 use crate::settings::Delivery;
 
-/// How soon to call again on a member whose queue is full, which no event tells the end of.
+/// How soon to connect again to a member whose listen queue is full. No event tells when it has
+/// room.
 pub(super) const CALL_AGAIN: Duration = Duration::from_millis(200);
 
 #[derive(Debug)]
 pub(crate) struct Invitations {
     seat: Seat,
-    /// Subscribers that may miss messages, and whose queue was full.
+    /// The `Latest` and `Recent` subscribers whose queue was full.
     unreached: Vec<Name>,
 }
 
@@ -34,7 +36,7 @@ impl Invitations {
                 continue;
             }
             let reason = format!(
-                "process {} has left so many publishers unheard that its queue is full; \
+                "process {} is not receiving, and its queue is full of new publishers; \
                  have it receive, or end it",
                 name.pid
             );
@@ -47,13 +49,14 @@ impl Invitations {
         }
         if desk.owes_answers() {
             let action =
-                "hand memory to a subscriber, with so many descriptors in flight to idle ones";
+                "hand memory to a subscriber while idle ones hold too many descriptors in flight";
             return Err(Error::io(action, rustix::io::Errno::TOOMANYREFS));
         }
         Ok(Self { seat, unreached })
     }
 
-    /// Calls again on the unreached if that `is_due`. Returns how soon it next is, if at all.
+    /// Connects again to the unreached subscribers if that `is_due`. Returns how soon to retry, if
+    /// any is left.
     pub(crate) fn retry(&mut self, desk: &mut Desk, is_due: bool) -> Option<Duration> {
         self.unreached
             .retain(|&name| !is_due || !matches!(invite(&self.seat, name, desk), Ok(true)));
@@ -61,7 +64,8 @@ impl Invitations {
     }
 }
 
-/// Says whether it has dealt with the member, whose queue is otherwise full.
+/// Connects to the member if it is a subscriber, and admits or refuses it. Returns false if its
+/// queue is full.
 fn invite(seat: &Seat, name: Name, desk: &mut Desk) -> Result<bool> {
     let Role::Subscriber { delivery, sleeps } = name.role else { return Ok(true) };
     let path = seat.folder.path_of(name);
@@ -76,7 +80,7 @@ fn invite(seat: &Seat, name: Name, desk: &mut Desk) -> Result<bool> {
             "that subscriber runs as another user; admit its group with `Options::group`",
         ),
         Ok(None) => return Ok(false),
-        // It has ended, or it has yet to listen and will then call.
+        // It has ended, or it has yet to listen and will then connect to us.
         Err(Error::NoListener { .. }) => return Ok(true),
         Err(error @ Error::PermissionDenied { .. }) => error,
         Err(error) => return Err(error),

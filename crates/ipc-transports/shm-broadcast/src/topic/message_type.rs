@@ -1,8 +1,9 @@
-//! What a topic's messages are.
+//! The declared type of a topic's messages.
 
 use std::fmt;
 
-/// The name, size and alignment of the values that a topic carries. Members agree if all three are equal.
+/// The name, size and alignment of the values that a topic carries. Members agree if all three are
+/// equal.
 ///
 /// ```
 /// use ipc_transport_shm_broadcast::MessageType;
@@ -17,22 +18,23 @@ use std::fmt;
 pub struct MessageType {
     /// Any text of up to [`LONGEST_NAME`](Self::LONGEST_NAME) bytes, such as `Pose` or `Pose v2`.
     pub name: String,
-    /// The bytes of one value.
+    /// The size of one value in bytes.
     pub size: usize,
     /// The alignment of a value.
     pub align: usize,
 }
 
 impl MessageType {
-    /// The most bytes of a name.
+    /// The greatest length of a name in bytes.
     pub const LONGEST_NAME: usize = 900;
 
-    /// One with a name of your choice.
+    /// A type with a name of your choice, and a size and an alignment in bytes.
     pub fn new(name: impl Into<String>, size: usize, align: usize) -> Self {
         Self { name: name.into(), size, align }
     }
 
-    /// That of `T`. Its name has no crate or module in it, so two programs can each define the type.
+    /// The name, size and alignment of `T`. The name has no crate or module in it, so two programs
+    /// can each define the type.
     pub fn of<T>() -> Self {
         let is_in_name = |it: char| it.is_alphanumeric() || it == '_';
         let mut parts = Vec::from_iter(std::any::type_name::<T>().split("::"));

@@ -1,4 +1,5 @@
-//! The file name of a member's socket, which tells all that a publisher must know to admit a subscriber.
+//! The file name of a member's socket, which tells all that a publisher must know to admit a
+//! subscriber.
 //!
 //! ```text
 //! pub-PID-ID.sock
@@ -21,7 +22,7 @@ pub(crate) enum Role {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Name {
     pub(crate) role: Role,
-    /// The process that joined, as it knows itself.
+    /// The id of the process that joined, in its own PID namespace.
     pub(crate) pid: u32,
     pub(crate) id: u64,
 }

@@ -1,4 +1,4 @@
-//! A view of topics from outside. It joins nothing, and only the publishers' housekeepers notice it.
+//! Inspecting topics without joining them. Only the publishers' background threads take part.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -29,11 +29,11 @@ const AT_ONCE: usize = 128;
 pub struct TopicStatus {
     /// Its folder's absolute path.
     pub path: PathBuf,
-    /// The type of its messages, if a member says so.
+    /// The type of its messages, if a member declares one.
     pub message_type: Option<MessageType>,
-    /// Its publishers, by process id.
+    /// Its publishers, sorted by process id.
     pub publishers: Vec<PublisherStatus>,
-    /// Its subscribers, by process id.
+    /// Its subscribers, sorted by process id.
     pub subscribers: Vec<SubscriberStatus>,
 }
 
@@ -43,19 +43,21 @@ pub struct TopicStatus {
 pub struct PublisherStatus {
     /// See [`Publisher::id`](crate::Publisher::id).
     pub id: PublisherId,
-    /// The process that opened it, as that knows itself.
+    /// The id of the process that opened it, in that process's own PID namespace.
     pub pid: u32,
-    /// `None` if it has not answered: its process is stopped, or it is closed to this user.
+    /// What the publisher reports, or `None` if it has not answered: its process is stopped, or
+    /// this user may not connect to it.
     pub activity: Option<Activity>,
 }
 
-/// What a publisher tells of itself.
+/// What a publisher reports about itself.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Activity {
     /// How many messages it has sent.
     pub sent: u64,
-    /// Messages a second, or `None` if it was not watched for a period.
+    /// Messages per second, or `None` if the period was zero or the publisher did not answer at its
+    /// start.
     pub rate: Option<f64>,
     /// See [`Publisher::memory_size`](crate::Publisher::memory_size).
     pub memory_size: u64,
@@ -67,11 +69,11 @@ pub struct Activity {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SubscriberStatus {
-    /// Its random name in the topic.
+    /// Its random id in the topic.
     pub id: u64,
-    /// The process that opened it, as that knows itself.
+    /// The id of the process that opened it, in that process's own PID namespace.
     pub pid: u32,
-    /// What it asked for.
+    /// Which messages it asked for.
     pub delivery: Delivery,
     /// The sum of its [lag](crate::SubscriberInfo::lag) behind the publishers that have answered.
     pub lag: u64,
@@ -80,18 +82,21 @@ pub struct SubscriberStatus {
 }
 
 impl Topic {
-    /// Its members as they are after `period`, over which their rates are measured. It works while a
-    /// publisher is blocked, and waits half a second for one that is stopped.
+    /// Lists the topic's members. It blocks for `period` to measure the publishers' rates, and
+    /// describes the members as they are afterwards. It works while a publisher is blocked in a
+    /// send. Each time that it asks, it waits up to half a second for a publisher whose process is
+    /// stopped.
     pub fn status(&self, period: Duration) -> Result<TopicStatus> {
         Ok(survey(std::slice::from_ref(&self.folder), period)?.remove(0))
     }
 }
 
-/// The [status](Topic::status) of each topic with a live member in `folder` and below it, by path. It
-/// changes nothing, and leaves out links to folders and the folders that this user cannot read.
+/// The [status](Topic::status) of each topic with a live member in `folder` and below it, sorted by
+/// path. Rates are measured over `period`. It changes nothing, and leaves out links to folders and
+/// the folders that this user cannot read.
 ///
 /// # Errors
-/// [`Error::InvalidAddress`] unless `folder` is one, and [`Error::PermissionDenied`].
+/// [`Error::InvalidAddress`] if `folder` is not a folder, and [`Error::PermissionDenied`].
 pub fn inspect(folder: impl AsRef<Path>, period: Duration) -> Result<Vec<TopicStatus>> {
     let top = Folder::find(folder.as_ref())?;
     top.members()?;
@@ -171,7 +176,8 @@ fn ask_all(folders: &[Folder], members: &[Vec<Name>]) -> Result<Reports> {
                 greeting => asked.extend(greeting.and_then(Result::ok).map(|it| (*id, it))),
             }
         }
-        // Each is timed as it answers, and not after one that is stopped.
+        // Each report is timed when it arrives, so that a stopped publisher does not distort the
+        // others' rates.
         let deadline = Deadline::after(PATIENCE);
         while !asked.is_empty() && !deadline.has_passed() {
             let sockets = asked.iter().map(|(_, greeting)| &*greeting.socket);
