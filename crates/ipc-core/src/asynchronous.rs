@@ -30,10 +30,12 @@ macro_rules! controls {
 /// A connection for async code. It keeps [the delivery contract](crate), and talks to the blocking
 /// form of the same transport.
 ///
-/// A call waits as [`Options::wait`] says, and lets other tasks run while it spins. For a
-/// deadline, wrap a call in the runtime's timeout. The errors are those of the blocking calls.
+/// A call waits as [`Options::wait`] says, and lets other tasks run while it spins. There are no
+/// `_timeout` or `_by` calls: for a deadline, wrap a call in the runtime's timeout. The errors are
+/// those of the blocking calls.
 ///
-/// `Async<T>` implements it for every transport that has [`arm`](crate::Transport::arm).
+/// `Async<T>` implements it for every transport that has [`arm`](crate::Transport::arm). `dbus`,
+/// `quic` and `quic_unix` do not have it, and so have no async form.
 ///
 /// # Examples
 /// ```
@@ -56,7 +58,7 @@ pub trait AsyncTransport: AsyncSends + AsyncReceives + 'static {
     /// The receiving half that [`split`](Self::split) returns.
     type Receiver: AsyncReceiver;
 
-    /// Claims `address`. Call it inside the runtime.
+    /// Starts listening at `address`. Call it inside the runtime.
     ///
     /// # Errors
     /// As for [`Transport::listen`](crate::Transport::listen).
@@ -73,7 +75,8 @@ pub trait AsyncTransport: AsyncSends + AsyncReceives + 'static {
     /// As for [`Transport::connect`](crate::Transport::connect).
     ///
     /// # Cancel safety
-    /// If this is cancelled, the listener passes over the client or finds it disconnected.
+    /// If this is cancelled, the listener either skips this client, or accepts a connection that is
+    /// already disconnected.
     fn connect(
         address: impl AsRef<OsStr> + Send,
         options: &Options,
@@ -101,7 +104,7 @@ pub trait AsyncTransport: AsyncSends + AsyncReceives + 'static {
     /// [`Transport::spawn`](crate::Transport::spawn) does. The child may be blocking or async.
     ///
     /// # Cancel safety
-    /// Cancelling this kills the process.
+    /// Cancelling this kills the child process.
     fn spawn(
         command: &mut Command,
         options: &Options,
@@ -117,7 +120,8 @@ pub trait AsyncTransport: AsyncSends + AsyncReceives + 'static {
     fn connect_parent(options: &Options) -> impl Future<Output = Result<Self>> + Send;
 }
 
-/// A claimed address that async code accepts clients from.
+/// Accepts clients at an address, for async code. It is the async form of
+/// [`Listener`](crate::Listener).
 ///
 /// # Examples
 /// ```
@@ -133,7 +137,8 @@ pub trait AsyncListener: Send + 'static {
     /// The connections that it accepts.
     type Transport: AsyncTransport;
 
-    /// Where clients reach it, with the port that was bound.
+    /// The endpoint that clients connect to. If port 0 was requested, this has the port that was
+    /// bound.
     fn endpoint(&self) -> &Endpoint;
 
     /// Waits for a client to finish its handshake.

@@ -4,7 +4,8 @@ use std::io::{self, BufRead, Read, Write};
 
 use crate::half::{Receives, Sends};
 
-/// Any end as a stream of bytes, for code that wants [`Read`] or [`Write`].
+/// Presents a connection, half, publisher or subscriber as a stream of bytes, for code that wants
+/// [`Read`] or [`Write`].
 ///
 /// Each write sends one message of at most [`ByteStream::CHUNK`] bytes at once, so wrap it in a
 /// `BufWriter` if your writes are tiny. Reading joins the messages, and the peer's close is the
@@ -43,7 +44,7 @@ impl<T> ByteStream<T> {
         &self.message[self.read..]
     }
 
-    /// Gives the connection back, without the [`buffer`](Self::buffer).
+    /// Returns the underlying connection. Unread bytes in [`buffer`](Self::buffer) are lost.
     pub fn into_inner(self) -> T {
         self.inner
     }

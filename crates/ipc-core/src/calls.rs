@@ -1,10 +1,10 @@
-//! Every blocking call, written once in terms of the halves.
+//! Every blocking call, written once in terms of `SendHalf` and `RecvHalf`.
 //!
 //! These are macros because the calls must work with only `Transport` imported, or with nothing
 //! imported on a type such as `Sender`. An extension trait would need an import of its own.
 
-/// The calls of an end that implements `Sends`. `Transport` requires `send_by`, and so takes only
-/// those that are `derived`.
+/// Defines the send methods of a type that implements `Sends`. With `derived` it leaves out
+/// `send_by`, which is a required method of `Transport`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! send_calls {
@@ -14,7 +14,7 @@ macro_rules! send_calls {
         /// Success means that the channel has the message, and not that the peer has read it.
         ///
         /// # Errors
-        /// `TooLarge` if it is longer than `max_message`, after which the end still works.
+        /// `TooLarge` if it is longer than `max_message`, which does not affect later sends.
         /// `Disconnected` if a connection's peer has gone.
         #[inline]
         $($vis)? fn send(&mut self, message: &[u8]) -> $crate::Result<()> {
@@ -31,22 +31,23 @@ macro_rules! send_calls {
             Self::send_by(self, message, $crate::Deadline::after(timeout))
         }
 
-        /// Sends `message` if there is room now, and says whether it did.
+        /// Sends `message` if there is room now, and returns whether it was sent.
         ///
-        /// Trying the same message again makes progress even if it is larger than the channel.
+        /// A message that is larger than the channel still gets through: each retry with the same
+        /// message continues where the last one stopped.
         #[inline]
         $($vis)? fn try_send(&mut self, message: &[u8]) -> $crate::Result<bool> {
             let outcome = Self::send_by(self, message, $crate::Deadline::NOW);
             Ok($crate::unless_timed_out(outcome)?.is_some())
         }
 
-        /// Lends `len` bytes to write a message in. The loan's `commit` sends it, and dropping the
-        /// loan sends nothing.
+        /// Returns a buffer of `len` bytes (a loan) to write a message in. Call the loan's `commit`
+        /// to send the message. Dropping the loan sends nothing.
         ///
-        /// On shared memory this waits for room, and lends the very bytes that the peer will read.
-        /// Other transports, and a connection that does not trust its peer, lend a private buffer at
-        /// once, and `commit` waits. The bytes are 8-byte aligned and may hold this end's earlier
-        /// messages, so write all that you commit.
+        /// On shared memory this waits for room, and lends the memory that the peer will read, so
+        /// nothing is copied. Other transports, and a connection that does not trust its peer, lend
+        /// a private buffer at once, and `commit` waits. The bytes are 8-byte aligned and may still
+        /// hold messages that this side sent earlier, so write every byte that you commit.
         ///
         /// # Errors
         /// As for [`send`](Self::send).
@@ -65,7 +66,7 @@ macro_rules! send_calls {
             $crate::Loan::new(self, len, deadline)
         }
 
-        /// Sends `len` bytes that `fill` writes, in memory that is lent as by
+        /// Sends a message of `len` bytes, which `fill` writes into a buffer from
         /// [`reserve`](Self::reserve).
         #[inline(always)]
         $($vis)? fn send_with(
@@ -85,8 +86,9 @@ macro_rules! send_calls {
             )
         }
 
-        /// Like [`send_with`](Self::send_with), for a serialiser: `fill` returns how many of the
-        /// `capacity` bytes it wrote. If it fails, nothing is sent.
+        /// Like [`send_with`](Self::send_with), but for a message of unknown length, as from a
+        /// serialiser: `fill` returns how many of the `capacity` bytes it wrote. If it fails,
+        /// nothing is sent.
         #[inline]
         $($vis)? fn send_up_to<E: From<$crate::Error>>(
             &mut self,
@@ -100,11 +102,12 @@ macro_rules! send_calls {
             outcome
         }
 
-        /// Lends `capacity` bytes to `fill`, and sends as many as it returns, or nothing for `None`,
-        /// waiting for room until `deadline`. A length past `capacity` gets `TooLarge`.
+        /// Passes a buffer of `capacity` bytes to `fill`, and sends as many bytes as `fill`
+        /// returns, or nothing if it returns `None`. Waits for room until `deadline`. A length
+        /// greater than `capacity` fails with `TooLarge`.
         ///
-        /// A private buffer is lent before the wait, so `fill` may have run though the call times
-        /// out.
+        /// If the buffer is a private one, `fill` runs before the wait, so it may have run even if
+        /// the call times out.
         #[inline(always)]
         $($vis)? fn send_up_to_by(
             &mut self,
@@ -117,8 +120,8 @@ macro_rules! send_calls {
             loan.commit_by(used, deadline)
         }
 
-        /// Sends `parts` as one message, such as a header and a body. They are copied once, to where
-        /// [`reserve`](Self::reserve) lends.
+        /// Sends `parts` as one message, such as a header and a body. They are copied once, into a
+        /// buffer from [`reserve`](Self::reserve).
         #[inline]
         $($vis)? fn send_parts(&mut self, parts: &[&[u8]]) -> $crate::Result<()> {
             Self::send_parts_by(self, parts, $crate::Deadline::NEVER)
@@ -137,22 +140,24 @@ macro_rules! send_calls {
             })
         }
 
-        /// Sends each of `messages` as a message of its own, with as few system calls or wake-ups as
+        /// Sends each of `messages` as a separate message, with as few system calls or wake-ups as
         /// the transport allows. It waits for room for as long as it takes.
         ///
         /// # Errors
-        /// If any message is past the limit, this gives `TooLarge` and sends none. After any other
-        /// error, the peer receives some of the first messages, each of them whole.
+        /// If any message is longer than `max_message`, this gives `TooLarge` and sends none. After
+        /// any other error, the peer receives some of the first messages, each of them whole.
         #[inline]
         $($vis)? fn send_batch(&mut self, messages: &[&[u8]]) -> $crate::Result<()> {
             $crate::half::SendHalf::send_batch($crate::half::Sends::send_half(self), messages)
         }
 
-        /// Sends `message` together with copies of up to `MAX_FDS` descriptors.
+        /// Sends `message` together with duplicates of up to `MAX_FDS` (253) file descriptors. The
+        /// peer must receive it with `recv_with_fds`, because any other receive closes them.
         ///
         /// # Errors
-        /// `Unsupported` if the transport or the peer cannot pass descriptors, and `Io` if there are
-        /// too many, in this call or unreceived. Nothing is sent then, and the end still works.
+        /// `Unsupported` if the transport cannot pass descriptors, or the peer did not offer to in
+        /// its handshake. `Io` if this call has too many descriptors, or too many that were sent
+        /// earlier have not been received. Nothing is sent then, and later sends still work.
         #[cfg(unix)]
         $($vis)? fn send_with_fds(
             &mut self,
@@ -175,15 +180,17 @@ macro_rules! send_calls {
             $crate::half::SendHalf::send_with_fds_by(half, message, fds, deadline)
         }
 
-        /// Sends as much of `messages` as it can without waiting or taking long, and returns how
-        /// many have gone whole. If some remain, wait for room and continue with them.
+        /// Sends as much of `messages` as it can without blocking or running for long, and returns
+        /// how many were sent completely. If some remain, wait for room and call this again with
+        /// the remaining ones and `SendStep::Continue`.
         ///
         /// This is the way for an event loop to send long messages. Repeating
-        /// [`try_send`](Self::try_send) works too, but that must compare what it has sent so far each
-        /// time, to know that the message is the same.
+        /// [`try_send`](Self::try_send) works too, but each retry must compare the message with the
+        /// part already sent, to check that it is the same message.
         ///
         /// # Errors
-        /// If any message is past the limit, `SendStep::Start` gives `TooLarge` and sends none.
+        /// If any message is longer than `max_message`, `SendStep::Start` gives `TooLarge` and
+        /// sends none.
         #[inline]
         $($vis)? fn send_step(
             &mut self,
@@ -194,8 +201,8 @@ macro_rules! send_calls {
         }
     };
     ($($vis:ident)?) => {
-        /// Like [`send`](Self::send), waiting for room until `deadline`. After `TimedOut` the message
-        /// is never delivered.
+        /// Like [`send`](Self::send), waiting for room until `deadline`. After `TimedOut` the
+        /// message is never delivered.
         #[inline(always)]
         $($vis)? fn send_by(
             &mut self,
@@ -209,20 +216,21 @@ macro_rules! send_calls {
     };
 }
 
-/// The calls of an end that implements `Receives`. `Transport` requires `recv_by`, and so takes only
-/// those that are `derived`.
+/// Defines the receive methods of a type that implements `Receives`. With `derived` it leaves out
+/// `recv_by`, which is a required method of `Transport`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! recv_calls {
     (derived $($vis:ident)?) => {
-        /// Waits for the next message, and lends it until the next call. The bytes lie in shared
-        /// memory only if the peer is trusted. They are 8-byte aligned, unless an outside transport
-        /// lends them.
+        /// Waits for the next message and returns its bytes, which stay valid until the next call.
+        ///
+        /// The slice points into shared memory only if the peer is trusted. With every transport of
+        /// this workspace, it is 8-byte aligned.
         ///
         /// # Errors
         /// `Disconnected` once the peer has gone and all that it sent has been received. `Protocol`
-        /// if the peer breaks the protocol; drop this end then. After `Io` for want of memory or
-        /// descriptors, the message is still there.
+        /// if the peer breaks the protocol; drop the connection then. `Io` if memory or file
+        /// descriptors run out; the message then stays queued for the next call.
         #[inline(always)]
         $($vis)? fn recv(&mut self) -> $crate::Result<&[u8]> {
             Self::recv_by(self, $crate::Deadline::NEVER)
@@ -234,7 +242,8 @@ macro_rules! recv_calls {
             Self::recv_by(self, $crate::Deadline::after(timeout))
         }
 
-        /// Like [`recv`](Self::recv), but returns `None` unless a whole message is here now.
+        /// Like [`recv`](Self::recv), but returns `None` instead of waiting if no complete message
+        /// has arrived.
         #[inline]
         $($vis)? fn try_recv(&mut self) -> $crate::Result<Option<&[u8]>> {
             $crate::unless_timed_out(Self::recv_by(self, $crate::Deadline::NOW))
@@ -261,17 +270,19 @@ macro_rules! recv_calls {
             $crate::half::RecvHalf::recv_into_by(half, buffer, deadline)
         }
 
-        /// Waits for the next message, shows its bytes to `each` in order, and returns its length.
-        /// `each` gets a piece's offset in the message and the piece, and is called at least once.
+        /// Waits for the next message, passes its bytes to `each` in order, piece by piece, and
+        /// returns its length. `each` gets a piece's offset in the message and the piece, and is
+        /// called at least once.
         ///
-        /// `shm_ring` shows the pieces of a long message while the peer's `send` still copies the
-        /// rest, so the two sides work at the same time. Other transports show one piece. The pieces
-        /// are lent as by [`recv`](Self::recv).
+        /// `shm_ring` delivers the first pieces of a long message while the peer's `send` is still
+        /// copying the rest, so the two sides work at the same time. Other transports deliver one
+        /// piece. As with [`recv`](Self::recv), the pieces point into shared memory only if the
+        /// peer is trusted.
         ///
         /// # Errors
-        /// This is the one call that can show part of a message: only `Ok` says that it was whole.
-        /// If the sender dies in the middle, this gives `Disconnected`, and no other call delivers
-        /// any of that message.
+        /// This is the only call that can expose part of a message: only `Ok` means that the
+        /// message was complete. If the sender dies in the middle, this gives `Disconnected`, and
+        /// no other call delivers any of that message.
         #[inline]
         $($vis)? fn recv_pieces(&mut self, each: impl FnMut(usize, &[u8])) -> $crate::Result<usize> {
             Self::recv_pieces_by(self, $crate::Deadline::NEVER, each)
@@ -289,17 +300,19 @@ macro_rules! recv_calls {
             $crate::half::RecvHalf::recv_pieces_by(half, deadline, &mut each)
         }
 
-        /// Waits for the next message, and returns it to keep. It can move to another thread and
-        /// outlive this end, and holding any number of them never stalls the sender.
+        /// Waits for the next message, and returns it as an owned `Message`. That can move to
+        /// another thread and outlive the connection, and holding any number of them never stalls
+        /// the sender.
         ///
-        /// `shm_ring` and a broadcast lend a trusted peer's long message without a copy while they
-        /// have buffers to spare. Every other message is a copy.
+        /// `shm_ring` and a broadcast return a trusted peer's long message without copying it, as
+        /// long as they have buffers to spare. Every other message is a copy.
         #[inline]
         $($vis)? fn recv_owned(&mut self) -> $crate::Result<$crate::Message> {
             Self::recv_owned_by(self, $crate::Deadline::NEVER)
         }
 
-        /// Like [`recv_owned`](Self::recv_owned), waiting until `deadline`. A timeout loses nothing.
+        /// Like [`recv_owned`](Self::recv_owned), waiting until `deadline`. A timeout loses
+        /// nothing.
         #[inline]
         $($vis)? fn recv_owned_by(
             &mut self,
@@ -309,11 +322,13 @@ macro_rules! recv_calls {
         }
 
         /// Like [`recv`](Self::recv), and replaces the contents of `fds` with the descriptors that
-        /// were sent with the message. They are close-on-exec. Every other way to receive closes them.
+        /// were sent with the message. They are close-on-exec. Any other receive call closes the
+        /// descriptors of the message that it receives.
         ///
         /// # Errors
-        /// `Unsupported` if the transport cannot pass descriptors. `Io` if this process cannot open
-        /// that many more: on Linux the message then waits for the next call.
+        /// `Unsupported` if the transport cannot pass descriptors. `Io` if the descriptors would
+        /// exceed this process's `ulimit -n`; on Linux the message then stays queued for the next
+        /// call.
         #[cfg(unix)]
         $($vis)? fn recv_with_fds(
             &mut self,

@@ -25,7 +25,7 @@ use crate::{AddressKind, Deadline, Endpoint, Error, Info, Options, Result};
 /// How many paths in the temporary folder are tried, and so how many spawns can overlap.
 const PATH_SLOTS: u32 = 1024;
 
-/// Starts `command`, and waits until `accept` brings the child from `endpoint`.
+/// Starts `command`, and waits until `accept` returns the child's connection at `endpoint`.
 pub(crate) fn spawn<T: Sends + Receives>(
     command: &mut Command,
     options: &Options,
@@ -49,7 +49,7 @@ pub(crate) fn spawn<T: Sends + Receives>(
             match hear_secret(&mut candidates.waiting[index], soon) {
                 Ok(()) => return Ok(Some(candidates.remove(index))),
                 Err(Error::TimedOut { .. }) => {}
-                // If it was the child, its exit is what gets reported.
+                // If this was the child, its exit is reported instead.
                 Err(_) => drop(candidates.remove(index)),
             }
         }
@@ -109,7 +109,8 @@ pub fn listen_anywhere<L>(
             outcome => return outcome,
         }
     }
-    // No slot will do, so the folder is at fault, and the caller never chose the path.
+    // If the last path fails too, the folder is at fault. The caller did not choose the path, so
+    // the error names `TMPDIR`.
     let advice = "set TMPDIR to a folder that you can write to";
     listen(path(PATH_SLOTS)).map_err(|error| match error {
         Error::PermissionDenied { .. } => Error::permission_denied(folder.display(), advice),

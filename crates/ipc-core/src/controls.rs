@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::{Error, Result};
 
-/// Who the peer was when it connected or began to listen, as the kernel reports it.
+/// The peer's identity, as the kernel recorded it when the peer connected or began to listen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Credentials {
@@ -14,19 +14,21 @@ pub struct Credentials {
     pub uid: u32,
     /// The effective group id.
     pub gid: u32,
-    /// The process id: on Linux, if the peer is visible in this PID namespace. Ids are reused, so
-    /// log it, and decide by `uid` and `gid`.
+    /// The process id. It is known only on Linux, and only if the peer is visible in this PID
+    /// namespace. Process ids are reused, so use it for logging, and base access decisions on `uid`
+    /// and `gid`.
     pub pid: Option<u32>,
 }
 
 impl Credentials {
-    /// For a transport that has asked the kernel.
+    /// For implementers of a transport: wraps the ids that the kernel reported.
     pub const fn new(uid: u32, gid: u32, pid: Option<u32>) -> Self {
         Self { uid, gid, pid }
     }
 }
 
-/// Ends a connection or a listener from any thread. It does not keep either open.
+/// A cloneable handle that shuts down a connection or a listener from any thread. Holding it does
+/// not keep the connection or listener open.
 ///
 /// # Examples
 /// ```
@@ -44,20 +46,26 @@ impl Credentials {
 pub struct ShutdownHandle(AssertUnwindSafe<Arc<dyn Fn() + Send + Sync>>);
 
 impl ShutdownHandle {
-    /// For a transport: `shut_down` does the work. It may be called again, and after a drop.
+    /// For implementers of a transport: [`shutdown`](Self::shutdown) calls `shut_down`. That may
+    /// happen more than once, and after the connection or listener has been dropped.
     pub fn new(shut_down: impl Fn() + Send + Sync + 'static) -> Self {
         Self(AssertUnwindSafe(Arc::new(shut_down)))
     }
 
-    /// Makes calls that wait, now or later, fail with [`Error::Disconnected`]. It does not block.
+    /// Makes a `recv`, `send` or `accept` that is waiting, or waits later, fail with
+    /// [`Error::Disconnected`], in every wait mode. This call does not block.
     ///
-    /// A connection ends in both directions, and each side still receives what the other had sent.
-    /// A send that is under way either fails or arrives. A TCP peer cannot tell a shutdown from the
-    /// end of one direction, so its last sends may succeed and not arrive; if it was sending ahead of
-    /// the reader, the end here is abrupt. Systems other than Linux may discard what this side has
-    /// yet to read from a socket.
+    /// A connection is shut down in both directions, and each side still receives what the other
+    /// had already sent. A send that is in progress either fails or arrives. On systems other than
+    /// Linux, data that this side has not yet read from a socket may be discarded.
     ///
-    /// A listener keeps its address until it is dropped, and its connections live on.
+    /// A TCP peer cannot tell a shutdown from a half-close, and learns of it only from the
+    /// network's answer to a send. So its last sends may succeed and not arrive. If it was sending
+    /// faster than this side read, this side's `Disconnected` is `abrupt`. A TCP send that is
+    /// waiting for room notices the shutdown within 40 ms.
+    ///
+    /// A listener keeps its address until it is dropped, and the connections that it accepted stay
+    /// open. A `WaitSet` reports a shut-down listener once, as `Event::Failed`.
     pub fn shutdown(&self) {
         (self.0.0)();
     }
@@ -75,14 +83,14 @@ impl fmt::Debug for ShutdownHandle {
     }
 }
 
-/// The answers to `peer_credentials` and `shutdown_handle`, which both halves of a connection
-/// give. The default has neither.
+/// The values that `peer_credentials` and `shutdown_handle` return, shared by both halves of a
+/// connection. In the default, both are `None`.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Controls {
     /// Who the peer is.
     pub credentials: Option<Credentials>,
-    /// What ends the connection.
+    /// The handle that shuts the connection down.
     pub shutdown: Option<ShutdownHandle>,
 }
 

@@ -29,10 +29,10 @@ enum When {
 impl Deadline {
     /// Waits for as long as it takes.
     pub const NEVER: Self = Self(When::Never);
-    /// Does not wait, and needs no clock to know it.
+    /// Does not wait. Checking this deadline does not read the clock.
     pub const NOW: Self = Self(When::Now);
 
-    /// `timeout` from now. A timeout too long for the clock never ends.
+    /// `timeout` from now. A timeout that overflows the clock gives [`Deadline::NEVER`].
     #[inline]
     pub fn after(timeout: Duration) -> Self {
         Instant::now().checked_add(timeout).map_or(Self::NEVER, Self::from)

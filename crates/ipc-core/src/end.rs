@@ -1,10 +1,11 @@
-//! Anything that has a half.
+//! The traits for *ends*: connections, their split halves, publishers and subscribers.
 
 use crate::primitives::{RecvHalf, SendHalf};
 
-/// Any end that sends: a connection, a [`Sender`](crate::Sender) or a publisher.
+/// Anything that can send messages: a connection, a [`Sender`](crate::Sender) or a publisher.
 ///
-/// Name it in a bound and do not import it, since its methods have the names of [`Transport`](crate::Transport)'s.
+/// Use this trait in bounds, by its path. Do not import it, because its method names clash with
+/// [`Transport`](crate::Transport)'s.
 ///
 /// # Examples
 /// ```
@@ -13,7 +14,7 @@ use crate::primitives::{RecvHalf, SendHalf};
 /// }
 /// ```
 pub trait Sends: Sized {
-    /// The half that its calls go to.
+    /// Returns the half that implements this trait's other methods.
     fn send_half(&mut self) -> &mut (impl SendHalf + ?Sized);
 
     /// The longest message in bytes.
@@ -22,11 +23,13 @@ pub trait Sends: Sized {
     crate::send_calls!();
 }
 
-/// Any end that receives: a connection, a [`Receiver`](crate::Receiver) or a subscriber.
+/// Anything that can receive messages: a connection, a [`Receiver`](crate::Receiver) or a
+/// subscriber.
 ///
-/// Name it in a bound and do not import it, since its methods have the names of [`Transport`](crate::Transport)'s.
+/// Use this trait in bounds, by its path. Do not import it, because its method names clash with
+/// [`Transport`](crate::Transport)'s.
 pub trait Receives: Sized {
-    /// The half that its calls go to.
+    /// Returns the half that implements this trait's other methods.
     fn recv_half(&mut self) -> &mut (impl RecvHalf + ?Sized);
 
     crate::recv_calls!();

@@ -1,4 +1,5 @@
-//! Any kind of end behind one pointer, which is what `AnyTransport` holds.
+//! Type erasure for connections, halves, publishers and subscribers. `AnyTransport` holds the
+//! result.
 
 use crate::primitives::{AsDynRecvHalf, AsDynSendHalf, RecvHalf, SendHalf};
 use crate::readiness::{Hint, Interest, Readiness, Source};
@@ -7,13 +8,13 @@ use crate::{AddressKind, Deadline, Info, Receiver, Result, Sender, Transport, en
 use crate::{Credentials, ShutdownHandle};
 
 /// What `AnyTransport::new` takes: a connection, a half, a publisher, a subscriber, or the async
-/// form of one. That is how ends of different kinds share a wait set.
+/// form of one. Wrapping them in `AnyTransport` lets different kinds share one wait set.
 pub trait End {
     #[doc(hidden)]
     fn erase(self) -> Box<dyn DynEnd>;
 }
 
-/// Both directions of an end. A direction that it lacks gives `Unsupported`.
+/// The object-safe form of an [`End`]. Using a direction that the end lacks gives `Unsupported`.
 #[doc(hidden)]
 pub trait DynEnd: Source + Send {
     fn end_info(&self) -> Info;
@@ -66,7 +67,7 @@ impl<T: Transport + Send> DynEnd for T {
     }
 }
 
-/// One half, beside a [`Missing`] one.
+/// A `Sender` or a `Receiver`, paired with a [`Missing`] half for the other direction.
 struct OneWay {
     sender: Sender,
     receiver: Receiver,
@@ -93,7 +94,7 @@ impl Source for OneWay {
     fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
         match (interest, self.direction) {
             (Interest::Send, _) => self.sender.arm(),
-            // A wait set watches each connection for messages, and none will come.
+            // A wait set watches each connection for messages, and a sender never gets any.
             (Interest::Recv, Interest::Send) => Ok(Readiness::wait_until(Deadline::NEVER)),
             (Interest::Recv, Interest::Recv) => self.receiver.arm(),
         }

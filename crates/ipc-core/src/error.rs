@@ -33,12 +33,13 @@ pub enum Error {
         waiting_for: &'static str,
     },
     /// The peer closed the connection or died, or a [`ShutdownHandle`](crate::ShutdownHandle) was
-    /// used. From a receive: every message has been received.
+    /// used. A receive returns this only after it has delivered every message.
     #[error("{}; connect again to go on", ending(*.abrupt))]
     #[non_exhaustive]
     Disconnected {
-        /// Whether the end is known not to be a close: the peer died, the connection was reset, or
-        /// it ended within a message. A socket or a pipe mostly cannot tell a death from a close.
+        /// `true` if the connection is known not to have been closed cleanly: the peer died, the
+        /// connection was reset, or it ended in the middle of a message. Most sockets and pipes
+        /// cannot tell a death from a close, and report `false` for both.
         abrupt: bool,
     },
     /// The message is longer than the connection allows. It was not sent.
@@ -103,7 +104,7 @@ pub enum Error {
     #[error("the message does not fit its type ({reason}); use one type and codec on both sides")]
     #[non_exhaustive]
     Codec {
-        /// The codec's own words.
+        /// The codec's error message.
         reason: String,
     },
     /// The child ended before it connected.
@@ -113,31 +114,32 @@ pub enum Error {
         /// How it ended.
         status: ExitStatus,
     },
-    /// The operating system, or a wrapped library, refused.
+    /// The operating system, or a wrapped library, returned an error.
     #[error("cannot {action}: {cause}{}", remedy(.cause))]
     #[non_exhaustive]
     Io {
         /// What was being done.
         action: String,
-        /// The refusal.
+        /// The underlying error.
         cause: io::Error,
     },
 }
 
 impl Error {
-    /// [`Error::TimedOut`], while waiting for such a thing as `"a message"`.
+    /// Makes an [`Error::TimedOut`]. `waiting_for` names what did not happen, such as
+    /// `"a message"`.
     #[inline]
     pub fn timed_out(waiting_for: &'static str) -> Self {
         Self::TimedOut { waiting_for }
     }
 
-    /// [`Error::Disconnected`].
+    /// Makes an [`Error::Disconnected`] that is not `abrupt`.
     #[inline]
     pub fn disconnected() -> Self {
         Self::Disconnected { abrupt: false }
     }
 
-    /// [`Error::Disconnected`], for an end that is known not to be a close.
+    /// Makes an [`Error::Disconnected`] that is `abrupt`.
     #[inline]
     pub fn cut_off() -> Self {
         Self::Disconnected { abrupt: true }
@@ -158,8 +160,8 @@ impl Error {
         messages.iter().try_for_each(|message| Self::check_size(message.len(), limit))
     }
 
-    /// What a receive's error means to a stream: nothing if the peer has closed, and else an error.
-    /// An abrupt end has the kind `ConnectionReset`.
+    /// Converts a receive's error for a byte stream: `Ok` (end of stream) if the peer closed
+    /// cleanly, and otherwise an `io::Error`. An abrupt disconnect has the kind `ConnectionReset`.
     #[doc(hidden)]
     pub fn into_end_of_stream(self) -> io::Result<()> {
         match self {
@@ -218,7 +220,7 @@ impl Error {
         ))
     }
 
-    /// For committing, in a forked child, a loan that the parent may still drop.
+    /// The error for a forked child that commits a loan which the parent may still drop.
     #[doc(hidden)]
     #[cold]
     pub fn inherited_loan() -> Self {
@@ -231,8 +233,8 @@ impl Error {
         Self::io(format_args!("get {bytes} bytes for a message"), io::ErrorKind::OutOfMemory)
     }
 
-    /// [`Error::Io`], from failing to do such an `action` as `"map 4096 bytes"`. A broken pipe or
-    /// a reset connection becomes [`Error::Disconnected`].
+    /// [`Error::Io`], for a failed `action` such as `"map 4096 bytes"`. A broken pipe or a reset
+    /// connection becomes [`Error::Disconnected`].
     #[cold]
     pub fn io(action: impl Display, cause: impl Into<io::Error>) -> Self {
         use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, NotConnected};
@@ -297,7 +299,7 @@ fn ending(abrupt: bool) -> &'static str {
     }
 }
 
-/// What to do about a refusal whose own words do not say.
+/// Advice to append to an operating system error whose own text gives none.
 fn remedy(cause: &io::Error) -> &'static str {
     const EMFILE: i32 = 24;
     const ETOOMANYREFS: i32 = if cfg!(target_os = "linux") { 109 } else { 59 };
@@ -308,7 +310,7 @@ fn remedy(cause: &io::Error) -> &'static str {
         (_, io::ErrorKind::OutOfMemory) => {
             "; free some memory, or raise `ulimit -v` (after `mlockall`, `ulimit -l` too)"
         }
-        // A call that would block is repeated, so here `EAGAIN` comes from a limit.
+        // Calls that would block are retried, so here `EAGAIN` comes from a limit.
         (Some(_), io::ErrorKind::WouldBlock) => {
             "; raise the limit that was reached: `ulimit -u` for threads and processes, \
              `ulimit -l` after `mlockall`, or `ulimit -v` for address space"

@@ -1,9 +1,12 @@
-//! The two primitives: what sends, and what receives.
+//! The traits behind every send and receive call.
 //!
-//! A transport implements [`SendHalf`] and [`RecvHalf`]. Every call that a user makes is derived from
-//! their methods, on a connection, a [`Sender`](crate::Sender), a publisher and their async forms
-//! alike. Those *ends* forward nothing: each lends its half through [`Sends`] or [`Receives`], so a
-//! half's own way of doing something is never bypassed.
+//! A transport implements [`SendHalf`] and [`RecvHalf`], one *half* for each direction. Every call
+//! that a user makes is built on their methods.
+//!
+//! An *end* is anything that owns a half: a connection, a [`Sender`](crate::Sender) or
+//! [`Receiver`](crate::Receiver), a publisher or a subscriber. An end does not forward each call.
+//! It exposes its half through [`Sends`] or [`Receives`], so a method that the half overrides is
+//! always used, also by the async forms.
 
 pub use crate::controls::Controls;
 pub use crate::end::{Receives, Sends};

@@ -10,7 +10,8 @@ pub enum AddressKind {
     Path,
     /// `HOST:PORT`. Listening on port 0 picks a free port.
     HostPort,
-    /// `NAME:ADDRESS`, as an [`Endpoint`](crate::Endpoint) is written: the name picks the transport.
+    /// `NAME:ADDRESS`, as an [`Endpoint`](crate::Endpoint) is written: the name picks the
+    /// transport.
     Endpoint,
     /// No address: the transport only connects a parent to the child that it starts.
     None,
@@ -35,18 +36,21 @@ pub struct Info {
     pub address: AddressKind,
     /// The wait modes that it offers. Any other gets [`Error::Unsupported`](crate::Error).
     pub waits: &'static [Wait],
-    /// Where it falls short: the number of the contract's point, and one sentence that says how.
+    /// The transport's exceptions to [the delivery contract](crate): for each, the number of the
+    /// point and one sentence that says how the transport differs.
     pub exceptions: &'static [(u8, &'static str)],
-    /// Whether [`send_with`](crate::Transport::send_with) lends the very memory that the peer
-    /// reads. If not, it lends a private buffer, and `send` is the shorter way for finished bytes.
+    /// Whether [`send_with`](crate::Transport::send_with) writes directly into the memory that the
+    /// peer reads. If not, it uses a private buffer, and `send` is cheaper for bytes that you
+    /// already have.
     pub in_place: bool,
     /// The longest message that `send_with` writes in place, if it does at all.
     pub in_place_limit: usize,
-    /// Whether it has [`arm`](crate::Transport::arm), and so works in a wait set and with tokio.
+    /// Whether the transport implements [`arm`](crate::Transport::arm), and so works in a wait set
+    /// and with tokio.
     pub pollable: bool,
-    /// Whether it has `send_with_fds` and `recv_with_fds`.
+    /// Whether the transport supports `send_with_fds` and `recv_with_fds`.
     pub passes_fds: bool,
-    /// Whether `send_by` and `recv_by` reach no point at which `pthread_cancel` takes effect.
+    /// Whether `send_by` and `recv_by` are free of `pthread_cancel` cancellation points.
     #[doc(hidden)]
     pub never_cancelled: bool,
 }
@@ -75,42 +79,44 @@ impl Info {
         self
     }
 
-    /// Sets where it falls short of the contract.
+    /// Sets the transport's exceptions to the delivery contract.
     #[must_use]
     pub const fn exceptions(mut self, exceptions: &'static [(u8, &'static str)]) -> Self {
         self.exceptions = exceptions;
         self
     }
 
-    /// Says that `send_with` lends the very memory that the peer reads.
+    /// Declares that `send_with` writes directly into the memory that the peer reads.
     #[must_use]
     pub const fn in_place(self) -> Self {
         self.in_place_up_to(usize::MAX)
     }
 
-    /// The same, for messages of at most `limit` bytes.
+    /// Declares that `send_with` writes messages of at most `limit` bytes directly into the memory
+    /// that the peer reads.
     #[must_use]
     pub const fn in_place_up_to(mut self, limit: usize) -> Self {
         (self.in_place, self.in_place_limit) = (true, limit);
         self
     }
 
-    /// Says that it has [`arm`](crate::Transport::arm). The wait set and tokio need Unix, so this
-    /// has no effect elsewhere.
+    /// Declares that the transport implements [`arm`](crate::Transport::arm). The wait set and
+    /// tokio need Unix, so this has no effect elsewhere.
     #[must_use]
     pub const fn pollable(mut self) -> Self {
         self.pollable = cfg!(unix);
         self
     }
 
-    /// Says that it has `send_with_fds` and `recv_with_fds`, which only Unix has.
+    /// Declares that the transport supports `send_with_fds` and `recv_with_fds`. This has an effect
+    /// only on Unix.
     #[must_use]
     pub const fn passes_fds(mut self) -> Self {
         self.passes_fds = cfg!(unix);
         self
     }
 
-    /// Sets whether `send_by` and `recv_by` reach no point at which `pthread_cancel` takes effect.
+    /// Sets whether `send_by` and `recv_by` are free of `pthread_cancel` cancellation points.
     #[doc(hidden)]
     #[must_use]
     pub const fn never_cancelled(mut self, never_cancelled: bool) -> Self {

@@ -22,7 +22,7 @@
 //!
 //! # The delivery contract
 //!
-//! A transport that cannot keep a point says so in [`Info::exceptions`].
+//! A transport that cannot keep one of these points lists it in [`Info::exceptions`].
 //!
 //! 1. Messages of 0 bytes up to [`Options::max_message`] arrive whole, once and in order. A longer
 //!    one gets [`Error::TooLarge`], and the connection still works.
@@ -30,20 +30,20 @@
 //!    wait; nothing is dropped.
 //! 3. After a peer closes, all that it sent arrives, then [`Error::Disconnected`]. After it is
 //!    killed, whole messages or none arrive, then `Disconnected` within 100 ms (2 s for UDP and
-//!    QUIC). That is `abrupt` wherever it is known not to be a close. Sends soon fail too. A
-//!    stopped or slow peer is not dead.
-//! 4. A receive that times out, is cancelled, meets a signal or is short of memory or descriptors
-//!    loses nothing. A send that fails or is cancelled is never delivered.
+//!    QUIC). The error's `abrupt` field is set wherever the transport can tell that the peer did
+//!    not close cleanly. Sends soon fail too. A stopped or slow peer is not dead.
+//! 4. A receive that times out, is cancelled, is interrupted by a signal, or runs out of memory or
+//!    file descriptors loses nothing. A send that fails or is cancelled is never delivered.
 //! 5. A second listener on a live address gets [`Error::AddrInUse`]; a dead listener's address is
 //!    taken over. A connection outlives its listener. A clean exit leaves nothing behind.
-//! 6. A path or an abstract name is open to its owner alone, unless [`Options::group`] widens it.
-//!    TCP and UDP authenticate nobody.
+//! 6. A path or an abstract name is accessible only to its owner, unless [`Options::group`] admits
+//!    a group. TCP and UDP authenticate nobody.
 //! 7. A malformed frame or control word gets [`Error::Protocol`]: never a panic, a read out of
-//!    bounds or an allocation past the limit. Shared memory is lent only if the peer is this user
-//!    or root, or [`Options::trust_peer`] is set.
+//!    bounds or an allocation past the limit. Calls return references into shared memory only if
+//!    the peer runs as the same user or as root, or [`Options::trust_peer`] is set.
 //! 8. No signal handler is installed, nothing is printed, no descriptor leaks into programs that
 //!    are started, and no thread runs beside a connection, except QUIC's and D-Bus's. A forked
-//!    child neither harms a connection nor hides its close.
+//!    child does not harm a connection, and does not keep the peer from seeing it close.
 
 mod asynchronous;
 mod byte_stream;
@@ -106,9 +106,9 @@ pub use transport::{Listener, Transport};
 #[doc(hidden)]
 pub use transport::{connect_parent as default_connect_parent, spawn as default_spawn};
 
-/// Every transport of this workspace lends bytes that start at a multiple of this, to send and to
-/// receive. An empty message has no alignment.
+/// The alignment of the message buffers that every transport of this workspace lends, both for
+/// sending and for receiving. An empty message may be unaligned.
 pub const ALIGNMENT: usize = 8;
 
-/// The most descriptors that one message carries, which is Linux's limit.
+/// The maximum number of file descriptors in one message. This is Linux's limit.
 pub const MAX_FDS: usize = 253;

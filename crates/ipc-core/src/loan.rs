@@ -10,13 +10,14 @@ use std::ptr::NonNull;
 use crate::half::{Room, SendHalf, Sends, Ticket};
 use crate::{Deadline, Error, Result};
 
-/// The bytes of a message that has yet to be sent. `reserve` returns it, and it dereferences to them.
+/// A buffer for a message that has not been sent yet. `reserve` returns it, and it dereferences to
+/// the buffer's bytes.
 ///
-/// [`commit`](Self::commit) sends the message. Dropping the loan sends nothing, and the end that it
-/// came from still works.
+/// [`commit`](Self::commit) sends the message. Dropping the loan sends nothing, and does not affect
+/// later sends.
 ///
-/// After a `fork` the loan stays the parent's. The child may drop its copy, but shared memory that the
-/// parent's drop would give back refuses the child's `commit`.
+/// After a `fork`, the loan still belongs to the parent, and the child may drop its copy. The
+/// child's `commit` fails if the loan is in shared memory that the parent's drop would release.
 ///
 /// # Examples
 /// ```
@@ -30,18 +31,20 @@ use crate::{Deadline, Error, Result};
 /// ```
 #[must_use = "dropping a loan sends nothing; call `commit`"]
 pub struct Loan<'a, E: Sends> {
-    /// A pointer, because the bytes borrow from it. It is not used while they are.
+    /// A raw pointer, because `bytes` may borrow from the end. It is not dereferenced while `bytes`
+    /// is in use.
     end: NonNull<E>,
     bytes: NonNull<[u8]>,
     place: Place,
     borrow: PhantomData<&'a mut E>,
 }
 
-/// The half's `place`, or with the top bit set, the length of a private buffer and where in it the
-/// bytes start.
+/// For an in-place loan, the `place` of [`Room::InPlace`]. For a private buffer, the top bit is
+/// set, and the rest encodes the buffer's length and the offset of the message in it.
 ///
-/// It is one word, and all that a loan does out of line takes its fields by value. So a loan stays in
-/// registers, which matters because a stream of short messages is bound by its stores.
+/// It is one word, and every function of a loan that is not inlined takes the fields by value. So a
+/// loan stays in registers, which matters because stores to memory limit the rate of short
+/// messages.
 #[derive(Clone, Copy)]
 struct Place(u64);
 
@@ -55,7 +58,8 @@ impl Place {
     }
 }
 
-/// Takes `buffer` apart, until [`give_back`] puts it together again.
+/// Leaks `buffer`, and returns an aligned pointer into it and the `Place` from which [`give_back`]
+/// rebuilds the `Vec`.
 fn lend(buffer: Vec<u8>, len: usize) -> (NonNull<u8>, Place) {
     let size = buffer.len();
     assert!(size.checked_sub(Room::SLACK) >= Some(len), "the half has lent too short a buffer");
@@ -66,7 +70,8 @@ fn lend(buffer: Vec<u8>, len: usize) -> (NonNull<u8>, Place) {
     (bytes, Place(Place::PRIVATE | (size as u64 * Place::SLACK + start as u64)))
 }
 
-/// Ends a loan that is not committed in place. `used` is the length of a private one's message.
+/// Returns a loan's memory to its half: cancels an in-place loan, or recycles a private buffer.
+/// `used` is the length of the private buffer's message, or `None` if it was not sent.
 ///
 /// # Safety
 /// The arguments are the fields of a loan that is not used again.
@@ -123,7 +128,8 @@ impl<'a, E: Sends> Loan<'a, E> {
     /// Sends the first `used` bytes as one message.
     ///
     /// # Errors
-    /// [`Error::TooLarge`] if fewer were reserved, and those of `send`. Nothing is sent then.
+    /// [`Error::TooLarge`] if `used` exceeds the reserved length, and the errors of `send`. Nothing
+    /// is sent then.
     #[inline(always)]
     pub fn commit(self, used: usize) -> Result<()> {
         self.commit_by(used, Deadline::NEVER)
@@ -156,7 +162,8 @@ impl<'a, E: Sends> Loan<'a, E> {
         outcome
     }
 
-    /// The end, and the message to send through it, of a loan that is private or too short.
+    /// Returns the end and the message to send through it. Call it only if the loan is private, or
+    /// if `used` exceeds its length, which is an error.
     pub(crate) fn private_message(&mut self, used: usize) -> Result<(&mut E, &[u8])> {
         Error::check_size(used, self.bytes.len())?;
         assert!(self.place.is_private());
@@ -164,7 +171,7 @@ impl<'a, E: Sends> Loan<'a, E> {
         Ok(unsafe { (self.end.as_mut(), &self.bytes.as_ref()[..used]) })
     }
 
-    /// Ends a private loan whose message of `used` bytes has been through a send.
+    /// Recycles a private buffer after its message of `used` bytes has been passed to a send.
     pub(crate) fn recycle(self, used: usize) {
         let Self { end, bytes, place, .. } = *ManuallyDrop::new(self);
         // SAFETY: the loan is gone.

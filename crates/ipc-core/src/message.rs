@@ -18,8 +18,8 @@ enum Storage {
 }
 
 impl Message {
-    /// For a transport that lends its own memory: `owner` shows the bytes, and gives the memory
-    /// back when it is dropped.
+    /// For implementers of a transport: wraps the transport's own memory without a copy. `owner`
+    /// provides the bytes, and must release the memory when it is dropped.
     pub fn lent(owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
         Self(Storage::Lent(Box::new(owner)))
     }

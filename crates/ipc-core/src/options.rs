@@ -12,13 +12,22 @@ use crate::Error;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Wait {
-    /// Never sleeps: the lowest latency, for a whole core. Yields when it shares its CPU with the
-    /// peer.
+    /// Busy-polls and never sleeps. This gives the lowest latency and takes a whole core. It yields
+    /// when the peer runs on the same CPU.
     Spin,
     /// Sleeps in the kernel at once.
     Block,
-    /// Spins only when a message is likely: just after another, and when steady traffic makes the
-    /// next one due. Otherwise it sleeps. [`Options::spin_limit`] bounds what that costs.
+    /// Spins only when a message is likely, and otherwise sleeps.
+    ///
+    /// A wait first spins for up to 50 µs, in case another message follows at once. If those spins
+    /// keep finding nothing, later waits skip them.
+    ///
+    /// It also records when the last 32 messages arrived. If most of them came at regular times, it
+    /// sleeps until just before the next one is due and spins until just after. A message wakes it
+    /// from any sleep, so a wrong forecast costs only time. It stops forecasting when traffic is
+    /// irregular or has ended, and when other work competes for its CPU.
+    ///
+    /// [`Options::spin_limit`] bounds the average time spent spinning per message.
     #[default]
     Adaptive,
 }
@@ -98,32 +107,38 @@ impl Default for Options {
 }
 
 impl Options {
-    /// The highest that [`Options::max_message`] goes: 1 GiB.
+    /// The largest value of [`Options::max_message`]: 1 GiB.
     pub const MESSAGE_CEILING: usize = crate::error::MESSAGE_CEILING;
 
     /// The [`Options::capacity`] of a connection on which neither side sets it: 4 MiB.
     pub const DEFAULT_CAPACITY: usize = 4 << 20;
 
-    /// How this side waits. The default is [`Wait::Adaptive`].
+    /// Sets how this side waits. The two sides need not agree. The default is [`Wait::Adaptive`].
     pub fn wait(mut self, wait: Wait) -> Self {
         self.wait = wait;
         self
     }
 
-    /// The most that [`Wait::Adaptive`] spins for a message, on average: 100 µs by default, and at
-    /// most a second. A higher limit catches less punctual messages awake. With zero it never spins.
+    /// Limits how long [`Wait::Adaptive`] spins per message, on average. The default is 100 µs, and
+    /// the maximum is one second.
+    ///
+    /// With a higher limit, messages whose timing varies more still find the receiver awake. With
+    /// zero, it never spins and acts as [`Wait::Block`].
     pub fn spin_limit(mut self, limit: Duration) -> Self {
         self.spin_limit = limit.min(Duration::from_secs(1));
         self
     }
 
-    /// How many bytes of messages can wait in each direction of `shm_ring` before a send has to:
-    /// [`Self::DEFAULT_CAPACITY`] by default, and at most [`Self::MESSAGE_CEILING`]. A message counts
-    /// as at least 8 bytes. Three messages of any length, and about 60 KiB of short ones, always fit.
+    /// Sets how many bytes of messages `shm_ring` can queue in each direction before a send blocks.
+    /// The default is [`Self::DEFAULT_CAPACITY`], and the maximum is [`Self::MESSAGE_CEILING`].
     ///
-    /// The memory is taken when a burst needs it, and given back when the receiver is idle. One side
-    /// can set this for both; if both do, the smaller counts. A peer that is not
-    /// [trusted](Self::trust_peer) cannot raise it above the default.
+    /// A message counts as at least 8 bytes. Whatever the capacity, three messages of any length,
+    /// and about 60 KiB of short ones, always fit.
+    ///
+    /// The memory is allocated when a burst needs it, and released once the receiver has waited in
+    /// a receive for about a second. One side can set the capacity for both; if both set it, the
+    /// smaller value applies. A peer that is not [trusted](Self::trust_peer) cannot raise it above
+    /// the default.
     pub fn capacity(mut self, bytes: usize) -> Self {
         self.capacity = Some(bytes.min(Self::MESSAGE_CEILING));
         self
@@ -143,40 +158,47 @@ impl Options {
         self
     }
 
-    /// Lets the members of a Unix group connect to a listener's path, which is otherwise open to
-    /// its owner alone. A client at an abstract name likewise accepts a listener of this group.
+    /// Lets members of the Unix group `gid` connect to a listener's path, which otherwise only its
+    /// owner can do. A client that connects to an abstract name with this option also accepts a
+    /// listener that belongs to the group.
     pub fn group(mut self, gid: u32) -> Self {
         self.group = Some(gid);
         self
     }
 
-    /// Trusts a peer that runs as another user than this process or root not to attack it.
+    /// Trusts the peer not to attack this process, even if it runs as a different user. A peer that
+    /// runs as the same user or as root is always trusted.
     ///
-    /// Without this, the calls that would lend memory which such a peer can write to make a copy,
-    /// and a transport that cannot defend itself gives [`Error::PermissionDenied`]. It admits
-    /// nobody: [`Options::group`] does that.
+    /// With an untrusted peer, calls return a private copy instead of memory that the peer can
+    /// write to, and a transport that cannot protect itself fails with [`Error::PermissionDenied`].
+    /// This option does not change who may connect: [`Options::group`] does that.
     pub fn trust_peer(mut self, trust: bool) -> Self {
         self.trust_peer = trust;
         self
     }
 
-    /// Asks for kernel socket or pipe buffers of this many bytes, in place of the size that the
-    /// transport would choose. A transport raises a size that is too small for it, and the kernel
-    /// may grant less. Messages of any length still pass.
+    /// Requests kernel socket or pipe buffers of this many bytes, instead of the transport's
+    /// default size. Messages larger than the buffer still get through.
+    ///
+    /// The size is raised to at least 2 KiB for `unix_datagram`, 16 KiB for `udp`, 64 KiB for TCP
+    /// and 128 KiB for QUIC. The kernel may grant less than was requested.
     pub fn socket_buffer(mut self, bytes: usize) -> Self {
         self.socket_buffer = Some(bytes);
         self
     }
 
-    /// The folder with the certificates of a transport that uses TLS. Its docs name the files.
+    /// The folder with the certificates of a transport that uses TLS. That transport's
+    /// documentation names the files.
     pub fn certificates(mut self, folder: impl Into<PathBuf>) -> Self {
         self.certificates = Some(folder.into());
         self
     }
 
-    /// Makes `connect` try again while nobody listens, even if the path's folder is missing. It
-    /// gives [`Error::NoListener`] only once [`Options::connect_timeout`] has passed, and any other
-    /// error at once.
+    /// Makes `connect` retry while nobody listens or the path's folder is missing, so that a client
+    /// can start before its server.
+    ///
+    /// It retries at least every 25 ms, and fails with [`Error::NoListener`] only once
+    /// [`Options::connect_timeout`] has passed. Any other error is returned at once.
     pub fn wait_for_listener(mut self, wait: bool) -> Self {
         self.wait_for_listener = wait;
         self
@@ -189,10 +211,13 @@ impl Options {
         self
     }
 
-    /// Has a listener call `report` with the reason whenever `accept` refuses a client and goes on
-    /// waiting: one that sends a wrong hello, one that stays silent while descriptors are short, or
-    /// another user's at an abstract name. `report` runs inside `accept`, or on a publisher's thread, so
-    /// keep it short.
+    /// Makes a listener call `report` with the reason each time `accept` refuses a client and keeps
+    /// waiting.
+    ///
+    /// A client is refused if it sends a wrong hello (the first message of the handshake), stays
+    /// silent while file descriptors are scarce, or connects to an abstract name as a user who is
+    /// not admitted. `report` runs inside `accept`, or on a publisher's background thread, so keep
+    /// it short.
     ///
     /// ```
     /// let options = ipc_core::Options::default().on_refusal(|why| eprintln!("refused: {why}"));
@@ -202,7 +227,8 @@ impl Options {
         self
     }
 
-    /// For a listener: passes `reason` to the function that [`Options::on_refusal`] set, if any.
+    /// For implementers of a listener: passes `reason` to the function that [`Options::on_refusal`]
+    /// set, if any.
     pub fn report_refusal(&self, reason: &Error) {
         if let Some(hook) = &self.on_refusal {
             (hook.0.0)(reason);

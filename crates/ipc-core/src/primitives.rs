@@ -1,4 +1,4 @@
-//! What sends, and what receives.
+//! The traits that a transport implements for each direction.
 
 #[cfg(unix)]
 use std::os::fd::{BorrowedFd, OwnedFd};
@@ -8,7 +8,7 @@ use crate::readiness::{self, Hint, Readiness, SendStep};
 use crate::room::{Room, Ticket};
 use crate::{Deadline, Error, Message, Result};
 
-/// The sending direction of a connection. Only the first two methods are required.
+/// The sending direction of a connection. Only `max_message` and `send_by` are required.
 pub trait SendHalf: AsDynSendHalf {
     /// The longest message in bytes.
     fn max_message(&self) -> usize;
@@ -19,12 +19,14 @@ pub trait SendHalf: AsDynSendHalf {
     /// Finds `len` bytes to write a message in, waiting until `deadline`. The default allocates a
     /// private buffer.
     ///
-    /// The next call is [`commit`](Self::commit) or [`cancel`](Self::cancel) after
-    /// [`Room::InPlace`], and [`recycle`](Self::recycle) ends the use of a [`Room::Private`]. A user
-    /// who leaks the loan skips them, which must leave the half working.
+    /// After a [`Room::InPlace`], the next call is [`commit`](Self::commit) or
+    /// [`cancel`](Self::cancel). A [`Room::Private`] buffer comes back through
+    /// [`recycle`](Self::recycle). If the user leaks the loan, none of these is called, and the
+    /// half must still work.
     ///
     /// # Errors
-    /// [`Error::TooLarge`] past [`max_message`](Self::max_message), and those of `send_by`.
+    /// [`Error::TooLarge`] if `len` exceeds [`max_message`](Self::max_message), and the errors of
+    /// `send_by`.
     fn reserve_by(&mut self, len: usize, deadline: Deadline) -> Result<Room<'_>> {
         let _ = deadline;
         Error::check_size(len, self.max_message())?;
@@ -45,7 +47,7 @@ pub trait SendHalf: AsDynSendHalf {
     }
 
     /// Takes back the buffer of a [`Room::Private`], to lend it again. `used` is the length of its
-    /// message, or `None` if that was given up.
+    /// message, or `None` if the loan was dropped without a send.
     #[inline]
     fn recycle(&mut self, buffer: Vec<u8>, used: Option<usize>) {
         let _ = (buffer, used);
@@ -69,31 +71,34 @@ pub trait SendHalf: AsDynSendHalf {
         Err(Error::cannot_pass_fds())
     }
 
-    /// Sends as much of `messages` as it can without waiting, and returns how many have gone whole.
+    /// Sends as much of `messages` as it can without waiting, and returns how many were sent
+    /// completely.
     #[inline]
     fn send_step(&mut self, messages: &[&[u8]], step: SendStep) -> Result<usize> {
         send_step_whole(self, messages, step)
     }
 
-    /// Begins to close, and says whether all that was sent has left.
+    /// Starts closing, and returns whether all the data that was sent has left this side.
     fn try_close(&mut self) -> Result<bool> {
         Ok(true)
     }
 
-    /// Says whether there is room to send, and [what to sleep on](readiness) if not.
+    /// Returns [`Readiness::Ready`] if there is room to send, and otherwise
+    /// [what to sleep on](readiness).
     fn arm(&mut self) -> Result<Readiness<'_>> {
         Err(readiness::cannot_arm("this transport"))
     }
 
-    /// What [`arm`](Self::arm) would say, with no system call and no request for a wake-up.
+    /// Checks for readiness cheaply. Unlike [`arm`](Self::arm), it makes no system call and does
+    /// not ask the peer for a wake-up.
     #[inline]
     fn ready_hint(&mut self) -> Hint {
         Hint::Unknown
     }
 }
 
-/// The default of [`SendHalf::send_step`]: each message goes whole or not at all, so there is nothing
-/// to abandon.
+/// The default of [`SendHalf::send_step`]: each message goes whole or not at all, so there is
+/// nothing to abandon.
 #[inline]
 pub fn send_step_whole(
     half: &mut (impl SendHalf + ?Sized),
@@ -106,7 +111,7 @@ pub fn send_step_whole(
     })
 }
 
-/// The receiving direction of a connection. Only the first method is required.
+/// The receiving direction of a connection. Only `recv_by` is required.
 pub trait RecvHalf: AsDynRecvHalf {
     /// Waits for the next message until `deadline`, and lends it. A timeout loses nothing.
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]>;
@@ -121,7 +126,7 @@ pub trait RecvHalf: AsDynRecvHalf {
         Ok(())
     }
 
-    /// Shows the next message to `each` in pieces with their offsets, and returns its length.
+    /// Passes the next message to `each` in pieces with their offsets, and returns its length.
     #[inline]
     fn recv_pieces_by(
         &mut self,
@@ -133,7 +138,7 @@ pub trait RecvHalf: AsDynRecvHalf {
         Ok(message.len())
     }
 
-    /// Returns the next message to keep.
+    /// Returns the next message as an owned [`Message`].
     fn recv_owned_by(&mut self, deadline: Deadline) -> Result<Message> {
         let mut buffer = Vec::new();
         self.recv_into_by(&mut buffer, deadline).map(|()| buffer.into())
@@ -147,24 +152,27 @@ pub trait RecvHalf: AsDynRecvHalf {
         Err(Error::cannot_pass_fds())
     }
 
-    /// Says whether there is something to receive, and [what to sleep on](readiness) if not.
+    /// Returns [`Readiness::Ready`] if there is something to receive, and otherwise
+    /// [what to sleep on](readiness).
     fn arm(&mut self) -> Result<Readiness<'_>> {
         Err(readiness::cannot_arm("this transport"))
     }
 
-    /// What [`arm`](Self::arm) would say, with no system call and no request for a wake-up.
+    /// Checks for readiness cheaply. Unlike [`arm`](Self::arm), it makes no system call and does
+    /// not ask the peer for a wake-up.
     #[inline]
     fn ready_hint(&mut self) -> Hint {
         Hint::Unknown
     }
 
     /// Spins for a few microseconds at most, if a reply to the last message is due. A loop with
-    /// nothing else to do calls it before `ready_hint`, because looking too early delays the reply.
+    /// nothing else to do calls it before `ready_hint`, because polling too early delays the reply.
     #[inline]
     fn linger_for_reply(&mut self) {}
 }
 
-/// Puts a half behind `dyn`, also one that is there already. Every half has it.
+/// Converts a half to `&mut dyn SendHalf`, even if it is already a trait object. Every half
+/// implements it.
 #[doc(hidden)]
 pub trait AsDynSendHalf {
     fn as_dyn_send_half(&mut self) -> &mut dyn SendHalf;

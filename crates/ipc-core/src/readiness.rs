@@ -1,7 +1,8 @@
 //! Waiting for a connection in an event loop, and not inside a blocking call.
 //!
 //! One call, `arm`, says whether a connection, half or listener is ready, and what to sleep on if
-//! it is not. The wait set and the tokio form are built on it, and so can your own loop be:
+//! it is not. The wait set and the tokio form are built on it, and your own event loop can use it
+//! too:
 //!
 //! ```
 //! use ipc_core::readiness::Descriptors;
@@ -29,7 +30,8 @@
 //!   alone is not enough: a peer on shared memory writes to it only after `arm` has asked it to,
 //!   and a stream may have read a message ahead.
 //! - [`Readiness::Wait`] means that nothing was ready at that moment, and that any later change
-//!   makes a descriptor ready anew. So edge-triggered and level-triggered loops both work.
+//!   raises a new event on one of the descriptors. So edge-triggered and level-triggered loops both
+//!   work.
 //! - For one [`Interest`], the descriptors are the same for as long as the connection or half
 //!   lives, so register them once. Never read, write or close them.
 //! - [`Readiness::Ready`] can be spurious, so follow it with a call that does not wait. The end of
@@ -51,14 +53,14 @@ use crate::{Deadline, Error, Listener, Result};
 /// What to wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Interest {
-    /// A message to receive. Of a descriptor: that it is readable.
+    /// A message to receive. For a file descriptor, this means readable.
     Recv,
-    /// Room for the send that last found none, or else for a small message. Of a descriptor: that
-    /// it is writable.
+    /// Room to send: enough for the last send that found the channel full, or otherwise for a small
+    /// message. For a file descriptor, this means writable.
     Send,
 }
 
-/// The answer of `arm`.
+/// What `arm` returns: either try the call, or sleep first.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub enum Readiness<'a> {
@@ -69,9 +71,10 @@ pub enum Readiness<'a> {
     Wait {
         /// What to sleep on.
         descriptors: Descriptors<'a>,
-        /// When the connection has work of its own, such as giving memory back. It is
-        /// [`Deadline::NOW`] for shared memory under [`Wait::Spin`](crate::Wait::Spin), since
-        /// nobody wakes a side that has promised not to sleep.
+        /// When to call `arm` again even without an event, because the connection has housekeeping
+        /// to do, such as releasing memory. It is [`Deadline::NOW`] for shared memory under
+        /// [`Wait::Spin`](crate::Wait::Spin), because the peer sends no wake-ups to a side in that
+        /// mode.
         recheck_at: Deadline,
     },
 }
@@ -126,24 +129,25 @@ impl<'a> IntoIterator for Descriptors<'a> {
     }
 }
 
-/// The answer of `ready_hint`, which makes no system call and is meant for loops that spin.
+/// What `ready_hint` returns. That call makes no system call and is meant for loops that spin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Hint {
     /// Try the call now.
     Ready,
-    /// Not yet. Only `arm` notices that the peer has died, so call it now and then.
+    /// Not ready. Only `arm` notices that the peer has died, so call it now and then.
     NotYet,
-    /// Not yet, and the peer runs on this CPU: yield to it, since spinning would hold it up.
+    /// Not ready, and the peer runs on this CPU. Yield, because spinning would keep the peer from
+    /// running.
     PeerSharesCpu,
-    /// Only the kernel knows. Call `arm`.
+    /// Readiness cannot be checked without a system call. Call `arm`.
     Unknown,
 }
 
 /// Anything that can be waited for: a connection, a half, a publisher or a subscriber, and the
 /// typed or async form of one.
 ///
-/// Import it only for code that is generic over them, since its methods have the names of
+/// Import it only for code that is generic over them, because its method names clash with
 /// [`Transport`](crate::Transport)'s.
 pub trait Source {
     /// See [`Transport::arm`](crate::Transport::arm).
@@ -154,7 +158,7 @@ pub trait Source {
         Hint::Unknown
     }
 
-    /// False for something that only sends.
+    /// Whether this source can receive. It is `false` for one that only sends.
     fn receives(&self) -> bool {
         true
     }

@@ -2,10 +2,11 @@
 
 use crate::{Error, Result};
 
-/// The answer of [`SendHalf::reserve_by`](crate::half::SendHalf::reserve_by).
+/// The buffer that [`SendHalf::reserve_by`](crate::half::SendHalf::reserve_by) returns for a
+/// message to be written in.
 #[derive(Debug)]
 pub enum Room<'a> {
-    /// Memory of the half's own, which it can publish without waiting.
+    /// The transport's own memory, from which the message can be sent without waiting.
     InPlace {
         /// As many bytes as were asked for, 8-byte aligned.
         bytes: &'a mut [u8],
@@ -13,13 +14,14 @@ pub enum Room<'a> {
         /// [`Ticket`].
         place: usize,
     },
-    /// A buffer that is [`Room::SLACK`] longer than was asked for, or more. Its message goes through
-    /// `send_by`.
+    /// A private buffer, at least [`Room::SLACK`] bytes longer than was requested. Its message is
+    /// sent with `send_by`.
     Private(Vec<u8>),
 }
 
 impl Room<'_> {
-    /// A private message starts on a cache line, so that the kernel copies it at full speed.
+    /// The extra bytes in a private buffer. They let the message start on a cache line, so that the
+    /// kernel copies it at full speed.
     pub const SLACK: usize = 64;
 
     pub(crate) fn allocate(len: usize) -> Result<Self> {

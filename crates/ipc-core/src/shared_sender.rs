@@ -12,9 +12,9 @@ use std::{fmt, thread};
 use crate::half::{SendHalf, Sends};
 use crate::{Deadline, Error, Result, Sender};
 
-/// How often a thread that finds the lock taken gives its CPU away before it sleeps on the lock.
-/// Spinning would pull the lock's cache line away from the holder for each message, and a sleeper
-/// costs the holder a system call.
+/// How many times a thread yields before it sleeps on a contended lock. Spinning would pull the
+/// lock's cache line away from the holder for each message, and waking a sleeper costs the holder a
+/// system call.
 const YIELDS: u32 = 8;
 
 /// What a [`SharedSender`] does with a message for which the channel has no room.
@@ -27,19 +27,22 @@ pub enum WhenFull {
     /// It drops the message, counts that in [`SharedSender::dropped`], and reports success.
     ///
     /// A socket or a pipe may have taken the beginning of a long message by then. The peer never
-    /// receives that, but it uses room, and a close that follows it at once is abrupt.
+    /// receives that, but it takes up room, and if the connection closes right afterwards, the peer
+    /// sees an abrupt disconnect.
     Drop,
 }
 
 /// Lets any number of threads send through one connection, half or publisher.
 ///
-/// Each thread's messages arrive in its order. A send that has returned has put its message in the
-/// channel, so there is no thread behind it and nothing to flush. The end is dropped with the last
-/// clone. As with any lock, a child that is forked while other threads send must not use it.
+/// Each thread's messages arrive in the order in which it sent them. When a send returns, its
+/// message is in the channel: there is no background thread and nothing to flush. The wrapped
+/// sender is dropped with the last clone. As with any lock, a child that is forked while other
+/// threads send must not use it.
 ///
-/// As an [`io::Write`], each `write` and each `write!` sends one message, so lines never mix. One
-/// that is past the end's limit is refused. As a [`Sends`] it serves typed messages. It does not receive,
-/// so [`split`](crate::Transport::split) a connection on which replies come.
+/// As an [`io::Write`], each `write` and each `write!` sends one message, so lines never mix. A
+/// write longer than the maximum message length fails. It implements [`Sends`], so `Typed` can wrap
+/// it. It cannot receive: if you expect replies, [`split`](crate::Transport::split) the connection
+/// and share its sending half.
 ///
 /// # Examples
 /// ```
@@ -84,19 +87,20 @@ impl<E: Sends> SharedSender<E> {
         Self { shared, when_full: WhenFull::Wait, limit }
     }
 
-    /// Says what a send does when the channel is full, for this handle and for those that are
+    /// Sets what a send does when the channel is full, for this handle and for those that are
     /// cloned from it afterwards.
     #[must_use]
     pub fn when_full(self, when_full: WhenFull) -> Self {
         Self { when_full, ..self }
     }
 
-    /// How many messages all handles have dropped for want of room.
+    /// How many messages all handles have dropped because the channel was full.
     pub fn dropped(&self) -> u64 {
         self.shared.dropped.load(Relaxed)
     }
 
-    /// Sends `message`, or does as [`when_full`](Self::when_full) says.
+    /// Sends `message`. If the channel is full, it waits or drops the message, as set by
+    /// [`when_full`](Self::when_full).
     ///
     /// # Errors
     /// As for [`Transport::send`](crate::Transport::send).

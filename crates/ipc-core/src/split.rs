@@ -10,7 +10,8 @@ use crate::{Credentials, Deadline, Error, Result, ShutdownHandle};
 /// The methods that both halves answer from their [`Controls`].
 macro_rules! controls {
     () => {
-        /// For a transport: gives the half its connection's `controls`.
+        /// For implementers of a transport: attaches the connection's credentials and shutdown
+        /// handle to this half.
         #[must_use]
         pub fn with_controls(self, controls: Controls) -> Self {
             Self { controls, ..self }
@@ -21,7 +22,8 @@ macro_rules! controls {
             self.controls.peer_credentials()
         }
 
-        /// A handle with which another thread ends the whole connection.
+        /// Returns a handle with which another thread can shut down the whole connection, in both
+        /// directions.
         pub fn shutdown_handle(&self) -> Result<ShutdownHandle> {
             self.controls.shutdown_handle()
         }
@@ -30,10 +32,10 @@ macro_rules! controls {
 
 /// The sending half of a connection, or a publisher.
 ///
-/// Dropping it ends its direction: the peer receives all that was sent, then
+/// Dropping it closes only the sending direction: the peer receives all that was sent, then
 /// [`Error::Disconnected`], and can still send.
 pub struct Sender {
-    /// It is never locked, and only makes the half `Sync`.
+    /// The mutex is never locked. It is there only to make the half `Sync`.
     half: Mutex<Box<dyn SendHalf + Send>>,
     limit: usize,
     pub(crate) controls: Controls,
@@ -55,7 +57,8 @@ impl Sender {
     crate::send_calls!(pub);
     controls!();
 
-    /// Says whether there is room to send, and what to sleep on if not.
+    /// Returns [`Readiness::Ready`] if there is room to send, and otherwise the file descriptors to
+    /// sleep on. See [`readiness`](crate::readiness).
     pub fn arm(&mut self) -> Result<Readiness<'_>> {
         self.send_half().arm()
     }
@@ -97,7 +100,7 @@ impl Source for Sender {
 /// Dropping it leaves the [`Sender`] working. What the peer sends after that is never read, and its
 /// sends fail, or wait for room until the `Sender` is dropped too.
 pub struct Receiver {
-    /// It is never locked, and only makes the half `Sync`.
+    /// The mutex is never locked. It is there only to make the half `Sync`.
     half: Mutex<Box<dyn RecvHalf + Send>>,
     pub(crate) controls: Controls,
 }
@@ -111,7 +114,8 @@ impl Receiver {
     crate::recv_calls!(pub);
     controls!();
 
-    /// Says whether there is something to receive, and what to sleep on if not.
+    /// Returns [`Readiness::Ready`] if there is something to receive, and otherwise the file
+    /// descriptors to sleep on. See [`readiness`](crate::readiness).
     pub fn arm(&mut self) -> Result<Readiness<'_>> {
         self.recv_half().arm()
     }
@@ -150,13 +154,14 @@ impl fmt::Debug for Receiver {
     }
 }
 
-/// Stands in for a half that does not exist. Every call is [`Error::Unsupported`], for this reason.
+/// Stands in for a half that does not exist. Every call fails with [`Error::Unsupported`], with the
+/// string as the reason.
 #[doc(hidden)]
 #[derive(Debug)]
 pub struct Missing(pub String);
 
 impl SendHalf for Missing {
-    /// No length is refused as too large, which would hide the reason.
+    /// The largest limit, so that a `TooLarge` error does not hide the real reason.
     fn max_message(&self) -> usize {
         crate::Options::MESSAGE_CEILING
     }

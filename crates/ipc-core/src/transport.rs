@@ -16,8 +16,36 @@ use crate::{Credentials, ShutdownHandle, child};
 
 /// A connection to one other process, which keeps [the delivery contract](crate).
 ///
-/// An implementation supplies the items without a default and gets the rest. Dropping a
-/// connection closes it: the peer receives all that was sent, then [`Error::Disconnected`].
+/// Dropping a connection closes it: the peer receives all that was sent, then
+/// [`Error::Disconnected`].
+///
+/// # Memory
+/// Buffers grow with the messages. About a second after the last message of more than 256 KiB, a
+/// receive frees them, including the send buffers. Any receive does this: a blocking one, a `try_`
+/// call, or one in an event loop. `shm_ring` has its own rules, which are in the manual's
+/// `docs/shm-ring.md`.
+///
+/// - The buffers of a split [`Sender`] are freed by its next send, or by a wait that the
+///   [`Receiver`] begins after the large message.
+/// - If a send times out partway, the receiver keeps the part that has arrived until the sender's
+///   next message either completes or cancels it.
+/// - The channel's fixed buffers are never freed, and a typed channel keeps up to 4 MiB.
+/// - Until the buffers are freed, a receive that sleeps on a pipe makes one extra system call.
+///
+/// # Implementing a transport
+/// Depend on `ipc-core`, write a [`Listener`], and supply [`INFO`](Self::INFO),
+/// [`listen`](Self::listen), [`connect`](Self::connect), [`max_message`](Self::max_message),
+/// [`send_by`](Self::send_by) and [`recv_by`](Self::recv_by). The other send and receive calls,
+/// [`spawn`](Self::spawn) and typed messages then work. The rest is optional:
+///
+/// - [`split`](Self::split) lets one thread send while another receives.
+/// - [`arm`](Self::arm) and [`Listener::arm`] make the transport work in a wait set and on tokio.
+///   An async `connect` also needs [`start_connect`](Self::start_connect).
+/// - To lend your own memory or pass file descriptors, implement [`SendHalf`] and [`RecvHalf`], and
+///   return them from [`send_half`](Self::send_half) and [`recv_half`](Self::recv_half).
+///
+/// The `own_transport` example of `ipc-transports` is a complete transport, and runs the
+/// conformance suite on itself.
 ///
 /// # Examples
 /// ```
@@ -36,19 +64,26 @@ pub trait Transport: Sized {
     /// What [`listen`](Self::listen) returns. Name it as `<T as Transport>::Listener`.
     type Listener: Listener<Transport = Self>;
 
-    /// Claims `address`, a path or `HOST:PORT` as [`Info::address`] says.
+    /// Starts listening at `address`, which is a path or `HOST:PORT` according to
+    /// [`Info::address`].
     ///
     /// # Errors
-    /// [`Error::AddrInUse`] if a live listener has it, [`Error::PermissionDenied`] if this user may
-    /// not have it, and [`Error::InvalidAddress`] if it is malformed or its folder is missing.
+    /// [`Error::AddrInUse`] if a live listener has the address, [`Error::PermissionDenied`] if this
+    /// user may not use it, and [`Error::InvalidAddress`] if it is malformed or its folder is
+    /// missing.
     fn listen(address: impl AsRef<OsStr>, options: &Options) -> Result<Self::Listener>;
 
-    /// Makes a listener of a Unix or TCP `socket` that already listens, such as one that systemd
-    /// passes. Dropping the listener leaves the path alone, and its permissions are not changed.
+    /// Makes a listener from a Unix or TCP `socket` that is already listening, such as one passed
+    /// by systemd.
+    ///
+    /// The listener does not change the path's permissions, and does not remove the path when it is
+    /// dropped. With systemd, use `ListenStream=` and `Accept=no`; `SocketMode=` then decides who
+    /// may connect. `ipc_transports::inherited_sockets` returns the passed sockets, and
+    /// `inherited_sockets_with_names` adds each one's `FileDescriptorName=`.
     ///
     /// # Errors
     /// [`Error::InvalidAddress`] for any other kind of descriptor, and [`Error::Unsupported`] if
-    /// the transport does not meet over a stream socket.
+    /// the transport does not set up its connections over a stream socket.
     #[cfg(unix)]
     fn listen_on(socket: OwnedFd, options: &Options) -> Result<Self::Listener> {
         let _ = (socket, options);
@@ -58,13 +93,13 @@ pub trait Transport: Sized {
     /// Connects to a listener, and waits up to [`Options::connect_timeout`] for it to accept.
     ///
     /// # Errors
-    /// [`Error::NoListener`] if there is none, at once unless [`Options::wait_for_listener`] is set.
-    /// [`Error::TimedOut`] if it does not accept in time, [`Error::PermissionDenied`] if it is closed
-    /// to this user, and [`Error::Protocol`] if it speaks another transport.
+    /// [`Error::NoListener`] if nobody listens, at once unless [`Options::wait_for_listener`] is
+    /// set. [`Error::TimedOut`] if it does not accept in time, [`Error::PermissionDenied`] if it
+    /// does not admit this user, and [`Error::Protocol`] if it speaks another transport.
     fn connect(address: impl AsRef<OsStr>, options: &Options) -> Result<Self>;
 
-    /// Begins what [`connect`](Self::connect) does, and never waits. A host name is looked up on a
-    /// thread of its own.
+    /// Starts a non-blocking [`connect`](Self::connect), which the returned [`Connecting`]
+    /// completes. A host name is resolved on a separate thread.
     ///
     /// # Errors
     /// The default gives [`Error::Unsupported`].
@@ -73,7 +108,8 @@ pub trait Transport: Sized {
         Err(readiness::cannot_arm(Self::INFO.name))
     }
 
-    /// [`INFO`](Self::INFO), or that of the transport behind one that was chosen at run time.
+    /// Returns [`INFO`](Self::INFO). A connection whose transport was chosen at run time returns
+    /// the `INFO` of that transport.
     fn info(&self) -> Info {
         Self::INFO
     }
@@ -87,22 +123,25 @@ pub trait Transport: Sized {
     /// As for [`send`](Self::send), and [`Error::TimedOut`]. The message is then never delivered.
     fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()>;
 
-    /// Waits for the next message until `deadline`, and lends it until the next call.
+    /// Waits for the next message until `deadline`, and returns its bytes, which stay valid until
+    /// the next call on this connection.
     ///
     /// # Errors
     /// As for [`recv`](Self::recv), and [`Error::TimedOut`], which loses nothing.
     fn recv_by(&mut self, deadline: Deadline) -> Result<&[u8]>;
 
-    /// The half that [`reserve`](Self::reserve) and the other ways to send go to. The default knows
-    /// only [`send_by`](Self::send_by), so return your own to lend memory, or to send batches or
-    /// descriptors.
+    /// Returns the [`SendHalf`] that implements [`reserve`](Self::reserve) and the other derived
+    /// send calls.
+    ///
+    /// The default builds them all on [`send_by`](Self::send_by). Return your own half to lend
+    /// memory, or to send batches or file descriptors.
     #[inline(always)]
     fn send_half(&mut self) -> &mut (impl SendHalf + ?Sized) {
         Plain::of(self)
     }
 
-    /// The half that [`recv_into`](Self::recv_into) and the other ways to receive go to. The default
-    /// knows only [`recv_by`](Self::recv_by).
+    /// Returns the [`RecvHalf`] that implements [`recv_into`](Self::recv_into) and the other
+    /// derived receive calls. The default builds them all on [`recv_by`](Self::recv_by).
     #[inline(always)]
     fn recv_half(&mut self) -> &mut (impl RecvHalf + ?Sized) {
         Plain::of(self)
@@ -111,16 +150,20 @@ pub trait Transport: Sized {
     crate::send_calls!(derived);
     crate::recv_calls!(derived);
 
-    /// Who the peer is. The answer comes from the kernel, and never from what the peer says.
+    /// Returns the peer's user, group and process ids.
+    ///
+    /// They come from the kernel, never from the peer itself, and date from when the peer connected
+    /// or began to listen. Under socket activation, a client therefore sees the service manager's
+    /// credentials.
     ///
     /// # Errors
-    /// [`Error::Unsupported`] unless the two sides met over a Unix socket.
+    /// [`Error::Unsupported`] unless the connection was set up over a Unix socket.
     fn peer_credentials(&self) -> Result<Credentials> {
         Controls::default().peer_credentials()
     }
 
-    /// A handle with which another thread ends this connection, and any call that waits on it. It
-    /// keeps working after a [`split`](Self::split).
+    /// Returns a handle with which another thread can shut this connection down and interrupt any
+    /// call that is waiting on it. The handle keeps working after a [`split`](Self::split).
     ///
     /// # Errors
     /// [`Error::Unsupported`] if the transport's waits cannot be interrupted.
@@ -128,8 +171,11 @@ pub trait Transport: Sized {
         Controls::default().shutdown_handle()
     }
 
-    /// Says whether a receive or a send can go on now, and if not, asks the peer for a wake-up and
-    /// names what to sleep on. See [`readiness`] for the rules and an example.
+    /// Prepares to wait in an event loop. Returns [`Readiness::Ready`] if a receive or a send, as
+    /// `interest` says, can proceed. Otherwise it asks the peer for a wake-up, and returns the file
+    /// descriptors to sleep on.
+    ///
+    /// See [`readiness`] for the rules and an example.
     ///
     /// # Errors
     /// A transport that is not [pollable](Info::pollable) gives [`Error::Unsupported`].
@@ -140,8 +186,8 @@ pub trait Transport: Sized {
         }
     }
 
-    /// A look at what [`arm`](Self::arm) would say, with no system call and no request for a
-    /// wake-up.
+    /// Checks for readiness cheaply. Unlike [`arm`](Self::arm), it makes no system call and does
+    /// not ask the peer for a wake-up.
     #[inline]
     fn ready_hint(&mut self, interest: Interest) -> Hint {
         match interest {
@@ -150,14 +196,21 @@ pub trait Transport: Sized {
         }
     }
 
-    /// Begins to close, and says whether [`close`](Self::close) would now return at once. Only TCP
-    /// has anything to wait for, and no descriptor tells when that ends, so ask again after a
-    /// millisecond or so. Do not send or receive afterwards.
+    /// Starts closing the connection, and returns whether [`close`](Self::close) would return
+    /// without waiting. Do not send or receive afterwards.
+    ///
+    /// Only TCP can return `false`. No file descriptor signals when it is done, so call this again
+    /// after a millisecond or so.
     fn try_close(&mut self) -> Result<bool> {
         self.send_half().try_close()
     }
 
-    /// Closes the connection as dropping it does, but reports errors.
+    /// Closes the connection as dropping it does, but reports errors. The peer receives all that
+    /// was sent, then [`Error::Disconnected`].
+    ///
+    /// If a TCP peer has not yet taken all the data, `close` waits for it. A drop leaves that wait
+    /// to a background thread, which the process waits for when it exits. Both give up once the
+    /// peer has taken nothing for 30 s.
     ///
     /// # Errors
     /// [`Error::TimedOut`] if TCP or QUIC cannot deliver the last messages in time.
@@ -168,7 +221,7 @@ pub trait Transport: Sized {
     /// Splits the connection, so that one thread can send while another receives.
     ///
     /// # Errors
-    /// [`Error::Unsupported`] if the transport has no halves. The connection is then closed.
+    /// [`Error::Unsupported`] if the transport cannot be split. The connection is then closed.
     ///
     /// # Examples
     /// ```
@@ -194,8 +247,12 @@ pub trait Transport: Sized {
     /// Starts `command`, and waits up to [`Options::connect_timeout`] for it to call
     /// [`connect_parent`](Self::connect_parent).
     ///
-    /// The child comes first in the pair so that `let (child, connection) = …` drops the
-    /// connection first, which tells the child to end.
+    /// The child comes first in the pair so that `let (child, connection) = …` drops the connection
+    /// first, which tells the child to end.
+    ///
+    /// Over a transport that has an address, the child identifies itself with a secret from its
+    /// environment. `spawn` keeps up to 32 connections that have not sent the secret, and drops the
+    /// oldest to make room, at a rate of up to about 640 a second.
     ///
     /// # Errors
     /// [`Error::ChildExited`] if the child ends before it connects. [`Error::TimedOut`] if it does
@@ -225,8 +282,15 @@ pub trait Transport: Sized {
     }
 }
 
-/// A claimed address that clients connect to. Dropping it frees the address; the connections that
-/// it accepted live on.
+/// Accepts clients at an address.
+///
+/// Dropping a listener frees the address and removes the socket file that it created. The
+/// connections that it accepted stay open.
+///
+/// # Silent clients
+/// A listener keeps at most one unfinished handshake for every four file descriptors that
+/// `ulimit -n` allows, and never more than 1,024. Beyond that, or when fewer than 40 descriptors
+/// are free, it drops the clients that have been silent for longest.
 ///
 /// # Examples
 /// ```
@@ -243,16 +307,17 @@ pub trait Listener {
     /// The connections that it accepts.
     type Transport: Transport;
 
-    /// Where clients reach it, with the port that was bound.
+    /// The endpoint that clients connect to. If port 0 was requested, this has the port that was
+    /// bound.
     fn endpoint(&self) -> &Endpoint;
 
     /// Waits until `deadline` for a client to finish its handshake. A client that is silent, sends
-    /// garbage or speaks another transport is passed over and holds nobody up.
-    /// [`Options::on_refusal`] tells of those that are refused.
+    /// garbage or speaks another transport is skipped, and does not delay other clients.
+    /// [`Options::on_refusal`] reports the clients that are refused.
     ///
     /// # Errors
     /// [`Error::TimedOut`], which loses no client. [`Error::Io`] if the process has run out of
-    /// descriptors or memory; the client waits for the next call, so pause and try again.
+    /// descriptors or memory; the client stays queued for the next call, so pause and try again.
     fn accept_by(&mut self, deadline: Deadline) -> Result<Self::Transport>;
 
     /// Like [`accept_by`](Self::accept_by), waiting for as long as it takes.
@@ -273,8 +338,9 @@ pub trait Listener {
         unless_timed_out(self.accept_by(Deadline::NOW))
     }
 
-    /// A handle with which another thread ends `accept`, which then gives [`Error::Disconnected`].
-    /// In an event loop of your own, ask for it before the first [`arm`](Self::arm).
+    /// Returns a handle with which another thread can interrupt `accept`, which then fails with
+    /// [`Error::Disconnected`]. In your own event loop, get the handle before the first
+    /// [`arm`](Self::arm).
     ///
     /// # Errors
     /// [`Error::Unsupported`] if the listener's waits cannot be interrupted.
@@ -282,8 +348,8 @@ pub trait Listener {
         Controls::default().shutdown_handle()
     }
 
-    /// Says whether [`try_accept`](Self::try_accept) has something to do, and what to sleep on if
-    /// not. See [`Transport::arm`].
+    /// Returns [`Readiness::Ready`] if [`try_accept`](Self::try_accept) has work to do, and
+    /// otherwise the file descriptors to sleep on. See [`Transport::arm`].
     fn arm(&mut self) -> Result<Readiness<'_>> {
         Err(readiness::cannot_arm(self.endpoint().transport()))
     }

@@ -1,9 +1,9 @@
 //! Messages as Rust values, through serde.
 //!
 //! [`Typed`] wraps a blocking connection or one of its halves, and [`AsyncTyped`] an async one.
-//! Both keep a buffer of up to 4 MiB, so a message allocates only what its type does. They decode from
-//! a private copy, which the peer cannot rewrite; a decoded value may borrow from it until the next
-//! call. A message that does not decode gets [`Error::Codec`], and the next one still arrives.
+//! Both keep a buffer of up to 4 MiB, so a message allocates only what its type does. They decode
+//! from a private copy, which the peer cannot rewrite; a decoded value may borrow from it until the
+//! next call. A message that does not decode gets [`Error::Codec`], and the next one still arrives.
 //!
 //! ```
 //! # #[cfg(feature = "json")] {
@@ -40,7 +40,12 @@ use crate::half::{Receives, Sends};
 use crate::readiness::{self, Hint, Interest, Readiness};
 use crate::{Deadline, Receiver, Result, Sender, Transport};
 
-/// A connection, a half, or an end of a broadcast, that carries serde values in the format of `C`.
+/// Wraps a connection, half, publisher or subscriber, and sends and receives serde values encoded
+/// with the [`Codec`] `C`.
+///
+/// It reuses one buffer for all messages, and frees that buffer after a message that grew it beyond
+/// 4 MiB. A received value may borrow from the buffer until the next call. A message that does not
+/// decode fails with [`Error::Codec`], and the next one still arrives.
 #[derive(Debug)]
 pub struct Typed<T, C> {
     inner: T,
@@ -53,12 +58,12 @@ impl<T, C: Codec> Typed<T, C> {
         Self { inner, codec: Buffered::new(codec) }
     }
 
-    /// The connection beneath, to send or receive plain bytes.
+    /// Returns the underlying connection, to send or receive plain bytes.
     pub fn get_mut(&mut self) -> &mut T {
         &mut self.inner
     }
 
-    /// Gives the connection back.
+    /// Returns the underlying connection.
     pub fn into_inner(self) -> T {
         self.inner
     }
@@ -88,7 +93,7 @@ impl<T: Sends, C: Codec> Typed<T, C> {
         self.send_by(value, Deadline::after(timeout))
     }
 
-    /// Sends `value` if there is room now, and says whether it did.
+    /// Sends `value` if there is room now, and returns whether it was sent.
     ///
     /// # Errors
     /// As for [`send`](Self::send).
@@ -117,7 +122,8 @@ impl<T: Receives, C: Codec> Typed<T, C> {
         self.recv_by(Deadline::after(timeout))
     }
 
-    /// Like [`recv`](Self::recv), but returns `None` unless a whole message is here now.
+    /// Like [`recv`](Self::recv), but returns `None` instead of waiting if no complete message has
+    /// arrived.
     pub fn try_recv<'a, M: Deserialize<'a>>(&'a mut self) -> Result<Option<M>> {
         unless_timed_out(self.recv_by(Deadline::NOW))
     }

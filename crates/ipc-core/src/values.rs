@@ -1,8 +1,10 @@
-//! Plain structs as messages, through [`bytemuck`]: no serialising, and no copy where memory is lent.
+//! Plain structs as messages, through [`bytemuck`]: no serialising, and no copy where memory is
+//! lent.
 //!
-//! Import these traits, and every connection, half, publisher and subscriber gains their calls. A message
-//! is a value's own bytes, so both sides need the same `#[repr(C)]` type. It may ask for an alignment of up
-//! to [`ALIGNMENT`], or the program does not compile.
+//! Import these traits, and every connection, half, publisher and subscriber gains their calls. A
+//! message is a value's own bytes, so both sides need the same `#[repr(C)]` type. A type whose
+//! alignment is greater than [`ALIGNMENT`] cannot be received or written in place: the program does
+//! not compile.
 //!
 //! ```
 //! use ipc_core::values::{RecvValues, SendValues};
@@ -44,19 +46,21 @@ fn misfit<T>(len: usize, cause: PodCastError) -> Error {
     }
 }
 
-/// The value that `message` is.
+/// Reinterprets the bytes of `message` as a `T`, without copying.
 ///
 /// # Errors
-/// [`Error::Codec`] if it has another length.
+/// [`Error::Codec`] if the length of `message` is not the size of `T`, or it is not aligned for
+/// `T`.
 #[inline]
 pub fn view<T: AnyBitPattern>(message: &[u8]) -> Result<&T> {
     bytemuck::try_from_bytes(message).map_err(|cause| misfit::<T>(message.len(), cause))
 }
 
-/// The values that `message` is made of.
+/// Reinterprets the bytes of `message` as a slice of `T`, without copying.
 ///
 /// # Errors
-/// [`Error::Codec`] if its length is no multiple of theirs.
+/// [`Error::Codec`] if the length of `message` is not a multiple of the size of `T`, or it is not
+/// aligned for `T`.
 #[inline]
 pub fn view_slice<T: AnyBitPattern>(message: &[u8]) -> Result<&[T]> {
     if message.is_empty() {
@@ -71,7 +75,7 @@ fn view_mut<T: Pod>(bytes: &mut [u8]) -> Result<&mut T> {
     bytemuck::try_from_bytes_mut(bytes).map_err(|cause| misfit::<T>(len, cause))
 }
 
-/// Sending values, on any end that sends.
+/// Methods that send plain structs, for any connection, sending half or publisher.
 pub trait SendValues: Sends {
     /// Sends a copy of `value`, as `send` does.
     #[inline]
@@ -85,8 +89,8 @@ pub trait SendValues: Sends {
         self.send(bytemuck::cast_slice(values))
     }
 
-    /// Sends a value that `fill` writes in place, as `send_with` does. It may hold this end's earlier
-    /// messages, so write every field.
+    /// Sends a value that `fill` writes in place, as `send_with` does. The value may still hold
+    /// bytes of earlier messages, so write every field.
     #[inline]
     fn send_value_with<T: Pod>(&mut self, fill: impl FnOnce(&mut T)) -> Result<()> {
         let mut loan = self.reserve(size_in_message::<T>())?;
@@ -97,10 +101,10 @@ pub trait SendValues: Sends {
 
 impl<E: Sends> SendValues for E {}
 
-/// Receiving values, on any end that receives. A message of another length gets [`Error::Codec`], and
-/// the next one still arrives.
+/// Methods that receive plain structs, for any connection, receiving half or subscriber. A message
+/// of the wrong length gets [`Error::Codec`], and the next one still arrives.
 pub trait RecvValues: Receives {
-    /// Waits for the next message, and lends it as a value until the next call.
+    /// Waits for the next message, and returns it as a `&T`, which is valid until the next call.
     #[inline]
     fn recv_value<T: AnyBitPattern>(&mut self) -> Result<&T> {
         self.recv_value_by(Deadline::NEVER)
@@ -112,7 +116,8 @@ pub trait RecvValues: Receives {
         view(self.recv_by(deadline)?)
     }
 
-    /// Waits for the next message, and lends it as any number of values until the next call.
+    /// Waits for the next message, and returns it as a slice of `T`, which is valid until the next
+    /// call.
     #[inline]
     fn recv_values<T: AnyBitPattern>(&mut self) -> Result<&[T]> {
         view_slice(self.recv()?)

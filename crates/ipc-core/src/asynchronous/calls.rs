@@ -1,6 +1,7 @@
 //! Every async call, written once in terms of the blocking ones that do not wait.
 //!
-//! A trait names `Send` as the bound of the futures and closures. A type needs none.
+//! In a trait, pass `+ Send` to put that bound on the futures and closures. Inherent methods need
+//! no bound.
 
 /// The calls of an end that implements `AsyncSends`.
 #[doc(hidden)]
@@ -17,14 +18,14 @@ macro_rules! async_send_calls {
             async move { $crate::driving::send(sending, &[message]).await }
         }
 
-        /// Sends `message` if there is room now, and says whether it did.
+        /// Sends `message` if there is room now, and returns whether it was sent.
         #[inline]
         $($vis)? fn try_send(&mut self, message: &[u8]) -> $crate::Result<bool> {
             $crate::half::Sends::try_send($crate::driving::AsyncSends::sending(self).1, message)
         }
 
-        /// Lends `len` bytes to write a message in, as the blocking `reserve` does. Await the loan's
-        /// `commit` to send it.
+        /// Returns a buffer of `len` bytes (a loan) to write a message in, as the blocking
+        /// `reserve` does. Await the loan's `commit` to send it.
         ///
         /// # Cancel safety
         /// Cancelling this, like dropping the loan, sends nothing.
@@ -36,7 +37,7 @@ macro_rules! async_send_calls {
             $crate::AsyncLoan::new(self, len)
         }
 
-        /// Sends `len` bytes that `fill` writes, in memory that is lent as by
+        /// Sends a message of `len` bytes, which `fill` writes into a buffer from
         /// [`reserve`](Self::reserve).
         ///
         /// # Cancel safety
@@ -53,8 +54,9 @@ macro_rules! async_send_calls {
             })
         }
 
-        /// Like [`send_with`](Self::send_with), for a serialiser: `fill` returns how many of the
-        /// `capacity` bytes it wrote. If it fails, nothing is sent.
+        /// Like [`send_with`](Self::send_with), but for a message of unknown length, as from a
+        /// serialiser: `fill` returns how many of the `capacity` bytes it wrote. If it fails,
+        /// nothing is sent.
         #[inline]
         $($vis)? fn send_up_to<E: From<$crate::Error>>(
             &mut self,
@@ -76,7 +78,8 @@ macro_rules! async_send_calls {
             Self::send_with(self, $crate::total_len(parts), |bytes| $crate::gather(parts, bytes))
         }
 
-        /// Sends each of `messages` as a message of its own, or none if one is past the limit.
+        /// Sends each of `messages` as a separate message. If any is longer than `max_message`,
+        /// none is sent.
         ///
         /// # Cancel safety
         /// If this is cancelled, the peer receives some of the first messages, each of them whole.
@@ -87,7 +90,8 @@ macro_rules! async_send_calls {
             $crate::driving::send($crate::driving::AsyncSends::sending(self), messages)
         }
 
-        /// Sends `message` together with copies of `fds`.
+        /// Sends `message` together with duplicates of up to `MAX_FDS` (253) file descriptors. The
+        /// peer must receive it with `recv_with_fds`, because any other receive closes them.
         ///
         /// # Cancel safety
         /// If this is cancelled, neither the message nor the descriptors are delivered.
@@ -110,7 +114,7 @@ macro_rules! async_send_calls {
 #[macro_export]
 macro_rules! async_recv_calls {
     ($($vis:ident)? $(+ $send:ident)?) => {
-        /// Waits for the next message, and lends it until the next call.
+        /// Waits for the next message and returns its bytes, which stay valid until the next call.
         ///
         /// # Cancel safety
         /// Cancelling this, or any other receive, loses nothing.
@@ -121,13 +125,15 @@ macro_rules! async_recv_calls {
             })
         }
 
-        /// Like [`recv`](Self::recv), but returns `None` unless a whole message is here now.
+        /// Like [`recv`](Self::recv), but returns `None` instead of waiting if no complete message
+        /// has arrived.
         #[inline]
         $($vis)? fn try_recv(&mut self) -> $crate::Result<Option<&[u8]>> {
             $crate::half::Receives::try_recv($crate::driving::AsyncReceives::receiving(self).1)
         }
 
-        /// Like [`recv`](Self::recv), but replaces the contents of `buffer` with a copy of the message.
+        /// Like [`recv`](Self::recv), but replaces the contents of `buffer` with a copy of the
+        /// message.
         #[inline]
         $($vis)? fn recv_into(
             &mut self,
@@ -136,7 +142,7 @@ macro_rules! async_recv_calls {
             ::std::future::poll_fn(|context| $crate::driving::poll_recv_into(self, context, buffer))
         }
 
-        /// Shows the next message to `each` in pieces with their offsets, and returns its length.
+        /// Passes the next message to `each` in pieces with their offsets, and returns its length.
         /// After a cancellation, the next call begins the same message again at offset 0.
         #[inline]
         $($vis)? fn recv_pieces(
@@ -152,7 +158,8 @@ macro_rules! async_recv_calls {
             })
         }
 
-        /// Waits for the next message, and returns it to keep.
+        /// Waits for the next message, and returns it as an owned `Message`, which can outlive the
+        /// connection.
         $($vis)? fn recv_owned(
             &mut self,
         ) -> impl Future<Output = $crate::Result<$crate::Message>> $(+ $send)? {
@@ -166,7 +173,7 @@ macro_rules! async_recv_calls {
         }
 
         /// Like [`recv`](Self::recv), and replaces the contents of `fds` with the descriptors that
-        /// were sent with the message.
+        /// were sent with the message. They are close-on-exec.
         #[cfg(unix)]
         $($vis)? fn recv_with_fds(
             &mut self,

@@ -13,11 +13,12 @@ use crate::{Deadline, Error, Loan, Result};
 /// One direction's wait, as a runtime carries it out. Its state is here and not in a future, so a
 /// wait can be cancelled and taken up again.
 pub trait Waiting: Send {
-    /// Is pending now and then, so that a task that never has to wait still lets the others run.
+    /// Returns `Pending` from time to time, so that a task that never has to wait still lets other
+    /// tasks run.
     fn poll_turn(&mut self, context: &mut Context<'_>) -> Poll<()>;
 
-    /// Takes its turn, and waits until `source` is ready. `linger` runs before the first look if the
-    /// task has its thread to itself.
+    /// Yields if that is due, as `poll_turn` does, and waits until `source` is ready. `linger` runs
+    /// before the first readiness check if the task has its thread to itself.
     fn poll_ready<S: Source>(
         &mut self,
         context: &mut Context<'_>,
@@ -57,8 +58,8 @@ pub trait AsyncReceives: Send + Sized {
     fn receiving(&mut self) -> (&mut Self::RecvWait, &mut Self::RecvEnd);
 }
 
-/// Goes on sending `messages`, and takes those that have gone off the front. `step` keeps the
-/// progress from one poll to the next.
+/// Continues sending `messages`, and removes those that were sent from the front of the slice.
+/// `step` keeps the progress from one poll to the next.
 #[inline]
 pub fn poll_send(
     (waiting, end): (&mut impl Waiting, &mut (impl Sends + Source)),
@@ -118,7 +119,8 @@ impl<E: Sends> Drop for Unsent<'_, E> {
     #[inline]
     fn drop(&mut self) {
         if self.step == SendStep::Continue {
-            // This step sends nothing. Without it, a later send only starts the message afresh.
+            // This step sends nothing, so its error can be ignored: if it fails, a later send just
+            // starts the message from the beginning.
             let _ = self.end.send_step(self.messages, SendStep::Abandon);
         }
     }
@@ -153,7 +155,7 @@ pub fn poll_retry_send<E: Source>(
     }
 }
 
-/// The bytes of a message that has yet to be sent: a [`Loan`] whose `commit` is awaited.
+/// A buffer for a message that has not been sent yet: a [`Loan`] whose `commit` is awaited.
 #[must_use = "dropping a loan sends nothing; call `commit`"]
 pub struct AsyncLoan<'a, A: AsyncSends> {
     waiting: &'a mut A::SendWait,
@@ -194,7 +196,7 @@ impl<'a, A: AsyncSends> AsyncLoan<'a, A> {
     }
 }
 
-/// What `send_up_to` does. It is not made of [`AsyncLoan::new`], because a loan that is returned by
+/// What `send_up_to` does. It does not call [`AsyncLoan::new`], because a loan that is returned by
 /// one future to another goes through memory, which costs a short round trip a tenth of its time.
 #[inline]
 pub async fn send_up_to<A: AsyncSends, E: From<Error>>(
@@ -251,7 +253,8 @@ fn linger(end: &mut impl Receives) {
     end.recv_half().linger_for_reply();
 }
 
-/// Repeats `attempt` until it has taken a message. It returns that message's length, and its result.
+/// Repeats `attempt` until it receives a message. `attempt` returns the message's length and the
+/// value for this function to return.
 #[inline]
 pub fn poll_take<E: Receives + Source, T>(
     (waiting, end): (&mut impl Waiting, &mut E),
@@ -291,7 +294,8 @@ pub async fn lend<'a, E: Receives + Source>(
 ) -> Result<&'a [u8]> {
     loop {
         poll_fn(|context| waiting.poll_ready(context, end, linger)).await?;
-        // SAFETY: as in `AsyncLoan::new`. `attempt` takes any lifetime, and so cannot keep this one.
+        // SAFETY: as in `AsyncLoan::new`. `attempt` takes any lifetime, and so cannot keep this
+        // one.
         match attempt(unsafe { &mut *ptr::from_mut(end) }) {
             Err(Error::TimedOut { .. }) => waiting.unfinished(),
             outcome => return outcome.inspect(|message| waiting.moved(message.len())),

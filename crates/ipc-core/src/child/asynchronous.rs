@@ -1,4 +1,4 @@
-//! The same meeting of parent and child, for async code.
+//! `spawn` and `connect_parent` for async code.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -32,7 +32,7 @@ impl Invitation {
                     child.kill_on_drop(false);
                     return Ok((child, connection));
                 }
-                // If it was the child, its exit is what gets reported.
+                // If this was the child, its exit is reported instead.
                 Event::Heard(index, Err(_)) => drop(candidates.remove(index)),
                 Event::Tick => {}
             }
@@ -54,7 +54,7 @@ impl Invitation {
 
 enum Event<T> {
     Accepted(Result<T>),
-    /// The candidate at this place has sent the secret, or has failed to.
+    /// The candidate at this index has sent the secret, or has failed to.
     Heard(usize, Result<()>),
     Tick,
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::proof::Proof;
 use crate::Deadline;
 
-/// The most that are kept, so that silent strangers cannot use up the descriptors.
+/// The maximum number of candidates, so that silent connections cannot use up the file descriptors.
 const MOST: usize = 32;
 /// How long each has to send the secret before a newcomer can take its place.
 const GRACE: Duration = Duration::from_millis(50);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::process::Child;
 use crate::{Deadline, Endpoint, Error, Result};
 
-/// How often a waiting parent looks whether its child has ended.
+/// How often a waiting parent checks whether its child has ended.
 pub(super) const EXIT_CHECK: Duration = Duration::from_millis(10);
 const TRANSPORT_VAR: &str = "IPC_PARENT_TRANSPORT";
 const ADDRESS_VAR: &str = "IPC_PARENT_ADDRESS";
@@ -56,7 +56,8 @@ impl Invitation {
     /// Starts `command` with this invitation. The child is killed on drop, so that a `spawn` that
     /// fails or is cancelled leaves no process. Turn that off once the child has connected.
     pub fn start(&self, command: &mut Command) -> Result<Child> {
-        // A relative TMPDIR would name another folder in a child that works elsewhere.
+        // A relative TMPDIR would name another folder in a child that has another working
+        // directory.
         let is_inherited = command.get_envs().all(|(name, _)| name != "TMPDIR");
         if is_inherited && env::temp_dir().is_relative() {
             command.env("TMPDIR", crate::temporary_folder()?);
@@ -86,7 +87,7 @@ impl Invitation {
                 Err(other) => Err(other),
             };
             if let Err(error) = outcome {
-                // A child that may not be killed would never end the wait, so it is left.
+                // If the kill is not permitted, skip the wait, which might never end.
                 let _ = child.kill().and_then(|()| child.wait());
                 return Err(error);
             }

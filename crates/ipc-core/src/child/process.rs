@@ -7,10 +7,11 @@ use std::{process, thread};
 const REAPER_STACK: usize = 64 << 10;
 const HELD: &str = "only the drop takes the process";
 
-/// A child process from [`Transport::spawn`](crate::Transport::spawn). It dereferences to [`std::process::Child`].
+/// A child process from [`Transport::spawn`](crate::Transport::spawn). It dereferences to
+/// [`std::process::Child`].
 ///
-/// Dropping it never waits, and lets the process run to its end. A thread then reaps the process, so
-/// it leaves no zombie. To end it sooner, call `kill` or [`kill_on_drop`](Self::kill_on_drop).
+/// Dropping it never waits, and lets the process run to its end. A thread then reaps the process,
+/// so it leaves no zombie. To end it sooner, call `kill` or [`kill_on_drop`](Self::kill_on_drop).
 ///
 /// ```
 /// use ipc_core::{Options, Transport};
@@ -30,7 +31,7 @@ pub struct Child {
 }
 
 impl Child {
-    /// Says whether dropping this kills the process. By default it does not.
+    /// Sets whether dropping this kills the process. By default it does not.
     pub fn kill_on_drop(&mut self, kill: bool) -> &mut Self {
         self.kill_on_drop = kill;
         self
@@ -71,7 +72,7 @@ impl Drop for Child {
         // The process may be waiting for these pipes to close.
         (process.stdin, process.stdout, process.stderr) = (None, None, None);
         let reaper = thread::Builder::new().name("ipc-reaper".into()).stack_size(REAPER_STACK);
-        // With no thread to be had, the system reaps the process once this one has ended.
+        // If no thread can be started, the child is reaped when this process exits.
         let _ = reaper.spawn(move || process.wait());
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::{Readiness, Result};
 
-/// What a transport implements to supply a [`Connecting`], whose methods these are.
+/// A transport's non-blocking handshake. [`Connecting`] wraps it and forwards these methods.
 pub trait Handshake<T>: Send {
     /// See [`Connecting::try_finish`].
     fn try_finish(&mut self) -> Result<Option<T>>;
@@ -13,8 +13,8 @@ pub trait Handshake<T>: Send {
     fn arm(&mut self) -> Result<Readiness<'_>>;
 }
 
-/// What [`Transport::start_connect`](crate::Transport::start_connect) returns. Dropping it gives
-/// the attempt up.
+/// A connection attempt in progress, from
+/// [`Transport::start_connect`](crate::Transport::start_connect). Dropping it abandons the attempt.
 pub struct Connecting<T>(Box<dyn Handshake<T>>);
 
 impl<T> Connecting<T> {
@@ -23,16 +23,18 @@ impl<T> Connecting<T> {
         Self(Box::new(handshake))
     }
 
-    /// Does what can be done without waiting, and returns the connection once there is one.
+    /// Advances the handshake without blocking, and returns the connection once it is established.
     ///
     /// # Errors
-    /// Those of `connect`, its timeout included. Drop this after an error or a connection.
+    /// The errors of `connect`, including its timeout. Drop this value once it has returned an
+    /// error or a connection.
     pub fn try_finish(&mut self) -> Result<Option<T>> {
         self.0.try_finish()
     }
 
-    /// What to sleep on after [`try_finish`](Self::try_finish) returned `None`. Unlike a
-    /// connection's, the descriptors can change from one call to the next.
+    /// Returns the file descriptors to sleep on after [`try_finish`](Self::try_finish) returned
+    /// `None`. Unlike those of an established connection, they can change from one call to the
+    /// next.
     pub fn arm(&mut self) -> Result<Readiness<'_>> {
         self.0.arm()
     }

@@ -19,12 +19,14 @@ use crate::{Error, Result};
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SendStep {
-    /// These messages are new.
+    /// The first step of a send: none of these messages has been started.
     Start,
-    /// These are the messages of the last step, unchanged, less those that it sent.
+    /// A later step: pass the previous step's messages unchanged, without those that it sent
+    /// completely.
     Continue,
-    /// The same, but they are given up and never delivered. This step sends nothing. It lets a
-    /// later send of the same first message carry on where this one stopped.
+    /// Abandons the send: pass the same messages as for [`Continue`](Self::Continue). This step
+    /// sends nothing, and the messages are not delivered. A later send of the same first message
+    /// can resume where this one stopped.
     Abandon,
 }
 
@@ -32,8 +34,9 @@ impl SendStep {
     /// About how many bytes one step sends at most, so that other work gets its turn.
     pub const BYTES: usize = 512 << 10;
 
-    /// For a transport: does this step with a function that sends one message or says that it
-    /// could not finish, and returns how many were sent.
+    /// For implementers of a transport: runs this step, calling `send` for each message, and
+    /// returns how many were sent. `send` returns `false` if it could not finish its message.
+    /// `limit` is the maximum message length.
     #[inline]
     pub fn each(
         mut self,

@@ -9,7 +9,8 @@ use crate::driving::{self, AsyncReceives, AsyncSends};
 use crate::half::{Receives, Sends};
 use crate::{AsyncTransport, Deadline, Result, unless_timed_out};
 
-/// An async connection, half, publisher or subscriber that carries serde values in the format of `C`.
+/// An async connection, half, publisher or subscriber that carries serde values in the format of
+/// `C`.
 ///
 /// # Examples
 /// ```
@@ -35,17 +36,18 @@ pub type AsyncTypedSender<S, C> = AsyncTyped<S, C>;
 pub type AsyncTypedReceiver<R, C> = AsyncTyped<R, C>;
 
 impl<T, C: Codec> AsyncTyped<T, C> {
-    /// Wraps an async end. Both sides must use the same codec.
+    /// Wraps an async connection, half, publisher or subscriber. Both sides must use the same
+    /// codec.
     pub fn new(inner: T, codec: C) -> Self {
         Self { inner, codec: Buffered::new(codec) }
     }
 
-    /// The end beneath, to send or receive plain bytes.
+    /// Returns the underlying connection or half, to send or receive plain bytes.
     pub fn get_mut(&mut self) -> &mut T {
         &mut self.inner
     }
 
-    /// Gives the end back.
+    /// Returns the underlying connection or half.
     pub fn into_inner(self) -> T {
         self.inner
     }
@@ -60,7 +62,7 @@ impl<T: AsyncSends, C: Codec> AsyncTyped<T, C> {
         driving::send(self.inner.sending(), &[self.codec.encode(value)?.bytes()]).await
     }
 
-    /// Sends `value` if there is room now, and says whether it did.
+    /// Sends `value` if there is room now, and returns whether it was sent.
     pub fn try_send<M: Serialize + ?Sized>(&mut self, value: &M) -> Result<bool> {
         self.inner.sending().1.try_send(self.codec.encode(value)?.bytes())
     }
@@ -77,7 +79,8 @@ impl<T: AsyncReceives, C: Codec> AsyncTyped<T, C> {
         self.codec.decode()
     }
 
-    /// Like [`recv`](Self::recv), but returns `None` unless a whole message is here now.
+    /// Like [`recv`](Self::recv), but returns `None` instead of waiting if no complete message has
+    /// arrived.
     pub fn try_recv<'a, M: Deserialize<'a>>(&'a mut self) -> Result<Option<M>> {
         let outcome = self.inner.receiving().1.recv_into_by(self.codec.recycle(), Deadline::NOW);
         unless_timed_out(outcome)?.map(|()| self.codec.decode()).transpose()

@@ -38,6 +38,9 @@ pub trait Codec: Clone {
 }
 
 /// JSON, through serde_json: any language reads it.
+///
+/// A string that contains an escape sequence cannot be borrowed from the message, so decoding it as
+/// `&str` fails. For arbitrary text, use `String`, or `Cow<str>` with `#[serde(borrow)]`.
 #[cfg(feature = "json")]
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Json;
@@ -55,7 +58,7 @@ impl Codec for Json {
     }
 
     fn decode<'a, M: Deserialize<'a>>(&self, bytes: &'a [u8]) -> Result<M, Self::Error> {
-        // Checking the text once is faster than checking each string in it.
+        // Validating the whole text as UTF-8 once is faster than validating each string in it.
         match std::str::from_utf8(bytes) {
             Ok(text) => serde_json::from_str(text),
             Err(error) => Err(serde::de::Error::custom(error)),
@@ -63,8 +66,10 @@ impl Codec for Json {
     }
 }
 
-/// postcard: compact and fast. It names no fields, so both sides need the very same types, and it
-/// does not bound the depth of a recursive type, so use [`Json`] for those with an untrusted peer.
+/// The postcard format, which is compact and fast.
+///
+/// It does not encode field names, so both sides need exactly the same types. It does not limit
+/// nesting depth, so use [`Json`] for recursive types if the peer is untrusted.
 #[cfg(feature = "postcard")]
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Postcard;
