@@ -18,10 +18,11 @@ use crate::reader::Reader;
 ///
 /// A read copies straight from the message as it was [lent](ipc_core::Transport::recv). Each write,
 /// also a vectored one, sends one message and keeps nothing back, so there is no need to flush.
-/// Shutting down ends the sending direction, and reading goes on. The peer's close is the end of the
-/// stream, and an [abrupt](Error::Disconnected) end is an error of the kind `ConnectionReset`.
+/// Shutting down ends the sending direction, and reading goes on. The peer's close is the end of
+/// the stream, and an [abrupt](Error::Disconnected) end is an error of the kind `ConnectionReset`.
 ///
-/// All streams that a runtime's tasks read share one further task, which does their spinning.
+/// Each runtime gets one extra task, which spins on behalf of all the byte streams that are read on
+/// it.
 #[derive(Debug)]
 pub struct AsyncByteStream {
     /// `None` once it is shut down.

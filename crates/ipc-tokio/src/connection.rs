@@ -28,7 +28,8 @@ impl<T: Transport> Async<T> {
     /// Takes over a blocking connection. Give it the `options` that it was opened with.
     ///
     /// # Errors
-    /// [`Error::Unsupported`](ipc_core::Error::Unsupported) if `T` has nothing to sleep on.
+    /// [`Error::Unsupported`](ipc_core::Error::Unsupported) if `T` is not pollable, as with `dbus`
+    /// and `quic`.
     pub fn new(mut inner: T, options: &Options) -> Result<Self> {
         // Only whether it can be armed matters here.
         let _ = inner.arm(Interest::Recv)?;
@@ -123,7 +124,8 @@ impl<T: Transport> AsyncAcceptor<T> {
     /// Takes over a blocking listener. Give it the `options` that it was opened with.
     ///
     /// # Errors
-    /// [`Error::Unsupported`](ipc_core::Error::Unsupported) if `T` has nothing to sleep on.
+    /// [`Error::Unsupported`](ipc_core::Error::Unsupported) if `T` is not pollable, as with `dbus`
+    /// and `quic`.
     pub fn new(mut listener: T::Listener, options: &Options) -> Result<Self> {
         // Only whether it can be armed matters here.
         let _ = listener.arm()?;
@@ -132,7 +134,7 @@ impl<T: Transport> AsyncAcceptor<T> {
         Ok(Self { waiting, listener, options: options.clone() })
     }
 
-    /// The listener beneath.
+    /// Returns a reference to the underlying blocking listener.
     pub fn get_ref(&self) -> &T::Listener {
         &self.listener.0
     }

@@ -1,4 +1,4 @@
-//! Any blocking end, with the waits that let a task drive it.
+//! A wrapper that lets a task drive a blocking connection or half.
 
 use ipc_core::driving::{AsyncReceives, AsyncSends};
 use ipc_core::half::{End, Receives, Sends};
@@ -14,7 +14,12 @@ use crate::waiting::TaskWait;
 ///
 /// A call waits as [`Options::wait`](ipc_core::Options::wait) says. It spins by yielding to the
 /// runtime, so other tasks and timers keep running, and the tasks of a thread share one budget for
-/// that. A task also yields after each large message.
+/// that. A task also yields after each 512 KiB that it sends or receives. There are no calls with a
+/// deadline: use `tokio::time::timeout`.
+///
+/// When `Wait::Adaptive` forecasts the next message, the wait takes one file descriptor for a
+/// precise timer. A process has at most 32 such timers at once. A task that gets none sleeps until
+/// its message wakes it.
 ///
 /// If `T` cannot be split, its halves give [`Error::Unsupported`](ipc_core::Error::Unsupported).
 /// `stdin_stdout` has no listener, so its `spawn` blocks the thread until the child has connected.
@@ -51,7 +56,8 @@ pub type AsyncSendHalf = Async<Sender>;
 pub type AsyncRecvHalf = Async<Receiver>;
 
 impl<T> Async<T> {
-    /// Wraps an end that waits as `policy` says, and makes no system calls if it is `in_memory`.
+    /// Wraps `inner`, to wait as `policy` says. Set `in_memory` if its sends and receives make no
+    /// system calls.
     #[doc(hidden)]
     pub fn wrap(inner: T, policy: Policy, in_memory: bool) -> Self {
         let wait = |interest| TaskWait::new(interest, policy, in_memory);
@@ -62,12 +68,12 @@ impl<T> Async<T> {
         self.sending.policy()
     }
 
-    /// The blocking end beneath.
+    /// Returns a reference to the underlying blocking connection or half.
     pub fn get_ref(&self) -> &T {
         &self.inner
     }
 
-    /// Gives the blocking end back.
+    /// Returns the underlying blocking connection or half.
     pub fn into_inner(self) -> T {
         drop((self.sending, self.receiving));
         self.inner

@@ -8,9 +8,9 @@ use ipc_core::{Receiver, Result, Sender};
 use ipc_sys::linger;
 use ipc_sys::unfinished::{abort_if, is_unfinished};
 
-/// How long to wait between looks for room.
+/// How long to wait between checks for room.
 const PAUSE: Duration = Duration::from_millis(5);
-/// The most messages that are discarded between two looks.
+/// The most messages that are discarded between two checks for room.
 const DISCARDS: usize = 1024;
 
 /// Goes on sending `message` from `step`. If it cannot go at once, a thread takes over.

@@ -1,10 +1,25 @@
-//! The tokio form of every transport that has something to sleep on.
+//! The tokio form of every pollable transport, which is all but `dbus`, `quic` and `quic_unix`.
 //!
-//! A transport's crate re-exports what is here under its feature `tokio`. [`Async`] wraps a blocking
-//! connection, and drives it through [`arm`](ipc_core::Transport::arm) and the calls that do not
-//! wait. So it has no protocol of its own, and talks to the blocking form. It needs the runtime's
-//! I/O driver and its timer. A connection may move from one runtime to another, and keeps to the
-//! system's clock while tokio's is paused.
+//! A transport's crate re-exports what is here under its feature `tokio`. [`Async`] wraps a
+//! blocking connection, and drives it through [`arm`](ipc_core::Transport::arm) and the calls that
+//! do not wait. So it has no protocol of its own, and talks to the blocking form. It needs the
+//! runtime's I/O driver and its timer. A connection may move from one runtime to another, and keeps
+//! to the system's clock while tokio's is paused.
+//!
+//! # How a task waits
+//! A task follows the same policy as a blocking call, which the documentation of `ipc-wait`
+//! describes. In the default mode, it polls and yields to the runtime in turn until it has spun for
+//! 50 µs. On shared memory, time that other tasks take does not count towards that. The task then
+//! calls `arm`, and sleeps in the reactor.
+//!
+//! To wake just before a forecast message, a task uses a timerfd, because tokio's own timers count
+//! in milliseconds. A task that never has to wait still yields after each 512 KiB that it sends or
+//! receives.
+//!
+//! An [`AsyncByteStream`] does not spin in the task that reads it. One background task per runtime
+//! polls for all byte streams, and `lookout.rs` explains why.
+//!
+//! # Adapters
 //!
 //! | For code that wants | Wrap the connection in |
 //! |---|---|

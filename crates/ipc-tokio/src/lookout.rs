@@ -1,9 +1,9 @@
-//! One task in each runtime that spins for all of its byte streams.
+//! The *lookout*: one task in each runtime that spins for all of its byte streams.
 //!
-//! The task that reads a byte stream is mostly a whole protocol, which is slow to poll and has to
-//! write while it waits. And on the multi-thread runtime, each yield wakes another worker. So that
-//! task leaves its wait here. The lookout runs when its worker has nothing else to do, takes the
-//! steps of all waits in turn, and wakes a task only for a message.
+//! The task that reads a byte stream usually runs a whole protocol, which is slow to poll and has
+//! to write while it waits. And on the multi-thread runtime, each yield wakes another worker. So
+//! that task hands its wait to the lookout. The lookout runs when its worker has nothing else to
+//! do, takes the steps of all waits in turn, and wakes a task only for a message.
 //!
 //! No other worker can steal a task that has yielded. So if a slow task keeps the lookout's worker,
 //! a timer hands the waits back, and they sleep in the reactor.
@@ -36,8 +36,9 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// A wait that has been left to a lookout.
 pub(crate) trait Watched: Send + Sync {
-    /// Takes a step for the `lookout` of that runtime, or gives `None` if the wait is no longer its.
-    /// The wait stays with it only if it is `Awake` or `GivingWay` afterwards.
+    /// Takes one step of the wait on behalf of the lookout whose runtime has the id `lookout`.
+    /// Returns `None` if that lookout no longer has the wait. The lookout keeps the wait only if
+    /// the result is `Awake` or `GivingWay`.
     fn step(&self, lookout: runtime::Id, may_spin: bool) -> Option<State>;
 
     /// Gives the wait back to its task.
@@ -48,7 +49,8 @@ type Waits = Vec<Weak<dyn Watched>>;
 
 pub(crate) struct Lookout {
     pub(crate) runtime: runtime::Id,
-    /// How many more waits must sleep at once, because stalls have cost more than spinning has saved.
+    /// How many more waits must sleep at once, because stalls have cost more than spinning has
+    /// saved.
     resting: AtomicU32,
     /// Whether its task has stalled or ended. It changes only while `desk` is locked.
     is_away: AtomicBool,
@@ -60,11 +62,11 @@ pub(crate) struct Lookout {
 
 #[derive(Default)]
 struct Desk {
-    /// The new ones, and between the task's turns all of them.
+    /// The newly added waits. Between the lookout task's turns, all of its waits.
     waits: Waits,
-    /// The task's, while it has nothing to watch.
+    /// The lookout task's waker, while it has nothing to watch.
     waker: Option<Waker>,
-    /// Between turns: since when it has had something to watch, and has not looked.
+    /// Between turns: since when the task has had waits to poll without polling them.
     due_since: Option<Duration>,
 }
 
@@ -85,7 +87,8 @@ impl Wake for Rescue {
 }
 
 impl Lookout {
-    /// The lookout of `runtime`, which is started if there is none. Its task ends when it is dropped.
+    /// The lookout of `runtime`, which is started if there is none. Its task ends when it is
+    /// dropped.
     pub(crate) fn of(runtime: &Handle) -> Arc<Self> {
         let mut all = lock(&LOOKOUTS);
         all.retain(|it| it.strong_count() > 0);
@@ -107,7 +110,7 @@ impl Lookout {
         lookout
     }
 
-    /// Notes that a wait begins, which shortens a rest.
+    /// Notes that a wait begins, which counts `resting` down.
     pub(crate) fn count_wait(&self) {
         let _ = self.resting.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1));
     }
@@ -116,7 +119,7 @@ impl Lookout {
         self.resting.load(Relaxed) == 0 && !self.is_away.load(Relaxed)
     }
 
-    /// Takes `wait` over, unless the task is away.
+    /// Takes `wait` over, and returns `false` instead if the lookout's task has stalled or ended.
     pub(crate) fn watch(&self, wait: Weak<dyn Watched>) -> bool {
         let mut desk = lock(&self.desk);
         if self.is_away.load(Relaxed) {
@@ -129,8 +132,8 @@ impl Lookout {
         true
     }
 
-    /// Has the task run once its worker is free. A plain wake would put it ahead of the tasks that have
-    /// just been woken.
+    /// Schedules the task to run once its worker is free. A plain wake would put it ahead of the
+    /// tasks that have just been woken.
     fn ask_for_turn(&self, mut desk: MutexGuard<'_, Desk>, task: &Waker, since: Duration) {
         desk.due_since = Some(since);
         drop(desk);
@@ -146,7 +149,8 @@ impl Lookout {
         let _ = yield_to_runtime::<()>(&mut Context::from_waker(task));
     }
 
-    /// Hands back the desk's waits and the `others`, and takes no more until the task's next turn.
+    /// Returns the waits in `desk` and `others` to their own tasks, and takes no more until the
+    /// task's next turn.
     fn leave(&self, mut desk: MutexGuard<'_, Desk>, mut others: Waits) {
         self.is_away.store(true, Relaxed);
         others.append(&mut desk.waits);

@@ -20,16 +20,17 @@ use crate::last_message;
 /// flushed. Closing the sink ends the sending direction, and the stream goes on.
 ///
 /// # Cancel safety
-/// Dropping a future of the stream loses nothing. A message that the sink has taken stays in it
-/// until it has gone. If the sink is dropped first and the message finds no room, a thread sends it,
-/// and the process's exit waits up to 30 s for that.
+/// Dropping a future of the stream loses nothing. A message that the sink has taken stays in the
+/// sink until it has been sent. If the sink is dropped first and the message finds no room, a
+/// thread sends it, and the process's exit waits up to 30 s for that.
 #[derive(Debug)]
 pub struct MessageStream {
     /// `None` once it is closed.
     sender: Option<AsyncSendHalf>,
     /// `None` once it has reported an abrupt end.
     receiver: Option<AsyncRecvHalf>,
-    /// With the process that gave it, so that a forked child does not send it a second time.
+    /// The message that is being sent, and the process that queued it, so that a forked child does
+    /// not send it a second time.
     outgoing: Option<(Vec<u8>, SendStep, Owner)>,
 }
 
@@ -68,7 +69,7 @@ impl Stream for MessageStream {
         let mut message = Vec::new();
         Poll::Ready(match ready!(driving::poll_recv_into(receiver, context, &mut message)) {
             Err(Error::Disconnected { abrupt: false, .. }) => None,
-            // Were it repeated, a loop that passes over errors would never end.
+            // Report it only once, or a loop that skips errors would never end.
             Err(error @ Error::Disconnected { .. }) => {
                 self.receiver = None;
                 Some(Err(error))

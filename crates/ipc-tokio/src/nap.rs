@@ -31,7 +31,7 @@ impl ExactTimer {
         Some(Self(timer))
     }
 
-    /// Has the task woken after `nap`, and not at any moment that was set before.
+    /// Sets the timer to wake the task after `nap`, replacing any earlier setting.
     pub(crate) fn set(&self, context: &mut Context<'_>, nap: Duration) {
         while let Poll::Ready(Ok(mut guard)) = self.0.poll_read_ready(context) {
             guard.clear_ready();

@@ -18,7 +18,8 @@ pub(crate) async fn finish_connecting<T>(mut connecting: Connecting<T>) -> Resul
     }
 }
 
-/// Sleeps once as `readiness` says.
+/// Sleeps until one of the descriptors in `readiness` is ready or its `recheck_at` passes. For
+/// `Ready`, it only yields.
 pub async fn sleep_on(readiness: Readiness<'_>) -> Result<()> {
     let Readiness::Wait { descriptors, recheck_at, .. } = readiness else {
         tokio::task::yield_now().await;

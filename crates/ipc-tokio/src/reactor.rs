@@ -16,7 +16,8 @@ use tokio::runtime::{self, Handle};
 use crate::nap::ExactTimer;
 use crate::timer::{Timer, check_runtime};
 
-/// How often a wait looks while there is no descriptor for a duplicate.
+/// How often a wait polls while it cannot duplicate a descriptor because the process has run out of
+/// them.
 const WITHOUT_DESCRIPTOR: Duration = Duration::from_millis(2);
 const ENFILE: i32 = 23;
 const EMFILE: i32 = 24;
@@ -51,7 +52,8 @@ fn poll_ready<'a>(
 }
 
 impl Registrations {
-    /// Starts afresh under another runtime than the last, which may have ended or be idle.
+    /// Drops the registrations if the current runtime is not the one they were made in, which may
+    /// have ended or be idle.
     pub(crate) fn follow_runtime(&mut self) {
         let Ok(current) = Handle::try_current().map(|handle| handle.id()) else { return };
         if self.runtime != Some(current) {
@@ -72,7 +74,7 @@ impl Registrations {
         Ok(())
     }
 
-    /// Is ready once one of `descriptors` has had an event since [`clear`](Self::clear), or
+    /// Returns `Ready` once one of `descriptors` has had an event since [`clear`](Self::clear), or
     /// `recheck_at` has passed.
     pub(crate) fn poll(
         &mut self,
@@ -112,7 +114,8 @@ impl Registrations {
             Interest::Send => tokio::io::Interest::WRITABLE,
         };
         // SAFETY: a duplicate is dropped after its registration. `arm` promises that a borrowed
-        // descriptor stays open for as long as its connection, and the registrations are dropped first.
+        // descriptor stays open for as long as its connection, and the registrations are dropped
+        // first.
         let register = |fd: RawFd| unsafe { AsyncFd::register_with_interest(fd, wanted) };
         // Only epoll refuses a second registration. kqueue would replace the first.
         if cfg!(target_os = "linux") {

@@ -29,7 +29,7 @@ pub(crate) enum Timer {
 }
 
 impl Timer {
-    /// Is ready once `deadline` has passed.
+    /// Returns `Ready` once `deadline` has passed.
     pub(crate) fn poll(
         &mut self,
         context: &mut Context<'_>,

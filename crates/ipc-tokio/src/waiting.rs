@@ -1,6 +1,6 @@
 //! One direction's wait in a task: carrying out the idle policy, and letting other tasks run.
 //!
-//! A task spins by looking a few times and then yielding to the runtime, so tasks that wait at the
+//! A task spins by polling a few times and then yielding to the runtime, so tasks that wait at the
 //! same time share the thread, and their spins overlap instead of adding up. A task whose last spin
 //! brought a message spins again. All the others on a thread share one [`Backoff`], so a thousand
 //! slow clients cost no more spinning than one does.
@@ -22,9 +22,9 @@ use crate::reactor::Registrations;
 
 /// How many calls on shared memory count as one in tokio's budget, which is sized for system calls.
 const CHEAP_CALLS: u8 = 4;
-/// How often a task looks at shared memory before it yields, if no other task is spinning.
+/// How many times a task polls shared memory before it yields, if no other task is spinning.
 pub(crate) const LOOKS: u32 = 64;
-/// About the most that those looks and a yield take. If a step takes longer, other tasks have run.
+/// About the most that those polls and a yield take. If a step takes longer, other tasks have run.
 pub(crate) const LONGEST_STEP: Duration = Duration::from_micros(5);
 
 thread_local! {
@@ -60,7 +60,7 @@ pub(crate) enum State {
     Overdue,
     /// Like `Awake`, but the peer needs this CPU first.
     GivingWay,
-    /// It is to look again soon, and nothing will wake it for that.
+    /// The wait must be polled again soon, and no wake-up is registered for it.
     Awake,
     /// The reactor will wake it.
     Asleep,
@@ -79,7 +79,7 @@ pub(crate) fn yield_to_runtime<T>(context: &mut Context<'_>) -> Poll<T> {
     Poll::Pending
 }
 
-/// Looks up to `looks` more times while the `hint` is `NotYet`, and returns the last one.
+/// Polls up to `looks` more times while the `hint` is `NotYet`, and returns the last one.
 #[inline(always)]
 pub(crate) fn look_again(mut hint: Hint, looks: u32, mut look: impl FnMut() -> Hint) -> Hint {
     for _ in 0..looks {
@@ -138,8 +138,8 @@ impl TaskWait {
         }
     }
 
-    /// Stays awake for a moment, if it should, after a look that gave `hint`. Returns the last hint,
-    /// and the policy's step unless that hint is `Ready`.
+    /// Spins briefly if the policy says so, after a poll that returned `hint`. Returns the last
+    /// hint and the policy's next step. The step has no meaning if that hint is `Ready`.
     #[inline]
     fn spin(&mut self, mut hint: Hint, mut look: impl FnMut() -> Hint) -> (Hint, Step) {
         let begins = !self.idle.is_waiting();
@@ -168,8 +168,9 @@ impl TaskWait {
         (hint, step)
     }
 
-    /// The time. What other tasks have taken of it is not charged to this wait, unless its looks
-    /// are system calls, which cost more than a sleep does on a busy thread.
+    /// Returns the current time. On shared memory, time that other tasks took is not charged to
+    /// this wait. It is charged if polls are system calls, which cost more than a sleep does on a
+    /// busy thread.
     fn now(&mut self) -> Duration {
         let now = now();
         if self.in_memory {
@@ -185,7 +186,8 @@ impl TaskWait {
         })
     }
 
-    /// Asks `arm` unless a hint has told enough, and goes to sleep if that is the step.
+    /// Carries out `step`: calls `arm` unless the hint is enough, and registers with the reactor if
+    /// the step is a sleep.
     fn carry_out(
         &mut self,
         context: &mut Context<'_>,
@@ -213,8 +215,8 @@ impl TaskWait {
         Ok(State::Awake)
     }
 
-    /// One look and one step, for a caller that does the spinning itself. Unless it `may_spin`, an
-    /// adaptive wait goes to sleep.
+    /// Polls once and takes one step, for a caller that does the spinning itself. Unless it
+    /// `may_spin`, an adaptive wait goes to sleep.
     pub(crate) fn step(
         &mut self,
         context: &mut Context<'_>,
@@ -291,7 +293,8 @@ impl Waiting for TaskWait {
         };
         match outcome {
             Poll::Pending => self.work = 0,
-            // A peer on this CPU may have run as soon as it was woken.
+            // Readiness at the very start of a wait does not show that spinning helps: a peer on
+            // this CPU may have run as soon as it was woken.
             Poll::Ready(_) if begins => {
                 self.idle.cancel();
                 self.forecast.cancel();

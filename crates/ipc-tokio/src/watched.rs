@@ -1,4 +1,5 @@
-//! A receiver whose task leaves its waits to the runtime's [lookout](crate::lookout).
+//! A receiver that hands its spinning to the runtime's shared polling task, the
+//! [lookout](crate::lookout).
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -21,9 +22,9 @@ use crate::waiting::{LONGEST_STEP, LOOKS, State, look_again, yield_to_runtime};
 pub(crate) struct WatchedReceiver {
     shared: Arc<Mutex<Shared>>,
     lookout: Option<Arc<Lookout>>,
-    /// When the present wait began, unless its first looks ended it.
+    /// When the present wait began, unless its first polls ended it.
     since: Option<Duration>,
-    /// Whether the last wait was so short that the task had better look for itself.
+    /// Whether the last wait was so short that the task should poll for itself first.
     is_quick: bool,
 }
 
@@ -38,8 +39,9 @@ struct Shared {
     failure: Option<Error>,
 }
 
-/// The waker that the reactor gets. A protocol's task polls its reader whenever it wakes, for whatever
-/// reason. While the alarm is still set, such a poll can skip the system calls of going to sleep.
+/// The waker that the reactor gets. A protocol's task polls its reader whenever it wakes, for
+/// whatever reason. While the alarm is still set, such a poll can skip the system calls of going to
+/// sleep.
 struct Alarm {
     task: Waker,
     is_set: AtomicBool,
@@ -64,7 +66,7 @@ impl Shared {
     }
 
     fn step(&mut self, may_spin: bool) -> Result<State> {
-        // It is set first, since the reactor may wake it at once from another thread.
+        // Set the flag first, because the reactor may wake the alarm at once from another thread.
         self.alarm.is_set.store(true, SeqCst);
         let (waker, (waiting, end)) = (Waker::from(self.alarm.clone()), self.receiver.receiving());
         let state = waiting.step(&mut Context::from_waker(&waker), end, may_spin);
@@ -74,7 +76,7 @@ impl Shared {
         state
     }
 
-    /// Whether a message is known to be there, after up to `looks` more looks.
+    /// Whether a message is known to be there, after up to `looks` more checks.
     fn has_message(&mut self, looks: u32) -> bool {
         let mut look = || self.receiver.ready_hint(Interest::Recv);
         look_again(look(), looks, look) == Hint::Ready
@@ -150,7 +152,8 @@ impl WatchedReceiver {
         let shared = &mut *guard;
         shared.failure.take().map_or(Ok(()), Err)?;
         let Some(runtime) = task::try_id().and_then(|_| Handle::try_current().ok()) else {
-            // The future of `block_on` may have a thread to itself, which a lookout would have to wake.
+            // Outside a task, as in `block_on`, wait without the lookout. This future may have its
+            // own thread, which the lookout would have to wake.
             shared.is_watched = false;
             shared.alarm.is_set.store(false, SeqCst);
             return driving::poll_take(shared.receiver.receiving(), context, attempt);

@@ -1,4 +1,4 @@
-//! Sleeping until a moment, with timers that are late.
+//! Waking at a precise time, although timers fire late.
 //!
 //! A timer is late by the thread's timer slack, and by the time that the CPU takes to wake. After a
 //! short sleep that is steady, and after a long one it is far longer and scattered. So a long sleep
@@ -18,7 +18,8 @@ pub(crate) struct Alarm {
     long: Lateness,
 }
 
-/// Follows the later of the timers: it rises fast, though not by a whole outlier, and falls slowly.
+/// An estimate of how late timers fire, biased towards the late ones. It rises fast, though one
+/// outlier raises it only by a limited step, and it falls slowly.
 #[derive(Debug)]
 struct Lateness(Duration);
 
@@ -44,8 +45,8 @@ impl Alarm {
         Some(nap.saturating_sub(self.long.0 + SHORT / 4).max(SHORT).min(nap))
     }
 
-    /// Notes a whole wait without a nap. Only a nap can show that timers have become more punctual,
-    /// so in time one is tried.
+    /// Notes a wait that had no time for a nap, and lowers the estimate slightly. Only a nap can
+    /// show that timers have become more punctual, so this makes sure that one is eventually tried.
     pub(crate) fn was_unused(&mut self) {
         self.short.0 -= self.short.0 / 512;
     }
@@ -58,7 +59,7 @@ impl Alarm {
         late.saturating_sub(usual)
     }
 
-    /// How much of a sleep of this length, which a message ended, went on waking up.
+    /// Estimates how long waking up took, for a sleep of length `slept` that a message ended.
     pub(crate) fn waking_time(&self, slept: Duration) -> Duration {
         self.long.0.saturating_sub(self.short.0).min(slept.saturating_sub(SHORT + self.short.0))
     }

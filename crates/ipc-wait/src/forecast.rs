@@ -1,8 +1,8 @@
 //! When the next message is due, from when the last ones came.
 //!
-//! Each message is timed from three [`Anchor`]s. The forecast is the [`Window`] after one of them that
-//! would have caught the most messages for the least spinning. If none would have caught most of them
-//! within the limit, there is no forecast.
+//! Each message is timed from three [`Anchor`]s. The forecast is the [`Window`] after one of them
+//! that would have caught the most messages for the least spinning. If none would have caught most
+//! of them within the limit, there is no forecast.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -10,24 +10,26 @@ use std::time::Duration;
 /// How many messages are remembered, and the fewest that give a forecast.
 const REMEMBERED: usize = 32;
 const FEWEST: usize = 4;
-/// Without a forecast, the history is looked at again after this many messages.
+/// Without a forecast, the history is analysed again after this many messages.
 const LOOK_EVERY: usize = 8;
 /// A message that took less than this belongs to the burst of the one before.
 pub(crate) const BURST: Duration = Duration::from_micros(50);
 /// Nothing is forecast further ahead, so no timer outlives the traffic by more.
 const HORIZON: Duration = Duration::from_millis(500);
-/// Each message that a forecast misses adds 1 to the doubt, and each that it catches takes 2 off. At
-/// this much, forecasting pauses. A changed rate is noticed sooner.
+/// Each message that a forecast misses adds 1 to the doubt, and each that it catches takes 2 off.
+/// At this much, forecasting pauses. A changed rate is noticed sooner.
 const MOST_DOUBT: u8 = 16;
-/// So it does after two stalls within this many messages. One alone may be the host's doing, but more
-/// show a contended CPU, where a thread that spins loses its right to run as soon as it is woken.
+/// Forecasting also pauses after two stalls within this many messages. A single stall may be the
+/// host's doing. More show a contended CPU, where a thread that spins loses its right to run as
+/// soon as it is woken.
 const CALM: u32 = 256;
-/// The messages of the first pause. Each is four times as long as the last, for about as long as
-/// [`LONGEST_PAUSE`] at most, until there has been a long calm.
+/// The length of the first pause in forecasting, in messages. Each later pause is four times as
+/// long, up to about [`LONGEST_PAUSE`]. A long run without a pause resets the length.
 const PAUSE: u32 = 32;
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-/// When to be awake. Times are since any fixed moment.
+/// The interval in which the next message is expected, and a wait should be awake. Times are
+/// measured from any fixed moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Window {
     pub(crate) opens: Duration,
@@ -41,10 +43,10 @@ impl Window {
     }
 }
 
-/// What ended a wait.
+/// The arrival of the message that ended a wait.
 #[derive(Clone, Copy, Debug)]
 pub struct Arrival {
-    /// When the message came, which for a sleeper is before it saw it.
+    /// When the message came, which is earlier than when a sleeping receiver saw it.
     pub(crate) at: Duration,
     pub(crate) receiver: Receiver,
 }
@@ -56,7 +58,7 @@ impl Arrival {
     }
 }
 
-/// How a message found its receiver.
+/// The receiver's state when a message arrived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Receiver {
     Awake,
@@ -81,7 +83,7 @@ const ANCHORS: [Anchor; 3] = [Anchor::LastMessage, Anchor::StartOfWait, Anchor::
 /// A sender's schedule, without the jitter of its single messages. Times are in nanoseconds.
 #[derive(Debug, Default)]
 struct Beat {
-    /// How long before the last message its beat was.
+    /// How late the last message was, relative to the schedule.
     lag: i64,
     period: i64,
     /// How many gaps the period is the mean of.
@@ -92,7 +94,7 @@ impl Beat {
     /// Follows a message that came `gap` after the last.
     fn follow(&mut self, gap: i64) {
         if 4 * (gap - self.period).abs() > self.period {
-            // Once, that is a stall or a lost beat. Again and again, it is a new period.
+            // One such gap is a stall or a skipped message. Repeated ones mean a new period.
             (self.lag, self.gaps) = (0, self.gaps / 4);
             self.period = if self.gaps == 0 { gap } else { self.period };
             return;
@@ -122,12 +124,12 @@ struct History {
     best: Option<(Anchor, Range<u64>)>,
     made_at: usize,
     doubt: u8,
-    /// The messages that are left of this pause, and those of the last.
+    /// How many messages remain in the current pause, and the length of the last pause.
     pause: u32,
     last_pause: u32,
-    /// How many more forecast messages must pass before a stall is the first again.
+    /// How many more forecast messages must pass before the last stall is forgotten.
     uneasy_for: u32,
-    /// How many have since the last pause.
+    /// How many forecast messages have passed since the last pause.
     calm_for: u32,
 }
 
@@ -223,9 +225,10 @@ impl History {
     }
 }
 
-/// The span that is worth the most, with its worth: four times the `limit` for each of `times` in
-/// it, less the spinning. It holds five in eight of them, and costs half of the limit at most,
-/// which leaves room for its margins and for a timer that fires early.
+/// Returns the span with the highest score, and that score: four times `limit` for each of `times`
+/// in the span, minus the time spent spinning. The span must hold five eighths of `times`, and cost
+/// at most half of `limit` per message. That leaves room for its margins and for a timer that fires
+/// early.
 fn best_span(times: &[u32], limit: u64) -> Option<(u64, Range<u64>)> {
     let (count, fewest) = (times.len(), (5 * times.len()).div_ceil(8));
     let sorted = &mut [0; REMEMBERED][..count];

@@ -3,11 +3,12 @@
 //! It is a state machine with no system call and no clock of its own. Blocking calls, the wait set,
 //! tokio and Python only carry out its steps.
 //!
-//! An adaptive wait first spins for 50 µs, in case another message follows at once. If the peer runs
-//! on the same CPU it yields a few times instead. When that keeps failing, the next waits skip it,
-//! twice as many each time. Then, if it has a [`Window`], it sleeps until that opens and spins until
-//! it closes. Otherwise, and afterwards, it sleeps. A message wakes it from any sleep, so a wrong
-//! forecast costs only time. Each message earns the spin limit, and a wait spends only what was earned.
+//! An adaptive wait first spins for 50 µs, in case another message follows at once. If the peer
+//! runs on the same CPU it yields a few times instead. When that keeps failing, the next waits skip
+//! it, twice as many each time. Then, if it has a [`Window`], it sleeps until that opens and spins
+//! until it closes. Otherwise, and afterwards, it sleeps. A message wakes it from any sleep, so a
+//! wrong forecast costs only time. Each message adds the spin limit to a budget, and a wait spins
+//! only while that budget lasts.
 
 #[cfg(test)]
 mod tests;
@@ -22,13 +23,15 @@ use crate::forecast::{Arrival, BURST, Receiver, Window};
 
 /// How often a wait that does not sleep checks that the peer lives.
 pub const CHECK_EVERY: Duration = Duration::from_millis(2);
-/// The most waits in a row that [`Backoff`] keeps from spinning after a miss is `1 << BACKOFF`.
+/// After a spin that finds nothing, [`Backoff`] makes fewer than `1 << BACKOFF` waits skip the
+/// spin.
 const BACKOFF: u32 = 8;
-/// How often an adaptive wait yields to a peer on the same CPU before it sleeps.
+/// How many times an adaptive wait yields to a peer on the same CPU before it sleeps.
 const YIELDS: u32 = 4;
-/// A step that took this much longer than it should gave the CPU to some other busy process.
+/// The threshold for a *stall*: a step that overruns by this much has lost the CPU to another busy
+/// process.
 pub const STALL: Duration = Duration::from_millis(1);
-/// How many messages' spin limits can be saved up.
+/// The cap on the spin budget, as a multiple of the spin limit.
 const SAVINGS: u32 = 16;
 
 /// The options that say how to wait.
@@ -65,7 +68,7 @@ pub enum Peer {
 }
 
 impl Peer {
-    /// From whether it shares this CPU, if that is known.
+    /// Converts from whether the peer shares this CPU, where `None` means unknown.
     #[inline]
     pub fn sharing_cpu(shares: Option<bool>) -> Self {
         shares.map_or(Self::Unknown, |shares| if shares { Self::SameCpu } else { Self::Elsewhere })
@@ -86,11 +89,11 @@ impl From<Hint> for Peer {
 /// What a wait does next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
-    /// Look again, for a few microseconds.
+    /// Poll for a few microseconds.
     Spin,
-    /// Give the CPU away, and then look.
+    /// Yield the CPU, and then poll.
     Yield,
-    /// The same, and also ask the system whether the peer lives.
+    /// Yield the CPU, poll, and ask the kernel whether the peer is alive.
     Check,
     /// Ask for a wake-up, and sleep for at most this long, as exactly as the system can.
     Nap(Duration),
@@ -98,17 +101,18 @@ pub enum Step {
     Sleep,
 }
 
-/// What earlier waits have shown about whether spinning at once pays. Waits on one thread may share it.
+/// Tracks whether the first spin of recent waits found a message, and makes waits skip that spin if
+/// not. Waits on one thread may share it.
 #[derive(Clone, Copy, Debug)]
 pub struct Backoff {
-    /// Rises with each spin that runs out, and falls twice as fast with each that pays.
+    /// Rises by 1 with each spin that finds nothing, and falls by 2 with each that finds a message.
     misses: u32,
     /// Waits that are still to skip the spin.
     skip: u32,
 }
 
 impl Backoff {
-    /// No spin has run out yet.
+    /// The initial state, in which no spin has failed.
     pub const NONE: Self = Self { misses: 0, skip: 0 };
 
     /// Notes a message that came while spinning.
@@ -124,8 +128,8 @@ impl Backoff {
         self.skip > 0
     }
 
-    /// How many waits should skip the spin after a stall of this long. One for each microsecond keeps
-    /// such losses out of the 99.9th percentile.
+    /// How many waits should skip the spin after a stall of this long. Skipping one wait per
+    /// microsecond of the stall keeps stalls out of the 99.9th percentile.
     pub fn waits_after_stall(time: Duration) -> u32 {
         time.as_micros().min(1 << 16) as u32
     }
@@ -135,7 +139,8 @@ impl Backoff {
         self.skip = Self::waits_after_stall(time);
     }
 
-    /// One miss is a pause in the traffic. More are a slow peer, or one on this CPU.
+    /// Notes a spin that found nothing. A single miss may be a pause in the traffic, so it skips no
+    /// wait. Repeated misses mean a slow peer, or one on this CPU.
     fn missed(&mut self) {
         self.skip = (1 << self.misses) - 1;
         self.misses = (self.misses + 1).min(BACKOFF);
@@ -146,9 +151,10 @@ impl Backoff {
 enum Stage {
     /// No wait is going on.
     Off,
-    /// The first spin. `since` is unknown until the first step, so the first looks need no clock.
+    /// The first spin. `since` is unknown until the first step, so the first polls need no clock.
     Eager { since: Option<Duration>, yields: u32 },
-    /// Past it: an adaptive wait keeps to its window, and a spinning one checks on the peer now and then.
+    /// After the first spin. An adaptive wait follows its forecast window, and a spinning one
+    /// checks periodically that the peer is alive.
     Patient { checked: Option<Duration> },
 }
 
@@ -168,16 +174,16 @@ pub struct Idle {
     stage: Stage,
     /// An adaptive wait's last step, and when that began.
     last: Option<(Step, Duration)>,
-    /// The spinning that has been earned and not spent.
+    /// The spin budget that is left.
     savings: Duration,
-    /// Whether this wait has taken a step towards a window.
+    /// Whether this wait has already napped or spun for a forecast window.
     has_aimed: bool,
     has_stalled: bool,
     alarm: Alarm,
 }
 
 impl Idle {
-    /// One that is not waiting.
+    /// Makes the state for `policy`, with no wait in progress.
     pub fn new(policy: Policy) -> Self {
         Self {
             policy,
@@ -196,7 +202,7 @@ impl Idle {
         self.policy
     }
 
-    /// Begins a wait, after a look has found nothing.
+    /// Begins a wait, after a poll has found nothing.
     #[inline]
     pub fn begin(&mut self, backoff: &mut Backoff) {
         (self.stage, self.last) = (Stage::Patient { checked: None }, None);
@@ -216,13 +222,14 @@ impl Idle {
         !matches!(self.stage, Stage::Off)
     }
 
-    /// Whether this wait is adaptive and has taken a step, so that its end needs the time.
+    /// Whether this wait is adaptive and has taken a step, so that [`found`](Self::found) needs the
+    /// current time.
     #[inline]
     pub fn has_stepped(&self) -> bool {
         self.last.is_some()
     }
 
-    /// Whether this wait looks before its next step, because it has spun so far.
+    /// Whether this wait is still spinning, and so should poll before its next step.
     #[inline]
     pub fn is_awake(&self) -> bool {
         self.policy.mode == Wait::Spin
@@ -232,8 +239,8 @@ impl Idle {
             )
     }
 
-    /// The next step of a wait that has found nothing by `now`. An adaptive one asks for the `window`
-    /// of the next message, and says what its spin limit is.
+    /// The next step of a wait that has found nothing by `now`. An adaptive wait calls `window`
+    /// with its spin limit, to get the forecast for the next message.
     pub fn next(
         &mut self,
         backoff: &mut Backoff,
@@ -251,7 +258,8 @@ impl Idle {
                 let window = window(self.policy.spin_limit);
                 let step = self.eagerly(backoff, peer, now);
                 let step = step.unwrap_or_else(|| self.keep_to(window, peer, now));
-                // A wake-up for nothing leaves the CPU as deeply asleep as it was.
+                // After a spurious wake-up, keep the first sleep's start time: the CPU is still in
+                // as deep an idle state.
                 if !matches!((self.last, step), (Some((Step::Sleep, _)), Step::Sleep)) {
                     self.last = Some((step, now));
                 }
@@ -260,8 +268,8 @@ impl Idle {
         }
     }
 
-    /// For a wait that shares its thread with other work: a step of the first spin that has lasted
-    /// until `now` counts as `most` at most, since the rest was that work's.
+    /// For a wait that shares its thread with other work: counts the current step of the first
+    /// spin, which has lasted until `now`, as no longer than `most`. The other work took the rest.
     #[inline]
     pub fn discount(&mut self, now: Duration, most: Duration) {
         if let (Stage::Eager { since: Some(since), .. }, Some((Step::Spin, began))) =
@@ -272,14 +280,15 @@ impl Idle {
         }
     }
 
-    /// Makes an adaptive wait sleep from its next step on, and says nothing about whether spinning pays.
+    /// Makes an adaptive wait sleep from its next step on, without affecting the [`Backoff`].
     pub fn stop_spinning(&mut self) {
         if self.is_waiting() && self.policy.mode == Wait::Adaptive {
             (self.stage, self.has_stalled) = (Stage::Patient { checked: None }, true);
         }
     }
 
-    /// Pays for a step, and learns from how long it took.
+    /// Charges a finished step to the spin budget, and learns about stalls and timer lateness from
+    /// its duration.
     fn end_step(&mut self, step: Step, began: Duration, now: Duration) {
         let took = now.saturating_sub(began);
         match step {
@@ -299,7 +308,8 @@ impl Idle {
         let never_sleeps = self.policy.mode == Wait::Spin;
         let may_spin = waited < BURST && (never_sleeps || !self.savings.is_zero());
         match peer {
-            // A spinning wait has nothing to learn from a budget, if it knows where the peer is.
+            // In `Spin` mode, the first spin serves only to guess where the peer runs, and here
+            // that is known.
             Peer::Elsewhere | Peer::SameCpu if never_sleeps => {}
             _ if *yields > 0 && waited > STALL => backoff.stalled(waited),
             Peer::SameCpu if *yields < YIELDS => {
@@ -339,7 +349,8 @@ impl Idle {
         nap.map_or(if left <= self.policy.spin_limit { Step::Spin } else { Step::Sleep }, Step::Nap)
     }
 
-    /// Ends a wait that has found what it was for. It asks for the time only if it has taken a step.
+    /// Ends a wait that has found what it was for. It asks for the time only if it has taken a
+    /// step.
     #[inline]
     pub fn found(&mut self, backoff: &mut Backoff, now: impl FnOnce() -> Duration) -> Found {
         let stage = std::mem::replace(&mut self.stage, Stage::Off);
@@ -360,7 +371,8 @@ impl Idle {
         Found { paid, arrival }
     }
 
-    /// The message that ended the `step` which `began` then. It earns its spin limit.
+    /// Records the message that ended `step`, which started at `began`, and adds the spin limit to
+    /// the budget.
     #[inline]
     fn arrival(&mut self, step: Step, began: Duration, now: Duration) -> Arrival {
         self.end_step(step, began, now);
@@ -383,7 +395,7 @@ impl Idle {
         self.cancel();
     }
 
-    /// Ends a wait that says nothing about whether spinning pays.
+    /// Ends a wait without affecting the [`Backoff`].
     #[inline]
     pub fn cancel(&mut self) {
         self.stage = Stage::Off;

@@ -5,7 +5,7 @@
 //! | this one | what users call |
 //! | `kernel` | which descriptors the kernel watches, and for whom |
 //! | `members` | what is in a set, by key |
-//! | `scheduler` | which members to look at, and which to leave to the kernel |
+//! | `scheduler` | which members to poll, and which to leave to the kernel |
 //! | `timetable` | whose message is due next |
 
 mod kernel;
@@ -35,15 +35,16 @@ const EVENT: &str = "an event in the wait set";
 /// Lets one thread wait for any number of connections, listeners and descriptors.
 ///
 /// `T` is a transport, `AnyTransport` for a mix of them, a half, or a typed channel. The set owns
-/// its connections, and lends one as `set[key]`. A connection that is put in another's place is
-/// watched as that one was.
+/// its connections, and `set[key]` gives access to one. If you assign another connection to
+/// `set[key]`, the set watches it for the same events.
 ///
-/// It is fair: members that are ready take turns, one event each. Use the `try_` calls on them,
-/// since a call that waits holds all the others up. A wait spins, sleeps or adapts as
-/// [`Options::wait`] says, with one budget for the whole set. It learns the pace of each
-/// connection, and spins only on those that were just active or are due, so idle ones cost nothing.
-/// A connection over shared memory that
-/// was opened with `Wait::Spin` can never be left to the kernel, and keeps the set spinning.
+/// The set is fair: members that are ready take turns, one event each. Use the `try_` calls on
+/// them, because a blocking call delays all the others.
+///
+/// A wait spins, sleeps or adapts as [`Options::wait`] says, with one spin budget for the whole
+/// set. The set learns each connection's timing, and spins only on those that were just active or
+/// have a message due, so idle ones cost nothing. A shared-memory connection that was opened with
+/// `Wait::Spin` gets no wake-ups from its peer, so it keeps the whole set spinning.
 ///
 /// The set is itself a [`Source`], so it fits in another event loop: call [`arm`](Self::arm) before
 /// each sleep, and [`try_wait`](Self::try_wait) after it.
@@ -68,19 +69,20 @@ pub enum Event<T> {
     Descriptor(Key),
     /// A [`Waker`] was used. Several wake-ups may come as one event.
     Woken,
-    /// The set cannot wait for this member any longer, and has stopped. Remove it. A listener that
-    /// was shut down ends this way, with `Disconnected`.
+    /// The set can no longer wait for this member, and has stopped watching it. Remove the member.
+    /// A listener that was shut down is reported this way, once, with `Disconnected`.
     Failed(Key, Error),
 }
 
-/// Ends a [`WaitSet::wait`] from any thread.
+/// Interrupts a [`WaitSet::wait`] from any thread.
 #[derive(Clone, Debug)]
 pub struct Waker(Arc<mio::Waker>);
 
 impl Waker {
     /// Makes the set's present or next wait return [`Event::Woken`].
     pub fn wake(&self) {
-        // It writes to a descriptor that it owns, and empties that itself if it is full.
+        // No error is expected: mio writes to a descriptor that it owns, and drains it if it is
+        // full.
         let _ = self.0.wake();
     }
 }
@@ -97,8 +99,8 @@ impl<T: Source> WaitSet<T> {
     /// Adds a connection, and watches it for messages unless it is a sending half.
     ///
     /// # Errors
-    /// [`Error::Unsupported`] for a transport that has nothing to sleep on. The connection is
-    /// dropped after any error.
+    /// [`Error::Unsupported`] for a transport that is not pollable, such as `dbus` or `quic`. The
+    /// connection is dropped after any error.
     pub fn insert(&mut self, connection: T) -> Result<Key> {
         let interest = connection.receives().then_some(Interest::Recv);
         self.scheduler.add(Member::Connection(connection), interest)
@@ -107,7 +109,7 @@ impl<T: Source> WaitSet<T> {
     /// Adds a listener, whose clients come as [`Event::Incoming`]. Removing it closes it.
     ///
     /// # Errors
-    /// [`Error::Unsupported`] for a transport that has nothing to sleep on.
+    /// [`Error::Unsupported`] for a transport that is not pollable, such as `dbus` or `quic`.
     pub fn add_listener(
         &mut self,
         listener: impl Listener<Transport = T> + Send + 'static,
@@ -130,7 +132,8 @@ impl<T: Source> WaitSet<T> {
     /// A regular file is always ready.
     ///
     /// # Errors
-    /// [`Error::Io`] if the process has run out of descriptors, or the system cannot watch this one.
+    /// [`Error::Io`] if the process has run out of descriptors, or the system cannot watch this
+    /// one.
     pub fn add_descriptor(&mut self, descriptor: impl AsFd, interest: Interest) -> Result<Key> {
         let copy = descriptor.as_fd().try_clone_to_owned();
         let copy = copy.map_err(|cause| Error::io("duplicate a descriptor", cause))?;
@@ -153,7 +156,8 @@ impl<T: Source> WaitSet<T> {
     }
 
     /// Stops watching a member, such as a client whose requests must wait until it has taken its
-    /// replies. Its end is not reported meanwhile, unless it is watched for room.
+    /// replies. Meanwhile the set does not report that the member has disconnected, unless it is
+    /// watched for room.
     pub fn unwatch(&mut self, key: Key, interest: Interest) {
         self.scheduler.unwatch(Watch { key, interest });
     }
@@ -184,7 +188,7 @@ impl<T: Source> WaitSet<T> {
         self.len() == 0
     }
 
-    /// A handle with which other threads end a wait.
+    /// Returns a handle with which other threads can interrupt a wait.
     pub fn waker(&self) -> Waker {
         Waker(Arc::clone(&self.scheduler.waker))
     }
@@ -192,7 +196,8 @@ impl<T: Source> WaitSet<T> {
     /// Waits for the next event.
     ///
     /// # Errors
-    /// Those of a listener's `accept`, such as a lack of descriptors. The set still works afterwards.
+    /// Those of a listener's `accept`, such as a lack of descriptors. The set still works
+    /// afterwards.
     #[inline]
     pub fn wait(&mut self) -> Result<Event<T>> {
         self.wait_by(Deadline::NEVER)
@@ -232,8 +237,8 @@ impl<T: Source> WaitSet<T> {
         }
     }
 
-    /// Says whether a wait has something to do now, and if not, names the one descriptor that
-    /// stands for the whole set. The rules are those of a connection's `arm`.
+    /// Returns [`Readiness::Ready`] if the set has work to do, and otherwise one file descriptor to
+    /// sleep on for the whole set. The rules are those of a connection's `arm`.
     pub fn arm(&mut self) -> Result<Readiness<'_>> {
         let found = self.scheduler.sleep(Deadline::NOW)?;
         Ok(self.scheduler.readiness(found))
@@ -299,8 +304,8 @@ impl<T: Source> Source for WaitSet<T> {
     }
 }
 
-/// The descriptor that [`WaitSet::arm`] names. It can also be slept on after a wait has timed out,
-/// though only `arm` tells when to look again without a wake-up.
+/// The file descriptor that [`WaitSet::arm`] returns. You can also sleep on it after a wait has
+/// timed out, but only `arm` tells you when to check again without a wake-up.
 impl<T> AsFd for WaitSet<T> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.scheduler.as_fd()

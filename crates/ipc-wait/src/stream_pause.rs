@@ -1,12 +1,12 @@
 //! Keeping the two sides of a fast stream apart. It affects only how soon messages are seen.
 //!
 //! A receiver that follows right behind its sender takes every cache line just as it is being
-//! written, and both then pay a crossing between cores for each message. A short pause lets a batch
-//! build up.
+//! written, and both then pay for a cache-line transfer between cores for each message. A short
+//! pause lets a batch build up.
 
 use std::hint::spin_loop;
 
-/// Spins `count` times without looking at anything.
+/// Spins `count` times without polling anything.
 #[inline(always)]
 pub fn pause(count: u16) {
     for _ in 0..count {
@@ -14,13 +14,14 @@ pub fn pause(count: u16) {
     }
 }
 
-/// How long a receiver that has caught up leaves its sender alone. The pause doubles with each wait
-/// in a stream, up to `MOST` spins, and any other wait ends it.
+/// How long a receiver that has caught up pauses before it polls again. The pause doubles with each
+/// wait in a stream, up to `MOST` spins, and any other wait ends it.
 #[derive(Debug, Default)]
 pub struct StreamPause<const MOST: u16>(u16);
 
 impl<const MOST: u16> StreamPause<MOST> {
-    /// Begins a wait, and says whether the stream has lasted for more than one.
+    /// Begins a wait, and pauses if it is part of a stream. Returns whether the previous wait was
+    /// part of the stream too.
     #[inline(always)]
     pub fn hold_off(&mut self, is_stream: bool) -> bool {
         if is_stream {

@@ -11,26 +11,28 @@ use ipc_sys::coarse_now;
 use crate::forecast::{Arrival, Forecast, Window};
 use crate::idle::{Backoff, CHECK_EVERY, Idle, Peer, Policy, Step};
 
-/// The time to give to an [`Idle`].
+/// The current monotonic time, in the form that [`Idle`] takes.
 #[inline]
 pub fn now() -> Duration {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     START.elapsed()
 }
 
-/// What a [`Waiter`] asks of its mechanism, together with a deadline, which is [`Deadline::NOW`]
-/// unless it is to sleep. The answer is `None` if the wait must go on.
+/// What a [`Waiter`] asks the transport to do. It comes with a deadline, which is [`Deadline::NOW`]
+/// except for `Sleep`. The transport returns `None` if the wait must continue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Attempt {
     /// Try without blocking.
     Poll,
-    /// The same, and fail with `Disconnected` if the peer is gone and has left nothing.
+    /// Try without blocking, and fail with `Disconnected` if the peer is gone and has left no
+    /// message.
     Check,
     /// Block, at most until the deadline, and notice a death as `Check` does.
     Sleep,
 }
 
-/// What a long wait is for. One source of messages uses the waiter's `own` forecast.
+/// What a long wait polls and sleeps on. By default it is a single source of messages, and uses the
+/// waiter's `own` forecast.
 pub(crate) trait Target<T> {
     fn attempt(&mut self, attempt: Attempt, until: Deadline) -> Result<Option<T>>;
 
@@ -53,12 +55,12 @@ impl<T, F: FnMut(Attempt, Deadline) -> Result<Option<T>>> Target<T> for F {
     }
 }
 
-/// One direction's way of waiting, with what it has learnt about whether spinning pays.
+/// Runs the blocking waits of one direction, and remembers whether spinning has been worthwhile.
 #[derive(Debug)]
 pub struct Waiter {
     /// Polls to start the next wait with: `burst`, or 0 if spinning is not called for.
     opening: u32,
-    /// Polls between two looks at the clock.
+    /// Polls between two readings of the clock.
     burst: u32,
     backoff: Backoff,
     /// Boxed, to keep what a fast path reads close together.
@@ -106,8 +108,8 @@ impl Waiter {
     ) -> Result<T> {
         for earlier in 0..self.opening(deadline) {
             if let Some(answer) = attempt(Attempt::Poll, Deadline::NOW)? {
-                // An answer that was there already says nothing: a peer on this CPU may have run
-                // as soon as it was woken.
+                // Success on the first poll does not show that spinning helps: a peer on this CPU
+                // may have run as soon as it was woken.
                 if earlier > 0 {
                     self.paid();
                 }
@@ -123,7 +125,8 @@ impl Waiter {
         if deadline == Deadline::NOW { 0 } else { self.opening }
     }
 
-    /// Those polls, for a mechanism that reads shared memory.
+    /// Makes the [`opening`](Self::opening) polls of a wait, for a transport that polls shared
+    /// memory.
     #[inline(always)]
     pub fn spin<T>(
         &mut self,
@@ -146,7 +149,8 @@ impl Waiter {
         self.backoff.paid();
     }
 
-    /// The rest of a wait. `shares_cpu` says whether the peer runs on this CPU, if that is known.
+    /// Continues a wait after its [`opening`](Self::opening) polls. `shares_cpu` says whether the
+    /// peer runs on this CPU, if that is known.
     pub fn wait_on<T>(
         &mut self,
         deadline: Deadline,
@@ -157,7 +161,7 @@ impl Waiter {
         self.wait_for(deadline, shares_cpu, &mut attempt)?.ok_or(Error::timed_out(waiting_for))
     }
 
-    /// The same for any target. It gives `None` at the deadline.
+    /// Like [`wait_on`](Self::wait_on), for any [`Target`]. Returns `None` at the deadline.
     #[inline]
     pub(crate) fn wait_for<T>(
         &mut self,
@@ -227,7 +231,8 @@ impl Waiter {
         }
     }
 
-    /// Every `try_` call that fails asks this, and the precise clock would be most of its cost.
+    /// Whether it is time to check that the peer is alive. Every `try_` call that fails asks this,
+    /// so it uses the coarse clock: the precise one would be most of the call's cost.
     fn check_is_due(&mut self) -> bool {
         let now = coarse_now();
         let due = now.saturating_sub(self.learnt.checked) >= CHECK_EVERY;

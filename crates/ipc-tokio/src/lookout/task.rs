@@ -1,4 +1,4 @@
-//! The lookout's turns.
+//! The task that runs the [lookout](super). Each poll of it is one *turn*.
 
 use std::hint::spin_loop;
 use std::sync::Weak;
@@ -18,13 +18,13 @@ const TURN_ALONE: Duration = Duration::from_micros(3);
 /// How long it lasts on the multi-thread runtime, where another worker sees to those.
 const TURN_OF_A_WORKER: Duration = Duration::from_micros(50);
 /// About the time that a message saves by finding the lookout awake. Stalls are paid for from these
-/// savings, and the lookout rests when they run out.
+/// savings, and the lookout stops spinning for a while when they run out.
 const WAKE_UP: Duration = Duration::from_micros(10);
 const MOST_SAVINGS: Duration = Duration::from_millis(20);
 
 pub(super) struct Task {
     lookout: Weak<Lookout>,
-    /// During a turn.
+    /// The waits that are being polled. It is empty between turns.
     waits: Waits,
     /// Only on the multi-thread runtime.
     workers: Option<RuntimeMetrics>,
@@ -54,7 +54,7 @@ impl Task {
         Poll::Pending
     }
 
-    /// Spins until a task has work or the turn is over, and returns when it last looked.
+    /// Spins until a task has work or the turn is over, and returns when it last polled.
     fn take_turn(&mut self, lookout: &Lookout, due_since: Option<Duration>) -> Duration {
         let mut time = now();
         let mut last_look = due_since.unwrap_or(time);

@@ -23,7 +23,8 @@ use super::key::Watch;
 #[derive(Debug)]
 pub(super) struct Registered {
     fd: RawFd,
-    /// What [`fork::closes`] said of `fd`, if it sees that descriptor's close.
+    /// The close counter of `fd` ([`fork::closes`]) at registration, if that counter tracks this
+    /// descriptor.
     closes: Option<u32>,
     duplicate: Option<OwnedFd>,
 }

@@ -1,4 +1,4 @@
-//! What names a member, and one of its waits.
+//! Identifiers for a member, and for one direction of a member.
 
 use ipc_core::Interest;
 

@@ -66,8 +66,9 @@ pub(super) enum Phase {
 #[derive(Debug, Default)]
 pub(super) struct State {
     pub(super) phase: Phase,
-    /// How many more fruitless looks count before this is armed, and the tending that the last one
-    /// followed. Only the first look after a tending counts.
+    /// How many more empty polls it takes before this watch is armed. Only the first poll after
+    /// each tending (see the scheduler) counts, and `looked_at` is the number of the tending that
+    /// the last counted poll followed.
     pub(super) patience: u32,
     pub(super) looked_at: u32,
     /// The earliest of its timers.

@@ -1,9 +1,9 @@
-//! Which members to look at, and which to leave to the kernel.
+//! Which members to poll, and which to leave to the kernel.
 //!
-//! A member that has lately been ready is *active*: it is in a queue that the set goes round, which
-//! for shared memory takes no system call. One that stays idle is *armed*, and only an event from
-//! the kernel or its own timer makes it active again. The set is *tended* every few microseconds,
-//! however busy it is: it collects those events, and counts the time after which an idle member is armed.
+//! A member that has lately been ready is *active*: it is in a queue that the set polls in turn,
+//! which for shared memory takes no system call. One that stays idle is *armed*, and only an event
+//! from the kernel or its own timer makes it active again. The set is *tended* every 25 µs, however
+//! busy it is: it collects those events, and counts the time after which an idle member is armed.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -27,14 +27,15 @@ use crate::{Arrival, Attempt, Forecast, Window};
 
 /// The longest that busy members keep the others waiting: about as long as a wake-up takes.
 const TEND_EVERY: Duration = Duration::from_micros(25);
-/// An idle member is armed after this many looks at it, between which the set has been tended.
+/// An idle member is armed after this many empty polls, counting at most one per tending.
 const PATIENCE: u32 = 4;
-/// The same for a member that cannot sleep, and is armed only for its own housekeeping.
+/// Replaces [`PATIENCE`] for a member that cannot sleep, and is armed only for its own
+/// housekeeping.
 const SPINNER_PATIENCE: u32 = 2000;
-/// About how many looks at shared memory one spin makes.
+/// About how many polls of shared memory one spin makes.
 const LOOKS: usize = 32;
 /// Reading the clock takes a good part of a short round trip. So while events come quickly, this
-/// many in a row do without.
+/// many polls in a row skip it.
 const UNCLOCKED: u32 = 7;
 const WAKER: Token = Token(usize::MAX - 1);
 
@@ -61,7 +62,7 @@ pub(super) struct Scheduler<T> {
     tended: Instant,
     /// How often `tended` has moved, wrapping.
     tendings: u32,
-    /// When the clock was last read, and how many more looks may do without.
+    /// When the clock was last read, and how many more polls may skip reading it.
     clocked: Instant,
     unclocked: u32,
     /// Whether a peer shares this CPU, if the last round had a member that could tell.
@@ -151,14 +152,14 @@ impl<T: Source> Scheduler<T> {
         self.shares_cpu
     }
 
-    /// Goes round the active members once, or until one is ready. That one goes to the back.
+    /// Polls each active member once, or until one is ready. That one goes to the back.
     #[inline]
     pub(super) fn look_once(&mut self) -> Option<Found> {
         self.look(false)
     }
 
-    /// Goes round them a few times. The kernel is asked too if it has all of them, if that is due,
-    /// or if the caller says that the wait has become a `long` one.
+    /// Polls the active members a few times. It also collects the kernel's events if no member is
+    /// active, if tending is due, or if the caller says that the wait has become `long`.
     #[inline]
     pub(super) fn spin(&mut self, long: bool) -> Result<Option<Found>> {
         if long || self.active.is_empty() {
@@ -308,8 +309,8 @@ impl<T: Source> Scheduler<T> {
             (self.tended, self.tendings) = (now, self.tendings.wrapping_add(1));
         }
         let Self { members, active, timers, .. } = self;
-        // With no patience, the next look arms a member unless it has a message. That is how it
-        // learns of its peer's end.
+        // With `patience` at 0, the next poll arms a member unless it has a message. Arming is how
+        // the member learns that its peer has gone.
         let mut rouse = |token: usize, timer: Option<Instant>| {
             let Some(watch) = members.watch_of(token) else { return };
             let Some(state) = members.state(watch) else { return };

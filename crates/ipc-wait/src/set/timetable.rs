@@ -73,7 +73,7 @@ impl Timetable {
         !self.windows.is_empty()
     }
 
-    /// The members to look at while spinning: the next, and all whose windows are open.
+    /// The members to poll while spinning: the next, and all whose windows are open.
     pub(super) fn due(&self) -> impl Iterator<Item = usize> {
         let open = self.windows.iter().skip(1).take_while(|(window, _)| window.opens <= self.now);
         self.windows.first().into_iter().chain(open).map(|&(_, token)| token)
