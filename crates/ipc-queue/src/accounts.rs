@@ -1,7 +1,8 @@
 //! Which consumer has taken what, so that the others can tell what a dead one has left undone.
 //!
 //! A consumer's account changes in the turn in which it takes a message, so no death falls between
-//! the two. These calls serve the Python package's `JoinableQueue` and `Pool`. **Not a stable API.**
+//! the two. These calls serve the Python package's `JoinableQueue` and `Pool`. **Not a stable
+//! API.**
 
 use ipc_core::{Deadline, Error, Result};
 
@@ -91,8 +92,9 @@ impl Queue {
         Ok(turn.get(account + LAST)?.checked_sub(1))
     }
 
-    /// Reports a message as done, and returns false if all are already. It is one of this process's own
-    /// if it has any, then one that is on no account, and then a dead process's.
+    /// Reports one message as done, or returns `false` if all are done already. It picks a message
+    /// on this process's account if there is one, then one that is on no account, then a dead
+    /// process's, and then any other.
     pub fn report_done(&mut self) -> Result<bool> {
         let shared = self.0.shared()?;
         let (mut turn, this) = (shared.patient_turn()?, shared.process);
@@ -116,8 +118,9 @@ impl Queue {
         Ok(true)
     }
 
-    /// Waits for a moment, until each message is done or is on a dead process's account. It writes
-    /// those off, and returns their number.
+    /// Sleeps once, briefly, for all messages to be done. If the only ones left are on dead
+    /// processes' accounts, it marks them as done and returns how many there were. If others are
+    /// left, it fails with `TimedOut`.
     pub fn wait_until_done(&mut self, deadline: Deadline) -> Result<u64> {
         let shared = self.0.shared()?;
         if shared.sleep(FOR_DONE, deadline, |shared| shared.undone() == 0)? {

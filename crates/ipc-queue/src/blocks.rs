@@ -1,7 +1,8 @@
 //! The memory for messages: blocks whose sizes are powers of two.
 //!
-//! A block is in the line, or held by a process, or free. A free one is *warm* while it has memory
-//! behind it, which makes it several times as quick to use again, and *cold* after that was given back.
+//! A block is part of the queue of messages, or held by a process, or free. A free one is *warm*
+//! while it has memory behind it, which makes it several times as quick to use again, and *cold*
+//! after that was given back.
 
 use ipc_core::{Error, Result};
 
@@ -88,8 +89,9 @@ impl Turn<'_> {
         self.push(if backed > 0 { WARM } else { COLD } + 8 * self.class_of(block)?, block)
     }
 
-    /// Takes a warm block, if more than `most` bytes are warm. Classes that are not `in_use` go first,
-    /// and a block that alone is too large before all others.
+    /// Takes a warm block to release, if more than `most` bytes are warm. It takes the largest
+    /// class first, but leaves the class `in_use` for last unless one such block alone exceeds
+    /// `most`.
     pub(crate) fn take_surplus(&mut self, most: u64, in_use: u64) -> Result<Option<Block>> {
         if self.header(WARM_BYTES) <= most {
             return Ok(None);

@@ -16,7 +16,7 @@ use crate::turn::Turn;
 /// The first bytes of a block that is listed under this process. Dropping it frees the block.
 #[derive(Debug)]
 pub(crate) struct Held {
-    /// 0 once it is in the line.
+    /// 0 once the block has been appended to the queue.
     block: Block,
     bytes: NonNull<[u8]>,
     shared: Arc<Shared>,
@@ -50,7 +50,7 @@ impl Held {
         let block = turn.allocate(class)?;
         let (start, backed) = (turn.get(block + START)?, turn.get(block + BACKED)?);
         let needed = (len as u64).next_multiple_of(4096).min(UNIT << class);
-        // It is noted first, so that the memory is given back if this process dies.
+        // Record the size before allocating, so that the memory is released if this process dies.
         turn.set(block + BACKED, backed.max(needed))?;
         let held = Self::commit(&mut turn, shared, block, len)?;
         drop(turn);
@@ -65,7 +65,8 @@ impl Held {
         Ok(held)
     }
 
-    /// Puts its first `len` bytes, which are more than `SHORT`, in the line. Commit the turn next.
+    /// Appends the block's first `len` bytes to the queue as a message. `len` must exceed `SHORT`.
+    /// Commit the turn next.
     pub(crate) fn append(&mut self, turn: &mut Turn<'_>, len: usize) -> Result<()> {
         turn.let_go(self.block)?;
         turn.append_long(self.block, len)?;

@@ -1,5 +1,5 @@
-//! Where everything is in a queue's memory. Each constant is the offset of a 64-bit word, and a word
-//! that names a node holds its offset, or 0 for none. A change needs a new [`VERSION`].
+//! Where everything is in a queue's memory. Each constant is the offset of a 64-bit word, and a
+//! word that names a node holds its offset, or 0 for none. A change needs a new [`VERSION`].
 //!
 //! ```text
 //! 0        the settings, the lock, the line, the lists and the log
@@ -45,7 +45,7 @@ const _: () = assert!(size_of::<libc::pthread_mutex_t>() <= 64);
 /// How many messages have ever been sent, and taken.
 pub(crate) const SENT: u64 = 128;
 pub(crate) const TAKEN: u64 = 136;
-/// The length of all that wait.
+/// The total length of the queued messages.
 pub(crate) const BYTES: u64 = 144;
 /// The block with the oldest record, and that record's place in it.
 pub(crate) const HEAD: u64 = 152;
@@ -53,7 +53,8 @@ pub(crate) const HEAD_AT: u64 = 160;
 /// The block for the next record, and that record's place in it.
 pub(crate) const TAIL: u64 = 168;
 pub(crate) const TAIL_AT: u64 = 176;
-/// Whether that descriptor is readable: 0, 1, or anything else if a death has left it unknown.
+/// Whether the eventfd of [`WATCHED`] is readable: 0, 1, or anything else if a death has left it
+/// unknown.
 pub(crate) const RUNG: u64 = 184;
 
 /// Three pairs of words: a futex, and how many may sleep on it.
@@ -63,7 +64,7 @@ pub(crate) const FOR_DONE: u64 = 224;
 /// How many messages consumers have reported as done.
 pub(crate) const DONE: u64 = 240;
 
-/// The end of what has been given out, and the place for the next node.
+/// The end of the allocated part of the file, and the offset of the next node.
 pub(crate) const END: u64 = 256;
 pub(crate) const NEXT_NODE: u64 = 264;
 /// The list of blocks that a process holds, and the list of accounts.
@@ -71,11 +72,13 @@ pub(crate) const HELD: u64 = 272;
 pub(crate) const ACCOUNTS: u64 = 280;
 /// How much memory is behind the free blocks.
 pub(crate) const WARM_BYTES: u64 = 288;
-/// In milliseconds: when the holders were last checked, and since when [`SENT`] has been [`QUIET_AT`].
+/// In milliseconds: when the holders were last checked, and since when [`SENT`] has been
+/// [`QUIET_AT`].
 pub(crate) const SWEPT: u64 = 296;
 pub(crate) const QUIET_SINCE: u64 = 304;
 pub(crate) const QUIET_AT: u64 = 312;
-/// For each class, the list of free blocks that have memory behind them, and of those that have none.
+/// For each class, the list of free blocks that have memory behind them, and of those that have
+/// none.
 pub(crate) const WARM: u64 = 512;
 pub(crate) const COLD: u64 = 768;
 
@@ -88,7 +91,8 @@ pub(crate) mod node {
     pub(crate) const SIZE: u64 = 64;
 
     pub(crate) const NEXT: u64 = 0;
-    /// The word that names this node, while it is in the list of those held.
+    /// The offset of the word that points to this node, while the node is in the list of held
+    /// blocks.
     pub(crate) const NAMED_AT: u64 = 8;
     /// A [`Process`](crate::process::Process).
     pub(crate) const OWNER: u64 = 16;
@@ -100,6 +104,6 @@ pub(crate) mod node {
 
     /// How many messages the account's owner has taken and not reported as done.
     pub(crate) const OPEN: u64 = 24;
-    /// The number of the last one, plus one.
+    /// The number of the last message that the owner took, plus one.
     pub(crate) const LAST: u64 = 32;
 }

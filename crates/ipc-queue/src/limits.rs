@@ -22,7 +22,7 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// Only the machine's memory bounds the queue, and the length of a message.
+    /// No limits: only the machine's memory bounds the queue's size and a message's length.
     pub const NONE: Self = Self { messages: u64::MAX, bytes: u64::MAX, longest: 1 << 46 };
 
     /// Takes [`bytes`](Self::bytes) from [`Options::capacity`], and the longest message from
@@ -32,13 +32,17 @@ impl Limits {
         Self { longest: options.get_max_message() as u64, ..Self::NONE.bytes(bytes) }
     }
 
-    /// A send waits while this many messages wait, at least 1. Each open loan may pass it by one.
+    /// Makes a send block while the queue holds `count` messages or more. Zero counts as 1. Each
+    /// uncommitted loan from `reserve` can take the queue one message past the limit.
     pub fn messages(self, count: usize) -> Self {
         Self { messages: count.max(1) as u64, ..self }
     }
 
-    /// A send also waits while this many bytes wait, at least 1. So a message of any length passes.
-    /// An empty message counts as one byte.
+    /// Makes a send block while the queue holds `bytes` bytes of messages or more. Zero counts as
+    /// 1.
+    ///
+    /// The new message is not counted, so a message larger than the limit still gets through. An
+    /// empty message counts as one byte.
     pub fn bytes(self, bytes: usize) -> Self {
         Self { bytes: bytes.max(1) as u64, ..self }
     }

@@ -1,7 +1,7 @@
-//! The messages that wait, as records in a chain of the smallest blocks.
+//! The *line*: the queued messages, as records in a chain of the smallest blocks.
 //!
-//! A record starts with a word that holds the message's length. A [`SHORT`] message follows, padded to
-//! 8 bytes. For a longer one, a word follows that names its own block.
+//! A record starts with a word that holds the message's length. A [`SHORT`] message follows, padded
+//! to 8 bytes. For a longer one, a word follows that names its own block.
 
 #![allow(unsafe_code)]
 

@@ -13,14 +13,16 @@ use libc::{EBUSY, EOWNERDEAD, ETIMEDOUT, c_int, pthread_mutex_t};
 use crate::layout::LOCK;
 use crate::space::Space;
 
-/// A turn is shorter than this many tries, unless its thread has lost the CPU.
+/// How many times to try the lock before sleeping. A holder releases it sooner, unless its thread
+/// has lost the CPU.
 const TRIES: u32 = 64;
-/// The longest sleep. A waiter that is woken and then killed passes its wake-up to nobody.
+/// The longest sleep on the lock. It is bounded because a waiter that is woken and then killed does
+/// not pass its wake-up on.
 const NAP: Duration = Duration::from_millis(10);
 /// A holder that takes longer has been stopped, as by a debugger.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// Holds the lock. The pointer keeps it on its thread.
+/// Holds the lock. The raw pointer makes the guard `!Send`, so the locking thread unlocks.
 pub(crate) struct Guard<'a> {
     mutex: *mut pthread_mutex_t,
     pub(crate) space: &'a Space,

@@ -22,7 +22,7 @@ use crate::shared::Shared;
 use crate::turn::Turn;
 use crate::waking::{ALL, NAP};
 
-/// No descriptor tells of room, so an event loop looks this often.
+/// No file descriptor signals free room, so an event loop polls for it at this interval.
 const ROOM_CHECK: Duration = Duration::from_millis(1);
 
 /// One thread's handle.
@@ -39,7 +39,7 @@ pub(crate) struct Member {
     copy: Vec<u8>,
     /// The block of a loan.
     loan: Option<Held>,
-    /// Whether each receive goes on this process's account.
+    /// Whether each receive is recorded in this process's account (see `accounts`).
     pub(crate) keeps_account: bool,
 }
 
@@ -55,7 +55,7 @@ fn note_cpu(turn: &Turn<'_>, word: u64) -> Result<()> {
 }
 
 impl Shared {
-    /// Commits what `append` adds to the line, unless it needs room and there is none.
+    /// Commits what `append` adds to the queue, unless it needs room and there is none.
     #[inline]
     fn put(
         &self,
@@ -115,7 +115,8 @@ impl Member {
         Ok(&self.shared)
     }
 
-    /// Waits until a call in that direction would not wait, unless another member is quicker.
+    /// Waits until there is a message or room, as `interest` says. Another member may take it
+    /// first.
     pub(crate) fn wait(&mut self, interest: Interest, deadline: Deadline) -> Result<()> {
         self.shared()?;
         let shared = &*self.shared;
@@ -131,7 +132,8 @@ impl Member {
             if !shared.sleep(place, deadline, is_ready)? {
                 return Err(Error::timed_out(waiting_for));
             }
-            // A caller who only looks may have had the wake-up of one who would act.
+            // This caller only checks, and may have consumed a wake-up meant for a member that
+            // would act. Pass it on.
             return shared.turn().map(|turn| shared.wake(turn, place, 1));
         }
         if waiter.spin(deadline, || is_ready(shared).then_some(())).is_some() {
@@ -192,7 +194,8 @@ impl Member {
         })
     }
 
-    /// Moves the oldest message to `lent` or `copy`, if there is one, and it has the `number` that is asked for.
+    /// Moves the oldest message to `lent` or `copy`, if there is one, and it has the `number` that
+    /// is asked for.
     #[inline]
     fn take(&mut self, number: Option<u64>) -> Result<Option<()>> {
         let (shared, mut turn) = (&self.shared, self.shared.turn()?);
@@ -322,7 +325,8 @@ impl RecvHalf for Member {
         if shared.watch()? {
             return Ok(Readiness::Ready);
         }
-        // A sender may die before it rings, and the free blocks want trimming.
+        // Recheck periodically: a sender may die before it signals the eventfd, and free blocks
+        // need trimming.
         Ok(Readiness::wait_for(shared.bell.as_fd(), Interest::Recv).recheck_in(Some(10 * NAP)))
     }
 
@@ -343,7 +347,7 @@ impl Drop for Member {
     fn drop(&mut self) {
         (self.lent, self.loan) = (None, None);
         if Arc::strong_count(&self.handles) == 1 {
-            // After an error the memory still goes with the last member.
+            // After an error the memory is still freed when the last member closes the queue.
             let _ = self.shared().and_then(|shared| shared.leave());
         }
     }

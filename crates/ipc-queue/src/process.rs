@@ -3,7 +3,8 @@
 use rustix::io::Errno;
 use rustix::process::{Pid, getpid, test_kill_process};
 
-/// A process's id, and above it the inode of its PID namespace, or 0 if that is unknown.
+/// A process id in the low 32 bits. The high bits hold the inode of its PID namespace, or 0 if that
+/// is unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Process(pub(crate) u64);
 

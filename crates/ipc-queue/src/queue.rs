@@ -14,17 +14,18 @@ use crate::limits::Limits;
 use crate::member::Member;
 use crate::shared::Shared;
 
-/// A handle to a work queue, with the calls of a connection that send and receive.
+/// A handle to a work queue, with the send and receive calls of a connection.
 ///
 /// Each message goes to one receive, oldest first. A clone is a handle for another thread. Another
 /// process gets one by `fork`, or through [`fds`](Self::fds).
 ///
-/// A member can be killed at any moment. The others go on, and no message is torn or given twice. One
-/// that it had sent still arrives, and one that it had received is gone with it. Members share memory,
-/// so they must trust each other, and one that is stopped in mid-call holds the others up.
+/// A process that uses the queue can be killed at any moment. The others carry on, and no message
+/// is torn or delivered twice. Messages that it had sent still arrive, and those that it had
+/// received are lost. The processes share memory, so they must trust each other, and one that is
+/// stopped inside a call blocks the others.
 ///
-/// A message of 16 KiB or more is lent in place, also by `recv_owned`. Up to 64 MiB stay for the next
-/// ones, until a member has waited for a second in vain or has left.
+/// A message of 16 KiB or more is received without a copy, even by `recv_owned`.
+/// [The crate's documentation](crate) gives the limits on memory.
 ///
 /// # Examples
 /// ```
@@ -48,12 +49,12 @@ impl Queue {
     /// Makes a queue with the [limits of](Limits::of) `options`.
     ///
     /// # Errors
-    /// [`Error::Io`] for want of memory or descriptors.
+    /// [`Error::Io`] if memory or file descriptors run out.
     pub fn new(options: &Options) -> Result<Self> {
         Self::with_limits(Limits::of(options), options)
     }
 
-    /// Like [`new`](Self::new). `options` say only how this handle waits.
+    /// Makes a queue with the given `limits`. `options` sets only how this handle waits.
     pub fn with_limits(limits: Limits, options: &Options) -> Result<Self> {
         Ok(Self(Member::new(Shared::create(limits)?, Policy::of(options))))
     }
@@ -80,11 +81,12 @@ impl Queue {
         [shared.space.file.as_fd(), shared.bell.as_fd()]
     }
 
-    /// Opens the queue whose [`fds`](Self::fds) these are copies of.
+    /// Opens an existing queue from duplicates of its [`fds`](Self::fds).
     ///
     /// # Errors
-    /// [`Error::Protocol`] if they are something else, and [`Error::PermissionDenied`] if another user
-    /// made the queue and [`Options::trust_peer`] is off.
+    /// [`Error::Protocol`] if the descriptors are not those of a compatible queue, and
+    /// [`Error::PermissionDenied`] if another user made the queue and [`Options::trust_peer`] is
+    /// off.
     pub fn from_fds(fds: impl IntoIterator<Item = OwnedFd>, options: &Options) -> Result<Self> {
         let Ok([file, bell]) = <[OwnedFd; 2]>::try_from(Vec::from_iter(fds)) else {
             return Err(Error::protocol("a queue has two descriptors, and these are not two"));
@@ -102,7 +104,7 @@ impl Queue {
         self.0.finish()
     }
 
-    /// How many messages wait.
+    /// Returns the number of messages in the queue.
     pub fn waiting(&mut self) -> Result<usize> {
         Ok(self.0.shared()?.patient_turn()?.count() as usize)
     }
@@ -112,7 +114,8 @@ impl Queue {
         self.0.max_message()
     }
 
-    /// Waits until a call in that direction would not wait, unless another member is quicker.
+    /// Waits until there is a message or room, as `interest` says. Another member may take it
+    /// first.
     #[doc(hidden)]
     pub fn wait_by(&mut self, interest: Interest, deadline: Deadline) -> Result<()> {
         self.0.wait(interest, deadline)
@@ -159,7 +162,7 @@ impl Receives for Queue {
     }
 }
 
-/// Another member may take what made it ready.
+/// Another member may take the message or the room between a readiness report and your call.
 impl Source for Queue {
     fn arm(&mut self, interest: Interest) -> Result<Readiness<'_>> {
         match interest {
@@ -188,7 +191,7 @@ impl From<Queue> for Receiver {
     }
 }
 
-/// In a wait set it only receives.
+/// Wrapped in an `AnyTransport`, as for a mixed wait set, a queue can only receive.
 impl End for Queue {
     fn erase(self) -> Box<dyn DynEnd> {
         Receiver::from(self).erase()

@@ -104,7 +104,7 @@ impl Shared {
         self.glance(SENT) != self.glance(TAKEN) || self.is_finished()
     }
 
-    /// The same for a send.
+    /// Whether a send would not wait. It is exact only during a turn.
     #[inline]
     pub(crate) fn can_send(&self) -> bool {
         let count = self.glance(SENT).saturating_sub(self.glance(TAKEN));
@@ -121,7 +121,8 @@ impl Shared {
         turn.sweep(self.process)
     }
 
-    /// Gives memory back until at most `most` bytes are warm. That takes long, so it is done between turns.
+    /// Gives memory back until at most `most` bytes are warm. That takes long, so it is done
+    /// between turns.
     pub(crate) fn trim<'a>(&'a self, mut turn: Turn<'a>, most: u64, in_use: u64) -> Result<()> {
         while let Some(block) = turn.take_surplus(most, in_use)? {
             let (start, backed) = (turn.get(block + START)?, turn.get(block + BACKED)?);
@@ -138,7 +139,8 @@ impl Shared {
         Ok(())
     }
 
-    /// What a member does when it has waited in vain.
+    /// Housekeeping after a wait that found nothing: frees dead members' blocks, and releases spare
+    /// memory.
     pub(crate) fn tidy<'a>(&'a self, mut turn: Turn<'a>) -> Result<()> {
         self.sweep(&mut turn)?;
         let now = milliseconds();
@@ -150,7 +152,8 @@ impl Shared {
         self.trim(turn, if is_quiet { 0 } else { MOST_WARM }, 0)
     }
 
-    /// Gives back all that is not in use, since the memory may last long after this process has left.
+    /// Gives back all that is not in use, since the memory may last long after this process has
+    /// left.
     pub(crate) fn leave(&self) -> Result<()> {
         let mut turn = self.turn()?;
         turn.sweep(self.process)?;

@@ -1,7 +1,7 @@
 //! A memory file that grows, and this process's mappings of it.
 //!
-//! The file is mapped in segments, each as long as all before it, when they are first touched. So no
-//! mapping ever moves, and a small queue takes little address space.
+//! The file is mapped in segments, each as long as all before it, when they are first touched. So
+//! no mapping ever moves, and a small queue takes little address space.
 
 #![allow(unsafe_code)]
 
@@ -129,7 +129,7 @@ impl Space {
     /// Gives the memory behind these bytes back to the system, without mapping them.
     pub(crate) fn discard(&self, offset: u64, len: u64) {
         let flags = fs::FallocateFlags::PUNCH_HOLE | fs::FallocateFlags::KEEP_SIZE;
-        // A refusal leaves the memory in use, no more.
+        // If this fails, the memory just stays allocated.
         let _ = rustix::io::retry_on_intr(|| fs::fallocate(&*self.file, flags, offset, len));
     }
 

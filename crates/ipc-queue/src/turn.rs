@@ -1,7 +1,8 @@
 //! Changes to a queue that happen whole or not at all.
 //!
-//! A word's old value goes into a log before the word changes, and a commit empties the log. Whoever
-//! finds entries there on taking the lock puts the old values back. That covers errors and deaths alike.
+//! A word's old value goes into a log before the word changes, and a commit empties the log.
+//! Whoever finds entries there on taking the lock puts the old values back. That covers errors and
+//! deaths alike.
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
@@ -13,7 +14,8 @@ use crate::space::{Space, damaged};
 
 const MOST_CHANGES: u64 = (FIRST_NODE - LOG) / 16 - 1;
 
-/// One member's turn with the queue. What it has not committed is undone before the next.
+/// A transaction on the queue, which holds the lock. The next turn undoes any change that this one
+/// has not committed.
 pub(crate) struct Turn<'a> {
     guard: Guard<'a>,
     changes: u64,
@@ -65,7 +67,8 @@ impl<'a> Turn<'a> {
         Ok(self.space().word(offset)?.load(Relaxed))
     }
 
-    /// Each store is a release, so that a death between two of them finds them in this order.
+    /// Logs a word's old value, and then changes the word. Each store has release ordering, so that
+    /// if this process dies partway, the next holder sees the stores in this order.
     #[inline]
     pub(crate) fn set(&mut self, offset: u64, value: u64) -> Result<()> {
         let (space, at) = (self.space(), entry(self.changes));
@@ -89,14 +92,15 @@ impl<'a> Turn<'a> {
         self.add(offset, amount.wrapping_neg())
     }
 
-    /// Writes a word that nothing leads to yet, and that so needs no undoing.
+    /// Writes a word without logging it. Use it for a word that needs no undoing, such as one that
+    /// nothing refers to yet.
     #[inline]
     pub(crate) fn scribble(&self, offset: u64, value: u64) -> Result<()> {
         self.space().word(offset)?.store(value, Relaxed);
         Ok(())
     }
 
-    /// Makes the changes so far last.
+    /// Makes the changes so far permanent.
     #[inline]
     pub(crate) fn commit(&mut self) {
         self.changes = 0;

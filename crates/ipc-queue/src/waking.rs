@@ -1,7 +1,10 @@
-//! Sleeping until the queue changes, and waking those who do.
+//! Sleeping until the queue changes, and waking the members that sleep.
 //!
 //! A member can die after its change and before its wake-up, or after it was woken. So no sleep is
 //! longer than a [`NAP`].
+//!
+//! Blocking calls sleep on a futex. Event loops sleep on the *bell*, an eventfd that is readable
+//! while a receive would not block.
 
 #![allow(unsafe_code)]
 
@@ -45,7 +48,8 @@ impl Shared {
         }
     }
 
-    /// Says whether `is_ready` holds during a turn. If not, it sleeps once at `place`, and asks again.
+    /// Says whether `is_ready` holds during a turn. If not, it sleeps once at `place`, and asks
+    /// again.
     pub(crate) fn sleep(
         &self,
         place: u64,
@@ -65,7 +69,8 @@ impl Shared {
         let time = until.remaining().unwrap_or(NAP).min(NAP).try_into().ok();
         let outcome = futex::wait(word, futex::Flags::empty(), seen, time.as_ref());
         let turn = self.turn()?;
-        // After any wake-up the count may include this sleep still, which costs one wake-up for nobody.
+        // If any wake-up happened, leave the count alone. It may still include this sleep, which
+        // costs one needless wake-up.
         if word.load(Relaxed) == seen {
             sleepers.fetch_sub(1, Relaxed);
         }
@@ -76,8 +81,8 @@ impl Shared {
         Ok(is_ready)
     }
 
-    /// Has the bell follow the queue from now on, at the cost of a system call at each change.
-    /// Says whether a receive would not wait.
+    /// Keeps the bell in step with the queue from here on, at the cost of a system call at each
+    /// change. Returns whether a receive would complete without waiting.
     pub(crate) fn watch(&self) -> Result<bool> {
         let turn = self.turn()?;
         turn.scribble(WATCHED, 1)?;
@@ -90,7 +95,7 @@ impl Shared {
     pub(crate) fn set_bell(&self, turn: &Turn<'_>) {
         let wanted = u64::from(turn.header(WATCHED) != 0 && self.can_receive());
         if turn.header(RUNG) != wanted {
-            // Reading fails if it is silent already.
+            // The read fails, harmlessly, if the eventfd is already clear.
             let _ = match wanted {
                 0 => read(&*self.bell, &mut [0; 8]),
                 _ => write(&*self.bell, &1u64.to_ne_bytes()),

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 
-/// Looks at topics from outside. Listing and echoing hold nobody up.
+/// Inspects topics and publishes to them. `list` and `echo` never block a publisher.
 #[derive(Debug, Parser)]
 #[command(version)]
 struct Arguments {
@@ -53,7 +53,7 @@ enum Command {
         topic: PathBuf,
         /// The messages, byte for byte
         messages: Vec<std::ffi::OsString>,
-        /// Keep the last N messages for later subscribers, and stay until this program is ended
+        /// Keep the last N messages for later subscribers, and keep running until interrupted
         #[arg(long, value_name = "N", default_value_t = 0)]
         retain: usize,
     },

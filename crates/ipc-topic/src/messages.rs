@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::text::escaped;
 
-/// As many as a publisher with the default limits keeps in the ring that it has.
+/// How many messages `echo` may lag: as many as fit in a publisher's ring with the default limits.
 const WINDOW: usize = 1024;
 
 pub(crate) fn echo(
@@ -22,7 +22,7 @@ pub(crate) fn echo(
     timeout: Option<Duration>,
     json: bool,
 ) -> Result<()> {
-    // It spins on no CPU that the members need, and takes messages of any length.
+    // Do not spin on a CPU that the topic's members need, and accept messages of any length.
     let options = Options::default().wait(Wait::Block).max_message(Options::MESSAGE_CEILING);
     let mut subscriber = Topic::open(topic, &options)?.subscriber(Delivery::Recent(WINDOW))?;
     let (mut out, mut message) = (BufWriter::new(io::stdout().lock()), Vec::new());
@@ -64,7 +64,7 @@ pub(crate) fn publish(topic: &Path, messages: &[OsString], retain: usize) -> Res
     let mut publisher = Topic::open(topic, &Options::default())?.retain(retain).publisher()?;
     messages.iter().try_for_each(|message| publisher.send(message.as_bytes()))?;
     let (mut input, mut line) = (io::stdin().lock(), Vec::new());
-    // This is enough to refuse a line that is too long.
+    // The limit plus a line ending: reading this much is enough to detect a line that is too long.
     let longest = publisher.max_message() as u64 + 2;
     while messages.is_empty()
         && input

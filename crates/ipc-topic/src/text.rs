@@ -1,6 +1,7 @@
-//! Any bytes as one line of text that a terminal only shows.
+//! Escapes any bytes as one line of text, with no control characters for a terminal to act on.
 
-/// Text stays as it is, apart from backslashes and characters that do not print. Other bytes become `\xNN`.
+/// Text stays as it is, apart from backslashes and characters that do not print. Other bytes become
+/// `\xNN`.
 pub(crate) fn escaped(bytes: &[u8]) -> String {
     let mut text = String::new();
     for chunk in bytes.utf8_chunks() {

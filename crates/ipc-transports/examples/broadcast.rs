@@ -1,5 +1,5 @@
-//! A camera draws each frame once, into shared memory. A recorder gets every frame, and a slow viewer
-//! gets the newest whenever it is ready, without holding the others up.
+//! A camera draws each frame once, into shared memory. A recorder gets every frame, and a slow
+//! viewer skips to the newest frame that it has not had, without holding the others up.
 //!
 //! `cargo run --release -p ipc-transports --example broadcast`
 

@@ -22,7 +22,7 @@ mod server {
 
     const WORKERS: usize = 2;
     const LONGEST_FILE: usize = 1 << 20;
-    /// How long a client that takes no answers can hold a worker up.
+    /// How long a worker waits to send to a client that does not read its answers.
     const PATIENCE: Duration = Duration::from_secs(1);
 
     struct Job {
@@ -62,7 +62,7 @@ mod server {
                     readers.retain(|(_, reader)| !reader.is_finished());
                 }
                 Err(Error::Disconnected { .. }) => break,
-                // The listener still works, as after a shortage of descriptors.
+                // The listener still works after an error such as running out of descriptors.
                 Err(error) => {
                     eprintln!("{error}");
                     thread::sleep(Duration::from_millis(100));
@@ -70,7 +70,8 @@ mod server {
             }
         }
 
-        // The requests in the queue are answered first, and answers outlast a shutdown.
+        // The requests in the queue are answered first, and clients can still read those answers
+        // after the shutdown.
         drop(listener);
         (0..WORKERS).try_for_each(|_| queue.send(None))?;
         let answered: usize = workers.map(|worker| worker.join().unwrap()).iter().sum();
@@ -118,7 +119,8 @@ mod server {
 
     fn count(job: &Job) -> super::Outcome<usize> {
         let file = job.file.as_ref().ok_or("send a file with the word")?;
-        // The caller shares the file's offset, and a pipe that could block has none to read at.
+        // Use `read_at`: the file's offset is shared with the caller, and `read_at` fails on a
+        // pipe, where a plain read could block.
         let mut text = vec![0; LONGEST_FILE + 1];
         let len = file.read_at(&mut text, 0)?;
         if len > LONGEST_FILE {
@@ -142,7 +144,7 @@ fn client() -> Outcome {
     let process = command.arg("serve").arg(&path).spawn()?;
     let (id, mut process) = (Pid::from_child(&process), Child::from(process));
     process.kill_on_drop(true);
-    // The daemon is still starting.
+    // The daemon may still be starting, so wait for it to listen.
     let mut daemon = ShmRing::connect(&path, &Options::default().wait_for_listener(true))?;
 
     #[cfg(target_os = "linux")]
@@ -159,7 +161,7 @@ fn client() -> Outcome {
     answers.sort_by(|one, other| one.cmp(other));
     answers.iter().for_each(|answer| println!("{}", answer.escape_ascii()));
 
-    // This client stays connected, so the daemon has a receive to end.
+    // This client stays connected, so the daemon has to interrupt a waiting receive.
     kill_process(id, Signal::TERM)?;
     println!("the daemon ended with {}", process.wait()?);
     Ok(())

@@ -33,7 +33,8 @@ fn viewer() -> Result<(), Box<dyn Error>> {
         // The frame is ours until the next call.
         let frame = match camera.recv() {
             Ok(frame) => frame,
-            // Every frame that was sent comes first, even if the camera has exited. Its crash is an error.
+            // All frames arrive before this, even if the camera has exited. A crash of the camera
+            // is `abrupt`, and so an error.
             Err(Disconnected { abrupt: false, .. }) => return Ok(()),
             Err(other) => return Err(other.into()),
         };

@@ -30,7 +30,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (mut child, mut log) =
         ipc_transports::spawn("shm_ring", command.arg("work"), &Options::default())?;
     let (mut count, mut line) = (0, Vec::new());
-    // The worker never drops its global logger, so its end is an abrupt one. No line is lost by that.
+    // The worker never drops its global logger, so the disconnect is abrupt. No line is lost.
     while log.recv_into(&mut line).is_ok() {
         count += 1;
     }

@@ -3,8 +3,8 @@
 //!
 //! `cargo run -p ipc-transports --example own_transport`
 //!
-//! Each side first sends a hello: eight bytes of magic, and its limit. A message is its length, its
-//! bytes and a mark, which is 1 to deliver it and 0 if its send was given up.
+//! Each side first sends a hello: eight bytes of magic, and its maximum message length. A message
+//! is its length, its bytes and a mark, which is 1 to deliver it and 0 if its send was given up.
 
 use std::collections::VecDeque;
 use std::ffi::OsStr;
@@ -72,7 +72,8 @@ impl SendHalf for Writer {
     fn send_by(&mut self, message: &[u8], deadline: Deadline) -> Result<()> {
         Error::check_size(message.len(), self.limit)?;
         let length = (message.len() as u32).to_le_bytes();
-        // The same message carries on where it stopped. Any other voids the open frame first.
+        // A retry of the same message continues where it stopped. Any other message first marks the
+        // unfinished frame as abandoned.
         if let Some((mark, frame)) = self.frame.split_last_mut() {
             *mark = u8::from(frame[4..] == *message);
             let resumed = *mark == 1;
@@ -214,7 +215,7 @@ impl Transport for Example {
         let address = address.as_ref().to_string_lossy();
         let failed = |cause| address_error("listen at", &address, cause);
         let socket = TcpListener::bind(&*address).map_err(failed)?;
-        // The standard library's backlog is too short for a crowd.
+        // The standard library's backlog is too short when many clients connect at once.
         rustix::net::listen(&socket, 4096).map_err(|errno| failed(errno.into()))?;
         let bound = socket.set_nonblocking(true).and(socket.local_addr()).map_err(failed)?;
         let endpoint = Endpoint::new(Self::INFO.name, bound.to_string());
@@ -252,7 +253,8 @@ impl Transport for Example {
 fn dial(address: &str) -> io::Result<TcpStream> {
     let refused = Err(Errno::CONNREFUSED.into());
     match TcpStream::connect(address) {
-        // The kernel may pick the very port that is called, and connect the socket to itself.
+        // The kernel may pick the destination port as the source port, which connects the socket to
+        // itself.
         Ok(socket) if socket.local_addr()? == socket.peer_addr()? => {
             // Closing with a reset frees the port at once.
             rustix::net::sockopt::set_socket_linger(&socket, Some(Duration::ZERO))?;
@@ -279,7 +281,7 @@ struct ExampleListener {
     socket: TcpListener,
     endpoint: Endpoint,
     options: Options,
-    /// The clients whose hello has yet to come. None of them is waited for.
+    /// The clients whose hello has yet to come. `accept` never blocks on any one of them.
     pending: VecDeque<Reader>,
 }
 
@@ -301,7 +303,7 @@ impl Listener for ExampleListener {
                 match client.hear(Deadline::NOW).and_then(|()| client.say_hello()) {
                     Ok(()) => return Ok(client.into()),
                     Err(Error::TimedOut { .. }) => self.pending.push_back(client),
-                    // A bad client is its own problem.
+                    // Drop a client whose handshake fails, and keep accepting.
                     Err(_) => {}
                 }
             }

@@ -1,6 +1,6 @@
-//! A robot's processes, joined by topics. A sensor and a camera publish, a pilot follows the sensor, all
-//! write to one log, and whoever starts late still gets the configuration. The recorder is stopped for the
-//! whole run, and that costs nobody else a message.
+//! A robot's processes, joined by topics. A sensor and a camera publish, a pilot follows the
+//! sensor, all write to one log, and whoever starts late still gets the configuration. The recorder
+//! is stopped for the whole run, and that costs nobody else a message.
 //!
 //! `cargo run --release -p ipc-transports --features bytemuck --example robot`
 
@@ -95,7 +95,7 @@ mod unix {
         robot.log(&format!("pilot: got {received} poses, and missed {}", poses.missed()))
     }
 
-    /// With `Recent` it holds nobody up, and loses only its own oldest messages.
+    /// With `Recent`, the recorder blocks no publisher, and loses only its own oldest messages.
     fn recorder(robot: &Robot) -> Outcome {
         let (config, mut poses) = (robot.config()?, robot.pose.subscriber(Delivery::Recent(100))?);
         let mut frames = robot.camera.subscriber(Delivery::Latest)?;

@@ -46,7 +46,8 @@ impl Server {
         self.flush(key)
     }
 
-    /// Sends a client's reply. While that finds no room, its further requests wait.
+    /// Sends a client's reply. While there is no room for it, the server stops reading that
+    /// client's requests.
     fn flush(&mut self, key: Key) -> ipc_transports::Result<()> {
         if self.set[key].try_send(&self.unsent[&key])? {
             self.unsent.remove(&key);

@@ -18,8 +18,8 @@ use crate::registry;
 
 /// A connection over any transport. As a [`Transport`], its address is `NAME:ADDRESS`.
 ///
-/// It can also hold a half, a publisher or a subscriber. The direction that those lack gives
-/// [`Error::Unsupported`].
+/// It can also hold a half, a publisher or a subscriber. Those work in one direction only, and
+/// calls in the other fail with [`Error::Unsupported`].
 pub struct AnyTransport(pub(crate) Box<dyn DynEnd>);
 
 /// A listener for any transport.

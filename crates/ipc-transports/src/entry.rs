@@ -1,4 +1,4 @@
-//! What a line of the list becomes.
+//! The registry entry for each transport, and the macro that generates the entries from `list.rs`.
 
 use ipc_core::{AsyncTransport, Transport};
 
@@ -20,7 +20,7 @@ pub trait AsyncVisitor {
     fn visit<T: AsyncTransport>(self) -> Self::Output;
 }
 
-/// One line of the list, whether or not this build has the transport.
+/// Describes one transport of `list.rs`, whether or not this build has it.
 #[derive(Debug)]
 pub struct Entry {
     /// The transport's name.

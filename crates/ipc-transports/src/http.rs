@@ -1,4 +1,5 @@
-//! gRPC and HTTP over any endpoint, with the features `tonic`, `axum` and `hyper`.
+//! gRPC and HTTP over any transport that works on tokio, with the features `tonic`, `axum` and
+//! `hyper`.
 //!
 //! | | Server | Client |
 //! |---|---|---|

@@ -18,9 +18,9 @@
 //! ```
 //!
 //! A feature has the name of its transport's folder, such as `shm-ring`; `all` turns on every one.
-//! The features `json` and `postcard` add typed channels, `bytemuck` plain structs, and `tokio` the async
-//! forms. `tonic`, `axum` and `hyper` add the module `http`, which carries gRPC and HTTP. If you know
-//! your transport when you compile, its own crate is smaller and saves the dynamic calls.
+//! The features `json` and `postcard` add typed channels, `bytemuck` plain structs, and `tokio` the
+//! async forms. `tonic`, `axum` and `hyper` add the module `http`, which carries gRPC and HTTP. If
+//! you know your transport when you compile, its own crate is smaller and saves the dynamic calls.
 
 mod any;
 mod entry;
@@ -69,7 +69,7 @@ pub mod topic {
     pub use ipc_transport_shm_broadcast::{AsyncPublisher, AsyncSubscriber};
 }
 
-/// Claims an endpoint written `NAME:ADDRESS`, such as `shm_ring:app.sock`.
+/// Listens at an endpoint written `NAME:ADDRESS`, such as `shm_ring:app.sock`.
 ///
 /// # Errors
 /// [`Error::InvalidAddress`] for a malformed endpoint, [`Error::Unsupported`] for a transport that

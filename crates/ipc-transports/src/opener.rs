@@ -1,4 +1,4 @@
-//! A transport's ways to open a connection, behind pointers.
+//! A transport's ways to open a connection, as function pointers.
 #![allow(dead_code, reason = "a build may have no transport at all")]
 
 use std::ffi::OsStr;
@@ -46,7 +46,7 @@ impl Opener {
     }
 }
 
-/// The part of [`Listener`] that can stand behind a pointer.
+/// The part of [`Listener`] that is object-safe.
 pub(crate) trait DynListener: Send {
     fn location(&self) -> &Endpoint;
     fn next(&mut self, deadline: Deadline) -> Result<AnyEnd>;

@@ -42,7 +42,7 @@ impl Entry {
     }
 }
 
-/// Every line of the list, in its order.
+/// The entries of all transports, in the order of `list.rs`.
 pub fn entries() -> &'static [Entry] {
     static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(Table::entries);
     &ENTRIES

@@ -1,4 +1,4 @@
-//! A tonic channel that reports a server's death in one way.
+//! A tonic channel that always reports a server's death as `Unavailable`.
 
 use std::error::Error;
 use std::pin::Pin;
@@ -13,12 +13,17 @@ use tower_service::Service;
 
 /// What a generated tonic client sends its calls through. Clones share the connection.
 ///
-/// A call whose connection breaks is `Unavailable`, as gRPC specifies, and a later one connects anew.
-/// tonic's own channel says `Unknown`, `Cancelled` or `Unavailable`, by how far it had got.
+/// When the server dies, calls fail with `Unavailable`, as gRPC specifies. Once it is back, the
+/// next call reconnects.
+///
+/// If you need tonic's own channel type, pass a [`Connector`](super::Connector) to
+/// `tonic::transport::Endpoint::connect_with_connector`. A call that meets a broken connection may
+/// then fail with `Unknown` or `Cancelled` instead, as it would on a socket.
 #[derive(Clone, Debug)]
 pub struct Channel(transport::Channel);
 
-/// For one that a `tonic::transport::Endpoint` has made with a [`Connector`](super::Connector).
+/// Wraps a channel that a `tonic::transport::Endpoint` has made with a
+/// [`Connector`](super::Connector).
 impl From<transport::Channel> for Channel {
     fn from(channel: transport::Channel) -> Self {
         Self(channel)

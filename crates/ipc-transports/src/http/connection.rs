@@ -17,15 +17,17 @@ use crate::AnyTransport;
 /// Who is at the other end of a [`Connection`].
 ///
 /// A tonic handler finds it with `request.extensions().get::<Peer>()`. An axum handler extracts
-/// `ConnectInfo<Peer>`, if the router is served with `into_make_service_with_connect_info::<Peer>()`.
+/// `ConnectInfo<Peer>`, if the router is served with
+/// `into_make_service_with_connect_info::<Peer>()`.
 #[derive(Clone, Copy, Debug)]
 pub struct Peer(pub(super) Option<Credentials>);
 
 impl Peer {
-    /// Its user, group and process, as the kernel reports them.
+    /// Returns the peer's user, group and process ids, as the kernel reports them.
     ///
     /// # Errors
-    /// As for [`Transport::peer_credentials`](crate::Transport::peer_credentials).
+    /// As for [`Transport::peer_credentials`](crate::Transport::peer_credentials). In particular,
+    /// TCP has no credentials.
     pub fn credentials(&self) -> Result<Credentials> {
         let mut controls = Controls::default();
         controls.credentials = self.0;
@@ -51,7 +53,7 @@ impl Connection {
     }
 }
 
-/// For a connection that was opened in another way, such as one to a child.
+/// Wraps a connection that was opened in another way, such as one to a child.
 impl From<Async<AnyTransport>> for Connection {
     fn from(connection: Async<AnyTransport>) -> Self {
         let peer = Peer(connection.peer_credentials().ok());

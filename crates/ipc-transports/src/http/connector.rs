@@ -1,4 +1,4 @@
-//! A client's way to its server.
+//! The client side: opening connections for tonic and hyper.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -11,7 +11,11 @@ use super::Connection;
 
 /// Connects a tonic or hyper client to one endpoint, whatever host a request names.
 ///
-/// Those clients call it again when their connection has ended, so they find a restarted server.
+/// For tonic, call `channel`. For hyper, pass it to `Client::builder(executor).build(connector)`.
+/// The server must listen with [`Incoming`](super::Incoming).
+///
+/// Both clients use the connector again when their connection has ended, so they reconnect to a
+/// restarted server.
 #[derive(Clone, Debug)]
 pub struct Connector {
     endpoint: Arc<str>,
@@ -19,7 +23,8 @@ pub struct Connector {
 }
 
 impl Connector {
-    /// For an endpoint written `NAME:ADDRESS`. A fault in it is reported by the first connection.
+    /// Makes a connector for an endpoint written `NAME:ADDRESS`. An invalid endpoint is reported by
+    /// the first attempt to connect.
     pub fn new(endpoint: &str, options: &Options) -> Self {
         Self { endpoint: endpoint.into(), options: options.clone() }
     }
@@ -32,8 +37,9 @@ impl Connector {
         crate::connect_async(&self.endpoint, &self.options).await.map(Connection::from)
     }
 
-    /// Connects a tonic channel with tonic's default settings. For others, or to connect at the
-    /// first call, give the connector to a `tonic::transport::Endpoint`, and wrap its channel.
+    /// Connects a tonic channel with tonic's default settings. For other settings, or to connect
+    /// lazily, pass the connector to a `tonic::transport::Endpoint`, and wrap the resulting channel
+    /// with `Channel::from`.
     ///
     /// # Errors
     /// Those of [`connect`](Self::connect), as the source of tonic's error.

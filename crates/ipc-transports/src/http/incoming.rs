@@ -1,4 +1,4 @@
-//! A server's clients.
+//! The server side: accepting connections for tonic, axum and hyper.
 
 use std::convert::Infallible;
 use std::future::poll_fn;
@@ -19,8 +19,11 @@ const PAUSE: Duration = Duration::from_millis(100);
 
 /// A listener for tonic, axum and hyper.
 ///
-/// A failure to accept does not end the server. It goes to [`Options::on_refusal`], and accepting
-/// goes on after a pause.
+/// Pass it to tonic's `serve_with_incoming` or to `axum::serve(incoming, app)`. For hyper, call
+/// [`accept`](Self::accept) in a loop.
+///
+/// A failure to accept does not end the server. The error is reported to [`Options::on_refusal`],
+/// and accepting resumes after 100 ms.
 #[derive(Debug)]
 pub struct Incoming {
     acceptor: AsyncAcceptor<AnyTransport>,
@@ -28,7 +31,7 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    /// Claims an endpoint written `NAME:ADDRESS`. Call it inside the runtime.
+    /// Listens at an endpoint written `NAME:ADDRESS`. Call it inside the runtime.
     ///
     /// # Errors
     /// As for [`listen_async`](crate::listen_async).
@@ -36,7 +39,8 @@ impl Incoming {
         crate::listen_async(endpoint, options).map(Self::from)
     }
 
-    /// Where clients reach it, with the port that was bound.
+    /// The endpoint that clients connect to. If port 0 was requested, this has the port that was
+    /// bound.
     pub fn endpoint(&self) -> &Endpoint {
         self.acceptor.endpoint()
     }
@@ -46,7 +50,7 @@ impl Incoming {
         self.acceptor.shutdown_handle()
     }
 
-    /// Waits for a client. Cancelling this loses none.
+    /// Waits for a client. Cancelling this loses no client.
     ///
     /// # Errors
     /// [`Error::Disconnected`] once the listener has been shut down.
@@ -72,14 +76,14 @@ impl Incoming {
     }
 }
 
-/// For a listener that was opened in another way, such as one that systemd has passed.
+/// Wraps a listener that was opened in another way, such as one that systemd has passed.
 impl From<AsyncAcceptor<AnyTransport>> for Incoming {
     fn from(acceptor: AsyncAcceptor<AnyTransport>) -> Self {
         Self { acceptor, pause: None }
     }
 }
 
-/// It ends when the listener is shut down.
+/// The stream ends when the listener is shut down.
 impl Stream for Incoming {
     type Item = Result<Connection, Infallible>;
 
