@@ -209,3 +209,22 @@ fn blocking_tcp_makes_four_system_calls() {
     let calls = results.results[0].figures.syscalls.unwrap();
     assert!((3.5..5.0).contains(&calls), "{calls}");
 }
+
+#[test]
+#[cfg(feature = "all")]
+fn a_wake_up_that_iceoryx2_loses_fails_no_result() {
+    if !can_trace() {
+        return eprintln!("skipped: strace is missing, or may not trace here");
+    }
+    // These delays hold a notifier between its send and its mark, while a listener drains its socket.
+    let delays =
+        "-e trace=sendto,fcntl -e inject=sendto:delay_exit=1500 -e inject=fcntl:delay_enter=100";
+    let sandbox = Sandbox::new();
+    let bench = sandbox.measuring(
+        "--workload broadcast -m iceoryx2 -s 1MB --clients 2 -n 40 --wait block --connections 1",
+    );
+    let mut traced = Command::new("strace");
+    traced.args(["-f", "-o", "/dev/null"]).args(delays.split(' ')).arg(bench.get_program());
+    crate::run(0, traced.args(bench.get_args()).current_dir(sandbox.path("")));
+    assert_measured(&sandbox.results().results[0]);
+}

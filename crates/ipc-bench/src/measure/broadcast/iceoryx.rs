@@ -21,6 +21,13 @@ use crate::scratch::memory_prefix;
 /// How long an adaptive subscriber polls before it sleeps, as the transports do.
 const SPIN: Duration = Duration::from_micros(50);
 
+/// The longest that a subscriber sleeps on its listener.
+///
+/// iceoryx2 0.10 can lose a wake-up. If the listener discards a notifier's datagram and sleeps again
+/// before that notifier has marked the event as delivered, every later `notify` sends nothing. A
+/// wait that times out clears the mark, and makes the same system calls as one that cannot.
+const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+
 pub(super) struct Iceoryx2;
 
 pub(super) struct Publisher {
@@ -96,7 +103,7 @@ impl Subscribe for Subscriber<'_> {
                 Wait::Adaptive if since.get_or_insert_with(Instant::now).elapsed() < SPIN => {
                     self.setup.pause();
                 }
-                _ => _ = self.listener.blocking_wait(|_| {}).map_err(refused)?,
+                _ => _ = self.listener.timed_wait(|_| {}, LONGEST_SLEEP).map_err(refused)?,
             }
         }
     }
