@@ -120,7 +120,9 @@ impl Case {
         let kind = |case: &Self| {
             (case.subject, case.form(), case.shape.workload, case.clients, case.idle_clients)
         };
+        // A connection learns its pace, and would take that into the other's round.
         kind(self) == kind(other)
+            && self.rate == other.rate
             && match self.subject {
                 _ if self.is_broadcast() => {
                     (self.shape, self.publishers) == (other.shape, other.publishers)

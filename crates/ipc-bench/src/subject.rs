@@ -125,6 +125,9 @@ impl Subject {
             return Ok(subject);
         }
         registry::find(name).map(Self::Transport).map_err(|_| {
+            if let Some(advice) = where_to_measure(&wanted) {
+                return format!("{name:?} is not a method of this program; {advice}");
+            }
             let likeness = |subject: &Self| {
                 let names = subject.aliases().iter().copied().chain([subject.name()]);
                 names.map(|name| strsim::jaro_winkler(name, &wanted)).fold(0.0, f64::max)
@@ -204,6 +207,30 @@ impl Subject {
         }
         Ok(())
     }
+}
+
+/// How to measure something that `--method` does not know, if the project can.
+fn where_to_measure(name: &str) -> Option<String> {
+    let rival = |name| {
+        format!(
+            "it is measured in rivals/, so in the repository run `cargo run --release \
+             --manifest-path rivals/Cargo.toml -- --method {name}`, or `just bench-rivals`"
+        )
+    };
+    Some(match name {
+        "zeromq" | "zmq" | "0mq" => rival("zeromq"),
+        "posix_mq" | "mqueue" => rival("posix_mq"),
+        "grpc" => rival("grpc") + ". `just bench-programs` times whole gRPC programs",
+        "tonic" | "http" | "axum" | "hyper" => {
+            "whole programs are measured in rivals/, so in the repository run `just bench-programs`"
+                .into()
+        }
+        "ping_pong" | "stream" | "json" | "broadcast" => {
+            format!("use --workload {}", name.replace('_', "-"))
+        }
+        "topic" => "use --workload broadcast --publishers 1".into(),
+        _ => return None,
+    })
 }
 
 fn reason(error: Error) -> String {

@@ -61,7 +61,7 @@ pub fn compare(old: &Results, new: &Results, gates: Gates) -> Comparison {
                 format!("no configuration is in both runs{}", settings_apart(old, new))
             }
             0 => "no result was measured in both runs".to_owned(),
-            _ => "no result is in both runs with the same placement".to_owned(),
+            _ => "no result is in both runs with the cores equally far apart".to_owned(),
         };
         sentences.push(format!("Nothing could be compared: {why}."));
     }
@@ -77,7 +77,7 @@ pub fn compare(old: &Results, new: &Results, gates: Gates) -> Comparison {
     warnings.extend(shortcomings("new", new, &new_rows, &old_rows));
     if time.elsewhere > 0 {
         warnings.push(format!(
-            "The placements differ for {}, marked {UNMATCHED} and not judged. Repeat a run, or \
+            "The distance between the cores differs for {}, marked {UNMATCHED} and not judged. Repeat a run, or \
              give it a longer --duration.",
             counted(time.elsewhere, "result")
         ));
@@ -163,7 +163,8 @@ fn tables(old_rows: &Rows, new_rows: &Rows, tally: &mut Tally) -> Vec<String> {
 
 fn empty_table(figure: Figure, setup: &Setup, wait: &Mode) -> Table {
     let conditions = setup.conditions(Some(wait.1));
-    let columns = ["size", "old", "new", "change", "noise", "old floor", "new floor", "verdict"];
+    let columns =
+        ["size", "old", "new", "change", "noise", "old distance", "new distance", "verdict"];
     let per = if figure == Figure::P99 { String::new() } else { format!(" per {}", setup.unit()) };
     Table {
         title: format!("{}, {}{per}: {conditions}", setup.name(), figure.name()),

@@ -5,6 +5,7 @@ mod chart;
 mod document;
 mod html;
 mod markdown;
+mod phrases;
 mod sheet;
 mod summary;
 mod sweep;

@@ -133,9 +133,9 @@ pub(super) struct Measuring {
     #[arg(long, value_name = "1,4", value_delimiter = ',')]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=256))]
     pub(super) publishers: Vec<u32>,
-    /// Messages a second from each pair or client, or of a broadcast; a stream or broadcast is then timed one way
-    #[arg(long, value_name = "HZ", value_parser = values::rate)]
-    pub(super) rate: Option<f64>,
+    /// Messages a second from each pair or client, or of a broadcast, such as 100,1000; a stream or broadcast is then timed one way
+    #[arg(long, value_name = "HZ", value_delimiter = ',', value_parser = values::rate)]
+    pub(super) rate: Vec<Many<f64>>,
     /// How a sender keeps that rate: it spins to each moment, only sleeps, or sleeps for random times [default: sleep]
     #[arg(long, value_name = "HOW", value_delimiter = ',', ignore_case = true, requires = "rate")]
     #[arg(value_parser = values::arrivals())]

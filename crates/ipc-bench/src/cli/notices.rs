@@ -22,6 +22,7 @@ pub(super) fn before_run(arguments: &Measuring, plan: &Plan) -> Vec<String> {
         split_number("--reply-size", &patterns.reply_size, size),
         split_number("--window", &patterns.window, |count| count.to_string()),
         split_number("--batch", &patterns.batch, |count| count.to_string()),
+        split_number("--rate", &arguments.rate, |rate| format!("{rate} Hz")),
         total_rate(plan),
         short_json(arguments),
     ];
@@ -82,7 +83,7 @@ fn total_rate(plan: &Plan) -> Option<String> {
         (cases.next()?.rate?.per_second, if plan.pairs.len() > 1 { "pair" } else { "client" });
     let total = units::rounded(rate * senders as f64);
     Some(format!(
-        "--rate is for each {sender}, so {senders} {sender}s send {total} requests a second"
+        "--rate is for each {sender}, so {senders} {sender}s send {total} requests a second at {rate} Hz"
     ))
 }
 

@@ -30,13 +30,18 @@ impl Measuring {
     pub(super) fn plan(&self) -> Result<Plan> {
         if self.workload.contains(&Workload::Broadcast) {
             broadcast::check(self)?;
+        } else {
+            ensure!(
+                !Many::flatten(&self.method).contains(&Subject::Broadcast),
+                "shm_broadcast sends one way, to subscribers; add --workload broadcast"
+            );
         }
         ensure!(
             self.publishers.is_empty() || self.workload.contains(&Workload::Broadcast),
             "--publishers is for a topic; add --workload broadcast"
         );
         ensure!(
-            self.rate.is_none()
+            self.rate.is_empty()
                 || self.connect.is_none()
                 || !self.workload.contains(&Workload::Stream),
             "a stream at a --rate is timed by one machine's clock, and --connect may reach another; \
@@ -184,9 +189,12 @@ impl Measuring {
     }
 
     fn rates(&self) -> Vec<Option<Rate>> {
-        let Some(per_second) = self.rate else { return vec![None] };
+        if self.rate.is_empty() {
+            return vec![None];
+        }
         let all = if self.arrivals.is_empty() { &[Arrivals::Sleep] } else { &self.arrivals[..] };
-        distinct(all.iter().map(|&arrivals| Some(Rate { per_second, arrivals })))
+        let at = |per_second| all.iter().map(move |&arrivals| Some(Rate { per_second, arrivals }));
+        distinct(Many::flatten(&self.rate).into_iter().flat_map(at))
     }
 
     fn has_default_subjects(&self) -> bool {

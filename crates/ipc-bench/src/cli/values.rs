@@ -77,10 +77,7 @@ fn size(text: &str) -> Result<usize> {
     let text = text.trim();
     let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
     let (number, unit) = text.split_at(digits);
-    ensure!(
-        !matches!(number.as_bytes(), [b'0', b'0'..=b'9', ..]),
-        "a comma separates sizes, so write thousands without one: 1024, not 1,024"
-    );
+    check_is_no_group_of_thousands(number)?;
     let unit: u32 = match unit.trim_start().to_ascii_lowercase().as_str() {
         "" | "b" => 1,
         "k" | "kb" | "kib" => 1 << 10,
@@ -94,6 +91,15 @@ fn size(text: &str) -> Result<usize> {
     Ok(bytes as usize)
 }
 
+/// Refuses the `024` that is left of `1,024` once a list has been split at its commas.
+fn check_is_no_group_of_thousands(item: &str) -> Result<()> {
+    ensure!(
+        !matches!(item.trim().as_bytes(), [b'0', b'0'..=b'9', ..]),
+        "a comma separates values, so write thousands without one: 1024, not 1,024"
+    );
+    Ok(())
+}
+
 /// A count of messages, or a range that doubles from its start up to its end.
 pub(super) fn counts(text: &str) -> Result<Many<u32>> {
     counts_up_to(MAX_AT_ONCE, text)
@@ -105,10 +111,7 @@ pub(super) fn clients(text: &str) -> Result<Many<u32>> {
 
 fn counts_up_to(limit: u32, text: &str) -> Result<Many<u32>> {
     let count = |text: &str| {
-        ensure!(
-            !matches!(text.trim().as_bytes(), [b'0', b'0'..=b'9', ..]),
-            "a comma separates numbers, so write thousands without one: 1024, not 1,024"
-        );
+        check_is_no_group_of_thousands(text)?;
         let count = text.trim().parse().ok().filter(|count| (1..=limit).contains(count));
         count.with_context(|| format!("write whole numbers from 1 to {limit}, such as 1,8"))
     };
@@ -167,9 +170,12 @@ pub(super) fn positive_time(text: &str) -> Result<Duration> {
     Ok(time)
 }
 
-pub(super) fn rate(text: &str) -> Result<f64> {
-    let rate = text.parse().ok().filter(|rate| (0.1..=1e9).contains(rate));
-    rate.context("write the messages a second as a number from 0.1 to 1e9, such as 2000")
+pub(super) fn rate(text: &str) -> Result<Many<f64>> {
+    check_is_no_group_of_thousands(text)?;
+    let rate = text.trim().parse().ok().filter(|rate| (0.1..=1e9).contains(rate));
+    let rate =
+        rate.context("write the messages a second as a number from 0.1 to 1e9, such as 2000")?;
+    Ok(Many::new(text, [rate]))
 }
 
 pub(super) fn percent(text: &str) -> Result<f64> {

@@ -25,7 +25,7 @@ fn four_clients_with_json_of_their_own_sizes_on_a_schedule() {
     assert_reason(no_address, Status::Unsupported, "no address");
     assert_eq!(rival.status, Status::Unsupported);
     assert!(printed.err.contains("4 clients send 800 requests a second"), "{}", printed.err);
-    for words in ["200 Hz for each client, arrivals sleep, 4 clients", "worst client"] {
+    for words in ["200 Hz for each client, evenly spaced, 4 clients", "worst client"] {
         assert!(printed.out.contains(words), "{}", printed.out);
     }
 }

@@ -121,7 +121,7 @@ fn a_stream_at_a_rate_is_timed_one_way_in_every_form() {
             assert!((50.0..1e10).contains(&row.figures.p50_ns.unwrap()), "{form}: {row:?}");
         }
         assert!(printed.out.contains("time / CPU time per message"), "{}", printed.out);
-        assert!(printed.out.contains("arrivals poisson"), "{}", printed.out);
+        assert!(printed.out.contains("at random moments"), "{}", printed.out);
     }
 }
 

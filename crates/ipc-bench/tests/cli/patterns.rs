@@ -34,7 +34,7 @@ fn every_method_does_all_the_patterns_at_once() {
         };
         assert_eq!((row.config.size, row.config.pattern), (1024, expected));
     }
-    assert!(printed.out.contains("reply 300 B, window 8, think 200 ns"), "{}", printed.out);
+    assert!(printed.out.contains("reply 300 B, 8 in flight, 200 ns"), "{}", printed.out);
 }
 
 #[test]

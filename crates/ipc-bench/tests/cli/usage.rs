@@ -11,6 +11,13 @@ use crate::{Sandbox, run};
 fn bad_usage_is_refused_with_its_cause_before_anything_is_written() {
     for (arguments, cause) in [
         ("-m shm_rnig", "did you mean shm_ring?"),
+        ("-m shm_ring,ZeroMQ", "--manifest-path rivals/Cargo.toml -- --method zeromq"),
+        ("-m posix-mq", "rivals/Cargo.toml"),
+        ("-m http", "just bench-programs"),
+        ("-m shm_ring,shm_broadcast", "add --workload broadcast"),
+        ("-m json", "use --workload json"),
+        ("-m topic", "--workload broadcast --publishers"),
+        ("--rate 1,000", "not 1,024"),
         ("-m tcp -s 65MB", "past the limit of 64 MB"),
         ("-m tcp -s 1MB..1KB", "smaller size to the larger"),
         ("-m tcp -s 1,024", "not 1,024"),
@@ -163,7 +170,7 @@ fn results_of_the_first_release_open_whole() {
     let sandbox = Sandbox::new();
     fs::write(sandbox.path("old.json"), RELEASED).unwrap();
     let printed = run(0, &mut sandbox.command("report old.json --out report"));
-    assert!(printed.out.contains("Ping-pong, 1 KB: wait spin, touch full, one placement"));
+    assert!(printed.out.contains("Ping-pong, 1 KB: spinning, all bytes checked, cores"));
 
     let file: serde_json::Value = RELEASED.parse().unwrap();
     let sheet = csv::Reader::from_path(sandbox.path("report/results.csv")).unwrap();

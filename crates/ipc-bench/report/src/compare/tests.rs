@@ -49,7 +49,7 @@ fn times_are_compared_in_the_placement_that_both_saw() {
 
     let apart = compare(&one(100.0), &far, within(10.0));
     assert!(apart.text.contains("0 slower") && apart.text.contains("could not be checked"));
-    assert!(apart.failed && apart.warnings[0].contains("placements differ"));
+    assert!(apart.failed && apart.warnings[0].contains("between the cores differs"));
 
     let mut both = one(100.0);
     both.results[0].other_placements.push(figures(1, 395.0));
@@ -120,5 +120,5 @@ fn runs_with_nothing_in_common_are_told_which_setting_differs() {
     let comparison = compare(&one(100.0), &new, within(10.0));
     assert!(comparison.failed && comparison.text.contains("differ in pairs (1 against 4)."));
     let all = comparison.text + &comparison.warnings.concat();
-    assert!(!all.contains("placement") && !all.contains("machines"), "{all}");
+    assert!(!all.contains("between the cores") && !all.contains("machines"), "{all}");
 }

@@ -83,7 +83,7 @@ pub(super) fn caveats(run: &Results) -> Vec<String> {
         (machine.pinning == Some(Pinning::None), "The processes were not pinned to cores."),
         (
             run.results.iter().any(|row| row.config.external),
-            "The consumer was started separately, so its machine and placement are not known.",
+            "The consumer was started separately, so its machine and its core are not known.",
         ),
     ];
     let mut caveats: Vec<_> =
@@ -114,7 +114,7 @@ pub(super) fn caveats(run: &Results) -> Vec<String> {
     }
     if let (2.., Some(floors)) = (run.run.placements.len(), placements(run)) {
         caveats.push(format!(
-            "The distance between the cores changed. A cache line's round trip (the floor) took \
+            "The distance between the cores changed. A cache line's round trip took \
              {floors}. Only the first is ranked."
         ));
     }
@@ -122,7 +122,7 @@ pub(super) fn caveats(run: &Results) -> Vec<String> {
     if unmatched > 0 {
         let unmatched = units::counted(unmatched as u64, "result");
         caveats.push(format!(
-            "{UNMATCHED} marks {unmatched} with no round in the main placement. A longer \
+            "{UNMATCHED} marks {unmatched} measured only at another distance between the cores. A longer \
              --duration makes that rarer."
         ));
     }
@@ -149,7 +149,7 @@ pub(super) fn facts(run: &Results) -> Vec<(&'static str, String)> {
     });
     let of_run = [
         ("Clock", clock),
-        ("Floor", placements(run)),
+        ("Distance between cores", placements(run)),
         ("ipc-bench", run.run.version.clone()),
         ("Command", run.run.command.clone()),
         ("Started", run.run.started.clone()),
@@ -204,7 +204,7 @@ pub(crate) fn differences(a: &Results, b: &Results) -> Vec<String> {
     let floors = view::floor(a, 0).zip(view::floor(b, 0));
     if let Some((a, b)) = floors.filter(|(a, b)| !same_floor(*a, *b)) {
         let (a, b) = (units::time(a), units::time(b));
-        found.push(format!("The main placements differ: a floor of {a} against {b}."));
+        found.push(format!("The distance between the cores differs: a cache line's round trip took {a} against {b}."));
     }
     found
 }

@@ -8,6 +8,8 @@ mod lines;
 mod rows;
 mod style;
 
+use std::collections::BTreeMap;
+
 use super::sweep::{Knob, Sweep};
 use super::view::{self, BEHIND, Entry, Section, Sizes, UNMATCHED};
 use super::{units, words};
@@ -72,7 +74,7 @@ impl<'a> Chart<'a> {
             }
             Plot::Lines(range, quantity) => {
                 lines::draw(&mut canvas, range, *quantity);
-                range.columns.iter().flat_map(|column| column.entries).collect()
+                range.entries().collect()
             }
             Plot::Cost(panels) => {
                 cost::draw(&mut canvas, panels);
@@ -80,7 +82,9 @@ impl<'a> Chart<'a> {
             }
         };
         if entries.iter().any(|entry| !entry.matched && entry.time().is_some()) {
-            canvas.footnote(&format!("{UNMATCHED} and hollow markers: from another placement."));
+            canvas.footnote(&format!(
+                "{UNMATCHED} and hollow markers: measured at another distance between the cores."
+            ));
         }
         if entries.iter().any(|entry| entry.fell_behind()) {
             canvas.footnote(&format!("{BEHIND} and hollow markers: could not hold the rate."));
@@ -137,20 +141,27 @@ pub(super) fn of_wait<'a>(section: &Section, wait: &str, sizes: &'a Sizes<'a>) -
     charts
 }
 
-/// Time, or a stream's rate, against the knob of `sweep`.
-pub(super) fn of_sweep<'a>(sweep: &Sweep<'a>) -> Chart<'a> {
-    let Sweep { knob, common, wait, size, steps } = sweep;
-    let columns = steps.iter().map(|step| Column {
-        value: step.value,
-        label: step.label.clone(),
-        entries: step.entries,
-    });
+/// Time, or a stream's rate, against the knob of `sweeps`, which differ only in their wait mode.
+pub(super) fn of_sweeps<'a>(sweeps: &[&Sweep<'a>]) -> Chart<'a> {
+    let Sweep { knob, common, size, .. } = sweeps[0];
+    let mut columns = BTreeMap::new();
+    for step in sweeps.iter().flat_map(|sweep| &sweep.steps) {
+        let empty = Column { value: step.value, label: step.label.clone(), entries: Vec::new() };
+        columns.entry(step.value).or_insert(empty).entries.extend(step.entries);
+    }
     let note = if *knob == Knob::Receive { "the other axis is logarithmic" } else { "log axes" };
-    let range = Range { name: knob.title().to_lowercase(), note, columns: columns.collect() };
-    let stream = common.setup.is_ranked_by_rate();
-    let plot = Plot::Lines(range, if stream { Quantity::Rate } else { Quantity::Time });
+    let columns = columns.into_values().collect();
+    let range = Range { name: knob.title().to_lowercase(), note, columns };
+    let has_median = |entry: &Entry| entry.time().is_some() == Quantity::Median.of(entry).is_some();
+    let (quantity, prefix) = match knob {
+        Knob::Rate if range.entries().all(has_median) => (Quantity::Median, "median "),
+        _ if common.setup.is_ranked_by_rate() => (Quantity::Rate, ""),
+        _ => (Quantity::Time, ""),
+    };
     let kind = format!("{} {}", knob.kind(), units::size(*size).replace([' ', ','], ""));
-    Chart::new(common, Some(wait), &kind, &sweep.title(false), plot)
+    let waits = Vec::from_iter(sweeps.iter().map(|sweep| sweep.wait)).join(" / ");
+    let title = format!("{prefix}{}", sweeps[0].title(false));
+    Chart::new(common, Some(&waits), &kind, &title, Plot::Lines(range, quantity))
 }
 
 /// Time against CPU cost at the smallest size, with the wait modes side by side.

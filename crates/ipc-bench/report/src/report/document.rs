@@ -11,10 +11,10 @@ use crate::results::Results;
 
 pub(super) const TITLE: &str = "IPC benchmark";
 
-const GLOSSARY: [(&str, &str); 13] = [
+const GLOSSARY: [(&str, &str); 12] = [
     (
         "time",
-        "One round trip: a message to the other process and its reply. In a stream, one message one way. On a schedule, it counts from the scheduled moment.",
+        "One round trip: a message to the other process and its reply. In a stream, one message one way. At a fixed rate it is the mean latency, and a stall counts against every message that it delays.",
     ),
     ("±", "Half the 95% confidence interval of the time, from the spread between connections."),
     ("ratio", "The time over that of the fastest in the table."),
@@ -32,24 +32,20 @@ const GLOSSARY: [(&str, &str); 13] = [
         "With several clients, the time per round trip of the slowest, and the highest p99 that one had. trips/s counts them all.",
     ),
     (
-        "wait",
-        "With spin a process never sleeps, with block it sleeps in the kernel at once, and with adaptive it spins briefly first.",
+        "spinning, blocking, adaptive wait",
+        "How both processes wait (--wait). Spinning never sleeps, blocking sleeps in the kernel at once, and an adaptive wait spins when a message is likely.",
     ),
     (
-        "touch",
-        "With full the sender writes every byte and the receiver checks it. With write nothing is read, and with none a buffer is only handed over.",
+        "all bytes checked",
+        "The sender writes every byte and the receiver checks it. --touch can leave either out, which flatters shared memory.",
     ),
     (
-        "window",
-        "The most requests in flight. Time is then per request, and the percentiles are of each request's whole round trip, which includes its wait behind the others.",
+        "in flight",
+        "The most requests that await a reply (--window). Time is then per request, and the percentiles are of each request's whole round trip, which includes its wait behind the others.",
     ),
     (
-        "reply, think, varied lengths, split, receive, batch",
-        "The reply's size, if it is not the request's; the mean time that the consumer works on a message; lengths drawn from 8 B up to the size; split halves; receiving by copy or in pieces, not by loan; and the messages in each send.",
-    ),
-    (
-        "floor, placement",
-        "The floor is the round trip of one bare cache line between the two cores. It jumps when a hypervisor moves them. Rounds with the same floor form a placement, and only those are ranked together.",
+        "cores apart",
+        "The time for one bare cache line to go from one core to the other and back. It jumps when a hypervisor moves the cores, so only rounds with the same distance are ranked together. The saved results call the distance the floor, and a set of such rounds a placement.",
     ),
     ("KB, MB, GB", "Powers of 1,024."),
 ];
@@ -119,7 +115,7 @@ pub(super) fn build<'a>(runs: &[Results], sections: &'a [Vec<Section<'a>>]) -> V
             if section.placement != placement {
                 placement = section.placement;
                 let name = view::placement_name(run, placement);
-                blocks.push(Block::Heading(2, format!("{prefix}In {name}")));
+                blocks.push(Block::Heading(2, format!("{prefix}With {name}")));
             }
             blocks.extend(elsewhere(section, &title, &mut names));
         }
@@ -140,12 +136,15 @@ fn of_knob<'a>(sweeps: &[Sweep<'a>], prefix: &str, names: &mut Names) -> Vec<Blo
     let Some(Sweep { knob, common, .. }) = sweeps.first() else { return Vec::new() };
     let mut blocks = Vec::new();
     for sweep in sweeps {
-        blocks.push(names.give(chart::of_sweep(sweep)));
+        let together = Vec::from_iter(sweeps.iter().filter(|it| it.shares_chart_with(sweep)));
+        if together[0].wait == sweep.wait {
+            blocks.push(names.give(chart::of_sweeps(&together)));
+        }
         blocks.extend(table::of_sweep(sweep).into_iter().map(Block::Table));
     }
     let mut title = format!("{prefix}{}", knob.title());
     if common.placement > 0 {
-        title += &format!(", in {}", view::placement_name(common.run, common.placement));
+        title += &format!(", with {}", view::placement_name(common.run, common.placement));
         blocks = folded("Charts and tables", blocks).into_iter().collect();
     }
     blocks.insert(0, Block::Heading(2, title));
@@ -156,7 +155,7 @@ fn of_knob<'a>(sweeps: &[Sweep<'a>], prefix: &str, names: &mut Names) -> Vec<Blo
 fn body<'a>(section: &'a Section<'a>, names: &mut Names) -> Vec<Block<'a>> {
     let mut blocks = Vec::new();
     for (wait, sizes) in &section.waits {
-        blocks.push(Block::Heading(3, format!("Wait {}", wait.1)));
+        blocks.push(Block::Heading(3, format!("Wait mode: {}", wait.1)));
         blocks.extend(chart::of_wait(section, wait.1, sizes).into_iter().map(|c| names.give(c)));
         let details = sizes.iter().map(|(size, all)| table::detail(section, wait.1, *size, all));
         let details = details.map(Block::Table);

@@ -134,5 +134,7 @@ fn contenders(loads: &[Load]) -> Option<String> {
     names.sort_unstable();
     names.dedup();
     let names = (!names.is_empty()).then(|| names.join(", "))?;
-    Some(format!("Measured only in another placement at some size, and perhaps faster: {names}."))
+    Some(format!(
+        "At some size, measured only at another distance between the cores, and perhaps faster: {names}."
+    ))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::units;
 use super::view::{Entry, Mode, Section, Setup};
-use crate::results::{Pattern, Receive};
+use crate::results::Receive;
 
 /// A part of the pattern that can have several values in a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,11 +15,19 @@ pub(super) enum Knob {
     Receive,
     Batch,
     Clients,
+    Rate,
 }
 
 impl Knob {
-    pub const ALL: [Self; 6] =
-        [Self::Window, Self::Think, Self::Reply, Self::Receive, Self::Batch, Self::Clients];
+    pub const ALL: [Self; 7] = [
+        Self::Window,
+        Self::Think,
+        Self::Reply,
+        Self::Receive,
+        Self::Batch,
+        Self::Clients,
+        Self::Rate,
+    ];
 
     /// The first word of its chart's file.
     pub fn kind(self) -> &'static str {
@@ -30,6 +38,7 @@ impl Knob {
             Self::Receive => "receive",
             Self::Batch => "batch",
             Self::Clients => "clients",
+            Self::Rate => "pace",
         }
     }
 
@@ -42,11 +51,13 @@ impl Knob {
             Self::Receive => "Way to receive",
             Self::Batch => "Batch size",
             Self::Clients => "Number of clients",
+            Self::Rate => "Message rate",
         }
     }
 
-    /// Takes its value out of `pattern`, as a number to sort by and a label.
-    fn take(self, pattern: &mut Pattern, size: u64) -> (u64, String) {
+    /// Takes its value out of `setup`, as a number to sort by and a label.
+    fn take(self, setup: &mut Setup, size: u64) -> (u64, String) {
+        let pattern = &mut setup.pattern;
         let counted = |count: &mut u32| {
             let count = std::mem::replace(count, 1).into();
             (count, units::whole(count))
@@ -55,6 +66,10 @@ impl Knob {
             Self::Window => counted(&mut pattern.window),
             Self::Batch => counted(&mut pattern.batch),
             Self::Clients => counted(&mut pattern.clients),
+            Self::Rate => {
+                let rate = setup.take_rate().unwrap_or(0.0);
+                ((rate * 1e3) as u64, format!("{rate} Hz"))
+            }
             Self::Think => {
                 let ns = std::mem::take(&mut pattern.think_ns);
                 (ns, units::exact_time(ns))
@@ -94,6 +109,13 @@ pub(super) struct Sweep<'a> {
 }
 
 impl Sweep<'_> {
+    /// Whether one chart shows both, which have the same knob. Against the rate, the wait mode decides
+    /// as much as the transport does, so that chart has every mode.
+    pub fn shares_chart_with(&self, other: &Self) -> bool {
+        (self.common.setup, self.size) == (other.common.setup, other.size)
+            && (self.wait == other.wait || self.knob == Knob::Rate)
+    }
+
     /// Such as `time per request at 64 B against requests in flight`.
     pub fn title(&self, room_for_cost: bool) -> String {
         let setup = &self.common.setup;
@@ -113,7 +135,7 @@ pub(super) fn sweeps<'a>(sections: &'a [Section<'a>]) -> Vec<Sweep<'a>> {
             for (&size, entries) in timed {
                 for knob in Knob::ALL {
                     let mut setup = section.setup;
-                    let (value, label) = knob.take(&mut setup.pattern, size);
+                    let (value, label) = knob.take(&mut setup, size);
                     let steps = found.entry((section.placement, knob, setup, wait, size));
                     steps.or_default().push(Step { value, label, section, entries });
                 }

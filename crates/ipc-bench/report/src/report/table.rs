@@ -124,8 +124,7 @@ fn remark(entry: &Entry) -> Option<String> {
         Status::Ok if entry.matched => None,
         Status::Ok => {
             let floor = plausible(entry.figures.floor_ns).map_or("unknown".to_owned(), units::time);
-            let why = "had no round in this placement and is not ranked";
-            Some(format!("{UNMATCHED} {name} {why}: its floor was {floor}."))
+            Some(format!("{UNMATCHED} {name} is not ranked: it ran with the cores {floor} apart."))
         }
     }
 }
@@ -277,7 +276,7 @@ pub(crate) fn side_by_side(runs: &[Results], labels: &[String]) -> Vec<Table> {
         let (size, conditions) = (units::size(size), setup.conditions(Some(wait.1)));
         Table {
             title: format!(
-                "{}, {size}, {} per {}: {conditions}, floors {floors}",
+                "{}, {size}, {} per {}: {conditions}, cores {floors} apart",
                 setup.name(),
                 if setup.scheduled() { "time / CPU time" } else { "time" },
                 setup.unit()
@@ -293,11 +292,13 @@ pub(crate) fn side_by_side(runs: &[Results], labels: &[String]) -> Vec<Table> {
 
 /// What the mark means, if one of the entries has it.
 fn unmatched_note<'a>(mut entries: impl Iterator<Item = &'a Entry<'a>>) -> Option<String> {
-    let note = || format!("{UNMATCHED} Measured in another placement, so not comparable.");
+    let note = || {
+        format!("{UNMATCHED} Measured at another distance between the cores, so not comparable.")
+    };
     entries.any(|entry| !entry.matched).then(note)
 }
 
-/// Likewise for the mark of a rate that was not held.
+/// What the mark of a rate that was not held means, if one of the entries has it.
 fn behind_note<'a>(mut entries: impl Iterator<Item = &'a Entry<'a>>) -> Option<String> {
     let note = || {
         format!(

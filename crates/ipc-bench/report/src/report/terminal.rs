@@ -15,7 +15,11 @@ const KEY: &str = "time: per round trip (stream: per message; at a rate, one way
     interval. ratio: to the fastest. p50 to max: single round trips. CPU, ctxsw (context \
     switches), syscalls: per round trip, all processes together.";
 
-const WINDOW_KEY: &str = "With a window, time is per request, and p50 to max are of each \
+/// The words of the tables' titles that are not plain at sight.
+const TITLE_KEY: &str = "An adaptive wait spins when a message is likely, and otherwise sleeps. How far \
+    apart the cores are is the time for a bare cache line to go there and back.";
+
+const WINDOW_KEY: &str = "With several in flight, time is per request, and p50 to max are of each \
     request's whole round trip, which includes its wait behind the others.";
 
 const CLIENTS_KEY: &str = "trips/s and cores (busy) count all clients and their server. worst \
@@ -103,14 +107,15 @@ fn times(sections: &[Section]) -> String {
         }
     }
     tables.extend(sweeps.iter().flat_map(table::of_sweep));
-    let rest = "The report has percentiles and CPU time for every result, and so has --verbose.";
-    let key = if needs_key { key(sections) } else { paragraph(rest) };
+    let rest = format!("{TITLE_KEY} --verbose and the report have every figure.");
+    let key = if needs_key { key(sections) } else { paragraph(&rest) };
     joined(tables.iter().map(aligned)) + &key
 }
 
 fn key(sections: &[Section]) -> String {
     let patterns = || sections.iter().map(|section| section.setup.pattern);
     let keys = [
+        Some(TITLE_KEY),
         Some(KEY),
         patterns().any(|pattern| pattern.window > 1).then_some(WINDOW_KEY),
         patterns().any(|pattern| pattern.clients > 1).then_some(CLIENTS_KEY),

@@ -49,15 +49,15 @@ fn sweep() -> Results {
 #[test]
 fn the_terminal_shows_every_figure_and_every_kind_of_row() {
     let expected = [
-        "Ping-pong, 1 KB: wait spin, touch full, placement 1 (floor 60.0 ns)",
+        "Ping-pong, 1 KB: spinning, all bytes checked, cores 60.0 ns apart",
         "shm_ring 400ns 2.5% 2,500,000 1.00× 420ns 450ns 600ns 2.00µs 30.0µs 800ns <0.01 0.00",
         "udp 12.0µs† – 83,333 –",
         "quic failed: the consumer exited",
         "dbus is unsupported: no async interface",
-        "touch write, 2 pairs",
+        "bytes written but not read, 2 pairs",
         "20.0ns 100,000,000 5.96GB/s 49.0M–51.0M",
-        "wait block, touch full, 1000 Hz, external consumer",
-        "placement 2 (floor 240 ns) transport 1 KB shm_ring 1.10µs udp 12.0µs",
+        "blocking, all bytes checked, 1000 Hz, external consumer",
+        "cores 240 ns apart transport 1 KB shm_ring 1.10µs udp 12.0µs",
         "Note: These figures are made up",
     ];
     assert_has(&squeezed(&[format_1()]), &expected);
@@ -83,25 +83,26 @@ fn the_page_holds_every_chart_and_fetches_nothing() {
     let files = files(&[sweep()]);
     for kind in ["ranking", "time", "rate", "tail"] {
         let svg = &files[&format!("{kind}-ping-pong-spin-full.svg")];
-        assert_has(svg, &["wait spin, touch full, placement 1 (floor 60.0 ns)", "<rect"]);
+        assert_has(svg, &["spinning, all bytes checked, cores 60.0 ns apart", "<rect"]);
         assert!(files["report.html"].contains(svg));
     }
-    assert_has(&files["cpu-ping-pong-full.svg"], &["wait spin", "wait block"]);
+    assert_has(&files["cpu-ping-pong-full.svg"], &[">spinning<", ">blocking<"]);
     let page = files["report.html"].replace("href=\"#", "");
     assert!(["src=", "href=", "url(", "@import", "<script"].iter().all(|f| !page.contains(f)));
 }
 
-/// The same configuration with each way of departing from the plain pattern, and its mark.
-fn patterned() -> (Results, [&'static str; 7]) {
+/// The same configuration with each way of departing from the plain pattern, with its words in a
+/// heading and in a file's name.
+fn patterned() -> (Results, [(&'static str, &'static str); 7]) {
     let plain = Pattern::default();
     let patterns = [
-        (Pattern { reply_size: Some(2048), ..plain }, "reply 2 KB"),
-        (Pattern { window: 8, ..plain }, "window 8"),
-        (Pattern { think_ns: 1500, ..plain }, "think 1,500 ns"),
-        (Pattern { vary: true, ..plain }, "varied lengths"),
-        (Pattern { split: true, ..plain }, "split"),
-        (Pattern { receive: Receive::Pieces, ..plain }, "receive pieces"),
-        (Pattern { batch: 64, ..plain }, "batch 64"),
+        (Pattern { reply_size: Some(2048), ..plain }, ("reply 2 KB", "reply-2-kb")),
+        (Pattern { window: 8, ..plain }, ("8 in flight", "window-8")),
+        (Pattern { think_ns: 1500, ..plain }, ("1,500 ns of work each", "think-1-500-ns")),
+        (Pattern { vary: true, ..plain }, ("varied lengths", "varied-lengths")),
+        (Pattern { split: true, ..plain }, ("split into sender and receiver", "split")),
+        (Pattern { receive: Receive::Pieces, ..plain }, ("with recv_pieces", "receive-pieces")),
+        (Pattern { batch: 64, ..plain }, ("in batches of 64", "batch-64")),
     ];
     let rows = [plain].into_iter().chain(patterns.map(|(pattern, _)| pattern)).zip(100..).map(
         |(pattern, time)| {
@@ -118,15 +119,15 @@ fn rows_that_differ_in_their_pattern_are_marked_and_never_mixed() {
     let (results, marks) = patterned();
     let runs = [results.clone(), results];
     let (terminal, files) = (squeezed(&runs), files(&runs[..1]));
-    for (mark, time) in marks.into_iter().zip(101..) {
+    for ((mark, in_file_name), time) in marks.into_iter().zip(101..) {
         let alone = format!(
-            "{mark}, placement 1 (floor 60.0 ns) transport time ± trips/s ratio p50 p99 CPU shm_ring {time}ns"
+            "{mark}, cores 60.0 ns apart transport time ± trips/s ratio p50 p99 CPU shm_ring {time}ns"
         );
         let together = format!(
-            "{mark}, floors 60.0 ns / 60.0 ns transport Run 1 Run 2 run 2 ÷ run 1 shm_ring {time}ns {time}ns"
+            "{mark}, cores 60.0 ns / 60.0 ns apart transport Run 1 Run 2 run 2 ÷ run 1 shm_ring {time}ns {time}ns"
         );
         assert_has(&terminal, &[&alone, &together]);
-        let chart = &files[&format!("ranking-ping-pong-spin-full-{}.svg", words::slug(mark))];
+        let chart = &files[&format!("ranking-ping-pong-spin-full-{in_file_name}.svg")];
         assert_has(chart, &[mark, &format!("{time} ns")]);
     }
     assert_has(&terminal, &["its time 64 B shm_ring 100ns"]);
@@ -140,7 +141,10 @@ fn rows_that_differ_in_their_pattern_are_marked_and_never_mixed() {
     let comparison = crate::compare::compare(&runs[0], &slower, Default::default()).text;
     assert_has(
         &comparison,
-        &["time per request: wait spin, touch full, window 8\n", "1 slower, 0 faster, 7 within"],
+        &[
+            "time per request: spinning, all bytes checked, 8 in flight\n",
+            "1 slower, 0 faster, 7 within",
+        ],
     );
 }
 
@@ -159,8 +163,33 @@ fn each_part_of_the_pattern_that_has_several_values_gets_a_chart_and_a_table() {
         assert_has(&files[&name], &[tip, ": 100 ns"]);
         assert!(chart::is_file_name(&name));
     }
-    let table = "time per request at 64 B against requests in flight: wait spin, touch full, placement 1 (floor 60.0 ns) transport 1 8 shm_ring 100ns 102ns";
-    assert_has(&squeezed(&runs), &[table, "64 B, window 8 shm_ring 102ns"]);
+    let table = "time per request at 64 B against requests in flight: spinning, all bytes checked, cores 60.0 ns apart transport 1 8 shm_ring 100ns 102ns";
+    assert_has(&squeezed(&runs), &[table, "64 B, 8 in flight shm_ring 102ns"]);
+}
+
+#[test]
+fn several_rates_get_one_chart_with_every_wait_mode() {
+    let loads = [
+        ("adaptive", 100.0, 5e3),
+        ("adaptive", 1e3, 1e3),
+        ("block", 100.0, 9e4),
+        ("block", 1e3, 4e4),
+    ];
+    let runs = [run(loads.map(|(wait, rate, ns)| {
+        let mut row = row("shm_ring", wait, 64, 2.0 * ns);
+        (row.config.rate, row.figures.per_second) = (Some(rate), Some(rate));
+        row.figures.p50_ns = Some(ns);
+        row
+    }))];
+    let files = files(&runs);
+    let charts = Vec::from_iter(files.iter().filter(|(name, _)| name.starts_with("pace-")));
+    let [(name, chart)] = charts[..] else { panic!("{:?}", files.keys()) };
+    assert!(chart::is_file_name(name));
+    assert_has(
+        chart,
+        &["median time", "shm_ring, 100 Hz: 5.00 µs", "shm_ring (block), 1000 Hz: 40.0 µs"],
+    );
+    assert_has(&squeezed(&runs), &["against message rate: blocking", "transport 100 Hz 1000 Hz"]);
 }
 
 #[test]

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use super::phrases::{pacing, receiving_call, touching, waiting};
 use super::units::{self, countable, plausible};
 use crate::results::{
-    Arrivals, Config, Figures, Pattern, Receive, Results, Row, SHORTEST_VARIED, Status, TOUCHES,
-    WAITS, Workload,
+    Arrivals, Config, Figures, Pattern, Results, Row, SHORTEST_VARIED, Status, TOUCHES, WAITS,
+    Workload,
 };
 
 /// The mark of a figure from outside the placement of those around it.
@@ -14,7 +15,7 @@ pub(crate) const UNMATCHED: &str = "†";
 /// The mark of a figure from a schedule that the transport could not hold.
 pub(crate) const BEHIND: &str = "!";
 
-const UNKNOWN_PLACEMENT: &str = "placement unknown";
+const UNKNOWN_PLACEMENT: &str = "distance between cores unknown";
 
 /// A configuration less its transport, size and wait. Sorts the plainest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,60 +51,73 @@ impl<'a> Setup<'a> {
         Self { workload, external, pairs, rate_bits, arrivals, asynchronous, touch, pattern }
     }
 
-    /// What sets it apart from a plain run, if anything. `rate_suffix` follows a rate.
-    fn extras(&self, rate_suffix: &str) -> impl Iterator<Item = String> {
-        let rate = |bits| match plausible(Some(f64::from_bits(bits))) {
-            Some(rate) => format!("{rate} Hz{rate_suffix}"),
-            None => "on a schedule".to_owned(),
-        };
+    /// Takes the rate out, and leaves a schedule with no rate in its place.
+    pub fn take_rate(&mut self) -> Option<f64> {
+        let bits = self.rate_bits.as_mut()?;
+        plausible(Some(f64::from_bits(std::mem::replace(bits, f64::NAN.to_bits()))))
+    }
+
+    /// What sets it apart from a plain run: a keyword for file names, and a phrase for headings.
+    fn extras(&self) -> impl Iterator<Item = (String, String)> {
         let Pattern { split, vary, receive, reply_size, think_ns, window, batch, clients, .. } =
             self.pattern;
         let Pattern { idle_clients, publishers, multi_thread, timer, .. } = self.pattern;
+        let same = |words: String| (words.clone(), words);
+        let think = units::exact_time(think_ns);
         let extras = [
-            reply_size.map(|size| format!("reply {}", units::size(size))),
-            (window != 1).then(|| format!("window {window}")),
-            (think_ns != 0).then(|| format!("think {}", units::exact_time(think_ns))),
-            vary.then(|| "varied lengths".to_owned()),
-            split.then(|| "split".to_owned()),
-            (receive != Receive::Lent).then(|| format!("receive {}", receive.name())),
-            (batch != 1).then(|| format!("batch {batch}")),
-            self.asynchronous.then(|| "async".to_owned()),
-            multi_thread.then(|| "multi-thread".to_owned()),
-            timer.then(|| "beside a timer".to_owned()),
-            self.rate_bits.map(rate),
-            (self.arrivals != Arrivals::Exact)
-                .then(|| format!("arrivals {}", self.arrivals.name())),
-            (self.pairs != 1).then(|| format!("{} pairs", self.pairs)),
-            (clients != 1).then(|| format!("{clients} {}", self.clients_are())),
-            idle_clients.map(|idle| format!("server with {idle} idle clients")),
-            publishers.map(|count| {
-                format!("topic with {count} publisher{}", if count == 1 { "" } else { "s" })
+            reply_size.map(|size| same(format!("reply {}", units::size(size)))),
+            (window != 1).then(|| (format!("window {window}"), format!("{window} in flight"))),
+            (think_ns != 0).then(|| (format!("think {think}"), format!("{think} of work each"))),
+            vary.then(|| same("varied lengths".into())),
+            split.then(|| ("split".into(), "split into sender and receiver".into())),
+            receiving_call(receive)
+                .map(|call| (format!("receive {}", receive.name()), format!("with {call}"))),
+            (batch != 1).then(|| (format!("batch {batch}"), format!("in batches of {batch}"))),
+            self.asynchronous.then(|| ("async".into(), "on tokio".into())),
+            multi_thread.then(|| same("multi-thread".into())),
+            timer.then(|| same("beside a timer".into())),
+            self.rate_bits.map(|bits| match plausible(Some(f64::from_bits(bits))) {
+                Some(rate) => (format!("{rate} Hz"), format!("{rate} Hz{}", self.rate_is_for())),
+                None => same("on a schedule".into()),
             }),
-            self.external.then(|| "external consumer".to_owned()),
+            pacing(self.arrivals)
+                .map(|phrase| (format!("arrivals {}", self.arrivals.name()), phrase.into())),
+            (self.pairs != 1).then(|| same(format!("{} pairs", self.pairs))),
+            (clients != 1).then(|| same(format!("{clients} {}", self.clients_are()))),
+            idle_clients.map(|idle| same(format!("server with {idle} idle clients"))),
+            publishers.map(|count| {
+                same(format!("topic with {}", units::counted(count.into(), "publisher")))
+            }),
+            self.external.then(|| same("external consumer".into())),
         ];
         extras.into_iter().flatten()
     }
 
-    /// Such as `wait spin, touch full, async`.
+    /// What follows a rate, if there are several senders that each keep it.
+    fn rate_is_for(&self) -> &'static str {
+        match (self.pairs, self.pattern.clients) {
+            _ if self.workload == Workload::Broadcast => "",
+            (1, 1) => "",
+            (_, 1) => " for each pair",
+            _ => " for each client",
+        }
+    }
+
+    /// Such as `spinning, all bytes checked, on tokio`.
     pub fn conditions(&self, wait: Option<&str>) -> String {
         self.each_condition(wait).join(", ")
     }
 
     /// The parts of [`conditions`](Self::conditions).
     pub fn each_condition(&self, wait: Option<&str>) -> Vec<String> {
-        let rate_suffix = match (self.pairs, self.pattern.clients) {
-            _ if self.workload == Workload::Broadcast => "",
-            (1, 1) => "",
-            (_, 1) => " for each pair",
-            _ => " for each client",
-        };
-        let modes = wait.map(|wait| format!("wait {wait}")).into_iter();
-        modes.chain([format!("touch {}", self.touch.1)]).chain(self.extras(rate_suffix)).collect()
+        let modes = wait.map(waiting).into_iter().chain([touching(self.touch.1)]);
+        modes.chain(self.extras().map(|(_, phrase)| phrase)).collect()
     }
 
     /// Such as `ping-pong spin full async`, for a file name.
     pub fn keywords(&self, wait: Option<&str>) -> String {
-        let extras = self.extras("").collect::<Vec<_>>().join(" ").replace('µ', "u");
+        let extras =
+            Vec::from_iter(self.extras().map(|(keyword, _)| keyword)).join(" ").replace('µ', "u");
         format!("{} {} {} {extras}", self.workload.name(), wait.unwrap_or(""), self.touch.1)
     }
 
@@ -213,7 +227,7 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// The same, and on a schedule what it costs: waiting awake buys time with CPU.
+    /// The [outcome](Self::outcome), and on a schedule its CPU time: waiting awake buys time with CPU.
     pub fn outcome_and_cost(&self) -> String {
         let cpu = self.row.config.rate.and(self.time()).and(countable(self.figures.cpu_ns));
         self.outcome() + &cpu.map_or_else(String::new, |cpu| format!(" / {}", units::time(cpu)))
@@ -281,7 +295,7 @@ impl Section<'_> {
         all.filter_map(|entries| Some(ranked(entries).next()?.0.size())).min()
     }
 
-    /// Such as `wait spin, touch full, placement 1 (floor 62.0 ns)`.
+    /// Such as `spinning, all bytes checked, cores 62.0 ns apart`.
     pub fn conditions(&self, wait: Option<&str>) -> String {
         let debug = if self.run.machine.is_debug() { ", debug build" } else { "" };
         let shared = if self.run.machine.shared_cpu { ", shared CPU" } else { "" };
@@ -299,11 +313,8 @@ pub(crate) fn floor(run: &Results, placement: usize) -> Option<f64> {
 }
 
 pub(crate) fn placement_name(run: &Results, placement: usize) -> String {
-    match floor(run, placement).map(units::time) {
-        Some(floor) if run.run.placements.len() == 1 => format!("one placement (floor {floor})"),
-        Some(floor) => format!("placement {} (floor {floor})", placement + 1),
-        None => UNKNOWN_PLACEMENT.to_owned(),
-    }
+    let apart = |floor| format!("cores {} apart", units::time(floor));
+    floor(run, placement).map_or_else(|| UNKNOWN_PLACEMENT.to_owned(), apart)
 }
 
 /// The main placement's sections, then those of the others.

@@ -52,7 +52,7 @@ pub(super) fn draw(canvas: &mut Canvas, panels: &[Panel]) {
             let between = x(index, 0.0) - gap / 2.0;
             canvas.line(&[(between, top - 1.0), (between, bottom + 1.0)], "#fff", gap);
         }
-        let wait = format!("wait {}", panel.wait);
+        let wait = crate::report::phrases::waiting(panel.wait);
         canvas.text((x(index, most / 2.0), top - 12.0), Anchor::Middle, INK, &wait);
         for quarter in 0..=4 {
             let cores = most * f64::from(quarter) / 4.0;
@@ -78,7 +78,7 @@ pub(super) fn draw(canvas: &mut Canvas, panels: &[Panel]) {
                 let tip = format!("{transport}: {} for {cpu} of CPU time", entry.outcome());
                 canvas.marker((x(panel, cores), y.at(time)), transport, entry.is_ranked(), &tip);
             }
-            legend.entry(canvas, index, transport);
+            legend.entry(canvas, index, transport, transport);
         });
     }
     canvas.footnote("Time per round trip on a log axis. Lower is faster; left is cheaper.");

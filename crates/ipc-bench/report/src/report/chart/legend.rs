@@ -38,10 +38,10 @@ impl Legend {
         Self { edge, places, bottom }
     }
 
-    pub fn entry(&self, canvas: &mut Canvas, index: usize, transport: &str) {
+    pub fn entry(&self, canvas: &mut Canvas, index: usize, transport: &str, name: &str) {
         let (x, y) = self.places[index];
-        canvas.marker((x, y), transport, true, transport);
-        canvas.name((x + 10.0, y), Anchor::Start, transport);
+        canvas.marker((x, y), transport, true, name);
+        canvas.name((x + 10.0, y), Anchor::Start, name);
         canvas.bottom = self.bottom;
     }
 }

@@ -1,6 +1,6 @@
 //! A figure against the message size or a part of the pattern, both on logarithmic axes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::axis::{Axis, tick_label};
 use super::canvas::{Anchor, Canvas, FAINT, GRID, MARGIN, MUTED};
@@ -18,6 +18,8 @@ const LONGEST_STEP: f64 = 2.5;
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Quantity {
     Time,
+    /// Of single messages.
+    Median,
     Rate,
     /// In gigabytes, so that the round figures on the axis are round in the unit of the tables.
     Bytes,
@@ -27,6 +29,7 @@ impl Quantity {
     pub fn of(self, entry: &Entry) -> Option<f64> {
         match self {
             Self::Time => entry.time(),
+            Self::Median => entry.time().and(entry.percentiles()[0]),
             Self::Rate => entry.per_second(),
             Self::Bytes => entry.bytes_per_second().map(|bytes| bytes / GIGABYTE),
         }
@@ -34,7 +37,7 @@ impl Quantity {
 
     fn figure(self, value: f64) -> String {
         match self {
-            Self::Time => units::time(value),
+            Self::Time | Self::Median => units::time(value),
             Self::Rate => units::short(value),
             Self::Bytes => units::bandwidth(value * GIGABYTE),
         }
@@ -62,15 +65,19 @@ pub(super) struct Range<'a> {
 pub(super) struct Column<'a> {
     pub value: u64,
     pub label: String,
-    pub entries: &'a [Entry<'a>],
+    pub entries: Vec<&'a Entry<'a>>,
 }
 
 impl<'a> Range<'a> {
+    pub fn entries(&self) -> impl Iterator<Item = &'a Entry<'a>> {
+        self.columns.iter().flat_map(|column| column.entries.iter().copied())
+    }
+
     pub fn of_sizes(sizes: &'a Sizes<'a>) -> Self {
         let columns = sizes.iter().map(|(&value, entries)| Column {
             value,
             label: units::size(value),
-            entries,
+            entries: entries.iter().collect(),
         });
         Self { name: "message size".to_owned(), note: "log axes", columns: columns.collect() }
     }
@@ -81,11 +88,13 @@ type Point<'a> = (usize, f64, &'a Entry<'a>);
 
 pub(super) fn draw(canvas: &mut Canvas, range: &Range, quantity: Quantity) {
     let columns = &range.columns;
-    let mut series: BTreeMap<&str, Vec<Point>> = BTreeMap::new();
+    let waits = BTreeSet::from_iter(range.entries().map(|entry| &entry.row.config.wait));
+    let mut series: BTreeMap<(&str, &str), Vec<Point>> = BTreeMap::new();
     for (column, Column { entries, .. }) in columns.iter().enumerate() {
-        for entry in *entries {
+        for &entry in entries {
             let Some(value) = quantity.of(entry) else { continue };
-            series.entry(entry.transport()).or_default().push((column, value, entry));
+            let key = (entry.transport(), &*entry.row.config.wait);
+            series.entry(key).or_default().push((column, value, entry));
         }
     }
     let left = MARGIN + if matches!(quantity, Quantity::Bytes) { 64.0 } else { 46.0 };
@@ -107,13 +116,17 @@ pub(super) fn draw(canvas: &mut Canvas, range: &Range, quantity: Quantity) {
     let wanted: Vec<_> = series.iter().map(|(_, points)| height(points)).collect();
     let legend = Legend::new(canvas, &wanted, (top, bottom), bottom + 44.0);
 
-    for (index, (transport, points)) in series.iter().enumerate() {
+    for (index, &((transport, wait), ref points)) in series.iter().enumerate() {
+        // Among several wait modes, the default one goes without saying.
+        let is_marked = waits.len() > 1 && wait != "adaptive";
+        let name = if is_marked { format!("{transport} ({wait})") } else { transport.to_owned() };
         canvas.series(|canvas| {
             let colour = Style::of(transport).colour;
             let ranked: Vec<_> = points.iter().filter(|point| point.2.is_ranked()).collect();
             for pair in ranked.windows(2) {
                 let ends = [place(pair[0]), place(pair[1])];
                 match pair[1].0 - pair[0].0 {
+                    1 if is_marked => canvas.band(&ends, &colour, 4.0, 0.3),
                     1 => canvas.line(&ends, &colour, 1.5),
                     _ => canvas.dashed(&ends, &colour),
                 }
@@ -125,10 +138,10 @@ pub(super) fn draw(canvas: &mut Canvas, range: &Range, quantity: Quantity) {
             }
             for point @ (column, value, entry) in points {
                 let (label, figure) = (&columns[*column].label, quantity.figure(*value));
-                let tip = entry.marked(&format!("{transport}, {label}: {figure}"));
+                let tip = entry.marked(&format!("{name}, {label}: {figure}"));
                 canvas.marker(place(point), transport, entry.is_ranked(), &tip);
             }
-            legend.entry(canvas, index, transport);
+            legend.entry(canvas, index, transport, &name);
         });
     }
 }

@@ -57,7 +57,7 @@ pub(super) fn ranking(canvas: &mut Canvas, all: &[Entry], floor: Option<f64>) {
     let (axis, heights) = frame(canvas, &entries, times.chain(floor), right);
     if let Some(x) = floor.map(|floor| axis.at(floor)) {
         canvas.dashed(&[(x, top), (x, top + ROW * entries.len() as f64)], MUTED);
-        canvas.text((x, top - 8.0), Anchor::Middle, MUTED, "floor");
+        canvas.text((x, top - 8.0), Anchor::Middle, MUTED, "bare cache line");
     }
     for (entry, y) in entries.into_iter().zip(heights) {
         let (Some(time), transport) = (entry.time(), entry.transport()) else { continue };

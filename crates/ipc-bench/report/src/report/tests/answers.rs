@@ -37,7 +37,7 @@ fn the_default_sweep_fits_a_screen_with_every_usual_caveat_and_ends_with_the_ans
     let screen = text(&runs, Detail::OneScreen);
     assert!(screen.lines().count() <= 45, "{screen}");
     assert_has(screen.rsplit("\n\n").next().unwrap(), &["fastest", "\n4 B", "\n64 KB", "\n1 MB"]);
-    assert_has(&text(&runs, Detail::Everything), &["p99", "placement 2"]);
+    assert_has(&text(&runs, Detail::Everything), &["p99", "cores 240 ns apart"]);
 }
 
 #[test]
