@@ -1,8 +1,10 @@
 //! Times whole programs, written as their authors would write them: gRPC with tonic, HTTP/1 with axum
-//! and hyper, and a logger with many threads. Nothing is pinned, and all options are the defaults.
+//! and hyper, a logger with many threads, and bursts of lines. Nothing is pinned, and all options are
+//! the defaults.
 //!
 //! Each turn starts fresh processes, and the two ways of a row take turns. Every byte is checked.
 
+mod burst;
 mod calls;
 mod grpc;
 mod http;
@@ -21,7 +23,7 @@ use serde::Serialize;
 use self::rows::{Row, Way};
 use self::turn::Figures;
 
-/// Times gRPC, HTTP and a logger over shm_ring, and in the usual way
+/// Times gRPC, HTTP, a logger and bursts over shm_ring, and in the usual way
 #[derive(Parser)]
 struct Arguments {
     /// Measure only the rows whose names contain this
@@ -83,18 +85,18 @@ fn main() -> Result<()> {
         Row::all().filter(|row| row.to_string().contains(&arguments.only)).collect();
     ensure!(
         !rows.is_empty(),
-        "no row's name contains {:?}; try gRPC, HTTP or logger",
+        "no row's name contains {:?}; try gRPC, HTTP, logger or burst",
         arguments.only
     );
-    println!("The usual way is tokio's Unix socket, and for the logger a Mutex round the sender.");
+    println!("The usual way is a Unix socket, and for the logger a Mutex round the sender.");
     println!(
         "A cell has the rate a second, the 99th percentile, and both sides' CPU time for each.\n"
     );
-    println!("{:40}{:>34}{:>34}{:>7}", "", "usual", "ours", "gain");
+    println!("{:44}{:>34}{:>34}{:>7}", "", "usual", "ours", "gain");
     let mut comparisons = Vec::new();
     for row in rows {
         let it = compare(row, &arguments)?;
-        println!("{:40}{}{}{:6.2}×", it.name, it.usual, it.ours, it.gain);
+        println!("{:44}{}{}{:6.2}×", it.name, it.usual, it.ours, it.gain);
         comparisons.push(it);
     }
     if let Some(out) = &arguments.out {

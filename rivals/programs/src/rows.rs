@@ -35,6 +35,10 @@ pub struct Calls {
 pub enum Row {
     Calls(Calls),
     Logger,
+    /// The usual way is a socket that is written for each line, or through a buffer.
+    Burst {
+        is_buffered: bool,
+    },
 }
 
 impl Row {
@@ -44,14 +48,20 @@ impl Row {
         let calls = stacks.into_iter().flatten().flat_map(move |(protocol, multi_thread)| {
             loads.map(|(size, in_flight)| Calls { protocol, multi_thread, size, in_flight })
         });
-        calls.map(Self::Calls).chain([Self::Logger])
+        let bursts = [false, true].map(|is_buffered| Self::Burst { is_buffered });
+        calls.map(Self::Calls).chain([Self::Logger]).chain(bursts)
     }
 }
 
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self::Calls(Calls { protocol, multi_thread, size, in_flight }) = *self else {
-            return f.write_str("logger, 8 threads, 200 B");
+        let Calls { protocol, multi_thread, size, in_flight } = match *self {
+            Self::Calls(calls) => calls,
+            Self::Logger => return f.write_str("logger, 8 threads, 200 B"),
+            Self::Burst { is_buffered } => {
+                let usual = if is_buffered { "buffered" } else { "unbuffered" };
+                return write!(f, "burst of 10,000 × 200 B, {usual} socket");
+            }
         };
         let protocol = match protocol {
             Protocol::Grpc => "gRPC",

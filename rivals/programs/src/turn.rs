@@ -11,12 +11,13 @@ use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 use crate::rows::{Row, Way};
-use crate::{calls, logger};
+use crate::{burst, calls, logger};
 
 const ROLE: &str = "IPC_PROGRAMS_ROLE";
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Figures {
+    /// Calls or lines. The pauses between bursts do not count.
     pub per_second: f64,
     pub p99_ns: f64,
     /// Of both processes, for each call or line.
@@ -80,6 +81,7 @@ fn serve(turn: &Turn) -> Result<()> {
     match turn.row {
         Row::Calls(calls) => calls::serve(calls, turn),
         Row::Logger => logger::collect(turn),
+        Row::Burst { .. } => burst::collect(turn),
     }
 }
 
@@ -87,6 +89,7 @@ fn call(turn: &Turn) -> Result<()> {
     let tallies = match turn.row {
         Row::Calls(calls) => calls::make(calls, turn),
         Row::Logger => logger::log(turn),
+        Row::Burst { is_buffered } => burst::send(is_buffered, turn),
     }?;
     let (cpu_ns, all) = (cpu_ns(), tallies.iter().map(|it| it.all).sum::<u64>() as f64);
     let timed = tallies.iter().map(|it| it.timed).sum::<u64>() as f64;
@@ -94,7 +97,11 @@ fn call(turn: &Turn) -> Result<()> {
     latencies.sort_unstable();
     let p99 =
         latencies.get(latencies.len() * 99 / 100).context("none was timed; raise --millis")?;
-    let per_second = timed / turn.duration.as_secs_f64();
+    let busy = match turn.row {
+        Row::Burst { .. } => latencies.iter().sum(),
+        _ => turn.duration,
+    };
+    let per_second = timed / busy.as_secs_f64();
     let figures = Figures { per_second, p99_ns: p99.as_nanos() as f64, cpu_ns: cpu_ns / all };
     Ok(serde_json::to_writer(io::stdout(), &(figures, all))?)
 }
