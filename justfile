@@ -63,7 +63,7 @@ bench-patterns out=("results/patterns-" + datetime_utc("%Y-%m-%dT%H%M%SZ")):
 
 # Time messages at a program's pace, steady and random, beside a socket (about 2 minutes)
 bench-paced *ARGS="--size 64 --arrivals sleep,poisson --duration 2s":
-    for rate in 100 1000 10000; do {{ bench }} --method shm_ring,unix_stream --workload stream --wait adaptive,block --rate $rate {{ ARGS }}; done
+    {{ bench }} --method shm_ring,unix_stream --workload stream --wait adaptive,block --rate 100,1000,10000 {{ ARGS }}
 
 # Compare the transports with bare loops over their mechanisms (Linux; about 2 minutes)
 bench-bare *ARGS="--size 4,1KB,4KB,64KB,1MB --duration 100ms":
@@ -109,11 +109,11 @@ bench-topics out=("results/topics-" + datetime_utc("%Y-%m-%dT%H%M%SZ")):
 bench-rivals *ARGS="--size 64,4KB,64KB,1MB --wait spin,adaptive,block": && bench-programs
     cargo run --release --manifest-path rivals/Cargo.toml -- --method shm_ring,unix_stream,zeromq,grpc,posix_mq {{ ARGS }}
 
-# Time tonic, axum with hyper, and a logger over shm_ring and in the usual way (about 2 minutes)
+# Time tonic, axum with hyper, a logger and bursts over shm_ring and in the usual way (about 2 minutes)
 bench-programs *ARGS:
     cargo run --release --manifest-path rivals/programs/Cargo.toml -- {{ ARGS }}
 
-# Measure, and rewrite the tables and charts of README.md and docs/results.md (about 13 minutes)
+# Measure, and rewrite the tables and charts of README.md and docs/ (about 25 minutes)
 write-results out=("results/manual-" + datetime_utc("%Y-%m-%dT%H%M%SZ")):
     python3 scripts/write-results.py {{ quote(out) }}
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures, and rewrites the tables and charts of README.md and docs/results.md.
+"""Measures, and rewrites the tables and charts of README.md and the pages in docs/.
 
 A page marks a table's place with `<!-- table NAME -->` and `<!-- end -->`. Runs are kept in the
 folder that is given, and only those that it lacks are measured.
@@ -34,19 +34,27 @@ RUNS = {
     "large": f"-m {','.join(THREE)} -s 6MB --receive lent,copy,pieces",
     "tokio": f"-m {','.join(THREE)} -s 64,1MB --async --wait adaptive,block",
     "clients": f"-m {','.join(THREE)} -s 64 --clients 4,32 --wait adaptive,block",
-    "100hz": f"{PACED} -s 64,1MB --rate 100 --duration 6s",
-    "1khz": f"-m {','.join(THREE)} --workload stream --wait adaptive,block -s 64 --rate 1000 "
-    "--arrivals sleep,poisson --duration 3s",
-    "10khz": f"{PACED} -s 64 --rate 10000 --duration 2s",
+    "pace": f"{PACED} -s 64 --rate 30,100,300,1000,3000,10000,30000 --duration 4s",
+    "random": f"{PACED} -s 64 --rate 1000 --arrivals poisson --duration 4s",
+    "camera": f"{PACED} -s 1MB --rate 100 --duration 6s",
     "tick": "--workload broadcast -s 64 --wait adaptive",
     "topic": "--workload broadcast -s 64 --publishers 1,4",
     "paced-topic": "--workload broadcast -s 64 --publishers 1 --rate 1000 --duration 3s",
     "frames": "--workload broadcast -s 6MB --clients 1,8 --wait block",
     "rivals": f"-m {','.join(RIVALS)} -s 64,4KB,1MB --wait adaptive,block",
+    "split": "-m shm_ring -s 64 --split",
+    "wait-set": "-m shm_ring -s 64 --idle-clients 0,1000 --connections 4",
+    "timer": "-m shm_ring -s 16MB --async --timer --duration 2s",
+    "idle-server": "-m shm_ring --idle-clients 1000 --rate 0.2 -n 1",
+    "idle-broadcast": "--workload broadcast -m shm_broadcast -s 64 --clients 200 --rate 0.2 -n 1",
+    "memory": "-m shm_ring -s 1KB,1MB --window 1,8 --memory",
 }
+PYTHON = "--turns 9"
+BURST = "burst of 10,000 × 200 B, buffered socket"
 PROGRAMS = "--turns 15 --millis 300"
 # The charts of docs/charts, and the run that draws each.
 CHARTS = {
+    "pace.svg": "pace/pace-64b-stream-adaptive-block-full-on-a-schedule-arrivals-sleep.svg",
     "time.svg": "every/time-ping-pong-adaptive-full.svg",
     "cpu.svg": "every/cpu-ping-pong-full.svg",
 }
@@ -71,6 +79,14 @@ def millions(row: Row) -> str:
 
 def bandwidth(row: Row) -> str:
     return f"{row['per_second'] * row['size'] / 1e9:.3g} GB/s"
+
+
+def busy(row: Row) -> str:
+    return f"{row['cpu_ns'] * row['per_second'] / 1e7:.2g}% of a core"
+
+
+def kilobytes(key: str) -> Callable[[Row], str]:
+    return lambda row: f"{row[key] / KB:,.0f} KB"
 
 
 @dataclass(frozen=True)
@@ -106,14 +122,21 @@ class Runs:
             sys.exit(f"{out} is unfinished or has failures; remove it to measure it again")
         return results
 
-    def programs(self) -> list[Row]:
+    def programs(self) -> dict[str, Row]:
+        """The whole programs' comparisons, by their names."""
         out = self.folder / "programs.json"
         if not out.exists():
-            self.folder.mkdir(parents=True, exist_ok=True)
             command = ["cargo", "run", "--release", "--manifest-path", "rivals/programs/Cargo.toml"]
             subprocess.run([*command, "--", *PROGRAMS.split(), "--out", out], cwd=ROOT, check=True)
-        rows: list[Row] = json.loads(out.read_text(encoding="utf-8"))
-        return rows
+        return {it["name"]: it for it in json.loads(out.read_text(encoding="utf-8"))}
+
+    def printed(self, binding: str, *arguments: str) -> str:
+        """What a binding's benchmark prints."""
+        out = self.folder / f"{binding}.md"
+        if not out.exists():
+            command = [f"bindings/{binding}/bench/run", *arguments]
+            out.write_bytes(subprocess.check_output(command, cwd=ROOT))
+        return out.read_text(encoding="utf-8").strip()
 
     def cell(self, of: Measure, transport: str) -> str:
         wanted = {**of.settings, "transport": transport}.items()
@@ -123,13 +146,11 @@ class Runs:
         return of.show(rows[0]) + "†" * rows[0]["unmatched"] if rows[0]["status"] == "ok" else ""
 
     def captioned(self, table: str, measures: Iterable[Measure]) -> str:
-        """The table, and then the command and the floor of each run behind it."""
+        """The table, and then the command and the distance between the cores of each run in it."""
         lines = []
         for run in dict.fromkeys(of.run for of in measures):
-            floors = self.load(run)["run"]["placements"][:1]
-            lines.append(
-                f"`{RUNS[run]}`" + "".join(f" (floor {p['floor_ns']:.0f} ns)" for p in floors)
-            )
+            floors = [p["floor_ns"] for p in self.load(run)["run"]["placements"][:1]]
+            lines.append(f"`{RUNS[run]}`" + "".join(f" ({it:.0f} ns apart)" for it in floors))
         return table + "\n\n" + "<br>\n".join(lines)
 
     def table(self, transports: list[str], *columns: Measure) -> str:
@@ -153,21 +174,57 @@ def machine(runs: Runs) -> str:
 
 
 def headline(runs: Runs) -> str:
-    p50 = figure("p50_ns")
-    measures = [
-        measure("Round trip of 64 B", "every", size=64, wait="adaptive"),
-        measure("Round trip of 1 MB", "every", size=MB, wait="adaptive"),
-        measure("Each request, with 8 in flight", "window", size=64, window=8, wait="adaptive"),
-        measure("Round trip on tokio", "tokio", size=64, wait="adaptive"),
-        measure("Broadcast, one way", "tick", p50),
-        measure("One way, steadily at 1 kHz", "1khz", p50, arrivals="sleep", wait="adaptive"),
-        measure("One way, at random moments", "1khz", p50, arrivals="poisson", wait="adaptive"),
+    """Each load's time and CPU time, and those of what a reader would otherwise use."""
+    socket = "blocking Unix socket"
+
+    def pair(of: Measure, ours: str, name: str, theirs: str, wait: str) -> list[str]:
+        def cells(transport: str, wait: str) -> list[str]:
+            shows = [of.show, figure("cpu_ns")]
+            each = [measure("", of.run, show, wait=wait, **of.settings) for show in shows]
+            return [runs.cell(it, transport) for it in each]
+
+        return [of.label, *cells(ours, "adaptive"), name, *cells(theirs, wait)]
+
+    def stream(label: str, run: str, **keys: Any) -> list[str]:
+        of = measure(label, run, figure("p50_ns"), **keys)
+        return pair(of, "shm_ring", socket, "unix_stream", "block")
+
+    def program(label: str, row: str, name: str, count: int = 1) -> list[str]:
+        it = runs.programs()[row]
+        ours, usual = (
+            [duration(count * 1e9 / way["per_second"]), duration(count * way["cpu_ns"])]
+            for way in [it["ours"], it["usual"]]
+        )
+        return [label, *ours, name, *usual]
+
+    def queue(label: str, column: int) -> list[str]:
+        def cell(name: str) -> str:
+            line = next(it for it in python(runs).splitlines() if it.startswith(f"| {name} |"))
+            return duration(1e3 * float(line.split("|")[column].split()[0].replace(",", "")))
+
+        ours = cell("ipc_transports.multiprocessing.Queue")
+        usual = cell("multiprocessing.Queue, malloc tuned")
+        return [label, ours, "", "`multiprocessing.Queue`", usual, ""]
+
+    topic = measure("64 B on a topic, at 1 kHz", "paced-topic", figure("p50_ns"))
+    loop = measure("64 B round trips in a hot loop", "every", size=64)
+    tonic = "tokio's Unix socket"
+    rows = [
+        stream("64 B, steadily at 100 Hz", "pace", rate=100),
+        stream("64 B, steadily at 1 kHz", "pace", rate=1000),
+        stream("64 B, steadily at 10 kHz", "pace", rate=10000),
+        stream("64 B, at random, 1 kHz", "random"),
+        pair(topic, "shm_broadcast", "iceoryx2", "iceoryx2", "adaptive"),
+        program("A burst of 10,000 × 200 B", BURST, "buffered Unix socket", 10_000),
+        stream("1 MB frames at 100 Hz", "camera"),
+        program("gRPC call, one thread", "gRPC, current-thread, 64 B × 1", tonic),
+        program("gRPC call, multi-thread", "gRPC, multi-thread, 64 B × 1", tonic),
+        program("gRPC, 64 in flight", "gRPC, multi-thread, 64 B × 64", tonic),
+        queue("Python queue, small dict", 2),
+        queue("Python queue, 6 MB array", 4),
+        pair(loop, "shm_ring", socket, "unix_stream", "block"),
     ]
-    rows = []
-    for of in measures:
-        names = ["shm_broadcast", *THREE[1:]] if of.run == "tick" else THREE
-        rows.append([of.label, *(runs.cell(of, name) for name in names)])
-    return markdown(["", "`shm_ring`", "iceoryx2", "Unix socket"], rows)
+    return markdown(["Load", "Our time", "CPU", "Instead of", "Its time", "CPU"], rows)
 
 
 def every(runs: Runs) -> str:
@@ -216,11 +273,11 @@ def servers(runs: Runs) -> str:
 
 def paced(runs: Runs) -> str:
     loads = [
-        measure("100 Hz", "100hz", size=64),
-        measure("1 kHz", "1khz", arrivals="sleep"),
-        measure("10 kHz", "10khz"),
-        measure("1 kHz, at random", "1khz", arrivals="poisson"),
-        measure("100 Hz, 1 MB", "100hz", size=MB),
+        measure("100 Hz", "pace", rate=100),
+        measure("1 kHz", "pace", rate=1000),
+        measure("10 kHz", "pace", rate=10000),
+        measure("1 kHz, at random", "random"),
+        measure("100 Hz, 1 MB", "camera"),
     ]
     subjects = {
         "`shm_ring`": ("shm_ring", "adaptive"),
@@ -275,16 +332,50 @@ def programs(runs: Runs) -> str:
         return [f"{rate:,.0f}", duration(way["p99_ns"]), duration(way["cpu_ns"])]
 
     rows = [
-        [it["name"], f"{it['gain']:.2f}×", *cells(it["ours"]), *cells(it["usual"])]
-        for it in runs.programs()
+        [name, f"{it['gain']:.2f}×", *cells(it["ours"]), *cells(it["usual"])]
+        for name, it in runs.programs().items()
     ]
-    figures = ["99th percentile", "CPU for each"]
+    figures = ["p99", "CPU"]
     heads = ["", "Gain", "`shm_ring`", *figures, "The usual way", *figures]
     return f"{markdown(heads, rows)}\n\n`just bench-programs {PROGRAMS}`"
 
 
+def costs(runs: Runs) -> str:
+    measures = [
+        measure("Round trip of 64 B on split halves", "split"),
+        measure("To a server in a `WaitSet`", "wait-set", idle_clients=0),
+        measure("With 1,000 idle clients in that set", "wait-set", idle_clients=1000),
+        measure("Worst delay of a tokio timer beside 16 MB messages", "timer", figure("timer_late_ns")),
+        measure("A server with 1,000 idle clients", "idle-server", busy),
+        measure("A publisher with 200 idle subscribers", "idle-broadcast", busy),
+    ]
+    names = {"idle-broadcast": "shm_broadcast"}
+    rows = [[of.label, runs.cell(of, names.get(of.run, "shm_ring"))] for of in measures]
+    return runs.captioned(markdown(["", "Cost"], rows), measures)
+
+
+def memory(runs: Runs) -> str:
+    states = {"New": "new", "In use": "used", "After a second's rest": "rested"}
+    loads = {"1 KB": (KB, 1), "1 MB": (MB, 1), "1 MB, 8 in flight": (MB, 8)}
+
+    def cell(state: str, size: int, window: int) -> str:
+        show = kilobytes(f"shared_{state}_bytes")
+        return runs.cell(measure("", "memory", show, size=size, window=window), "shm_ring")
+
+    rows = [[name, *(cell(it, *load) for it in states.values())] for name, load in loads.items()]
+    return f"{markdown(['Messages', *states], rows)}\n\n`{RUNS['memory']}`"
+
+
+def python(runs: Runs) -> str:
+    return runs.printed("python", *PYTHON.split()) + f"\n\n`just bench-python {PYTHON}`"
+
+
+def c(runs: Runs) -> str:
+    return runs.printed("c") + "."
+
+
 FILLERS = [machine, headline, paced, every, window, stream, large, servers, rivals]
-FILLERS += [programs, broadcast, topics]
+FILLERS += [programs, broadcast, topics, costs, memory, python, c]
 TABLES: dict[str, Callable[[Runs], str]] = {table.__name__: table for table in FILLERS}
 
 
@@ -292,13 +383,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where the runs are kept")
     runs = Runs(parser.parse_args().folder.resolve())
+    runs.folder.mkdir(parents=True, exist_ok=True)
 
     def filled(place: re.Match[str]) -> str:
         return f"<!-- table {place[1]} -->\n{TABLES[place[1]](runs)}\n<!-- end -->"
 
     # Nothing is written until everything has been measured, so the pages never mix two runs.
     pattern = re.compile(r"<!-- table (\w+) -->.*?<!-- end -->", re.DOTALL)
-    pages = [ROOT / "README.md", ROOT / "docs/results.md"]
+    pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     texts = [pattern.sub(filled, page.read_text(encoding="utf-8")) for page in pages]
     for name, source in CHARTS.items():
         shutil.copyfile(runs.folder / source, ROOT / "docs/charts" / name)

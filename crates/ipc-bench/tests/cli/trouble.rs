@@ -221,7 +221,7 @@ fn a_wake_up_that_iceoryx2_loses_fails_no_result() {
         "-e trace=sendto,fcntl -e inject=sendto:delay_exit=1500 -e inject=fcntl:delay_enter=100";
     let sandbox = Sandbox::new();
     let bench = sandbox.measuring(
-        "--workload broadcast -m iceoryx2 -s 1MB --clients 2 -n 40 --wait block --connections 1",
+        "--workload broadcast -m iceoryx2 -s 16KB --clients 2 -n 8 --wait block --connections 1",
     );
     let mut traced = Command::new("strace");
     traced.args(["-f", "-o", "/dev/null"]).args(delays.split(' ')).arg(bench.get_program());
