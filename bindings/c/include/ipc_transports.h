@@ -27,10 +27,10 @@
 #include <stdint.h>
 
 /** The version of this header. ipc_version() is that of the library. */
-#define IPC_TRANSPORTS_VERSION "0.1.0"
+#define IPC_TRANSPORTS_VERSION "0.1.1"
 #define IPC_TRANSPORTS_VERSION_MAJOR 0
 #define IPC_TRANSPORTS_VERSION_MINOR 1
-#define IPC_TRANSPORTS_VERSION_PATCH 0
+#define IPC_TRANSPORTS_VERSION_PATCH 1
 
 /**
  * A subscriber gets each message in order, but of those that wait, only the newest `count`: from 1
@@ -49,7 +49,8 @@
 #define IPC_DELIVER_EVERY 0
 
 /**
- * A subscriber gets the newest message that it has not yet received. The publisher never waits for it.
+ * A subscriber gets the newest message that it has not yet received, and waits if there is none.
+ * The publisher never waits for it.
  */
 #define IPC_DELIVER_LATEST 1
 
@@ -59,7 +60,7 @@
 #define IPC_WAIT_ADAPTIVE 0
 
 /**
- * A wait never sleeps: the lowest latency, for a whole core.
+ * A wait never sleeps: the lowest latency, at the cost of a whole core.
  */
 #define IPC_WAIT_SPIN 1
 
@@ -101,12 +102,12 @@ typedef enum {
      */
     IPC_TIMED_OUT = 1,
     /**
-     * The peer closed the connection or died. From a receive: every message has been received.
-     * ipc_error_is_abrupt() tells more.
+     * The peer closed the connection or died. A receive gives this only after every message has
+     * been received. ipc_error_is_abrupt() says whether the end is known not to be a close.
      */
     IPC_DISCONNECTED = 2,
     /**
-     * The message is past the limit, or does not fit the buffer. The handle still works.
+     * The message is longer than the limit, or does not fit the buffer. The handle still works.
      */
     IPC_TOO_LARGE = 3,
     /**
@@ -134,15 +135,16 @@ typedef enum {
      */
     IPC_UNSUPPORTED = 9,
     /**
-     * The operating system refused.
+     * A call to the operating system failed.
      */
     IPC_SYSTEM_ERROR = 10,
     /**
-     * A pointer is null, a value is out of range, or the call is out of turn. Nothing was done.
+     * A pointer is null, a value is out of range, or the call is not allowed in the handle's
+     * present state, such as ipc_commit() without ipc_reserve(). Nothing was done.
      */
     IPC_INVALID_ARGUMENT = 11,
     /**
-     * The library has a bug. Close the handle.
+     * The library has a bug: its Rust code panicked, and the panic was caught. Close the handle.
      */
     IPC_INTERNAL_ERROR = 12,
     /**
@@ -186,13 +188,14 @@ typedef struct ipc_child ipc_child;
 /**
  * A connection to one other process. Messages arrive whole, once and in order.
  *
- * It can also stand for a half of one, a publisher or a subscriber. Those have all the calls of their
- * direction, and give IPC_UNSUPPORTED for the other.
+ * The handle can also stand for one half of a split connection, a publisher or a subscriber. Each
+ * of those only sends or only receives, and gives IPC_UNSUPPORTED for calls in the other
+ * direction.
  */
 typedef struct ipc_connection ipc_connection;
 
 /**
- * A claimed address that clients connect to.
+ * A bound address that clients connect to.
  */
 typedef struct ipc_listener ipc_listener;
 
@@ -207,14 +210,14 @@ typedef struct ipc_message ipc_message;
 typedef struct ipc_options ipc_options;
 
 /**
- * Sends each message to all of its subscribers, by writing it to shared memory once. One thread in
- * each process admits the newcomers.
+ * Sends each message to all of its subscribers, by writing it to shared memory once. One
+ * background thread accepts new subscribers for all of a process's publishers.
  */
 typedef struct ipc_publisher ipc_publisher;
 
 /**
- * Ends a connection or a listener. Any number of threads may use it at once, also after that has
- * been closed.
+ * Lets another thread shut a connection or a listener down, with ipc_shutdown(). Any number of
+ * threads may use it at once, even after the connection or listener has been closed.
  */
 typedef struct ipc_shutdown_handle ipc_shutdown_handle;
 
@@ -225,17 +228,17 @@ typedef struct ipc_subscriber ipc_subscriber;
 
 /**
  * Lets one thread wait for any number of connections, publishers, subscribers, listeners and
- * descriptors. Members that are ready take turns, so call them with a timeout of 0. Idle ones cost
- * nothing.
+ * descriptors. Ready members are reported in turn, and idle ones cost nothing. Call a ready member
+ * with a timeout of 0, so that it cannot hold up the others.
  *
- * The handles stay yours, and closing one takes it out. The set and all its members count as one
- * handle, which one thread at a time may use.
+ * You still own the handles, and closing one removes it from the set. The set and all its members
+ * count as one handle, which one thread at a time may use.
  */
 typedef struct ipc_wait_set ipc_wait_set;
 
 /**
- * Ends ipc_wait_set_wait(). Any number of threads may use it at once, also after the set has been
- * closed.
+ * Lets another thread interrupt ipc_wait_set_wait(), with ipc_wake(). Any number of threads may
+ * use it at once, even after the set has been closed.
  */
 typedef struct ipc_waker ipc_waker;
 
@@ -244,7 +247,7 @@ typedef struct ipc_waker ipc_waker;
  */
 typedef struct {
     /**
-     * Its name for ipc_publisher_disconnect().
+     * The id to pass to ipc_publisher_disconnect().
      */
     uint64_t id;
     /**
@@ -256,31 +259,35 @@ typedef struct {
      */
     int delivery;
     /**
-     * Its process, or 0 where the system does not tell.
+     * Its process id, or 0 if the system does not report it.
      */
     uint32_t pid;
     /**
-     * Whether a send has found no room, and there is none until this subscriber takes a message.
+     * Whether this subscriber blocks the publisher: a send has found no room, and there is none
+     * until this subscriber receives a message.
      */
     bool holds_up;
 } ipc_subscriber_info;
 
 /**
- * Writes a message into `bytes`, and returns its length, at most `capacity`, or IPC_SEND_NOTHING.
- * The bytes are 8-byte aligned, and may hold earlier messages. It must not use the handle, its wait
- * set or the bytes that the handle last lent, and must not throw, longjmp or end the thread.
+ * A callback that writes a message into `bytes`. It returns the message's length, at most
+ * `capacity`, or IPC_SEND_NOTHING. The bytes are 8-byte aligned, and may hold earlier messages.
+ * The callback must not use the handle, its wait set or the bytes that the handle last lent, and
+ * must not throw, longjmp or end the thread.
  */
 typedef ptrdiff_t (*ipc_fill)(void *context, void *bytes, size_t capacity);
 
 /**
- * What to sleep on in your own event loop, as the `arm` calls fill it in. Arm a handle before
- * every sleep, and after any other call on it: a descriptor alone does not tell of every message.
- * Being ready can be spurious, so follow it with a call whose timeout is 0. The end of the
+ * What to poll in your own event loop, as the `arm` calls fill it in. Arming a handle asks the
+ * peer for a wake-up. Arm before every sleep, and again after any other call on the handle:
+ * without that, a message may arrive and leave the descriptors unready.
+ *
+ * Readiness can be spurious, so follow it with a call whose timeout is 0. The end of the
  * connection counts as ready.
  */
 typedef struct {
     /**
-     * Try the call now. `count` and `timeout_ms` are then 0.
+     * True if the call should be tried now, without sleeping. `count` and `timeout_ms` are then 0.
      */
     bool ready;
     /**
@@ -288,8 +295,8 @@ typedef struct {
      */
     size_t count;
     /**
-     * Sleep until one of these has its `events`, then arm again. They are the same each time, and
-     * may be edge-triggered. Never read, write or close them.
+     * Sleep until one of these descriptors has its `events`, then arm again. They are the same
+     * each time, and may be registered as edge-triggered. Never read, write or close them.
      */
     struct pollfd fds[2];
     /**
@@ -303,15 +310,15 @@ typedef struct {
  */
 typedef struct {
     /**
-     * What the publisher says that its ipc_publisher_id() is.
+     * The publisher's ipc_publisher_id(), as the publisher itself reports it.
      */
     uint64_t id;
     /**
-     * Its process, or 0 where the system does not tell.
+     * Its process id, or 0 if the system does not report it.
      */
     uint32_t pid;
     /**
-     * Its user, or UINT32_MAX where the system does not tell.
+     * Its user id, or UINT32_MAX if the system does not report it.
      */
     uint32_t uid;
 } ipc_origin;
@@ -329,28 +336,29 @@ typedef struct {
      */
     uint32_t gid;
     /**
-     * The process id, or 0 where the system does not tell. Ids are reused, so decide by the others.
+     * The process id, or 0 if the system does not report it. Process ids are reused, so base
+     * access decisions on `uid` and `gid`.
      */
     uint32_t pid;
 } ipc_credentials;
 
 /**
- * Hears why a client was refused. The text is valid during the call. It runs inside ipc_accept() or on
- * the library's own thread for publishers, so it must be short and thread-safe. It must not use a
- * handle, throw, longjmp or end the thread.
+ * A callback that is told why a client was refused. `reason` is valid during the call. The
+ * callback runs inside ipc_accept(), or on the library's own thread for publishers, so it must be
+ * short and thread-safe. It must not use a handle, throw, longjmp or end the thread.
  */
 typedef void (*ipc_refusal)(void *context, const char *reason);
 
 /**
- * Some bytes.
+ * A pointer and a length: one part for ipc_send_parts(), or one message for ipc_send_batch().
  */
 typedef struct {
     /**
-     * The first of them. It may be NULL if there are none.
+     * The first byte. It may be NULL if `size` is 0.
      */
     const void *data;
     /**
-     * How many there are.
+     * The length in bytes.
      */
     size_t size;
 } ipc_bytes;
@@ -364,7 +372,7 @@ typedef struct {
      */
     ipc_event_kind kind;
     /**
-     * What the member was added with, or NULL for IPC_EVENT_WOKEN.
+     * The `context` that the member was added with, or NULL for IPC_EVENT_WOKEN.
      */
     void *context;
 } ipc_event;
@@ -387,9 +395,9 @@ ipc_status ipc_topic_publisher(const char *path,
                                ipc_publisher **publisher);
 
 /**
- * Adds a subscriber to a topic. From each publisher it gets the retained messages, and then those
- * that are sent after this returns. Its receives go on when publishers end. `delivery` is one of the
- * IPC_DELIVER_ values.
+ * Adds a subscriber to the topic whose folder is `path`. From each publisher it gets the retained
+ * messages, and then those that are sent after this returns. It stays subscribed when publishers
+ * close or die. `delivery` is one of the IPC_DELIVER_ values.
  */
 ipc_status ipc_topic_subscriber(const char *path,
                                 int delivery,
@@ -397,20 +405,22 @@ ipc_status ipc_topic_subscriber(const char *path,
                                 ipc_subscriber **subscriber);
 
 /**
- * Claims a path such as "camera.sock" for one publisher. A dead publisher's path is taken over.
+ * Creates the only publisher at a path such as "camera.sock". A dead publisher's path is taken
+ * over.
  */
 ipc_status ipc_publisher_bind(const char *path,
                               const ipc_options *options,
                               ipc_publisher **publisher);
 
 /**
- * The same publisher, for ipc_reserve(), ipc_send_parts(), a wait set and the like, or NULL for
- * NULL. Close one of the two pointers, not both.
+ * Returns the publisher as an ipc_connection, for ipc_reserve(), ipc_send_parts(), a wait set and
+ * the like. It returns NULL for NULL. Both pointers are one handle, so close only one of them.
  */
 ipc_connection *ipc_publisher_as_connection(ipc_publisher *publisher);
 
 /**
- * Its name in a subscriber's ipc_origin. It is random, and a restarted publisher gets another.
+ * Gets the publisher's id, which subscribers see in ipc_origin. The id is random, and a restarted
+ * publisher gets a new one.
  */
 ipc_status ipc_publisher_id(ipc_publisher *publisher, uint64_t *id);
 
@@ -431,11 +441,10 @@ ipc_status ipc_publisher_subscribers(ipc_publisher *publisher,
                                      size_t *count);
 
 /**
- * Drops a subscriber, unless it has gone already. Its next receive gives an abrupt IPC_DISCONNECTED,
- * and the messages that it holds stay intact.
+ * Disconnects the subscriber with this `id`, unless it has gone already. Its next receive gives an
+ * abrupt IPC_DISCONNECTED, and the messages that it holds stay intact.
  */
-ipc_status ipc_publisher_disconnect(ipc_publisher *publisher,
-                                    uint64_t id);
+ipc_status ipc_publisher_disconnect(ipc_publisher *publisher, uint64_t id);
 
 /**
  * Sends a message, waiting for IPC_DELIVER_EVERY subscribers to make room. With no subscriber it
@@ -447,7 +456,8 @@ ipc_status ipc_publisher_send(ipc_publisher *publisher,
                               int timeout_ms);
 
 /**
- * What ipc_send_with() is to a connection.
+ * Publishes a message of up to `capacity` bytes that `fill` writes in place, as ipc_send_with()
+ * does on a connection.
  */
 ipc_status ipc_publisher_send_with(ipc_publisher *publisher,
                                    size_t capacity,
@@ -456,19 +466,23 @@ ipc_status ipc_publisher_send_with(ipc_publisher *publisher,
                                    int timeout_ms);
 
 /**
- * Says whether there is room to send, and what to sleep on if not.
+ * For your own event loop: reports whether the publisher has room to send, and if not, what to
+ * poll. See ipc_readiness.
  */
 ipc_status ipc_publisher_arm(ipc_publisher *publisher, ipc_readiness *readiness);
 
 /**
- * Frees the path and the handle. The subscribers receive what was sent, and then, unless they are a
- * topic's, IPC_DISCONNECTED. It takes NULL.
+ * Closes the publisher, releases its path and frees the handle. The subscribers receive what was
+ * sent, and then IPC_DISCONNECTED, unless they subscribe to a topic. `publisher` may be NULL.
  */
 void ipc_publisher_close(ipc_publisher *publisher);
 
 /**
  * Subscribes to the messages that the publisher at `path` sends after this returns. `delivery` is one
  * of the IPC_DELIVER_ values.
+ *
+ * If no publisher is bound to `path`, it gives IPC_NO_LISTENER. To wait for one, use
+ * ipc_options_set_wait_for_listener().
  */
 ipc_status ipc_subscriber_connect(const char *path,
                                   int delivery,
@@ -476,8 +490,8 @@ ipc_status ipc_subscriber_connect(const char *path,
                                   ipc_subscriber **subscriber);
 
 /**
- * The same subscriber, for ipc_recv_owned(), ipc_recv_into(), a wait set and the like, or NULL for
- * NULL. Close one of the two pointers, not both.
+ * Returns the subscriber as an ipc_connection, for ipc_recv_owned(), ipc_recv_into(), a wait set
+ * and the like. It returns NULL for NULL. Both pointers are one handle, so close only one of them.
  */
 ipc_connection *ipc_subscriber_as_connection(ipc_subscriber *subscriber);
 
@@ -495,30 +509,33 @@ ipc_status ipc_subscriber_recv(ipc_subscriber *subscriber,
 ipc_status ipc_subscriber_missed(const ipc_subscriber *subscriber, uint64_t *count);
 
 /**
- * The publisher of the last message.
+ * Gets the publisher that sent the last message received. Before the first message it gives
+ * IPC_INVALID_ARGUMENT.
  */
 ipc_status ipc_subscriber_origin(const ipc_subscriber *subscriber, ipc_origin *origin);
 
 /**
- * After IPC_DISCONNECTED: whether a publisher dropped this subscriber.
+ * After IPC_DISCONNECTED, reports whether a publisher disconnected this subscriber, as
+ * ipc_publisher_disconnect() does.
  */
 ipc_status ipc_subscriber_was_dropped(const ipc_subscriber *subscriber, bool *was_dropped);
 
 /**
- * Says whether ipc_subscriber_recv() can go on, and what to sleep on if not.
+ * For your own event loop: reports whether ipc_subscriber_recv() is ready, and if not, what to
+ * poll. See ipc_readiness.
  */
 ipc_status ipc_subscriber_arm(ipc_subscriber *subscriber, ipc_readiness *readiness);
 
 /**
- * Ends the subscription, and frees the handle. It takes NULL.
+ * Ends the subscription, and frees the handle. `subscriber` may be NULL.
  */
 void ipc_subscriber_close(ipc_subscriber *subscriber);
 
 /**
- * Starts a program, and waits for it to connect over `transport`, such as "shm_ring". No address is
- * needed. `argv` ends with NULL, as for execvp(), and its first string names the program. The child
- * inherits the environment and the standard streams, and calls ipc_connect_parent() or its like in
- * Rust or Python. After an error it has been killed.
+ * Starts a program, and waits for it to connect over `transport`, such as "shm_ring". No address
+ * is needed. `argv` ends with NULL, as for execvp(), and its first string names the program. The
+ * child inherits the environment and the standard streams, and must call ipc_connect_parent(), or
+ * `connect_parent` in Rust or Python. If this call fails, the child has been killed.
  */
 ipc_status ipc_spawn(const char *transport,
                      char *const *argv,
@@ -538,7 +555,8 @@ ipc_status ipc_connect_parent(const ipc_options *options, ipc_connection **conne
 ipc_status ipc_child_pid(const ipc_child *child, uint32_t *pid);
 
 /**
- * Waits for the child to end. `status` is that of waitpid(), for WIFEXITED() and its like.
+ * Waits for the child to end. `status` is as from waitpid(), for WIFEXITED() and the related
+ * macros.
  */
 ipc_status ipc_child_wait(ipc_child *child, int *status);
 
@@ -548,26 +566,31 @@ ipc_status ipc_child_wait(ipc_child *child, int *status);
 ipc_status ipc_child_kill(ipc_child *child);
 
 /**
- * Frees the handle. A child that still runs goes on, and a thread reaps it. It takes NULL.
+ * Frees the handle. A child that is still running keeps running, and a background thread reaps it
+ * when it ends. `child` may be NULL.
  */
 void ipc_child_free(ipc_child *child);
 
 /**
  * Connects to an endpoint written NAME:ADDRESS, and waits for the listener to accept.
+ *
+ * If nobody listens there, it gives IPC_NO_LISTENER. To wait for a listener, use
+ * ipc_options_set_wait_for_listener().
  */
 ipc_status ipc_connect(const char *endpoint,
                        const ipc_options *options,
                        ipc_connection **connection);
 
 /**
- * The longest message in bytes.
+ * Gets the size limit for one message, in bytes. On a connection it is the smaller of the two
+ * sides' limits.
  */
 ipc_status ipc_max_message(const ipc_connection *connection, size_t *bytes);
 
 /**
- * Makes two handles of one, so that one thread can send while another receives. It frees
- * `connection`, unless it gives IPC_INVALID_ARGUMENT. Take it out of its wait set first, and copy
- * what you need of the message that it has lent.
+ * Splits a connection into a sender and a receiver, so that one thread can send while another
+ * receives. It frees `connection`, unless it gives IPC_INVALID_ARGUMENT. Remove the connection
+ * from its wait set first, and copy what you need of the message that ipc_recv() has lent.
  *
  * Close both halves. Closing the sender ends that direction alone: the peer receives all that was
  * sent, then IPC_DISCONNECTED, and can still send.
@@ -577,53 +600,56 @@ ipc_status ipc_split(ipc_connection *connection,
                      ipc_connection **receiver);
 
 /**
- * Says whether a receive can go on, and what to sleep on if not.
+ * For your own event loop: reports whether a receive is ready, and if not, what to poll. See
+ * ipc_readiness.
  */
 ipc_status ipc_arm_recv(ipc_connection *connection, ipc_readiness *readiness);
 
 /**
- * Says whether the send that last found no room can go on, and what to sleep on if not.
+ * For your own event loop: reports whether the send that last found no room can continue, and if
+ * not, what to poll. See ipc_readiness.
  */
 ipc_status ipc_arm_send(ipc_connection *connection, ipc_readiness *readiness);
 
 /**
- * Closes the connection, and frees the handle whatever it returns. The peer receives all that was
- * sent, then IPC_DISCONNECTED. Only TCP waits here, for a peer that is behind. It takes NULL.
+ * Closes the connection and frees the handle, even if it returns an error. The peer receives all
+ * that was sent, then IPC_DISCONNECTED. Only TCP waits here, if the peer is slow to read what was
+ * sent. `connection` may be NULL.
  */
 ipc_status ipc_close(ipc_connection *connection);
 
 /**
- * Who the peer is, on a transport whose address is a path.
+ * Gets the peer's user, group and process ids, on a transport whose address is a path.
  */
 ipc_status ipc_peer_credentials(const ipc_connection *connection, ipc_credentials *credentials);
 
 /**
- * Makes a handle that ends the connection in both directions. Each side still receives what the
- * other had sent. To stop a thread that waits for a publisher or a subscriber, have it wait in a
- * wait set.
+ * Makes a handle with which ipc_shutdown() ends the connection in both directions. Each side still
+ * receives what the other had sent. Publishers and subscribers have no such handle: to stop a
+ * thread that waits for one, have it wait in a wait set, and call ipc_wake().
  */
 ipc_status ipc_connection_shutdown_handle(const ipc_connection *connection,
                                           ipc_shutdown_handle **handle);
 
 /**
- * Makes a handle that ends ipc_accept(). The listener keeps its address until it is closed, and its
- * connections live on.
+ * Makes a handle with which ipc_shutdown() interrupts ipc_accept(). The listener keeps its address
+ * until it is closed, and the connections that it accepted stay open.
  */
 ipc_status ipc_listener_shutdown_handle(const ipc_listener *listener, ipc_shutdown_handle **handle);
 
 /**
- * Makes the calls that wait, now or later, give IPC_DISCONNECTED. It does not wait, and is not for a
- * signal handler.
+ * Shuts the handle's connection or listener down: calls that wait on it, now or later, give
+ * IPC_DISCONNECTED. It does not wait. Do not call it from a signal handler.
  */
 ipc_status ipc_shutdown(const ipc_shutdown_handle *handle);
 
 /**
- * Frees the handle, and ends nothing. It takes NULL.
+ * Frees the handle, without shutting anything down. `handle` may be NULL.
  */
 void ipc_shutdown_handle_free(ipc_shutdown_handle *handle);
 
 /**
- * Claims an endpoint written NAME:ADDRESS, such as "shm_ring:app.sock" or
+ * Listens at an endpoint written NAME:ADDRESS, such as "shm_ring:app.sock" or
  * "tcp_nodelay:127.0.0.1:0". A dead listener's address is taken over.
  */
 ipc_status ipc_listen(const char *endpoint, const ipc_options *options, ipc_listener **listener);
@@ -634,22 +660,24 @@ ipc_status ipc_listen(const char *endpoint, const ipc_options *options, ipc_list
 ipc_status ipc_listener_endpoint(const ipc_listener *listener, const char **endpoint);
 
 /**
- * Waits for a client to finish its handshake.
+ * Waits for a client to finish its handshake, and sets `connection` to the new connection.
  */
 ipc_status ipc_accept(ipc_listener *listener, ipc_connection **connection, int timeout_ms);
 
 /**
- * Says whether ipc_accept() has something to do, and what to sleep on if not.
+ * For your own event loop: reports whether ipc_accept() has work to do, and if not, what to poll.
+ * See ipc_readiness.
  */
 ipc_status ipc_listener_arm(ipc_listener *listener, ipc_readiness *readiness);
 
 /**
- * Frees the address and the handle. The connections that it accepted live on. It takes NULL.
+ * Closes the listener, releases its address and frees the handle. The connections that it accepted
+ * stay open. `listener` may be NULL.
  */
 void ipc_listener_close(ipc_listener *listener);
 
 /**
- * Makes a copy of the settings `from`.
+ * Makes a copy of the settings `from`, or the default settings if `from` is NULL.
  */
 ipc_status ipc_options_copy(const ipc_options *from, ipc_options **options);
 
@@ -659,7 +687,7 @@ ipc_status ipc_options_copy(const ipc_options *from, ipc_options **options);
 ipc_status ipc_options_new(ipc_options **options);
 
 /**
- * Frees the settings. It takes NULL, as free() does.
+ * Frees the settings. `options` may be NULL.
  */
 void ipc_options_free(ipc_options *options);
 
@@ -669,14 +697,14 @@ void ipc_options_free(ipc_options *options);
 ipc_status ipc_options_set_wait(ipc_options *options, int wait);
 
 /**
- * The most that IPC_WAIT_ADAPTIVE spins for a message, on average: 100 microseconds by default, and
- * at most a second.
+ * The longest that IPC_WAIT_ADAPTIVE spins for a message, on average: 100 microseconds by default,
+ * and at most a second.
  */
 ipc_status ipc_options_set_spin_limit(ipc_options *options, uint32_t microseconds);
 
 /**
- * How many bytes can wait in each direction of shm_ring: 4 MiB by default, and at most 1 GiB. One
- * side can set it for both; if both do, the smaller counts.
+ * How many unread bytes each direction of shm_ring can hold: 4 MiB by default, and at most 1 GiB.
+ * One side can set it for both; if both do, the smaller counts.
  */
 ipc_status ipc_options_set_capacity(ipc_options *options, size_t bytes);
 
@@ -702,10 +730,12 @@ ipc_status ipc_options_set_wait_for_listener(ipc_options *options, bool wait);
 ipc_status ipc_options_set_group(ipc_options *options, uint32_t gid);
 
 /**
- * Trusts a peer that runs as another user than this process or root not to attack it. Without
- * this, a message in memory that such a peer can write to is copied before it is lent, and a
- * transport that cannot defend itself gives IPC_PERMISSION_DENIED. It admits nobody:
- * ipc_options_set_group() does that.
+ * Trusts the peer not to attack this process, whichever user it runs as. By default only a peer
+ * that runs as this process's user or as root is trusted.
+ *
+ * An untrusted peer's messages are copied out of shared memory before they are lent, and trusting
+ * it saves that copy. A transport that cannot defend itself gives IPC_PERMISSION_DENIED for an
+ * untrusted peer. This setting does not let anybody connect: ipc_options_set_group() does that.
  */
 ipc_status ipc_options_set_trust_peer(ipc_options *options, bool trust);
 
@@ -748,8 +778,9 @@ ipc_status ipc_options_set_retain(ipc_options *options,
                                   size_t messages);
 
 /**
- * Says what a topic's messages are, as in ("Pose", sizeof(Pose), alignof(Pose)). A member is refused
- * while one that says otherwise is there. One that says nothing is never refused.
+ * Declares the type of a topic's messages, as in ("Pose", sizeof(Pose), alignof(Pose)). Joining
+ * the topic gives IPC_TYPE_MISMATCH while a publisher or subscriber that declared another type is
+ * in it. One that declares no type is never refused.
  */
 ipc_status ipc_options_set_message_type(ipc_options *options,
                                         const char *name,
@@ -757,14 +788,14 @@ ipc_status ipc_options_set_message_type(ipc_options *options,
                                         size_t alignment);
 
 /**
- * Waits for a message, and lends it until the next call that sends, receives, arms, splits or closes this
- * connection, or uses its wait set. On shared memory there is no copy, unless
- * ipc_options_set_trust_peer() would be needed to trust the peer.
+ * Waits for a message, and sets `data` and `size` to it. The bytes are only lent: they are valid
+ * until the next call that sends, receives, arms, splits or closes this connection, or uses its
+ * wait set. You may pass them to that next send, as ipc_send() describes.
+ *
+ * On shared memory there is no copy if the peer is trusted: if it runs as this process's user or
+ * as root, or with ipc_options_set_trust_peer().
  */
-ipc_status ipc_recv(ipc_connection *connection,
-                    const void **data,
-                    size_t *size,
-                    int timeout_ms);
+ipc_status ipc_recv(ipc_connection *connection, const void **data, size_t *size, int timeout_ms);
 
 /**
  * Like ipc_recv(), and puts the `count` descriptors that came with the message in `fds`, which must
@@ -779,11 +810,11 @@ ipc_status ipc_recv_with_fds(ipc_connection *connection,
                              int timeout_ms);
 
 /**
- * Waits for a message, copies it to `buffer`, and sets `size`. On shm_ring it copies a long message
- * while the peer still sends it, so after an error `buffer` may hold a part of one.
+ * Waits for a message, copies it to `buffer`, and sets `size`. On shm_ring it copies a long
+ * message while the peer is still sending it, so after an error `buffer` may hold a part of one.
  *
- * A message that is longer than `capacity` gives IPC_TOO_LARGE with its `size`, and waits for the next
- * receive. Its descriptors are closed all the same.
+ * A message that is longer than `capacity` gives IPC_TOO_LARGE and sets `size` to its length. The
+ * message is kept for the next receive, but any descriptors that came with it are closed.
  */
 ipc_status ipc_recv_into(ipc_connection *connection,
                          void *buffer,
@@ -792,13 +823,11 @@ ipc_status ipc_recv_into(ipc_connection *connection,
                          int timeout_ms);
 
 /**
- * Waits for a message, and returns it to keep. Holding any number of them never stalls the sender.
- * shm_ring and subscribers lend a trusted peer's long message without a copy while they have buffers
- * to spare.
+ * Waits for a message, and returns it to keep until ipc_message_free(). Holding any number of
+ * messages never stalls the sender. On shm_ring and for subscribers, a trusted peer's long message
+ * is not copied while there are shared buffers to spare.
  */
-ipc_status ipc_recv_owned(ipc_connection *connection,
-                          ipc_message **message,
-                          int timeout_ms);
+ipc_status ipc_recv_owned(ipc_connection *connection, ipc_message **message, int timeout_ms);
 
 /**
  * The message's bytes, or NULL for NULL.
@@ -811,22 +840,20 @@ const void *ipc_message_data(const ipc_message *message);
 size_t ipc_message_size(const ipc_message *message);
 
 /**
- * Frees a message. It takes NULL.
+ * Frees a message. `message` may be NULL.
  */
 void ipc_message_free(ipc_message *message);
 
 /**
- * Sends a message, waiting for room. After a timeout it is not delivered, and sending it again
- * carries on where that stopped. `data` may be NULL if `size` is 0.
+ * Sends a message, waiting for room. After a timeout the message is not delivered, and sending it
+ * again resumes where the first call stopped. `data` may be NULL if `size` is 0.
  *
- * Any call that sends may be given the bytes that ipc_recv() has just lent. If it fails, you can no longer
- * read them, but can repeat it with the same pointers. That holds until the next receive or
- * ipc_arm_recv(), and across a wait set's waits.
+ * Any call that sends may be given the bytes that ipc_recv() has just lent. If that call fails, as
+ * with IPC_TIMED_OUT, you can no longer read those bytes, but you can repeat the call with the
+ * same pointers. Do so before any receive or ipc_arm_recv(). Waiting in a wait set in between is
+ * allowed.
  */
-ipc_status ipc_send(ipc_connection *connection,
-                    const void *data,
-                    size_t size,
-                    int timeout_ms);
+ipc_status ipc_send(ipc_connection *connection, const void *data, size_t size, int timeout_ms);
 
 /**
  * Sends `count` parts as one message, such as a header and a body, with one copy.
@@ -844,8 +871,8 @@ ipc_status ipc_send_parts(ipc_connection *connection,
 ipc_status ipc_send_batch(ipc_connection *connection, const ipc_bytes *messages, size_t count);
 
 /**
- * Sends a message together with copies of up to 253 descriptors, over shm_ring, unix_stream or
- * unix_datagram. The caller keeps its own.
+ * Sends a message together with copies of up to IPC_MAX_FDS file descriptors, over shm_ring,
+ * unix_stream or unix_datagram. The caller's own descriptors stay open.
  */
 ipc_status ipc_send_with_fds(ipc_connection *connection,
                              const void *data,
@@ -866,23 +893,27 @@ ipc_status ipc_send_with(ipc_connection *connection,
                          int timeout_ms);
 
 /**
- * Lends `size` bytes to write a message in. They are 8-byte aligned, and may hold earlier messages.
- * On shared memory this waits for room, and they are the very bytes that the peer will read. Other
- * transports lend a private buffer at once, and ipc_commit() waits.
+ * Lends `size` bytes to write a message in, which ipc_commit() then sends. They are 8-byte
+ * aligned, and may hold earlier messages. On shared memory this waits for room, and they are the
+ * very bytes that the peer will read. Other transports lend a private buffer at once, and
+ * ipc_commit() waits.
  *
  * Until ipc_commit() or ipc_cancel(), the handle refuses to send, receive or be armed, and its
- * wait set passes over it. What ipc_recv() had lent is gone, so copy what you need of it first.
+ * wait set skips it. The bytes that ipc_recv() had lent become invalid, so copy what you need of
+ * them first.
  */
 ipc_status ipc_reserve(ipc_connection *connection, size_t size, void **bytes, int timeout_ms);
 
 /**
- * Sends the first `used` of the reserved bytes as one message. They are given back whatever it
- * returns. After an error, a timeout too, nothing was sent, and the message must be written again.
+ * Sends the first `used` bytes from ipc_reserve() as one message. The reservation ends even if
+ * this fails. After any error, including a timeout, nothing was sent, and the message must be
+ * written again.
  */
 ipc_status ipc_commit(ipc_connection *connection, size_t used, int timeout_ms);
 
 /**
- * Gives the reserved bytes back, if there are any, and sends nothing. It takes NULL.
+ * Releases the bytes from ipc_reserve(), if there are any, and sends nothing. `connection` may be
+ * NULL.
  */
 void ipc_cancel(ipc_connection *connection);
 
@@ -893,8 +924,9 @@ void ipc_cancel(ipc_connection *connection);
 const char *ipc_error_message(void);
 
 /**
- * Whether this thread's last error was an IPC_DISCONNECTED that is known not to be a close: the peer
- * died, the connection was reset, or it ended within a message. A socket or a pipe mostly cannot
+ * Whether this thread's last error was an IPC_DISCONNECTED that is known not to be a close: the
+ * peer died, as when a shm_ring peer is killed, the connection was reset, or it ended within a
+ * message. The peer may then not have sent all that it meant to. A socket or a pipe mostly cannot
  * tell a death from a close.
  */
 bool ipc_error_is_abrupt(void);
@@ -911,13 +943,14 @@ ipc_status ipc_wait_set_new(const ipc_options *options, ipc_wait_set **set);
 ipc_status ipc_wait_set_add(ipc_wait_set *set, ipc_connection *connection, void *context);
 
 /**
- * Takes a connection out, and leaves it open.
+ * Removes a connection from the set, and leaves it open.
  */
 ipc_status ipc_wait_set_remove(ipc_wait_set *set, ipc_connection *connection);
 
 /**
- * Starts or stops watching a connection. After a send has found no room, watch IPC_INTEREST_SEND for
- * one IPC_EVENT_ROOM. Stop watching IPC_INTEREST_RECV while a client's requests must wait.
+ * Starts or stops watching a connection for `interest`. After a send has found no room, watch
+ * IPC_INTEREST_SEND to get one IPC_EVENT_ROOM. To leave a client's requests unread for a while,
+ * stop watching IPC_INTEREST_RECV.
  */
 ipc_status ipc_wait_set_watch(ipc_wait_set *set,
                               const ipc_connection *connection,
@@ -930,7 +963,7 @@ ipc_status ipc_wait_set_watch(ipc_wait_set *set,
 ipc_status ipc_wait_set_add_listener(ipc_wait_set *set, ipc_listener *listener, void *context);
 
 /**
- * Takes a listener out, and leaves it open.
+ * Removes a listener from the set, and leaves it open.
  */
 ipc_status ipc_wait_set_remove_listener(ipc_wait_set *set, ipc_listener *listener);
 
@@ -940,23 +973,23 @@ ipc_status ipc_wait_set_remove_listener(ipc_wait_set *set, ipc_listener *listene
 ipc_status ipc_wait_set_add_fd(ipc_wait_set *set, int fd, int interest, void *context);
 
 /**
- * Takes out all that was added under this descriptor's number.
+ * Removes every entry that ipc_wait_set_add_fd() added with this descriptor number.
  */
 ipc_status ipc_wait_set_remove_fd(ipc_wait_set *set, int fd);
 
 /**
- * Waits for the next event. That ends the loans of what the members have received.
+ * Waits for the next event. The bytes that ipc_recv() has lent from any member become invalid.
  */
 ipc_status ipc_wait_set_wait(ipc_wait_set *set, ipc_event *event, int timeout_ms);
 
 /**
- * Says whether ipc_wait_set_wait() has something to do, and if not, names the one descriptor that
- * stands for the whole set. Call it again after any call on a member.
+ * For your own event loop: reports whether ipc_wait_set_wait() has work to do, and if not, the one
+ * descriptor to poll for the whole set. Call it again after any call on a member.
  */
 ipc_status ipc_wait_set_arm(ipc_wait_set *set, ipc_readiness *readiness);
 
 /**
- * Makes a handle with which other threads end a wait.
+ * Makes a waker, with which other threads interrupt ipc_wait_set_wait().
  */
 ipc_status ipc_wait_set_waker(const ipc_wait_set *set, ipc_waker **waker);
 
@@ -966,12 +999,12 @@ ipc_status ipc_wait_set_waker(const ipc_wait_set *set, ipc_waker **waker);
 ipc_status ipc_wake(const ipc_waker *waker);
 
 /**
- * Frees the handle. It takes NULL.
+ * Frees the waker. `waker` may be NULL.
  */
 void ipc_waker_free(ipc_waker *waker);
 
 /**
- * Frees the set, and leaves its members open. It takes NULL.
+ * Frees the set, and leaves its members open. `set` may be NULL.
  */
 void ipc_wait_set_close(ipc_wait_set *set);
 
