@@ -139,9 +139,9 @@ soak-topic *ARGS:
 check-platforms *STEPS:
     scripts/check-platforms {{ STEPS }}
 
-# Build the last release's examples and snippets against these crates, and talk to its client.py
-check-compatibility:
-    scripts/check-compatibility
+# Build and run the last release's examples and snippets, in Rust, Python and C
+check-compatibility *STEPS:
+    scripts/check-compatibility {{ STEPS }}
 
 # Lint the bindings' Rust, and check that the C header matches it
 lint-bindings:
