@@ -42,7 +42,6 @@ RUNS = {
     "paced-topic": "--workload broadcast -s 64 --publishers 1 --rate 1000 --duration 3s",
     "frames": "--workload broadcast -s 6MB --clients 1,8 --wait block",
     "rivals": f"-m {','.join(RIVALS)} -s 64,4KB,1MB --wait adaptive,block",
-    "split": "-m shm_ring -s 64 --split",
     "wait-set": "-m shm_ring -s 64 --idle-clients 0,1000 --connections 4",
     "timer": "-m shm_ring -s 16MB --async --timer --duration 2s",
     "idle-server": "-m shm_ring --idle-clients 1000 --rate 0.2 -n 1",
@@ -160,8 +159,9 @@ class Runs:
 
 
 def markdown(heads: list[str], rows: list[list[str]]) -> str:
+    """The first column and "Instead of" hold words, and the others figures."""
     lines = ["| " + " | ".join(cells) + " |" for cells in [heads, *rows]]
-    lines.insert(1, "|---|" + "--:|" * (len(heads) - 1))
+    lines.insert(1, "|---|" + "".join("---|" if it == "Instead of" else "--:|" for it in heads[1:]))
     return "\n".join(lines)
 
 
@@ -214,7 +214,7 @@ def headline(runs: Runs) -> str:
         stream("64 B, steadily at 1 kHz", "pace", rate=1000),
         stream("64 B, steadily at 10 kHz", "pace", rate=10000),
         stream("64 B, at random, 1 kHz", "random"),
-        pair(topic, "shm_broadcast", "iceoryx2", "iceoryx2", "adaptive"),
+        pair(topic, "shm_broadcast", "iceoryx2, sleeping", "iceoryx2", "adaptive"),
         program("A burst of 10,000 × 200 B", BURST, "buffered Unix socket", 10_000),
         stream("1 MB frames at 100 Hz", "camera"),
         program("gRPC call, one thread", "gRPC, current-thread, 64 B × 1", tonic),
@@ -222,7 +222,7 @@ def headline(runs: Runs) -> str:
         program("gRPC, 64 in flight", "gRPC, multi-thread, 64 B × 64", tonic),
         queue("Python queue, small dict", 2),
         queue("Python queue, 6 MB array", 4),
-        pair(loop, "shm_ring", socket, "unix_stream", "block"),
+        pair(loop, "shm_ring", "iceoryx2, polling", "iceoryx2", "adaptive"),
     ]
     return markdown(["Load", "Our time", "CPU", "Instead of", "Its time", "CPU"], rows)
 
@@ -287,7 +287,7 @@ def paced(runs: Runs) -> str:
 
     def cell(load: Measure, transport: str, wait: str) -> str:
         def show(row: Row) -> str:
-            return " / ".join(duration(row[key]) for key in ["p50_ns", "p90_ns", "cpu_ns"])
+            return ", ".join(duration(row[key]) for key in ["p50_ns", "p90_ns", "cpu_ns"])
 
         return runs.cell(measure("", load.run, show, wait=wait, **load.settings), transport)
 
@@ -334,6 +334,7 @@ def programs(runs: Runs) -> str:
     rows = [
         [name, f"{it['gain']:.2f}×", *cells(it["ours"]), *cells(it["usual"])]
         for name, it in runs.programs().items()
+        if "64 KB" not in name
     ]
     figures = ["p99", "CPU"]
     heads = ["", "Gain", "`shm_ring`", *figures, "The usual way", *figures]
@@ -342,9 +343,8 @@ def programs(runs: Runs) -> str:
 
 def costs(runs: Runs) -> str:
     measures = [
-        measure("Round trip of 64 B on split halves", "split"),
-        measure("To a server in a `WaitSet`", "wait-set", idle_clients=0),
-        measure("With 1,000 idle clients in that set", "wait-set", idle_clients=1000),
+        measure("Round trip of 64 B to a `WaitSet`", "wait-set", idle_clients=0),
+        measure("With 1,000 idle clients in it", "wait-set", idle_clients=1000),
         measure("Worst delay of a tokio timer beside 16 MB messages", "timer", figure("timer_late_ns")),
         measure("A server with 1,000 idle clients", "idle-server", busy),
         measure("A publisher with 200 idle subscribers", "idle-broadcast", busy),

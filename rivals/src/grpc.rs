@@ -1,5 +1,8 @@
 //! gRPC with tonic over a Unix socket, at its fastest: one long call that streams both ways, on a
 //! runtime with one thread, with the largest HTTP/2 windows and frames, and with no Protobuf.
+//!
+//! It writes each message at once, which suits round trips and not streams. Entering and leaving
+//! the runtime adds about three system calls to each side.
 
 mod codec;
 mod socket;

@@ -1,4 +1,5 @@
 //! ZeroMQ over `ipc://`: a PAIR socket, which does the least routing, and one reused message.
+//! It copies each message that it sends.
 
 use std::io;
 

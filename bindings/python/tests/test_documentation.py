@@ -21,6 +21,12 @@ def test_the_manuals_snippets_run(start):
         subprocess.run([sys.executable, "-W", "error", "snippet.py"], check=True)
 
 
+def test_the_example_measures_every_image():
+    example = Path(__file__).parents[1] / "examples" / "pipeline.py"
+    printed = subprocess.check_output([sys.executable, "-W", "error", example], text=True)
+    assert printed == f"{list(range(10))}\n"
+
+
 def test_the_stubs_match_the_native_module():
     subprocess.run([sys.executable, "-m", "mypy.stubtest", "ipc_transports._native"], check=True)
 

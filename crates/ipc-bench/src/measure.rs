@@ -8,6 +8,14 @@
 //!
 //! `round_plan` describes a round, `pool` the connections that rounds run on, and `run` the extra
 //! rounds. `pair_group`, `clients` and `broadcast` describe the three kinds of participants.
+//!
+//! Blocking TCP round trips can be checked against sockperf, while the floor does not change:
+//!
+//! ```sh
+//! taskset -c 1 sockperf server --tcp -i 127.0.0.1 -p 7000 &
+//! taskset -c 0 sockperf ping-pong --tcp -i 127.0.0.1 -p 7000 -m 1024 -t 1 --full-rtt
+//! cargo run --release -- -m tcp -s 1KB --wait block --cores 0,1
+//! ```
 
 mod barrier;
 mod batches;

@@ -12,7 +12,6 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed.
 ///
-/// After `TimedOut`, `TooLarge` and `Codec` the connection still works. After `Protocol`, drop it.
 /// Match variants with `{ .. }`; transports build them with the constructors below.
 ///
 /// ```
@@ -22,6 +21,40 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// assert!(matches!(error, Error::TooLarge { size: 9, .. }));
 /// assert_eq!(std::io::Error::from(error).kind(), std::io::ErrorKind::InvalidInput);
 /// ```
+///
+/// # After an error
+/// - After `TimedOut`, `TooLarge` or `Codec`, the connection still works.
+/// - After `Io` for want of memory or file descriptors, or because the system refused a wake-up,
+///   the connection still works and the call can be repeated.
+/// - After `Disconnected` from a send, there may still be messages to receive. After `Disconnected`
+///   from a receive, everything has been delivered.
+/// - After `Protocol`, drop the connection.
+///
+/// # Limits of the host
+/// Under each of these, a transport works or returns an error that names the cause and the remedy.
+///
+/// - `ulimit -f`: shared memory counts as a file, even where it is sparse. The listener of
+///   `shm_ring` needs about six times `max_message` and `capacity` together. With less, `accept`
+///   and `connect` fail, and there is no `SIGXFSZ`.
+/// - `ulimit -v` or `mlockall`: a new `shm_ring` connection maps under 1 MiB, and more as messages
+///   need it. With too little, `accept` or `connect` fails. A send or receive fails if there is no
+///   memory for its message. But a failed allocation of under a megabyte or so, or one in serde's
+///   decoding, aborts the process.
+/// - `vm.max_map_count`: a `shm_ring` connection takes ten mappings, so about 6,500 fit the usual
+///   limit.
+/// - `ulimit -u`: `spawn` fails, and so does any call that starts a thread.
+/// - The umask makes no difference.
+/// - `TMPDIR`: only `spawn` and `quic` use it. An empty value means `/tmp`, and a missing or
+///   read-only folder is an error.
+/// - A listener that calls `setuid` goes on accepting. If it may no longer remove its socket file,
+///   that stays, as it would after a crash.
+/// - If another user's socket is at the path and this user may not remove it, `listen` returns
+///   `PermissionDenied` and names the owner.
+/// - Without `/proc`, a socket's whole path is limited to 107 bytes, and a publisher refuses
+///   untrusted users.
+/// - Without IPv6, a host name's IPv6 addresses are skipped, and connecting to `::1` returns
+///   `NoListener`.
+/// - A wrong clock matters only to the certificates that you give to `quic`.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

@@ -103,12 +103,13 @@ fn an_endpoint_has_the_full_name_and_the_port_that_was_bound() {
 #[cfg(all(target_os = "linux", not(ipc_portable)))]
 #[test]
 fn the_manual_lists_each_declared_exception() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/guarantees.md");
-    let manual = std::fs::read_to_string(path).unwrap();
-    let (_, section) = manual.split_once("\n## Exceptions\n").unwrap();
-    let section = section.split("\n## ").next().unwrap();
+    let read =
+        |page| std::fs::read_to_string(format!("{}/../../docs/{page}", env!("CARGO_MANIFEST_DIR")));
+    let pages = ["guarantees.md", "compared.md"].map(|page| read(page).unwrap());
+    let sections = pages.iter().map(|page| page.split_once("\n## Exceptions\n").unwrap().1);
+    let lines = sections.flat_map(|rest| rest.lines().take_while(|line| !line.starts_with("## ")));
 
-    let rows: Vec<_> = section.lines().filter_map(|line| line.split_once(" | ")).collect();
+    let rows: Vec<_> = lines.filter_map(|line| line.split_once(" | ")).collect();
     for info in ipc_transports::available() {
         let name = format!("`{}`", info.name);
         let mut listed =
@@ -119,7 +120,7 @@ fn the_manual_lists_each_declared_exception() {
         declared.sort_unstable();
         assert!(
             listed == declared,
-            "docs/guarantees.md should name {name} in these rows, and no other:\n{}",
+            "docs/guarantees.md or compared.md should name {name} in these rows, and no other:\n{}",
             declared.join("\n")
         );
     }

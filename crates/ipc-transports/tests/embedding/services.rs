@@ -65,14 +65,15 @@ fn abilities(info: &Info) -> Outcome<[bool; 8]> {
 }
 
 fn the_manual_says_what_each_transport_can_do() -> Outcome {
-    let manual = include_str!("../../../../docs/services.md");
+    let compared = include_str!("../../../../docs/compared.md").split("\n## Exceptions\n").next();
+    let manual = [include_str!("../../../../docs/services.md"), compared.unwrap()].concat();
     for info in ipc_transports::available() {
         let name = format!("`{}`", info.name);
         let rows = manual.lines().filter_map(|line| line.strip_prefix('|')?.split_once('|'));
         let listed =
             Vec::from_iter(rows.filter(|(names, _)| names.contains(&name)).map(|row| row.1));
         let cells = abilities(&info)?.map(|can| if can { " yes |" } else { " |" }).concat();
-        assert_eq!(listed, [cells], "the row of {name} in docs/services.md");
+        assert_eq!(listed, [cells], "the row of {name} in docs/services.md or compared.md");
     }
     Ok(())
 }

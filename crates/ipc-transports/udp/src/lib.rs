@@ -20,7 +20,7 @@
 //!
 //! - Nothing is encrypted. Anybody on the route can read the traffic, and on loopback every local
 //!   user can connect.
-//! - A killed peer is noticed within 2 s (at most 253 ms in the soak test), as an abrupt end. It is
+//! - A killed peer is noticed within 2 s, as an abrupt end. It is
 //!   noticed by its closed port, so not while a firewall drops the ICMP answer or another program
 //!   has bound that port.
 //! - A send or two to a peer that has closed or died may succeed, because only the network's answer
