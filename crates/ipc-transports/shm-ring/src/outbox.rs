@@ -19,8 +19,9 @@ use crate::word::{Area, BufferId, Spot, WORD, Word, record_size};
 
 /// How far ahead of the head the ring's cache lines are fetched.
 const FETCH_AHEAD: u32 = 1 << 10;
-/// For a longer record, the processor's own prefetcher does as well.
-const MOST_FETCHED: u32 = 4 << 10;
+/// The longest record that is fetched whole. glibc copies more than this with `rep movsb`, which is
+/// several times slower on some processors while its destination is being prefetched.
+const MOST_FETCHED: u32 = 2112;
 
 /// The place of a record that is past the outbox's `end`.
 #[derive(Clone, Copy, Debug)]
@@ -305,8 +306,8 @@ impl Outbox {
             region.prefetch_ring(ahead, 1);
             // In a burst the next record is likely to be as long, and stores would fetch its lines
             // one by one.
-            if size >= 128 && region.spot(head).area == Area::Overflow {
-                region.prefetch_ring(ahead.wrapping_add(64), size.min(MOST_FETCHED) - 64);
+            if (128..=MOST_FETCHED).contains(&size) && region.spot(head).area == Area::Overflow {
+                region.prefetch_ring(ahead.wrapping_add(64), size - 64);
             }
         }
     }
