@@ -345,7 +345,9 @@ def costs(runs: Runs) -> str:
     measures = [
         measure("Round trip of 64 B to a `WaitSet`", "wait-set", idle_clients=0),
         measure("With 1,000 idle clients in it", "wait-set", idle_clients=1000),
-        measure("Worst delay of a tokio timer beside 16 MB messages", "timer", figure("timer_late_ns")),
+        measure(
+            "Worst delay of a tokio timer beside 16 MB messages", "timer", figure("timer_late_ns")
+        ),
         measure("A server with 1,000 idle clients", "idle-server", busy),
         measure("A publisher with 200 idle subscribers", "idle-broadcast", busy),
     ]

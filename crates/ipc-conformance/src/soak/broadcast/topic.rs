@@ -1,5 +1,5 @@
 //! The soak of a topic: members of every kind are killed, stopped and restarted, and each subscriber
-//! checks what it gets against a [`Model`].
+//! checks what it gets against a `Model`.
 //!
 //! The high half of a message's number is the time at which its publisher began to join. The low
 //! half counts that publisher's messages.
