@@ -1,7 +1,10 @@
 //! Criterion benches named `<transport>/<size in bytes>` and `<transport>/json`, and `topic/join`.
 //!
-//! The transports' run the command line's timed loop with `--touch full`. The variable `IPC_BENCH_WAIT` sets
-//! the wait mode, which is `adaptive` by default.
+//! The transports' benches run the command line's timed loop with `--touch full`. The variable
+//! `IPC_BENCH_WAIT` sets the wait mode, which is `adaptive` by default.
+//!
+//! Each of them uses one connection for all its samples, and ignores how far apart the cores are.
+//! Both can decide its speed, so on a virtual machine prefer the command line.
 
 use std::process::ExitCode;
 use std::sync::Once;

@@ -9,6 +9,10 @@
 //! `round_plan` describes a round, `pool` the connections that rounds run on, and `run` the extra
 //! rounds. `pair_group`, `clients` and `broadcast` describe the three kinds of participants.
 //!
+//! A blocking round trip over a socket is four system calls and two wake-ups, which cost far more
+//! than copying a kilobyte. Spinning removes the wake-ups, and shared memory also removes the
+//! calls. Each wait mode is a result of its own, to keep the two effects apart.
+//!
 //! Blocking TCP round trips can be checked against sockperf, while the floor does not change:
 //!
 //! ```sh

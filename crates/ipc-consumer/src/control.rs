@@ -11,7 +11,8 @@ use crate::cpu::Usage;
 use crate::shape::Shape;
 use crate::wire::Wire;
 
-/// Changes whenever the two sides of different versions would not understand each other.
+/// Changes whenever the two sides of different versions would not understand each other. A
+/// listening consumer refuses a producer that has another version.
 pub(crate) const VERSION: u32 = 3;
 
 /// One round of traffic.

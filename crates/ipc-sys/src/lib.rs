@@ -1,5 +1,8 @@
 //! The operating system, as the `ipc-transport-*` crates use it. What differs between platforms is
 //! here. **Not a stable API**: it changes with them.
+//!
+//! The differences are in `unix/linux.rs`, `unix/portable.rs` and `windows/`. A crate that needs
+//! more has a `sys` module of its own.
 
 mod cache_padded;
 mod clock;

@@ -1,4 +1,7 @@
 //! One unary method with tonic and Protobuf, written as tonic's generator would write it.
+//!
+//! With many calls in flight, `shm_ring` can be slightly behind a socket: its batches are larger,
+//! and glibc trims its heap after each.
 
 use std::convert::Infallible;
 use std::error::Error;

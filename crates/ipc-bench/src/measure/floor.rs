@@ -1,4 +1,7 @@
 //! The floor: how long a bare cache line takes to go to the other core and back.
+//!
+//! Two threads flip a word back and forth 100 times on each of 15 cache lines, and the median line
+//! counts.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};

@@ -1,7 +1,8 @@
 //! Starts this program again, to play a role in a measurement.
 //!
 //! A consumer is the running binary and not `ipc-consumer`, so it is never missing or stale, and it
-//! knows the transports that the user has added.
+//! knows the transports that the user has added. `cargo bench` does not build another package's
+//! binary, and a stale one would give wrong figures.
 
 use std::io;
 use std::process::Command;

@@ -1,4 +1,7 @@
 //! Sending at a rate.
+//!
+//! With `--window`, requests that fall due while replies are awaited go out together after those
+//! replies.
 
 use std::time::{Duration, Instant};
 use std::{hint, thread};

@@ -44,8 +44,8 @@
 //!   `ulimit -u`.
 //! - A receive frees the private buffers of messages over 256 KiB about a second after the last
 //!   one.
-//! - A killed peer is noticed within 100 ms (under 20 ms in the soak test). Between messages a
-//!   death looks like a close, so end with a message of your own if the difference matters.
+//! - A killed peer is noticed within 100 ms. Between messages a death looks like a close, so end
+//!   with a message of your own if the difference matters.
 //! - The crate is empty on Windows. macOS is experimental: the code has never been run there.
 
 #![cfg(unix)]

@@ -41,9 +41,8 @@
 //! - On Linux, `/proc` must be mounted, or they give `Unsupported`.
 //! - A peer that overwrites the queues can crash this process. So another user is refused with
 //!   `PermissionDenied` unless [`Options::trust_peer`] is set.
-//! - A killed peer is noticed within 100 ms (under 20 ms in the soak test), as an abrupt end. Until
-//!   then a send can still succeed: for 100 ms, or for up to 32 messages if a burst came just
-//!   before.
+//! - A killed peer is noticed within 100 ms, as an abrupt end. Until then a send can still succeed:
+//!   for 100 ms, or for up to 32 messages if a burst came just before.
 //! - If an accepted connection is dropped before the client's `connect` has finished, the drop
 //!   waits for 20 ms at most. A thread then keeps what was sent until the client has finished. The
 //!   process's exit waits for that thread, and gives up after 30 s; `_exit` does not wait.

@@ -30,8 +30,8 @@
 //!   with `PermissionDenied` unless [`Options::trust_peer`] is set.
 //! - A receive frees the private buffers of messages over 256 KiB about a second after the last
 //!   one. Until then, a receive that sleeps makes one more system call.
-//! - A killed peer is noticed within 100 ms (under 20 ms in the soak test). Between messages a
-//!   death looks like a close, so end with a message of your own if the difference matters.
+//! - A killed peer is noticed within 100 ms. Between messages a death looks like a close, so end
+//!   with a message of your own if the difference matters.
 
 #![cfg(target_os = "linux")]
 

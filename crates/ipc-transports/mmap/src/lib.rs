@@ -34,9 +34,8 @@
 //! - A full file system is an error that names the size needed, never `SIGBUS`.
 //! - `accept` makes a file beside the path, so the listener must be able to write to that folder,
 //!   and an abstract name gives `Unsupported`.
-//! - A killed peer is noticed within 100 ms (under 20 ms in the soak test), as an abrupt end. Until
-//!   then a send can still succeed: for 100 ms, or for up to 32 messages if a burst came just
-//!   before.
+//! - A killed peer is noticed within 100 ms, as an abrupt end. Until then a send can still succeed:
+//!   for 100 ms, or for up to 32 messages if a burst came just before.
 //!
 //! # Other systems
 //!

@@ -10,8 +10,8 @@
 //!   and an abstract name gives `Unsupported`.
 //! - A receive frees the private buffers of messages over 256 KiB about a second after the last
 //!   one. Until then, a receive that sleeps makes one more system call.
-//! - A killed peer is noticed within 100 ms (under 20 ms in the soak test). Between messages a
-//!   death looks like a close, so end with a message of your own if the difference matters.
+//! - A killed peer is noticed within 100 ms. Between messages a death looks like a close, so end
+//!   with a message of your own if the difference matters.
 //! - A forked child that never uses the connection does not hide its parent's close. That holds for
 //!   the first 128 pipes, UDP ports and listeners of a process, as long as an eighth of `ulimit -n`
 //!   is free. The child holds any others open until it ends or executes a program. If it inherits

@@ -67,8 +67,7 @@
 //! - Neither transport has an async form, or can be used in a wait set or another event loop.
 //! - `connect` and `accept` fail if the connection's thread cannot be started, as at `ulimit -u`.
 //! - [`Options::socket_buffer`] is 2 MiB by default, and is raised to at least 128 KiB.
-//! - On one machine, a killed peer is noticed within 2 s. The longest time in the soak test is 27
-//!   ms for [`Quic`], and under 20 ms for [`QuicUnix`].
+//! - On one machine, a killed peer is noticed within 2 s.
 //! - With [`Quic`], a send or two to a peer that has closed or died may succeed. With [`QuicUnix`],
 //!   the next send fails.
 //! - A receive frees the private buffers of messages over 256 KiB about a second after the last

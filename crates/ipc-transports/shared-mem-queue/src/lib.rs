@@ -34,9 +34,8 @@
 //! - In a build with overflow checks, a peer that rewrites a queue's index can make the library
 //!   panic. So in every build, another user is refused with `PermissionDenied` unless
 //!   [`Options::trust_peer`] is set.
-//! - A killed peer is noticed within 100 ms (under 20 ms in the soak test), as an abrupt end. Until
-//!   then a send can still succeed: for 100 ms, or for up to 32 messages if a burst came just
-//!   before.
+//! - A killed peer is noticed within 100 ms, as an abrupt end. Until then a send can still succeed:
+//!   for 100 ms, or for up to 32 messages if a burst came just before.
 //!
 //! # Other systems
 //!

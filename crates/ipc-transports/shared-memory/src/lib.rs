@@ -30,9 +30,8 @@
 //! - `ulimit -f` must allow the listener a file of about 5 MiB. With less, `accept` and `connect`
 //!   fail, and there is no `SIGXFSZ`.
 //! - A full `/dev/shm` is an error that names the size needed, never `SIGBUS`.
-//! - A killed peer is noticed within 100 ms (under 20 ms in the soak test), as an abrupt end. Until
-//!   then a send can still succeed: for 100 ms, or for up to 32 messages if a burst came just
-//!   before.
+//! - A killed peer is noticed within 100 ms, as an abrupt end. Until then a send can still succeed:
+//!   for 100 ms, or for up to 32 messages if a burst came just before.
 //!
 //! # Other systems
 //!

@@ -27,6 +27,9 @@ use crate::subscribing::Subscribing;
 /// further ones, and those of up to 112 bytes. A message longer than this side's
 /// [`Options::max_message`] gives [`Error::TooLarge`], and is skipped.
 ///
+/// An owned message can outlive its subscriber. On Linux it then holds only its own pages. On other
+/// systems it keeps the publisher's whole memory mapped.
+///
 /// # Examples
 /// ```no_run
 /// use ipc_transport_shm_broadcast::{Delivery, Options, Subscriber};

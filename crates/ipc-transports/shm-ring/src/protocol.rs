@@ -207,7 +207,7 @@
 //! A sender takes its first free buffer. But if the buffer that it took last is still held, it
 //! takes the next free one after that. So occasional messages reuse one buffer, and a stream cycles
 //! through them all. In a stream, a buffer then leaves the receiver's cache before it is rewritten,
-//! which doubles the rate of 64 KB messages between cores that are close together.
+//! which speeds up a stream of long messages between cores that are close together.
 //!
 //! ## Pieces
 //!
