@@ -204,7 +204,7 @@ def headline(runs: Runs) -> str:
 
         ours = cell("ipc_transports.multiprocessing.Queue")
         usual = cell("multiprocessing.Queue, malloc tuned")
-        return [label, ours, "", "`multiprocessing.Queue`", usual, ""]
+        return [label, ours, "", "tuned `multiprocessing`", usual, ""]
 
     topic = measure("64 B on a topic, at 1 kHz", "paced-topic", figure("p50_ns"))
     loop = measure("64 B round trips in a hot loop", "every", size=64)

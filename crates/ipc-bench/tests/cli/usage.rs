@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
+use ipc_bench::results::Results;
 use ipc_bench::subject::Subject;
 
 use crate::{Sandbox, run};
@@ -194,4 +195,24 @@ fn results_of_the_first_release_open_whole() {
     let warnings = run(0, &mut sandbox.command("compare old.json out")).err;
     assert!(warnings.contains("Only in the new run: 8 results"), "{warnings}");
     assert!(!warnings.contains("Only in the old run"), "{warnings}");
+}
+
+#[test]
+fn results_of_the_second_release_open_whole() {
+    const RELEASED: &str = include_str!("../fixtures/second-release.json");
+    let sandbox = Sandbox::new();
+    fs::write(sandbox.path("old.json"), RELEASED).unwrap();
+    let printed = run(0, &mut sandbox.command("report old.json --out report"));
+    for words in ["second", "2 clients", "2 subscribers", "shm_broadcast needs --workload"] {
+        assert!(printed.out.contains(words), "{}", printed.out);
+    }
+
+    let file: serde_json::Value = RELEASED.parse().unwrap();
+    let read = serde_json::to_value(Results::load(&sandbox.path("old.json")).unwrap()).unwrap();
+    let rows = (0..4).map(|index| format!("/results/{index}"));
+    for part in rows.chain(["/machine".into(), "/run".into()]) {
+        for (key, value) in file.pointer(&part).unwrap().as_object().unwrap() {
+            assert_eq!(&read.pointer(&part).unwrap()[key], value, "{part}/{key}");
+        }
+    }
 }
