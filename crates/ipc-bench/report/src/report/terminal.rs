@@ -19,6 +19,10 @@ const KEY: &str = "time: per round trip (stream: per message; at a rate, one way
 const TITLE_KEY: &str = "An adaptive wait spins when a message is likely, and otherwise sleeps. How far \
     apart the cores are is the time for a bare cache line to go there and back.";
 
+/// One line, for a page that only just fits a screen.
+const SHORT_KEY: &str = "Adaptive: spins when a message is likely. Cores apart: a cache line's round \
+    trip. --verbose has every figure.";
+
 const WINDOW_KEY: &str = "With several in flight, time is per request, and p50 to max are of each \
     request's whole round trip, which includes its wait behind the others.";
 
@@ -107,8 +111,7 @@ fn times(sections: &[Section]) -> String {
         }
     }
     tables.extend(sweeps.iter().flat_map(table::of_sweep));
-    let rest = format!("{TITLE_KEY} --verbose and the report have every figure.");
-    let key = if needs_key { key(sections) } else { paragraph(&rest) };
+    let key = if needs_key { key(sections) } else { paragraph(SHORT_KEY) };
     joined(tables.iter().map(aligned)) + &key
 }
 
